@@ -1,0 +1,1 @@
+"""A scheduler for OpenStack Nova that places whole server groups."""

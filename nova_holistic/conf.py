@@ -1,0 +1,147 @@
+"""The options that nova-holistic adds to nova.conf."""
+
+from oslo_config import cfg
+
+from nova_holistic.model.settings import DEFAULTS
+
+SCHEDULER_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "driver",
+        default="holistic",
+        help="""
+The scheduler that ``nova-scheduler-holistic`` runs, by its name in the
+``nova.scheduler.driver`` entry point.
+
+``holistic`` places server groups jointly. ``filter_scheduler`` is Nova's own
+scheduler, unchanged, for rolling back; it ignores ``holistic:`` hints.
+""",
+    ),
+]
+
+HOLISTIC_OPTS: list[cfg.Opt] = [
+    cfg.ListOpt(
+        "topology_levels",
+        default=list(DEFAULTS.topology_levels),
+        help="""
+The ways in which hosts are divided, such as ``row,rack,power``.
+
+A host's domain at a level is the value of the aggregate property of that name.
+Levels need not nest. ``zone`` and ``host`` always exist and ``size`` is
+reserved. Where wishes compete, the level listed first wins.
+""",
+    ),
+    cfg.MultiStrOpt(
+        "default_rules",
+        default=[],
+        sample_default=["soft-anti-affinity: rack=soft-spread"],
+        help="""
+Rules for every server group with a given Nova policy, as
+``POLICY: RULE, RULE...``. Repeat the option for each policy.
+
+A rule is a hint, with or without its ``holistic:`` prefix, such as
+``anti-affinity: rack=spread, rack:max_servers=4``. Flavors and hints override
+these. There are none by default.
+""",
+    ),
+    cfg.ListOpt(
+        "constraints",
+        default=list(DEFAULTS.constraints),
+        help="""
+Constraint plugins, by their names in the ``nova_holistic.constraints`` entry
+point.
+
+``one_host``, ``capacity``, ``group_policy``, ``topology``, ``server_rules`` and
+``size`` keep promises made to tenants, so they run whether or not they are
+listed.
+""",
+    ),
+    cfg.ListOpt(
+        "costs",
+        default=list(DEFAULTS.costs),
+        help="""
+Cost plugins, by their names in the ``nova_holistic.costs`` entry point.
+
+``wishes`` (soft rules) outranks the others, which are added up. Also shipped:
+``packing``, ``spreading`` and ``project_closeness``.
+""",
+    ),
+    cfg.DictOpt(
+        "cost_multipliers",
+        default={},
+        help="""
+How much each cost counts, such as ``packing:5,project_closeness:0.5``.
+
+Multipliers are positive and default to 1, at which a shipped cost counts about
+as much as one Nova weigher.
+""",
+    ),
+    cfg.StrOpt(
+        "solver",
+        default=DEFAULTS.solver,
+        help="""
+The MILP solver: ``highs``, ``cbc``, or PuLP's name for any other solver that is
+installed, such as ``GUROBI``.
+""",
+    ),
+    cfg.FloatOpt(
+        "time_limit",
+        default=DEFAULTS.time_limit,
+        min=0.001,
+        help="""
+Seconds that the solver may spend on one decision.
+
+At the limit the best plan so far is used. If there is none, a greedy search
+gets as long again (a second at least), and then the request is refused as out
+of time.
+""",
+    ),
+    cfg.FloatOpt(
+        "batch_window",
+        default=0.0,
+        min=0.0,
+        max=30.0,
+        help="""
+Seconds that a boot into a server group waits for others into the same group, so
+that they are solved together.
+
+Boots that arrive while their group is busy are batched even at 0. Requests
+without a group never wait.
+""",
+    ),
+    cfg.IntOpt(
+        "max_size",
+        default=DEFAULTS.max_size,
+        min=1,
+        help="""
+The largest ``holistic:size`` accepted.
+
+It bounds the work that one boot can cause, and how much a tenant can learn
+about free capacity by trying sizes.
+""",
+    ),
+    cfg.IntOpt(
+        "max_racks_per_project",
+        default=DEFAULTS.max_racks_per_project,
+        min=0,
+        help="""
+The most racks that one project's servers may occupy, or 0 for no limit.
+
+Needs the ``project_rack_limit`` constraint. Under a limit, hosts without a rack
+take no servers.
+""",
+    ),
+    cfg.StrOpt(
+        "project_rack_level",
+        default=DEFAULTS.project_rack_level,
+        help="The level whose domains ``max_racks_per_project`` counts.",
+    ),
+]
+
+
+def register_opts(conf: cfg.ConfigOpts) -> None:
+    for group, opts in list_opts():
+        conf.register_opts(opts, group=group)
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [("scheduler", SCHEDULER_OPTS), ("holistic", HOLISTIC_OPTS)]

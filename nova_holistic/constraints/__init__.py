@@ -1,0 +1,1 @@
+"""The constraints that ship with the scheduler, one plugin a file."""

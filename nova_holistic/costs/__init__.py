@@ -1,0 +1,1 @@
+"""The costs that ship with the scheduler, one plugin a file."""

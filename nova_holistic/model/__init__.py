@@ -1,0 +1,1 @@
+"""Plain values: hosts, rules, requests and plans. No Nova, PuLP or CONF."""

@@ -1,0 +1,40 @@
+"""The operator's choices, as a value that can be passed in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+ESSENTIAL_CONSTRAINTS = (
+    "one_host",
+    "capacity",
+    "group_policy",
+    "topology",
+    "server_rules",
+    "size",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """Each field is the ``[holistic]`` option of the same name."""
+
+    topology_levels: tuple[str, ...] = ("rack",)
+    constraints: tuple[str, ...] = (
+        *ESSENTIAL_CONSTRAINTS,
+        "oversubscription",
+        "project_rack_limit",
+    )
+    costs: tuple[str, ...] = ("wishes", "weighers")
+    cost_multipliers: Mapping[str, float] = field(default_factory=dict)
+    solver: str = "highs"
+    time_limit: float = 10.0
+    max_size: int = 1000
+    max_racks_per_project: int = 0
+    project_rack_level: str = "rack"
+
+    @property
+    def levels(self) -> tuple[str, ...]:
+        """Every level, in the order that breaks ties between wishes."""
+        return ("zone", *self.topology_levels, "host")
+
+
+DEFAULTS = Settings()

@@ -1,0 +1,1 @@
+"""The adapter between Nova and the solver."""

@@ -1,0 +1,35 @@
+"""``[scheduler] driver``: a driver is a scheduler manager, loaded by name."""
+
+from typing import Any
+
+import stevedore
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from nova_holistic import conf
+from nova_holistic.model.errors import ConfigurationError
+
+LOG = logging.getLogger(__name__)
+
+NAMESPACE = "nova.scheduler.driver"
+
+
+def install() -> None:
+    """Make Nova's scheduler service run the configured driver."""
+    from nova import service
+
+    conf.register_opts(cfg.CONF)
+    # A dotted string, so that no manager is imported before nova.conf is parsed:
+    # host discovery takes its interval when the manager's class is defined.
+    service.SERVICE_MANAGERS["nova-scheduler"] = f"{__name__}.create_manager"
+
+
+def create_manager(*args: Any, **kwargs: Any) -> Any:
+    name = cfg.CONF.scheduler.driver
+    try:
+        manager = stevedore.DriverManager(NAMESPACE, name).driver(*args, **kwargs)
+    except (ConfigurationError, cfg.ConfigFileValueError) as error:
+        LOG.critical("Cannot start the scheduler: %s", error)
+        raise SystemExit(f"Cannot start the scheduler: {error}") from None
+    LOG.info("Using the %s scheduler driver", name)
+    return manager

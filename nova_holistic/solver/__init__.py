@@ -1,0 +1,1 @@
+"""Turns a Problem into a Plan, with a Refusal for each request left out."""
