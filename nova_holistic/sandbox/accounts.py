@@ -1,0 +1,15 @@
+"""The users of a sandbox. Each has a project of the same name."""
+
+REGION = "RegionOne"
+
+# The services sign in to each other as "nova". "service" lacks the admin role,
+# so that it shows what the service role alone allows.
+ROLES = {
+    "admin": ("admin",),
+    "demo": ("member",),
+    "other": ("member",),
+    "service": ("service", "member"),
+    "nova": ("service", "admin"),
+}
+
+USERS = ("admin", "demo", "other", "service")

@@ -1,0 +1,186 @@
+"""A small client for a sandbox's HTTP APIs, for the demo, tests and benchmarks."""
+
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import requests
+from keystoneauth1 import adapter, exceptions, session
+from keystoneauth1.identity import v3
+
+from nova_holistic.sandbox.errors import SandboxError
+
+Server = dict[str, Any]
+
+IMAGE_ID = "b1a4c0de-0000-4000-8000-000000000001"
+IMAGE_NAME = "blank"
+DEFAULT_FLAVOR = "small"
+
+HOST = "OS-EXT-SRV-ATTR:host"
+
+TIMEOUT = 300
+
+MOVING = frozenset(
+    {"accepted", "queued", "preparing", "running", "pre-migrating", "migrating"}
+    | {"post-migrating", "confirming", "reverting"}
+)
+
+
+class Client:
+    """Acts as the user of ``env``. Threads may share one.
+
+    The adapters raise keystoneauth's exceptions on an HTTP error.
+    """
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        http = requests.Session()
+        # A proxy from the environment could not reach this machine's loopback.
+        http.trust_env = False
+        http.mount("http://", requests.adapters.HTTPAdapter(pool_maxsize=100))
+        auth = v3.Password(
+            auth_url=env["OS_AUTH_URL"],
+            username=env["OS_USERNAME"],
+            password=env["OS_PASSWORD"],
+            project_name=env["OS_PROJECT_NAME"],
+            user_domain_name=env["OS_USER_DOMAIN_NAME"],
+            project_domain_name=env["OS_PROJECT_DOMAIN_NAME"],
+        )
+        signed_in = session.Session(auth=auth, session=http, timeout=TIMEOUT)
+        self._is_admin = env["OS_USERNAME"] == "admin"
+        self.compute = adapter.Adapter(
+            signed_in, service_type="compute", default_microversion="2.100"
+        )
+        self.placement = adapter.Adapter(
+            signed_in, service_type="placement", default_microversion="1.39"
+        )
+        self.image = adapter.Adapter(signed_in, service_type="image")
+
+    def create_group(self, policy: str, max_server_per_host: int | None = None) -> str:
+        group: dict[str, Any] = {"name": policy, "policy": policy}
+        if max_server_per_host is not None:
+            group["rules"] = {"max_server_per_host": max_server_per_host}
+        response = self.compute.post("/os-server-groups", json={"server_group": group})
+        return str(response.json()["server_group"]["id"])
+
+    def create_flavor(
+        self,
+        vcpus: int = 1,
+        ram: int = 2048,
+        disk: int = 10,
+        extra_specs: Mapping[str, str] | None = None,
+        name: str | None = None,
+    ) -> str:
+        """Create a public flavor (``ram`` in MiB), whose id is also its name."""
+        name = name or str(uuid.uuid4())
+        flavor = {"id": name, "name": name, "vcpus": vcpus, "ram": ram, "disk": disk}
+        self.compute.post("/flavors", json={"flavor": flavor})
+        if extra_specs:
+            self.compute.post(
+                f"/flavors/{name}/os-extra_specs",
+                json={"extra_specs": dict(extra_specs)},
+            )
+        return name
+
+    def boot(
+        self,
+        count: int = 1,
+        flavor: str | None = None,
+        hints: Mapping[str, Any] | None = None,
+        name: str = "server",
+        **body: Any,
+    ) -> list[str]:
+        """Ask for ``count`` servers in one request, and return without waiting.
+
+        ``body`` adds to the request's ``server`` object, or replaces parts of it.
+        """
+        server = {
+            "name": name,
+            "flavorRef": flavor or DEFAULT_FLAVOR,
+            "imageRef": IMAGE_ID,
+            "networks": "none",
+            "min_count": count,
+            "max_count": count,
+            "return_reservation_id": count > 1,
+            **body,
+        }
+        request = {"server": server, "os:scheduler_hints": dict(hints or {})}
+        answer = self.compute.post("/servers", json=request).json()
+        if "server" in answer:
+            return [answer["server"]["id"]]
+        servers = self._list(reservation_id=answer["reservation_id"])
+        # Nova names them NAME-1, NAME-2 and so on, in launch order.
+        servers.sort(key=lambda each: (len(each["name"]), each["name"]))
+        return [each["id"] for each in servers]
+
+    def wait(self, ids: Iterable[str], timeout: float = TIMEOUT) -> list[Server]:
+        """Return the servers, in order, once none is building or has a task.
+
+        Only the admin sees their hosts, and waits for their migrations too: a
+        server's task ends a moment before its move is on record.
+        """
+        ids = list(ids)
+        polls = _polls(timeout, "servers to settle")
+        while True:
+            if not self._any_moving(ids):
+                servers = [self._settled(server_id, polls) for server_id in ids]
+                if not self._any_moving(ids):
+                    return servers
+            next(polls)
+
+    def delete_all(self, timeout: float = TIMEOUT) -> None:
+        """Delete this user's servers (the admin: everyone's) and see them gone."""
+        scope = {"all_tenants": "true"} if self._is_admin else {}
+        for server in self._list(**scope):
+            try:
+                self.compute.delete(f"/servers/{server['id']}")
+            except exceptions.NotFound:
+                continue
+        polls = _polls(timeout, "servers to be deleted")
+        while self._list(**scope):
+            next(polls)
+
+    def racks(self) -> dict[str, str]:
+        """The rack of each host that has one. For the admin only."""
+        return {
+            host: aggregate["metadata"]["rack"]
+            for aggregate in self.compute.get("/os-aggregates").json()["aggregates"]
+            if "rack" in aggregate["metadata"]
+            for host in aggregate["hosts"]
+        }
+
+    def _settled(self, server_id: str, polls: Iterator[None]) -> Server:
+        # Nova records a fault just after it sets the ERROR status, or never.
+        looks_for_fault = 10
+        while True:
+            server: Server = self.compute.get(f"/servers/{server_id}").json()["server"]
+            if server["status"] == "ERROR" and "fault" not in server:
+                looks_for_fault -= 1
+                if looks_for_fault == 0:
+                    return server
+            elif server["status"] != "BUILD" and not server["OS-EXT-STS:task_state"]:
+                return server
+            next(polls)
+
+    def _any_moving(self, ids: list[str]) -> bool:
+        return self._is_admin and any(
+            migration["status"] in MOVING and migration["instance_uuid"] in ids
+            for migration in self.compute.get("/os-migrations").json()["migrations"]
+        )
+
+    def _list(self, **query: str) -> list[Server]:
+        servers: list[Server] = []
+        while True:
+            page = self.compute.get("/servers", params=query).json()
+            servers += page["servers"]
+            if "servers_links" not in page:
+                return servers
+            query["marker"] = servers[-1]["id"]
+
+
+def _polls(timeout: float, what: str) -> Iterator[None]:
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        time.sleep(0.25)
+        yield
+    raise SandboxError(f"waited {timeout:g} s for {what}")

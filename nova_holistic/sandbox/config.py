@@ -1,0 +1,187 @@
+"""Write the services' configuration files."""
+
+import base64
+import re
+import secrets
+import shutil
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from nova_holistic.sandbox import accounts
+from nova_holistic.sandbox.errors import BadInput, SandboxError
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.state import State
+
+# "section.option" to its value, or to the values of a multi-valued option.
+Settings = Mapping[str, str | Sequence[str]]
+
+TEN_YEARS = str(10 * 365 * 24 * 3600)
+
+QUOTAS = ("instances", "cores", "ram", "server_groups", "server_group_members")
+
+COMMON: Settings = {"DEFAULT.use_stderr": "true"}
+
+
+def check(settings: Settings) -> None:
+    for key, values in settings.items():
+        if not re.fullmatch(r"[\w:-]+\.[\w-]+", key):
+            raise BadInput(f"{key!r} is not of the form SECTION.OPTION")
+        if any(re.search(r"[\r\n]", value) for value in _as_list(values)):
+            raise BadInput(f"the value of {key} must be on one line")
+
+
+def write_all(layout: Layout, state: State, settings: Settings) -> None:
+    _write(layout.conf("keystone"), _keystone(layout))
+    _write(layout.conf("glance"), _glance(layout, state))
+    _write(layout.conf("placement"), _placement(state))
+    write_nova(layout, state, settings)
+    for package, name in (
+        ("nova", "api-paste.ini"),
+        ("glance", "glance-api-paste.ini"),
+    ):
+        shutil.copyfile(_shipped_file(package, name), layout.etc / name)
+    keys = layout.etc / "fernet-keys"
+    keys.mkdir(mode=0o700)
+    for name in "01":
+        (keys / name).write_bytes(base64.urlsafe_b64encode(secrets.token_bytes(32)))
+
+
+def write_nova(layout: Layout, state: State, settings: Settings) -> None:
+    _write(layout.conf("nova"), _nova(layout, state), settings)
+
+
+def database_url(path: Path) -> str:
+    return f"sqlite:///{path}"
+
+
+def _keystone(layout: Layout) -> Settings:
+    keys = str(layout.etc / "fernet-keys")
+    return {
+        # Relative, here and below, because Alembic trips over an escaped space.
+        "database.connection": "sqlite:///data/keystone.db",
+        "cache.enabled": "true",
+        "cache.backend": "dogpile.cache.memory",
+        "credential.key_repository": keys,
+        "fernet_receipts.key_repository": keys,
+        "fernet_tokens.key_repository": keys,
+        # The password is long and random, so a slow hash would add nothing.
+        "identity.password_hash_rounds": "4",
+        "token.expiration": "86400",
+    }
+
+
+def _glance(layout: Layout, state: State) -> Settings:
+    return {
+        "DEFAULT.enabled_backends": "file:file",
+        "DEFAULT.enabled_import_methods": "[]",
+        "DEFAULT.image_cache_dir": str(layout.data / "image-cache"),
+        "database.connection": "sqlite:///data/glance.db",
+        "glance_store.default_backend": "file",
+        "file.filesystem_store_datadir": str(layout.data / "images"),
+        "os_glance_staging_store.filesystem_store_datadir": str(
+            layout.data / "staging"
+        ),
+        "os_glance_tasks_store.filesystem_store_datadir": str(layout.data / "tasks"),
+        "oslo_concurrency.lock_path": str(layout.data / "locks"),
+        "paste_deploy.flavor": "keystone",
+        "paste_deploy.config_file": str(layout.etc / "glance-api-paste.ini"),
+        **_token_check(state),
+    }
+
+
+def _placement(state: State) -> Settings:
+    return {
+        "placement_database.connection": "sqlite:///data/placement.db",
+        **_token_check(state),
+    }
+
+
+def _nova(layout: Layout, state: State) -> Settings:
+    return {
+        "DEFAULT.host": "controller",
+        "DEFAULT.my_ip": "127.0.0.1",
+        "DEFAULT.state_path": str(layout.data),
+        "DEFAULT.transport_url": "fake:/",
+        "DEFAULT.compute_driver": "sandbox.Hypervisor",
+        # Idle hosts cost nothing: no periodic tasks and no heartbeats. A host is up
+        # until it is forced down.
+        "DEFAULT.periodic_enable": "false",
+        "DEFAULT.report_interval": "0",
+        "DEFAULT.service_down_time": TEN_YEARS,
+        "DEFAULT.cpu_allocation_ratio": "1.0",
+        "DEFAULT.ram_allocation_ratio": "1.0",
+        "DEFAULT.disk_allocation_ratio": "1.0",
+        "DEFAULT.reserved_host_memory_mb": "0",
+        # These are limits per process, which all the hosts share.
+        "DEFAULT.max_concurrent_builds": "4",
+        "DEFAULT.max_concurrent_snapshots": "4",
+        "DEFAULT.max_concurrent_live_migrations": "4",
+        "DEFAULT.cell_worker_thread_pool_size": "20",
+        "api.response_validation": "ignore",
+        "api_database.connection": database_url(layout.database("nova_api")),
+        "database.connection": database_url(layout.database("nova_cell1")),
+        # A build failed on purpose must not sway later placements.
+        "filter_scheduler.build_failure_weight_multiplier": "0",
+        "oslo_concurrency.lock_path": str(layout.data / "locks"),
+        "vnc.enabled": "false",
+        **{f"quota.{name}": "-1" for name in QUOTAS},
+        **_token_check(state),
+        **_credentials("placement", state),
+        **_credentials("neutron", state),
+        **_credentials("service_user", state),
+    }
+
+
+def _token_check(state: State) -> Settings:
+    return {
+        "keystone_authtoken.www_authenticate_uri": state.url("keystone"),
+        **_credentials("keystone_authtoken", state),
+    }
+
+
+def _credentials(section: str, state: State) -> Settings:
+    options = {
+        "auth_type": "password",
+        "auth_url": state.url("keystone"),
+        "username": "nova",
+        "password": state.password,
+        "project_name": "nova",
+        "user_domain_id": "default",
+        "project_domain_id": "default",
+        "region_name": accounts.REGION,
+    }
+    return {f"{section}.{name}": value for name, value in options.items()}
+
+
+def _write(path: Path, *layers: Settings) -> None:
+    """Write an ini file. A later layer replaces an earlier one's option."""
+    sections: dict[str, dict[str, list[str]]] = {}
+    for layer in (COMMON, *layers):
+        for key, values in layer.items():
+            section, option = split_key(key)
+            sections.setdefault(section, {})[option] = _as_list(values)
+    lines = []
+    for section, options in sections.items():
+        lines.append(f"[{section}]")
+        for option, values in options.items():
+            lines.extend(f"{option} = {value}" for value in values)
+        lines.append("")
+    path.write_text("\n".join(lines))
+
+
+def split_key(key: str) -> tuple[str, str]:
+    section, option = key.split(".")
+    return "DEFAULT" if section.lower() == "default" else section, option
+
+
+def _as_list(values: str | Sequence[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _shipped_file(package: str, name: str) -> Path:
+    """Find a file that a package installs under its environment's etc."""
+    for file in metadata.files(package) or ():
+        if file.name == name and "etc" in file.parts and "tests" not in file.parts:
+            return Path(file.locate())
+    raise SandboxError(f"{package} was installed without its {name}")

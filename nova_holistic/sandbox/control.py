@@ -1,0 +1,139 @@
+"""Bring a sandbox up and down."""
+
+import os
+import secrets
+from pathlib import Path
+
+from keystoneauth1.exceptions import ClientException
+
+from nova_holistic.sandbox import accounts, config, directory, furnish, launch
+from nova_holistic.sandbox.client import Client
+from nova_holistic.sandbox.errors import BadInput, SandboxError
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.shape import Shape
+from nova_holistic.sandbox.state import State
+
+
+class Sandbox:
+    """A control plane that lives in one directory, and outlives this object."""
+
+    def __init__(self, directory: str | os.PathLike[str]) -> None:
+        self.directory = Path(directory).resolve()
+        self._layout = Layout(self.directory)
+        self.nova_conf = self._layout.conf("nova")
+        self.nova_log = self._layout.log("nova")
+
+    def up(
+        self,
+        shape: Shape,
+        settings: config.Settings | None = None,
+        progress: launch.Progress | None = None,
+    ) -> None:
+        """Start the services, with ``settings`` added to nova.conf.
+
+        ``progress`` is called with a line of text for each step. A start that
+        fails or is interrupted leaves nothing behind.
+        """
+        config.check(settings or {})
+        made = directory.make(self.directory)
+        with directory.locked(self.directory):
+            made = max(made, self._clear_remains())
+            state = State(shape, secrets.token_hex(16), {}, made)
+            try:
+                self._start(state, settings or {}, progress or _ignore)
+            except BaseException:
+                self._remove(state)
+                raise
+
+    def down(self) -> bool:
+        """Stop the services and delete their files. False if there were none."""
+        if State.load(self._layout.state) is None:
+            return False
+        with directory.locked(self.directory):
+            # Again, since a restart may have replaced a process before the lock.
+            if state := State.load(self._layout.state):
+                self._remove(state)
+        return True
+
+    def env(self, user: str = "admin") -> dict[str, str]:
+        """The ``OS_*`` variables with which a client signs in as this user."""
+        if user not in accounts.USERS:
+            raise BadInput(f"no user {user!r}; there are {', '.join(accounts.USERS)}")
+        return _environment(self._running_state(), user)
+
+    def restart_nova(self, settings: config.Settings | None = None) -> None:
+        """Restart Nova with these settings in place of the earlier ones.
+
+        Servers, groups and aggregates stay. If Nova refuses the settings, the other
+        services stay up and this can be called again.
+        """
+        config.check(settings or {})
+        self._running_state()
+        with directory.locked(self.directory):
+            state = self._running_state()
+            state.processes["nova"].stop()
+            config.write_nova(self._layout, state, settings or {})
+            ports = {api: state.ports[api] for api in launch.APIS["nova"]}
+            with launch.listening(ports) as sockets:
+                launch.Launcher(self._layout, state, _ignore).serve(sockets)
+
+    def _start(
+        self, state: State, settings: config.Settings, progress: launch.Progress
+    ) -> None:
+        launcher = launch.Launcher(self._layout, state, progress)
+        any_ports = {api: 0 for apis in launch.APIS.values() for api in apis}
+        with launch.listening(any_ports) as sockets:
+            state.ports = {api: s.getsockname()[1] for api, s in sockets.items()}
+            state.save(self._layout.state)
+            for folder in self._layout.folders:
+                folder.mkdir(mode=0o700)
+            config.write_all(self._layout, state, settings)
+            launcher.create_databases()
+            progress(f"Starting the services and {len(state.shape.hosts)} hosts")
+            launcher.serve(sockets)
+        progress("Adding racks, zones, flavors and an image")
+        try:
+            furnish.furnish(Client(_environment(state, "admin")), state.shape)
+        except ClientException as error:
+            raise SandboxError(f"the new sandbox refused a request: {error}") from error
+
+    def _clear_remains(self) -> int:
+        """Clear a sandbox that died, as in a reboot; return the directories it made."""
+        state = State.load(self._layout.state)
+        if state is None:
+            if any(self.directory.iterdir()):
+                raise BadInput(f"{self.directory} is not empty, and is not a sandbox")
+            return 0
+        if any(process.is_running() for process in state.processes.values()):
+            raise SandboxError(f"a sandbox is already up in {self.directory}")
+        directory.clear(self._layout)
+        return state.directories_made
+
+    def _remove(self, state: State) -> None:
+        for process in state.processes.values():
+            process.stop()
+        directory.clear(self._layout)
+        directory.unmake(self.directory, state.directories_made)
+
+    def _running_state(self) -> State:
+        state = State.load(self._layout.state)
+        if state is None or not any(p.is_running() for p in state.processes.values()):
+            raise SandboxError(f"no sandbox is up in {self.directory}")
+        return state
+
+
+def _environment(state: State, user: str) -> dict[str, str]:
+    return {
+        "OS_AUTH_URL": state.url("keystone"),
+        "OS_AUTH_TYPE": "password",
+        "OS_USERNAME": user,
+        "OS_PASSWORD": state.password,
+        "OS_PROJECT_NAME": user,
+        "OS_USER_DOMAIN_NAME": "Default",
+        "OS_PROJECT_DOMAIN_NAME": "Default",
+        "OS_REGION_NAME": accounts.REGION,
+    }
+
+
+def _ignore(message: str) -> None:
+    """Show no progress."""

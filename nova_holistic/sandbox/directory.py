@@ -1,0 +1,59 @@
+"""Take a directory for a sandbox, and give it back as it was."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from nova_holistic.sandbox.errors import BadInput, SandboxError
+from nova_holistic.sandbox.layout import Layout
+
+# These mean something in a database URL, in an ini file or to oslo.config.
+UNSAFE = "$%?#;{}\r\n"
+
+
+def make(root: Path) -> int:
+    """Create the directory if need be, and return how many levels that took."""
+    if unsafe := [character for character in UNSAFE if character in str(root)]:
+        raise BadInput(f"the sandbox's path cannot contain {unsafe[0]!r}: {root}")
+    try:
+        missing = sum(not path.exists() for path in (root, *root.parents))
+        root.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot make the directory {root}: {error.strerror}") from None
+    if not os.access(root, os.R_OK | os.W_OK | os.X_OK):
+        raise BadInput(f"cannot write in {root}")
+    return missing
+
+
+@contextlib.contextmanager
+def locked(root: Path) -> Iterator[None]:
+    handle = os.open(root, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SandboxError(
+                f"another command is starting or stopping the sandbox in {root}"
+            ) from None
+        yield
+    finally:
+        os.close(handle)
+
+
+def clear(layout: Layout) -> None:
+    """Delete the sandbox's own files. Whatever the user put beside them stays."""
+    for folder in layout.folders:
+        with contextlib.suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+    layout.state.with_suffix(".new").unlink(missing_ok=True)
+    # Last, so that a clean-up that is cut short can be run again.
+    layout.state.unlink(missing_ok=True)
+
+
+def unmake(root: Path, levels: int) -> None:
+    with contextlib.suppress(OSError):
+        for path in (root, *root.parents)[:levels]:
+            path.rmdir()

@@ -1,0 +1,51 @@
+"""Give a new sandbox its racks, zones, flavors and image, through the public APIs."""
+
+from typing import Any
+
+from nova_holistic.sandbox.client import IMAGE_ID, IMAGE_NAME, Client
+from nova_holistic.sandbox.shape import Shape
+
+# VCPUs, MiB of memory and GB of disk. A default host holds 16, 4, 2 and 1.
+FLAVORS = {
+    "small": (1, 2048, 10),
+    "medium": (4, 8192, 40),
+    "large": (8, 16384, 80),
+    "whole-host": (16, 32768, 160),
+}
+
+
+def furnish(admin: Client, shape: Shape) -> None:
+    for zone, hosts in shape.zone_hosts.items():
+        _add_aggregate(admin, zone, hosts, {"availability_zone": zone})
+    for rack, hosts in shape.rack_hosts.items():
+        _add_aggregate(admin, rack, hosts, {"rack": rack})
+    for name, (vcpus, ram, disk) in FLAVORS.items():
+        admin.create_flavor(vcpus, ram, disk, name=name)
+    _add_image(admin)
+
+
+def _add_aggregate(
+    admin: Client, name: str, hosts: list[str], metadata: dict[str, Any]
+) -> None:
+    created = admin.compute.post("/os-aggregates", json={"aggregate": {"name": name}})
+    action = f"/os-aggregates/{created.json()['aggregate']['id']}/action"
+    for host in hosts:
+        admin.compute.post(action, json={"add_host": {"host": host}})
+    # Last, or Nova would check every host's zone again as each is added.
+    admin.compute.post(action, json={"set_metadata": {"metadata": metadata}})
+
+
+def _add_image(admin: Client) -> None:
+    image = {
+        "id": IMAGE_ID,
+        "name": IMAGE_NAME,
+        "visibility": "public",
+        "disk_format": "raw",
+        "container_format": "bare",
+    }
+    admin.image.post("/v2/images", json=image)
+    admin.image.put(
+        f"/v2/images/{IMAGE_ID}/file",
+        data=bytes(1024),
+        headers={"Content-Type": "application/octet-stream"},
+    )

@@ -1,0 +1,44 @@
+"""Where a sandbox keeps its files."""
+
+import dataclasses
+from pathlib import Path
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def state(self) -> Path:
+        return self.root / "sandbox.json"
+
+    @property
+    def etc(self) -> Path:
+        return self.root / "etc"
+
+    @property
+    def data(self) -> Path:
+        return self.root / "data"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "log"
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        return (self.etc, self.data, self.logs)
+
+    def conf(self, service: str) -> Path:
+        return self.etc / (
+            "glance-api.conf" if service == "glance" else f"{service}.conf"
+        )
+
+    def database(self, name: str) -> Path:
+        return self.data / f"{name}.db"
+
+    def log(self, service: str) -> Path:
+        return self.logs / f"{service}.log"
+
+    def ready(self, service: str) -> Path:
+        """The file that a service creates once it can take requests."""
+        return self.data / f"{service}.ready"

@@ -1,0 +1,68 @@
+"""Keep empty databases, since migrations take half of a first start."""
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+from importlib import metadata
+from pathlib import Path
+
+import platformdirs
+
+from nova_holistic.sandbox.layout import Layout
+
+DATABASES = {
+    "nova": ("nova_api", "nova_cell0", "nova_cell1"),
+    "keystone": ("keystone",),
+    "glance": ("glance",),
+    "placement": ("placement",),
+}
+
+
+def restore(service: str, layout: Layout) -> bool:
+    """Give the service its databases from the cache, if they are there and sound."""
+    try:
+        for name in DATABASES[service]:
+            copy(_cached(service, name), layout.database(name))
+    except sqlite3.Error:
+        for name in DATABASES[service]:
+            layout.database(name).unlink(missing_ok=True)
+        return False
+    return True
+
+
+def store(service: str, layout: Layout) -> None:
+    # Without a writable cache the next start is slower, and that is all.
+    with contextlib.suppress(OSError, sqlite3.Error):
+        for name in DATABASES[service]:
+            target = _cached(service, name)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+                draft = Path(scratch, target.name)
+                copy(layout.database(name), draft)
+                os.replace(draft, target)
+
+
+def use_write_ahead_log(service: str, layout: Layout) -> None:
+    """Let readers run beside a writer. The mode is stored in the file."""
+    for name in DATABASES[service]:
+        with contextlib.closing(sqlite3.connect(layout.database(name))) as database:
+            database.execute("PRAGMA journal_mode = WAL")
+
+
+def copy(source: Path, target: Path) -> None:
+    with (
+        contextlib.closing(
+            sqlite3.connect(f"{source.absolute().as_uri()}?mode=ro", uri=True)
+        ) as original,
+        contextlib.closing(sqlite3.connect(target)) as duplicate,
+    ):
+        if not original.execute("SELECT * FROM alembic_version").fetchall():
+            raise sqlite3.DatabaseError(f"{source} has no schema")
+        original.backup(duplicate)
+
+
+def _cached(service: str, name: str) -> Path:
+    package = "openstack-placement" if service == "placement" else service
+    versions = "-".join(metadata.version(each) for each in (package, "SQLAlchemy"))
+    return platformdirs.user_cache_path("nova-holistic") / f"{name}-{versions}.db"

@@ -1,0 +1,58 @@
+"""``migrate SERVICE`` or ``serve SERVICE SOCKET...``, in the sandbox's directory."""
+
+import importlib
+import os
+import socket
+import sys
+import time
+import traceback
+from pathlib import Path
+
+from nova_holistic.sandbox import sqlite
+from nova_holistic.sandbox.errors import BadInput
+from nova_holistic.sandbox.launch import BAD_CONFIGURATION
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.state import State
+
+
+def main() -> None:
+    action, name, *descriptors = sys.argv[1:]
+    # The services parse the command line as they are imported.
+    sys.argv = [name]
+    layout = Layout(Path.cwd())
+    os.environ[f"OS_{name.upper()}_CONFIG_DIR"] = str(layout.etc)
+    service = importlib.import_module(f"{__package__}.{name}")
+    if action == "migrate":
+        service.migrate(layout)
+        return
+
+    sqlite.install()
+    sockets = [socket.socket(fileno=int(number)) for number in descriptors]
+    warnings = service.serve(layout, State.load(layout.state), *sockets)
+    draft = layout.ready(name).with_suffix(".draft")
+    draft.write_text("\n".join(warnings or ()))
+    draft.replace(layout.ready(name))
+    # If the directory is deleted, nothing could find this process to stop it.
+    while layout.state.exists():
+        time.sleep(2)
+
+
+def run() -> int:
+    try:
+        main()
+    except BadInput as error:
+        print(" ".join(str(error).split()), file=sys.stderr)
+        return BAD_CONFIGURATION
+    except SystemExit as error:
+        if error.code:
+            print(error, file=sys.stderr)
+            return 1
+    except Exception:
+        traceback.print_exc()
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    # A plain exit would wait for the services' threads, which never end.
+    os._exit(run())

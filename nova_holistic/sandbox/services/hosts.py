@@ -1,0 +1,105 @@
+"""Compute hosts: Nova's compute manager on Nova's fake hypervisor."""
+
+import io
+import sys
+import uuid
+from typing import Any
+
+from nova import context, exception, objects, service
+from nova.compute import manager, resource_tracker, rpcapi
+from nova.image import glance
+from nova.network import model
+from nova.virt import fake
+
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.shape import Shape
+
+# Server metadata: the hosts, with commas between, on which its build is to fail.
+FAIL_ON = "sandbox_fail_on"
+
+
+def start(layout: Layout, shape: Shape) -> None:
+    # Nova loads drivers only from under nova.virt.
+    sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
+    Hypervisor.vcpus = shape.vcpus
+    Hypervisor.memory_mb = shape.memory_mb
+    Hypervisor.local_gb = shape.disk_gb
+    # A host will not restart without this file, though the driver never reads it.
+    (layout.data / "compute_id").write_text(_node_uuid("unused"))
+    for host in shape.hosts:
+        service.Service.create(
+            host=host,
+            binary="nova-compute",
+            manager=f"{__name__}.Manager",
+            topic=rpcapi.RPC_TOPIC,
+            topic_alt=rpcapi.RPC_TOPIC_ALT,
+        ).start()
+
+
+class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
+    def init_host(self, host: str) -> None:
+        super().init_host(host)
+        # Real guests outlive a restart of Nova.
+        for server in objects.InstanceList.get_by_host(
+            context.get_admin_context(), host, expected_attrs=[]
+        ):
+            self.instances[server.uuid] = fake.FakeInstance(
+                server.name, server.power_state, server.uuid
+            )
+
+    def get_host_ip_addr(self) -> str:
+        return "127.0.0.1"
+
+    def get_nodenames_by_uuid(self, refresh: bool = False) -> dict[str, str]:
+        return {_node_uuid(node): node for node in self.get_available_nodes()}
+
+    def get_available_resource(self, nodename: str) -> dict[str, Any]:
+        resources = super().get_available_resource(nodename)
+        # Nova's fake reports no free disk, which would mislead its disk weigher.
+        return {**resources, "uuid": _node_uuid(nodename), "disk_available_least": None}
+
+    def spawn(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
+        doomed = [
+            host.strip() for host in instance.metadata.get(FAIL_ON, "").split(",")
+        ]
+        if instance.vm_state == "building" and self._host in doomed:
+            raise exception.ComputeResourcesUnavailable(reason=f"{FAIL_ON} says so")
+        super().spawn(context, instance, *args, **kwargs)
+
+    def snapshot(
+        self, context: Any, instance: Any, image_id: str, update_task_state: Any
+    ) -> None:
+        super().snapshot(context, instance, image_id, update_task_state)
+        # An image without data would stay queued for ever.
+        formats = {"disk_format": "raw", "container_format": "bare"}
+        glance.API().update(context, image_id, formats, data=io.BytesIO(bytes(1024)))
+
+
+class Tracker(resource_tracker.ResourceTracker):  # type: ignore[misc]  # Untyped base.
+    def _update_to_placement(self, context: Any, node: Any, startup: bool) -> None:
+        # The inventory never changes, and reporting it costs a request per server.
+        if startup:
+            super()._update_to_placement(context, node, startup)
+
+
+class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.rt = Tracker(self.host, self.driver, reportclient=self.reportclient)
+
+    def _allocate_network_async(self, *args: Any, **kwargs: Any) -> Any:
+        """Give a server no ports, even if it asked for an automatic network."""
+        return model.NetworkInfo([])
+
+    def _build_and_run_instance(
+        self, context: Any, instance: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        super()._build_and_run_instance(context, instance, *args, **kwargs)
+        # No periodic task will notice that the host has stopped building, and the
+        # I/O weigher would hold that against it for ever.
+        self._update_resource_tracker(context, instance)
+
+
+def _node_uuid(node: str) -> str:
+    """The same after a restart, unlike the one that Nova's fake makes up."""
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, node))

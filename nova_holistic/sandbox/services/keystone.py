@@ -1,0 +1,82 @@
+"""Keystone, with the sandbox's users and catalog."""
+
+import itertools
+import socket
+import sys
+import uuid
+from typing import Any
+
+from nova_holistic.sandbox import accounts
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.services import web
+from nova_holistic.sandbox.state import State
+
+# Each implies the next, as in any Keystone.
+RANKED_ROLES = ("admin", "manager", "member", "reader")
+
+SERVICE_TYPES = {
+    "keystone": "identity",
+    "glance": "image",
+    "placement": "placement",
+    "nova": "compute",
+    "neutron": "network",
+}
+
+
+def migrate(layout: Layout) -> None:
+    from keystone.cmd import manage
+
+    sys.argv += ["--config-file", str(layout.conf("keystone")), "db_sync"]
+    manage.main()
+
+
+def serve(layout: Layout, state: State, listener: socket.socket) -> None:
+    from keystone.common.provider_api import ProviderAPIs
+    from keystone.wsgi.api import application
+
+    # In this process, because keystone-manage would take seconds to load again.
+    _add_users(ProviderAPIs, state)
+    _add_catalog(ProviderAPIs, state)
+    web.serve(listener, application)
+
+
+def _add_users(apis: Any, state: State) -> None:
+    apis.resource_api.create_domain(
+        "default", {"id": "default", "name": "Default", "enabled": True}
+    )
+    roles = {
+        name: _create(apis.role_api.create_role, name=name)
+        for name in (*RANKED_ROLES, "service")
+    }
+    for higher, lower in itertools.pairwise(RANKED_ROLES):
+        apis.role_api.create_implied_role(roles[higher], roles[lower])
+    for name, granted in accounts.ROLES.items():
+        fields = {"name": name, "domain_id": "default", "enabled": True}
+        project = _create(apis.resource_api.create_project, **fields)
+        user = apis.identity_api.create_user({**fields, "password": state.password})
+        for role in granted:
+            apis.assignment_api.add_role_to_user_and_project(
+                user["id"], project, roles[role]
+            )
+
+
+def _add_catalog(apis: Any, state: State) -> None:
+    catalog = apis.catalog_api
+    catalog.create_region({"id": accounts.REGION})
+    for name, kind in SERVICE_TYPES.items():
+        service = _create(catalog.create_service, name=name, type=kind, enabled=True)
+        for interface in ("public", "internal"):
+            _create(
+                catalog.create_endpoint,
+                service_id=service,
+                interface=interface,
+                url=state.url(name),
+                region_id=accounts.REGION,
+                enabled=True,
+            )
+
+
+def _create(method: Any, **fields: Any) -> str:
+    identifier = uuid.uuid4().hex
+    method(identifier, {"id": identifier, **fields})
+    return identifier

@@ -1,0 +1,106 @@
+"""All of Nova in one process: API, conductor, scheduler and compute hosts."""
+
+import gc
+import os
+import signal
+import socket
+import uuid
+from typing import Any
+
+from nova import monkey_patch
+
+from nova_holistic.sandbox import config, schemas
+from nova_holistic.sandbox.errors import BadInput
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.services import neutron, web
+from nova_holistic.sandbox.state import State
+
+# Before the rest of Nova is imported, which is why that happens in the functions.
+monkey_patch.patch(backend="threading")
+
+API = ("osapi_compute", "nova-api-os-compute")
+
+
+def migrate(layout: Layout) -> None:
+    from nova import config as nova_config
+    from nova.db import migration
+
+    # Not nova.conf: the cached schemas must not depend on the user's settings.
+    os.environ["OS_API_DATABASE__CONNECTION"] = "sqlite:///data/nova_api.db"
+    os.environ["OS_DATABASE__CONNECTION"] = "sqlite:///data/nova_cell1.db"
+    os.environ["OS_API_DATABASE__SQLITE_SYNCHRONOUS"] = "false"
+    os.environ["OS_DATABASE__SQLITE_SYNCHRONOUS"] = "false"
+    nova_config.parse_args(["nova"], default_config_files=[], init_rpc=False)
+    migration.db_sync(database="api")
+    migration.db_sync(database="main")
+    schemas.copy(layout.database("nova_cell1"), layout.database("nova_cell0"))
+
+
+def serve(
+    layout: Layout, state: State, api: socket.socket, network: socket.socket
+) -> list[str]:
+    """Start Nova, and return warnings about its configuration."""
+    # Start-up makes many objects and little garbage.
+    gc.disable()
+    from nova import context, objects, service
+    from nova.api.openstack import wsgi_app
+    from nova.conductor import rpcapi as conductor_rpcapi
+    from nova.objects import host_mapping
+    from nova.scheduler import rpcapi as scheduler_rpcapi
+
+    from nova_holistic.sandbox.services import options, transport
+    from nova_holistic.scheduler import drivers
+
+    transport.install()
+    drivers.install()
+    with options.refused_as_bad_input():
+        wsgi_app.init_global_data([str(layout.conf("nova"))], *API)
+        options.check_values(layout.conf("nova"))
+    admin = context.get_admin_context()
+    if not objects.CellMappingList.get_all(admin):
+        _map_cells(admin, layout)
+    web.serve(network, neutron.application)
+    application = wsgi_app.init_application(*API)
+
+    try:
+        scheduler = service.Service.create(
+            binary="nova-scheduler", topic=scheduler_rpcapi.RPC_TOPIC
+        )
+    except SystemExit as refusal:
+        raise BadInput(str(refusal)) from None
+    scheduler.start()
+    signal.signal(signal.SIGHUP, lambda *_: _reload(scheduler))
+    service.Service.create(
+        binary="nova-conductor", topic=conductor_rpcapi.RPC_TOPIC
+    ).start()
+
+    from nova_holistic.sandbox.services import hosts
+
+    gc.freeze()
+    gc.enable()
+    hosts.start(layout, state.shape)
+    host_mapping.discover_hosts(admin)
+    web.serve(api, application)
+    return options.warnings(layout.conf("nova"))
+
+
+def _map_cells(admin: Any, layout: Layout) -> None:
+    from nova import objects
+
+    cells = {"cell0": objects.CellMapping.CELL0_UUID, "cell1": str(uuid.uuid4())}
+    for name, identifier in cells.items():
+        objects.CellMapping(
+            admin,
+            name=name,
+            uuid=identifier,
+            transport_url="none:///" if name == "cell0" else "fake:/",
+            database_connection=config.database_url(layout.database(f"nova_{name}")),
+        ).create()
+
+
+def _reload(scheduler: Any) -> None:
+    """Do what oslo.service's launcher does for a scheduler on SIGHUP."""
+    from oslo_config import cfg
+
+    cfg.CONF.mutate_config_files()
+    scheduler.reset()

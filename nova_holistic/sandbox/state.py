@@ -1,0 +1,49 @@
+"""What one command must remember for the next. It also marks a directory as ours."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Self
+
+from nova_holistic.sandbox.processes import Process
+from nova_holistic.sandbox.shape import Shape
+
+FORMAT = "nova-holistic sandbox 1"
+
+
+@dataclasses.dataclass
+class State:
+    shape: Shape
+    password: str
+    ports: dict[str, int]
+    # How many directories were made to hold the sandbox, counting up from its own.
+    directories_made: int
+    processes: dict[str, Process] = dataclasses.field(default_factory=dict)
+
+    def url(self, service: str) -> str:
+        path = {"keystone": "/v3", "nova": "/v2.1"}.get(service, "")
+        return f"http://127.0.0.1:{self.ports[service]}{path}"
+
+    def save(self, path: Path) -> None:
+        draft = path.with_suffix(".new")
+        draft.touch(mode=0o600)
+        draft.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(self)}))
+        draft.replace(path)
+
+    @classmethod
+    def load(cls, path: Path) -> Self | None:
+        """Return None if there is no such file, or if something else wrote it."""
+        try:
+            fields = json.loads(path.read_text())
+            if fields.pop("format") != FORMAT:
+                return None
+            fields["shape"] = Shape(**fields["shape"])
+            fields["processes"] = {
+                name: Process(**process)
+                for name, process in fields["processes"].items()
+            }
+            return cls(**fields)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return None
