@@ -1,0 +1,31 @@
+"""Nova's own server group policies."""
+
+from collections.abc import Iterator
+
+from nova_holistic.constraints.limits import MaxDomains, MaxServers
+from nova_holistic.model.hosts import HOST
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.plugins import Constraint, ConstraintFamily
+from nova_holistic.model.problem import Problem
+from nova_holistic.model.rules import Mode
+
+_AFFINITY = Cause(
+    "the group's affinity policy",
+    "Try fewer or smaller servers, or a soft-affinity group.",
+)
+_ANTI_AFFINITY = Cause(
+    "the group's anti-affinity policy",
+    "Try fewer servers, a soft-anti-affinity group or a higher max_server_per_host.",
+)
+
+
+class GroupPolicy(ConstraintFamily):
+    """The two hard policies. The soft ones are wishes at the level of hosts."""
+
+    def parts(self, problem: Problem) -> Iterator[Constraint]:
+        for group, kinds in problem.groups.items():
+            hosts = group.occupancy(HOST)
+            if group.policy is Mode.AFFINITY:
+                yield MaxDomains(HOST, 1, kinds, hosts, _AFFINITY)
+            elif group.policy is Mode.ANTI_AFFINITY:
+                yield MaxServers(HOST, group.max_per_host, kinds, hosts, _ANTI_AFFINITY)

@@ -1,0 +1,172 @@
+"""The four limits on domains that group rules are made of.
+
+Below, e[d] is the number of servers that domain d holds, a[d] the number added to
+it, and U the set of domains in use. A rule that is broken already blocks only what
+would make it worse.
+"""
+
+import abc
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from nova_holistic.model.groups import Occupancy
+from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.model.layout import Amount, Layout, Placement, Slot
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.plugins import Constraint, Model, Row
+from nova_holistic.model.problem import Kind
+
+Added = dict[str, Amount]
+
+
+@dataclass
+class Limit(Constraint):
+    """A hard rule at one level, for some kinds of server and those they join."""
+
+    level: str
+    number: int
+    kinds: frozenset[Kind]
+    occupancy: Occupancy
+    cause: Cause | None
+
+    @abc.abstractmethod
+    def _rows(self, model: Model, added: Added) -> Iterator[Row]: ...
+
+    @abc.abstractmethod
+    def _violations(self, added: Added) -> Iterator[str]: ...
+
+    @abc.abstractmethod
+    def _allows_other_host(self, placement: Placement, alternate: Host) -> bool: ...
+
+    def rows(self, model: Model) -> Iterator[Row]:
+        added, unlabelled = self._arrivals(model)
+        yield model.total(slot.servers for slot in unlabelled) == 0
+        yield from self._rows(model, added)
+
+    def violations(self, placement: Placement) -> Iterator[str]:
+        added, unlabelled = self._arrivals(placement)
+        for slot in unlabelled:
+            yield f"{slot.host.name} has no {self.level}"
+        yield from self._violations(added)
+
+    def allows_alternate(
+        self, placement: Placement, primary: Host, alternate: Host
+    ) -> bool:
+        if self.level == HOST:
+            return self._allows_other_host(placement, alternate)
+        return primary.domain(self.level) == alternate.domain(self.level)
+
+    def _arrivals(self, layout: Layout) -> tuple[Added, list[Slot]]:
+        """Servers that enter each labelled domain, and slots on unlabelled hosts."""
+        level = self.level
+        slots = [
+            slot
+            for slot in layout.slots_of(self.kinds)
+            if not slot.kind.source
+            or slot.kind.source.domain(level) != slot.host.domain(level)
+        ]
+        added = layout.tally(
+            (slot.host.domain(level), slot.servers)
+            for slot in slots
+            if slot.host.is_labelled(level)
+        )
+        return added, [slot for slot in slots if not slot.host.is_labelled(level)]
+
+    def _is_vacant(self, placement: Placement, host: Host) -> bool:
+        added = placement.eventual.added(HOST, self.kinds)
+        return host.name not in added and host.name not in self.occupancy.counts
+
+
+class MaxServers(Limit):
+    """For each d: a[d] <= max(0, N - e[d])."""
+
+    def _room(self, domain: str) -> int:
+        return max(0, self.number - self.occupancy.counts[domain])
+
+    def _rows(self, model: Model, added: Added) -> Iterator[Row]:
+        for domain, servers in added.items():
+            yield servers <= self._room(domain)
+
+    def _violations(self, added: Added) -> Iterator[str]:
+        for domain, servers in added.items():
+            if servers > self._room(domain):
+                yield f"{self.level} {domain} would hold over {self.number}"
+
+    def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
+        # Alternates are not shared under a cap, and others leaving only helps.
+        return True
+
+
+class MaxDomains(Limit):
+    """The number of d outside U with a[d] > 0 is at most max(0, N - |U|)."""
+
+    def _rows(self, model: Model, added: Added) -> Iterator[Row]:
+        for used in self.occupancy.ends:
+            opened = model.total(model.any(added[d]) for d in added if d not in used)
+            yield opened <= max(0, self.number - len(used))
+
+    def _violations(self, added: Added) -> Iterator[str]:
+        for used in self.occupancy.ends:
+            if len(added.keys() - used) > max(0, self.number - len(used)):
+                yield f"more than {self.number} of {self.level} would be in use"
+
+    def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
+        slots = placement.eventual.slots_of(self.kinds)
+        servers: int = self.occupancy.total + sum(slot.servers for slot in slots)
+        return servers <= self.number
+
+
+class MinDomains(Limit):
+    """The number of d outside U with a[d] > 0 is at least min(N - |U|, sum of a)."""
+
+    def _rows(self, model: Model, added: Added) -> Iterator[Row]:
+        servers = model.total(added.values())
+        most = model.most(servers)
+        for used in self.occupancy.ends:
+            missing = min(self.number - len(used), most)
+            if missing > 0:
+                new = [d for d in added if d not in used]
+                opened = model.total(model.any(added[d]) for d in new)
+                enough = model.binary()
+                yield opened >= missing * enough
+                yield opened >= servers - most * enough
+
+    def _violations(self, added: Added) -> Iterator[str]:
+        for used in self.occupancy.ends:
+            missing = min(self.number - len(used), sum(added.values()))
+            if len(added.keys() - used) < missing:
+                yield f"fewer than {self.number} of {self.level} would be in use"
+
+    def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
+        return self._is_vacant(placement, alternate)
+
+
+class EvenShare(Limit):
+    """For each d with a[d] > 0: e[d] + a[d] <= ceil(n / N), for n members in all.
+
+    In whole numbers that is N * (e[d] + a[d]) <= n + N - 1, which is linear.
+    """
+
+    def _rows(self, model: Model, added: Added) -> Iterator[Row]:
+        slack = self.occupancy.total + self.number - 1
+        # Written over requests, not slots, to keep each row short.
+        joining = model.total(
+            request.count * model.admitted(request)
+            for request in model.requests
+            if request.kind in self.kinds
+        )
+        for domain, servers in added.items():
+            held: Amount = self.number * self.occupancy.counts[domain]
+            if held > slack:
+                held *= model.any(servers)
+            yield held + self.number * servers <= slack + joining
+
+    def _violations(self, added: Added) -> Iterator[str]:
+        members = self.occupancy.total + sum(added.values())
+        cap = -(-members // self.number)
+        for domain, servers in added.items():
+            if self.occupancy.counts[domain] + servers > cap:
+                yield f"{self.level} {domain} would hold over {cap} of {members}"
+
+    def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
+        return self._is_vacant(placement, alternate)

@@ -1,0 +1,71 @@
+"""Allocation ratios that an aggregate tightens."""
+
+import math
+from collections.abc import Iterator
+
+from nova_holistic.model.hosts import Host, Resource
+from nova_holistic.model.layout import Amount, Layout, Placement
+from nova_holistic.model.plugins import Constraint, Model, Row
+
+PROPERTIES = {
+    "VCPU": "cpu_allocation_ratio",
+    "MEMORY_MB": "ram_allocation_ratio",
+    "DISK_GB": "disk_allocation_ratio",
+}
+
+
+class Oversubscription(Constraint):
+    """A host stays within the lowest ratio that its aggregates set.
+
+    For each such resource p: the sum of uses[o, p] * x[k, o]
+    <= floor(physical[p] * ratio) - used[p]. Placement's own ratio is part of
+    capacity, so a property can tighten it and never loosen it.
+    """
+
+    cause = None
+
+    def rows(self, model: Model) -> Iterator[Row]:
+        for _, amount, free in _tightened(model):
+            yield amount <= free
+
+    def violations(self, placement: Placement) -> Iterator[str]:
+        for resource, amount, free in _tightened(placement):
+            if amount > free:
+                yield f"{resource} gives {amount} with {free} free at its ratio"
+
+
+def _tightened(layout: Layout) -> Iterator[tuple[Resource, Amount, int]]:
+    problem = layout.problem
+    ratios = {
+        resource: ratio
+        for slot in layout.slots
+        for resource in slot.option.uses
+        if (ratio := _ratio(slot.host, resource)) is not None
+    }
+    if not ratios or problem.physical is None:
+        return
+    usage = layout.usage()
+    for resource, ratio in ratios.items():
+        allowed = int(problem.physical(resource) * ratio)
+        free = max(0, allowed - problem.inventories[resource].used)
+        yield resource, usage[resource], free
+
+
+def _ratio(host: Host, resource: Resource) -> float | None:
+    # Shared storage belongs to many hosts, so no one host's aggregate speaks for it.
+    if resource.provider != host.node or resource.resource_class not in PROPERTIES:
+        return None
+    values = host.properties.get(PROPERTIES[resource.resource_class], ())
+    return min(filter(_is_ratio, map(_number, values)), default=None)
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _is_ratio(number: float) -> bool:
+    # As in Nova's own options, zero means unset.
+    return 0 < number < math.inf

@@ -1,0 +1,35 @@
+"""An optional limit on how many racks one project may occupy."""
+
+from collections.abc import Iterator
+
+from nova_holistic.constraints.limits import MaxDomains
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.plugins import Constraint, ConstraintFamily
+from nova_holistic.model.problem import Problem
+from nova_holistic.model.settings import Settings
+
+
+class ProjectRackLimit(ConstraintFamily):
+    """``max_domains`` over all of a project's servers, in a group or not."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        level = settings.project_rack_level
+        if settings.max_racks_per_project and level not in settings.levels:
+            raise ConfigurationError.unknown(
+                "project_rack_level", level, settings.levels
+            )
+
+    def parts(self, problem: Problem) -> Iterator[Constraint]:
+        limit = self.settings.max_racks_per_project
+        if not limit:
+            return
+        level = self.settings.project_rack_level
+        cause = Cause(
+            f"this cloud's {level} limit per project",
+            "Delete servers, or ask the operator.",
+        )
+        for project, kinds in problem.projects.items():
+            occupancy = problem.project_occupancy(project, level)
+            yield MaxDomains(level, limit, kinds, occupancy, cause)

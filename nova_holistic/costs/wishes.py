@@ -1,0 +1,41 @@
+"""Soft rules, the evenness of ``spread``, and Nova's soft policies."""
+
+from collections.abc import Iterator
+
+from nova_holistic.model.groups import Group
+from nova_holistic.model.layout import Amount, Layout
+from nova_holistic.model.plugins import Cost
+from nova_holistic.model.problem import Kind
+
+
+class Wishes(Cost):
+    """Each wish is an aim, so that no weigher can outvote it.
+
+    A separating wish minimises the sum of (e[d] + a[d])^2 over domains, which rises
+    by 2 * (e[d] + j) + 1 with the j-th server added. A gathering wish minimises the
+    number of domains opened. Before either, unlabelled hosts are avoided.
+    """
+
+    def aims(self, layout: Layout) -> Iterator[Amount]:
+        # What the group will become matters more than the step towards it.
+        for view in reversed(layout.views):
+            for group, kinds in layout.problem.groups.items():
+                for level, separates in group.wishes(self.settings.levels):
+                    yield view.total(
+                        slot.servers
+                        for slot in view.slots_of(kinds)
+                        if not slot.host.is_labelled(level)
+                    )
+                    measure = _squares if separates else _opened
+                    yield measure(view, group, kinds, level)
+
+
+def _squares(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> Amount:
+    held = group.occupancy(level).counts
+    return view.rising(view.added(level, kinds), lambda d, j: 2 * (held[d] + j) + 1)
+
+
+def _opened(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> Amount:
+    held = group.occupancy(level).counts
+    added = view.added(level, kinds)
+    return view.total(view.any(added[d]) for d in added if d not in held)

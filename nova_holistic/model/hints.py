@@ -1,0 +1,231 @@
+"""Parsing ``holistic:`` scheduler hints and flavor extra specs."""
+
+import re
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.rules import (
+    MODE,
+    NUMERIC_KEYS,
+    PREFIX,
+    Mode,
+    Rule,
+    Source,
+    spell,
+)
+from nova_holistic.model.typos import echo, fold, nearest
+
+SIZE = "size"
+SAME_AS = "same_as"
+DIFFERENT_FROM = "different_from"
+IN = "in"
+KEYS = (*NUMERIC_KEYS, SAME_AS, DIFFERENT_FROM, IN)
+
+MAX_NUMBER = 100_000
+MAX_LENGTH = 4096
+MAX_ITEMS = 100
+
+_FAILURE_DOMAIN_ALIAS = "different_failure_domain"
+_ALIASES = {
+    "same_rack": ("rack", SAME_AS),
+    "different_rack": ("rack", DIFFERENT_FROM),
+    _FAILURE_DOMAIN_ALIAS: ("failure_domain", MODE),
+}
+_MODES = {mode.value: mode for mode in Mode} | {"soft-spread": Mode.SOFT_ANTI_AFFINITY}
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+# Other separators are matched too, so that ``holistic.rack`` is refused, not ignored.
+_OURS = re.compile(rf"{PREFIX}($|[\s:._/=])")
+
+RawHints = Mapping[str, str | Sequence[str]]
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Reference:
+    """``same_as`` or ``different_from`` with server UUIDs, or ``in`` with names."""
+
+    level: str
+    key: str
+    targets: tuple[str, ...]
+    source: Source = Source.HINT
+
+    def __str__(self) -> str:
+        return spell(self.level, self.key)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What one server asks for. An invalid key is left out, with an error."""
+
+    rules: tuple[Rule, ...] = ()
+    references: tuple[Reference, ...] = ()
+    size: int | None = None
+    errors: tuple[str, ...] = ()
+
+    def check(self) -> None:
+        if self.errors:
+            raise InvalidHint(self.errors[0])
+
+    def over(self, flavor: "Hints") -> "Hints":
+        """Add the flavor's keys. Its rules stay beside ours for the group to rank."""
+        ours = {(each.level, each.key) for each in self.references}
+        cancelled = {rule.level for rule in self.rules if rule.value is Mode.NONE}
+        inherited = [
+            each
+            for each in flavor.references
+            if (each.level, each.key) not in ours
+            # A flavor's ``in`` is the operator's choice of hardware.
+            and (each.level not in cancelled or each.key == IN)
+        ]
+        return Hints(
+            rules=self.rules + flavor.rules,
+            references=(*self.references, *inherited),
+            size=self.size or flavor.size,
+            errors=(*self.errors, *(f"Flavor: {error}" for error in flavor.errors)),
+        )
+
+
+def is_ours(name: str) -> bool:
+    folded = fold(name)
+    return folded in _ALIASES or bool(_OURS.match(folded))
+
+
+def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) -> Hints:
+    """Read our keys from hints or extra specs, passing over all others."""
+    names = [name for name in raw if is_ours(name)]
+    if len(names) > MAX_ITEMS:
+        return Hints(errors=(f"At most {MAX_ITEMS} {PREFIX}: keys are allowed.",))
+
+    errors = []
+    typed: dict[tuple[str, str], list[str]] = {}
+    for name in names:
+        try:
+            values = _values(name, raw[name])
+            if fold(name) == _FAILURE_DOMAIN_ALIAS:
+                if not _boolean(name, values):
+                    continue
+                values = [Mode.ANTI_AFFINITY]
+            typed.setdefault(_level_and_key(name, levels), []).extend(values)
+        except InvalidHint as error:
+            errors.append(str(error))
+
+    rules, references, size = [], [], None
+    for (level, key), values in typed.items():
+        name = spell(level, key)
+        try:
+            if level == SIZE:
+                size = _only(name, {_number(name, value) for value in values})
+            elif key == MODE:
+                mode = _only(name, {_mode(name, value) for value in values})
+                rules.append(Rule(level, key, mode, source))
+            elif key in NUMERIC_KEYS:
+                number = _only(name, {_number(name, value) for value in values})
+                rules.append(Rule(level, key, number, source))
+            else:
+                targets = _targets(name, key, values)
+                references.append(Reference(level, key, targets, source))
+        except InvalidHint as error:
+            errors.append(str(error))
+    errors.extend(_opposed(references))
+    return Hints(tuple(rules), tuple(references), size, tuple(errors))
+
+
+def _values(name: str, given: str | Sequence[str]) -> list[str]:
+    values = [given] if isinstance(given, str) else list(given)
+    if sum(len(value) + 1 for value in values) > MAX_LENGTH:
+        raise InvalidHint(
+            f"The value of {echo(name)} is too long: the limit is "
+            f"{MAX_LENGTH} characters."
+        )
+    if not values or not all(value.strip() for value in values):
+        raise InvalidHint(f"{echo(name)} needs a value.")
+    return values
+
+
+def _level_and_key(name: str, levels: Sequence[str]) -> tuple[str, str]:
+    known = {fold(level): level for level in levels}
+    if fold(name) in _ALIASES:
+        level, key = _ALIASES[fold(name)]
+        if level not in known:
+            raise InvalidHint(
+                f"{fold(name)} needs the level {level}, which this cloud does not "
+                f"have. Did you mean {spell(nearest(level, levels), key)}?"
+            )
+        return known[level], key
+
+    match [fold(part) for part in name.split(":", 3)]:
+        case [prefix, level] if prefix == PREFIX and level == SIZE:
+            return SIZE, MODE
+        case [prefix, level] if prefix == PREFIX and level in known:
+            return known[level], MODE
+        case [prefix, level, key] if (
+            prefix == PREFIX and level in known and key in KEYS
+        ):
+            return known[level], key
+    valid = [spell(SIZE)] + [spell(lvl, key) for lvl in levels for key in (MODE, *KEYS)]
+    raise InvalidHint(f"Unknown key {echo(name)}. Did you mean {nearest(name, valid)}?")
+
+
+def _only(name: str, values: set[_T]) -> _T:
+    if len(values) > 1:
+        raise InvalidHint(f"{name} is given contradictory values. Keep one.")
+    return values.pop()
+
+
+def _boolean(name: str, values: list[str]) -> bool:
+    for value in values:
+        if fold(value) not in _BOOLEANS:
+            raise InvalidHint(f"{fold(name)} takes true or false, not {echo(value)}.")
+    return _only(fold(name), {_BOOLEANS[fold(value)] for value in values})
+
+
+def _mode(name: str, value: str) -> Mode:
+    spelling = fold(value).replace("_", "-")
+    if spelling not in _MODES:
+        raise InvalidHint(
+            f"Unknown value {echo(value)} for {name}. "
+            f"Did you mean {nearest(value, _MODES)}?"
+        )
+    return _MODES[spelling]
+
+
+def _number(name: str, value: str) -> int:
+    digits = re.fullmatch(r"\+?0*([0-9]{1,9})", value.strip())
+    if not digits or not 1 <= int(digits[1]) <= MAX_NUMBER:
+        raise InvalidHint(
+            f"{name} takes a whole number from 1 to {MAX_NUMBER}, not {echo(value)}."
+        )
+    return int(digits[1])
+
+
+def _targets(name: str, key: str, values: list[str]) -> tuple[str, ...]:
+    items = [item.strip() for value in values for item in value.split(",")]
+    items = [item for item in items if item]
+    if not 1 <= len(items) <= MAX_ITEMS:
+        raise InvalidHint(f"{name} takes from 1 to {MAX_ITEMS} values.")
+    if key != IN:
+        items = [_server_uuid(name, item) for item in items]
+    return tuple(dict.fromkeys(items))
+
+
+def _server_uuid(name: str, value: str) -> str:
+    try:
+        return str(uuid.UUID(fold(value).replace("_", "")))
+    except ValueError:
+        raise InvalidHint(f"{name} takes server UUIDs, not {echo(value)}.") from None
+
+
+def _opposed(references: Sequence[Reference]) -> Iterator[str]:
+    for near in references:
+        for far in references:
+            if (
+                (near.key, far.key) == (SAME_AS, DIFFERENT_FROM)
+                and near.level in (far.level, "host")
+                and set(near.targets) <= set(far.targets)
+            ):
+                yield f"{near} contradicts {far}: they name the same servers."

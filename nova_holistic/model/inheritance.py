@@ -1,0 +1,115 @@
+"""How a group's rules follow from its members' hints, their flavors and defaults."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from nova_holistic.model import rules as r
+from nova_holistic.model.hosts import HOST
+from nova_holistic.model.rules import Mode, Rule, Source
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The rules that one member states, through hints and flavor."""
+
+    member: Hashable
+    rules: tuple[Rule, ...]
+    #: The member has been accepted before, so it cannot be refused now.
+    settled: bool = False
+
+
+@dataclass(frozen=True)
+class Agreement:
+    rules: tuple[Rule, ...]
+    #: Members whose statement cannot stand, each with the reason for its owner.
+    rejected: dict[Hashable, str]
+
+
+def agree(
+    statements: Sequence[Statement],
+    defaults: Sequence[Rule],
+    policy: Mode,
+    max_per_host: int = 1,
+) -> Agreement:
+    """Settle a group's rules. ``statements`` are oldest first."""
+    # Members mostly say the same, so each distinct statement is judged once.
+    accepted: dict[tuple[Rule, ...], int] = {}
+    for age, statement in enumerate(statements):
+        if statement.settled:
+            accepted.setdefault(statement.rules, age)
+
+    rejected: dict[Hashable, str] = {}
+    for age, statement in enumerate(statements):
+        if statement.settled or not statement.rules:
+            continue
+        before = _rank(accepted, defaults)
+        proposed = accepted | {
+            statement.rules: min(age, accepted.get(statement.rules, age))
+        }
+        known = set(contradictions(before, policy, max_per_host))
+        after = contradictions(_rank(proposed, defaults), policy, max_per_host)
+        objections = [
+            *_differences(statement.rules, before),
+            *(each for each in after if each not in known),
+        ]
+        if objections:
+            rejected[statement.member] = objections[0]
+        else:
+            accepted = proposed
+    rules = _rank(accepted, defaults)
+    return Agreement(tuple(x for x in rules if x.value is not Mode.NONE), rejected)
+
+
+def _rank(ages: dict[tuple[Rule, ...], int], defaults: Sequence[Rule]) -> list[Rule]:
+    stated = [rule for rules in sorted(ages, key=ages.__getitem__) for rule in rules]
+    winners: dict[tuple[str, str], Rule] = {}
+    for rule in sorted([*stated, *defaults], key=lambda rule: rule.source):
+        winners.setdefault((rule.level, rule.key), rule)
+    cancelled = {
+        rule.level: rule.source for rule in winners.values() if rule.value is Mode.NONE
+    }
+    return [
+        rule
+        for _, rule in sorted(winners.items())
+        if rule.source <= cancelled.get(rule.level, rule.source)
+    ]
+
+
+def _differences(stated: Iterable[Rule], group: Iterable[Rule]) -> Iterator[str]:
+    hinted = {(x.level, x.key): x for x in group if x.source is Source.HINT}
+    for rule in stated:
+        standing = hinted.get((rule.level, rule.key), rule)
+        if rule.source is Source.HINT and standing.value != rule.value:
+            yield (
+                f"{rule} differs from the group's {standing}. "
+                "Leave the hint out to inherit it, or use another group."
+            )
+
+
+def contradictions(
+    rules: Sequence[Rule], policy: Mode, max_per_host: int = 1
+) -> Iterator[str]:
+    """Pairs of hard rules that no group could grow under."""
+    bounds = r.bounds(rules)
+    # Each is (level, the most domains allowed, name); host level confines all levels.
+    gathering = [
+        (bound.level, bound.number, str(bound.rule))
+        for bound in bounds
+        if bound.key == r.MAX_DOMAINS
+    ]
+    separating = [
+        (bound.level, bound.number, str(bound.rule))
+        for bound in bounds
+        if bound.key == r.MIN_DOMAINS
+    ] + [
+        (rule.level, 2, str(rule)) for rule in rules if rule.value is Mode.ANTI_AFFINITY
+    ]
+    if policy is Mode.AFFINITY:
+        gathering.append((HOST, 1, "the group's affinity policy"))
+    elif policy is Mode.ANTI_AFFINITY and max_per_host == 1:
+        separating.append((HOST, 2, "the group's anti-affinity policy"))
+
+    for level, most, gatherer in gathering:
+        for other_level, least, separator in separating:
+            if level in (other_level, HOST) and least > most:
+                yield f"There is a contradiction between {gatherer} and {separator}."

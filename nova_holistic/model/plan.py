@@ -1,0 +1,53 @@
+"""What the solver answers."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nova_holistic.model.problem import Option, Request
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A rule as a tenant may be told of it: no names or counts of hardware."""
+
+    rule: str
+    advice: str = ""
+
+
+class Verdict(enum.Enum):
+    NO_ROOM = "no room"
+    RULE = "rule"
+    OUT_OF_TIME = "out of time"
+    SOLVER_FAILED = "solver failed"
+
+
+@dataclass(frozen=True)
+class Refusal:
+    verdict: Verdict
+    #: A minimal set of rules under which the request does not fit.
+    causes: tuple[Cause, ...] = ()
+    pinned_to_zone: bool = False
+
+
+@dataclass(frozen=True)
+class Assignment:
+    option: Option
+    alternates: tuple[Option, ...] = ()
+
+
+class Method(enum.StrEnum):
+    ENUMERATION = "enumeration"
+    MILP = "MILP"
+    #: The solver's best plan when time ran out.
+    INCUMBENT = "MILP, cut short"
+    GREEDY = "greedy fallback"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Every request in hand is in exactly one of ``placed`` and ``refused``."""
+
+    placed: Mapping[Request, tuple[Assignment, ...]]
+    refused: Mapping[Request, Refusal]
+    method: Method

@@ -1,0 +1,88 @@
+"""What constraint and cost plugins implement."""
+
+import abc
+from collections.abc import Iterable
+from typing import Any
+
+from nova_holistic.model.hosts import Host
+from nova_holistic.model.layout import Amount, Layout, Placement
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.problem import Problem
+from nova_holistic.model.settings import DEFAULTS, Settings
+
+#: A comparison of amounts with ``<=``, ``>=`` or ``==``.
+Row = Any
+
+
+class Model(Layout):
+    """A layout whose amounts are the unknowns of a MILP."""
+
+    @abc.abstractmethod
+    def binary(self) -> Amount:
+        """A new unknown that is 0 or 1."""
+
+    @abc.abstractmethod
+    def most(self, amount: Amount) -> float:
+        """A number that the amount cannot exceed, for use as a big M."""
+
+
+class Plugin:
+    """One instance serves all threads, so it must keep no state between calls."""
+
+    def __init__(self, settings: Settings = DEFAULTS) -> None:
+        self.settings = settings
+
+
+class ConstraintFamily(Plugin, abc.ABC):
+    """Stands for several constraints, so that a refusal can name just one."""
+
+    @abc.abstractmethod
+    def parts(self, problem: Problem) -> Iterable["Constraint"]:
+        """The constraints that apply to this problem."""
+
+
+class Constraint(ConstraintFamily):
+    """A hard rule, stated twice.
+
+    ``rows`` steers the solver; ``violations`` guards every plan before it is
+    claimed, and judges lone servers, which need no solver. The two must agree, and
+    both must allow a decision that adds nothing.
+    """
+
+    #: What a refused tenant is told. With None, the refusal is plain lack of room.
+    cause: Cause | None = Cause("a placement rule of this cloud", "Ask its operator.")
+
+    @abc.abstractmethod
+    def rows(self, model: Model) -> Iterable[Row]:
+        """Linear rows that hold exactly when the rule does."""
+
+    @abc.abstractmethod
+    def violations(self, placement: Placement) -> Iterable[str]:
+        """How the placement breaks the rule, in words for the operator's log."""
+
+    def parts(self, problem: Problem) -> Iterable["Constraint"]:
+        return [self]
+
+    def allows_alternate(
+        self, placement: Placement, primary: Host, alternate: Host
+    ) -> bool:
+        """Whether a failed build may go on to ``alternate``, whatever others do.
+
+        That this one swap breaks no rule is checked for you.
+        """
+        return True
+
+
+class Cost(Plugin):
+    """Something to minimise among the placements that break no rule."""
+
+    def cost(self, layout: Layout) -> Amount:
+        """Added to the other costs. About 1 per server matches one Nova weigher."""
+        return 0
+
+    def aims(self, layout: Layout) -> Iterable[Amount]:
+        """Whole numbers, each minimised before the next and before any cost.
+
+        How many there are may depend on the problem, but not on the layout.
+        """
+        return ()

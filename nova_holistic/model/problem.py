@@ -1,0 +1,165 @@
+"""What the solver is asked."""
+
+import enum
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+from nova_holistic.model.groups import Group, Member, Occupancy
+from nova_holistic.model.hosts import Host, Inventory, Resource
+
+
+@dataclass(frozen=True, eq=False)
+class Option:
+    """One way to put a server on a host: one of Placement's candidates."""
+
+    host: Host
+    uses: Mapping[Resource, int]
+
+
+@dataclass(frozen=True)
+class Binding:
+    """Keeps one server inside some domains, or outside them."""
+
+    level: str
+    domains: frozenset[str]
+    inside: bool
+    #: The hint that this came from, as its owner may see it.
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Preference:
+    """What Nova's weighers think of the hosts, for one kind of server."""
+
+    #: Higher is better.
+    scores: Mapping[Host, float] = field(default_factory=dict)
+    #: How much of its score a host loses with each server that it takes.
+    decay: Mapping[Host, float] = field(default_factory=dict)
+    #: How many servers each host would get if Nova placed them one by one.
+    one_by_one: Mapping[Host, int] = field(default_factory=dict)
+
+    def score(self, host: Host, earlier: int = 0) -> float:
+        """The host's score after some servers, held level where it would rise."""
+        decay = max(0.0, self.decay.get(host, 0.0))
+        return self.scores.get(host, 0.0) - earlier * decay
+
+    @cached_property
+    def runner_up(self) -> float:
+        """The best score of a place that Nova would not choose."""
+        scores = (self.score(h, self.one_by_one.get(h, 0)) for h in self.scores)
+        return max(scores, default=0.0)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Kind:
+    """Servers that are interchangeable: same flavor, image, hints and so on."""
+
+    options: tuple[Option, ...]
+    project: str = ""
+    group: Group | None = None
+    bindings: tuple[Binding, ...] = ()
+    preference: Preference = field(default_factory=Preference)
+    #: Where the server is now, if this is a move.
+    source: Host | None = None
+    #: The options are all in one zone because the request says so.
+    pinned_to_zone: bool = False
+
+
+class Role(enum.Enum):
+    #: In hand, and owed an answer.
+    REQUESTED = enum.auto()
+    #: A member whose request has yet to arrive; planned for, never claimed for.
+    WAITING = enum.auto()
+    #: Members that ``holistic:size`` announces and that do not exist yet.
+    UNSEEN = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """Servers of one kind, to be placed all or not at all."""
+
+    kind: Kind
+    count: int = 1
+    role: Role = Role.REQUESTED
+    #: ``holistic:size``.
+    size: int | None = None
+
+
+class Trial(Protocol):
+    """Tries servers on hosts in turn, for what a linear model cannot see."""
+
+    def admit(self, kind: Kind, option: Option) -> bool:
+        """Say if one more server fits, and if so, count it from now on."""
+
+
+class _Agreeable:
+    def admit(self, kind: Kind, option: Option) -> bool:
+        return True
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem:
+    #: Oldest first.
+    requests: tuple[Request, ...]
+    inventories: Mapping[Resource, Inventory]
+    new_trial: Callable[[], Trial] = _Agreeable
+    # These two cost a query, so they are asked only by plugins that need them.
+    #: A resource's total less what is reserved, before any allocation ratio.
+    physical: Callable[[Resource], float] | None = None
+    #: A project's servers that have a host, except any that this decision moves.
+    project_servers: Callable[[str], Sequence[Member]] = lambda project: ()
+    _occupancies: dict[tuple[str, str], Occupancy] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    @cached_property
+    def requested(self) -> tuple[Request, ...]:
+        return tuple(r for r in self.requests if r.role is Role.REQUESTED)
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(dict.fromkeys(request.kind for request in self.requests))
+
+    @cached_property
+    def groups(self) -> Mapping[Group, frozenset[Kind]]:
+        """Each group that gets servers, with their kinds."""
+        return {
+            kind.group: frozenset(k for k in self.kinds if k.group is kind.group)
+            for kind in self.kinds
+            if kind.group
+        }
+
+    @cached_property
+    def projects(self) -> Mapping[str, frozenset[Kind]]:
+        """Each project that gets servers, with their kinds."""
+        return {
+            kind.project: frozenset(k for k in self.kinds if k.project == kind.project)
+            for kind in self.kinds
+        }
+
+    @cached_property
+    def options_on(self) -> Mapping[Host, list[Option]]:
+        options: dict[Host, list[Option]] = {}
+        for kind in self.kinds:
+            for option in kind.options:
+                options.setdefault(option.host, []).append(option)
+        return options
+
+    def project_occupancy(self, project: str, level: str) -> Occupancy:
+        if (project, level) not in self._occupancies:
+            servers = self.project_servers(project)
+            self._occupancies[project, level] = Occupancy(servers, level)
+        return self._occupancies[project, level]
+
+    def room(self, option: Option, wanted: int) -> int:
+        """How many of ``wanted`` servers fit by this option alone."""
+        return min(
+            [wanted]
+            + [
+                self.inventories[resource].free // amount
+                for resource, amount in option.uses.items()
+                if amount
+            ]
+        )

@@ -1,0 +1,89 @@
+"""The rules of a server group, and what they amount to at each level."""
+
+import enum
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+PREFIX = "holistic"
+
+MODE = ""
+MAX_SERVERS = "max_servers"
+MIN_DOMAINS = "min_domains"
+MAX_DOMAINS = "max_domains"
+NUMERIC_KEYS = (MAX_SERVERS, MIN_DOMAINS, MAX_DOMAINS)
+
+DEFAULT_SPREAD = 2
+
+
+class Mode(enum.StrEnum):
+    AFFINITY = "affinity"
+    ANTI_AFFINITY = "anti-affinity"
+    SPREAD = "spread"
+    SOFT_AFFINITY = "soft-affinity"
+    SOFT_ANTI_AFFINITY = "soft-anti-affinity"
+    NONE = "none"
+
+
+#: Nova's server group policies, which are modes at the level of hosts.
+POLICIES = (
+    Mode.AFFINITY,
+    Mode.ANTI_AFFINITY,
+    Mode.SOFT_AFFINITY,
+    Mode.SOFT_ANTI_AFFINITY,
+)
+
+
+class Source(enum.IntEnum):
+    """Where a rule was stated. A lower number wins."""
+
+    HINT = 0
+    FLAVOR = 1
+    DEFAULT = 2
+
+
+def spell(level: str, key: str = MODE) -> str:
+    return ":".join(filter(None, (PREFIX, level, key)))
+
+
+@dataclass(frozen=True)
+class Rule:
+    level: str
+    key: str
+    value: Mode | int
+    source: Source = Source.HINT
+
+    def __str__(self) -> str:
+        """The rule as a tenant may see it: the operator's numbers are left out."""
+        name = spell(self.level, self.key)
+        if self.key != MODE and self.source is not Source.HINT:
+            return name
+        return f"{name}={self.value}"
+
+
+@dataclass(frozen=True)
+class Bound:
+    """A number that a rule sets, whether by name or through its mode."""
+
+    key: str
+    number: int
+    rule: Rule
+
+    @property
+    def level(self) -> str:
+        return self.rule.level
+
+
+def bounds(rules: Iterable[Rule]) -> list[Bound]:
+    """The hard rules as numbers. ``spread`` also caps domains; see its constraint."""
+    stated = {(rule.level, rule.key): rule for rule in rules}
+    found = []
+    for rule in stated.values():
+        if isinstance(rule.value, int):
+            found.append(Bound(rule.key, rule.value, rule))
+        elif rule.value is Mode.AFFINITY:
+            found.append(Bound(MAX_DOMAINS, 1, rule))
+        elif rule.value is Mode.ANTI_AFFINITY:
+            found.append(Bound(MAX_SERVERS, 1, rule))
+        elif rule.value is Mode.SPREAD and (rule.level, MIN_DOMAINS) not in stated:
+            found.append(Bound(MIN_DOMAINS, DEFAULT_SPREAD, rule))
+    return found

@@ -1,0 +1,64 @@
+"""Running a PuLP solver, and reading its answer with care."""
+
+import enum
+import time
+from typing import Any
+
+import pulp
+
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.solver.clock import Deadline
+
+_GAP = 1e-7
+
+
+class Status(enum.Enum):
+    OPTIMAL = enum.auto()
+    #: Time ran out with a solution in hand.
+    FEASIBLE = enum.auto()
+    INFEASIBLE = enum.auto()
+    #: Time ran out with nothing.
+    UNKNOWN = enum.auto()
+
+
+class SolverFailed(Exception):
+    """The solver gave up for some reason other than time, or its answer is wrong."""
+
+
+class Engine:
+    def __init__(self, name: str) -> None:
+        self._name = name
+        known = name.lower() in ("highs", "cbc") or name in pulp.listSolvers()
+        if not known or not self._create(1).available():
+            others = set(pulp.listSolvers(onlyAvailable=True))
+            choices = {"highs", "cbc"} | others - {"HiGHS", "PULP_CBC_CMD"}
+            raise ConfigurationError.unknown("or missing solver", name, choices)
+
+    def _create(self, seconds: float) -> Any:
+        options = {"msg": False, "timeLimit": seconds}
+        exact = {"gapRel": 0, "gapAbs": _GAP}
+        if self._name.lower() == "highs":
+            # HiGHS is safe among threads and across forks only with one of its own.
+            return pulp.HiGHS(threads=1, **options, **exact)
+        if self._name.lower() == "cbc":
+            path = pulp.PULP_CBC_CMD.pulp_cbc_path
+            return pulp.COIN_CMD(path=path, **options, **exact)
+        return pulp.getSolver(self._name, **options)
+
+    def run(self, program: Any, deadline: Deadline) -> Status:
+        seconds = deadline.left
+        if not seconds:
+            return Status.UNKNOWN
+        started = time.monotonic()
+        program.solve(self._create(seconds))
+        # ``status`` says "Optimal" for any solution, so ``sol_status`` is read.
+        if program.sol_status == pulp.LpSolutionOptimal:
+            return Status.OPTIMAL
+        if program.sol_status == pulp.LpSolutionIntegerFeasible:
+            return Status.FEASIBLE
+        # Stopped by its limit, CBC may call a feasible model infeasible.
+        if time.monotonic() - started > seconds / 2:
+            return Status.UNKNOWN
+        if program.status == pulp.LpStatusInfeasible:
+            return Status.INFEASIBLE
+        raise SolverFailed(f"{self._name} ended as {pulp.LpStatus[program.status]}")

@@ -1,0 +1,129 @@
+"""The fallback when the solver fails: one server at a time, every step checked."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.model.layout import Placement, Slot
+from nova_holistic.model.problem import Kind, Option, Request, Role, Trial
+from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.task import Task
+
+_STARTS = 20
+
+
+def place_greedily(task: Task, levels: Sequence[str], deadline: Deadline) -> Placement:
+    """A placement that breaks no rule. What it leaves out may have fitted."""
+    problem = task.problem
+    ranked = {
+        r.kind: task.rank(r) for r in {r.kind: r for r in problem.requests}.values()
+    }
+    best = Placement(problem, [], [])
+    # Under affinity the first host settles the rest, so other starts are tried.
+    spent: set[Host] = set()
+    for _ in range(_STARTS):
+        attempt = _Attempt(task, levels, ranked, spent, deadline)
+        placement = attempt.place(problem.requests)
+        if task.violation(placement):
+            # A size was not met, which shows only at the end.
+            unsized = [request for request in problem.requested if not request.size]
+            placement = _Attempt(task, levels, ranked, spent, deadline).place(unsized)
+        if not task.violation(placement) and _worth(placement) > _worth(best):
+            best = placement
+        if _worth(best) == len(problem.requested) or attempt.visited <= spent:
+            break
+        spent |= attempt.visited
+    return best
+
+
+def _worth(placement: Placement) -> int:
+    return sum(placement.admitted(request) for request in placement.requests)
+
+
+class _Attempt:
+    def __init__(
+        self,
+        task: Task,
+        levels: Sequence[str],
+        ranked: dict[Kind, list[Option]],
+        spent: Collection[Host],
+        deadline: Deadline,
+    ) -> None:
+        self._task = task
+        self._levels = levels
+        self._ranked = ranked
+        self._spent = spent
+        self._deadline = deadline
+        self._chosen: list[tuple[Request, Option]] = []
+        self._trial: Trial = task.problem.new_trial()
+        self.visited: set[Host] = set()
+
+    def place(self, requests: Sequence[Request]) -> Placement:
+        for request in requests:
+            before = len(self._chosen)
+            rejected: set[Option] = set()
+            if not all(self._add(request, rejected) for _ in range(request.count)):
+                self._undo_to(before)
+        return self._placement(self._chosen, finished=True)
+
+    def _add(self, request: Request, rejected: set[Option]) -> bool:
+        # Those rejected before come last, since a rising cap may yet admit them.
+        for option in sorted(self._in_order(request.kind), key=rejected.__contains__):
+            if not self._deadline.left:
+                break
+            chosen = [*self._chosen, (request, option)]
+            is_legal = not self._task.violation(self._placement(chosen, finished=False))
+            if is_legal and self._trial.admit(request.kind, option):
+                self._chosen = chosen
+                self.visited.add(option.host)
+                return True
+            rejected.add(option)
+        return False
+
+    def _undo_to(self, length: int) -> None:
+        if length < len(self._chosen):
+            del self._chosen[length:]
+            self._trial = self._task.problem.new_trial()
+            for request, option in self._chosen:
+                self._trial.admit(request.kind, option)
+
+    def _in_order(self, kind: Kind) -> list[Option]:
+        """Wishes first, then what the weighers would say now, then the costs."""
+        hosts = [option.host for _, option in self._chosen]
+        on_host = Counter(host.domain(HOST) for host in hosts)
+        wishes = []
+        if kind.group:
+            for level, separates in kind.group.wishes(self._levels):
+                counts = Counter(host.domain(level) for host in hosts)
+                counts.update(kind.group.occupancy(level).counts)
+                wishes.append((level, 1 if separates else -1, counts))
+
+        def order(option: Option) -> list[object]:
+            host = option.host
+            return [
+                not hosts and host in self._spent,
+                *(
+                    (not host.is_labelled(level), sign * counts[host.domain(level)])
+                    for level, sign, counts in wishes
+                ),
+                on_host[host.name] if kind.preference.decay.get(host, 0) > 0 else 0,
+            ]
+
+        return sorted(self._ranked[kind], key=order)
+
+    def _placement(
+        self, chosen: Sequence[tuple[Request, Option]], finished: bool
+    ) -> Placement:
+        counts = Counter((r.role is Role.REQUESTED, r.kind, o) for r, o in chosen)
+        now, later = (
+            [
+                Slot(kind, o, n)
+                for (role, kind, o), n in counts.items()
+                if role is wanted
+            ]
+            for wanted in (True, False)
+        )
+        placed = {request for request, _ in chosen}
+        return Placement(
+            self._task.problem, now, placed, later=later, finished=finished
+        )

@@ -1,0 +1,124 @@
+"""Solving the MILP for one aim after another."""
+
+from collections.abc import Container, Iterable
+
+import pulp
+
+from nova_holistic.model.layout import Amount, Placement
+from nova_holistic.model.plan import Method
+from nova_holistic.model.problem import Request, Role
+from nova_holistic.solver.clock import Deadline, OutOfTime
+from nova_holistic.solver.engine import Engine, SolverFailed, Status
+from nova_holistic.solver.formulation import Formulation
+from nova_holistic.solver.task import Found, Task
+
+
+def optimise(task: Task, engine: Engine, deadline: Deadline) -> Found | None:
+    """The best placement, or None if it must hold every request and cannot."""
+    deadline.check()
+    run = _Run(task, engine, deadline)
+    method = Method.MILP
+    try:
+        run.solve()
+    except OutOfTime:
+        if run.best is None:
+            raise
+        method = Method.INCUMBENT
+    return Found(run.best, method, run.is_fullest) if run.best else None
+
+
+class _Run:
+    def __init__(self, task: Task, engine: Engine, deadline: Deadline) -> None:
+        self._task = task
+        self._engine = engine
+        self._deadline = deadline
+        self._milp = Formulation(task.problem, task.constraints)
+        self.best: Placement | None = None
+        self.is_fullest = False
+
+    def solve(self) -> None:
+        # Lazy, so that the unknowns of later aims do not burden earlier solves.
+        aims = filter(_varies, self._task.aims(self._milp.model))
+        first = next(aims, 0)
+        requests = self._task.problem.requests
+
+        # Usually everything fits, and assuming so saves a solve.
+        self._fix(requests, placed=requests)
+        if not self._minimise(first):
+            if not self._admit_most():
+                return
+            self._improve(first)
+        self.is_fullest = True
+        for aim in aims:
+            self._improve(aim)
+
+    def _admit_most(self) -> bool:
+        """Settle which requests are placed: those in hand, then those to come."""
+        problem, admitted = self._task.problem, self._milp.admitted
+        in_hand = problem.requested
+        coming = [r for r in problem.requests if r.role is not Role.REQUESTED]
+        for request in coming if self._task.all_or_none else problem.requests:
+            admitted[request].lowBound = 0
+
+        if self._task.all_or_none:
+            if not coming or not self._minimise(0):
+                return False
+        else:
+            # One more request outweighs any preference for older ones.
+            worth = len(in_hand) * (len(in_hand) + 1)
+            self._improve(
+                pulp.lpSum((age - worth) * admitted[r] for age, r in enumerate(in_hand))
+            )
+        assert self.best is not None
+        self.is_fullest = True
+        self._fix(in_hand, self.best.placed)
+
+        if coming:
+            self._improve(
+                pulp.lpSum(
+                    (-len(coming) if r.role is Role.WAITING else 1) * admitted[r]
+                    for r in coming
+                )
+            )
+            self._fix(coming, self.best.placed)
+        return True
+
+    def _fix(self, requests: Iterable[Request], placed: Container[Request]) -> None:
+        for request in requests:
+            unknown = self._milp.admitted[request]
+            unknown.lowBound = unknown.upBound = int(request in placed)
+
+    def _improve(self, aim: Amount) -> None:
+        if _varies(aim) and not self._minimise(aim):
+            raise SolverFailed("a model that has a solution was called infeasible")
+
+    def _minimise(self, aim: Amount) -> bool:
+        """Reach the least value of an aim and keep it there. False if infeasible."""
+        milp = self._milp
+        if milp.impossible:
+            return False
+        # For an empty objective PuLP adds an unknown that breaks later CBC runs.
+        anything = next(iter(milp.admitted.values()))
+        milp.program.setObjective(aim if _varies(aim) else anything)
+        while True:
+            status = self._engine.run(milp.program, self._deadline)
+            if status is Status.INFEASIBLE:
+                return False
+            if status is Status.UNKNOWN:
+                raise OutOfTime
+            is_underpriced = milp.deepen_ladders()
+            if not is_underpriced or self.best is None:
+                self.best = milp.placement()
+            if status is Status.FEASIBLE:
+                raise OutOfTime
+            if not is_underpriced:
+                break
+        if _varies(aim):
+            reached = pulp.value(aim)
+            is_whole = abs(reached - round(reached)) < 1e-4
+            milp.require(aim <= (round(reached) if is_whole else reached + 1e-6))
+        return True
+
+
+def _varies(aim: Amount) -> bool:
+    return any(pulp.lpSum([aim]).values())

@@ -1,0 +1,86 @@
+"""Trying a placement on the real filters, and learning from what they reject."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from nova_holistic.model.hosts import Host
+from nova_holistic.model.layout import Amount, Layout, Placement
+from nova_holistic.model.plugins import Constraint, Model, Row
+from nova_holistic.model.problem import Kind, Option, Problem
+from nova_holistic.solver.clock import Deadline
+
+Load = Mapping[tuple[Kind, Option], int]
+
+
+def rejected_loads(placement: Placement) -> list[Load]:
+    """For each host that refuses, its servers up to the first that it refuses."""
+    trial = placement.problem.new_trial()
+    loads: dict[Host, Counter[tuple[Kind, Option]]] = {}
+    refusing: dict[Host, Load] = {}
+    for kind, option, servers in placement.eventual.slots:
+        load = loads.setdefault(option.host, Counter())
+        for _ in range(servers):
+            if option.host in refusing:
+                break
+            load[kind, option] += 1
+            if not trial.admit(kind, option):
+                refusing[option.host] = load
+    return list(refusing.values())
+
+
+class Cuts(Constraint):
+    """No host gets a load that it has refused, nor more than such a load.
+
+    For each load c: x[k, o] < c[k, o] for at least one (k, o) in it.
+    """
+
+    cause = None
+
+    def __init__(self) -> None:
+        self._loads: list[Load] = []
+        self._rejections: Counter[tuple[Kind, int]] = Counter()
+
+    def learn(self, problem: Problem, loads: list[Load], deadline: Deadline) -> None:
+        self._loads += loads
+        for kind, servers in dict.fromkeys(
+            (kind, sum(load.values())) for load in loads for kind, _ in load
+        ):
+            self._rejections[kind, servers] += 1
+            # Twice is a pattern, such as a cap on instances. Asking every host now
+            # is cheaper than finding each one's limit with a solve of its own.
+            if self._rejections[kind, servers] == 2:
+                self._survey(problem, kind, servers, deadline)
+
+    def _survey(
+        self, problem: Problem, kind: Kind, servers: int, deadline: Deadline
+    ) -> None:
+        for option in kind.options:
+            deadline.check()
+            trial = problem.new_trial()
+            for nth in range(1, problem.room(option, servers) + 1):
+                if not trial.admit(kind, option):
+                    self._loads.append({(kind, option): nth})
+                    break
+
+    def rows(self, model: Model) -> Iterator[Row]:
+        for load in self._applicable(model):
+            if len(load) == 1:
+                yield load[0][0] <= load[0][1] - 1
+                continue
+            reached = [model.binary() for _ in load]
+            for (servers, refused), flag in zip(load, reached, strict=True):
+                yield servers <= refused - 1 + model.most(servers) * flag
+            yield model.total(reached) <= len(load) - 1
+
+    def violations(self, placement: Placement) -> Iterator[str]:
+        for load in self._applicable(placement):
+            if all(servers >= refused for servers, refused in load):
+                yield "a host gets servers that its filters refuse"
+
+    def _applicable(self, layout: Layout) -> Iterator[list[tuple[Amount, int]]]:
+        if not self._loads:
+            return
+        counts = layout.tally(((s.kind, s.option), s.servers) for s in layout.slots)
+        for load in self._loads:
+            if load.keys() <= counts.keys():
+                yield [(counts[key], refused) for key, refused in load.items()]

@@ -1,0 +1,46 @@
+"""The exact search: solve, replay through the filters, cut, and solve again."""
+
+import dataclasses
+
+from nova_holistic.model.layout import Placement
+from nova_holistic.model.plan import Method
+from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.engine import Engine, SolverFailed
+from nova_holistic.solver.optimise import optimise
+from nova_holistic.solver.replay import Cuts, rejected_loads
+from nova_holistic.solver.task import Found, Task
+
+
+class Search:
+    """Serves one decision, whose tasks share a deadline and what the filters said."""
+
+    def __init__(self, engine: Engine, deadline: Deadline) -> None:
+        self._engine = engine
+        self._deadline = deadline
+        self._cuts = Cuts()
+
+    def run(self, task: Task) -> Found | None:
+        """The best placement, or None if it must hold every request and cannot."""
+        if sum(request.count for request in task.problem.requests) == 1:
+            return _enumerate(task)
+
+        task = dataclasses.replace(task, constraints=[*task.constraints, self._cuts])
+        while found := optimise(task, self._engine, self._deadline):
+            if violation := task.violation(found.placement):
+                raise SolverFailed(f"its plan breaks a rule: {violation}")
+            loads = rejected_loads(found.placement)
+            if not loads:
+                break
+            self._cuts.learn(task.problem, loads, self._deadline)
+        return found
+
+
+def _enumerate(task: Task) -> Found | None:
+    (request,) = task.problem.requests
+    for option in task.rank(request):
+        placement = task.alone(request, option)
+        if not task.violation(placement) and not rejected_loads(placement):
+            return Found(placement, Method.ENUMERATION)
+    if task.all_or_none:
+        return None
+    return Found(Placement(task.problem, [], []), Method.ENUMERATION)

@@ -1,0 +1,126 @@
+"""Problem in, Plan out."""
+
+import dataclasses
+import logging
+from collections.abc import Sequence
+
+from nova_holistic.model.plan import Method, Plan, Refusal, Verdict
+from nova_holistic.model.problem import Problem, Request, Role
+from nova_holistic.model.settings import Settings
+from nova_holistic.solver import registry
+from nova_holistic.solver.alternates import assign
+from nova_holistic.solver.clock import Deadline, OutOfTime
+from nova_holistic.solver.engine import Engine
+from nova_holistic.solver.explain import blame
+from nova_holistic.solver.greedy import place_greedily
+from nova_holistic.solver.search import Search
+from nova_holistic.solver.task import Found, Task
+
+LOG = logging.getLogger(__name__)
+
+_LEAST_GREEDY_SECONDS = 1.0
+
+Refusals = dict[Request, Refusal]
+
+
+class Solver:
+    """Holds the plugins and settings. Any number of threads may share one."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._constraints = registry.load_constraints(settings)
+        self._costs = registry.load_costs(settings)
+        self._engine = Engine(settings.solver)
+
+    def solve(self, problem: Problem, alternates: int = 0) -> Plan:
+        """Place as many requests as fit, each server with up to so many alternates."""
+        hopeful = [r for r in problem.requests if _may_fit(problem, r)]
+        refused = dict.fromkeys(
+            (r for r in problem.requested if r not in hopeful), Refusal(Verdict.NO_ROOM)
+        )
+        if len(refused) == len(problem.requested):
+            return Plan({}, refused, Method.ENUMERATION)
+
+        task = self._task(problem, hopeful)
+        try:
+            task, found, unplaced = self._solve_exactly(task)
+        except OutOfTime:
+            LOG.warning("The solver ran out of time; falling back on a greedy search")
+            found, unplaced = self._solve_greedily(task, Verdict.OUT_OF_TIME)
+        except Exception:
+            LOG.exception("The solver failed; falling back on a greedy search")
+            found, unplaced = self._solve_greedily(task, Verdict.SOLVER_FAILED)
+        placed = assign(task, found.placement, alternates)
+        return Plan(placed, refused | unplaced, found.method)
+
+    def _task(self, problem: Problem, requests: Sequence[Request]) -> Task:
+        problem = dataclasses.replace(problem, requests=(*requests, *_unseen(requests)))
+        constraints = [c for plugin in self._constraints for c in plugin.parts(problem)]
+        return Task(problem, constraints, self._costs)
+
+    def _solve_exactly(self, task: Task) -> tuple[Task, Found, Refusals]:
+        search = Search(self._engine, Deadline(self._settings.time_limit))
+        found = search.run(task)
+        assert found is not None
+        problem = task.problem
+        placed = [r for r in problem.requested if r in found.placement.placed]
+        waiting = [r for r in problem.requests if r.role is Role.WAITING]
+        # A size counts on the whole batch, so one misfit may have sunk the others.
+        may_be_sunk = len(problem.requested) > 1 and any(
+            request.size for request in problem.requested
+        )
+
+        refused: Refusals = {}
+        by_likeness: dict[object, Refusal] = {}
+        rescued = False
+        for request in (r for r in problem.requested if r not in placed):
+            likeness = (request.kind, request.count, request.size)
+            if likeness not in by_likeness:
+                attempt = self._task(problem, [*placed, request, *waiting])
+                attempt = dataclasses.replace(attempt, costs=(), all_or_none=True)
+                try:
+                    if (may_be_sunk or not found.is_fullest) and search.run(attempt):
+                        placed.append(request)
+                        rescued = True
+                        continue
+                except OutOfTime:
+                    if not placed:
+                        raise
+                    by_likeness[likeness] = Refusal(Verdict.OUT_OF_TIME)
+                else:
+                    causes = blame(attempt, search)
+                    verdict = Verdict.RULE if causes else Verdict.NO_ROOM
+                    pinned = request.kind.pinned_to_zone
+                    by_likeness[likeness] = Refusal(verdict, causes, pinned)
+            refused[request] = by_likeness[likeness]
+
+        if rescued:
+            task = self._task(problem, [*placed, *waiting])
+            found = search.run(dataclasses.replace(task, all_or_none=True))
+            assert found is not None
+        return task, found, refused
+
+    def _solve_greedily(self, task: Task, verdict: Verdict) -> tuple[Found, Refusals]:
+        deadline = Deadline(max(self._settings.time_limit, _LEAST_GREEDY_SECONDS))
+        placement = place_greedily(task, self._settings.levels, deadline)
+        left_out = (r for r in task.problem.requested if r not in placement.placed)
+        found = Found(placement, Method.GREEDY, is_fullest=False)
+        return found, dict.fromkeys(left_out, Refusal(verdict))
+
+
+def _may_fit(problem: Problem, request: Request) -> bool:
+    rooms = (problem.room(option, request.count) for option in request.kind.options)
+    return sum(rooms) >= request.count
+
+
+def _unseen(requests: Sequence[Request]) -> list[Request]:
+    """Stand-ins that bring each group up to each size that its requests announce."""
+    unseen: list[Request] = []
+    for request in sorted(requests, key=lambda request: request.size or 0):
+        group = request.kind.group
+        if group and request.size and request.role is Role.REQUESTED:
+            coming = sum(r.count for r in (*requests, *unseen) if r.kind.group is group)
+            missing = request.size - len(group.members) - coming
+            if missing > 0:
+                unseen.append(Request(request.kind, missing, Role.UNSEEN))
+    return unseen

@@ -1,0 +1,51 @@
+"""A problem together with the rules and costs that apply to it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nova_holistic.model.layout import Amount, Layout, Placement, Slot
+from nova_holistic.model.plan import Method
+from nova_holistic.model.plugins import Constraint
+from nova_holistic.model.problem import Option, Problem, Request
+from nova_holistic.solver.registry import WeightedCost
+
+
+@dataclass(frozen=True)
+class Task:
+    problem: Problem
+    constraints: Sequence[Constraint]
+    costs: Sequence[WeightedCost] = ()
+    #: Place every request in hand or none, rather than as many as fit.
+    all_or_none: bool = False
+
+    def aims(self, layout: Layout) -> Iterator[Amount]:
+        """What to minimise, most important first. The last is the sum of costs."""
+        for cost in self.costs:
+            yield from cost.plugin.aims(layout)
+        yield layout.total(c.multiplier * c.plugin.cost(layout) for c in self.costs)
+
+    def violation(self, placement: Placement) -> str | None:
+        for constraint in self.constraints:
+            for view in placement.views:
+                for violation in constraint.violations(view):
+                    return violation
+        return None
+
+    def alone(self, request: Request, option: Option) -> Placement:
+        """One server of the request on a host, with nothing else."""
+        return Placement(self.problem, [Slot(request.kind, option, 1)], [request])
+
+    def rank(self, request: Request) -> list[Option]:
+        """The options with room, best first, for one server on its own."""
+        return sorted(
+            (o for o in request.kind.options if self.problem.room(o, 1)),
+            key=lambda option: tuple(self.aims(self.alone(request, option))),
+        )
+
+
+class Found(NamedTuple):
+    placement: Placement
+    method: Method
+    #: No placement holds more of the requests in hand.
+    is_fullest: bool = True
