@@ -1,5 +1,6 @@
 """A small client for a sandbox's HTTP APIs, for the demo, tests and benchmarks."""
 
+import contextlib
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -27,6 +28,18 @@ MOVING = frozenset(
 )
 
 
+class _ComputeAdapter(adapter.Adapter):
+    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        try:
+            return super().request(*args, **kwargs)
+        except exceptions.HttpError as error:
+            # keystoneauth cannot read Nova's error bodies, and would drop the reason.
+            if error.response is not None:
+                error.message = f"{error.response.text} (HTTP {error.http_status})"
+                error.args = (error.message,)
+            raise
+
+
 class Client:
     """Acts as the user of ``env``. Threads may share one.
 
@@ -48,7 +61,7 @@ class Client:
         )
         signed_in = session.Session(auth=auth, session=http, timeout=TIMEOUT)
         self._is_admin = env["OS_USERNAME"] == "admin"
-        self.compute = adapter.Adapter(
+        self.compute = _ComputeAdapter(
             signed_in, service_type="compute", default_microversion="2.100"
         )
         self.placement = adapter.Adapter(
@@ -108,7 +121,7 @@ class Client:
         answer = self.compute.post("/servers", json=request).json()
         if "server" in answer:
             return [answer["server"]["id"]]
-        servers = self._list(reservation_id=answer["reservation_id"])
+        servers = self._list("/servers", reservation_id=answer["reservation_id"])
         # Nova names them NAME-1, NAME-2 and so on, in launch order.
         servers.sort(key=lambda each: (len(each["name"]), each["name"]))
         return [each["id"] for each in servers]
@@ -128,17 +141,23 @@ class Client:
                     return servers
             next(polls)
 
-    def delete_all(self, timeout: float = TIMEOUT) -> None:
-        """Delete this user's servers (the admin: everyone's) and see them gone."""
-        scope = {"all_tenants": "true"} if self._is_admin else {}
-        for server in self._list(**scope):
-            try:
-                self.compute.delete(f"/servers/{server['id']}")
-            except exceptions.NotFound:
-                continue
+    def servers(self) -> list[Server]:
+        """This user's servers in full, or everyone's for the admin."""
+        return self._list("/servers/detail")
+
+    def delete(self, ids: Iterable[str], timeout: float = TIMEOUT) -> None:
+        """Delete servers, and wait until they are gone."""
+        doomed = set(ids)
+        for server_id in doomed:
+            with contextlib.suppress(exceptions.NotFound):
+                self.compute.delete(f"/servers/{server_id}")
         polls = _polls(timeout, "servers to be deleted")
-        while self._list(**scope):
+        while any(server["id"] in doomed for server in self._list("/servers")):
             next(polls)
+
+    def delete_all(self, timeout: float = TIMEOUT) -> None:
+        """Delete this user's servers, or everyone's for the admin."""
+        self.delete([server["id"] for server in self._list("/servers")], timeout)
 
     def racks(self) -> dict[str, str]:
         """The rack of each host that has one. For the admin only."""
@@ -168,10 +187,12 @@ class Client:
             for migration in self.compute.get("/os-migrations").json()["migrations"]
         )
 
-    def _list(self, **query: str) -> list[Server]:
+    def _list(self, path: str, **query: str) -> list[Server]:
+        if self._is_admin:
+            query["all_tenants"] = "true"
         servers: list[Server] = []
         while True:
-            page = self.compute.get("/servers", params=query).json()
+            page = self.compute.get(path, params=query).json()
             servers += page["servers"]
             if "servers_links" not in page:
                 return servers

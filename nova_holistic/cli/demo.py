@@ -1,0 +1,71 @@
+"""``nova-holistic demo``."""
+
+import argparse
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nova_holistic.cli import interrupts
+from nova_holistic.cli.progress import Progress
+from nova_holistic.cli.sandbox import command_line, open_sandbox
+from nova_holistic.sandbox.errors import SandboxError
+
+if TYPE_CHECKING:
+    from nova_holistic.sandbox.control import Sandbox
+
+
+def add_to(commands: Any) -> None:
+    commands.add_parser(
+        "demo",
+        help="compare Nova's own scheduler with this one",
+        description="Boot the same server groups under Nova's own scheduler and under "
+        "this one, in a temporary sandbox, and draw the racks side by side.",
+    ).set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from keystoneauth1.exceptions import ClientException
+
+    with tempfile.TemporaryDirectory(prefix="nova-holistic-demo-") as directory:
+        sandbox = open_sandbox(Path(directory))
+        try:
+            _compare(sandbox)
+        except ClientException as error:
+            raise SandboxError(f"a request to the sandbox failed: {error}") from error
+        finally:
+            with interrupts.ignored():
+                sandbox.down()
+
+
+def _compare(sandbox: "Sandbox") -> None:
+    from rich.console import Console
+
+    from nova_holistic.cli import drawing
+    from nova_holistic.sandbox import scenes
+
+    progress = Progress()
+    sandbox.up(scenes.SHAPE, {"scheduler.driver": "filter_scheduler"}, progress)
+    stage = scenes.Stage(sandbox)
+    progress("Half filling the older racks with another project's servers")
+    stage.fill_older_racks()
+    stock = []
+    for scene in scenes.SCENES:
+        progress(f"Stock scheduler: {scene.title}")
+        stock.append(stage.play(scene))
+    progress("Restarting Nova with [scheduler] driver = holistic")
+    sandbox.restart_nova({"scheduler.driver": "holistic"})
+
+    console = Console()
+    console.width = min(console.width, drawing.WIDTH)
+    console.print(drawing.legend())
+    missed = []
+    for scene, before in zip(scenes.SCENES, stock, strict=True):
+        after = stage.play(scene)
+        console.print(drawing.comparison(scene, before, after))
+        if not scene.is_met(after):
+            missed.append(scene.title)
+    if missed:
+        raise SandboxError(
+            f"the holistic driver missed its aim in: {'; '.join(missed)}"
+        )
+    print(f"\nTo try it yourself: {command_line()} up")

@@ -1,0 +1,86 @@
+"""Draw the demo's racks. Strings go in as Text, so none is ever read as markup."""
+
+import itertools
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from nova_holistic.sandbox.scenes import Outcome, Scene
+
+WIDTH = 80
+
+MEMBER = "#"
+NEIGHBOUR = "o"
+
+
+def legend() -> RenderableType:
+    return Text(
+        "\nBoth schedulers have their default settings and get the same requests.\n"
+        "Rack r1 is new and empty; the others are half full.\n"
+        f"Each line of a rack is a host: {MEMBER} is a member of the group, "
+        f"{NEIGHBOUR} another server."
+    )
+
+
+def comparison(scene: Scene, stock: Outcome, holistic: Outcome) -> RenderableType:
+    sides = Table.grid(expand=True)
+    sides.add_column(ratio=1)
+    sides.add_column(ratio=1)
+    sides.add_row(_side("stock", scene, stock), _side("holistic", scene, holistic))
+    requests = (
+        f"{scene.count} requests at once"
+        if scene.parallel
+        else f"one request for {scene.count}"
+    )
+    return Group(
+        Text(),
+        Text(scene.title, style="bold"),
+        Text(f"  Group policy {scene.policy}; {requests}"),
+        *(
+            Text(f"  --hint {key}={value}", "cyan")
+            for key, value in scene.hints.items()
+        ),
+        Text(f"  Aim: {scene.aim}"),
+        sides,
+    )
+
+
+def _side(driver: str, scene: Scene, outcome: Outcome) -> RenderableType:
+    met = scene.is_met(outcome)
+    colour = "green" if met else "red"
+    summary = f"{len(outcome.members)} active, {len(outcome.faults)} failed"
+    parts: list[RenderableType] = [
+        _racks(outcome),
+        Text(f"{'Aim met' if met else 'Aim MISSED'}: {summary}", f"bold {colour}"),
+    ]
+    if outcome.faults:
+        parts.append(Text(f"Nova says: {_plain(outcome.faults[0])}", overflow="fold"))
+    return Panel(Group(*parts), title=Text(driver), border_style=colour)
+
+
+def _racks(outcome: Outcome) -> Table:
+    table = Table(box=box.SQUARE, expand=True, show_footer=True)
+    columns = []
+    for rack, count in outcome.members_per_rack.items():
+        table.add_column(Text(_plain(rack)), Text(str(count)), ratio=1, overflow="fold")
+        hosts = sorted(host for host, its in outcome.racks.items() if its == rack)
+        columns.append([_host(host, rack, outcome) for host in hosts])
+    for row in itertools.zip_longest(*columns):
+        table.add_row(*row)
+    return table
+
+
+def _host(host: str, rack: str, outcome: Outcome) -> Text:
+    return Text.assemble(
+        (_plain(host.removeprefix(f"{rack}-")) + " ", "dim"),
+        (NEIGHBOUR * outcome.neighbours.count(host), "dim"),
+        (MEMBER * outcome.members.count(host), "bold cyan"),
+    )
+
+
+def _plain(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
