@@ -1,6 +1,10 @@
-"""Wording a refusal for the tenant."""
+"""Wording a refusal for the tenant, and for the operator."""
 
+from collections import Counter
+
+from nova_holistic.model.hosts import HOST
 from nova_holistic.model.plan import Refusal, Verdict
+from nova_holistic.model.problem import Kind
 
 #: Nova cuts a fault at 255 characters, and puts these words first.
 ROOM = 255 - len("No valid host was found. ")
@@ -44,3 +48,26 @@ def shorten(fault: str) -> str:
 def _listed(names: list[str]) -> str:
     *others, last = names
     return f"{', '.join(others)} together with {last}" if others else last
+
+
+def detail(refusal: Refusal, kind: Kind) -> str:
+    """What the tenant must not see, for the operator's log."""
+    hosts = {option.host for option in kind.options}
+    lines = [
+        f"Verdict: {refusal.verdict.value}.",
+        f"{len(hosts)} hosts have room for one server and pass the filters.",
+    ]
+    if group := kind.group:
+        for level in sorted({HOST, *(rule.level for rule in group.rules)}):
+            offered = Counter(host.domain(level) for host in hosts)
+            lines.append(
+                f"By {level}, the group has {_counted(group.occupancy(level).counts)}; "
+                f"those hosts are {_counted(offered)}."
+            )
+    lines += [f"{b.name} means {sorted(b.domains)}." for b in kind.bindings]
+    return " ".join(lines)
+
+
+def _counted(counts: Counter[str]) -> str:
+    shown = [f"{count} in {domain}" for domain, count in counts.most_common(20)]
+    return ", ".join(shown + ["more"] * (len(counts) > len(shown))) or "none"

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import HOST, Host
-from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.model.rules import Mode, Rule, bounds
 
 _SEPARATING = (Mode.SPREAD, Mode.SOFT_ANTI_AFFINITY)
 
@@ -54,6 +54,11 @@ class Group:
     _occupancies: dict[str, Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )
+
+    @property
+    def has_hard_rules(self) -> bool:
+        hard_policy = self.policy in (Mode.AFFINITY, Mode.ANTI_AFFINITY)
+        return hard_policy or bool(bounds(self.rules))
 
     def occupancy(self, level: str) -> Occupancy:
         if level not in self._occupancies:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-import stevedore
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import conf
 from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.solver.registry import load_class
 
 LOG = logging.getLogger(__name__)
 
@@ -27,7 +27,8 @@ def install() -> None:
 def create_manager(*args: Any, **kwargs: Any) -> Any:
     name = cfg.CONF.scheduler.driver
     try:
-        manager = stevedore.DriverManager(NAMESPACE, name).driver(*args, **kwargs)
+        driver: Any = load_class("scheduler driver", NAMESPACE, name)
+        manager = driver(*args, **kwargs)
     except (ConfigurationError, cfg.ConfigFileValueError) as error:
         LOG.critical("Cannot start the scheduler: %s", error)
         raise SystemExit(f"Cannot start the scheduler: {error}") from None

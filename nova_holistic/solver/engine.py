@@ -32,7 +32,7 @@ class Engine:
         if not known or not self._create(1).available():
             others = set(pulp.listSolvers(onlyAvailable=True))
             choices = {"highs", "cbc"} | others - {"HiGHS", "PULP_CBC_CMD"}
-            raise ConfigurationError.unknown("or missing solver", name, choices)
+            raise ConfigurationError.unknown("solver", name, choices)
 
     def _create(self, seconds: float) -> Any:
         options = {"msg": False, "timeLimit": seconds}

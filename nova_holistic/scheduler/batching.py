@@ -1,0 +1,110 @@
+"""Gathering the requests of one group that meet in a worker."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from oslo_config import cfg
+from oslo_messaging import opts
+
+Item = TypeVar("Item")
+
+_POOL_SIZE = "executor_thread_pool_size"
+#: Threads allowed for each that may be working; the rest can only be waiting.
+_THREADS_PER_SEAT = 16
+
+
+class Seats:
+    """Keeps requests that wait for their group from using up the RPC threads.
+
+    An RPC handler holds its thread until it answers. So the pool is made much
+    larger, and its configured size bounds instead the handlers that are working.
+    """
+
+    def __init__(self, count: int) -> None:
+        self._free = threading.Semaphore(count)
+
+    @classmethod
+    def in_place_of_pool(cls, conf: cfg.ConfigOpts) -> "Seats":
+        for _, options in opts.list_opts():
+            conf.register_opts([each for each in options if each.name == _POOL_SIZE])
+        conf.clear_override(_POOL_SIZE)
+        count = conf[_POOL_SIZE]
+        conf.set_override(_POOL_SIZE, count * _THREADS_PER_SEAT)
+        return cls(count)
+
+    def taken(self) -> contextlib.AbstractContextManager[object]:
+        return self._free
+
+    @contextlib.contextmanager
+    def vacated(self) -> Iterator[None]:
+        self._free.release()
+        try:
+            yield
+        finally:
+            self._free.acquire()
+
+
+@dataclass(eq=False)
+class _Waiter(Generic[Item]):
+    item: Item
+    alone: bool
+    is_done: bool = False
+    woken: threading.Event = field(default_factory=threading.Event)
+
+
+class Batcher(Generic[Item]):
+    """One batch for each key runs at a time, in the thread of its oldest item."""
+
+    def __init__(self, seats: Seats, window: float) -> None:
+        self._seats = seats
+        self._window = window
+        self._lock = threading.Lock()
+        self._queues: dict[Hashable, list[_Waiter[Item]]] = {}
+
+    def submit(
+        self,
+        key: Hashable,
+        item: Item,
+        run: Callable[[Sequence[Item], bool], None],
+        *,
+        alone: bool = False,
+    ) -> None:
+        """Return once the item's batch has run. The caller must hold a seat.
+
+        ``run`` gets the batch, and whether it had to wait. An item that is
+        ``alone`` takes its turn but shares no batch.
+        """
+        waiter = _Waiter(item, alone)
+        with self._lock:
+            queue = self._queues.setdefault(key, [])
+            queue.append(waiter)
+            is_first = len(queue) == 1
+
+        waits = not is_first or (self._window > 0 and not alone)
+        if waits:
+            with self._seats.vacated():
+                if is_first:
+                    time.sleep(self._window)
+                else:
+                    waiter.woken.wait()
+        if waiter.is_done:
+            return
+
+        with self._lock:
+            batch = [waiter] if alone else [each for each in queue if not each.alone]
+        try:
+            run([each.item for each in batch], waits)
+        finally:
+            with self._lock:
+                for each in batch:
+                    queue.remove(each)
+                    each.is_done = True
+                    each.woken.set()
+                if queue:
+                    queue[0].woken.set()
+                else:
+                    del self._queues[key]

@@ -1,0 +1,51 @@
+"""Where nova.conf becomes plain values."""
+
+from dataclasses import dataclass
+
+from oslo_config import cfg
+
+from nova_holistic.model import defaults
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.model.settings import Settings
+
+
+@dataclass(frozen=True)
+class Configuration:
+    settings: Settings
+    default_rules: dict[Mode, tuple[Rule, ...]]
+    batch_window: float
+
+
+def read(conf: cfg.ConfigOpts) -> Configuration:
+    options = conf.holistic
+    settings = Settings(
+        topology_levels=_names(options.topology_levels),
+        constraints=_names(options.constraints),
+        costs=_names(options.costs),
+        cost_multipliers={
+            name: _multiplier(name, text)
+            for name, text in options.cost_multipliers.items()
+        },
+        solver=options.solver,
+        time_limit=options.time_limit,
+        max_size=options.max_size,
+        max_racks_per_project=options.max_racks_per_project,
+        project_rack_level=options.project_rack_level,
+    )
+    defaults.check_levels(settings.topology_levels)
+    rules = defaults.parse_default_rules(options.default_rules, settings.levels)
+    return Configuration(settings, rules, options.batch_window)
+
+
+def _names(listed: list[str]) -> tuple[str, ...]:
+    return tuple(filter(None, listed))
+
+
+def _multiplier(name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ConfigurationError(
+            f"The multiplier of {name!r} in cost_multipliers is not a number: {text!r}."
+        ) from None

@@ -1,0 +1,71 @@
+"""Reading a server's hints, and refusing a boot whose hints cannot stand."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from oslo_log import log as logging
+
+from nova_holistic.model import hints
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.hints import Hints
+from nova_holistic.model.rules import Mode, Source, spell
+from nova_holistic.model.settings import Settings
+from nova_holistic.scheduler.access import Access
+from nova_holistic.scheduler.ticket import group_of
+
+LOG = logging.getLogger(__name__)
+
+
+def read_hints(
+    stated: hints.RawHints, extra_specs: Mapping[str, str], settings: Settings
+) -> Hints:
+    flavor = hints.parse(extra_specs, settings.levels, Source.FLAVOR)
+    return hints.parse(stated, settings.levels).over(flavor)
+
+
+def hints_of(spec: Any, settings: Settings) -> Hints:
+    stated = spec.scheduler_hints if "scheduler_hints" in spec else None
+    extra_specs = spec.flavor.extra_specs if "extra_specs" in spec.flavor else None
+    return read_hints(stated or {}, extra_specs or {}, settings)
+
+
+def check_boot(
+    context: Any, spec: Any, wanted: Hints, settings: Settings, access: Access
+) -> None:
+    wanted.check()
+    for reference in wanted.references:
+        # A flavor is the operator's own work, whoever boots from it.
+        named = reference.key == hints.IN and reference.source is Source.HINT
+        if named and not access.may_name_domain(context, spec.project_id):
+            raise InvalidHint(f"Policy does not allow you to use {reference}.")
+
+    if group_of(spec) is None:
+        if names := _needing_a_group(spec, settings):
+            raise InvalidHint(without_group(names[0]))
+    elif wanted.size and wanted.size > settings.max_size:
+        raise InvalidHint(
+            f"{spell(hints.SIZE)} is above this cloud's limit. Try a smaller size."
+        )
+
+
+def without_group(name: object) -> str:
+    return f"{name} needs a server group. Add the hint group=UUID."
+
+
+def warn_of_skipped(spec: Any, wanted: Hints, settings: Settings) -> None:
+    """A server's hints cannot be edited, so a stale one must not block its moves."""
+    skipped = list(wanted.errors)
+    if group_of(spec) is None:
+        skipped += map(without_group, _needing_a_group(spec, settings))
+    for reason in skipped:
+        LOG.warning(
+            "Skipping a stored hint: %s", reason, instance_uuid=spec.instance_uuid
+        )
+
+
+def _needing_a_group(spec: Any, settings: Settings) -> list[str]:
+    stated = spec.scheduler_hints if "scheduler_hints" in spec else None
+    own = hints.parse(stated or {}, settings.levels)
+    # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
+    names = [str(rule) for rule in own.rules if rule.value is not Mode.NONE]
+    return [*names, spell(hints.SIZE)] if own.size else names

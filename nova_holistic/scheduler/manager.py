@@ -1,0 +1,127 @@
+"""The ``holistic`` driver: Nova's scheduler manager with another ``_schedule``."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+from nova import exception
+from nova.scheduler import manager, utils
+from oslo_concurrency import lockutils
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from nova_holistic import conf
+from nova_holistic.model import faults
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.scheduler import configuration, intake
+from nova_holistic.scheduler.access import Access
+from nova_holistic.scheduler.batching import Batcher, Seats
+from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
+from nova_holistic.scheduler.worker import Worker
+
+CONF = cfg.CONF
+LOG = logging.getLogger(__name__)
+
+
+class HolisticManager(manager.SchedulerManager):
+    """Every public method is callable over RPC, so this class adds none."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        conf.register_opts(CONF)
+        # Before Nova's own set-up, so that a wrong option fails at once.
+        self._configuration = configuration.read(CONF)
+        self._worker = Worker(self, self._configuration)
+        self._access = Access(CONF)
+        self._seats = Seats.in_place_of_pool(CONF)
+        self._batcher = Batcher[Ticket](self._seats, self._configuration.batch_window)
+        super().__init__(*args, **kwargs)
+
+    def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with self._seats.taken():
+                return super().select_destinations(context, *args, **kwargs)
+        except Exception:
+            self._worker.just_refused.add(kwargs.get("instance_uuids") or [])
+            raise
+
+    def _schedule(
+        self,
+        context: Any,
+        spec_obj: Any,
+        instance_uuids: list[str] | None,
+        alloc_reqs_by_rp_uuid: Any,
+        provider_summaries: Any,
+        allocation_request_version: str | None = None,
+        return_alternates: bool = False,
+    ) -> Any:
+        found = Candidates(
+            alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version
+        )
+        # A rebuild stays where it is, and callers from before Pike claim nothing.
+        if instance_uuids and not utils.request_is_rebuild(spec_obj):
+            ticket = self._admit(
+                context, spec_obj, instance_uuids, found, return_alternates
+            )
+            # Forcing a host is the admin's way round filters, and so round rules.
+            if not (spec_obj.force_hosts or spec_obj.force_nodes):
+                return self._answer(ticket)
+        return super()._schedule(
+            context, spec_obj, instance_uuids, *found, return_alternates
+        )
+
+    def _admit(
+        self,
+        context: Any,
+        spec: Any,
+        servers: list[str],
+        found: Candidates,
+        with_alternates: bool,
+    ) -> Ticket:
+        settings = self._configuration.settings
+        hints = intake.hints_of(spec, settings)
+        is_boot = not self._worker.locator(context).has_booted(servers[0])
+        if is_boot:
+            try:
+                intake.check_boot(context, spec, hints, settings, self._access)
+            except InvalidHint as error:
+                raise _refusal(Answer(fault=str(error)), servers) from None
+        else:
+            intake.warn_of_skipped(spec, hints, settings)
+        alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
+        return Ticket(context, spec, servers, hints, is_boot, alternates, found)
+
+    def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:
+        if ticket.group:
+            alone = not ticket.is_boot
+            self._batcher.submit(ticket.group, ticket, self._decide, alone=alone)
+        else:
+            self._decide([ticket], False)
+
+        # Logged here, in the ticket's own thread, to carry its own request id.
+        answer = ticket.answer or Answer(fault=INTERNAL_ERROR)
+        if answer.fault is not None:
+            raise _refusal(answer, ticket.servers)
+        LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
+        return answer.selections
+
+    def _decide(self, tickets: Sequence[Ticket], has_waited: bool) -> None:
+        with contextlib.ExitStack() as held:
+            if self._configuration.settings.max_racks_per_project:
+                name = f"holistic-project-{tickets[0].spec.project_id}"
+                with self._seats.vacated():
+                    held.enter_context(lockutils.lock(name, do_log=False))
+                has_waited = True
+            if has_waited:
+                for ticket in tickets:
+                    ticket.candidates = None
+            Decision(self._worker, tickets).make()
+
+
+def _refusal(answer: Answer, servers: Sequence[str]) -> Exception:
+    LOG.info("Refused: %s %s", answer.fault, answer.detail, instance_uuid=servers[0])
+    refusal: Exception = exception.NoValidHost(
+        reason=faults.shorten(answer.fault or "")
+    )
+    return refusal

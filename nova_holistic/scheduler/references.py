@@ -1,0 +1,77 @@
+"""Turning ``same_as``, ``different_from`` and ``in`` into sets of domains."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from nova_holistic.model import hints
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.hints import Reference
+from nova_holistic.model.hosts import HOST
+from nova_holistic.model.problem import Binding
+from nova_holistic.model.rules import Source
+from nova_holistic.model.typos import echo, fold
+from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.whereabouts import Locator, Server, State
+
+
+@dataclass(frozen=True)
+class Resolver:
+    locator: Locator
+    topology: Topology
+    servicegroup: Any
+
+    def bindings(self, ticket: Ticket, hosts: Collection[str]) -> Iterator[Binding]:
+        """``hosts`` are the names of the ticket's candidates."""
+        for reference in ticket.hints.references:
+            if reference.key != hints.IN:
+                yield from self._beside_servers(ticket, reference)
+            elif ticket.is_boot:
+                domains = frozenset(self._named(reference, hosts))
+                yield Binding(reference.level, domains, True, str(reference))
+
+    def _beside_servers(
+        self, ticket: Ticket, reference: Reference
+    ) -> Iterator[Binding]:
+        level, inside = reference.level, reference.key == hints.SAME_AS
+        places = []
+        for uuid, server in self.locator.locate(reference.targets).items():
+            if server.project != ticket.spec.project_id:
+                server = Server(State.GONE)
+            if ticket.is_boot:
+                _require_host(reference, uuid, server)
+            elif not server.host or not self._is_up(server) or uuid in ticket.servers:
+                continue
+            ends = filter(None, (server.host, server.destination))
+            places.append({self.topology.host(end).domain(level) for end in ends})
+        if places:
+            # Beside a server that is moving out of its domain, no place is safe.
+            certain = [ends for ends in places if len(ends) == 1 or not inside]
+            yield Binding(level, frozenset().union(*certain), inside, str(reference))
+
+    def _is_up(self, server: Server) -> bool:
+        host = server.destination or server.host or ""
+        return self.locator.is_up(host, self.servicegroup)
+
+    def _named(self, reference: Reference, hosts: Collection[str]) -> Iterator[str]:
+        level = reference.level
+        known = hosts if level == HOST else self.topology.names(level)
+        for name in reference.targets:
+            alike = [each for each in known if fold(each) == fold(name)]
+            # A host that is no candidate may still exist, and a flavor's names are
+            # not the tenant's to see.
+            if not alike and level != HOST and reference.source is Source.HINT:
+                raise InvalidHint(f"{reference}: no {level} is named {echo(name)}.")
+            yield from [name] if name in alike else alike
+
+
+def _require_host(reference: Reference, uuid: str, server: Server) -> None:
+    if server.state is State.GONE:
+        raise InvalidHint(f"{reference} names {uuid}, which is no server of yours.")
+    if server.state is State.UNKNOWN:
+        raise InvalidHint(f"{reference} names {uuid}, whose place cannot be read now.")
+    if not server.host:
+        raise InvalidHint(
+            f"{reference} names {uuid}, which has no host. Wait until it is running."
+        )

@@ -1,0 +1,110 @@
+"""A server group as it stands now: its members' places, and its rules."""
+
+from collections.abc import Container, Iterable, Sequence
+from typing import Any
+
+from nova import exception, objects
+
+from nova_holistic.model.groups import Group, Member
+from nova_holistic.model.inheritance import Agreement, Statement, agree
+from nova_holistic.model.rules import Mode
+from nova_holistic.scheduler import nova_internals
+from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.intake import read_hints
+from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.whereabouts import Locator, Server, State
+
+
+def as_members(servers: Iterable[Server], topology: Topology) -> tuple[Member, ...]:
+    return tuple(
+        Member(
+            topology.host(server.host),
+            topology.host(server.destination) if server.destination else None,
+        )
+        for server in servers
+        if server.host
+    )
+
+
+class Roster:
+    """Everything is read on construction. The tickets are all of one group."""
+
+    def __init__(
+        self,
+        tickets: Sequence[Ticket],
+        locator: Locator,
+        configuration: Configuration,
+        just_refused: Container[str],
+    ) -> None:
+        self._configuration = configuration
+        context = tickets[0].context.elevated()
+        group = _read_group(context, tickets[0])
+        self._policy = Mode(group.policy)
+        self._max_per_host = int((group.rules or {}).get("max_server_per_host", 1))
+
+        in_hand = {server for ticket in tickets for server in ticket.servers}
+        located = locator.locate(set(group.members or ()) - in_hand)
+        self.others = {
+            uuid: server
+            for uuid, server in located.items()
+            if server.state is not State.GONE
+            # The conductor has yet to record that these boots failed.
+            and not (server.state is State.WAITING and uuid in just_refused)
+        }
+        self.stored = nova_internals.stored_specs(context, in_hand | self.others.keys())
+        self._statements = list(self._others_statements())
+
+    @property
+    def is_complete(self) -> bool:
+        return all(s.state is not State.UNKNOWN for s in self.others.values())
+
+    def agreement(self, tickets: Iterable[Ticket]) -> Agreement:
+        """The group's rules if these tickets, and no others in hand, are to join."""
+        ours = [
+            (self.serial(t.servers[0]), Statement(t, t.hints.rules, not t.is_boot))
+            for t in tickets
+        ]
+        by_age = sorted([*self._statements, *ours], key=lambda pair: pair[0])
+        return agree(
+            [statement for _, statement in by_age],
+            self._configuration.default_rules.get(self._policy, ()),
+            self._policy,
+            self._max_per_host,
+        )
+
+    def group(self, agreement: Agreement, topology: Topology) -> Group:
+        members = as_members(self.others.values(), topology)
+        return Group(self._policy, agreement.rules, members, self._max_per_host)
+
+    def waiting(self, agreement: Agreement) -> list[str]:
+        """Members that will be scheduled under the same rules, oldest first."""
+        return [
+            statement.member
+            for _, statement in sorted(self._statements, key=lambda pair: pair[0])
+            if isinstance(statement.member, str)
+            and not statement.settled
+            and statement.member not in agreement.rejected
+            and not self.stored[statement.member].is_forced
+        ]
+
+    def serial(self, server: str) -> float:
+        return self.stored[server].serial if server in self.stored else float("inf")
+
+    def _others_statements(self) -> Iterable[tuple[float, Statement]]:
+        settings = self._configuration.settings
+        for uuid in self.others.keys() & self.stored.keys():
+            stored = self.stored[uuid]
+            hints = read_hints(stored.hints, stored.extra_specs, settings)
+            settled = self.others[uuid].state is not State.WAITING
+            # A waiting member with an invalid hint is about to be refused.
+            if settled or not hints.errors:
+                yield stored.serial, Statement(uuid, hints.rules, settled)
+
+
+def _read_group(context: Any, ticket: Ticket) -> Any:
+    try:
+        return objects.InstanceGroup.get_by_uuid(context, ticket.group)
+    except exception.InstanceGroupNotFound:
+        # Deleted a moment ago. The request's own copy is the last word on it.
+        return ticket.spec.instance_group

@@ -1,0 +1,73 @@
+"""One call to the scheduler, from its arrival to its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from nova import objects
+from oslo_serialization import jsonutils
+
+from nova_holistic.model.hints import Hints
+from nova_holistic.scheduler.nova_internals import Candidates
+
+INTERNAL_ERROR = "The scheduler met an error; there may be room. Ask the operator."
+
+# Nothing that decides where a server may go, given that the group is the same.
+_INCIDENTAL = {"id", "instance_uuid", "num_instances", "instance_group"}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Selections for each server, or else the reason that the tenant is given."""
+
+    selections: Sequence[Sequence[Any]] = ()
+    fault: str | None = None
+    #: For the operator's log alone.
+    detail: str = ""
+
+
+@dataclass(eq=False)
+class Ticket:
+    context: Any
+    spec: Any
+    servers: Sequence[str]
+    hints: Hints
+    is_boot: bool
+    alternates: int
+    #: None once they are too old to use.
+    candidates: Candidates | None
+    answer: Answer | None = field(default=None, init=False)
+
+    @property
+    def group(self) -> str | None:
+        return group_of(self.spec)
+
+    @cached_property
+    def likeness(self) -> str:
+        """Equal for tickets whose servers are interchangeable."""
+        fields = self.spec.obj_to_primitive()["nova_object.data"]
+        kept = {name: fields[name] for name in fields.keys() - _INCIDENTAL}
+        likeness: str = jsonutils.dumps(_without_changes(kept), sort_keys=True)
+        return likeness
+
+    def refuse(self, fault: str, detail: str = "") -> None:
+        self.answer = Answer(fault=fault, detail=detail)
+
+
+def group_of(spec: objects.RequestSpec) -> str | None:
+    group = spec.instance_group if "instance_group" in spec else None
+    return group.uuid if group and "uuid" in group else None
+
+
+def _without_changes(value: Any) -> Any:
+    """Drop each object's list of changed fields, which is in no fixed order."""
+    if isinstance(value, dict):
+        return {
+            key: _without_changes(each)
+            for key, each in value.items()
+            if key != "nova_object.changes"
+        }
+    if isinstance(value, list | tuple):
+        return [_without_changes(each) for each in value]
+    return value

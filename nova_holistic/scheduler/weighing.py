@@ -1,0 +1,143 @@
+"""What Nova's weighers think of the hosts, for one server and for many."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from nova import weights
+from numpy.typing import NDArray
+from oslo_config import cfg
+
+from nova_holistic.model.hosts import Host, Resource
+from nova_holistic.model.problem import Preference
+from nova_holistic.scheduler.survey import Survey
+from nova_holistic.scheduler.trial import FilterTrial
+
+#: Sets equal hosts in an order, so that stacking fills one before the next.
+_TIE_BREAK = 1e-5
+
+Vector = NDArray[np.float64]
+
+
+def weigh(survey: Survey, servers: int, *, alone: bool) -> Preference:
+    """``alone`` says that no other kind of server competes for the hosts."""
+    hosts = [host for host, options in survey.options.items() if options]
+    if not hosts:
+        return Preference()
+    if cfg.CONF.filter_scheduler.shuffle_best_same_weighed_hosts:
+        random.shuffle(hosts)
+    by_state = {survey.states[host]: host for host in hosts}
+    weighed = survey.host_manager.get_weighed_hosts(list(by_state), survey.spec)
+    scores = {
+        by_state[each.obj]: each.weight - rank * _TIE_BREAK
+        for rank, each in enumerate(weighed)
+    }
+    hosts = list(scores)
+    if servers == 1 and alone:
+        return Preference(scores, one_by_one={next(_in_nova_order(hosts)): 1})
+
+    scale = _Scale(survey, hosts)
+    decay = dict(zip(hosts, scale.decay().tolist(), strict=True))
+    return Preference(scores, decay, scale.one_by_one(servers) if alone else {})
+
+
+def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
+    yield random.choice(best_first[: cfg.CONF.filter_scheduler.host_subset_size])
+    yield from best_first
+
+
+class _Scale:
+    """Each weigher's raw weights, so that one changed host costs one re-weighing."""
+
+    def __init__(self, survey: Survey, hosts: Sequence[Host]) -> None:
+        self._survey = survey
+        self._hosts = hosts
+        self._weighers = survey.host_manager.weighers
+        states = [survey.states[host] for host in hosts]
+        self._raw = [self._weigh(weigher, states) for weigher in self._weighers]
+        self._multipliers = [
+            np.array([weigher.weight_multiplier(state) for state in states], float)
+            for weigher in self._weighers
+        ]
+
+    def decay(self) -> Vector:
+        """The score that each host loses by taking one server."""
+        trial = FilterTrial({})
+        for host in self._hosts:
+            trial.consume(self._survey, self._survey.options[host][0])
+        states = [trial.states[host] for host in self._hosts]
+        loss = np.zeros(len(states))
+        for weigher, raw, multiplier in self._columns():
+            fall = raw - self._weigh(weigher, states)
+            _, span = _bounds(weigher, raw)
+            # Where all hosts weigh the same, the first server sets the scale.
+            loss += multiplier * fall / (span or np.abs(fall).max() or 1.0)
+        return loss
+
+    def one_by_one(self, servers: int) -> Counter[Host]:
+        """Where Nova would put the servers in turn, knowing nothing of rules."""
+        trial = FilterTrial({})
+        states = [self._survey.states[host] for host in self._hosts]
+        column = {host: index for index, host in enumerate(self._hosts)}
+        # A full host goes on counting in the normalisation; a filtered one does not.
+        passing = np.ones(len(states), bool)
+        used: Counter[Resource] = Counter()
+        chosen: Counter[Host] = Counter()
+        for _ in range(servers):
+            for host in _in_nova_order(self._ranking(passing)):
+                if self._take(trial, host, used):
+                    break
+            else:
+                break
+            chosen[host] += 1
+            states[column[host]] = trial.states[host]
+            self._reweigh(states, column[host])
+            passing[column[host]] = trial.passes(
+                self._survey, self._survey.options[host][0]
+            )
+            if not passing.any():
+                break
+        return chosen
+
+    def _take(self, trial: FilterTrial, host: Host, used: Counter[Resource]) -> bool:
+        inventories = self._survey.inventories
+        for option in self._survey.options[host]:
+            if all(used[r] + n <= inventories[r].free for r, n in option.uses.items()):
+                used.update(option.uses)
+                trial.consume(self._survey, option)
+                return True
+        return False
+
+    def _ranking(self, passing: NDArray[np.bool_]) -> list[Host]:
+        total = np.zeros(len(self._hosts))
+        for weigher, raw, multiplier in self._columns():
+            lowest, span = _bounds(weigher, raw[passing])
+            if span:
+                total += multiplier * ((raw - lowest) / span)
+        order = np.argsort(-total, kind="stable")
+        return [self._hosts[index] for index in order[passing[order]].tolist()]
+
+    def _reweigh(self, states: Sequence[Any], changed: int) -> None:
+        for weigher, raw, _ in self._columns():
+            if type(weigher).weigh_objects is weights.BaseWeigher.weigh_objects:
+                raw[changed] = self._weigh(weigher, [states[changed]])[0]
+            else:
+                # It may weigh hosts against one another.
+                raw[:] = self._weigh(weigher, states)
+
+    def _columns(self) -> Iterator[tuple[Any, Vector, Vector]]:
+        return zip(self._weighers, self._raw, self._multipliers, strict=True)
+
+    def _weigh(self, weigher: Any, states: Sequence[Any]) -> Vector:
+        wrap = self._survey.host_manager.weight_handler.object_class
+        weighed = [wrap(state, 0.0) for state in states]
+        return np.array(weigher.weigh_objects(weighed, self._survey.spec), float)
+
+
+def _bounds(weigher: Any, raw: Vector) -> tuple[float, float]:
+    """The weight that Nova normalises to 0, and how far above it the 1 lies."""
+    lowest = raw.min() if weigher.minval is None else weigher.minval
+    highest = raw.max() if weigher.maxval is None else weigher.maxval
+    return float(lowest), float(highest - lowest)

@@ -1,0 +1,176 @@
+"""Where servers are, or are going, read afresh from Nova and Placement."""
+
+import enum
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from nova import context as nova_context
+from nova import exception, objects
+from nova.compute import vm_states
+
+_UNFINISHED = [
+    *("accepted", "pre-migrating", "migrating", "post-migrating"),
+    *("finished", "confirming", "reverting"),
+    *("queued", "preparing", "running"),
+]
+_EVACUATION = "evacuation"
+
+
+class State(enum.Enum):
+    PLACED = enum.auto()
+    #: Its boot has not been through the scheduler.
+    WAITING = enum.auto()
+    #: Shelved, or between a failed build and its alternate.
+    HOSTLESS = enum.auto()
+    #: Deleted, never created, or a failed boot.
+    GONE = enum.auto()
+    #: Its cell does not answer.
+    UNKNOWN = enum.auto()
+
+
+@dataclass(frozen=True)
+class Server:
+    state: State
+    project: str | None = None
+    host: str | None = None
+    #: The other end of an unconfirmed move.
+    destination: str | None = None
+
+
+class Locator:
+    def __init__(self, context: Any, placement: Any, cells: Iterable[Any]) -> None:
+        self._context = context.elevated()
+        self._placement = placement
+        self._cells = list(cells)
+
+    def has_booted(self, server: str) -> bool:
+        """Whether scheduling it is a move: only the first decision gives it a cell."""
+        return any(mapping.cell_mapping for mapping in self._mappings([server]))
+
+    def of_project(self, project: str, besides: Collection[str]) -> dict[str, Server]:
+        mappings = objects.InstanceMappingList.get_not_deleted_by_cell_and_project(
+            self._context, None, project
+        )
+        return self.locate({m.instance_uuid for m in mappings}.difference(besides))
+
+    def locate(self, servers: Collection[str]) -> dict[str, Server]:
+        found = dict.fromkeys(servers, Server(State.GONE))
+        mappings = [
+            mapping
+            for mapping in self._mappings(servers)
+            if not (mapping.cell_mapping and mapping.cell_mapping.is_cell0())
+        ]
+        mapped = [mapping for mapping in mappings if mapping.cell_mapping]
+        cells = {m.cell_mapping.uuid: m.cell_mapping for m in mapped}.values()
+        uuids = [mapping.instance_uuid for mapping in mapped]
+        rows = self._ask(cells, _read_cell, uuids)
+
+        unsettled = {}
+        for mapping in mappings:
+            uuid, project = mapping.instance_uuid, mapping.project_id
+            if not mapping.cell_mapping:
+                unsettled[uuid] = (project, None, None)
+            elif (cell := rows.get(mapping.cell_mapping.uuid)) is None:
+                if not mapping.queued_for_delete:
+                    found[uuid] = Server(State.UNKNOWN, project)
+            elif uuid in cell:
+                instance, migration = cell[uuid]
+                if instance.host and instance.launched_at and not migration:
+                    found[uuid] = Server(State.PLACED, project, instance.host)
+                else:
+                    unsettled[uuid] = (project, instance, migration)
+
+        # One call each, so Placement is asked only where the cell cannot tell.
+        claims = self._claimed_hosts(unsettled)
+        for uuid, (project, instance, migration) in unsettled.items():
+            claimed = claims[uuid]
+            if claimed is None:
+                found[uuid] = Server(State.UNKNOWN, project)
+            elif migration and instance.host:
+                ends = self._ends(instance, migration, claimed)
+                found[uuid] = Server(State.PLACED, project, *ends)
+            elif claimed:
+                found[uuid] = Server(State.PLACED, project, min(claimed))
+            else:
+                found[uuid] = Server(self._unclaimed(uuid, instance), project)
+        return found
+
+    def is_up(self, host: str, servicegroup: Any) -> bool:
+        services = self._ask(self._cells, objects.Service.get_by_compute_host, host)
+        return any(map(servicegroup.service_is_up, services.values()))
+
+    def _mappings(self, servers: Collection[str]) -> Any:
+        if not servers:
+            return []
+        return objects.InstanceMappingList.get_by_instance_uuids(
+            self._context, list(servers)
+        )
+
+    def _ask(self, cells: Iterable[Any], read: Any, *args: Any) -> dict[str, Any]:
+        """The answers of the cells that give one."""
+        answers = nova_context.scatter_gather_cells(
+            self._context, list(cells), nova_context.CELL_TIMEOUT, read, *args
+        )
+        return {
+            cell: answer
+            for cell, answer in answers.items()
+            if not nova_context.is_cell_failure_sentinel(answer)
+        }
+
+    def _claimed_hosts(self, servers: Iterable[str]) -> dict[str, set[str] | None]:
+        """The hosts of each server's allocation; None if they cannot be named."""
+        read = self._placement.get_allocs_for_consumer
+        providers = {uuid: read(self._context, uuid)["allocations"] for uuid in servers}
+        wanted = list({provider for each in providers.values() for provider in each})
+        nodes = objects.ComputeNodeList.get_all_by_uuids
+        cells = self._ask(self._cells, nodes, wanted) if wanted else {}
+        # Child and sharing providers match no node, and so drop out.
+        hosts = {node.uuid: node.host for cell in cells.values() for node in cell}
+        return {
+            uuid: ({hosts[p] for p in each if p in hosts} or None) if each else set()
+            for uuid, each in providers.items()
+        }
+
+    def _ends(
+        self, instance: Any, migration: Any, claimed: set[str]
+    ) -> tuple[str, str | None]:
+        if migration.migration_type == _EVACUATION:
+            return self._evacuation_end(instance, migration, claimed), None
+        source = instance.host
+        if instance.task_state or instance.vm_state == vm_states.RESIZED:
+            source = migration.source_compute or source
+        # The source's allocation is under the migration's UUID, so it is not here.
+        return source, min(claimed - {source}, default=None)
+
+    def _evacuation_end(self, instance: Any, migration: Any, claimed: set[str]) -> str:
+        """An evacuation counts at its destination alone, once it has one."""
+        ends = claimed - {migration.source_compute}
+        if len(ends) > 1:
+            # The sources of earlier evacuations stay claimed until they restart.
+            filters = {"instance_uuid": instance.uuid, "status": "done"}
+            read = objects.MigrationList.get_by_filters
+            for earlier in self._ask(self._cells, read, filters).values():
+                ends -= {each.source_compute for each in earlier}
+        host: str = min(ends, default=instance.host)
+        return host
+
+    def _unclaimed(self, uuid: str, instance: Any) -> State:
+        if instance:
+            failed = instance.vm_state == vm_states.ERROR and not instance.launched_at
+            return State.GONE if failed else State.HOSTLESS
+        try:
+            objects.BuildRequest.get_by_instance_uuid(self._context, uuid)
+        except exception.BuildRequestNotFound:
+            return State.GONE
+        return State.WAITING
+
+
+def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:
+    """Each undeleted instance, with its latest unfinished migration or None."""
+    # Migrations first: one that ends between the reads has updated the instance.
+    migrations = objects.MigrationList.get_by_filters(context, {"status": _UNFINISHED})
+    latest = {m.instance_uuid: m for m in sorted(migrations, key=lambda m: m.id)}
+    filters = {"uuid": uuids, "deleted": False, "soft_deleted": True}
+    instances = objects.InstanceList.get_by_filters(context, filters, expected_attrs=[])
+    return {each.uuid: (each, latest.get(each.uuid)) for each in instances}

@@ -1,0 +1,75 @@
+"""What the decisions of one scheduler process share."""
+
+import threading
+from collections.abc import MutableMapping
+from typing import Any
+
+from cachetools import TTLCache
+
+from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.whereabouts import Locator
+from nova_holistic.solver.solver import Solver
+
+_REMEMBERED = 100_000
+
+
+class RecentServers:
+    """A set that forgets each server after a minute."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._servers: MutableMapping[object, None] = TTLCache(_REMEMBERED, ttl=60)
+
+    def add(self, servers: list[str]) -> None:
+        with self._lock:
+            self._servers.update(dict.fromkeys(servers))
+
+    def __contains__(self, server: object) -> bool:
+        with self._lock:
+            return server in self._servers
+
+
+class Worker:
+    def __init__(self, manager: Any, configuration: Configuration) -> None:
+        self._manager = manager
+        self.configuration = configuration
+        self.solver = Solver(configuration.settings)
+        self.just_refused = RecentServers()
+        self._physical: MutableMapping[object, float] = TTLCache(_REMEMBERED, ttl=3600)
+        self._physical_lock = threading.Lock()
+
+    @property
+    def host_manager(self) -> Any:
+        return self._manager.host_manager
+
+    @property
+    def placement(self) -> Any:
+        return self._manager.placement_client
+
+    @property
+    def servicegroup(self) -> Any:
+        return self._manager.servicegroup_api
+
+    def locator(self, context: Any) -> Locator:
+        return Locator(context, self.placement, self.host_manager.cells.values())
+
+    def physical(self, context: Any, resource: Resource, seen: Inventory) -> float:
+        """Total less reserved, which Placement's candidates do not show."""
+        # Changing either changes the capacity, and so the key.
+        key = (resource, seen.capacity)
+        with self._physical_lock:
+            amount = self._physical.get(key)
+        if amount is None:
+            response = self.placement.get(
+                f"/resource_providers/{resource.provider}"
+                f"/inventories/{resource.resource_class}",
+                global_request_id=context.global_id,
+            )
+            if response.status_code == 404:
+                return 0
+            response.raise_for_status()
+            amount = response.json()["total"] - response.json()["reserved"]
+            with self._physical_lock:
+                self._physical[key] = amount
+        return amount
