@@ -107,6 +107,7 @@ class HolisticManager(manager.SchedulerManager):
         return answer.selections
 
     def _decide(self, tickets: Sequence[Ticket], has_waited: bool) -> None:
+        LOG.debug("Deciding on %d requests", len(tickets))
         with contextlib.ExitStack() as held:
             if self._configuration.settings.max_racks_per_project:
                 name = f"holistic-project-{tickets[0].spec.project_id}"

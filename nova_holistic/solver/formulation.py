@@ -54,8 +54,10 @@ class Formulation:
             self.impossible |= not row
         elif any(coefficient for _, coefficient in row.items()):
             self.program += row
+        elif row.sense == pulp.LpConstraintEQ:
+            self.impossible |= abs(row.constant) > _TOLERANCE
         else:
-            self.impossible |= not row.valid(_TOLERANCE)
+            self.impossible |= row.constant * row.sense < -_TOLERANCE
 
     def placement(self) -> Placement:
         """The solver's last answer."""

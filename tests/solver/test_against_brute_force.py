@@ -62,7 +62,7 @@ def scenarios(draw):
     )
 
 
-def solve(scenario, name="highs"):
+def solve(scenario, name="highs", size=None):
     cloud = Cloud()
     for host, (free, labels) in scenario.hosts.items():
         cloud.add(host, free, labels=labels)
@@ -79,7 +79,7 @@ def solve(scenario, name="highs"):
     # Weighers that pull hard towards the first hosts, which wishes must outrank.
     scores = {host: -100.0 * n for n, host in enumerate(cloud.hosts.values())}
     kinds = {v: cloud.kind(group, v, preference=Preference(scores)) for v in (1, 2)}
-    requests = [Request(kinds[vcpus], count) for vcpus, count in scenario.requests]
+    requests = [Request(kinds[v], count, size=size) for v, count in scenario.requests]
     problem = cloud.problem(*requests, new_trial=partial(Capped, scenario.filter_cap))
     plan = SOLVERS[name].solve(problem, alternates=2)
 
@@ -145,6 +145,24 @@ def test_a_rule_is_blamed_exactly_when_there_is_room(scenario):
     expected = Verdict.RULE if scenario.most_requests() else Verdict.NO_ROOM
 
     assert all(refusal.verdict is expected for refusal in plan.refused.values())
+
+
+@examples(400)
+def test_a_size_admits_a_server_exactly_when_the_whole_group_fits(scenario):
+    vcpus, missing = scenario.requests[0]
+    scenario.requests = [(vcpus, 1)]
+    plan, placed, assignments = solve(scenario, size=len(scenario.members) + missing)
+    scenario.requests = [(vcpus, missing)]
+    first_steps = {
+        server
+        for whole in scenario.legal_plans([0])
+        for server in whole
+        if scenario.is_legal([server])
+    }
+
+    assert plan.method is not Method.GREEDY
+    assert bool(placed) == bool(first_steps)
+    assert set(primaries(assignments)) <= first_steps
 
 
 @examples(600)

@@ -1,0 +1,170 @@
+"""A sandbox as the end-to-end tests use it: only over HTTP."""
+
+import contextlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+
+from nova_holistic.sandbox.client import HOST, Client
+from nova_holistic.sandbox.shape import Shape
+
+#: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU.
+SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
+BASE_SETTINGS = {
+    "holistic.topology_levels": "rack,power,failure_domain",
+    "DEFAULT.allow_resize_to_same_host": "true",
+    "DEFAULT.default_log_levels": "nova_holistic=DEBUG,nova.conductor=DEBUG",
+}
+NO_VALID_HOST = "No valid host was found. "
+
+
+def rack_of(host):
+    return host.split("-")[0]
+
+
+def ours(*rules):
+    """``ours("rack=spread")`` is ``{"holistic:rack": "spread"}``."""
+    return dict(f"holistic:{rule}".split("=", 1) for rule in rules)
+
+
+class Cloud:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        self.admin, self.demo, self.other, self.service = (
+            Client(sandbox.env(user)) for user in ("admin", "demo", "other", "service")
+        )
+        self.undo = contextlib.ExitStack()
+        self._settings = {}
+        self._log_start = 0
+        self.flavor = cache(self._flavor)
+
+    def configure(self, settings):
+        if settings != self._settings:
+            self._settings = None
+            self.sandbox.restart_nova(BASE_SETTINGS | settings)
+            self._settings = settings
+        self._log_start = self.sandbox.nova_log.stat().st_size
+
+    def clean(self):
+        self.admin.delete_all()
+        self.undo.close()
+
+    @property
+    def log(self):
+        """What Nova has logged during this test."""
+        return self.sandbox.nova_log.read_bytes()[self._log_start :].decode()
+
+    def _flavor(self, vcpus, *rules):
+        return self.admin.create_flavor(vcpus, vcpus * 1024, 1, ours(*rules))
+
+    def group(self, policy="soft-anti-affinity", **rules):
+        return self.demo.create_group(policy, **rules)
+
+    def start(self, *rules, group=None, vcpus=1, user=None, hints=(), **body):
+        """Ask for servers without waiting for them."""
+        hints = ours(*rules) | dict(hints) | ({"group": group} if group else {})
+        body.setdefault("flavor", self.flavor(vcpus))
+        return (user or self.demo).boot(hints=hints, **body)
+
+    def boot(self, *rules, **options):
+        """Boot servers, which must all become ACTIVE."""
+        servers = self.admin.wait(self.start(*rules, **options))
+        assert [s.get("fault", s["status"]) for s in servers] == ["ACTIVE"] * len(
+            servers
+        )
+        return servers
+
+    def refused(self, *rules, user=None, **options):
+        """Boot servers, which must all fail; return the reason that the owner sees."""
+        user = user or self.demo
+        servers = user.wait(self.start(*rules, user=user, **options))
+        assert {server["status"] for server in servers} == {"ERROR"}
+        assert not any(self.allocation(server) for server in servers)
+        (fault,) = {server["fault"]["message"] for server in servers}
+        assert fault.startswith(NO_VALID_HOST)
+        assert not any(name in fault for name in [*SHAPE.rack_hosts, *SHAPE.zone_hosts])
+        return fault.removeprefix(NO_VALID_HOST)
+
+    def burst(self, *starts):
+        """Call each of ``starts`` at once, and wait for their servers."""
+        with ThreadPoolExecutor(len(starts)) as pool:
+            batches = list(pool.map(lambda start: start(), starts))
+        return self.admin.wait(server for batch in batches for server in batch)
+
+    def later(self, *rules, **options):
+        """A boot for ``burst``."""
+        options.setdefault("flavor", self.flavor(options.pop("vcpus", 1)))
+        return partial(self.start, *rules, **options)
+
+    def put(self, host, *rules, **options):
+        """Boot one server on a host, under the rules."""
+        with self.only(host):
+            (server,) = self.boot(*rules, **options)
+        return server
+
+    def fill(self, *hosts, vcpus=16):
+        """Take VCPUs from hosts, with another project's servers."""
+        flavor = self.flavor(vcpus)
+        ids = [self.admin.boot(flavor=flavor, host=host)[0] for host in hosts]
+        assert {server["status"] for server in self.admin.wait(ids)} == {"ACTIVE"}
+
+    def act(self, server, action, body=None):
+        """Run an action as the admin, and return the server once it has settled."""
+        self.admin.compute.post(f"/servers/{server['id']}/action", json={action: body})
+        return self.admin.wait([server["id"]])[0]
+
+    def allocation(self, server):
+        path = f"/allocations/{server['id']}"
+        return self.admin.placement.get(path).json()["allocations"]
+
+    def vcpus_used(self):
+        get = self.admin.placement.get
+        return +Counter(
+            {
+                provider["name"]: get(f"/resource_providers/{provider['uuid']}/usages")
+                .json()["usages"]
+                .get("VCPU", 0)
+                for provider in get("/resource_providers").json()["resource_providers"]
+            }
+        )
+
+    def only(self, *places):
+        """Disable all other hosts, until the test or a ``with`` block ends."""
+        undo = self.undo.enter_context(contextlib.ExitStack())
+        for host in SHAPE.hosts:
+            if host not in places and rack_of(host) not in places:
+                self.set_service(host, status="disabled")
+                undo.callback(self.set_service, host, status="enabled")
+        return undo
+
+    def set_service(self, host, **fields):
+        query = {"host": host, "binary": "nova-compute"}
+        listed = self.admin.compute.get("/os-services", params=query)
+        (service,) = listed.json()["services"]
+        self.admin.compute.put(f"/os-services/{service['id']}", json=fields)
+
+    def label(self, hosts, **properties):
+        """Put hosts in a new aggregate, until the test ends."""
+        compute = self.admin.compute
+        body = {"aggregate": {"name": repr((hosts[0], properties))[:200]}}
+        aggregate = compute.post("/os-aggregates", json=body).json()["aggregate"]
+        path = f"/os-aggregates/{aggregate['id']}"
+        self.undo.callback(compute.delete, path)
+        act = partial(compute.post, f"{path}/action")
+        act(json={"set_metadata": {"metadata": properties}})
+        for host in hosts:
+            act(json={"add_host": {"host": host}})
+            self.undo.callback(act, json={"remove_host": {"host": host}})
+
+
+def hosts(servers):
+    return [server[HOST] for server in servers if server["status"] != "ERROR"]
+
+
+def racks(servers):
+    return Counter(map(rack_of, hosts(servers)))
+
+
+def shape(servers):
+    """The numbers of servers in the racks in use, largest first."""
+    return sorted(racks(servers).values(), reverse=True)

@@ -1,0 +1,117 @@
+"""Every way of moving a server keeps working, and keeps to the rules."""
+
+import pytest
+
+from tests.e2e.harness import hosts, racks
+
+LIVE = {"host": None, "block_migration": "auto"}
+
+
+@pytest.fixture
+def pair(cloud):
+    """Members on r1-h1 and r2-h1, with r2's other hosts the best places to go."""
+    group = cloud.group()
+    mover = cloud.put("r1-h1", "rack=anti-affinity", group=group)
+    other = cloud.put("r2-h1", group=group)
+    cloud.only("r1-h1", "r2", "r3-h1")
+    cloud.fill("r3-h1", vcpus=8)
+    return mover, other
+
+
+def providers(cloud, server):
+    return len(cloud.allocation(server))
+
+
+def test_cold_migration(cloud, pair):
+    moved = cloud.act(pair[0], "migrate")
+
+    assert (moved["status"], hosts([moved])) == ("VERIFY_RESIZE", ["r3-h1"])
+    # Until it is confirmed, the member holds both racks.
+    group = pair[0]["server_groups"][0]
+    assert "anti-affinity" in cloud.refused(group=group)
+    cloud.act(moved, "confirmResize")
+    assert hosts(cloud.boot(group=group)) == ["r1-h1"]
+
+
+def test_resize(cloud, pair):
+    moved = cloud.act(pair[0], "resize", {"flavorRef": cloud.flavor(4)})
+
+    assert hosts([moved]) in (["r1-h1"], ["r3-h1"])
+    assert cloud.act(moved, "confirmResize")["flavor"]["vcpus"] == 4
+
+
+def test_live_migration(cloud, pair):
+    moved = cloud.act(pair[0], "os-migrateLive", LIVE)
+
+    assert (moved["status"], hosts([moved])) == ("ACTIVE", ["r3-h1"])
+    assert providers(cloud, moved) == 1
+
+
+def test_a_requested_host_obeys_the_rules(cloud, pair):
+    unmoved = cloud.act(pair[0], "os-migrateLive", LIVE | {"host": "r2-h2"})
+
+    assert (unmoved["status"], hosts([unmoved])) == ("ACTIVE", ["r1-h1"])
+
+
+def test_evacuation_keeps_the_source_allocation(cloud, pair):
+    cloud.set_service("r1-h1", forced_down=True)
+    cloud.undo.callback(cloud.set_service, "r1-h1", forced_down=False)
+
+    moved = cloud.act(pair[0], "evacuate", {})
+
+    assert hosts([moved]) == ["r3-h1"]
+    assert providers(cloud, moved) == 2
+
+
+def test_unshelve(cloud, pair):
+    assert cloud.act(pair[0], "shelve")["status"] == "SHELVED_OFFLOADED"
+    cloud.fill("r1-h1")
+
+    assert hosts([cloud.act(pair[0], "unshelve")]) == ["r3-h1"]
+
+
+def test_a_forced_host_bypasses_rules_and_a_broken_rule_gets_no_worse(cloud):
+    group = cloud.admin.create_group("soft-anti-affinity")
+    boot = {"group": group, "user": cloud.admin}
+    forced = cloud.boot(
+        "rack=anti-affinity", availability_zone="az1:r1-h1", count=2, **boot
+    )
+    assert hosts(forced) == ["r1-h1"] * 2
+
+    assert racks(cloud.boot(count=3, **boot)) == {"r2": 1, "r3": 1, "r4": 1}
+    assert racks([cloud.act(forced[0], "os-migrateLive", LIVE)]) == {"r1": 1}
+
+
+def test_moves_follow_same_as_until_its_target_is_gone(cloud):
+    target = cloud.put("r2-h1")
+    (server,) = cloud.boot(f"rack:same_as={target['id']}")
+
+    assert racks([cloud.act(server, "os-migrateLive", LIVE)]) == {"r2": 1}
+    cloud.demo.delete([target["id"]])
+    cloud.only("r1")
+    assert racks([cloud.act(server, "os-migrateLive", LIVE)]) == {"r1": 1}
+
+
+def test_moves_ignore_in_and_size_and_skip_the_rules_of_a_deleted_group(cloud):
+    group = cloud.admin.create_group("soft-affinity")
+    rules = ("rack:in=r2", "size=3", "rack=affinity")
+    first, _ = cloud.boot(*rules, group=group, user=cloud.admin, count=2)
+    cloud.admin.compute.delete(f"/os-server-groups/{group}")
+    cloud.only("r1")
+
+    assert racks([cloud.act(first, "os-migrateLive", LIVE)]) == {"r1": 1}
+    assert "Skipping a stored hint: holistic:rack=affinity needs a" in cloud.log
+
+
+def test_failed_builds_go_to_alternates_that_keep_the_rules(cloud):
+    cloud.fill("r1-h2", "r1-h3", "r2-h2", "r2-h3", vcpus=8)
+    cloud.only("r1", "r2", "r3-h1")
+    cloud.fill("r3-h1", vcpus=4)
+    failing = {"sandbox_fail_on": "r1-h1,r2-h1"}
+
+    servers = cloud.boot(
+        "rack=anti-affinity", group=cloud.group(), count=2, metadata=failing
+    )
+
+    assert racks(servers) == {"r1": 1, "r2": 1}
+    assert not {"r1-h1", "r2-h1"} & set(hosts(servers))
