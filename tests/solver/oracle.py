@@ -103,7 +103,7 @@ class Scenario:
             ]
             for vcpus, count in (self.requests[index] for index in indices)
         ]
-        plans = (sum(parts, []) for parts in itertools.product(*choices))
+        plans = ([*itertools.chain(*parts)] for parts in itertools.product(*choices))
         return (plan for plan in plans if self.is_legal(plan))
 
     def most_requests(self):

@@ -1,0 +1,99 @@
+"""The atomic claim against real Placement, with the mishaps that HTTP allows."""
+
+import uuid
+from types import SimpleNamespace
+
+import pytest
+from keystoneauth1.exceptions import ConnectFailure
+from nova import context, objects
+from nova.scheduler.client.report import SchedulerReportClient
+
+from nova_holistic.model.hints import Hints
+from nova_holistic.scheduler import claims
+from nova_holistic.scheduler.ticket import Ticket
+
+objects.register_all()
+CONTEXT = context.RequestContext("user", "project")
+
+
+class Placement(SchedulerReportClient):
+    """Nova's client, signed in to the sandbox instead of configured from nova.conf."""
+
+    def __init__(self, adapter):
+        self._client = SimpleNamespace(
+            **{
+                verb: lambda *args, verb=verb, **kwargs: getattr(adapter, verb)(
+                    *args, raise_exc=False, **kwargs
+                )
+                for verb in ("get", "post", "delete")
+            }
+        )
+
+
+@pytest.fixture
+def placement(cloud):
+    return Placement(cloud.admin.placement)
+
+
+@pytest.fixture
+def provider(cloud):
+    listed = cloud.admin.placement.get("/resource_providers?name=r1-h1")
+    return listed.json()["resource_providers"][0]["uuid"]
+
+
+@pytest.fixture
+def tickets(cloud, placement):
+    spec = objects.RequestSpec(project_id="project", user_id="user")
+    servers = [str(uuid.uuid4()) for _ in range(2)]
+    cloud.undo.callback(claims.Claimer(CONTEXT, placement).release, servers)
+    return [Ticket(CONTEXT, spec, [each], Hints(), True, 0, None) for each in servers]
+
+
+def claim(placement, tickets, provider, vcpus):
+    request = {"allocations": {provider: {"resources": {"VCPU": vcpus}}}}
+    wanted = {ticket: [request] for ticket in tickets}
+    claims.Claimer(CONTEXT, placement).claim(wanted, "1.36")
+
+
+def test_a_claim_that_does_not_fit_writes_nothing(cloud, placement, tickets, provider):
+    with pytest.raises(claims.Conflict):
+        claim(placement, tickets, provider, 9)
+
+    assert not cloud.vcpus_used()
+
+
+def test_a_lost_reply_leaves_no_allocation(cloud, placement, tickets, provider):
+    post = placement.post
+
+    def lose_reply(*args, **kwargs):
+        assert post(*args, **kwargs).status_code == 204
+        raise ConnectFailure
+
+    placement.post = lose_reply
+
+    with pytest.raises(claims.PlacementFailed):
+        claim(placement, tickets, provider, 1)
+    assert not cloud.vcpus_used()
+
+
+def test_a_vanished_provider_does_not_block_the_next_claim(
+    cloud, placement, tickets, provider
+):
+    with pytest.raises(claims.Conflict):
+        claim(placement, tickets, str(uuid.uuid4()), 1)
+
+    claim(placement, tickets, provider, 1)
+
+    assert cloud.vcpus_used() == {"r1-h1": 2}
+
+
+def test_an_allocation_that_is_not_ours_is_left_alone(
+    cloud, placement, tickets, provider
+):
+    claim(placement, tickets[:1], provider, 5)
+
+    with pytest.raises(claims.AlreadyClaimed) as error:
+        claim(placement, tickets, provider, 1)
+
+    assert error.value.tickets == tickets[:1]
+    assert cloud.vcpus_used() == {"r1-h1": 5}

@@ -1,0 +1,106 @@
+"""The batcher, driven by events so that nothing depends on timing."""
+
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from oslo_config import cfg
+
+from nova_holistic.scheduler.batching import Batcher, Seats
+
+PATIENCE = 120
+
+
+class WatchedSeats(Seats):
+    def __init__(self, count):
+        super().__init__(count)
+        self.parked = threading.Semaphore(0)
+
+    def vacated(self):
+        self.parked.release()
+        return super().vacated()
+
+
+class Rig:
+    """A worker with two seats, whose batches each wait to be let go."""
+
+    def __init__(self, pool):
+        self.pool = pool
+        self.seats = WatchedSeats(2)
+        self.batcher = Batcher(self.seats, window=0)
+        self.started = queue.Queue()
+
+    def submit(self, key, item, alone=False):
+        def handler():
+            with self.seats.taken():
+                self.batcher.submit(key, item, self._run, alone=alone)
+
+        return self.pool.submit(handler)
+
+    def park(self, key, item, alone=False):
+        future = self.submit(key, item, alone)
+        assert self.seats.parked.acquire(timeout=PATIENCE)
+        return future
+
+    def next_batch(self):
+        return self.started.get(timeout=PATIENCE)
+
+    def _run(self, items, has_waited):
+        finish = threading.Event()
+        self.started.put((list(items), finish))
+        assert finish.wait(PATIENCE)
+        if "fatal" in items:
+            raise RuntimeError
+
+
+@pytest.fixture
+def rig():
+    with ThreadPoolExecutor(200) as pool:
+        yield Rig(pool)
+
+
+def test_a_large_group_forms_one_batch_and_starves_nobody(rig):
+    rig.submit("large", "first")
+    _, finish_first = rig.next_batch()
+    waiting = [rig.park("large", n) for n in range(100)]
+
+    stranger = rig.submit("other", "stranger")
+    items, finish = rig.next_batch()
+    finish.set()
+    stranger.result(PATIENCE)
+    assert items == ["stranger"]
+
+    finish_first.set()
+    items, finish = rig.next_batch()
+    assert not any(future.done() for future in waiting)
+    finish.set()
+    assert items == list(range(100))
+    assert [future.result(PATIENCE) for future in waiting] == [None] * 100
+
+
+def test_moves_take_turns_and_a_failed_batch_blocks_no_other(rig):
+    failing = rig.submit("group", "fatal")
+    _, finish = rig.next_batch()
+    for item in ("move 1", "boot 1", "move 2", "boot 2"):
+        rig.park("group", item, alone=item.startswith("move"))
+
+    batches = []
+    for _ in range(3):
+        finish.set()
+        items, finish = rig.next_batch()
+        batches.append(items)
+    finish.set()
+
+    assert batches == [["move 1"], ["boot 1", "boot 2"], ["move 2"]]
+    assert isinstance(failing.exception(PATIENCE), RuntimeError)
+
+
+def test_the_rpc_pool_gains_threads_for_waiting_just_once():
+    conf = cfg.ConfigOpts()
+    conf([])
+
+    for _ in range(2):
+        Seats.in_place_of_pool(conf)
+
+    assert conf.executor_thread_pool_size == 64 * 16
