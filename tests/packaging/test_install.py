@@ -19,7 +19,8 @@ def from_wheel(directory):
 
 def from_git(directory):
     """The last commit: pip clones, and so misses uncommitted changes."""
-    return f"git+{ROOT.as_uri()}"
+    # With a host, because the pip that comes with Python 3.11 refuses file:/// here.
+    return ROOT.as_uri().replace("file://", "git+file://localhost", 1)
 
 
 @pytest.mark.parametrize("source", [from_wheel, from_git])
