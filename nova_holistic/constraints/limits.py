@@ -101,12 +101,12 @@ class MaxDomains(Limit):
     """The number of d outside U with a[d] > 0 is at most max(0, N - |U|)."""
 
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
-        for used in self.occupancy.ends:
+        for used in self.occupancy.outcomes:
             opened = model.total(model.any(added[d]) for d in added if d not in used)
             yield opened <= max(0, self.number - len(used))
 
     def _violations(self, added: Added) -> Iterator[str]:
-        for used in self.occupancy.ends:
+        for used in self.occupancy.outcomes:
             if len(added.keys() - used) > max(0, self.number - len(used)):
                 yield f"more than {self.number} of {self.level} would be in use"
 
@@ -122,7 +122,7 @@ class MinDomains(Limit):
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
         servers = model.total(added.values())
         most = model.most(servers)
-        for used in self.occupancy.ends:
+        for used in self.occupancy.outcomes:
             missing = min(self.number - len(used), most)
             if missing > 0:
                 new = [d for d in added if d not in used]
@@ -132,7 +132,7 @@ class MinDomains(Limit):
                 yield opened >= servers - most * enough
 
     def _violations(self, added: Added) -> Iterator[str]:
-        for used in self.occupancy.ends:
+        for used in self.occupancy.outcomes:
             missing = min(self.number - len(used), sum(added.values()))
             if len(added.keys() - used) < missing:
                 yield f"fewer than {self.number} of {self.level} would be in use"

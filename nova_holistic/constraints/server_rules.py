@@ -22,9 +22,9 @@ class _Bound(Constraint):
     def __init__(self, kind: Kind, binding: Binding) -> None:
         self._kind = kind
         self._binding = binding
-        self.cause = Cause(
-            binding.name, "Try fewer or smaller servers, or change the hint."
-        )
+        advice = "Try fewer or smaller servers, or change the hint."
+        origin = binding if binding.is_relaxable else None
+        self.cause = Cause(binding.name, advice, origin=origin)
 
     def rows(self, model: Model) -> Iterator[Row]:
         yield model.total(slot.servers for slot in self._ruled_out(model)) == 0

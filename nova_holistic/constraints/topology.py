@@ -34,14 +34,18 @@ class Topology(ConstraintFamily):
 
     def parts(self, problem: Problem) -> Iterator[Constraint]:
         for group, kinds in problem.groups.items():
-            spread = {r.level: r for r in group.rules if r.value is Mode.SPREAD}
-            for bound in rules.bounds(group.rules):
+            binding = group.binding_rules
+            spread = {r.level: r for r in binding if r.value is Mode.SPREAD}
+            for bound in rules.bounds(binding):
                 level = bound.level
-                scope = (level, bound.number, kinds, group.occupancy(level))
+                gathers = bound.key == rules.MAX_DOMAINS
+                members = group.anchors(level) if gathers else group.occupancy(level)
+                scope = (level, bound.number, kinds, members)
                 yield _LIMITS[bound.key](*scope, _cause(bound.rule))
                 if bound.key == rules.MIN_DOMAINS and level in spread:
                     yield limits.EvenShare(*scope, _cause(spread[level]))
 
 
 def _cause(rule: Rule) -> Cause:
-    return Cause(f"{rule}{_ORIGINS[rule.source]}", _ADVICE[rule.key or rule.value])
+    advice = _ADVICE[rule.key or rule.value]
+    return Cause(f"{rule}{_ORIGINS[rule.source]}", advice, origin=rule)

@@ -1,14 +1,16 @@
 """A server group as it stands before a decision."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.rules import Mode, Rule, bounds
 
 _SEPARATING = (Mode.SPREAD, Mode.SOFT_ANTI_AFFINITY)
+_MOST_OUTCOMES = 256
 
 
 class Wish(NamedTuple):
@@ -22,25 +24,33 @@ class Member(NamedTuple):
     host: Host
     destination: Host | None = None
 
-    def domains(self, level: str) -> set[str]:
-        return {host.domain(level) for host in self if host is not None}
-
 
 class Occupancy:
-    """How some servers stand at one level."""
+    """How some servers stand at one level, leaving out the ``ignored`` hosts."""
 
-    def __init__(self, members: Sequence[Member], level: str) -> None:
+    def __init__(
+        self, members: Sequence[Member], level: str, ignored: Container[str] = ()
+    ) -> None:
         self.total = len(members)
+        self._ends = [
+            {None if h.name in ignored else h.domain(level) for h in member if h}
+            for member in members
+        ]
         #: The most servers that each domain may come to hold.
-        self.counts = Counter(d for member in members for d in member.domains(level))
-        before = _domains((member.host for member in members), level)
-        after = _domains((m.destination or m.host for m in members), level)
-        #: The domains in use if moves are reverted, and if they are confirmed.
-        self.ends = [before] if before == after else [before, after]
+        self.counts = Counter(d for ends in self._ends for d in ends if d is not None)
 
-
-def _domains(hosts: Iterable[Host], level: str) -> frozenset[str]:
-    return frozenset(host.domain(level) for host in hosts)
+    @cached_property
+    def outcomes(self) -> list[frozenset[str]]:
+        """The domains that may be in use once each move is confirmed or reverted."""
+        certain = {d for ends in self._ends if len(ends) == 1 for d in ends}
+        outcomes = {frozenset(certain)}
+        for ends in (each for each in self._ends if len(each) > 1):
+            outcomes = {used | {domain} for used in outcomes for domain in ends}
+            if len(outcomes) > _MOST_OUTCOMES:
+                # The narrowest and the widest are those that bind.
+                by_size, half = sorted(outcomes, key=len), _MOST_OUTCOMES // 2
+                outcomes = {*by_size[:half], *by_size[-half:]}
+        return [frozenset(filter(None, used)) for used in outcomes]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +61,17 @@ class Group:
     members: tuple[Member, ...] = ()
     #: The policy's ``max_server_per_host``.
     max_per_host: int = 1
+    #: Hosts whose members are all to leave, and so hold no domain open.
+    vacating: frozenset[str] = frozenset()
+    #: Hard rules that are mere wishes for this decision.
+    softened: frozenset[Rule] = frozenset()
     _occupancies: dict[str, Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )
+
+    @property
+    def binding_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules if rule not in self.softened]
 
     @property
     def has_hard_rules(self) -> bool:
@@ -65,9 +83,16 @@ class Group:
             self._occupancies[level] = Occupancy(self.members, level)
         return self._occupancies[level]
 
+    def anchors(self, level: str) -> Occupancy:
+        """The members that a gathering rule must stay with."""
+        if not self.vacating:
+            return self.occupancy(level)
+        return Occupancy(self.members, level, self.vacating)
+
     def wishes(self, levels: Sequence[str]) -> list[Wish]:
         """Strongest first: separating before gathering, then in order of level."""
         modes = {(rule.level, rule.value) for rule in self.rules}
+        modes |= {(rule.level, rule.as_wish) for rule in self.softened}
         modes.add((HOST, self.policy))
         return [
             Wish(level, separates)

@@ -2,9 +2,10 @@
 
 import enum
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from nova_holistic.model.problem import Option, Request
+from nova_holistic.model.problem import Binding, Option, Request
+from nova_holistic.model.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,8 @@ class Cause:
 
     rule: str
     advice: str = ""
+    #: The tenant's rule behind it, if that is one which an operator may relax.
+    origin: Rule | Binding | None = field(default=None, kw_only=True)
 
 
 class Verdict(enum.Enum):

@@ -27,6 +27,10 @@ class Binding:
     inside: bool
     #: The hint that this came from, as its owner may see it.
     name: str
+    is_relaxable: bool = False
+
+    def __str__(self) -> str:
+        return self.name
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,6 +52,12 @@ class Rule:
     value: Mode | int
     source: Source = Source.HINT
 
+    @property
+    def as_wish(self) -> Mode:
+        """The soft rule that pulls the same way as this hard one."""
+        gathers = self.value is Mode.AFFINITY or self.key == MAX_DOMAINS
+        return Mode.SOFT_AFFINITY if gathers else Mode.SOFT_ANTI_AFFINITY
+
     def __str__(self) -> str:
         """The rule as a tenant may see it: the operator's numbers are left out."""
         name = spell(self.level, self.key)

@@ -7,7 +7,7 @@ from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Placement, Slot
 from nova_holistic.model.plan import Assignment
 from nova_holistic.model.problem import Kind, Option, Request
-from nova_holistic.model.rules import Mode
+from nova_holistic.model.rules import Mode, bounds
 from nova_holistic.solver.task import Task
 
 #: Checking a swap costs as much as checking the plan, so the search is bounded.
@@ -51,7 +51,8 @@ class _Picker:
     def __init__(self, task: Task, placement: Placement) -> None:
         self._task = task
         self._placement = placement
-        self._primaries = placement.eventual.by_host()
+        self._primaries = placement.by_host()
+        self._eventual = placement.eventual.by_host()
         self._offered: Counter[str] = Counter()
         self._peers: dict[tuple[Kind, tuple[str, ...]], list[Option]] = {}
 
@@ -63,7 +64,7 @@ class _Picker:
         exclusive = _limits_hosts(kind)
         checks = 0
         peers = self._peers_of(kind, primary.host)
-        for option in sorted(peers, key=self._crowding(kind)):
+        for option in sorted(peers, key=self._order(kind, primary.host)):
             host = option.host
             if host in taken or (exclusive and self._offered[host.name]):
                 continue
@@ -80,27 +81,33 @@ class _Picker:
             if (checks := checks + 1) > _SPARE_CHECKS and len(self._primaries) > 1:
                 return
 
-    def _crowding(self, kind: Kind) -> Callable[[Option], tuple[int, int]]:
+    def _order(self, kind: Kind, primary: Host) -> Callable[[Option], list[int]]:
+        """Wishes are kept if they can be; they are no reason to offer nothing."""
+        group = kind.group
+        wished = {rule.level for rule in group.rules} - {HOST} if group else set()
         members: Counter[str] = Counter()
-        if kind.group and (HOST, True) in kind.group.wishes([HOST]):
-            members = kind.group.occupancy(HOST).counts
-        return lambda option: (
-            members[option.host.name] + self._primaries.get(option.host, 0),
+        if group and (HOST, True) in group.wishes([HOST]):
+            members = group.occupancy(HOST).counts
+        return lambda option: [
+            sum(option.host.domain(level) != primary.domain(level) for level in wished),
+            members[option.host.name] + (option.host in self._eventual),
             self._offered[option.host.name],
-        )
+        ]
 
     def _peers_of(self, kind: Kind, primary: Host) -> list[Option]:
-        """Options in the same cell, and the same domain at each level with a rule."""
-        rules = kind.group.rules if kind.group else ()
-        levels = sorted({rule.level for rule in rules} - {HOST})
+        """Spare hosts in the same cell, and the same domain under each hard rule."""
+        hard = bounds(kind.group.binding_rules if kind.group else ())
+        levels = sorted({bound.level for bound in hard} - {HOST})
 
         def place(host: Host) -> tuple[str, ...]:
             return (host.cell, *(host.domain(level) for level in levels))
 
         key = (kind, place(primary))
         if key not in self._peers:
+            # The filters have not seen a primary's host with one more server on it.
+            spare = (each for each in kind.options if each.host not in self._primaries)
             self._peers[key] = sorted(
-                (option for option in kind.options if place(option.host) == key[1]),
+                (option for option in spare if place(option.host) == key[1]),
                 key=lambda option: -kind.preference.score(option.host),
             )
         return self._peers[key]

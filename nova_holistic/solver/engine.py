@@ -2,6 +2,8 @@
 
 import enum
 import time
+from collections.abc import Callable
+from operator import call
 from typing import Any
 
 import pulp
@@ -10,6 +12,9 @@ from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.solver.clock import Deadline
 
 _GAP = 1e-7
+
+#: Calls a function with arguments, somewhere that it may block for long.
+Offload = Callable[..., object]
 
 
 class Status(enum.Enum):
@@ -26,8 +31,9 @@ class SolverFailed(Exception):
 
 
 class Engine:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, offload: Offload = call) -> None:
         self._name = name
+        self._offload = offload
         known = name.lower() in ("highs", "cbc") or name in pulp.listSolvers()
         if not known or not self._create(1).available():
             others = set(pulp.listSolvers(onlyAvailable=True))
@@ -50,7 +56,12 @@ class Engine:
         if not seconds:
             return Status.UNKNOWN
         started = time.monotonic()
-        program.solve(self._create(seconds))
+        solver = self._create(seconds)
+        if isinstance(solver, pulp.LpSolver_CMD):
+            # Waiting for a process blocks no other green thread.
+            program.solve(solver)
+        else:
+            self._offload(program.solve, solver)
         # ``status`` says "Optimal" for any solution, so ``sol_status`` is read.
         if program.sol_status == pulp.LpSolutionOptimal:
             return Status.OPTIMAL

@@ -1,5 +1,6 @@
 """Finding which rules are to blame for a refusal."""
 
+import contextlib
 import dataclasses
 from collections.abc import Collection
 
@@ -17,17 +18,15 @@ def blame(task: Task, search: Search) -> tuple[Cause, ...]:
 
     def fails_under(causes: Collection[Cause]) -> bool:
         kept = [c for c in task.constraints if c.cause is None or c.cause in causes]
-        try:
-            return search.run(dataclasses.replace(task, constraints=kept)) is None
-        except OutOfTime:
-            # The set stays larger than it need be, but it still sinks the task.
-            return False
+        return search.run(dataclasses.replace(task, constraints=kept)) is None
 
     suspects = list(dict.fromkeys(c.cause for c in task.constraints if c.cause))
     if not suspects or fails_under([]):
         return ()
-    for suspect in reversed(suspects.copy()):
-        others = [cause for cause in suspects if cause != suspect]
-        if others and fails_under(others):
-            suspects = others
+    # Cut short, the set is larger than it need be, but it still sinks the task.
+    with contextlib.suppress(OutOfTime):
+        for suspect in reversed(suspects.copy()):
+            others = [cause for cause in suspects if cause != suspect]
+            if others and fails_under(others):
+                suspects = others
     return tuple(suspects)

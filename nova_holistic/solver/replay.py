@@ -9,22 +9,30 @@ from nova_holistic.model.plugins import Constraint, Model, Row
 from nova_holistic.model.problem import Kind, Option, Problem
 from nova_holistic.solver.clock import Deadline
 
-Load = Mapping[tuple[Kind, Option], int]
+#: How many servers of a kind take an option, or a host by whichever option.
+Load = Mapping[tuple[Kind, Option | Host], int]
 
 
 def rejected_loads(placement: Placement) -> list[Load]:
     """For each host that refuses, its servers up to the first that it refuses."""
-    trial = placement.problem.new_trial()
-    loads: dict[Host, Counter[tuple[Kind, Option]]] = {}
+    problem = placement.problem
+    trial = problem.new_trial()
+    taken: dict[Host, list[tuple[Kind, Option]]] = {}
     refusing: dict[Host, Load] = {}
     for kind, option, servers in placement.eventual.slots:
-        load = loads.setdefault(option.host, Counter())
+        host = option.host
         for _ in range(servers):
-            if option.host in refusing:
+            if host in refusing:
                 break
-            load[kind, option] += 1
-            if not trial.admit(kind, option):
-                refusing[option.host] = load
+            taken.setdefault(host, []).append((kind, option))
+            if trial.admit(kind, option):
+                continue
+            # A limit of the whole host would be learnt again for each mix of options.
+            others = (o for o in kind.options if o.host == host and o is not option)
+            is_full = not any(trial.admit(kind, other) for other in others)
+            refusing[host] = Counter(
+                (k, host if is_full else o) for k, o in taken[host]
+            )
     return list(refusing.values())
 
 
@@ -54,12 +62,16 @@ class Cuts(Constraint):
     def _survey(
         self, problem: Problem, kind: Kind, servers: int, deadline: Deadline
     ) -> None:
+        trial = problem.new_trial()
+        by_host: dict[Host, list[Option]] = {}
         for option in kind.options:
+            by_host.setdefault(option.host, []).append(option)
+        for host, options in by_host.items():
             deadline.check()
-            trial = problem.new_trial()
-            for nth in range(1, problem.room(option, servers) + 1):
-                if not trial.admit(kind, option):
-                    self._loads.append({(kind, option): nth})
+            room = sum(problem.room(option, servers) for option in options)
+            for nth in range(1, min(room, servers) + 1):
+                if not any(trial.admit(kind, option) for option in options):
+                    self._loads.append({(kind, host): nth})
                     break
 
     def rows(self, model: Model) -> Iterator[Row]:
@@ -80,7 +92,15 @@ class Cuts(Constraint):
     def _applicable(self, layout: Layout) -> Iterator[list[tuple[Amount, int]]]:
         if not self._loads:
             return
-        counts = layout.tally(((s.kind, s.option), s.servers) for s in layout.slots)
+        counts: Load = layout.tally(
+            ((slot.kind, place), slot.servers)
+            for slot in layout.slots
+            for place in _places(slot.option)
+        )
         for load in self._loads:
             if load.keys() <= counts.keys():
                 yield [(counts[key], refused) for key, refused in load.items()]
+
+
+def _places(option: Option) -> tuple[Option | Host, ...]:
+    return option, option.host

@@ -2,15 +2,18 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from operator import call
 
+from nova_holistic.model.layout import Placement, Slot
 from nova_holistic.model.plan import Method, Plan, Refusal, Verdict
-from nova_holistic.model.problem import Problem, Request, Role
+from nova_holistic.model.problem import Option, Problem, Request, Role
 from nova_holistic.model.settings import Settings
 from nova_holistic.solver import registry
 from nova_holistic.solver.alternates import assign
 from nova_holistic.solver.clock import Deadline, OutOfTime
-from nova_holistic.solver.engine import Engine
+from nova_holistic.solver.engine import Engine, Offload
 from nova_holistic.solver.explain import blame
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
@@ -26,11 +29,11 @@ Refusals = dict[Request, Refusal]
 class Solver:
     """Holds the plugins and settings. Any number of threads may share one."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, offload: Offload = call) -> None:
         self._settings = settings
         self._constraints = registry.load_constraints(settings)
         self._costs = registry.load_costs(settings)
-        self._engine = Engine(settings.solver)
+        self._engine = Engine(settings.solver, offload)
 
     def solve(self, problem: Problem, alternates: int = 0) -> Plan:
         """Place as many requests as fit, each server with up to so many alternates."""
@@ -52,6 +55,17 @@ class Solver:
             found, unplaced = self._solve_greedily(task, Verdict.SOLVER_FAILED)
         placed = assign(task, found.placement, alternates)
         return Plan(placed, refused | unplaced, found.method)
+
+    def violation(
+        self, problem: Problem, placed: Mapping[Request, Sequence[Option]]
+    ) -> str | None:
+        """How placing the problem's requests like this breaks a rule, if it does."""
+        counts = Counter(
+            (r.kind, each) for r, chosen in placed.items() for each in chosen
+        )
+        task = self._task(problem, problem.requests)
+        slots = [Slot(*key, servers) for key, servers in counts.items()]
+        return task.violation(Placement(task.problem, slots, placed))
 
     def _task(self, problem: Problem, requests: Sequence[Request]) -> Task:
         problem = dataclasses.replace(problem, requests=(*requests, *_unseen(requests)))
@@ -83,12 +97,12 @@ class Solver:
                         placed.append(request)
                         rescued = True
                         continue
+                    causes = blame(attempt, search)
                 except OutOfTime:
-                    if not placed:
+                    if not placed and not found.is_fullest:
                         raise
                     by_likeness[likeness] = Refusal(Verdict.OUT_OF_TIME)
                 else:
-                    causes = blame(attempt, search)
                     verdict = Verdict.RULE if causes else Verdict.NO_ROOM
                     pinned = request.kind.pinned_to_zone
                     by_likeness[likeness] = Refusal(verdict, causes, pinned)

@@ -168,6 +168,8 @@ def test_a_size_admits_a_server_exactly_when_the_whole_group_fits(scenario):
 @examples(600)
 def test_any_mix_of_alternates_keeps_the_rules(scenario):
     _, _, assignments = solve(scenario)
+    spare = {option.host.name for _, each in assignments for option in each.alternates}
+    assert not spare & {host for _, host in primaries(assignments)}
     # Room is the conductor's business: it claims an alternate before using it.
     scenario.filter_cap = 99
     scenario.hosts = {

@@ -1,12 +1,13 @@
 """Batches, look-ahead, moves and refusals, as worked examples."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
 import pytest
 
 from nova_holistic.model.plan import Method, Verdict
-from nova_holistic.model.problem import Binding, Preference, Request, Role
+from nova_holistic.model.problem import Binding, Kind, Preference, Request, Role
 from nova_holistic.solver.engine import Engine
 from tests.solver.clouds import Capped, Cloud, hosts_of, racks_of, solver
 
@@ -131,10 +132,38 @@ def test_where_a_member_may_move(rule, others, allowed):
     assert set(filter(may_go_to, cloud.hosts)) == allowed
 
 
-def test_many_hosts_with_an_instance_cap_need_few_solves(monkeypatch):
+@pytest.fixture
+def runs(monkeypatch):
     runs = Counter()
     run = Engine.run
     monkeypatch.setattr(Engine, "run", lambda *args: runs.update("n") or run(*args))
+    return runs
+
+
+def test_a_hosts_limit_is_learnt_once_for_all_its_options(runs):
+    cloud = Cloud(a=[50] * 3)
+    options = [replace(each) for each in cloud.kind().options for _ in range(8)]
+    request = Request(Kind(options=tuple(options)), 7)
+
+    plan = SOLVER.solve(cloud.problem(request, new_trial=partial(Capped, 2)))
+
+    assert plan.refused[request].verdict is Verdict.NO_ROOM
+    assert runs["n"] <= 5
+
+
+def test_a_wish_orders_alternates_but_withholds_none():
+    cloud = Cloud(a=[4, 4], b=[4])
+    preference = Preference({cloud.hosts["a1"]: 2.0, cloud.hosts["b1"]: 1.0})
+    request = Request(
+        cloud.kind(cloud.group("rack=soft-spread"), preference=preference)
+    )
+
+    (assignment,) = SOLVER.solve(cloud.problem(request), alternates=2).placed[request]
+
+    assert [option.host.name for option in assignment.alternates] == ["a2", "b1"]
+
+
+def test_many_hosts_with_an_instance_cap_need_few_solves(runs):
     cloud = Cloud(a=[50] * 60)
     stacking = Preference({h: -n for n, h in enumerate(cloud.hosts.values())})
     request = Request(cloud.kind(preference=stacking), 50)
