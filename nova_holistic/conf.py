@@ -104,8 +104,8 @@ of time.
 Seconds that a boot into a server group waits for others into the same group, so
 that they are solved together.
 
-Boots that arrive while their group is busy are batched even at 0. Requests
-without a group never wait.
+Boots that arrive while their group is busy are batched even at 0. It does not
+delay moves, or requests without a group.
 """,
     ),
     cfg.IntOpt(
@@ -135,6 +135,41 @@ take no servers.
         default=DEFAULTS.project_rack_level,
         help="The level whose domains ``max_racks_per_project`` counts.",
     ),
+    cfg.BoolOpt(
+        "relax_rules_on_evacuate",
+        default=False,
+        help="""
+Let an evacuation break ``holistic:`` rules where it would otherwise be refused.
+
+Only the rules that stand in the way give, and they become wishes. The group's
+own Nova policy is never relaxed.
+""",
+    ),
+    cfg.ListOpt(
+        "relaxed_groups",
+        default=[],
+        help="""
+UUIDs of server groups whose rules give in that way for every boot and move.
+""",
+    ),
+]
+for _option in HOLISTIC_OPTS:
+    _option.mutable = True
+
+COORDINATION_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "backend_url",
+        default="file://$state_path/holistic-locks",
+        secret=True,
+        help="""
+The tooz backend that holds a lock for each server group, such as
+``redis://HOST:6379`` or ``etcd3+http://HOST:2379``.
+
+The default, ``file://$state_path/holistic-locks``, serves the workers of one node.
+The lock only saves work: rules hold among schedulers that share none, and while
+the backend is down.
+""",
+    ),
 ]
 
 
@@ -144,4 +179,8 @@ def register_opts(conf: cfg.ConfigOpts) -> None:
 
 
 def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    return [("scheduler", SCHEDULER_OPTS), ("holistic", HOLISTIC_OPTS)]
+    return [
+        ("scheduler", SCHEDULER_OPTS),
+        ("holistic", HOLISTIC_OPTS),
+        ("coordination", COORDINATION_OPTS),
+    ]

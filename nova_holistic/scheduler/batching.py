@@ -59,9 +59,8 @@ class _Waiter(Generic[Item]):
 class Batcher(Generic[Item]):
     """One batch for each key runs at a time, in the thread of its oldest item."""
 
-    def __init__(self, seats: Seats, window: float) -> None:
+    def __init__(self, seats: Seats) -> None:
         self._seats = seats
-        self._window = window
         self._lock = threading.Lock()
         self._queues: dict[Hashable, list[_Waiter[Item]]] = {}
 
@@ -71,12 +70,15 @@ class Batcher(Generic[Item]):
         item: Item,
         run: Callable[[Sequence[Item], bool], None],
         *,
+        guard: contextlib.AbstractContextManager[bool],
+        window: float = 0,
         alone: bool = False,
     ) -> None:
         """Return once the item's batch has run. The caller must hold a seat.
 
-        ``run`` gets the batch, and whether it had to wait. An item that is
-        ``alone`` takes its turn but shares no batch.
+        ``run`` gets the batch, and whether it had to wait. It runs inside ``guard``,
+        which says if it took a wait itself, and the batch grows until then. An item
+        that is ``alone`` takes its turn but shares no batch.
         """
         waiter = _Waiter(item, alone)
         with self._lock:
@@ -84,27 +86,32 @@ class Batcher(Generic[Item]):
             queue.append(waiter)
             is_first = len(queue) == 1
 
-        waits = not is_first or (self._window > 0 and not alone)
-        if waits:
+        with contextlib.ExitStack() as held:
             with self._seats.vacated():
-                if is_first:
-                    time.sleep(self._window)
-                else:
+                if not is_first:
                     waiter.woken.wait()
-        if waiter.is_done:
-            return
+                    if waiter.is_done:
+                        return
+                has_waited = not is_first
+                batch = [waiter]
+                held.callback(self._finish, key, batch)
+                if is_first and window and not alone:
+                    time.sleep(window)
+                    has_waited = True
+                has_waited |= held.enter_context(guard)
+            if not alone:
+                with self._lock:
+                    batch[:] = [each for each in queue if not each.alone]
+            run([each.item for each in batch], has_waited)
 
+    def _finish(self, key: Hashable, batch: list[_Waiter[Item]]) -> None:
         with self._lock:
-            batch = [waiter] if alone else [each for each in queue if not each.alone]
-        try:
-            run([each.item for each in batch], waits)
-        finally:
-            with self._lock:
-                for each in batch:
-                    queue.remove(each)
-                    each.is_done = True
-                    each.woken.set()
-                if queue:
-                    queue[0].woken.set()
-                else:
-                    del self._queues[key]
+            queue = self._queues[key]
+            for each in batch:
+                queue.remove(each)
+                each.is_done = True
+                each.woken.set()
+            if queue:
+                queue[0].woken.set()
+            else:
+                del self._queues[key]

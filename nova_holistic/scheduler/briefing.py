@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nova import exception, objects
@@ -13,6 +13,7 @@ from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
 from nova_holistic.scheduler import nova_internals
+from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.references import Resolver
 from nova_holistic.scheduler.roster import Roster, as_members
 from nova_holistic.scheduler.survey import Survey
@@ -20,6 +21,7 @@ from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.trial import FilterTrial
 from nova_holistic.scheduler.weighing import weigh
+from nova_holistic.scheduler.whereabouts import Server
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
@@ -42,16 +44,20 @@ class Briefing:
         unlimited: bool,
     ) -> None:
         self._worker = worker
-        self._topology = topology
-        self._group = group
+        self.topology = topology
+        self.group = group
         self._unlimited = unlimited
         self._context = tickets[0].context
-        self._locator = worker.locator(self._context)
-        self._in_hand = {server for ticket in tickets for server in ticket.servers}
-        self._project_servers = functools.cache(self._read_project)
+        self.locator = worker.locator(self._context)
+        self.in_hand = {server for ticket in tickets for server in ticket.servers}
+        self._project_servers = functools.cache(self.read_project)
         self.surveys: dict[Kind, Survey] = {}
         self.requests: dict[Ticket, Request] = {}
         self._waiting: list[Request] = []
+        #: The server being moved, where rules make its present place matter.
+        self.mover: Server | None = None
+        #: What has been given up to find a place, for the log.
+        self.concessions: list[str] = []
 
         alike: dict[str, list[Ticket]] = {}
         for ticket in tickets:
@@ -94,19 +100,36 @@ class Briefing:
             project_servers=self._project_servers,
         )
 
-    def strike(self, ticket: Ticket, option: Option) -> None:
+    def amend(self, change: Callable[[Kind], Kind]) -> None:
+        """Change every kind of server, without asking Nova again."""
+        changed = {kind: change(kind) for kind in self.surveys}
+        self.surveys = {changed[kind]: survey for kind, survey in self.surveys.items()}
+
+        def amended(request: Request) -> Request:
+            return dataclasses.replace(request, kind=changed[request.kind])
+
+        self.requests = {t: amended(request) for t, request in self.requests.items()}
+        self._waiting = list(map(amended, self._waiting))
+
+    def regroup(self, group: Group) -> None:
+        self.group = group
+        self.amend(lambda kind: dataclasses.replace(kind, group=group))
+
+    def strike(self, option: Option) -> None:
         """Rule out a place that Placement would not give."""
-        request = self.requests[ticket]
-        options = tuple(each for each in request.kind.options if each is not option)
-        kind = dataclasses.replace(request.kind, options=options)
-        self.surveys[kind] = self.surveys.pop(request.kind)
-        self.requests[ticket] = dataclasses.replace(request, kind=kind)
+        self.amend(
+            lambda kind: dataclasses.replace(
+                kind, options=tuple(each for each in kind.options if each is not option)
+            )
+        )
 
     def _kind_or_refuse(self, tickets: Sequence[Ticket], alone: bool) -> Kind | None:
         try:
             return self._kind(tickets, alone)
         except InvalidHint as error:
             fault = str(error)
+        except OUTAGES:
+            raise
         except Exception:
             # Such as a filter choking on its own hint, which is no fault of the rest.
             LOG.exception(
@@ -121,12 +144,12 @@ class Briefing:
         ticket = tickets[-1]
         servers = [server for each in tickets for server in each.servers]
         survey = self._survey(ticket.context, ticket.spec, servers, ticket.candidates)
-        resolver = Resolver(self._locator, self._topology, self._worker.servicegroup)
+        resolver = Resolver(self.locator, self.topology)
         bindings = tuple(resolver.bindings(ticket, {h.name for h in survey.states}))
         source = None
-        if not ticket.is_boot and (self._group or bindings or self._counts_projects):
-            (mover,) = self._locator.locate(servers).values()
-            source = self._topology.host(mover.host) if mover.host else None
+        if not ticket.is_boot and (self.group or bindings or self._counts_projects):
+            (self.mover,) = self.locator.locate(servers).values()
+            source = self.topology.host(self.mover.host) if self.mover.host else None
         preference = weigh(survey, len(servers), alone=alone)
         return self._register(
             survey, bindings=bindings, source=source, preference=preference
@@ -160,22 +183,22 @@ class Briefing:
     ) -> Survey:
         hosts = self._worker.host_manager
         candidates = candidates or nova_internals.find_candidates(
-            hosts, context, spec, unlimited=self._unlimited
+            hosts, self._worker.placement, context, spec, unlimited=self._unlimited
         )
-        return Survey(hosts, context, spec, servers, candidates, self._topology)
+        return Survey(hosts, context, spec, servers, candidates, self.topology)
 
     def _register(self, survey: Survey, **fields: Any) -> Kind:
         spec = survey.spec
         kind = Kind(
             options=tuple(survey.allocations),
             project=spec.project_id,
-            group=self._group,
+            group=self.group,
             pinned_to_zone=bool("availability_zone" in spec and spec.availability_zone),
             **fields,
         )
         self.surveys[kind] = survey
         return kind
 
-    def _read_project(self, project: str) -> tuple[Member, ...]:
-        servers = self._locator.of_project(project, besides=self._in_hand)
-        return as_members(servers.values(), self._topology)
+    def read_project(self, project: str) -> tuple[Member, ...]:
+        servers = self.locator.of_project(project, besides=self.in_hand)
+        return as_members(servers.values(), self.topology)

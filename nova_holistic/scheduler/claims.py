@@ -1,28 +1,32 @@
-"""Writing a plan to Placement."""
+"""Writing a plan to Placement, and taking it back."""
 
-import random
-import time
-from collections.abc import Mapping, Sequence
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from keystoneauth1 import exceptions as keystone
+from nova import exception
 from nova.scheduler import utils
-from oslo_log import log as logging
 
+from nova_holistic.scheduler.placement import OUTAGES, PlacementFailed, attempts
 from nova_holistic.scheduler.ticket import Ticket
 
-LOG = logging.getLogger(__name__)
-
-# The last microversion without consumer generations.
+# The last microversion without consumer generations, and the first with them.
 _BLIND_VERSION = "1.27"
-_TRIES = 5
+_GENERATION_VERSION = "1.28"
+_RESENDS = 4
 
 #: For each ticket, an allocation request for each of its servers.
 Claim = Mapping[Ticket, Sequence[dict[str, Any]]]
 
 
 class Conflict(Exception):
-    """Nothing was written, because the cloud has changed since it was read."""
+    """The cloud has changed since it was read."""
+
+
+class Rejected(Conflict):
+    """Placement wrote nothing."""
 
 
 class AlreadyClaimed(Exception):
@@ -32,12 +36,8 @@ class AlreadyClaimed(Exception):
         self.tickets = tickets
 
 
-class PlacementFailed(Exception):
-    """Placement could not be reached, or gave no usable answer."""
-
-
-def back_off(attempt: int) -> None:
-    time.sleep(random.uniform(0, min(1.0, 0.02 * 2**attempt)))
+class UndoFailed(Exception):
+    """A claim may stand that nobody will use."""
 
 
 class Claimer:
@@ -45,24 +45,44 @@ class Claimer:
         self._context = context.elevated()
         self._placement = placement
 
-    def claim(self, claim: Claim, version: str | None) -> None:
-        """Write all of it or none of it."""
+    @contextlib.contextmanager
+    def tentatively(self, claim: Claim, version: str | None) -> Iterator[None]:
+        """Write all of a claim or none, and undo it if the block raises."""
         first = next(iter(claim))
+        servers = [server for ticket in claim for server in ticket.servers]
         if first.is_boot:
-            self._claim_boots(claim, version)
+            write = partial(self._claim_boots, claim, version)
+            undo: Callable[[str], bool] = self._delete
         else:
-            self._claim_move(first, claim[first][0], version)
+            (request,) = claim[first]
+            write = partial(self._claim_move, first, request, version)
+            undo = partial(
+                self._restore, self._read(servers[0])["allocations"], request
+            )
+        try:
+            write()
+            yield
+        except (Rejected, AlreadyClaimed):
+            raise
+        except Exception:
+            # After a lost reply too: it may have been written, and the conductor
+            # frees nothing.
+            self._undo(servers, undo)
+            raise
 
     def _claim_move(self, ticket: Ticket, request: Any, version: str | None) -> None:
         # Nova's own claim keeps an evacuation's source, which a POST would replace.
         (server,) = ticket.servers
-        claimed = utils.claim_resources(
-            self._context, self._placement, ticket.spec, server, request, version
-        )
+        try:
+            claimed = utils.claim_resources(
+                self._context, self._placement, ticket.spec, server, request, version
+            )
+        except exception.AllocationUpdateFailed as error:
+            raise Rejected(str(error)) from error
         if claimed is None:
             raise PlacementFailed("Placement cannot be reached")
         if not claimed:
-            raise Conflict
+            raise Rejected("Placement rejected the claim")
 
     def _claim_boots(self, claim: Claim, version: str | None) -> None:
         body = {
@@ -75,71 +95,83 @@ class Claimer:
             for ticket, requests in claim.items()
             for server, request in zip(ticket.servers, requests, strict=True)
         }
-        for attempt in range(_TRIES):
+        for _ in itertools.islice(attempts(), _RESENDS):
             error = self._post(body, version)
             if error is None:
                 return
-            if "consumer generation conflict" in error.get("detail", ""):
+            if "consumer generation conflict" in error["detail"]:
                 self._refuse_to_overwrite(claim)
                 # A rejected POST can leave consumers behind whose generation no
                 # GET reveals. They hold nothing, so there is nothing to protect.
                 version = _BLIND_VERSION
                 for consumer in body.values():
                     consumer.pop("consumer_generation", None)
-            elif error.get("code") == "placement.concurrent_update":
-                back_off(attempt)
-            else:
+            elif error.get("code") != "placement.concurrent_update":
                 break
-        LOG.debug("Placement rejected the claim: %s", error)
-        raise Conflict
+        raise Rejected(f"Placement rejected the claim: {error}")
 
     def _post(self, body: dict[str, Any], version: str | None) -> dict[str, Any] | None:
         """Placement's error, or None on success."""
-        try:
-            response = self._placement.post(
-                "/allocations",
-                body,
-                version=version,
-                global_request_id=self._context.global_id,
-            )
-            if response.status_code == 204:
-                return None
-            if response.status_code in (400, 409):
-                error: dict[str, Any] = response.json()["errors"][0]
-                return error
-            failure = f"{response.status_code} {response.text}"
-        except (keystone.ClientException, ValueError, KeyError) as problem:
-            failure = repr(problem)
-        # The write may have gone through, and the conductor frees nothing.
-        self.release(list(body))
-        raise PlacementFailed(failure)
+        response = self._placement.post(
+            "/allocations", body, version, global_request_id=self._context.global_id
+        )
+        if response.status_code == 204:
+            return None
+        if response.status_code not in (400, 409):
+            raise PlacementFailed(f"{response.status_code} {response.text}")
+        error: dict[str, Any] = response.json()["errors"][0]
+        return error
 
     def _refuse_to_overwrite(self, claim: Claim) -> None:
-        read = self._placement.get_allocs_for_consumer
-        if claimed := [
-            ticket
-            for ticket in claim
-            if any(read(self._context, uuid)["allocations"] for uuid in ticket.servers)
-        ]:
+        try:
+            claimed = [
+                ticket
+                for ticket in claim
+                if any(self._read(server)["allocations"] for server in ticket.servers)
+            ]
+        except OUTAGES as error:
+            raise Rejected(repr(error)) from error
+        if claimed:
             raise AlreadyClaimed(claimed)
 
-    def release(self, servers: Sequence[str]) -> None:
-        """Delete the allocations of servers that have never run."""
-        for attempt in range(_TRIES):
-            servers = [server for server in servers if not self._delete(server)]
-            if not servers:
+    def _read(self, server: str) -> Any:
+        return self._placement.get_allocs_for_consumer(self._context, server)
+
+    def _undo(self, servers: Sequence[str], undo: Callable[[str], bool]) -> None:
+        left = list(servers)
+        for _ in attempts():
+            with contextlib.suppress(*OUTAGES):
+                while left and undo(left[-1]):
+                    left.pop()
+            if not left:
                 return
-            back_off(attempt + 3)
-        LOG.error("These servers may have leaked an allocation: %s", " ".join(servers))
+        raise UndoFailed(f"These servers may have leaked a claim: {' '.join(left)}")
 
     def _delete(self, server: str) -> bool:
-        try:
-            response = self._placement.delete(
-                f"/allocations/{server}", global_request_id=self._context.global_id
-            )
-        except keystone.ClientException:
-            return False
+        response = self._placement.delete(
+            f"/allocations/{server}", global_request_id=self._context.global_id
+        )
         return response.status_code in (204, 404)
+
+    def _restore(self, earlier: Mapping[str, Any], request: Any, server: str) -> bool:
+        """Take away what a move's claim added. A DELETE would take its source too."""
+        current = self._read(server)
+        added = request["allocations"].keys() - earlier.keys()
+        if not added & current["allocations"].keys():
+            return True
+        # From what is there now: a source that has been freed must stay so.
+        current["allocations"] = {
+            provider: {"resources": allocation["resources"]}
+            for provider, allocation in current["allocations"].items()
+            if provider not in added
+        }
+        response = self._placement.put(
+            f"/allocations/{server}",
+            current,
+            version=_GENERATION_VERSION,
+            global_request_id=self._context.global_id,
+        )
+        return bool(response.status_code == 204)
 
 
 def _user(ticket: Ticket) -> str:

@@ -1,5 +1,6 @@
 """Where nova.conf becomes plain values."""
 
+import uuid
 from dataclasses import dataclass
 
 from oslo_config import cfg
@@ -15,6 +16,8 @@ class Configuration:
     settings: Settings
     default_rules: dict[Mode, tuple[Rule, ...]]
     batch_window: float
+    relax_rules_on_evacuate: bool
+    relaxed_groups: frozenset[str]
 
 
 def read(conf: cfg.ConfigOpts) -> Configuration:
@@ -35,7 +38,22 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
     )
     defaults.check_levels(settings.topology_levels)
     rules = defaults.parse_default_rules(options.default_rules, settings.levels)
-    return Configuration(settings, rules, options.batch_window)
+    return Configuration(
+        settings,
+        rules,
+        options.batch_window,
+        options.relax_rules_on_evacuate,
+        frozenset(map(_group, _names(options.relaxed_groups))),
+    )
+
+
+def _group(text: str) -> str:
+    try:
+        return str(uuid.UUID(text))
+    except ValueError:
+        raise ConfigurationError(
+            f"relaxed_groups takes the UUIDs of server groups, not {text!r}."
+        ) from None
 
 
 def _names(listed: list[str]) -> tuple[str, ...]:

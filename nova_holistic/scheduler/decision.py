@@ -1,4 +1,4 @@
-"""One decision: read, solve, claim and answer, for a batch of tickets."""
+"""One decision: read, solve, claim, verify and answer, for a batch of tickets."""
 
 from collections.abc import Sequence
 
@@ -7,16 +7,16 @@ from oslo_log import log as logging
 
 from nova_holistic.model import faults
 from nova_holistic.model.plan import Plan
-from nova_holistic.scheduler import claims
+from nova_holistic.scheduler import claims, placement
 from nova_holistic.scheduler.briefing import Briefing
+from nova_holistic.scheduler.concessions import concede
 from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
 from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.verification import verify
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
-
-_MOST_CONFLICTS = 10
 
 _BUSY = "Other requests kept taking the chosen hosts; there may be room. Try again."
 _UNREADABLE = (
@@ -45,91 +45,111 @@ class Decision:
             LOG.exception("Cannot schedule")
             for ticket in self._open:
                 ticket.refuse(INTERNAL_ERROR)
-        # Before the group's next batch starts, or it would plan for these.
+        self._note_refusals()
+
+    def _note_refusals(self) -> None:
+        """Nova still shows these as waiting, and their rules must stop counting."""
         for ticket in self._tickets:
-            if ticket.answer and ticket.answer.fault is not None:
+            if ticket.answer and not ticket.is_placed:
                 self._worker.just_refused.add(list(ticket.servers))
 
     def _keep_trying(self) -> None:
-        conflicts = 0
+        for _ in placement.attempts():
+            try:
+                self._answer_all()
+            except claims.Conflict as conflict:
+                LOG.info("Deciding again. %s", conflict)
+                fault = _BUSY
+            except placement.OUTAGES as outage:
+                LOG.warning("Deciding again, because Placement failed: %r", outage)
+                fault = INTERNAL_ERROR
+            else:
+                return
+        for ticket in self._open:
+            ticket.refuse(fault)
+
+    def _answer_all(self) -> None:
         while self._open:
             try:
                 self._attempt()
             except claims.AlreadyClaimed as error:
                 for ticket in error.tickets:
                     ticket.refuse(INTERNAL_ERROR, "A server has an allocation already.")
-            except claims.Conflict:
-                conflicts += 1
-                if conflicts == _MOST_CONFLICTS:
-                    for ticket in self._open:
-                        ticket.refuse(_BUSY)
-                    return
-                claims.back_off(conflicts)
-            for ticket in self._open:
-                ticket.candidates = None
+            finally:
+                for ticket in self._tickets:
+                    ticket.candidates = None
 
     def _attempt(self) -> None:
         """Answer some tickets at least, or raise, or widen the search."""
-        worker, first = self._worker, self._open[0]
+        self._note_refusals()
+        worker = self._worker
         topology = Topology(worker.host_manager, worker.configuration.settings.levels)
-        if first.group is None:
-            briefing = Briefing(
-                worker, self._open, topology, None, unlimited=self._unlimited
-            )
-            if self._open:
-                self._place_without_group(briefing, first)
-            return
+        if self._open[0].group:
+            self._place_in_group(topology)
+        else:
+            self._place_without_group(self._open[0], topology)
 
-        locator = worker.locator(first.context)
-        roster = Roster(self._open, locator, worker.configuration, worker.just_refused)
+    def _place_in_group(self, topology: Topology) -> None:
+        roster = Roster(self._worker, self._open)
         self._tickets = sorted(self._tickets, key=lambda t: roster.serial(t.servers[0]))
         agreement = roster.agreement(self._open)
         group = roster.group(agreement, topology)
-        for ticket in self._open:
-            if ticket in agreement.rejected:
+        # The others go first, since the rule that a ticket clashes with may yet fail.
+        tickets = [each for each in self._open if each not in agreement.rejected]
+        if not tickets:
+            for ticket in self._open:
                 ticket.refuse(agreement.rejected[ticket])
-            elif group.has_hard_rules and not roster.is_complete:
+            return
+        if group.has_hard_rules and not roster.is_complete:
+            for ticket in tickets:
                 ticket.refuse(_UNREADABLE)
-        if not self._open:
             return
 
-        briefing = Briefing(worker, self._open, topology, group, unlimited=True)
-        if not self._open or roster.agreement(self._open).rules != group.rules:
+        briefing = Briefing(self._worker, tickets, topology, group, unlimited=True)
+        tickets = list(briefing.requests)
+        if not tickets or roster.agreement(tickets).rules != group.rules:
             return
-        if first.is_boot:
+        if tickets[0].is_boot:
             briefing.look_ahead(roster, roster.waiting(agreement))
-        plan = self._solve(briefing)
+        plan = self._concede(briefing, roster, self._solve(briefing))
 
         # A failed boot states no rule, so the others are judged again without it.
-        refused = [t for t in self._open if briefing.requests[t] in plan.refused]
-        kept = [ticket for ticket in self._open if ticket not in refused]
-        if roster.agreement(kept).rules != group.rules:
-            stating = [ticket for ticket in refused if ticket.hints.rules]
-            self._refuse(stating, briefing, plan)
-            if stating:
-                return
-        self._carry_out(briefing, plan)
+        fitting = [each for each in tickets if briefing.requests[each] in plan.placed]
+        if roster.agreement(fitting).rules != group.rules:
+            self._refuse(_most_at_fault(briefing, plan), briefing, plan)
+        else:
+            self._carry_out(briefing, plan)
 
-    def _place_without_group(self, briefing: Briefing, ticket: Ticket) -> None:
-        while True:
+    def _place_without_group(self, ticket: Ticket, topology: Topology) -> None:
+        briefing = Briefing(
+            self._worker, [ticket], topology, None, unlimited=self._unlimited
+        )
+        has_struck = False
+        while not ticket.answer:
             plan = self._solve(briefing)
-            if plan.refused and not self._unlimited and _was_cut_short(briefing):
+            may_miss_hosts = has_struck or _was_cut_short(briefing)
+            if plan.refused and may_miss_hosts and not self._unlimited:
                 self._unlimited = True
                 return
+            plan = self._concede(briefing, None, plan)
             try:
                 self._carry_out(briefing, plan)
-            except claims.Conflict:
+            except claims.Rejected:
                 if len(ticket.servers) > 1:
                     raise
                 # Nothing else has to be read again, so go straight to the next best.
                 (assignment,) = plan.placed[briefing.requests[ticket]]
-                briefing.strike(ticket, assignment.option)
-            else:
-                return
+                briefing.strike(assignment.option)
+                has_struck = True
 
     def _solve(self, briefing: Briefing) -> Plan:
         alternates = max(ticket.alternates for ticket in briefing.requests)
         return self._worker.solver.solve(briefing.problem(), alternates)
+
+    def _concede(self, briefing: Briefing, roster: Roster | None, plan: Plan) -> Plan:
+        while concede(self._worker, briefing, roster, plan):
+            plan = self._solve(briefing)
+        return plan
 
     def _carry_out(self, briefing: Briefing, plan: Plan) -> None:
         claim, answers, version = {}, {}, None
@@ -146,15 +166,22 @@ class Decision:
             hosts = ", ".join(each.option.host.name for each in assignments)
             batch = len(briefing.requests)
             detail = f"Placed on {hosts} by {plan.method}, in a batch of {batch}."
-            answers[ticket] = Answer(selections, detail=detail)
+            answers[ticket] = Answer(
+                selections, detail=" ".join([detail, *briefing.concessions])
+            )
 
         # Last, so that nothing which could fail comes between claim and answer.
         if claim:
             context = next(iter(claim)).context
-            claims.Claimer(context, self._worker.placement).claim(claim, version)
+            others = (t for t in self._tickets if t not in claim and not t.is_placed)
+            unplaced = [server for ticket in others for server in ticket.servers]
+            claimer = claims.Claimer(context, self._worker.placement)
+            with claimer.tentatively(claim, version):
+                verify(self._worker, briefing, plan, unplaced)
         for ticket, answer in answers.items():
             ticket.answer = answer
-        self._refuse(self._open, briefing, plan)
+        misfits = [t for t, r in briefing.requests.items() if r in plan.refused]
+        self._refuse(misfits, briefing, plan)
 
     def _refuse(
         self, tickets: Sequence[Ticket], briefing: Briefing, plan: Plan
@@ -165,6 +192,21 @@ class Decision:
             ticket.refuse(
                 faults.describe(refusal), faults.detail(refusal, request.kind)
             )
+
+
+def _most_at_fault(briefing: Briefing, plan: Plan) -> list[Ticket]:
+    """Of the misfits that state rules, those that would fail without the others."""
+    misfits = {
+        ticket: plan.refused[request]
+        for ticket, request in briefing.requests.items()
+        if request in plan.refused
+    }
+    stating = [ticket for ticket in misfits if ticket.hints.rules] or list(misfits)
+    return [
+        ticket
+        for ticket in stating
+        if all(c.origin in (None, *ticket.hints.rules) for c in misfits[ticket].causes)
+    ] or stating[-1:]
 
 
 def _was_cut_short(briefing: Briefing) -> bool:

@@ -1,10 +1,17 @@
 """``nova-scheduler-holistic``: Nova's own scheduler command, with a driver."""
 
+from typing import Any
 
-def main() -> None:
-    # First, because it chooses between threads and eventlet as it is imported.
+
+def import_nova() -> Any:
+    """Call this first: Nova chooses between threads and eventlet as it is imported."""
     from nova.cmd import scheduler
 
+    return scheduler
+
+
+def main() -> None:
+    scheduler = import_nova()
     from nova_holistic.scheduler import drivers
 
     drivers.install()

@@ -1,25 +1,28 @@
 """The ``holistic`` driver: Nova's scheduler manager with another ``_schedule``."""
 
-import contextlib
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
+import oslo_messaging as messaging
 from nova import exception
 from nova.scheduler import manager, utils
-from oslo_concurrency import lockutils
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import conf
 from nova_holistic.model import faults
-from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.scheduler import configuration, intake
 from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.identity import Identity
+from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
-from nova_holistic.scheduler.worker import Worker
+from nova_holistic.scheduler.worker import RecentServers, Worker
 
 CONF = cfg.CONF
 LOG = logging.getLogger(__name__)
@@ -31,19 +34,39 @@ class HolisticManager(manager.SchedulerManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         conf.register_opts(CONF)
         # Before Nova's own set-up, so that a wrong option fails at once.
-        self._configuration = configuration.read(CONF)
-        self._worker = Worker(self, self._configuration)
+        self._just_refused = RecentServers()
+        self._worker = Worker(self, configuration.read(CONF), self._just_refused)
         self._access = Access(CONF)
+        self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
-        self._batcher = Batcher[Ticket](self._seats, self._configuration.batch_window)
+        self._batcher = Batcher[Ticket](self._seats)
         super().__init__(*args, **kwargs)
+        self.additional_endpoints.append(Identity())
 
+    @property
+    def placement_client(self) -> Any:
+        return PatientClient(super().placement_client)
+
+    def reset(self) -> None:
+        """SIGHUP: take up the new options, unless they are wrong."""
+        super().reset()
+        try:
+            self._worker = Worker(self, configuration.read(CONF), self._just_refused)
+        except (ConfigurationError, ValueError) as error:
+            LOG.error("Keeping the earlier [holistic] options: %s", error)
+        else:
+            LOG.info("Reloaded the [holistic] options")
+
+    @messaging.expected_exceptions(exception.NoValidHost)
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._seats.taken():
                 return super().select_destinations(context, *args, **kwargs)
-        except Exception:
-            self._worker.just_refused.add(kwargs.get("instance_uuids") or [])
+        except Exception as error:
+            self._just_refused.add(kwargs.get("instance_uuids") or [])
+            if isinstance(error, OUTAGES):
+                LOG.error("Placement failed: %r", error)
+                raise exception.NoValidHost(reason=INTERNAL_ERROR) from None
             raise
 
     def _schedule(
@@ -79,7 +102,7 @@ class HolisticManager(manager.SchedulerManager):
         found: Candidates,
         with_alternates: bool,
     ) -> Ticket:
-        settings = self._configuration.settings
+        settings = self._worker.configuration.settings
         hints = intake.hints_of(spec, settings)
         is_boot = not self._worker.locator(context).has_booted(servers[0])
         if is_boot:
@@ -93,11 +116,21 @@ class HolisticManager(manager.SchedulerManager):
         return Ticket(context, spec, servers, hints, is_boot, alternates, found)
 
     def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:
-        if ticket.group:
-            alone = not ticket.is_boot
-            self._batcher.submit(ticket.group, ticket, self._decide, alone=alone)
+        worker = self._worker
+        decide = partial(_decide, worker)
+        # A limit on the project's racks ties all its servers together.
+        is_limited = worker.configuration.settings.max_racks_per_project
+        if subject := ticket.spec.project_id if is_limited else ticket.group:
+            self._batcher.submit(
+                ticket.group or subject,
+                ticket,
+                decide,
+                guard=self._locks.held(subject),
+                window=worker.configuration.batch_window,
+                alone=not (ticket.group and ticket.is_boot),
+            )
         else:
-            self._decide([ticket], False)
+            decide([ticket], False)
 
         # Logged here, in the ticket's own thread, to carry its own request id.
         answer = ticket.answer or Answer(fault=INTERNAL_ERROR)
@@ -106,18 +139,13 @@ class HolisticManager(manager.SchedulerManager):
         LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
         return answer.selections
 
-    def _decide(self, tickets: Sequence[Ticket], has_waited: bool) -> None:
-        LOG.debug("Deciding on %d requests", len(tickets))
-        with contextlib.ExitStack() as held:
-            if self._configuration.settings.max_racks_per_project:
-                name = f"holistic-project-{tickets[0].spec.project_id}"
-                with self._seats.vacated():
-                    held.enter_context(lockutils.lock(name, do_log=False))
-                has_waited = True
-            if has_waited:
-                for ticket in tickets:
-                    ticket.candidates = None
-            Decision(self._worker, tickets).make()
+
+def _decide(worker: Worker, tickets: Sequence[Ticket], has_waited: bool) -> None:
+    LOG.debug("Deciding on %d requests", len(tickets))
+    if has_waited:
+        for ticket in tickets:
+            ticket.candidates = None
+    Decision(worker, tickets).make()
 
 
 def _refusal(answer: Answer, servers: Sequence[str]) -> Exception:

@@ -22,8 +22,11 @@ class Candidates(NamedTuple):
 class _Probe(manager.SchedulerManager):
     """Nova's scheduler, stopped once it has run the prefilters and asked Placement."""
 
-    def __init__(self, host_manager: Any) -> None:
+    placement_client: Any = None
+
+    def __init__(self, host_manager: Any, placement: Any) -> None:
         self.host_manager = host_manager
+        self.placement_client = placement
 
     def _select_destinations(
         self, context: Any, spec: Any, uuids: Any, *found: Any
@@ -32,7 +35,7 @@ class _Probe(manager.SchedulerManager):
 
 
 def find_candidates(
-    host_manager: Any, context: Any, spec: Any, *, unlimited: bool
+    host_manager: Any, placement: Any, context: Any, spec: Any, *, unlimited: bool
 ) -> Candidates:
     """Ask Placement as Nova would. The prefilters leave their marks on a copy."""
     spec = spec.obj_clone()
@@ -40,7 +43,7 @@ def find_candidates(
         # Nova lifts [scheduler] max_placement_results for this hint.
         spec.scheduler_hints = {"different_host": [], **(spec.scheduler_hints or {})}
     try:
-        found: Candidates = _Probe(host_manager).select_destinations(
+        found: Candidates = _Probe(host_manager, placement).select_destinations(
             context, spec_obj=spec, return_objects=True
         )
     except oslo_messaging.ExpectedException as wrapper:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InvalidHint
@@ -20,7 +19,6 @@ from nova_holistic.scheduler.whereabouts import Locator, Server, State
 class Resolver:
     locator: Locator
     topology: Topology
-    servicegroup: Any
 
     def bindings(self, ticket: Ticket, hosts: Collection[str]) -> Iterator[Binding]:
         """``hosts`` are the names of the ticket's candidates."""
@@ -48,11 +46,13 @@ class Resolver:
         if places:
             # Beside a server that is moving out of its domain, no place is safe.
             certain = [ends for ends in places if len(ends) == 1 or not inside]
-            yield Binding(level, frozenset().union(*certain), inside, str(reference))
+            yield Binding(
+                level, frozenset().union(*certain), inside, str(reference), True
+            )
 
     def _is_up(self, server: Server) -> bool:
         host = server.destination or server.host or ""
-        return self.locator.is_up(host, self.servicegroup)
+        return self.locator.is_up(host)
 
     def _named(self, reference: Reference, hosts: Collection[str]) -> Iterator[str]:
         level = reference.level
@@ -67,11 +67,9 @@ class Resolver:
 
 
 def _require_host(reference: Reference, uuid: str, server: Server) -> None:
-    if server.state is State.GONE:
+    if server.project is None:
         raise InvalidHint(f"{reference} names {uuid}, which is no server of yours.")
     if server.state is State.UNKNOWN:
         raise InvalidHint(f"{reference} names {uuid}, whose place cannot be read now.")
     if not server.host:
-        raise InvalidHint(
-            f"{reference} names {uuid}, which has no host. Wait until it is running."
-        )
+        raise InvalidHint(f"{reference} names {uuid}, which has no host.")

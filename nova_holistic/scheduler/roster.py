@@ -1,6 +1,6 @@
 """A server group as it stands now: its members' places, and its rules."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from nova import exception, objects
@@ -9,11 +9,11 @@ from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.inheritance import Agreement, Statement, agree
 from nova_holistic.model.rules import Mode
 from nova_holistic.scheduler import nova_internals
-from nova_holistic.scheduler.configuration import Configuration
 from nova_holistic.scheduler.intake import read_hints
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
-from nova_holistic.scheduler.whereabouts import Locator, Server, State
+from nova_holistic.scheduler.whereabouts import Server, State
+from nova_holistic.scheduler.worker import Worker
 
 
 def as_members(servers: Iterable[Server], topology: Topology) -> tuple[Member, ...]:
@@ -31,26 +31,24 @@ class Roster:
     """Everything is read on construction. The tickets are all of one group."""
 
     def __init__(
-        self,
-        tickets: Sequence[Ticket],
-        locator: Locator,
-        configuration: Configuration,
-        just_refused: Container[str],
+        self, worker: Worker, tickets: Sequence[Ticket], besides: Iterable[str] = ()
     ) -> None:
-        self._configuration = configuration
+        """``besides`` are members to pass over, such as those about to be refused."""
+        self._configuration = worker.configuration
         context = tickets[0].context.elevated()
         group = _read_group(context, tickets[0])
         self._policy = Mode(group.policy)
         self._max_per_host = int((group.rules or {}).get("max_server_per_host", 1))
 
         in_hand = {server for ticket in tickets for server in ticket.servers}
-        located = locator.locate(set(group.members or ()) - in_hand)
+        others = set(group.members or ()).difference(in_hand, besides)
+        located = worker.locator(context).locate(others)
         self.others = {
             uuid: server
             for uuid, server in located.items()
             if server.state is not State.GONE
             # The conductor has yet to record that these boots failed.
-            and not (server.state is State.WAITING and uuid in just_refused)
+            and not (server.state is State.WAITING and uuid in worker.just_refused)
         }
         self.stored = nova_internals.stored_specs(context, in_hand | self.others.keys())
         self._statements = list(self._others_statements())

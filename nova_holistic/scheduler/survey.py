@@ -63,12 +63,18 @@ class Survey:
         return list(self.host_manager.get_filtered_hosts(states, self.spec, 0) or ())
 
     def _options(self, host: Host, state: Any) -> Iterator[Option]:
+        classes: set[str] = set()
         for request in state.allocation_candidates:
             uses = {
                 Resource(provider, resource_class): amount
                 for provider, allocation in request["allocations"].items()
                 for resource_class, amount in allocation["resources"].items()
             }
+            # For pinned CPUs Nova appends VCPU candidates, meant only for hosts that
+            # report no PCPU. It always claims a host's first, so others must match.
+            classes = classes or {resource.resource_class for resource in uses}
+            if classes != {resource.resource_class for resource in uses}:
+                continue
             option = Option(host, uses)
             self.allocations[option] = request
             yield option

@@ -43,6 +43,10 @@ class Ticket:
     def group(self) -> str | None:
         return group_of(self.spec)
 
+    @property
+    def is_placed(self) -> bool:
+        return self.answer is not None and self.answer.fault is None
+
     @cached_property
     def likeness(self) -> str:
         """Equal for tickets whose servers are interchangeable."""

@@ -36,10 +36,14 @@ class Server:
     host: str | None = None
     #: The other end of an unconfirmed move.
     destination: str | None = None
+    is_evacuating: bool = False
 
 
 class Locator:
-    def __init__(self, context: Any, placement: Any, cells: Iterable[Any]) -> None:
+    def __init__(
+        self, context: Any, placement: Any, servicegroup: Any, cells: Iterable[Any]
+    ) -> None:
+        self._servicegroup = servicegroup
         self._context = context.elevated()
         self._placement = placement
         self._cells = list(cells)
@@ -49,18 +53,18 @@ class Locator:
         return any(mapping.cell_mapping for mapping in self._mappings([server]))
 
     def of_project(self, project: str, besides: Collection[str]) -> dict[str, Server]:
-        mappings = objects.InstanceMappingList.get_not_deleted_by_cell_and_project(
-            self._context, None, project
-        )
-        return self.locate({m.instance_uuid for m in mappings}.difference(besides))
+        mappings = objects.InstanceMappingList.get_by_project_id(self._context, project)
+        live = {m.instance_uuid for m in mappings if not m.queued_for_delete}
+        return self.locate(live.difference(besides))
 
     def locate(self, servers: Collection[str]) -> dict[str, Server]:
         found = dict.fromkeys(servers, Server(State.GONE))
-        mappings = [
-            mapping
-            for mapping in self._mappings(servers)
-            if not (mapping.cell_mapping and mapping.cell_mapping.is_cell0())
-        ]
+        mappings = []
+        for mapping in self._mappings(servers):
+            if not (mapping.cell_mapping and mapping.cell_mapping.is_cell0()):
+                mappings.append(mapping)
+            elif not mapping.queued_for_delete:
+                found[mapping.instance_uuid] = Server(State.GONE, mapping.project_id)
         mapped = [mapping for mapping in mappings if mapping.cell_mapping]
         cells = {m.cell_mapping.uuid: m.cell_mapping for m in mapped}.values()
         uuids = [mapping.instance_uuid for mapping in mapped]
@@ -89,16 +93,27 @@ class Locator:
                 found[uuid] = Server(State.UNKNOWN, project)
             elif migration and instance.host:
                 ends = self._ends(instance, migration, claimed)
-                found[uuid] = Server(State.PLACED, project, *ends)
+                is_evacuating = migration.migration_type == _EVACUATION
+                found[uuid] = Server(State.PLACED, project, *ends, is_evacuating)
             elif claimed:
                 found[uuid] = Server(State.PLACED, project, min(claimed))
             else:
                 found[uuid] = Server(self._unclaimed(uuid, instance), project)
         return found
 
-    def is_up(self, host: str, servicegroup: Any) -> bool:
+    def is_up(self, host: str) -> bool:
         services = self._ask(self._cells, objects.Service.get_by_compute_host, host)
-        return any(map(servicegroup.service_is_up, services.values()))
+        return any(map(self._servicegroup.service_is_up, services.values()))
+
+    def unfit_hosts(self) -> frozenset[str]:
+        """The hosts that are down or disabled."""
+        read = objects.ServiceList.get_by_binary
+        return frozenset(
+            service.host
+            for cell in self._ask(self._cells, read, "nova-compute", True).values()
+            for service in cell
+            if service.disabled or not self._servicegroup.service_is_up(service)
+        )
 
     def _mappings(self, servers: Collection[str]) -> Any:
         if not servers:
@@ -172,5 +187,10 @@ def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:
     migrations = objects.MigrationList.get_by_filters(context, {"status": _UNFINISHED})
     latest = {m.instance_uuid: m for m in sorted(migrations, key=lambda m: m.id)}
     filters = {"uuid": uuids, "deleted": False, "soft_deleted": True}
-    instances = objects.InstanceList.get_by_filters(context, filters, expected_attrs=[])
+    read = objects.InstanceList.get_by_filters
+    instances = read(context, filters, expected_attrs=[])
+    if missing := (latest.keys() & uuids) - {each.uuid for each in instances}:
+        # A cross-cell resize hides one copy as it moves the mapping to the other.
+        filters |= {"uuid": list(missing), "hidden": True}
+        instances = [*instances, *read(context, filters, expected_attrs=[])]
     return {each.uuid: (each, latest.get(each.uuid)) for each in instances}

@@ -1,13 +1,15 @@
 """What the decisions of one scheduler process share."""
 
 import threading
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from cachetools import TTLCache
+from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.placement import PlacementFailed
 from nova_holistic.scheduler.whereabouts import Locator
 from nova_holistic.solver.solver import Solver
 
@@ -30,12 +32,26 @@ class RecentServers:
             return server in self._servers
 
 
+def _offload(function: Callable[..., object], *args: object) -> object:
+    """Under eventlet, a solver in C would stop the whole worker, heartbeats too."""
+    if utils.concurrency_mode_threading():
+        return function(*args)
+    # Under threading Nova makes this import an error.
+    from eventlet import tpool
+
+    return tpool.execute(function, *args)
+
+
 class Worker:
-    def __init__(self, manager: Any, configuration: Configuration) -> None:
+    """Replaced as a whole on SIGHUP, so that a decision sees one configuration."""
+
+    def __init__(
+        self, manager: Any, configuration: Configuration, just_refused: RecentServers
+    ) -> None:
         self._manager = manager
         self.configuration = configuration
-        self.solver = Solver(configuration.settings)
-        self.just_refused = RecentServers()
+        self.solver = Solver(configuration.settings, _offload)
+        self.just_refused = just_refused
         self._physical: MutableMapping[object, float] = TTLCache(_REMEMBERED, ttl=3600)
         self._physical_lock = threading.Lock()
 
@@ -47,12 +63,9 @@ class Worker:
     def placement(self) -> Any:
         return self._manager.placement_client
 
-    @property
-    def servicegroup(self) -> Any:
-        return self._manager.servicegroup_api
-
     def locator(self, context: Any) -> Locator:
-        return Locator(context, self.placement, self.host_manager.cells.values())
+        cells = self.host_manager.cells.values()
+        return Locator(context, self.placement, self._manager.servicegroup_api, cells)
 
     def physical(self, context: Any, resource: Resource, seen: Inventory) -> float:
         """Total less reserved, which Placement's candidates do not show."""
@@ -68,7 +81,8 @@ class Worker:
             )
             if response.status_code == 404:
                 return 0
-            response.raise_for_status()
+            if response.status_code != 200:
+                raise PlacementFailed(f"{response.status_code} {response.text}")
             amount = response.json()["total"] - response.json()["reserved"]
             with self._physical_lock:
                 self._physical[key] = amount

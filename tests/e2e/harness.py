@@ -15,6 +15,7 @@ BASE_SETTINGS = {
     "DEFAULT.allow_resize_to_same_host": "true",
     "DEFAULT.default_log_levels": "nova_holistic=DEBUG,nova.conductor=DEBUG",
 }
+LIVE = {"host": None, "block_migration": "auto"}
 NO_VALID_HOST = "No valid host was found. "
 
 

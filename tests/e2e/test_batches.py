@@ -67,15 +67,15 @@ def test_mixed_flavors_are_solved_together_and_a_misfit_sinks_no_other(cloud):
 
 
 @WINDOW
-def test_a_refused_requests_rule_does_not_bind_its_batch(cloud):
+@pytest.mark.parametrize("rules", [[], ["zone=affinity"], ["rack=affinity"]])
+def test_a_refused_requests_rule_does_not_bind_its_batch(cloud, rules):
+    cloud.only("r1-h1", "r2-h1")
     group = cloud.group()
 
-    servers = cloud.burst(
-        cloud.later("rack=anti-affinity", group=group, count=5),
-        cloud.later(group=group, count=6),
-    )
+    doomed = cloud.start("rack=anti-affinity", group=group, count=3)
+    servers = cloud.admin.wait(doomed + cloud.start(*rules, group=group, count=3))
 
-    assert statuses(servers) == ["ACTIVE"] * 6 + ["ERROR"] * 5
+    assert [s["status"] for s in servers] == ["ERROR"] * 3 + ["ACTIVE"] * 3
 
 
 def test_a_member_waiting_elsewhere_is_planned_for_but_not_claimed_for(cloud):

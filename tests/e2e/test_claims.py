@@ -25,7 +25,7 @@ class Placement(SchedulerReportClient):
                 verb: lambda *args, verb=verb, **kwargs: getattr(adapter, verb)(
                     *args, raise_exc=False, **kwargs
                 )
-                for verb in ("get", "post", "delete")
+                for verb in ("get", "put", "post", "delete")
             }
         )
 
@@ -45,14 +45,17 @@ def provider(cloud):
 def tickets(cloud, placement):
     spec = objects.RequestSpec(project_id="project", user_id="user")
     servers = [str(uuid.uuid4()) for _ in range(2)]
-    cloud.undo.callback(claims.Claimer(CONTEXT, placement).release, servers)
+    for server in servers:
+        cloud.undo.callback(placement.delete, f"/allocations/{server}")
     return [Ticket(CONTEXT, spec, [each], Hints(), True, 0, None) for each in servers]
 
 
-def claim(placement, tickets, provider, vcpus):
+def claim(placement, tickets, provider, vcpus, is_unsafe=False):
     request = {"allocations": {provider: {"resources": {"VCPU": vcpus}}}}
     wanted = {ticket: [request] for ticket in tickets}
-    claims.Claimer(CONTEXT, placement).claim(wanted, "1.36")
+    with claims.Claimer(CONTEXT, placement).tentatively(wanted, "1.36"):
+        if is_unsafe:
+            raise claims.Conflict
 
 
 def test_a_claim_that_does_not_fit_writes_nothing(cloud, placement, tickets, provider):
@@ -71,7 +74,7 @@ def test_a_lost_reply_leaves_no_allocation(cloud, placement, tickets, provider):
 
     placement.post = lose_reply
 
-    with pytest.raises(claims.PlacementFailed):
+    with pytest.raises(ConnectFailure):
         claim(placement, tickets, provider, 1)
     assert not cloud.vcpus_used()
 
@@ -97,3 +100,28 @@ def test_an_allocation_that_is_not_ours_is_left_alone(
 
     assert error.value.tickets == tickets[:1]
     assert cloud.vcpus_used() == {"r1-h1": 5}
+
+
+def test_undoing_a_boot_frees_it_all(cloud, placement, tickets, provider):
+    with pytest.raises(claims.Conflict):
+        claim(placement, tickets, provider, 1, is_unsafe=True)
+
+    assert not cloud.vcpus_used()
+
+
+@pytest.mark.parametrize("source", [{}, {"r1-h1": 3}], ids=["migration", "evacuation"])
+def test_undoing_a_move_restores_what_it_had(
+    cloud, placement, tickets, provider, source
+):
+    if source:
+        claim(placement, tickets[:1], provider, 3)
+    tickets[0].is_boot = False
+    listed = cloud.admin.placement.get("/resource_providers?name=r2-h1")
+    destination = listed.json()["resource_providers"][0]["uuid"]
+
+    with pytest.raises(claims.Conflict):
+        claim(placement, tickets[:1], destination, 3, is_unsafe=True)
+    assert cloud.vcpus_used() == source
+
+    claim(placement, tickets[:1], destination, 3)
+    assert cloud.vcpus_used() == source | {"r2-h1": 3}

@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.e2e.harness import hosts, racks
-
-LIVE = {"host": None, "block_migration": "auto"}
+from tests.e2e.harness import LIVE, hosts, racks
 
 
 @pytest.fixture

@@ -128,3 +128,16 @@ def test_the_stock_driver_rolls_back_to_ignoring_hints(cloud):
     servers = cloud.boot("rack=anti-affinity", group=cloud.group("affinity"), count=2)
 
     assert list(racks(servers).values()) == [2]
+
+
+@pytest.mark.settings(
+    {
+        "holistic.costs": "weighers,project_closeness",
+        "holistic.cost_multipliers": "project_closeness:20",
+    }
+)
+def test_servers_go_near_the_rest_of_their_project(cloud):
+    first = cloud.boot()
+
+    assert shape(first + cloud.boot(count=4)) == [5]
+    assert not racks(cloud.boot(user=cloud.other)) & racks(first)

@@ -3,6 +3,7 @@
 import queue
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 from oslo_config import cfg
@@ -28,17 +29,21 @@ class Rig:
     def __init__(self, pool):
         self.pool = pool
         self.seats = WatchedSeats(2)
-        self.batcher = Batcher(self.seats, window=0)
+        self.batcher = Batcher(self.seats)
         self.started = queue.Queue()
 
     def submit(self, key, item, alone=False):
         def handler():
             with self.seats.taken():
-                self.batcher.submit(key, item, self._run, alone=alone)
+                self.batcher.submit(
+                    key, item, self._run, guard=nullcontext(False), alone=alone
+                )
 
         return self.pool.submit(handler)
 
     def park(self, key, item, alone=False):
+        while self.seats.parked.acquire(blocking=False):
+            pass
         future = self.submit(key, item, alone)
         assert self.seats.parked.acquire(timeout=PATIENCE)
         return future

@@ -1,0 +1,76 @@
+"""The ways out of a refusal by rule: emptying a domain, and relaxed rules."""
+
+import dataclasses
+from collections.abc import Iterator
+from functools import partial
+
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Binding, Kind
+from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.scheduler.briefing import Briefing
+from nova_holistic.scheduler.roster import Roster
+from nova_holistic.scheduler.worker import Worker
+
+
+def concede(
+    worker: Worker, briefing: Briefing, roster: Roster | None, plan: Plan
+) -> bool:
+    """Loosen the briefing by one step that is allowed and may help; say if it did."""
+    blamed = list(_blamed(plan))
+    if not blamed:
+        return False
+    if roster and any(map(_gathers, blamed)) and _vacate(briefing, roster):
+        return True
+
+    ticket = next(iter(briefing.requests))
+    configuration = worker.configuration
+    is_evacuation = bool(briefing.mover and briefing.mover.is_evacuating)
+    if ticket.group not in configuration.relaxed_groups and not (
+        is_evacuation and configuration.relax_rules_on_evacuate
+    ):
+        return False
+
+    # One at a time, so that the rest stay hard. Separating outranks gathering.
+    origin = max(blamed, key=_gathers)
+    if isinstance(origin, Binding):
+        briefing.amend(partial(_unbound, origin))
+    elif group := briefing.group:
+        briefing.regroup(dataclasses.replace(group, softened=group.softened | {origin}))
+    briefing.concessions.append(f"Relaxed {origin}.")
+    return True
+
+
+def _blamed(plan: Plan) -> Iterator[Rule | Binding]:
+    for refusal in plan.refused.values():
+        for cause in refusal.causes:
+            if cause.origin:
+                yield cause.origin
+
+
+def _gathers(origin: Rule | Binding) -> bool:
+    return isinstance(origin, Rule) and origin.as_wish is Mode.SOFT_AFFINITY
+
+
+def _unbound(binding: Binding, kind: Kind) -> Kind:
+    bindings = tuple(each for each in kind.bindings if each != binding)
+    return dataclasses.replace(kind, bindings=bindings)
+
+
+def _vacate(briefing: Briefing, roster: Roster) -> bool:
+    """Let a member leave its domain if it is one of those stranded there."""
+    mover, group = briefing.mover, briefing.group
+    if not mover or not group or group.vacating:
+        return False
+    unfit = briefing.locator.unfit_hosts()
+    if mover.host not in unfit:
+        return False
+    briefing.regroup(dataclasses.replace(group, vacating=unfit))
+    # They will have to follow, so a domain with room for them all is preferred.
+    stranded = [
+        uuid
+        for uuid, member in roster.others.items()
+        if (member.destination or member.host) in unfit and uuid in roster.stored
+    ]
+    briefing.look_ahead(roster, stranded)
+    briefing.concessions.append("Members on down or disabled hosts were no anchor.")
+    return True

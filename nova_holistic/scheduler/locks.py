@@ -1,0 +1,71 @@
+"""A lock for each group, shared by workers. It saves work; rules hold without."""
+
+import contextlib
+import hashlib
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from oslo_log import log as logging
+from tooz import coordination
+
+LOG = logging.getLogger(__name__)
+
+#: Longer than a decision that runs to every limit, or a dead holder's lease.
+_PATIENCE = 90
+#: How long a broken backend is left alone, so that it cannot slow every decision.
+_RESPITE = 15
+
+
+def connect(url: str) -> Any:
+    member = f"nova-holistic-{uuid.uuid4()}".encode()
+    coordinator = coordination.get_coordinator(url, member)
+    coordinator.start(start_heart=True)
+    return coordinator
+
+
+class Locks:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._connecting = threading.Lock()
+        # Made on first use, because workers fork after the manager is built.
+        self._coordinator: Any = None
+        self._broken_until = 0.0
+
+    @contextlib.contextmanager
+    def held(self, subject: str) -> Iterator[bool]:
+        """Hold the lock if it can be had at all. Yields whether that took a wait."""
+        lock, has_waited = self._acquire(subject)
+        try:
+            yield has_waited
+        finally:
+            if lock:
+                with self._forgiving("release"):
+                    lock.release()
+
+    def _acquire(self, subject: str) -> tuple[Any, bool]:
+        if time.monotonic() < self._broken_until:
+            return None, False
+        # Lock files are never deleted, so subjects share a bounded set of names.
+        name = f"nova-holistic-{hashlib.sha256(subject.encode()).hexdigest()[:4]}"
+        with self._forgiving("take"):
+            with self._connecting:
+                self._coordinator = self._coordinator or connect(self._url)
+            lock = self._coordinator.get_lock(name.encode())
+            if lock.acquire(blocking=False):
+                return lock, False
+            if lock.acquire(blocking=_PATIENCE):
+                return lock, True
+            LOG.warning("Going on without the lock of %s, which is still held", subject)
+        return None, True
+
+    @contextlib.contextmanager
+    def _forgiving(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            # Drivers let their libraries' own errors through.
+            self._broken_until = time.monotonic() + _RESPITE
+            LOG.warning("Cannot %s a lock, so going on without: %r", action, error)

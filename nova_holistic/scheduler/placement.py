@@ -1,0 +1,52 @@
+"""Riding out a Placement that is away for a moment."""
+
+import random
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from keystoneauth1 import exceptions as keystone
+from nova import exception
+
+#: Seconds for which a race or an outage is retried.
+PATIENCE = 60
+
+
+class PlacementFailed(Exception):
+    """Placement could not be reached, or gave no usable answer."""
+
+
+OUTAGES = (
+    PlacementFailed,
+    keystone.ClientException,
+    exception.ConsumerAllocationRetrievalFailed,
+)
+
+
+def attempts() -> Iterator[int]:
+    """Count attempts, sleeping longer between each, until patience runs out."""
+    yield 0
+    deadline = time.monotonic() + PATIENCE
+    attempt = 0
+    while time.monotonic() < deadline:
+        attempt += 1
+        # At random, or racers who all gave way would all come back together.
+        time.sleep(random.uniform(0, 0.05 * 2 ** min(attempt, 5)))
+        yield attempt
+
+
+class PatientClient:
+    """Nova's Placement client, which would report an outage as lack of room."""
+
+    def __init__(self, client: Any) -> None:
+        self._wrapped = client
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._wrapped, name)
+
+    def get_allocation_candidates(self, context: Any, resources: Any) -> Any:
+        for _ in attempts():
+            found = self._wrapped.get_allocation_candidates(context, resources)
+            if found is not None:
+                return found
+        raise PlacementFailed("Placement cannot be reached")

@@ -1,0 +1,194 @@
+"""The checks of ``nova-holistic status``, run on a scheduler's own nova.conf."""
+
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from importlib import metadata
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+from urllib.parse import urlsplit
+
+import oslo_messaging as messaging
+from nova import config, context, objects, rpc, servicegroup
+from nova.scheduler import rpcapi
+from oslo_config import cfg
+from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
+
+from nova_holistic import conf
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.hosts import HOST
+from nova_holistic.scheduler import configuration, drivers, identity, locks
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.solver.registry import load_class
+from nova_holistic.solver.solver import Solver
+
+CONF = cfg.CONF
+
+TESTED_RELEASES = (32, 33, 34)
+#: Workers take turns at a queue, so each is reached by asking often enough.
+_PROBES = 64
+_PROBE_SECONDS = 10
+
+
+def configure(arguments: Sequence[str]) -> None:
+    conf.register_opts(CONF)
+    config.parse_args(["nova-holistic", *arguments], prog="nova-scheduler")
+    objects.register_all()
+
+
+class Checks(UpgradeCommands):
+    display_title = "nova-holistic status"
+
+    def results(self) -> list[tuple[str, Result]]:
+        return [
+            ("Nova version", _guarded(self._nova_version)),
+            ("Options and plugins", _guarded(self._options)),
+            ("Lock backend", _guarded(self._lock_backend)),
+            ("Host labels", _guarded(self._labels)),
+            ("Schedulers on the queue", _guarded(self._schedulers)),
+        ]
+
+    def show(self, results: Iterable[tuple[str, Result]]) -> None:
+        self._upgrade_checks = tuple(
+            (name, functools.partial(lambda found, _: found, result))
+            for name, result in results
+        )
+        self.check()
+
+    def _nova_version(self) -> Result:
+        version = metadata.version("nova")
+        if int(version.split(".")[0]) in TESTED_RELEASES:
+            return Result(Code.SUCCESS, f"Nova {version}.")
+        tested = ", ".join(map(str, TESTED_RELEASES))
+        return Result(Code.WARNING, f"Nova {version} is untested; {tested} are.")
+
+    def _options(self) -> Result:
+        load_class("scheduler driver", drivers.NAMESPACE, CONF.scheduler.driver)
+        settings = configuration.read(CONF).settings
+        Solver(settings)
+        if CONF.scheduler.driver == "filter_scheduler":
+            return Result(
+                Code.WARNING, "The driver filter_scheduler ignores all rules."
+            )
+        return Result(
+            Code.SUCCESS,
+            f"Solver: {settings.solver}. "
+            f"Constraints: {', '.join(settings.constraints)}. "
+            f"Costs: {', '.join(settings.costs)}.",
+        )
+
+    def _lock_backend(self) -> Result:
+        # The rest of the URL may hold a password.
+        url = urlsplit(CONF.coordination.backend_url)
+        problem = (
+            _file_problem(url.path) if url.scheme == "file" else _service_problem()
+        )
+        if not problem and url.scheme == "file" and len(self._scheduler_hosts) > 1:
+            problem = "Schedulers on several nodes may not share these files."
+        if problem:
+            return Result(
+                Code.WARNING,
+                f"{problem} Rules still hold, but parallel requests will be retried "
+                "more. Set [coordination] backend_url.",
+            )
+        return Result(Code.SUCCESS, f"The {url.scheme} backend works.")
+
+    def _labels(self) -> Result:
+        admin = context.get_admin_context()
+        aggregates = {each.id: each for each in objects.AggregateList.get_all(admin)}
+        ids: dict[str, set[int]] = {}
+        for aggregate in aggregates.values():
+            for name in aggregate.hosts:
+                ids.setdefault(name, set()).add(aggregate.id)
+        levels = configuration.read(CONF).settings.levels
+        known = SimpleNamespace(aggs_by_id=aggregates, host_aggregates_map=ids)
+        topology = Topology(known, levels)
+
+        mappings = objects.HostMappingList.get_all(admin)
+        hosts = sorted(topology.host(mapping.host) for mapping in mappings)
+        gaps = [
+            f"Without exactly one {level}: {_some(names)}."
+            for level in levels
+            if level != HOST
+            and (names := [host.name for host in hosts if not host.is_labelled(level)])
+        ]
+        if gaps:
+            advice = "They take no server that has a hard rule at that level."
+            return Result(Code.WARNING, " ".join([*gaps, advice]))
+        return Result(Code.SUCCESS, f"All {len(hosts)} hosts are labelled.")
+
+    def _schedulers(self) -> Result:
+        # The shared queue too, for a scheduler that is missing from the service list.
+        answers = {host: _is_holistic(host) for host in (*self._scheduler_hosts, None)}
+        if stock := [host for host, answer in answers.items() if answer is False]:
+            where = _some([host for host in stock if host]) or "an unlisted host"
+            return Result(
+                Code.FAILURE,
+                f"A stock scheduler on {where} takes requests and ignores their rules. "
+                "Stop it, or run the holistic driver there.",
+            )
+        if answers.pop(None) is None:
+            return Result(Code.FAILURE, "No scheduler answers.")
+        if silent := [host for host, answer in answers.items() if host and not answer]:
+            return Result(Code.WARNING, f"No answer from {_some(silent)}.")
+        return Result(Code.SUCCESS, f"All holistic: {_some(self._scheduler_hosts)}.")
+
+    @functools.cached_property
+    def _scheduler_hosts(self) -> list[str]:
+        admin = context.get_admin_context()
+        services = objects.ServiceList.get_by_binary(admin, "nova-scheduler", True)
+        is_up = servicegroup.API().service_is_up
+        return sorted(service.host for service in services if is_up(service))
+
+
+def _guarded(check: Any) -> Result:
+    """One check that cannot run must not hide the others."""
+    try:
+        result: Result = check()
+    except (ConfigurationError, cfg.Error, ValueError) as error:
+        return Result(Code.FAILURE, str(error))
+    except Exception as error:
+        return Result(Code.FAILURE, f"Cannot check: {error!r}")
+    return result
+
+
+def _file_problem(path: str) -> str | None:
+    # Nothing is created, since this may not be running as the scheduler's user.
+    nearest = next(each for each in (Path(path), *Path(path).parents) if each.exists())
+    if nearest.is_dir() and os.access(nearest, os.W_OK):
+        return None
+    return f"Cannot write locks in {nearest}."
+
+
+def _service_problem() -> str | None:
+    try:
+        coordinator = locks.connect(CONF.coordination.backend_url)
+        try:
+            with coordinator.get_lock(b"nova-holistic-status")(_PROBE_SECONDS):
+                return None
+        finally:
+            coordinator.stop()
+    except Exception as error:
+        return f"Cannot take a lock: {error!r}."
+
+
+def _is_holistic(host: str | None) -> bool | None:
+    """Whether every worker on the host, or on the shared queue, is; None if silent."""
+    target = messaging.Target(
+        topic=rpcapi.RPC_TOPIC, server=host, namespace=identity.NAMESPACE, version="1.0"
+    )
+    client = rpc.get_client(target).prepare(timeout=_PROBE_SECONDS, retry=0)
+    try:
+        for _ in range(_PROBES):
+            client.call(context.get_admin_context(), "identify")
+    except (messaging.RemoteError, messaging.RPCDispatcherError):
+        return False
+    except messaging.MessagingTimeout:
+        return None
+    return True
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
+    return ", ".join(names[:10]) + more
