@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from nova import objects
 from oslo_serialization import jsonutils
 
 from nova_holistic.model.hints import Hints
@@ -59,7 +58,7 @@ class Ticket:
         self.answer = Answer(fault=fault, detail=detail)
 
 
-def group_of(spec: objects.RequestSpec) -> str | None:
+def group_of(spec: Any) -> str | None:
     group = spec.instance_group if "instance_group" in spec else None
     return group.uuid if group and "uuid" in group else None
 
