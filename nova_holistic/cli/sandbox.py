@@ -15,10 +15,12 @@ from nova_holistic.cli import interrupts
 from nova_holistic.cli.progress import Progress
 from nova_holistic.sandbox import accounts
 from nova_holistic.sandbox.errors import BadInput, SandboxError
+from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.shape import Shape
 
 if TYPE_CHECKING:
     from nova_holistic.sandbox.control import Sandbox
+    from nova_holistic.sandbox.full.control import FullSandbox
 
 NEEDED = ("cheroot", "fixtures", "glance", "keystone", "placement", "psutil")
 
@@ -73,6 +75,18 @@ def add_to(commands: Any) -> None:
         help="add a line to nova.conf; repeat for more options, or for more values "
         "of a multi-valued one",
     )
+    up.add_argument(
+        "--full",
+        action="store_true",
+        help="use private MariaDB and RabbitMQ servers, two schedulers of two workers "
+        "each, and a process for each host",
+    )
+    up.add_argument(
+        "--lock",
+        choices=programs.LOCKS,
+        help="with --full, the lock that the schedulers share (default: redis if it "
+        "is installed, or else file)",
+    )
     env.add_argument(
         "--user",
         choices=accounts.USERS,
@@ -93,6 +107,13 @@ def open_sandbox(directory: Path | None) -> "Sandbox":
     from nova_holistic.sandbox.control import Sandbox
 
     return Sandbox(directory or platformdirs.user_state_path("nova-holistic-sandbox"))
+
+
+def open_full_sandbox(directory: Path | None) -> "FullSandbox":
+    directory = open_sandbox(directory).directory
+    from nova_holistic.sandbox.full.control import FullSandbox
+
+    return FullSandbox(directory)
 
 
 def command_line() -> str:
@@ -131,9 +152,15 @@ def _up(arguments: argparse.Namespace) -> None:
         if driver.strip() not in drivers:
             raise BadInput(f"no driver {driver!r}; there are {', '.join(drivers)}")
 
+    if arguments.lock and not arguments.full:
+        raise BadInput("--lock needs --full")
+
     sandbox = open_sandbox(arguments.dir)
     progress = Progress()
-    sandbox.up(shape, settings, progress)
+    if arguments.full:
+        open_full_sandbox(arguments.dir).up(shape, settings, progress, arguments.lock)
+    else:
+        sandbox.up(shape, settings, progress)
     progress("Ready")
     print(
         NEXT_STEPS.format(

@@ -32,9 +32,9 @@ def check(settings: Settings) -> None:
 
 
 def write_all(layout: Layout, state: State, settings: Settings) -> None:
-    _write(layout.conf("keystone"), _keystone(layout))
-    _write(layout.conf("glance"), _glance(layout, state))
-    _write(layout.conf("placement"), _placement(state))
+    write(layout.conf("keystone"), _keystone(layout))
+    write(layout.conf("glance"), _glance(layout, state))
+    write(layout.conf("placement"), _placement(state))
     write_nova(layout, state, settings)
     for package, name in (
         ("nova", "api-paste.ini"),
@@ -47,8 +47,10 @@ def write_all(layout: Layout, state: State, settings: Settings) -> None:
         (keys / name).write_bytes(base64.urlsafe_b64encode(secrets.token_bytes(32)))
 
 
-def write_nova(layout: Layout, state: State, settings: Settings) -> None:
-    _write(layout.conf("nova"), _nova(layout, state), settings)
+def write_nova(
+    layout: Layout, state: State, *layers: Settings, name: str = "nova"
+) -> None:
+    write(layout.conf(name), _nova(layout, state), *layers)
 
 
 def database_url(path: Path) -> str:
@@ -92,7 +94,11 @@ def _glance(layout: Layout, state: State) -> Settings:
 
 def _placement(state: State) -> Settings:
     return {
-        "placement_database.connection": "sqlite:///data/placement.db",
+        "placement_database.connection": state.database_url("placement")
+        if state.lock
+        else "sqlite:///data/placement.db",
+        # A connection for each of the web server's threads.
+        "placement_database.max_pool_size": "16",
         **_token_check(state),
     }
 
@@ -154,7 +160,7 @@ def _credentials(section: str, state: State) -> Settings:
     return {f"{section}.{name}": value for name, value in options.items()}
 
 
-def _write(path: Path, *layers: Settings) -> None:
+def write(path: Path, *layers: Settings) -> None:
     """Write an ini file. A later layer replaces an earlier one's option."""
     sections: dict[str, dict[str, list[str]]] = {}
     for layer in (COMMON, *layers):

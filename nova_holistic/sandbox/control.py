@@ -1,7 +1,9 @@
 """Bring a sandbox up and down."""
 
+import contextlib
 import os
 import secrets
+from collections.abc import Iterator
 from pathlib import Path
 
 from keystoneauth1.exceptions import ClientException
@@ -34,16 +36,7 @@ class Sandbox:
         ``progress`` is called with a line of text for each step. A start that
         fails or is interrupted leaves nothing behind.
         """
-        config.check(settings or {})
-        made = directory.make(self.directory)
-        with directory.locked(self.directory):
-            made = max(made, self._clear_remains())
-            state = State(shape, secrets.token_hex(16), {}, made)
-            try:
-                self._start(state, settings or {}, progress or _ignore)
-            except BaseException:
-                self._remove(state)
-                raise
+        self._up(shape, settings, progress, lock=None)
 
     def down(self) -> bool:
         """Stop the services and delete their files. False if there were none."""
@@ -68,14 +61,33 @@ class Sandbox:
         services stay up and this can be called again.
         """
         config.check(settings or {})
-        self._running_state()
-        with directory.locked(self.directory):
-            state = self._running_state()
+        with self._changing() as state:
+            if state.lock:
+                raise BadInput(f"{self.directory} needs a FullSandbox to restart it")
             state.processes["nova"].stop()
             config.write_nova(self._layout, state, settings or {})
             ports = {api: state.ports[api] for api in launch.APIS["nova"]}
             with launch.listening(ports) as sockets:
-                launch.Launcher(self._layout, state, _ignore).serve(sockets)
+                launch.Launcher(self._layout, state, ignore).serve(sockets)
+
+    def _up(
+        self,
+        shape: Shape,
+        settings: config.Settings | None,
+        progress: launch.Progress | None,
+        lock: str | None,
+    ) -> None:
+        config.check(settings or {})
+        made = directory.make(self.directory)
+        with directory.locked(self.directory):
+            made = max(made, self._clear_remains())
+            state = State(shape, secrets.token_hex(16), {}, made, lock=lock)
+            try:
+                self._start(state, settings or {}, progress or ignore)
+                self._furnish(state, progress or ignore)
+            except BaseException:
+                self._remove(state)
+                raise
 
     def _start(
         self, state: State, settings: config.Settings, progress: launch.Progress
@@ -91,6 +103,8 @@ class Sandbox:
             launcher.create_databases()
             progress(f"Starting the services and {len(state.shape.hosts)} hosts")
             launcher.serve(sockets)
+
+    def _furnish(self, state: State, progress: launch.Progress) -> None:
         progress("Adding racks, zones, flavors and an image")
         try:
             furnish.furnish(Client(_environment(state, "admin")), state.shape)
@@ -110,10 +124,17 @@ class Sandbox:
         return state.directories_made
 
     def _remove(self, state: State) -> None:
-        for process in state.processes.values():
+        # Clients first, or they would fill their logs with complaints.
+        for process in reversed(state.processes.values()):
             process.stop()
         directory.clear(self._layout)
         directory.unmake(self.directory, state.directories_made)
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[State]:
+        self._running_state()
+        with directory.locked(self.directory):
+            yield self._running_state()
 
     def _running_state(self) -> State:
         state = State.load(self._layout.state)
@@ -135,5 +156,5 @@ def _environment(state: State, user: str) -> dict[str, str]:
     }
 
 
-def _ignore(message: str) -> None:
+def ignore(message: str) -> None:
     """Show no progress."""

@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from nova_holistic.sandbox import processes, schemas
 from nova_holistic.sandbox.errors import BadInput, SandboxError
@@ -22,6 +22,15 @@ APIS = {
 
 # The exit status of a service that refuses its configuration.
 BAD_CONFIGURATION = 2
+# How the scheduler's own command says the same.
+SCHEDULER_REFUSAL = "Cannot start the scheduler"
+
+TITLES = {
+    "mariadb": "MariaDB",
+    "rabbitmq": "RabbitMQ",
+    "nova_api": "Nova's API",
+    "hypervisors": "Every host",
+}
 
 # Only a hang should reach this, even on a loaded machine with many hosts.
 TIMEOUT = 900
@@ -53,65 +62,116 @@ class Launcher:
         self._state = state
         self._progress = progress
         self._log_offsets: dict[str, int] = {}
+        # The processes that are starting, each with a test of whether it is up.
+        self._awaited: dict[str, Callable[[], bool]] = {}
 
-    def create_databases(self) -> None:
-        missing = [name for name in APIS if not schemas.restore(name, self._layout)]
-        if missing:
-            self._progress("Creating the database schemas (kept for next time)")
+    def create_databases(self, services: Iterable[str] = APIS) -> None:
+        """Give these services their SQLite files."""
+        services = list(services)
+        missing = [name for name in services if not schemas.restore(name, self._layout)]
+        self.migrate(missing)
         for service in missing:
-            self._start("migrate", service, [])
-        for service in missing:
-            process = self._state.processes[service]
+            schemas.store(service, self._layout)
+        for service in services:
+            schemas.use_write_ahead_log(service, self._layout)
+
+    def migrate(self, services: Sequence[str]) -> None:
+        if services:
+            names = ", ".join(map(_title, services))
+            self._progress(f"Creating the schemas of {names} (kept for next time)")
+        self.run({s: processes.service_command("migrate", s, []) for s in services})
+
+    def run(self, commands: Mapping[str, Sequence[str]]) -> None:
+        """Run commands that create databases, side by side and to their end."""
+        for name, command in commands.items():
+            self._spawn(name, command)
+        for name in commands:
+            process = self._state.processes[name]
             deadline = time.monotonic() + TIMEOUT
             while process.exit_status() is None and time.monotonic() < deadline:
                 time.sleep(0.05)
             if process.exit_status() != 0:
-                raise self._failure(service, "could not create its database")
+                raise self._failure(name, "could not create its database")
             process.stop()
-            schemas.store(service, self._layout)
-        for service in APIS:
-            schemas.use_write_ahead_log(service, self._layout)
 
     def serve(self, sockets: Mapping[str, socket.socket]) -> None:
-        """Start the services that these sockets are for."""
-        waiting = [service for service in APIS if service in sockets]
-        for service in waiting:
-            self._layout.ready(service).unlink(missing_ok=True)
-            self._start("serve", service, [sockets[a].fileno() for a in APIS[service]])
-        started = tuple(waiting)
+        """Start the services that these sockets are for, and wait for them."""
+        for service, apis in APIS.items():
+            if service in sockets:
+                self.start_service(service, [sockets[api] for api in apis])
+        self.wait()
+
+    def start_service(self, name: str, sockets: Iterable[socket.socket] = ()) -> None:
+        """Start a module of the ``services`` package."""
+        numbers = [each.fileno() for each in sockets]
+        self._layout.ready(name).unlink(missing_ok=True)
+        self._spawn(name, processes.service_command("serve", name, numbers), numbers)
+        self._awaited[name] = self._layout.ready(name).exists
+
+    def start_program(
+        self,
+        name: str,
+        command: Sequence[str],
+        is_up: Callable[[], bool],
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._spawn(name, command, env=env)
+        self._awaited[name] = is_up
+
+    def wait(self, *names: str) -> None:
+        """Wait until these are up, or else everything that was started."""
+        waiting = list(names or self._awaited)
+        watched = tuple(self._awaited)
         deadline = time.monotonic() + TIMEOUT
         while waiting:
-            time.sleep(0.05)
-            for service in started:
-                self._check_running(service)
-                if service in waiting and self._layout.ready(service).exists():
-                    waiting.remove(service)
-                    self._progress(f"{service.capitalize()} is up")
-                    for warning in self._layout.ready(service).read_text().splitlines():
-                        self._progress(f"Warning: {warning}")
+            time.sleep(0.1)
+            for name in watched:
+                self._check_running(name)
+                if name in waiting and self._awaited[name]():
+                    waiting.remove(name)
+                    del self._awaited[name]
+                    self._announce(name)
             if waiting and time.monotonic() > deadline:
                 raise self._failure(waiting[-1], f"did not start in {TIMEOUT} s")
 
-    def _start(self, action: str, service: str, sockets: list[int]) -> None:
-        log = self._layout.log(service)
-        self._log_offsets[service] = log.stat().st_size if log.exists() else 0
-        self._state.processes[service] = processes.start(
-            [action, service], self._layout.root, log, sockets
+    def _announce(self, name: str) -> None:
+        self._progress(f"{_title(name)} is up")
+        if self._layout.ready(name).exists():
+            for warning in self._layout.ready(name).read_text().splitlines():
+                self._progress(f"Warning: {warning}")
+
+    def _spawn(
+        self,
+        name: str,
+        command: Sequence[str],
+        sockets: Sequence[int] = (),
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        log = self._layout.log(name)
+        self._log_offsets[name] = log.stat().st_size if log.exists() else 0
+        self._state.processes[name] = processes.start(
+            command, self._layout.root, log, sockets, env
         )
         self._state.save(self._layout.state)
 
-    def _check_running(self, service: str) -> None:
-        status = self._state.processes[service].exit_status()
-        if status == BAD_CONFIGURATION:
-            raise BadInput(self._log_tail(service, 1))
-        if status is not None:
-            raise self._failure(service, "stopped while starting")
+    def _check_running(self, name: str) -> None:
+        status = self._state.processes[name].exit_status()
+        if status is None:
+            return
+        last_line = self._log_tail(name, 1)
+        if status == BAD_CONFIGURATION or last_line.startswith(SCHEDULER_REFUSAL):
+            raise BadInput(last_line)
+        raise self._failure(name, "stopped while starting")
 
-    def _failure(self, service: str, what: str) -> SandboxError:
+    def _failure(self, name: str, what: str) -> SandboxError:
         # The log is quoted because a failed start deletes it.
-        tail = self._log_tail(service, 25)
-        return SandboxError(f"{service.capitalize()} {what}. Its log ends:\n{tail}")
+        tail = self._log_tail(name, 25)
+        return SandboxError(f"{_title(name)} {what}. Its log ends:\n{tail}")
 
-    def _log_tail(self, service: str, lines: int) -> str:
-        output = self._layout.log(service).read_bytes()[self._log_offsets[service] :]
+    def _log_tail(self, name: str, lines: int) -> str:
+        output = self._layout.log(name).read_bytes()[self._log_offsets[name] :]
         return "\n".join(output.decode(errors="replace").splitlines()[-lines:])
+
+
+def _title(name: str) -> str:
+    return TITLES.get(name, name.capitalize())

@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -42,14 +42,33 @@ class Process:
         """Known only to the process that started this one."""
         return _children[self.pid].poll()
 
+    def children(self, recursive: bool = False) -> list["Process"]:
+        found = []
+        if self.is_running():
+            with contextlib.suppress(psutil.Error):
+                for child in psutil.Process(self.pid).children(recursive):
+                    with contextlib.suppress(psutil.Error):
+                        found.append(Process(child.pid, _started(child)))
+        return [child for child in found if child.is_running()]
+
+    def kill(self) -> None:
+        """Kill this process alone, and do not wait."""
+        if self.is_running():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+
     def stop(self) -> None:
-        # A graceful stop takes seconds and saves nothing: SQLite survives a kill.
-        # The group holds whatever the service started, such as a solver.
+        # A graceful stop takes seconds and saves nothing: the databases survive a
+        # kill. The group holds whatever the service started, such as a solver.
+        family = [self, *self.children(recursive=True)]
         if self.is_running():
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
+        # Erlang's helpers leave the group.
+        for member in family:
+            member.kill()
         deadline = time.monotonic() + 30
-        while self.is_running():
+        while any(member.is_running() for member in family):
             if time.monotonic() > deadline:
                 raise SandboxError(f"process {self.pid} does not stop")
             time.sleep(0.02)
@@ -57,19 +76,28 @@ class Process:
             child.wait()
 
 
+def service_command(action: str, service: str, sockets: Sequence[int]) -> list[str]:
+    # -P keeps the sandbox's directory off the import path.
+    return [sys.executable, "-P", "-m", MODULE, action, service, *map(str, sockets)]
+
+
 def start(
-    arguments: Sequence[str], directory: Path, log: Path, sockets: Sequence[int] = ()
+    command: Sequence[str],
+    directory: Path,
+    log: Path,
+    sockets: Sequence[int] = (),
+    env: Mapping[str, str] | None = None,
 ) -> Process:
     environment = {
         **os.environ,
         "OS_NOVA_DISABLE_EVENTLET_PATCHING": "true",
         # The services only ever talk to each other.
         "no_proxy": "*",
+        **(env or {}),
     }
     with log.open("ab") as output:
         child = subprocess.Popen(
-            # -P keeps the sandbox's directory off the import path.
-            [sys.executable, "-P", "-m", MODULE, *arguments, *map(str, sockets)],
+            command,
             cwd=directory,
             env=environment,
             stdin=subprocess.DEVNULL,

@@ -23,7 +23,7 @@ def restore(service: str, layout: Layout) -> bool:
     """Give the service its databases from the cache, if they are there and sound."""
     try:
         for name in DATABASES[service]:
-            copy(_cached(service, name), layout.database(name))
+            copy(cached(service, name), layout.database(name))
     except sqlite3.Error:
         for name in DATABASES[service]:
             layout.database(name).unlink(missing_ok=True)
@@ -35,7 +35,7 @@ def store(service: str, layout: Layout) -> None:
     # Without a writable cache the next start is slower, and that is all.
     with contextlib.suppress(OSError, sqlite3.Error):
         for name in DATABASES[service]:
-            target = _cached(service, name)
+            target = cached(service, name)
             target.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
                 draft = Path(scratch, target.name)
@@ -62,7 +62,7 @@ def copy(source: Path, target: Path) -> None:
         original.backup(duplicate)
 
 
-def _cached(service: str, name: str) -> Path:
+def cached(service: str, name: str, suffix: str = "db") -> Path:
     package = "openstack-placement" if service == "placement" else service
     versions = "-".join(metadata.version(each) for each in (package, "SQLAlchemy"))
-    return platformdirs.user_cache_path("nova-holistic") / f"{name}-{versions}.db"
+    return platformdirs.user_cache_path("nova-holistic") / f"{name}-{versions}.{suffix}"

@@ -10,6 +10,9 @@ from nova_holistic.sandbox.shape import Shape
 
 FORMAT = "nova-holistic sandbox 1"
 
+# The account in a full sandbox's MariaDB and RabbitMQ.
+SERVER_USER = "sandbox"
+
 
 @dataclasses.dataclass
 class State:
@@ -19,10 +22,17 @@ class State:
     # How many directories were made to hold the sandbox, counting up from its own.
     directories_made: int
     processes: dict[str, Process] = dataclasses.field(default_factory=dict)
+    # What the schedulers of a full sandbox lock with. A light one has None.
+    lock: str | None = None
 
     def url(self, service: str) -> str:
         path = {"keystone": "/v3", "nova": "/v2.1"}.get(service, "")
         return f"http://127.0.0.1:{self.ports[service]}{path}"
+
+    def database_url(self, name: str) -> str:
+        """Of a database in a full sandbox's MariaDB."""
+        where = f"127.0.0.1:{self.ports['mariadb']}"
+        return f"mysql+pymysql://{SERVER_USER}:{self.password}@{where}/{name}"
 
     def save(self, path: Path) -> None:
         draft = path.with_suffix(".new")

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from nova_holistic.sandbox import sqlite
 from nova_holistic.sandbox.errors import BadInput
-from nova_holistic.sandbox.launch import BAD_CONFIGURATION
+from nova_holistic.sandbox.launch import APIS, BAD_CONFIGURATION
 from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.processes import Process
 from nova_holistic.sandbox.state import State
 
 
@@ -20,7 +21,8 @@ def main() -> None:
     # The services parse the command line as they are imported.
     sys.argv = [name]
     layout = Layout(Path.cwd())
-    os.environ[f"OS_{name.upper()}_CONFIG_DIR"] = str(layout.etc)
+    for project in APIS:
+        os.environ[f"OS_{project.upper()}_CONFIG_DIR"] = str(layout.etc)
     service = importlib.import_module(f"{__package__}.{name}")
     if action == "migrate":
         service.migrate(layout)
@@ -32,9 +34,20 @@ def main() -> None:
     draft = layout.ready(name).with_suffix(".draft")
     draft.write_text("\n".join(warnings or ()))
     draft.replace(layout.ready(name))
-    # If the directory is deleted, nothing could find this process to stop it.
-    while layout.state.exists():
+    getattr(service, "watch", _watch)(layout)
+
+
+def _watch(layout: Layout) -> None:
+    """End the sandbox if its directory is deleted: nothing else could find it."""
+    known: dict[str, Process] = {}
+    while state := State.load(layout.state):
+        known = state.processes
         time.sleep(2)
+    # These see it for themselves.
+    watchers = {*APIS, "nova_api"}
+    for name, process in known.items():
+        if name not in watchers:
+            process.stop()
 
 
 def run() -> int:

@@ -18,7 +18,7 @@ from nova_holistic.sandbox.shape import Shape
 FAIL_ON = "sandbox_fail_on"
 
 
-def start(layout: Layout, shape: Shape) -> None:
+def prepare(layout: Layout, shape: Shape) -> None:
     # Nova loads drivers only from under nova.virt.
     sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
     Hypervisor.vcpus = shape.vcpus
@@ -26,14 +26,16 @@ def start(layout: Layout, shape: Shape) -> None:
     Hypervisor.local_gb = shape.disk_gb
     # A host will not restart without this file, though the driver never reads it.
     (layout.data / "compute_id").write_text(_node_uuid("unused"))
-    for host in shape.hosts:
-        service.Service.create(
-            host=host,
-            binary="nova-compute",
-            manager=f"{__name__}.Manager",
-            topic=rpcapi.RPC_TOPIC,
-            topic_alt=rpcapi.RPC_TOPIC_ALT,
-        ).start()
+
+
+def start(host: str) -> None:
+    service.Service.create(
+        host=host,
+        binary="nova-compute",
+        manager=f"{__name__}.Manager",
+        topic=rpcapi.RPC_TOPIC,
+        topic_alt=rpcapi.RPC_TOPIC_ALT,
+    ).start()
 
 
 class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.

@@ -78,7 +78,9 @@ def serve(
 
     gc.freeze()
     gc.enable()
-    hosts.start(layout, state.shape)
+    hosts.prepare(layout, state.shape)
+    for host in state.shape.hosts:
+        hosts.start(host)
     host_mapping.discover_hosts(admin)
     web.serve(api, application)
     return options.warnings(layout.conf("nova"))

@@ -1,0 +1,1 @@
+"""The full sandbox: real servers, and a process for each of Nova's services."""

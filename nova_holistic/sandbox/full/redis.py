@@ -1,0 +1,23 @@
+"""A private Redis, for the schedulers' shared lock."""
+
+from nova_holistic.sandbox.full import probes, programs
+from nova_holistic.sandbox.launch import Launcher
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.state import State
+
+
+def url(state: State) -> str:
+    return f"redis://:{state.password}@127.0.0.1:{state.ports['redis']}"
+
+
+def start(launcher: Launcher, layout: Layout, state: State) -> None:
+    """It saves nothing, so a restart forgets every lock."""
+    port = state.ports["redis"]
+    layout.conf("redis").write_text(
+        f'bind 127.0.0.1\nport {port}\nrequirepass {state.password}\nsave ""\nhz 1\n'
+    )
+    launcher.start_program(
+        "redis",
+        [programs.path("redis-server"), str(layout.conf("redis"))],
+        lambda: probes.accepts(port),
+    )

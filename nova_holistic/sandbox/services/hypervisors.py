@@ -1,0 +1,101 @@
+"""A process for each compute host, forked once Nova is imported.
+
+The parent starts no thread and opens no connection, so it can fork at any time: a
+host that is killed starts again.
+"""
+
+import functools
+import gc
+import os
+import signal
+import time
+import traceback
+from collections.abc import Callable
+
+from nova import monkey_patch
+
+from nova_holistic.sandbox.errors import SandboxError
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.state import State
+
+# Before the rest of Nova is imported, which is why that happens in the functions.
+monkey_patch.patch(backend="threading")
+
+_hosts: dict[int, str] = {}
+
+
+def serve(layout: Layout, state: State) -> None:
+    gc.disable()
+    from nova import config, objects
+    from oslo_config import cfg
+    from oslo_log import log as logging
+
+    from nova_holistic.sandbox.services import options
+
+    with options.refused_as_bad_input():
+        config.parse_args(["nova"], default_config_files=[str(layout.conf("nova"))])
+        options.check_values(layout.conf("nova"))
+    logging.setup(cfg.CONF, "nova")
+    objects.register_all()
+
+    from nova_holistic.sandbox.services import hosts
+
+    hosts.prepare(layout, state.shape)
+    # The collector would otherwise touch, and so copy, every shared page.
+    gc.freeze()
+    gc.enable()
+    for host in state.shape.hosts:
+        _fork_host(layout, host)
+    while not all(layout.ready(host).exists() for host in state.shape.hosts):
+        time.sleep(0.1)
+        if pid := os.waitpid(-1, os.WNOHANG)[0]:
+            raise SandboxError(f"host {_hosts[pid]} did not start")
+    if os.waitpid(_fork(_discover), 0)[1]:
+        raise SandboxError("the hosts could not be mapped to their cell")
+
+
+def watch(layout: Layout) -> None:
+    while True:
+        pid, status = os.wait()
+        # One that fails by itself would only fail again.
+        if os.waitstatus_to_exitcode(status) == -signal.SIGKILL:
+            _fork_host(layout, _hosts.pop(pid))
+
+
+def _fork_host(layout: Layout, host: str) -> None:
+    layout.ready(host).unlink(missing_ok=True)
+    _hosts[_fork(functools.partial(_run_host, layout, host))] = host
+
+
+def _fork(work: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        work()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)
+
+
+def _run_host(layout: Layout, host: str) -> None:
+    from oslo_config import cfg
+
+    from nova_holistic.sandbox.services import hosts
+
+    parent = os.getppid()
+    cfg.CONF.set_override("host", host)
+    hosts.start(host)
+    draft = layout.ready(host).with_suffix(".draft")
+    draft.write_text(str(os.getpid()))
+    draft.replace(layout.ready(host))
+    # Without its parent, nothing could find this process to stop it.
+    while os.getppid() == parent:
+        time.sleep(2)
+
+
+def _discover() -> None:
+    from nova import context
+    from nova.objects import host_mapping
+
+    host_mapping.discover_hosts(context.get_admin_context())
