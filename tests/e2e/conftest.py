@@ -34,4 +34,3 @@ def cloud(running_cloud, request):
     running_cloud.configure(mark.args[0] if mark else {})
     yield running_cloud
     running_cloud.clean()
-    assert not running_cloud.vcpus_used(), "an allocation has leaked"

@@ -36,7 +36,7 @@ class Cloud:
         )
         self.undo = contextlib.ExitStack()
         self._settings = {}
-        self._log_start = 0
+        self._log_starts = {}
         self.flavor = cache(self._flavor)
 
     def configure(self, settings):
@@ -44,16 +44,27 @@ class Cloud:
             self._settings = None
             self.sandbox.restart_nova(BASE_SETTINGS | settings)
             self._settings = settings
-        self._log_start = self.sandbox.nova_log.stat().st_size
+        self._start_log()
 
     def clean(self):
         self.admin.delete_all()
         self.undo.close()
+        assert not self.vcpus_used(), "an allocation has leaked"
+
+    @property
+    def _logs(self):
+        return [self.sandbox.nova_log]
+
+    def _start_log(self):
+        self._log_starts = {path: path.stat().st_size for path in self._logs}
 
     @property
     def log(self):
         """What Nova has logged during this test."""
-        return self.sandbox.nova_log.read_bytes()[self._log_start :].decode()
+        return "".join(
+            path.read_bytes()[start:].decode(errors="replace")
+            for path, start in self._log_starts.items()
+        )
 
     def _flavor(self, vcpus, *rules):
         return self.admin.create_flavor(vcpus, vcpus * 1024, 1, ours(*rules))
@@ -138,6 +149,11 @@ class Cloud:
                 undo.callback(self.set_service, host, status="enabled")
         return undo
 
+    def lose(self, *dead):
+        for host in dead:
+            self.set_service(host, forced_down=True)
+            self.undo.callback(self.set_service, host, forced_down=False)
+
     def set_service(self, host, **fields):
         query = {"host": host, "binary": "nova-compute"}
         listed = self.admin.compute.get("/os-services", params=query)
@@ -160,6 +176,10 @@ class Cloud:
 
 def hosts(servers):
     return [server[HOST] for server in servers if server["status"] != "ERROR"]
+
+
+def statuses(servers):
+    return sorted(server["status"] for server in servers)
 
 
 def racks(servers):

@@ -2,13 +2,9 @@
 
 import pytest
 
-from tests.e2e.harness import hosts, shape
+from tests.e2e.harness import hosts, shape, statuses
 
 WINDOW = pytest.mark.settings({"holistic.batch_window": "2"})
-
-
-def statuses(servers):
-    return sorted(server["status"] for server in servers)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from nova_holistic.scheduler import claims
 from nova_holistic.scheduler.ticket import Ticket
 
 objects.register_all()
-CONTEXT = context.RequestContext("user", "project")
+CONTEXT = context.RequestContext("user", "project", is_admin=True)
 
 
 class Placement(SchedulerReportClient):

@@ -52,8 +52,7 @@ def test_a_requested_host_obeys_the_rules(cloud, pair):
 
 
 def test_evacuation_keeps_the_source_allocation(cloud, pair):
-    cloud.set_service("r1-h1", forced_down=True)
-    cloud.undo.callback(cloud.set_service, "r1-h1", forced_down=False)
+    cloud.lose("r1-h1")
 
     moved = cloud.act(pair[0], "evacuate", {})
 

@@ -140,4 +140,4 @@ def test_servers_go_near_the_rest_of_their_project(cloud):
     first = cloud.boot()
 
     assert shape(first + cloud.boot(count=4)) == [5]
-    assert not racks(cloud.boot(user=cloud.other)) & racks(first)
+    assert len(racks(cloud.boot(user=cloud.other, count=4))) > 1

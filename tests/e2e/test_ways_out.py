@@ -5,12 +5,6 @@ import pytest
 from tests.e2e.harness import LIVE, hosts, racks
 
 
-def lose(cloud, *dead):
-    for host in dead:
-        cloud.set_service(host, forced_down=True)
-        cloud.undo.callback(cloud.set_service, host, forced_down=False)
-
-
 def test_an_affinity_group_leaves_its_rack_only_when_it_must_and_together(cloud):
     group = cloud.group("soft-affinity")
     with cloud.only("r1-h1"):
@@ -42,7 +36,7 @@ def three_racks_of_two(cloud):
     cloud.only("r1-h1", "r2-h1", "r3-h1")
     rules = ("rack=spread", "rack:min_domains=3")
     servers = cloud.boot(*rules, group=cloud.group(), count=6)
-    lose(cloud, "r3-h1")
+    cloud.lose("r3-h1")
     return servers, [server for server in servers if racks([server]) == {"r3": 1}]
 
 
@@ -73,7 +67,7 @@ def test_relaxing_frees_different_from_but_never_novas_policy(cloud):
     cloud.only("r1-h1", "r2-h1")
     pair = cloud.boot(group=cloud.group("anti-affinity"), count=2)
     (avoiding,) = cloud.boot(f"rack:different_from={pair[0]['id']}")
-    lose(cloud, *hosts([avoiding]))
+    cloud.lose(*hosts([avoiding]))
 
     assert hosts([cloud.act(avoiding, "evacuate", {})]) == hosts(pair[:1])
     assert (

@@ -14,3 +14,16 @@ def install(folder):
     offline = ["--no-index", "--no-build-isolation"]
     subprocess.run([*pip, *offline, "--target", target, source], check=True)
     return target
+
+
+def install_obstacles(folder):
+    """Register ``obstacles`` under ``folder``; return the path to import it from."""
+    shutil.copy(Path(__file__).with_name("obstacles.py"), folder)
+    info = folder / "obstacles-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: obstacles\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(
+        "[nova_holistic.costs]\nrendezvous = obstacles:Rendezvous\n"
+        "[nova_holistic.constraints]\nmarket_split = obstacles:MarketSplit\n"
+    )
+    return folder

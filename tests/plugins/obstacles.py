@@ -1,0 +1,35 @@
+"""Plugins that hold a decision up, so that races and long solves are certain."""
+
+import os
+import random
+import time
+from pathlib import Path
+
+from nova_holistic.plugin import Constraint, Cost
+
+
+class Rendezvous(Cost):
+    """While the folder exists, no worker solves until another has read the cloud."""
+
+    def cost(self, layout):
+        folder = Path(os.environ["RENDEZVOUS"])
+        if folder.exists():
+            (folder / str(os.getpid())).touch()
+        while folder.exists() and len(list(folder.iterdir())) < 2:
+            time.sleep(0.05)
+        return 0
+
+
+class MarketSplit(Constraint):
+    """Rows that keep any solver busy until its time limit."""
+
+    def rows(self, model):
+        rng = random.Random(0)
+        choices = [model.binary() for _ in range(70)]
+        for _ in range(8):
+            shares = [rng.randrange(100) for _ in choices]
+            taken = model.total(s * c for s, c in zip(shares, choices, strict=True))
+            yield taken == sum(shares) // 2
+
+    def violations(self, placement):
+        return ()
