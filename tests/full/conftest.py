@@ -8,7 +8,10 @@ from nova_holistic.sandbox.shape import Shape
 
 #: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU.
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
-SETTINGS = {"holistic.topology_levels": "rack,power,failure_domain"}
+SETTINGS = {
+    "holistic.topology_levels": "rack,power,failure_domain",
+    "DEFAULT.allow_resize_to_same_host": "true",
+}
 
 
 @pytest.fixture(scope="session")
