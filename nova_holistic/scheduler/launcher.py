@@ -1,5 +1,7 @@
 """``nova-scheduler-holistic``: Nova's own scheduler command, with a driver."""
 
+import os
+import sys
 from typing import Any
 
 
@@ -15,4 +17,6 @@ def main() -> None:
     from nova_holistic.scheduler import drivers
 
     drivers.install()
+    # oslo.config finds nova-scheduler.conf and nova-scheduler.conf.d by this name.
+    sys.argv[0] = os.path.join(os.path.dirname(sys.argv[0]), "nova-scheduler")
     scheduler.main()
