@@ -30,7 +30,7 @@ class Rejected(Conflict):
 
 
 class AlreadyClaimed(Exception):
-    """Nothing was written, because some boots have an allocation that is not ours."""
+    """Nothing was written, because someone else has written these allocations."""
 
     def __init__(self, tickets: Sequence[Ticket]) -> None:
         self.tickets = tickets
@@ -78,7 +78,8 @@ class Claimer:
                 self._context, self._placement, ticket.spec, server, request, version
             )
         except exception.AllocationUpdateFailed as error:
-            raise Rejected(str(error)) from error
+            # Another try could claim for a server that has just been deleted.
+            raise AlreadyClaimed([ticket]) from error
         if claimed is None:
             raise PlacementFailed("Placement cannot be reached")
         if not claimed:

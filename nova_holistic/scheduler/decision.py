@@ -74,7 +74,7 @@ class Decision:
                 self._attempt()
             except claims.AlreadyClaimed as error:
                 for ticket in error.tickets:
-                    ticket.refuse(INTERNAL_ERROR, "A server has an allocation already.")
+                    ticket.refuse(INTERNAL_ERROR, "Another wrote its allocation first.")
             finally:
                 for ticket in self._tickets:
                     ticket.candidates = None
