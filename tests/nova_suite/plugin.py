@@ -1,0 +1,96 @@
+"""The pytest plugin that puts our driver behind Nova's functional tests."""
+
+import os
+
+import pytest
+from nova import monkey_patch, test, version
+
+from nova_holistic.scheduler import drivers
+from tests.nova_suite import expectations, shortcuts
+from tests.nova_suite.tally import Tally
+
+TALLY = Tally()
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--stock",
+        action="store_true",
+        help="use Nova's own scheduler, to see whether a failure is ours",
+    )
+
+
+def pytest_configure(config):
+    stock = config.getoption("stock")
+    os.environ["OS_SCHEDULER__DRIVER"] = "filter_scheduler" if stock else "holistic"
+    drivers.install()
+    TALLY.watch()
+    shortcuts.take()
+    keep_test_methods()
+
+
+def keep_test_methods():
+    """Nova empties each test case, where pytest has put the method that it runs."""
+    clear = test.TestCase._clear_attrs
+
+    def clear_but_for_the_method(case):
+        method = getattr(case, case._testMethodName)
+        clear(case)
+        setattr(case, case._testMethodName, method)
+
+    test.TestCase._clear_attrs = clear_but_for_the_method
+
+
+def pytest_report_header():
+    mode = "eventlet" if monkey_patch.is_patched() else "threading"
+    driver = os.environ["OS_SCHEDULER__DRIVER"]
+    return f"nova {version.version_string()}, {mode}, {driver} driver"
+
+
+def name_of(item):
+    """The name that the command line and the list of expected failures take."""
+    return f"{module_of(item)}::{item.parent.name}::{item.name}"
+
+
+def module_of(item):
+    name = item.module.__name__
+    return name.removeprefix("nova.tests.functional.").removeprefix(f"{__package__}.")
+
+
+def pytest_collection_modifyitems(config, items):
+    reasons = {} if config.getoption("stock") else expectations.read()
+    for item in items:
+        if reason := reasons.get(name_of(item)):
+            item.add_marker(pytest.mark.xfail(reason=reason, strict=True))
+    shortcuts.spare_the_collector()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_protocol(item):
+    module = module_of(item)
+    row = module if module.startswith("libvirt.") else module.partition(".")[0]
+    TALLY.current = TALLY.modules[row]
+
+
+def pytest_runtest_logreport(report):
+    if report.when == "call" or not report.passed:
+        is_expected = report.skipped and hasattr(report, "wasxfail")
+        TALLY.current["xfailed" if is_expected else report.outcome] += 1
+
+
+def has_missed_the_solver(config):
+    ran = TALLY.modules and not config.getoption("stock")
+    return ran and not TALLY.total["solved"]
+
+
+def pytest_sessionfinish(session):
+    if has_missed_the_solver(session.config):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    terminalreporter.section("outcomes and scheduler calls")
+    for line in TALLY.table():
+        terminalreporter.line(line)
+    if has_missed_the_solver(config):
+        terminalreporter.line("FAILED: no test reached the holistic solver.", red=True)
