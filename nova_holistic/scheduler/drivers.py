@@ -25,6 +25,8 @@ def install() -> None:
 
 
 def create_manager(*args: Any, **kwargs: Any) -> Any:
+    from nova_holistic.scheduler import placement
+
     name = cfg.CONF.scheduler.driver
     try:
         driver: Any = load_class("scheduler driver", NAMESPACE, name)
@@ -32,5 +34,7 @@ def create_manager(*args: Any, **kwargs: Any) -> Any:
     except (ConfigurationError, cfg.ConfigFileValueError) as error:
         LOG.critical("Cannot start the scheduler: %s", error)
         raise SystemExit(f"Cannot start the scheduler: {error}") from None
+    # The workers would inherit one socket, and read each other's answers from it.
+    placement.hang_up()
     LOG.info("Using the %s scheduler driver", name)
     return manager

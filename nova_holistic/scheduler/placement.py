@@ -1,5 +1,6 @@
 """Riding out a Placement that is away for a moment."""
 
+import contextlib
 import random
 import time
 from collections.abc import Iterator
@@ -7,6 +8,7 @@ from typing import Any
 
 from keystoneauth1 import exceptions as keystone
 from nova import exception
+from nova.scheduler.client import report
 
 #: Seconds for which a race or an outage is retried.
 PATIENCE = 60
@@ -33,6 +35,14 @@ def attempts() -> Iterator[int]:
         # At random, or racers who all gave way would all come back together.
         time.sleep(random.uniform(0, 0.05 * 2 ** min(attempt, 5)))
         yield attempt
+
+
+def hang_up() -> None:
+    """Close the connections that Nova's client keeps open. It makes new ones."""
+    if report.PLACEMENTCLIENT is not None:
+        with contextlib.suppress(*OUTAGES):
+            # A response is the only public way to the pool of connections.
+            report.PLACEMENTCLIENT.get("/").connection.close()
 
 
 class PatientClient:
