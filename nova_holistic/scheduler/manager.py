@@ -19,7 +19,7 @@ from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.identity import Identity
 from nova_holistic.scheduler.locks import Locks
-from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.nova_internals import Candidates, reload_aggregates
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
 from nova_holistic.scheduler.worker import RecentServers, Worker
@@ -46,6 +46,12 @@ class HolisticManager(manager.SchedulerManager):
     @property
     def placement_client(self) -> Any:
         return PatientClient(super().placement_client)
+
+    def pre_start_hook(self, *args: Any) -> None:
+        super().pre_start_hook(*args)
+        # A worker that replaces a dead one is forked from the parent, which has
+        # heard of no change to any aggregate since it started.
+        reload_aggregates(self.host_manager)
 
     def reset(self) -> None:
         """SIGHUP: take up the new options, unless they are wrong."""

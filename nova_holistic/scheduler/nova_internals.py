@@ -57,6 +57,13 @@ def consume(host_state: Any, spec: Any, server: str) -> None:
     manager.SchedulerManager._consume_selected_host(host_state, spec, server)
 
 
+def reload_aggregates(host_manager: Any) -> None:
+    """Only while no request is served. The public update costs O(hosts) for each."""
+    host_manager.aggs_by_id.clear()
+    host_manager.host_aggregates_map.clear()
+    host_manager._init_aggregates()
+
+
 class StoredSpec(NamedTuple):
     """The parts of a saved RequestSpec that bear on the server's group."""
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from nova.objects.request_spec import RequestSpec
+from nova.scheduler.host_manager import HostManager
 from nova.scheduler.manager import SchedulerManager
 
 import nova_holistic.scheduler
@@ -25,6 +26,7 @@ USED = {
         "selected_host, spec_obj, instance_uuid=None",
         "nova_internals.py",
     ),
+    "_init_aggregates": (HostManager, "self", "nova_internals.py"),
     "_get_by_instance_uuids_from_db": (
         RequestSpec,
         "context, instance_uuids",
