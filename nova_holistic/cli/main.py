@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from nova_holistic.cli import demo, interrupts, sandbox, status
+from nova_holistic.cli import demo, interrupts, sandbox, soak, status
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 
 FAILURE = 1
@@ -41,5 +41,6 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     demo.add_to(commands)
     sandbox.add_to(commands)
+    soak.add_to(commands)
     status.add_to(commands)
     return parser

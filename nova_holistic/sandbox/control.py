@@ -52,7 +52,7 @@ class Sandbox:
         """The ``OS_*`` variables with which a client signs in as this user."""
         if user not in accounts.USERS:
             raise BadInput(f"no user {user!r}; there are {', '.join(accounts.USERS)}")
-        return _environment(self._running_state(), user)
+        return environment(self._running_state(), user)
 
     def restart_nova(self, settings: config.Settings | None = None) -> None:
         """Restart Nova with these settings in place of the earlier ones.
@@ -85,8 +85,11 @@ class Sandbox:
             try:
                 self._start(state, settings or {}, progress or ignore)
                 self._furnish(state, progress or ignore)
-            except BaseException:
+            except BaseException as error:
                 self._remove(state)
+                if isinstance(error, ClientException):
+                    refusal = f"the new sandbox refused a request: {error}"
+                    raise SandboxError(refusal) from error
                 raise
 
     def _start(
@@ -106,10 +109,7 @@ class Sandbox:
 
     def _furnish(self, state: State, progress: launch.Progress) -> None:
         progress("Adding racks, zones, flavors and an image")
-        try:
-            furnish.furnish(Client(_environment(state, "admin")), state.shape)
-        except ClientException as error:
-            raise SandboxError(f"the new sandbox refused a request: {error}") from error
+        furnish.furnish(Client(environment(state, "admin")), state.shape)
 
     def _clear_remains(self) -> int:
         """Clear a sandbox that died, as in a reboot; return the directories it made."""
@@ -143,7 +143,7 @@ class Sandbox:
         return state
 
 
-def _environment(state: State, user: str) -> dict[str, str]:
+def environment(state: State, user: str) -> dict[str, str]:
     return {
         "OS_AUTH_URL": state.url("keystone"),
         "OS_AUTH_TYPE": "password",

@@ -124,7 +124,8 @@ class Launcher:
         watched = tuple(self._awaited)
         deadline = time.monotonic() + TIMEOUT
         while waiting:
-            time.sleep(0.1)
+            # A full sandbox's tests each cost the broker a connection.
+            time.sleep(0.3 if self._state.lock else 0.05)
             for name in watched:
                 self._check_running(name)
                 if name in waiting and self._awaited[name]():

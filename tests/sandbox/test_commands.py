@@ -8,6 +8,8 @@ import time
 import psutil
 import pytest
 
+from nova_holistic.cli.main import main
+from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.processes import Process
 from nova_holistic.sandbox.shape import Shape
 from nova_holistic.sandbox.state import State
@@ -26,6 +28,9 @@ from tests.sandbox.helpers import SCRIPTS, cli, processes_in
         (["--set", "debug=true"], "not of the form SECTION.OPTION"),
         (["--set", "DEFAULT.debug=true\n[api]"], "must be on one line"),
         (["--set", "scheduler.max_attempts=many"], "max_attempts"),
+        (["--lock", "file"], "--lock needs --full"),
+        (["--full", "--lock", "etcd"], "invalid choice"),
+        (["--full", "--racks", "50"], "a full sandbox holds at most 100 hosts"),
     ],
 )
 def test_bad_input_is_explained_and_leaves_nothing(tmp_path, arguments, message):
@@ -99,6 +104,41 @@ def test_an_interrupted_command_cleans_up(tmp_path, monkeypatch, command, stop):
     assert running.returncode == 130
     assert processes_in(tmp_path) == []
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("command", "packages"),
+    [
+        ("sandbox up --full", "mariadb-server rabbitmq-server"),
+        ("soak", "mariadb-server rabbitmq-server redis-server"),
+    ],
+)
+def test_missing_servers_give_one_line(
+    tmp_path, monkeypatch, capsys, command, packages
+):
+    monkeypatch.setattr(programs, "find", lambda program: None)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+
+    assert main(command.split()) == 1
+    assert capsys.readouterr().err.splitlines() == [
+        f"nova-holistic: error: the full sandbox needs: apt-get install {packages}"
+    ]
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--operations", "0"], "at least 1"),
+        (["--scheduler", "best"], "invalid choice"),
+        (["--logs", __file__], "cannot make"),
+    ],
+)
+def test_a_soak_with_bad_input_does_not_start(arguments, message):
+    result = cli("soak", *arguments)
+
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
 
 
 def test_help_loads_no_heavy_library():

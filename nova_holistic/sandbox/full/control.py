@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from nova_holistic.sandbox import config, launch
-from nova_holistic.sandbox.control import Sandbox, ignore
+from nova_holistic.sandbox.client import Client
+from nova_holistic.sandbox.control import Sandbox, environment, ignore
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.full import mariadb, nova, programs, rabbitmq, redis
 from nova_holistic.sandbox.full.nova import SCHEDULERS
@@ -71,6 +72,14 @@ class FullSandbox(Sandbox):
         state = self._running_state()
         return [w.pid for name in SCHEDULERS for w in state.processes[name].children()]
 
+    def kill_worker(self, pid: int) -> None:
+        """Send SIGKILL to this process, if it is still a scheduler's worker."""
+        state = self._running_state()
+        for name in SCHEDULERS:
+            for worker in state.processes[name].children():
+                if worker.pid == pid:
+                    worker.kill()
+
     def restart_schedulers(
         self,
         settings: config.Settings | None = None,
@@ -91,6 +100,13 @@ class FullSandbox(Sandbox):
             for name in SCHEDULERS:
                 state.processes[name].stop()
             self._start_schedulers(launcher, state, settings or {}, lock, env)
+
+    def restart_conductor(self, settings: config.Settings | None = None) -> None:
+        """Restart the conductor with these settings in place of the earlier ones."""
+        config.check(settings or {})
+        with self._launching() as (launcher, state):
+            state.processes["conductor"].stop()
+            nova.start_conductor(launcher, self._layout, state, settings or {})
 
     def restart_nova(self, settings: config.Settings | None = None) -> None:
         """Restart all of Nova with these settings in place of the earlier ones."""
@@ -176,7 +192,9 @@ class FullSandbox(Sandbox):
             launcher.wait("mariadb")
             mariadb.create_databases(launcher, layout)
             launcher.start_service("placement", [sockets["placement"]])
-            launcher.wait("rabbitmq")
+            launcher.wait("keystone", "placement", "rabbitmq")
+            # Keystone loads its policy at first use, and refuses whoever comes then.
+            Client(environment(state, "admin")).placement.get("/resource_providers")
 
             progress(f"Starting Nova and {len(state.shape.hosts)} hosts")
             self._start_nova(launcher, state, settings, sockets)
@@ -194,7 +212,7 @@ class FullSandbox(Sandbox):
         launcher.start_service("hypervisors")
         # It checks nova.conf, and explains a mistake better than a traceback does.
         launcher.wait("nova_api")
-        nova.start_conductor(launcher, self._layout, state)
+        nova.start_conductor(launcher, self._layout, state, settings)
         self._start_schedulers(launcher, state, settings)
 
     def _start_schedulers(

@@ -13,16 +13,23 @@ from nova_holistic.sandbox.state import State
 SCHEDULERS = ("scheduler-1", "scheduler-2")
 WORKERS = 2
 
+# For all but the schedulers, so that what fails in an outage is a scheduler's doing.
+PATIENT = {"placement.connect_retries": "6"}
+
 
 def write_conf(layout: Layout, state: State, settings: config.Settings) -> None:
-    config.write_nova(layout, state, _base(state), settings)
+    config.write_nova(layout, state, _base(state), PATIENT, settings)
 
 
-def start_conductor(launcher: Launcher, layout: Layout, state: State) -> None:
+def start_conductor(
+    launcher: Launcher, layout: Layout, state: State, settings: config.Settings
+) -> None:
+    name = "conductor"
+    config.write_nova(layout, state, _base(state), PATIENT, settings, name=name)
     launcher.start_program(
-        "conductor",
-        [programs.path("nova-conductor"), "--config-file", str(layout.conf("nova"))],
-        functools.partial(_is_listening, state, "conductor", 1),
+        name,
+        [programs.path("nova-conductor"), "--config-file", str(layout.conf(name))],
+        functools.partial(_is_listening, state, name, 1),
     )
 
 

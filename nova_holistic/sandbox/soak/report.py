@@ -1,0 +1,64 @@
+"""Add up the rounds of a soak."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from nova_holistic.sandbox.soak import checker
+from nova_holistic.sandbox.soak.checker import Finding
+from nova_holistic.sandbox.soak.facts import Outcome
+
+# The least share of the operations with room that must succeed under faults.
+GOAL_WITH_FAULTS = 0.95
+
+
+@dataclasses.dataclass
+class Report:
+    faults: Counter[str] = dataclasses.field(default_factory=Counter)
+    outcomes: list[Outcome] = dataclasses.field(default_factory=list)
+    failed_with_room: list[Outcome] = dataclasses.field(default_factory=list)
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+
+    @property
+    def succeeded(self) -> int:
+        return sum(outcome.failure is None for outcome in self.outcomes)
+
+    @property
+    def had_room(self) -> int:
+        return self.succeeded + len(self.failed_with_room)
+
+    @property
+    def share(self) -> float:
+        return self.succeeded / self.had_room if self.had_room else 1.0
+
+    @property
+    def harms(self) -> list[Finding]:
+        """The findings but for killed workers' leaks, which nothing can prevent."""
+        return [each for each in self.findings if each.kind != checker.LEAKED_BY_KILL]
+
+    @property
+    def passed(self) -> bool:
+        return not self.harms and self.share >= (GOAL_WITH_FAULTS if self.faults else 1)
+
+    def as_json(self) -> dict[str, Any]:
+        counts = Counter(finding.kind for finding in self.findings)
+        return {
+            "operations": len(self.outcomes),
+            "kinds": _tally(outcome.kind for outcome in self.outcomes),
+            "faults": dict(self.faults),
+            "had_room": self.had_room,
+            "succeeded": self.succeeded,
+            "share": round(self.share, 4),
+            **{kind: counts[kind] for kind in checker.KINDS},
+            "passed": self.passed,
+            "findings": [dataclasses.asdict(finding) for finding in self.findings],
+            "failed_with_room": [
+                {"kind": o.kind, "server": o.server, "reason": o.failure}
+                for o in self.failed_with_room
+            ],
+        }
+
+
+def _tally(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(names).most_common())
