@@ -1,5 +1,6 @@
 """``migrate SERVICE`` or ``serve SERVICE SOCKET...``, in the sandbox's directory."""
 
+import gc
 import importlib
 import os
 import socket
@@ -31,6 +32,8 @@ def main() -> None:
     sqlite.install()
     sockets = [socket.socket(fileno=int(number)) for number in descriptors]
     warnings = service.serve(layout, State.load(layout.state), *sockets)
+    # Or every full collection would walk all that was imported.
+    gc.freeze()
     draft = layout.ready(name).with_suffix(".draft")
     draft.write_text("\n".join(warnings or ()))
     draft.replace(layout.ready(name))

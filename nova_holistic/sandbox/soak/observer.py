@@ -43,7 +43,7 @@ class Observer:
                 size(server["flavor"]),
             )
             # Oldest first, so that a seed picks like servers in like runs.
-            for server in reversed(self.servers())
+            for server in reversed(self._servers())
         }
         allocations = {
             (consumer, host): held["resources"]
@@ -54,10 +54,11 @@ class Observer:
         members = {g["id"]: frozenset(g["members"]) for g in groups["server_groups"]}
         return Snapshot(servers, allocations, members)
 
-    def servers(self, **query: str) -> list[dict[str, Any]]:
+    def _servers(self) -> list[dict[str, Any]]:
+        query = {"all_tenants": "true"}
         found: list[dict[str, Any]] = []
         while True:
-            page = self._compute("/servers/detail", all_tenants="true", **query)
+            page = self._compute("/servers/detail", **query)
             found += page["servers"]
             if "servers_links" not in page:
                 return found

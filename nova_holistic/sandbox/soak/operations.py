@@ -15,8 +15,7 @@ from nova_holistic.sandbox.soak.workload import TENANTS, Step
 State = dict[str, Any]
 
 TIMEOUT = 240
-# Every so many polls, a slow operation is looked at directly.
-CLOSER_LOOK = 8
+LOOKS_FOR_FAULT = 5
 
 ACTIONS = {
     facts.COLD: {"migrate": None},
@@ -88,20 +87,18 @@ class Operator:
     def _wait(
         self, server: str, is_done: Callable[[State], bool], request: str | None = None
     ) -> State:
-        for polls, state in enumerate(self._watcher.follow(server, TIMEOUT), 1):
-            is_slow = polls % CLOSER_LOOK == 0
-            if is_slow:
-                state = self._show(server)
-            if state is None:
-                continue
-            is_idle = not state.get("OS-EXT-STS:task_state")
-            if is_idle and is_done(state):
+        errors = 0
+        for _ in self._watcher.moments(server, TIMEOUT):
+            state = self._show(server)
+            if not state.get("OS-EXT-STS:task_state") and is_done(state):
                 return state
             # Only its action shows that a move failed: the server may look as it
             # did, and an evacuation that gets no answer keeps its task for ever.
-            if request and (is_idle or is_slow):
+            if request:
                 self._check_action(server, request)
-            if state["status"] == "ERROR" and (is_slow or "fault" in state):
+            # Nova records a fault just after it sets the ERROR status, or never.
+            errors += state["status"] == "ERROR"
+            if errors > (0 if "fault" in state else LOOKS_FOR_FAULT):
                 raise Failed(state.get("fault", {}).get("message", "ERROR"))
         raise Failed(f"not finished after {TIMEOUT} s")
 

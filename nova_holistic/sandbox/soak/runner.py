@@ -59,7 +59,8 @@ class Soak:
             i: t.group for i, t in zip(ids, TENANTS, strict=True) if i and t.group
         }
         self._checker = checker.Checker(hosts, groups)
-        self._operator = Operator(self._admin, self._user, Watcher(self._observer), ids)
+        self._watcher = Watcher(sandbox.database_url("nova_cell1"))
+        self._operator = Operator(self._admin, self._user, self._watcher, ids)
         # The tenant of each server.
         self._owners: dict[str, int] = {}
         self.report = Report()
@@ -80,6 +81,7 @@ class Soak:
                 now = self._round(now, steps, down, fault)
 
     def clean_up(self) -> None:
+        self._watcher.close()
         self._admin.delete(self._owners.keys() & self._observer.snapshot().servers)
         for group in self._checker.groups:
             self._user.compute.delete(f"/os-server-groups/{group}")

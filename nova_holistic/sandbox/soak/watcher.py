@@ -1,49 +1,52 @@
-"""Follow many servers with one request a second, since polling each costs more."""
+"""Tell when a server is worth asking the API about.
 
-import datetime
+Polling the API costs it more than the operations themselves, and so starves the
+races. Nothing read here is used to judge an operation.
+"""
+
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
-from nova_holistic.sandbox.soak.observer import Observer
+import sqlalchemy
 
-INTERVAL = 1.0
-# A change is stamped a little before it is committed.
-OVERLAP = datetime.timedelta(seconds=5)
+INTERVAL = 0.3
+# Seconds between looks at a server that has no task, and at one that keeps its task.
+IDLE_AGAIN = 1.5
+BUSY_AGAIN = 12
+
+_IS_IDLE = sqlalchemy.text(
+    " UNION ".join(
+        f"SELECT 1 FROM {cell}.instances WHERE uuid = :server"
+        " AND (deleted OR task_state IS NULL AND vm_state != 'building')"
+        for cell in ("nova_cell0", "nova_cell1")
+    )
+)
 
 
 class Watcher:
-    """Whichever waiting thread finds the news stale fetches it for them all."""
-
-    def __init__(self, observer: Observer) -> None:
-        self._observer = observer
+    def __init__(self, database_url: str) -> None:
         self._lock = threading.Lock()
-        self._servers: dict[str, dict[str, Any]] = {}
-        self._since = _now()
-        # When the latest request was sent and answered, by the monotonic clock.
-        self._sent = self._answered = 0.0
+        self._engine = sqlalchemy.create_engine(
+            database_url, isolation_level="AUTOCOMMIT", pool_reset_on_return=None
+        )
 
-    def follow(self, server: str, timeout: float) -> Iterator[dict[str, Any] | None]:
-        """The server's states from now on. None while it shows no change."""
-        seen = time.monotonic()
-        deadline = seen + timeout
-        while seen < deadline:
-            with self._lock:
-                if self._sent <= seen:
-                    self._refresh()
-                seen = self._sent
-                state = self._servers.get(server)
-            yield state
+    def moments(self, server: str, timeout: float) -> Iterator[None]:
+        """Yield when the server has no task, and now and then regardless."""
+        looked = time.monotonic()
+        deadline = looked + timeout
+        while time.monotonic() < deadline:
+            time.sleep(INTERVAL)
+            if self._is_idle(server):
+                yield
+                time.sleep(IDLE_AGAIN)
+            elif time.monotonic() > looked + BUSY_AGAIN:
+                yield
+                looked = time.monotonic()
 
-    def _refresh(self) -> None:
-        time.sleep(max(0, self._answered + INTERVAL - time.monotonic()))
-        sent, now = time.monotonic(), _now()
-        since = (self._since - OVERLAP).isoformat(timespec="seconds")
-        for server in self._observer.servers(**{"changes-since": since}):
-            self._servers[server["id"]] = server
-        self._since, self._sent, self._answered = now, sent, time.monotonic()
+    def close(self) -> None:
+        self._engine.dispose()
 
-
-def _now() -> datetime.datetime:
-    return datetime.datetime.now(datetime.UTC)
+    def _is_idle(self, server: str) -> bool:
+        with self._lock, self._engine.connect() as connection:
+            return connection.scalar(_IS_IDLE, {"server": server}) is not None
