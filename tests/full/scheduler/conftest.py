@@ -1,0 +1,75 @@
+import contextlib
+import shutil
+import time
+from functools import partial
+
+import pytest
+
+from tests import plugins
+from tests.e2e.harness import BASE_SETTINGS, Cloud
+
+
+class FullCloud(Cloud):
+    """Two schedulers on MariaDB and RabbitMQ, with the compute's late check off."""
+
+    def __init__(self, sandbox, folder):
+        super().__init__(sandbox)
+        self._rendezvous = folder / "rendezvous"
+        self._env = {
+            "PYTHONPATH": str(plugins.install_obstacles(folder)),
+            "RENDEZVOUS": str(self._rendezvous),
+        }
+        self.forget_settings()
+
+    @property
+    def _logs(self):
+        return [*self.sandbox.scheduler_logs, self.sandbox.conductor_log]
+
+    def configure(self, settings, lock=None, eventlet=False):
+        if (settings, lock, eventlet) != self._settings:
+            self.forget_settings()
+            env = self._env | {"OS_NOVA_DISABLE_EVENTLET_PATCHING": str(not eventlet)}
+            self.sandbox.restart_schedulers(BASE_SETTINGS | settings, lock, env)
+            self._settings = (settings, lock, eventlet)
+        self._start_log()
+
+    def forget_settings(self):
+        self._settings = None
+
+    @contextlib.contextmanager
+    def racing(self):
+        """Make the next two decisions read the cloud before either claims."""
+        self._rendezvous.mkdir()
+        try:
+            yield
+        finally:
+            shutil.rmtree(self._rendezvous)
+
+    def act_at_once(self, servers, action, body=None):
+        def start(server):
+            self.admin.compute.post(
+                f"/servers/{server['id']}/action", json={action: body}
+            )
+            return [server["id"]]
+
+        return self.burst(*(partial(start, server) for server in servers))
+
+    def await_log(self, text, times=1):
+        deadline = time.monotonic() + 300
+        while self.log.count(text) < times:
+            assert time.monotonic() < deadline, f"{text!r} was never logged"
+            time.sleep(0.1)
+
+
+@pytest.fixture(scope="package")
+def running_full_cloud(full_sandbox, tmp_path_factory):
+    yield FullCloud(full_sandbox, tmp_path_factory.mktemp("obstacles"))
+    full_sandbox.restart_schedulers(BASE_SETTINGS)
+
+
+@pytest.fixture
+def cloud(running_full_cloud, request):
+    mark = request.node.get_closest_marker("settings") or pytest.mark.settings({}).mark
+    running_full_cloud.configure(*mark.args, **mark.kwargs)
+    yield running_full_cloud
+    running_full_cloud.clean()

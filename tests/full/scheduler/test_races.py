@@ -1,0 +1,95 @@
+"""Two schedulers that share no lock, made to decide from the same reading."""
+
+import pytest
+
+from tests.e2e.harness import LIVE, hosts, shape, statuses
+
+RACE = {"holistic.costs": "wishes,weighers,rendezvous", "scheduler.workers": "1"}
+pytestmark = pytest.mark.settings(RACE, lock="none")
+
+
+@pytest.fixture
+def pair(cloud):
+    """Anti-affinity members on r1-h1 and r2-h1."""
+    with cloud.only("r1-h1", "r2-h1"):
+        return cloud.boot(group=cloud.group("anti-affinity"), count=2)
+
+
+def test_boots_under_a_rack_rule(cloud):
+    boot = cloud.later("rack=anti-affinity", group=cloud.group())
+
+    with cloud.racing():
+        servers = cloud.burst(boot, boot)
+
+    assert shape(servers) == [1, 1]
+    assert "After a race" in cloud.log
+
+
+def test_boots_for_room_that_placement_does_not_guard(cloud):
+    cloud.only("r1-h1")
+    cloud.label(["r1-h1"], cpu_allocation_ratio="0.5")
+
+    with cloud.racing():
+        servers = cloud.burst(*[cloud.later(vcpus=8)] * 2)
+
+    assert statuses(servers) == ["ACTIVE", "ERROR"]
+    assert cloud.vcpus_used() == {"r1-h1": 8}
+
+
+@pytest.mark.parametrize(
+    ("action", "body"), [("os-migrateLive", LIVE), ("migrate", None)]
+)
+def test_migrations(cloud, pair, action, body):
+    """LP 1821755."""
+    cloud.fill("r4-h1", vcpus=8)
+    cloud.only("r1-h1", "r2-h1", "r3-h1", "r4-h1")
+
+    with cloud.racing():
+        moved = cloud.act_at_once(pair, action, body)
+
+    assert len(set(hosts(moved))) == 2
+    assert all(a != b for a, b in zip(hosts(moved), hosts(pair), strict=True))
+    assert [len(cloud.allocation(server)) for server in moved] == [1, 1]
+    assert "After a race" in cloud.log
+
+
+@pytest.mark.parametrize("spare", [["r3-h1"], ["r3-h1", "r4-h1"]], ids=["one", "two"])
+def test_evacuations(cloud, pair, spare):
+    """LP 1735407: whoever does not land keeps its source allocation."""
+    cloud.only("r1-h1", "r2-h1", *spare)
+    cloud.lose("r1-h1", "r2-h1")
+
+    with cloud.racing():
+        moved = cloud.act_at_once(pair, "evacuate", {})
+
+    assert sorted(hosts(moved)) == spare
+    assert cloud.vcpus_used() == dict.fromkeys(["r1-h1", "r2-h1", *spare], 1)
+    assert "After a race" in cloud.log
+
+
+@pytest.mark.settings(RACE | {"filter_scheduler.host_subset_size": "12"}, lock="none")
+def test_boots_into_an_empty_affinity_group(cloud):
+    """LP 1423648, with weighers that choose among equal hosts at random."""
+    with cloud.racing():
+        servers = cloud.burst(*[cloud.later(group=cloud.group("affinity"))] * 2)
+
+    assert statuses(servers) == ["ACTIVE"] * 2
+    assert len(set(hosts(servers))) == 1
+
+
+@pytest.mark.settings(RACE, lock="redis")
+def test_a_shared_lock_saves_the_retry_and_its_death_breaks_no_rule(cloud):
+    def boot_pair():
+        return cloud.burst(
+            *[cloud.later("rack=anti-affinity", group=cloud.group())] * 2
+        )
+
+    assert shape(boot_pair()) == [1, 1]
+    assert "After a race" not in cloud.log
+
+    cloud.sandbox.stop("redis")
+    cloud.undo.callback(cloud.sandbox.start, "redis")
+    with cloud.racing():
+        assert shape(boot_pair()) == [1, 1]
+    assert "Cannot take a lock" in cloud.log
+    assert "After a race" in cloud.log

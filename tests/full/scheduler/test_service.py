@@ -1,0 +1,124 @@
+"""The scheduler as a service: heartbeats, signals, outages and its status."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.e2e.harness import shape
+
+SOLVE_SECONDS = 15
+RPC_SECONDS = 10
+SLOW = {
+    "holistic.constraints": "market_split",
+    "holistic.time_limit": f"{SOLVE_SECONDS}",
+}
+
+
+def status(cloud):
+    command = [Path(sys.executable).with_name("nova-holistic"), "status", "-f", "json"]
+    run = subprocess.run(
+        [*command, "--config-file", cloud.sandbox.scheduler_confs[0]],
+        capture_output=True,
+        text=True,
+    )
+    checks = json.loads(run.stdout)["checks"]
+    return run.returncode, {c["check"]: c["details"] for c in checks if c["result"]}
+
+
+def test_status_warns_of_unlabelled_hosts_and_a_dead_lock(cloud):
+    cloud.label(["r1-h1"], rack="r2")
+    cloud.sandbox.stop("redis")
+    cloud.undo.callback(cloud.sandbox.start, "redis")
+
+    code, findings = status(cloud)
+
+    assert (code, list(findings)) == (1, ["Lock backend", "Host labels"])
+    assert "Without exactly one rack: r1-h1." in findings["Host labels"]
+
+
+def test_an_outage_of_placement_is_ridden_out(cloud):
+    group = cloud.group()
+    cloud.flavor(1)
+    cloud.sandbox.stop("placement")
+    try:
+        ids = cloud.start("rack=spread", group=group, count=2)
+        cloud.await_log("Placement API service is not responding")
+    finally:
+        cloud.sandbox.start("placement")
+
+    assert shape(cloud.admin.wait(ids)) == [1, 1]
+
+
+@pytest.mark.parametrize("eventlet", [False, True], ids=["threading", "eventlet"])
+def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, eventlet):
+    cloud.configure({}, eventlet=eventlet)
+    group = cloud.group()
+    cloud.boot("rack=anti-affinity", group=group, count=4)
+    cloud.forget_settings()
+
+    def reload(line, logged):
+        for conf in cloud.sandbox.scheduler_confs:
+            conf.write_text(f"{conf.read_text()}\n[holistic]\n{line}\n")
+        for pid in cloud.sandbox.scheduler_pids():
+            os.kill(pid, signal.SIGHUP)
+        cloud.await_log(logged, times=4)
+
+    assert "anti-affinity" in cloud.refused(group=group)
+    reload(f"relaxed_groups = {group}", "Reloaded the [holistic] options")
+    reload("costs = cheap", "Keeping the earlier [holistic] options: Unknown cost")
+    assert shape(cloud.boot(group=group, count=2)) == [1, 1]
+
+
+@pytest.mark.parametrize(
+    "_",
+    [
+        pytest.param(None, marks=pytest.mark.settings(SLOW, eventlet=mode), id=name)
+        for name, mode in (("threading", False), ("eventlet", True))
+    ],
+)
+def test_a_long_solve_keeps_its_heartbeat_and_is_drained_on_sigterm(cloud, _):
+    """LP 1795992: a request for 1,000 servers outlasts the RPC timeout."""
+    script = [sys.executable, Path(__file__).with_name("thousand.py")]
+    parents = [psutil.Process(pid) for pid in cloud.sandbox.scheduler_pids()]
+    workers = [psutil.Process(pid) for pid in cloud.sandbox.worker_pids()]
+    cloud.forget_settings()
+
+    with subprocess.Popen(
+        [*script, cloud.sandbox.directory, str(RPC_SECONDS)], stdout=subprocess.PIPE
+    ) as caller:
+        cloud.await_log("Deciding on")
+        for parent in parents:
+            parent.terminate()
+        answer = caller.communicate()[0]
+
+    assert caller.returncode == 0
+    assert "falling back on a greedy search" in cloud.log
+    held = {}
+    for node in set(json.loads(answer).values()):
+        path = f"/resource_providers/{node}/allocations"
+        held |= dict.fromkeys(
+            cloud.admin.placement.get(path).json()["allocations"], node
+        )
+    nothing = {"allocations": {}, "project_id": "project", "user_id": "user"}
+    cloud.admin.placement.post(
+        "/allocations", json=dict.fromkeys(held, nothing), microversion="1.27"
+    )
+    assert held == json.loads(answer)
+    assert len(held) == 1000
+    assert not psutil.wait_procs(workers, timeout=300)[1]
+
+
+@pytest.mark.settings({"scheduler.driver": "filter_scheduler"})
+def test_status_fails_while_a_stock_scheduler_is_on_the_queue(cloud):
+    code, findings = status(cloud)
+
+    assert code == 2
+    assert findings["Schedulers on the queue"].startswith(
+        "A stock scheduler on scheduler-1, scheduler-2 takes requests"
+    )
