@@ -227,3 +227,12 @@ def test_a_seed_fixes_the_steps_and_deletes_keep_to_their_own_groups():
         assert not deleting & {s.tenant for s in steps(seed) if s.kind != facts.DELETE}
         kinds |= {step.kind for step in steps(seed)}
     assert kinds == {facts.BOOT, facts.DELETE, facts.COLD, facts.LIVE, facts.EVACUATE}
+
+
+def test_a_failure_that_left_a_claim_had_room():
+    boot = (failed(facts.BOOT, "x", "MessagingTimeout"),)
+    full = " ".join([*HOSTS] * 3)
+    # A delete made way for it.
+    after = state(f"- {full[3:]}", [("x", "a1")])
+
+    assert with_room(Round(state(full), after, boot, killed_worker=True)) == ["x"]

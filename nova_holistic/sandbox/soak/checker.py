@@ -53,7 +53,9 @@ class Checker:
             if outcome.failure is None:
                 continue
             if outcome.kind != facts.DELETE:
-                host = next(self._room(round, outcome, used, granted), None)
+                room = self._room(round, outcome, used, granted)
+                # A claim that it left behind settles the matter.
+                host = dict(strays(round)).get(outcome.server) or next(room, None)
                 if host is None:
                     continue
                 used[host].update(outcome.size)
