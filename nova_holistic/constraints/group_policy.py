@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from nova_holistic.constraints.limits import MaxDomains, MaxServers
+from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
@@ -24,8 +25,10 @@ class GroupPolicy(ConstraintFamily):
 
     def parts(self, problem: Problem) -> Iterator[Constraint]:
         for group, kinds in problem.groups.items():
-            hosts = group.occupancy(HOST)
             if group.policy is Mode.AFFINITY:
-                yield MaxDomains(HOST, 1, kinds, hosts, _AFFINITY)
+                # Not the group's anchors: no host is ever vacated from a Nova policy.
+                policy_anchors = Occupancy(group.members, HOST, doubting=True)
+                yield MaxDomains(HOST, 1, kinds, policy_anchors, _AFFINITY)
             elif group.policy is Mode.ANTI_AFFINITY:
+                hosts = group.occupancy(HOST)
                 yield MaxServers(HOST, group.max_per_host, kinds, hosts, _ANTI_AFFINITY)

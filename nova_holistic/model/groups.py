@@ -23,18 +23,26 @@ class Member(NamedTuple):
 
     host: Host
     destination: Host | None = None
+    #: Its claim is all that is known of it, and may yet be undone.
+    may_vanish: bool = False
 
 
 class Occupancy:
     """How some servers stand at one level, leaving out the ``ignored`` hosts."""
 
     def __init__(
-        self, members: Sequence[Member], level: str, ignored: Container[str] = ()
+        self,
+        members: Sequence[Member],
+        level: str,
+        ignored: Container[str] = (),
+        *,
+        doubting: bool = False,
     ) -> None:
         self.total = len(members)
         self._ends = [
-            {None if h.name in ignored else h.domain(level) for h in member if h}
-            for member in members
+            {None if h.name in ignored else h.domain(level) for h in (host, other) if h}
+            | ({None} if doubting and may_vanish else set())
+            for host, other, may_vanish in members
         ]
         #: The most servers that each domain may come to hold.
         self.counts = Counter(d for ends in self._ends for d in ends if d is not None)
@@ -85,9 +93,8 @@ class Group:
 
     def anchors(self, level: str) -> Occupancy:
         """The members that a gathering rule must stay with."""
-        if not self.vacating:
-            return self.occupancy(level)
-        return Occupancy(self.members, level, self.vacating)
+        # Or two racers in one new domain would each take it to be open already.
+        return Occupancy(self.members, level, self.vacating, doubting=True)
 
     def wishes(self, levels: Sequence[str]) -> list[Wish]:
         """Strongest first: separating before gathering, then in order of level."""

@@ -154,7 +154,7 @@ class Problem:
     def project_occupancy(self, project: str, level: str) -> Occupancy:
         if (project, level) not in self._occupancies:
             servers = self.project_servers(project)
-            self._occupancies[project, level] = Occupancy(servers, level)
+            self._occupancies[project, level] = Occupancy(servers, level, doubting=True)
         return self._occupancies[project, level]
 
     def room(self, option: Option, wanted: int) -> int:

@@ -149,7 +149,8 @@ class Briefing:
         source = None
         if not ticket.is_boot and (self.group or bindings or self._counts_projects):
             (self.mover,) = self.locator.locate(servers).values()
-            source = self.topology.host(self.mover.host) if self.mover.host else None
+            name = self.mover.evacuated_from or self.mover.host
+            source = self.topology.host(name) if name else None
         preference = weigh(survey, len(servers), alone=alone)
         return self._register(
             survey, bindings=bindings, source=source, preference=preference
@@ -199,6 +200,6 @@ class Briefing:
         self.surveys[kind] = survey
         return kind
 
-    def read_project(self, project: str) -> tuple[Member, ...]:
+    def read_project(self, project: str, doubting: bool = False) -> tuple[Member, ...]:
         servers = self.locator.of_project(project, besides=self.in_hand)
-        return as_members(servers.values(), self.topology)
+        return as_members(servers.values(), self.topology, doubting=doubting)

@@ -29,6 +29,10 @@ class Rejected(Conflict):
     """Placement wrote nothing."""
 
 
+class Full(Rejected):
+    """A provider has less room than it had, or is gone."""
+
+
 class AlreadyClaimed(Exception):
     """Nothing was written, because someone else has written these allocations."""
 
@@ -61,14 +65,22 @@ class Claimer:
             )
         try:
             write()
-            yield
         except (Rejected, AlreadyClaimed):
             raise
         except Exception:
-            # After a lost reply too: it may have been written, and the conductor
-            # frees nothing.
+            # It may have been written, and the conductor frees nothing.
+            for ticket in claim:
+                ticket.is_in_doubt = True
             self._undo(servers, undo)
             raise
+        try:
+            yield
+        except Exception:
+            self._undo(servers, undo)
+            raise
+
+    def release(self, boots: Sequence[Ticket]) -> None:
+        self._undo([server for each in boots for server in each.servers], self._delete)
 
     def _claim_move(self, ticket: Ticket, request: Any, version: str | None) -> None:
         # Nova's own claim keeps an evacuation's source, which a POST would replace.
@@ -80,10 +92,12 @@ class Claimer:
         except exception.AllocationUpdateFailed as error:
             # Another try could claim for a server that has just been deleted.
             raise AlreadyClaimed([ticket]) from error
+        except ValueError as error:
+            raise PlacementFailed("Placement's error is not JSON") from error
         if claimed is None:
             raise PlacementFailed("Placement cannot be reached")
         if not claimed:
-            raise Rejected("Placement rejected the claim")
+            raise Full("Placement rejected the claim")
 
     def _claim_boots(self, claim: Claim, version: str | None) -> None:
         body = {
@@ -108,7 +122,7 @@ class Claimer:
                 for consumer in body.values():
                     consumer.pop("consumer_generation", None)
             elif error.get("code") != "placement.concurrent_update":
-                break
+                raise Full(f"Placement rejected the claim: {error}")
         raise Rejected(f"Placement rejected the claim: {error}")
 
     def _post(self, body: dict[str, Any], version: str | None) -> dict[str, Any] | None:
@@ -128,7 +142,9 @@ class Claimer:
             claimed = [
                 ticket
                 for ticket in claim
-                if any(self._read(server)["allocations"] for server in ticket.servers)
+                # A late write of our own is ours to replace.
+                if not ticket.is_in_doubt
+                and any(self._read(server)["allocations"] for server in ticket.servers)
             ]
         except OUTAGES as error:
             raise Rejected(repr(error)) from error

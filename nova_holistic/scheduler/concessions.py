@@ -24,7 +24,7 @@ def concede(
 
     ticket = next(iter(briefing.requests))
     configuration = worker.configuration
-    is_evacuation = bool(briefing.mover and briefing.mover.is_evacuating)
+    is_evacuation = bool(briefing.mover and briefing.mover.evacuated_from)
     if ticket.group not in configuration.relaxed_groups and not (
         is_evacuation and configuration.relax_rules_on_evacuate
     ):
@@ -61,8 +61,12 @@ def _vacate(briefing: Briefing, roster: Roster) -> bool:
     mover, group = briefing.mover, briefing.group
     if not mover or not group or group.vacating:
         return False
+    # With one host to choose from, a refusal does not show that the domain is full.
+    destination = next(iter(briefing.requests)).spec.requested_destination
+    if destination and "host" in destination and destination.host:
+        return False
     unfit = briefing.locator.unfit_hosts()
-    if mover.host not in unfit:
+    if (mover.evacuated_from or mover.host) not in unfit:
         return False
     briefing.regroup(dataclasses.replace(group, vacating=unfit))
     # They will have to follow, so a domain with room for them all is preferred.

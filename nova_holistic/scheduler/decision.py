@@ -1,5 +1,6 @@
 """One decision: read, solve, claim, verify and answer, for a batch of tickets."""
 
+import dataclasses
 from collections.abc import Sequence
 
 from oslo_config import cfg
@@ -46,6 +47,17 @@ class Decision:
             for ticket in self._open:
                 ticket.refuse(INTERNAL_ERROR)
         self._note_refusals()
+        self._release_late_claims()
+
+    def _release_late_claims(self) -> None:
+        refused = [t for t in self._tickets if t.is_boot and not t.is_placed]
+        if doubted := [ticket for ticket in refused if ticket.is_in_doubt]:
+            try:
+                claims.Claimer(doubted[0].context, self._worker.placement).release(
+                    doubted
+                )
+            except claims.UndoFailed as error:
+                LOG.error("%s", error)
 
     def _note_refusals(self) -> None:
         """Nova still shows these as waiting, and their rules must stop counting."""
@@ -111,11 +123,18 @@ class Decision:
             return
         if tickets[0].is_boot:
             briefing.look_ahead(roster, roster.waiting(agreement))
-        plan = self._concede(briefing, roster, self._solve(briefing))
+        plan = self._solve(briefing)
+        # Those that fit go first, so that no rule gives for their sake.
+        is_relaxed = tickets[0].group in self._worker.configuration.relaxed_groups
+        defers_misfits = is_relaxed and bool(plan.placed)
+        if not defers_misfits:
+            plan = self._concede(briefing, roster, plan)
 
         # A failed boot states no rule, so the others are judged again without it.
         fitting = [each for each in tickets if briefing.requests[each] in plan.placed]
-        if roster.agreement(fitting).rules != group.rules:
+        if defers_misfits:
+            self._carry_out(briefing, dataclasses.replace(plan, refused={}))
+        elif roster.agreement(fitting).rules != group.rules:
             self._refuse(_most_at_fault(briefing, plan), briefing, plan)
         else:
             self._carry_out(briefing, plan)
@@ -134,7 +153,7 @@ class Decision:
             plan = self._concede(briefing, None, plan)
             try:
                 self._carry_out(briefing, plan)
-            except claims.Rejected:
+            except claims.Full:
                 if len(ticket.servers) > 1:
                     raise
                 # Nothing else has to be read again, so go straight to the next best.

@@ -51,8 +51,12 @@ class Locks:
         # Lock files are never deleted, so subjects share a bounded set of names.
         name = f"nova-holistic-{hashlib.sha256(subject.encode()).hexdigest()[:4]}"
         with self._forgiving("take"):
-            with self._connecting:
-                self._coordinator = self._coordinator or connect(self._url)
+            with self._connecting, self._forgiving("take"):
+                # Or each group in the queue would wait out the same time-out in turn.
+                if time.monotonic() >= self._broken_until:
+                    self._coordinator = self._coordinator or connect(self._url)
+            if not self._coordinator:
+                return None, True
             lock = self._coordinator.get_lock(name.encode())
             if lock.acquire(blocking=False):
                 return lock, False

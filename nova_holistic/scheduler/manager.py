@@ -1,5 +1,6 @@
 """The ``holistic`` driver: Nova's scheduler manager with another ``_schedule``."""
 
+import weakref
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -42,6 +43,10 @@ class HolisticManager(manager.SchedulerManager):
         self._batcher = Batcher[Ticket](self._seats)
         super().__init__(*args, **kwargs)
         self.additional_endpoints.append(Identity())
+        # Not in reset(): under threading, SIGHUP calls none, and forks new workers
+        # from a parent that has only read the files again.
+        reload = weakref.WeakMethod(self._reload)
+        CONF.register_mutate_hook(lambda *_: (method := reload()) and method())
 
     @property
     def placement_client(self) -> Any:
@@ -53,9 +58,8 @@ class HolisticManager(manager.SchedulerManager):
         # heard of no change to any aggregate since it started.
         reload_aggregates(self.host_manager)
 
-    def reset(self) -> None:
-        """SIGHUP: take up the new options, unless they are wrong."""
-        super().reset()
+    def _reload(self) -> None:
+        """Take up the new options, unless they are wrong."""
         try:
             self._worker = Worker(self, configuration.read(CONF), self._just_refused)
         except (ConfigurationError, ValueError) as error:

@@ -55,8 +55,18 @@ class PatientClient:
         return getattr(self._wrapped, name)
 
     def get_allocation_candidates(self, context: Any, resources: Any) -> Any:
+        was_healthy = False
         for _ in attempts():
             found = self._wrapped.get_allocation_candidates(context, resources)
-            if found is not None:
+            # Nova gives the same three Nones for a bad query and for a proxy's 503.
+            if found is not None and (found[0] is not None or was_healthy):
                 return found
+            was_healthy = found is not None and self._is_healthy()
         raise PlacementFailed("Placement cannot be reached")
+
+    def _is_healthy(self) -> bool:
+        try:
+            response = self._wrapped.get("/resource_classes/VCPU", version="1.2")
+        except keystone.ClientException:
+            return False
+        return bool(response.status_code == 200)

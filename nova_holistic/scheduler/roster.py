@@ -16,15 +16,26 @@ from nova_holistic.scheduler.whereabouts import Server, State
 from nova_holistic.scheduler.worker import Worker
 
 
-def as_members(servers: Iterable[Server], topology: Topology) -> tuple[Member, ...]:
-    return tuple(
-        Member(
-            topology.host(server.host),
-            topology.host(server.destination) if server.destination else None,
-        )
-        for server in servers
-        if server.host
-    )
+def as_members(
+    servers: Iterable[Server], topology: Topology, *, doubting: bool = False
+) -> tuple[Member, ...]:
+    """``doubting`` allows for claims being undone.
+
+    That is for verifying, where doubt costs a retry; in solving it costs a refusal.
+    """
+    members = []
+    for server in servers:
+        is_doubted = doubting and server.is_tentative
+        other = server.destination or (is_doubted and server.evacuated_from)
+        if server.host:
+            members.append(
+                Member(
+                    topology.host(server.host),
+                    topology.host(other) if other else None,
+                    may_vanish=is_doubted and not other,
+                )
+            )
+    return tuple(members)
 
 
 class Roster:
@@ -71,8 +82,10 @@ class Roster:
             self._max_per_host,
         )
 
-    def group(self, agreement: Agreement, topology: Topology) -> Group:
-        members = as_members(self.others.values(), topology)
+    def group(
+        self, agreement: Agreement, topology: Topology, *, doubting: bool = False
+    ) -> Group:
+        members = as_members(self.others.values(), topology, doubting=doubting)
         return Group(self._policy, agreement.rules, members, self._max_per_host)
 
     def waiting(self, agreement: Agreement) -> list[str]:

@@ -37,6 +37,8 @@ class Ticket:
     #: None once they are too old to use.
     candidates: Candidates | None
     answer: Answer | None = field(default=None, init=False)
+    #: A claim went unanswered, and may land even after it has been undone.
+    is_in_doubt: bool = field(default=False, init=False)
 
     @property
     def group(self) -> str | None:

@@ -8,6 +8,7 @@ give way: letting one win a tie would be unsafe, since the other may have answer
 import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from nova_holistic.model.groups import Group
@@ -59,7 +60,7 @@ def verify(
         problem,
         requests=tuple(options),
         inventories={**problem.inventories, **inventories},
-        project_servers=briefing.read_project,
+        project_servers=partial(briefing.read_project, doubting=True),
     )
     if violation := worker.solver.violation(problem, options):
         raise Conflict(f"After a race, {violation}")
@@ -69,7 +70,7 @@ def _group_now(
     roster: Roster, tickets: Sequence[Ticket], before: Group, topology: Topology
 ) -> Group:
     agreement = roster.agreement(tickets)
-    group = roster.group(agreement, topology)
+    group = roster.group(agreement, topology, doubting=True)
     if any(ticket in agreement.rejected for ticket in tickets):
         raise Conflict("After a race, the group's rules have changed")
     if group.has_hard_rules and not roster.is_complete:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nova import context as nova_context
 from nova import exception, objects
-from nova.compute import vm_states
+from nova.compute import task_states, vm_states
 
 _UNFINISHED = [
     *("accepted", "pre-migrating", "migrating", "post-migrating"),
@@ -36,7 +36,10 @@ class Server:
     host: str | None = None
     #: The other end of an unconfirmed move.
     destination: str | None = None
-    is_evacuating: bool = False
+    #: The host that it is being evacuated from, where it no longer counts.
+    evacuated_from: str | None = None
+    #: Nothing but its claim shows where it is going, and a claim may be undone.
+    is_tentative: bool = False
 
 
 class Locator:
@@ -92,11 +95,12 @@ class Locator:
             if claimed is None:
                 found[uuid] = Server(State.UNKNOWN, project)
             elif migration and instance.host:
-                ends = self._ends(instance, migration, claimed)
-                is_evacuating = migration.migration_type == _EVACUATION
-                found[uuid] = Server(State.PLACED, project, *ends, is_evacuating)
+                found[uuid] = self._moving(project, instance, migration, claimed)
             elif claimed:
-                found[uuid] = Server(State.PLACED, project, min(claimed))
+                is_tentative = not instance or instance.vm_state != vm_states.BUILDING
+                found[uuid] = Server(
+                    State.PLACED, project, min(claimed), is_tentative=is_tentative
+                )
             else:
                 found[uuid] = Server(self._unclaimed(uuid, instance), project)
         return found
@@ -147,28 +151,39 @@ class Locator:
             for uuid, each in providers.items()
         }
 
-    def _ends(
-        self, instance: Any, migration: Any, claimed: set[str]
-    ) -> tuple[str, str | None]:
+    def _moving(
+        self, project: str, instance: Any, migration: Any, claimed: set[str]
+    ) -> Server:
         if migration.migration_type == _EVACUATION:
-            return self._evacuation_end(instance, migration, claimed), None
+            return self._evacuating(project, instance, migration, claimed)
         source = instance.host
         if instance.task_state or instance.vm_state == vm_states.RESIZED:
             source = migration.source_compute or source
         # The source's allocation is under the migration's UUID, so it is not here.
-        return source, min(claimed - {source}, default=None)
+        destination = min(claimed - {source}, default=None)
+        return Server(State.PLACED, project, source, destination)
 
-    def _evacuation_end(self, instance: Any, migration: Any, claimed: set[str]) -> str:
+    def _evacuating(
+        self, project: str, instance: Any, migration: Any, claimed: set[str]
+    ) -> Server:
         """An evacuation counts at its destination alone, once it has one."""
-        ends = claimed - {migration.source_compute}
-        if len(ends) > 1:
+        source = migration.source_compute
+        if instance.host != source:
+            # It has arrived, or a later evacuation has overtaken this record.
+            return Server(State.PLACED, project, instance.host)
+        if migration.dest_compute in claimed - {source}:
+            return Server(State.PLACED, project, migration.dest_compute, None, source)
+        ends = claimed - {source}
+        if ends:
             # The sources of earlier evacuations stay claimed until they restart.
             filters = {"instance_uuid": instance.uuid, "status": "done"}
             read = objects.MigrationList.get_by_filters
             for earlier in self._ask(self._cells, read, filters).values():
                 ends -= {each.source_compute for each in earlier}
-        host: str = min(ends, default=instance.host)
-        return host
+        host = min(ends, default=source)
+        return Server(
+            State.PLACED, project, host, None, source, is_tentative=bool(ends)
+        )
 
     def _unclaimed(self, uuid: str, instance: Any) -> State:
         if instance:
@@ -193,4 +208,10 @@ def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:
         # A cross-cell resize hides one copy as it moves the mapping to the other.
         filters |= {"uuid": list(missing), "hidden": True}
         instances = [*instances, *read(context, filters, expected_attrs=[])]
+    for each in instances:
+        # A revert is on record as done before the server is back on its source.
+        if each.task_state == task_states.RESIZE_REVERTING and each.uuid not in latest:
+            filters = {"instance_uuid": each.uuid, "status": "reverted"}
+            reverted = objects.MigrationList.get_by_filters(context, filters)
+            latest[each.uuid] = max(reverted, key=lambda m: m.id, default=None)
     return {each.uuid: (each, latest.get(each.uuid)) for each in instances}

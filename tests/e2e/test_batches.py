@@ -7,6 +7,7 @@ from tests.e2e.harness import hosts, shape, statuses
 WINDOW = pytest.mark.settings({"holistic.batch_window": "2"})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("policy", "distinct"),
     [("anti-affinity", 12), ("soft-anti-affinity", 12), ("affinity", 1)],
@@ -20,6 +21,7 @@ def test_a_parallel_burst_keeps_its_policy_with_no_reschedule(cloud, policy, dis
     assert "policy was violated" not in cloud.log
 
 
+@pytest.mark.long
 def test_a_burst_without_a_group_fills_exactly_the_room_there_is(cloud):
     cloud.only("r1-h1", "r2")
 
@@ -29,6 +31,7 @@ def test_a_burst_without_a_group_fills_exactly_the_room_there_is(cloud):
     assert set(cloud.vcpus_used().values()) == {16}
 
 
+@pytest.mark.long
 def test_bursts_into_different_groups_share_the_last_room(cloud):
     cloud.only("r1-h1", "r2-h1", "r3-h1", "r4-h1")
     starts = [
@@ -74,6 +77,7 @@ def test_a_refused_requests_rule_does_not_bind_its_batch(cloud, rules):
     assert [s["status"] for s in servers] == ["ERROR"] * 3 + ["ACTIVE"] * 3
 
 
+@pytest.mark.long
 def test_a_member_waiting_elsewhere_is_planned_for_but_not_claimed_for(cloud):
     cloud.only("r1-h1", "r2-h1")
     cloud.fill("r2-h1", vcpus=8)

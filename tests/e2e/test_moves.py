@@ -4,6 +4,8 @@ import pytest
 
 from tests.e2e.harness import LIVE, hosts, racks
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def pair(cloud):
@@ -60,6 +62,19 @@ def test_evacuation_keeps_the_source_allocation(cloud, pair):
     assert providers(cloud, moved) == 2
 
 
+def test_a_second_evacuation_is_not_from_the_first_ones_source(cloud):
+    group = cloud.group()
+    mover = cloud.put("r1-h1", "rack=anti-affinity", group=group)
+    cloud.only("r1-h1", "r1-h2", "r2-h1")
+    cloud.fill("r1-h2", vcpus=8)
+    cloud.lose("r1-h1")
+    assert hosts([cloud.act(mover, "evacuate", {})]) == ["r2-h1"]
+    assert hosts(cloud.boot(group=group)) == ["r1-h2"]
+    cloud.lose("r2-h1")
+
+    assert "anti-affinity" in cloud.act(mover, "evacuate", {})["fault"]["message"]
+
+
 def test_unshelve(cloud, pair):
     assert cloud.act(pair[0], "shelve")["status"] == "SHELVED_OFFLOADED"
     cloud.fill("r1-h1")
@@ -76,14 +91,18 @@ def test_a_forced_host_bypasses_rules_and_a_broken_rule_gets_no_worse(cloud):
     assert hosts(forced) == ["r1-h1"] * 2
 
     assert racks(cloud.boot(count=3, **boot)) == {"r2": 1, "r3": 1, "r4": 1}
-    assert racks([cloud.act(forced[0], "os-migrateLive", LIVE)]) == {"r1": 1}
+    assert hosts([cloud.act(forced[0], "os-migrateLive", LIVE)]) in (
+        ["r1-h2"],
+        ["r1-h3"],
+    )
 
 
 def test_moves_follow_same_as_until_its_target_is_gone(cloud):
     target = cloud.put("r2-h1")
     (server,) = cloud.boot(f"rack:same_as={target['id']}")
 
-    assert racks([cloud.act(server, "os-migrateLive", LIVE)]) == {"r2": 1}
+    moved = cloud.act(server, "os-migrateLive", LIVE)
+    assert (racks([moved]), hosts([moved]) != hosts([server])) == ({"r2": 1}, True)
     cloud.demo.delete([target["id"]])
     cloud.only("r1")
     assert racks([cloud.act(server, "os-migrateLive", LIVE)]) == {"r1": 1}

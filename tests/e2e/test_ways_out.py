@@ -4,6 +4,8 @@ import pytest
 
 from tests.e2e.harness import LIVE, hosts, racks
 
+pytestmark = pytest.mark.long
+
 
 def test_an_affinity_group_leaves_its_rack_only_when_it_must_and_together(cloud):
     group = cloud.group("soft-affinity")

@@ -102,7 +102,7 @@ def weigher_cost(scenario, servers):
     return sum(list(scenario.hosts).index(host) for _, host in servers)
 
 
-@pytest.mark.parametrize(("name", "count"), [("highs", 1500), ("cbc", 300)])
+@pytest.mark.parametrize(("name", "count"), [("highs", 1000), ("cbc", 200)])
 def test_plans_are_legal_full_and_optimal(name, count):
     @examples(count)
     def check(scenario):

@@ -132,6 +132,24 @@ def test_where_a_member_may_move(rule, others, allowed):
     assert set(filter(may_go_to, cloud.hosts)) == allowed
 
 
+@pytest.mark.parametrize(
+    ("rules", "policy"), [(["rack=affinity"], "soft-affinity"), ([], "affinity")]
+)
+def test_two_racers_in_a_new_domain_do_not_excuse_each_other(rules, policy):
+    cloud = Cloud(a=[4], b=[4])
+    group = cloud.group(*rules, on=["a1", "b1"], policy=policy)
+
+    def violation(group):
+        request = Request(cloud.kind(group))
+        return SOLVER.violation(
+            cloud.problem(request), {request: request.kind.options[1:]}
+        )
+
+    racing = tuple(member._replace(may_vanish=True) for member in group.members)
+    assert violation(replace(group, members=racing))
+    assert not violation(group), "a rule that is broken for good gets no worse"
+
+
 @pytest.fixture
 def runs(monkeypatch):
     runs = Counter()

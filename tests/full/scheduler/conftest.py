@@ -54,10 +54,12 @@ class FullCloud(Cloud):
 
         return self.burst(*(partial(start, server) for server in servers))
 
-    def await_log(self, text, times=1):
+    def await_log(self, text, times=1, unless=lambda: False):
         deadline = time.monotonic() + 300
         while self.log.count(text) < times:
-            assert time.monotonic() < deadline, f"{text!r} was never logged"
+            assert time.monotonic() < deadline and not unless(), (
+                f"{text!r} was never logged"
+            )
             time.sleep(0.1)
 
 

@@ -67,6 +67,7 @@ def test_evacuations(cloud, pair, spare):
     assert "After a race" in cloud.log
 
 
+@pytest.mark.long
 @pytest.mark.settings(RACE | {"filter_scheduler.host_subset_size": "12"}, lock="none")
 def test_boots_into_an_empty_affinity_group(cloud):
     """LP 1423648, with weighers that choose among equal hosts at random."""

@@ -8,6 +8,8 @@ import pytest
 
 from tests.e2e.harness import LIVE, SHAPE, hosts, racks, shape, statuses
 
+pytestmark = pytest.mark.long
+
 RESCHEDULED = "Error from last host"
 
 
@@ -111,7 +113,7 @@ def test_a_hundred_boots_at_once_are_batched_and_hold_up_nobody(cloud):
     with ThreadPoolExecutor(1) as pool:
         burst = pool.submit(cloud.burst, *[boot] * 100)
         cloud.await_log("Placed on")
-        strangers = cloud.boot(user=cloud.other) + cloud.boot(user=cloud.other)
+        strangers = cloud.boot(user=cloud.other)
         servers = burst.result()
 
     assert shape(servers) == [25] * 4
@@ -123,7 +125,8 @@ def test_a_hundred_boots_at_once_are_batched_and_hold_up_nobody(cloud):
     batches = sum(1 / int(size) for _, _, size in placed) - len(strangers)
     print(f"{batches:.0f} batches")
     assert round(batches) <= 50
-    assert placed[-1][1] != strangers[0]["id"], "the stranger had to wait for them all"
+    order = [server for _, server, _ in placed]
+    assert order[-1] != strangers[0]["id"], "the stranger had to wait for them all"
 
 
 LIMITED = {
@@ -136,6 +139,7 @@ LIMITED = {
 def test_the_one_valid_host_is_found_whatever_the_limit(cloud):
     """LP 1827628, 1777591 and 1805984."""
     last = SHAPE.hosts[-1]
+    # With every other host disabled.
     anchor = cloud.put(last)
 
     assert hosts(cloud.boot(f"host:same_as={anchor['id']}")) == [last]

@@ -12,6 +12,8 @@ import pytest
 
 from tests.e2e.harness import shape
 
+pytestmark = pytest.mark.long
+
 SOLVE_SECONDS = 15
 RPC_SECONDS = 10
 SLOW = {
@@ -63,11 +65,17 @@ def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, eventlet):
     cloud.forget_settings()
 
     def reload(line, logged):
+        workers = [psutil.Process(pid) for pid in cloud.sandbox.worker_pids()]
+        started = cloud.log.count("Starting scheduler node")
         for conf in cloud.sandbox.scheduler_confs:
             conf.write_text(f"{conf.read_text()}\n[holistic]\n{line}\n")
         for pid in cloud.sandbox.scheduler_pids():
             os.kill(pid, signal.SIGHUP)
-        cloud.await_log(logged, times=4)
+        # Two parents and four workers.
+        cloud.await_log(logged, times=6)
+        if not eventlet:
+            assert not psutil.wait_procs(workers, timeout=300)[1]
+            cloud.await_log("Starting scheduler node", times=started + 4)
 
     assert "anti-affinity" in cloud.refused(group=group)
     reload(f"relaxed_groups = {group}", "Reloaded the [holistic] options")
@@ -92,7 +100,7 @@ def test_a_long_solve_keeps_its_heartbeat_and_is_drained_on_sigterm(cloud, _):
     with subprocess.Popen(
         [*script, cloud.sandbox.directory, str(RPC_SECONDS)], stdout=subprocess.PIPE
     ) as caller:
-        cloud.await_log("Deciding on")
+        cloud.await_log("Deciding on", unless=lambda: caller.poll() is not None)
         for parent in parents:
             parent.terminate()
         answer = caller.communicate()[0]
