@@ -98,6 +98,9 @@ def metadata_digest():
 
 def create_venv():
     print(f"Creating {VENV}", file=sys.stderr)
+    if VENV.is_file():
+        # tox leaves a pointer to its own environment under this name.
+        VENV.unlink()
     if subprocess.call([sys.executable, "-m", "venv", "--clear", VENV]):
         sys.exit("Could not create the virtual environment.")
 

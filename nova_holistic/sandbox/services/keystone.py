@@ -32,11 +32,14 @@ def migrate(layout: Layout) -> None:
 
 def serve(layout: Layout, state: State, listener: socket.socket) -> None:
     from keystone.common.provider_api import ProviderAPIs
+    from keystone.common.rbac_enforcer import RBACEnforcer
     from keystone.wsgi.api import application
 
     # In this process, because keystone-manage would take seconds to load again.
     _add_users(ProviderAPIs, state)
     _add_catalog(ProviderAPIs, state)
+    # Keystone shares its enforcer before loading it, so first requests could get 403.
+    RBACEnforcer()._enforcer.load_rules()
     web.serve(listener, application)
 
 
