@@ -5,6 +5,7 @@ import pytest
 from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.shape import Shape
+from tests.sandbox.helpers import cli, processes_in
 
 #: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU.
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
@@ -21,9 +22,21 @@ def full_sandbox(tmp_path_factory):
         if os.environ.get("NOVA_HOLISTIC_REQUIRE_FULL") == "1":
             pytest.fail(advice, pytrace=False)
         pytest.skip(advice)
-    sandbox = FullSandbox(tmp_path_factory.mktemp("full"))
-    sandbox.up(SHAPE, SETTINGS, lock="redis")
+    parent = tmp_path_factory.mktemp("full")
+    directory = parent / "my sandbox"
+    # By the commands, since a second sandbox just to test them would cost a minute.
+    up = cli(
+        *("sandbox", "up", "--full", "--lock", "redis", "--dir", directory),
+        f"--racks={SHAPE.racks}",
+        f"--hosts-per-rack={SHAPE.hosts_per_rack}",
+        f"--zones={SHAPE.zones}",
+        *(f"--set={key}={value}" for key, value in SETTINGS.items()),
+    )
     try:
-        yield sandbox
+        assert up.returncode == 0, up.stderr
+        yield FullSandbox(directory)
     finally:
-        sandbox.down()
+        down = cli("sandbox", "down", "--dir", directory)
+    assert down.returncode == 0, down.stderr
+    assert processes_in(parent) == []
+    assert list(parent.iterdir()) == []

@@ -68,6 +68,12 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
             raise exception.ComputeResourcesUnavailable(reason=f"{FAIL_ON} says so")
         super().spawn(context, instance, *args, **kwargs)
 
+    def post_live_migration(
+        self, context: Any, instance: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        # Nova's fake keeps the guest on the source, and so refuses its return.
+        self.instances.pop(instance.uuid, None)
+
     def snapshot(
         self, context: Any, instance: Any, image_id: str, update_task_state: Any
     ) -> None:

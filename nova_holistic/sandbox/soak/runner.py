@@ -101,7 +101,7 @@ class Soak:
             self._force(down, False)
         # The restarts and the deletes must leave the accounts straight too.
         tidied = self._settled(Round(round.after, round.after))
-        self.report.findings += self._checker.accounts(tidied)
+        self._note(self._checker.accounts(tidied))
         return self._observer.snapshot() if self._free_strays(tidied) else tidied.after
 
     def _perform(
@@ -143,10 +143,8 @@ class Soak:
 
     def _record(self, round: Round, fault: str | None) -> None:
         report = self.report
-        findings = self._checker.findings(round)
         failures = self._checker.failed_with_room(round)
         report.outcomes += round.outcomes
-        report.findings += findings
         report.failed_with_room += failures
         if fault:
             report.faults[fault] += 1
@@ -154,10 +152,14 @@ class Soak:
             f"{len(report.outcomes)} operations, {report.succeeded} of "
             f"{report.had_room} with room succeeded" + (f"; {fault}" if fault else "")
         )
-        for finding in findings:
-            self._progress(f"  {finding.kind}: {finding.detail}")
+        self._note(self._checker.findings(round))
         for each in failures:
             self._progress(f"  {each.kind} of {each.server} failed: {each.failure}")
+
+    def _note(self, findings: list[checker.Finding]) -> None:
+        self.report.findings += findings
+        for finding in findings:
+            self._progress(f"  {finding.kind}: {finding.detail}")
 
     def _clear_failures(self, round: Round) -> None:
         """Do as an operator would, so that nothing is reported twice."""
