@@ -22,7 +22,7 @@ class SharedStatements(sqlalchemy.util.LRUCache):
 _STATEMENTS = SharedStatements(5000)
 
 
-def create_engine(url, *, create=sqlalchemy.create_engine, **options):
+def create_engine(create, url, **options):
     if options.get("poolclass") is sqlalchemy.NullPool:
         # Or each query would open the database's file and parse its schema.
         options |= {"poolclass": sqlalchemy.QueuePool, "max_overflow": -1}
@@ -30,7 +30,9 @@ def create_engine(url, *, create=sqlalchemy.create_engine, **options):
 
 
 def take():
-    sqlalchemy.create_engine = create_engine
+    sqlalchemy.create_engine = functools.partial(
+        create_engine, sqlalchemy.create_engine
+    )
     # Each call reads the metadata of every installed package.
     importlib.metadata.entry_points = functools.cache(importlib.metadata.entry_points)
     # The tests check every reply of the compute API against its schema.
