@@ -71,8 +71,8 @@ def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, eventlet):
             conf.write_text(f"{conf.read_text()}\n[holistic]\n{line}\n")
         for pid in cloud.sandbox.scheduler_pids():
             os.kill(pid, signal.SIGHUP)
-        # Two parents and four workers.
-        cloud.await_log(logged, times=6)
+        # Two parents, and four workers that under threading are replaced instead.
+        cloud.await_log(logged, times=6 if eventlet else 2)
         if not eventlet:
             assert not psutil.wait_procs(workers, timeout=300)[1]
             cloud.await_log("Starting scheduler node", times=started + 4)

@@ -15,6 +15,8 @@ if __name__ == "__main__":
     from nova import conf, context, objects
     from nova.scheduler.rpcapi import SchedulerAPI
 
+    # The option exists once there is a client, and each client reads it.
+    SchedulerAPI()
     conf.CONF.set_override("rpc_response_timeout", int(sys.argv[2]))
     admin = context.get_admin_context()
     servers = [str(uuid.uuid4()) for _ in range(1000)]
