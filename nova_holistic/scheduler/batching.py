@@ -14,13 +14,14 @@ Item = TypeVar("Item")
 
 _POOL_SIZE = "executor_thread_pool_size"
 #: Threads allowed for each that may be working; the rest can only be waiting.
-_THREADS_PER_SEAT = 16
+#: Kept low, because the pool grows to its limit and idle threads wake every second.
+_THREADS_PER_SEAT = 4
 
 
 class Seats:
     """Keeps requests that wait for their group from using up the RPC threads.
 
-    An RPC handler holds its thread until it answers. So the pool is made much
+    An RPC handler holds its thread until it answers. So the pool is made
     larger, and its configured size bounds instead the handlers that are working.
     """
 

@@ -108,4 +108,4 @@ def test_the_rpc_pool_gains_threads_for_waiting_just_once():
     for _ in range(2):
         Seats.in_place_of_pool(conf)
 
-    assert conf.executor_thread_pool_size == 64 * 16
+    assert conf.executor_thread_pool_size == 64 * 4
