@@ -38,13 +38,13 @@ class Case:
 
 SPREAD = {"holistic:rack": ["spread"]}
 CASES = [
-    Case("1 server", 1, 60, 1.2),
+    Case("1 server", 1, 41, 1.2),
     Case(
-        "1 server, anti-affinity and rack spread", 1, 60, 1.2, "anti-affinity", SPREAD
+        "1 server, anti-affinity and rack spread", 1, 41, 1.2, "anti-affinity", SPREAD
     ),
-    Case("50 servers", 50, 7, 0.5),
+    Case("50 servers", 50, 5, 0.5),
     Case(
-        "50 servers, anti-affinity and rack spread", 50, 7, 0.5, "anti-affinity", SPREAD
+        "50 servers, anti-affinity and rack spread", 50, 5, 0.5, "anti-affinity", SPREAD
     ),
 ]
 
@@ -153,9 +153,9 @@ def main() -> int:
                     residents[server[HOST]].append(server["id"])
             bench = Bench(sandbox, residents)
             for case in CASES:
-                console.print(f"Timing {case.name}")
                 seconds = bench.run(case)
                 ratio = seconds["holistic"] / seconds["stock"]
+                console.print(f"{case.name}: {ratio:.2f} of stock's time")
                 missed |= ratio > case.goal
                 times = (f"{1000 * each:.0f}" for each in seconds.values())
                 table.add_row(case.name, *times, f"{ratio:.2f}", f"{case.goal}")
