@@ -2,7 +2,7 @@
 
 import abc
 import copy
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeVar, cast
 
@@ -25,6 +25,11 @@ class Slot(NamedTuple):
     @property
     def host(self) -> Host:
         return self.option.host
+
+
+def slots_for(servers: Iterable[tuple[Kind, Option]]) -> list[Slot]:
+    """Gather single servers into slots."""
+    return [Slot(*place, count) for place, count in Counter(servers).items()]
 
 
 class Layout(abc.ABC):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from nova_holistic.model.hosts import HOST, Host
-from nova_holistic.model.layout import Placement, Slot
+from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.problem import Kind, Option, Request, Role, Trial
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.task import Task
@@ -114,14 +114,9 @@ class _Attempt:
     def _placement(
         self, chosen: Sequence[tuple[Request, Option]], finished: bool
     ) -> Placement:
-        counts = Counter((r.role is Role.REQUESTED, r.kind, o) for r, o in chosen)
-        now, later = (
-            [
-                Slot(kind, o, n)
-                for (role, kind, o), n in counts.items()
-                if role is wanted
-            ]
-            for wanted in (True, False)
+        now = slots_for((r.kind, o) for r, o in chosen if r.role is Role.REQUESTED)
+        later = slots_for(
+            (r.kind, o) for r, o in chosen if r.role is not Role.REQUESTED
         )
         placed = {request for request, _ in chosen}
         return Placement(

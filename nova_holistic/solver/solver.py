@@ -2,11 +2,10 @@
 
 import dataclasses
 import logging
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import call
 
-from nova_holistic.model.layout import Placement, Slot
+from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.plan import Method, Plan, Refusal, Verdict
 from nova_holistic.model.problem import Option, Problem, Request, Role
 from nova_holistic.model.settings import Settings
@@ -60,11 +59,8 @@ class Solver:
         self, problem: Problem, placed: Mapping[Request, Sequence[Option]]
     ) -> str | None:
         """How placing the problem's requests like this breaks a rule, if it does."""
-        counts = Counter(
-            (r.kind, each) for r, chosen in placed.items() for each in chosen
-        )
+        slots = slots_for((r.kind, o) for r, chosen in placed.items() for o in chosen)
         task = self._task(problem, problem.requests)
-        slots = [Slot(*key, servers) for key, servers in counts.items()]
         return task.violation(Placement(task.problem, slots, placed))
 
     def _task(self, problem: Problem, requests: Sequence[Request]) -> Task:
