@@ -24,7 +24,8 @@ class FilterTrial:
 
     def admit(self, kind: Kind, option: Option) -> bool:
         survey = self._surveys[kind]
-        if fits := self.passes(survey, option):
+        # Until something is consumed, the survey's own verdict stands.
+        if fits := not self._taken or self.passes(survey, option):
             self.consume(survey, option)
         return fits
 
