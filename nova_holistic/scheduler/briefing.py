@@ -49,7 +49,7 @@ class Briefing:
         self._unlimited = unlimited
         self._context = tickets[0].context
         self.locator = worker.locator(self._context)
-        self.in_hand = {server for ticket in tickets for server in ticket.servers}
+        self._in_hand = {server for ticket in tickets for server in ticket.servers}
         self._project_servers = functools.cache(self.read_project)
         self.surveys: dict[Kind, Survey] = {}
         self.requests: dict[Ticket, Request] = {}
@@ -201,5 +201,5 @@ class Briefing:
         return kind
 
     def read_project(self, project: str, doubting: bool = False) -> tuple[Member, ...]:
-        servers = self.locator.of_project(project, besides=self.in_hand)
+        servers = self.locator.of_project(project, besides=self._in_hand)
         return as_members(servers.values(), self.topology, doubting=doubting)

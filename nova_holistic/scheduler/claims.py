@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,11 +33,21 @@ class Full(Rejected):
     """A provider has less room than it had, or is gone."""
 
 
-class AlreadyClaimed(Exception):
-    """Nothing was written, because someone else has written these allocations."""
+class Futile(Exception):
+    """These tickets must be refused, and the others decided again."""
+
+    reason: str
 
     def __init__(self, tickets: Sequence[Ticket]) -> None:
         self.tickets = tickets
+
+
+class AlreadyClaimed(Futile):
+    reason = "Another wrote its allocation first."
+
+
+class Abandoned(Futile):
+    reason = "The conductor has stopped waiting for it."
 
 
 class UndoFailed(Exception):
@@ -59,10 +69,11 @@ class Claimer:
             undo: Callable[[str], bool] = self._delete
         else:
             (request,) = claim[first]
+            # Or Nova would take a late claim for an evacuation's source, and keep it.
+            self.release([first])
             write = partial(self._claim_move, first, request, version)
-            undo = partial(
-                self._restore, self._read(servers[0])["allocations"], request
-            )
+            earlier = _amounts(self._read(servers[0])["allocations"])
+            undo = partial(self._restore, earlier, request["allocations"])
         try:
             write()
         except (Rejected, AlreadyClaimed):
@@ -70,7 +81,7 @@ class Claimer:
         except Exception:
             # It may have been written, and the conductor frees nothing.
             for ticket in claim:
-                ticket.is_in_doubt = True
+                ticket.doubts.append(undo)
             self._undo(servers, undo)
             raise
         try:
@@ -79,8 +90,11 @@ class Claimer:
             self._undo(servers, undo)
             raise
 
-    def release(self, boots: Sequence[Ticket]) -> None:
-        self._undo([server for each in boots for server in each.servers], self._delete)
+    def release(self, tickets: Sequence[Ticket]) -> None:
+        """Undo again each unanswered claim, in case it has landed since."""
+        for ticket in tickets:
+            for undo in ticket.doubts:
+                self._undo(ticket.servers, undo)
 
     def _claim_move(self, ticket: Ticket, request: Any, version: str | None) -> None:
         # Nova's own claim keeps an evacuation's source, which a POST would replace.
@@ -143,7 +157,7 @@ class Claimer:
                 ticket
                 for ticket in claim
                 # A late write of our own is ours to replace.
-                if not ticket.is_in_doubt
+                if not ticket.doubts
                 and any(self._read(server)["allocations"] for server in ticket.servers)
             ]
         except OUTAGES as error:
@@ -170,17 +184,23 @@ class Claimer:
         )
         return response.status_code in (204, 404)
 
-    def _restore(self, earlier: Mapping[str, Any], request: Any, server: str) -> bool:
+    def _restore(
+        self, earlier: Mapping[str, Any], claimed: Container[str], server: str
+    ) -> bool:
         """Take away what a move's claim added. A DELETE would take its source too."""
         current = self._read(server)
-        added = request["allocations"].keys() - earlier.keys()
-        if not added & current["allocations"].keys():
-            return True
+        held = _amounts(current["allocations"])
         # From what is there now: a source that has been freed must stay so.
+        kept = {
+            provider: earlier.get(provider) if provider in claimed else amounts
+            for provider, amounts in held.items()
+        }
+        if kept == held:
+            return True
         current["allocations"] = {
-            provider: {"resources": allocation["resources"]}
-            for provider, allocation in current["allocations"].items()
-            if provider not in added
+            provider: {"resources": amounts}
+            for provider, amounts in kept.items()
+            if amounts
         }
         response = self._placement.put(
             f"/allocations/{server}",
@@ -189,6 +209,10 @@ class Claimer:
             global_request_id=self._context.global_id,
         )
         return bool(response.status_code == 204)
+
+
+def _amounts(allocations: Mapping[str, Any]) -> dict[str, Any]:
+    return {provider: each["resources"] for provider, each in allocations.items()}
 
 
 def _user(ticket: Ticket) -> str:

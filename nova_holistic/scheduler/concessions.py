@@ -21,13 +21,7 @@ def concede(
         return False
     if roster and any(map(_gathers, blamed)) and _vacate(briefing, roster):
         return True
-
-    ticket = next(iter(briefing.requests))
-    configuration = worker.configuration
-    is_evacuation = bool(briefing.mover and briefing.mover.evacuated_from)
-    if ticket.group not in configuration.relaxed_groups and not (
-        is_evacuation and configuration.relax_rules_on_evacuate
-    ):
+    if not may_relax(worker, briefing):
         return False
 
     # One at a time, so that the rest stay hard. Separating outranks gathering.
@@ -38,6 +32,14 @@ def concede(
         briefing.regroup(dataclasses.replace(group, softened=group.softened | {origin}))
     briefing.concessions.append(f"Relaxed {origin}.")
     return True
+
+
+def may_relax(worker: Worker, briefing: Briefing) -> bool:
+    configuration = worker.configuration
+    is_evacuation = bool(briefing.mover and briefing.mover.evacuated_from)
+    return next(iter(briefing.requests)).group in configuration.relaxed_groups or (
+        is_evacuation and configuration.relax_rules_on_evacuate
+    )
 
 
 def _blamed(plan: Plan) -> Iterator[Rule | Binding]:

@@ -10,7 +10,7 @@ from nova_holistic.model import faults
 from nova_holistic.model.plan import Plan
 from nova_holistic.scheduler import claims, placement
 from nova_holistic.scheduler.briefing import Briefing
-from nova_holistic.scheduler.concessions import concede
+from nova_holistic.scheduler.concessions import concede, may_relax
 from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
 from nova_holistic.scheduler.topology import Topology
@@ -50,12 +50,10 @@ class Decision:
         self._release_late_claims()
 
     def _release_late_claims(self) -> None:
-        refused = [t for t in self._tickets if t.is_boot and not t.is_placed]
-        if doubted := [ticket for ticket in refused if ticket.is_in_doubt]:
+        if doubted := [t for t in self._tickets if t.doubts and not t.is_placed]:
+            claimer = claims.Claimer(doubted[0].context, self._worker.placement)
             try:
-                claims.Claimer(doubted[0].context, self._worker.placement).release(
-                    doubted
-                )
+                claimer.release(doubted)
             except claims.UndoFailed as error:
                 LOG.error("%s", error)
 
@@ -84,9 +82,9 @@ class Decision:
         while self._open:
             try:
                 self._attempt()
-            except claims.AlreadyClaimed as error:
+            except claims.Futile as error:
                 for ticket in error.tickets:
-                    ticket.refuse(INTERNAL_ERROR, "Another wrote its allocation first.")
+                    ticket.refuse(INTERNAL_ERROR, error.reason)
             finally:
                 for ticket in self._tickets:
                     ticket.candidates = None
@@ -125,8 +123,7 @@ class Decision:
             briefing.look_ahead(roster, roster.waiting(agreement))
         plan = self._solve(briefing)
         # Those that fit go first, so that no rule gives for their sake.
-        is_relaxed = tickets[0].group in self._worker.configuration.relaxed_groups
-        defers_misfits = is_relaxed and bool(plan.placed)
+        defers_misfits = bool(plan.placed) and may_relax(self._worker, briefing)
         if not defers_misfits:
             plan = self._concede(briefing, roster, plan)
 

@@ -17,6 +17,7 @@ from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.scheduler import configuration, intake
 from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.batching import Batcher, Seats
+from nova_holistic.scheduler.claims import Abandoned
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.identity import Identity
 from nova_holistic.scheduler.locks import Locks
@@ -55,7 +56,8 @@ class HolisticManager(manager.SchedulerManager):
     def pre_start_hook(self, *args: Any) -> None:
         super().pre_start_hook(*args)
         # A worker that replaces a dead one is forked from the parent, which has
-        # heard of no change to any aggregate since it started.
+        # heard of no change to any aggregate or cell since it started.
+        self.host_manager.refresh_cells_caches()
         reload_aggregates(self.host_manager)
 
     def _reload(self) -> None:
@@ -114,12 +116,17 @@ class HolisticManager(manager.SchedulerManager):
     ) -> Ticket:
         settings = self._worker.configuration.settings
         hints = intake.hints_of(spec, settings)
-        is_boot = not self._worker.locator(context).has_booted(servers[0])
+        locator = self._worker.locator(context)
+        is_boot = not locator.has_booted(servers[0])
         if is_boot:
             try:
                 intake.check_boot(context, spec, hints, settings, self._access)
             except InvalidHint as error:
                 raise _refusal(Answer(fault=str(error)), servers) from None
+        elif locator.abandoned(servers[:1], is_boot):
+            # Verifying would find this too, but a backlog should cost no decisions.
+            late = Answer(fault=INTERNAL_ERROR, detail=Abandoned.reason)
+            raise _refusal(late, servers)
         else:
             intake.warn_of_skipped(spec, hints, settings)
         alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0

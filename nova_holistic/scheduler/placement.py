@@ -64,6 +64,17 @@ class PatientClient:
             was_healthy = found is not None and self._is_healthy()
         raise PlacementFailed("Placement cannot be reached")
 
+    def read(self, context: Any, path: str, version: str | None = None) -> Any:
+        """What Placement has at this path, or None if it has nothing there."""
+        response = self._wrapped.get(
+            path, version=version, global_request_id=context.global_id
+        )
+        if response.status_code == 404:
+            return None
+        if response.status_code != 200:
+            raise PlacementFailed(f"{response.status_code} {response.text}")
+        return response.json()
+
     def _is_healthy(self) -> bool:
         try:
             response = self._wrapped.get("/resource_classes/VCPU", version="1.2")

@@ -1,6 +1,6 @@
 """One call to the scheduler, from its arrival to its answer."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -37,8 +37,8 @@ class Ticket:
     #: None once they are too old to use.
     candidates: Candidates | None
     answer: Answer | None = field(default=None, init=False)
-    #: A claim went unanswered, and may land even after it has been undone.
-    is_in_doubt: bool = field(default=False, init=False)
+    #: The undo of each claim that went unanswered, and so may land at any time.
+    doubts: list[Callable[[str], bool]] = field(default_factory=list, init=False)
 
     @property
     def group(self) -> str | None:

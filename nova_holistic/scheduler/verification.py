@@ -16,8 +16,7 @@ from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Request
 from nova_holistic.scheduler.briefing import Briefing
-from nova_holistic.scheduler.claims import Conflict
-from nova_holistic.scheduler.placement import PlacementFailed
+from nova_holistic.scheduler.claims import Abandoned, Conflict
 from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
@@ -27,7 +26,7 @@ from nova_holistic.scheduler.worker import Worker
 def verify(
     worker: Worker, briefing: Briefing, plan: Plan, unplaced: Sequence[str]
 ) -> None:
-    """Raise Conflict unless the plan, now claimed, still breaks no rule.
+    """Raise unless the plan, now claimed, still breaks no rule and is still wanted.
 
     ``unplaced`` are the batch's other servers, which had no say in its rules.
     """
@@ -65,6 +64,11 @@ def verify(
     if violation := worker.solver.violation(problem, options):
         raise Conflict(f"After a race, {violation}")
 
+    # Nobody frees a claim whose answer comes too late. Last, to leave the least time.
+    firsts = {ticket.servers[0]: ticket for ticket in tickets}
+    if abandoned := briefing.locator.abandoned(firsts, tickets[0].is_boot):
+        raise Abandoned([firsts[server] for server in abandoned])
+
 
 def _group_now(
     roster: Roster, tickets: Sequence[Ticket], before: Group, topology: Topology
@@ -86,11 +90,8 @@ def _usage(
     """Placement's own check of capacity can be lost in a race on MariaDB."""
     usages = {}
     for provider in {resource.provider for resource in resources}:
-        response = worker.placement.get(
-            f"/resource_providers/{provider}/usages",
-            global_request_id=context.global_id,
-        )
-        if response.status_code != 200:
-            raise PlacementFailed(f"{response.status_code} {response.text}")
-        usages[provider] = response.json()["usages"]
+        found = worker.placement.read(context, f"/resource_providers/{provider}/usages")
+        if found is None:
+            raise Conflict(f"Provider {provider} is gone")
+        usages[provider] = found["usages"]
     return {r: usages[r.provider].get(r.resource_class, 0) for r in resources}

@@ -55,6 +55,15 @@ class Locator:
         """Whether scheduling it is a move: only the first decision gives it a cell."""
         return any(mapping.cell_mapping for mapping in self._mappings([server]))
 
+    def abandoned(self, servers: Collection[str], is_boot: bool) -> set[str]:
+        """Those of the servers in hand whose conductor has stopped waiting."""
+        cells = {m.instance_uuid: m.cell_mapping for m in self._mappings(servers)}
+        return {
+            server
+            for server, cell in cells.items()
+            if cell and (is_boot or any(self._ask([cell], _is_idle, server).values()))
+        }
+
     def of_project(self, project: str, besides: Collection[str]) -> dict[str, Server]:
         mappings = objects.InstanceMappingList.get_by_project_id(self._context, project)
         live = {m.instance_uuid for m in mappings if not m.queued_for_delete}
@@ -106,7 +115,12 @@ class Locator:
         return found
 
     def is_up(self, host: str) -> bool:
-        services = self._ask(self._cells, objects.Service.get_by_compute_host, host)
+        try:
+            # Its own cell alone, so that another's silence costs no time.
+            cell = objects.HostMapping.get_by_host(self._context, host).cell_mapping
+        except exception.HostMappingNotFound:
+            return False
+        services = self._ask([cell], objects.Service.get_by_compute_host, host)
         return any(map(self._servicegroup.service_is_up, services.values()))
 
     def unfit_hosts(self) -> frozenset[str]:
@@ -194,6 +208,17 @@ class Locator:
         except exception.BuildRequestNotFound:
             return State.GONE
         return State.WAITING
+
+
+def _is_idle(context: Any, server: str) -> bool:
+    """Whether the server has no task that could be a move."""
+    try:
+        instance = objects.Instance.get_by_uuid(context, server, expected_attrs=[])
+    except exception.InstanceNotFound:
+        return True
+    # A boot that the broker delivers twice looks like a move the second time.
+    is_building = instance.vm_state == vm_states.BUILDING
+    return is_building or instance.task_state in (None, task_states.DELETING)
 
 
 def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:

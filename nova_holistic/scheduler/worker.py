@@ -9,7 +9,6 @@ from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.configuration import Configuration
-from nova_holistic.scheduler.placement import PlacementFailed
 from nova_holistic.scheduler.whereabouts import Locator
 from nova_holistic.solver.solver import Solver
 
@@ -74,16 +73,13 @@ class Worker:
         with self._physical_lock:
             amount = self._physical.get(key)
         if amount is None:
-            response = self.placement.get(
-                f"/resource_providers/{resource.provider}"
-                f"/inventories/{resource.resource_class}",
-                global_request_id=context.global_id,
+            path = f"/resource_providers/{resource.provider}/inventories"
+            inventory = self.placement.read(
+                context, f"{path}/{resource.resource_class}"
             )
-            if response.status_code == 404:
+            if inventory is None:
                 return 0
-            if response.status_code != 200:
-                raise PlacementFailed(f"{response.status_code} {response.text}")
-            amount = response.json()["total"] - response.json()["reserved"]
+            amount = inventory["total"] - inventory["reserved"]
             with self._physical_lock:
                 self._physical[key] = amount
         return amount

@@ -10,6 +10,7 @@ from nova.scheduler.client.report import SchedulerReportClient
 
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler import claims
+from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.ticket import Ticket
 
 objects.register_all()
@@ -35,10 +36,14 @@ def placement(cloud):
     return Placement(cloud.admin.placement)
 
 
+def provider_of(cloud, host):
+    listed = cloud.admin.placement.get(f"/resource_providers?name={host}")
+    return listed.json()["resource_providers"][0]["uuid"]
+
+
 @pytest.fixture
 def provider(cloud):
-    listed = cloud.admin.placement.get("/resource_providers?name=r1-h1")
-    return listed.json()["resource_providers"][0]["uuid"]
+    return provider_of(cloud, "r1-h1")
 
 
 @pytest.fixture
@@ -116,8 +121,7 @@ def test_undoing_a_move_restores_what_it_had(
     if source:
         claim(placement, tickets[:1], provider, 3)
     tickets[0].is_boot = False
-    listed = cloud.admin.placement.get("/resource_providers?name=r2-h1")
-    destination = listed.json()["resource_providers"][0]["uuid"]
+    destination = provider_of(cloud, "r2-h1")
 
     with pytest.raises(claims.Conflict):
         claim(placement, tickets[:1], destination, 3, is_unsafe=True)
@@ -125,3 +129,37 @@ def test_undoing_a_move_restores_what_it_had(
 
     claim(placement, tickets[:1], destination, 3)
     assert cloud.vcpus_used() == source | {"r2-h1": 3}
+
+
+def claim_unanswered(placement, tickets, provider):
+    """Return a call that makes the claim land, long after it was given up."""
+    verb = "post" if tickets[0].is_boot else "put"
+    send, delayed = getattr(placement, verb), []
+
+    def delay(*args, **kwargs):
+        setattr(placement, verb, send)
+        delayed.append(lambda: send(*args, **kwargs).raise_for_status())
+        raise ConnectFailure
+
+    setattr(placement, verb, delay)
+    with pytest.raises(OUTAGES):
+        claim(placement, tickets, provider, 1)
+    return delayed[0]
+
+
+@pytest.mark.parametrize("is_boot", [True, False], ids=["boot", "move"])
+@pytest.mark.parametrize("retries", [True, False], ids=["retried", "refused"])
+def test_a_claim_that_lands_after_its_undo_does_not_stay(
+    cloud, placement, tickets, provider, is_boot, retries
+):
+    tickets[0].is_boot = is_boot
+    land = claim_unanswered(placement, tickets[:1], provider)
+    land()
+    assert cloud.vcpus_used() == {"r1-h1": 1}
+
+    if retries:
+        claim(placement, tickets[:1], provider_of(cloud, "r2-h1"), 1)
+    else:
+        claims.Claimer(CONTEXT, placement).release(tickets[:1])
+
+    assert cloud.vcpus_used() == ({"r2-h1": 1} if retries else {})

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.harness import LIVE, hosts, racks
+from tests.e2e.harness import LIVE, hosts, racks, shape
 
 pytestmark = pytest.mark.long
 
@@ -75,3 +75,27 @@ def test_relaxing_frees_different_from_but_never_novas_policy(cloud):
     assert (
         "anti-affinity policy" in cloud.act(pair[1], "evacuate", {})["fault"]["message"]
     )
+
+
+def test_a_requested_host_does_not_show_that_a_rack_is_full(cloud):
+    group = cloud.group()
+    with cloud.only("r1-h1"):
+        member, _ = cloud.boot("rack=affinity", group=group, count=2)
+    cloud.only("r1-h2", "r2-h1")
+
+    moved = cloud.act(member, "os-migrateLive", LIVE | {"host": "r2-h1"})
+
+    assert hosts([moved]) == ["r1-h1"]
+    assert "Cannot satisfy holistic:rack=affinity" in cloud.log
+
+
+def test_in_a_relaxed_batch_no_rule_gives_for_a_boot_that_fits_under_it(cloud):
+    group = cloud.group()
+    cloud.configure({"holistic.relaxed_groups": group, "holistic.batch_window": "3"})
+    cloud.only("r1-h1", "r2-h1")
+    boot = cloud.later("rack=anti-affinity", group=group)
+
+    servers = cloud.burst(boot, boot, boot)
+
+    assert shape(servers) == [2, 1]
+    assert cloud.log.count("Relaxed holistic:rack=anti-affinity") == 1

@@ -1,12 +1,17 @@
 import contextlib
+import os
 import shutil
 import time
 from functools import partial
 
+import psutil
 import pytest
 
 from tests import plugins
 from tests.e2e.harness import BASE_SETTINGS, Cloud
+
+#: tox sets this for the schedulers. The sandbox's other services stay on threads.
+ON_EVENTLET = os.environ.get("NOVA_HOLISTIC_TEST_BACKEND") == "eventlet"
 
 
 class FullCloud(Cloud):
@@ -18,6 +23,7 @@ class FullCloud(Cloud):
         self._env = {
             "PYTHONPATH": str(plugins.install_obstacles(folder)),
             "RENDEZVOUS": str(self._rendezvous),
+            "OS_NOVA_DISABLE_EVENTLET_PATCHING": str(not ON_EVENTLET),
         }
         self.forget_settings()
 
@@ -25,12 +31,11 @@ class FullCloud(Cloud):
     def _logs(self):
         return [*self.sandbox.scheduler_logs, self.sandbox.conductor_log]
 
-    def configure(self, settings, lock=None, eventlet=False):
-        if (settings, lock, eventlet) != self._settings:
+    def configure(self, settings, lock=None):
+        if (settings, lock) != self._settings:
             self.forget_settings()
-            env = self._env | {"OS_NOVA_DISABLE_EVENTLET_PATCHING": str(not eventlet)}
-            self.sandbox.restart_schedulers(BASE_SETTINGS | settings, lock, env)
-            self._settings = (settings, lock, eventlet)
+            self.sandbox.restart_schedulers(BASE_SETTINGS | settings, lock, self._env)
+            self._settings = (settings, lock)
         self._start_log()
 
     def forget_settings(self):
@@ -44,6 +49,15 @@ class FullCloud(Cloud):
             yield
         finally:
             shutil.rmtree(self._rendezvous)
+
+    @contextlib.contextmanager
+    def stalled(self):
+        """Suspend every worker, heartbeats and all."""
+        with contextlib.ExitStack() as suspended:
+            for worker in map(psutil.Process, self.sandbox.worker_pids()):
+                worker.suspend()
+                suspended.callback(worker.resume)
+            yield
 
     def act_at_once(self, servers, action, body=None):
         def start(server):

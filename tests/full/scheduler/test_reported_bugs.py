@@ -73,6 +73,8 @@ def test_one_of_two_booted_together_migrates_alone(cloud):
 
     assert hosts([moved]) != hosts([first])
     assert cloud.vcpus_used().total() == 2
+    back = cloud.act(first, "os-migrateLive", LIVE | {"host": hosts([first])[0]})
+    assert hosts([back]) == hosts([first])
 
 
 def test_no_server_conflicts_with_itself(cloud):

@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from tests.e2e.harness import shape
+from tests.full.scheduler.conftest import ON_EVENTLET
 
 pytestmark = pytest.mark.long
 
@@ -57,9 +58,13 @@ def test_an_outage_of_placement_is_ridden_out(cloud):
     assert shape(cloud.admin.wait(ids)) == [1, 1]
 
 
-@pytest.mark.parametrize("eventlet", [False, True], ids=["threading", "eventlet"])
-def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, eventlet):
-    cloud.configure({}, eventlet=eventlet)
+def test_the_workers_run_on_the_chosen_backend(cloud):
+    for pid in cloud.sandbox.worker_pids():
+        has_native_threads = psutil.Process(pid).num_threads() > 1
+        assert has_native_threads != ON_EVENTLET
+
+
+def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud):
     group = cloud.group()
     cloud.boot("rack=anti-affinity", group=group, count=4)
     cloud.forget_settings()
@@ -72,8 +77,8 @@ def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, eventlet):
         for pid in cloud.sandbox.scheduler_pids():
             os.kill(pid, signal.SIGHUP)
         # Two parents, and four workers that under threading are replaced instead.
-        cloud.await_log(logged, times=6 if eventlet else 2)
-        if not eventlet:
+        cloud.await_log(logged, times=6 if ON_EVENTLET else 2)
+        if not ON_EVENTLET:
             assert not psutil.wait_procs(workers, timeout=300)[1]
             cloud.await_log("Starting scheduler node", times=started + 4)
 
@@ -83,14 +88,8 @@ def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, eventlet):
     assert shape(cloud.boot(group=group, count=2)) == [1, 1]
 
 
-@pytest.mark.parametrize(
-    "_",
-    [
-        pytest.param(None, marks=pytest.mark.settings(SLOW, eventlet=mode), id=name)
-        for name, mode in (("threading", False), ("eventlet", True))
-    ],
-)
-def test_a_long_solve_keeps_its_heartbeat_and_is_drained_on_sigterm(cloud, _):
+@pytest.mark.settings(SLOW)
+def test_a_long_solve_keeps_its_heartbeat_and_is_drained_on_sigterm(cloud):
     """LP 1795992: a request for 1,000 servers outlasts the RPC timeout."""
     script = [sys.executable, Path(__file__).with_name("thousand.py")]
     parents = [psutil.Process(pid) for pid in cloud.sandbox.scheduler_pids()]

@@ -71,6 +71,25 @@ class Moves(base.Scenario):
             self.claims(),
         )
 
+    def test_a_reverting_resize_still_counts_at_its_source(self):
+        self.start("a1", "b1")
+        group = self.group()
+        (mover,) = self.boot(group, "anti-affinity")
+        self._resize_server(mover, self.flavor(vcpu=2))
+        source = self.computes["a1"].manager
+        finish, faults = source.finish_revert_resize, []
+
+        def boot_and_finish(*args, **kwargs):
+            # The migration is on record as reverted, and the server as on b1.
+            faults.append(self.refused(group))
+            finish(*args, **kwargs)
+
+        with mock.patch.object(source, "finish_revert_resize", boot_and_finish):
+            mover = self._revert_resize(mover)
+
+        self.assertIn("holistic:rack=anti-affinity", faults[0])
+        self.assert_only_claims([mover])
+
     def test_an_evacuation_does_not_claim_again_once_its_allocation_is_deleted(self):
         self.start("a1", "b1")
         (server,) = self.boot(self.group(), "anti-affinity")
