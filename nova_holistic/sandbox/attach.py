@@ -23,7 +23,7 @@ def attach(sandbox: Sandbox) -> None:
 
     # A second choice of backend would be refused, or come too late.
     if "nova.service" not in sys.modules:
-        monkey_patch.patch(backend="threading")
+        monkey_patch.patch()
 
     from nova import config, objects
 

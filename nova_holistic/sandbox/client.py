@@ -152,12 +152,12 @@ class Client:
             with contextlib.suppress(exceptions.NotFound):
                 self.compute.delete(f"/servers/{server_id}")
         polls = _polls(timeout, "servers to be deleted")
-        while any(server["id"] in doomed for server in self._list("/servers")):
+        while doomed & self._ids():
             next(polls)
 
     def delete_all(self, timeout: float = TIMEOUT) -> None:
         """Delete this user's servers, or everyone's for the admin."""
-        self.delete([server["id"] for server in self._list("/servers")], timeout)
+        self.delete(self._ids(), timeout)
 
     def racks(self) -> dict[str, str]:
         """The rack of each host that has one. For the admin only."""
@@ -187,12 +187,15 @@ class Client:
             for migration in self.compute.get("/os-migrations").json()["migrations"]
         )
 
-    def _list(self, path: str, **query: str) -> list[Server]:
-        if self._is_admin:
-            query["all_tenants"] = "true"
+    def _ids(self) -> set[str]:
+        # Recent microversions load each server's request spec, even for this list.
+        return {server["id"] for server in self._list("/servers", microversion="2.1")}
+
+    def _list(self, path: str, **options: str) -> list[Server]:
+        query = {"all_tenants": "true"} if self._is_admin else {}
         servers: list[Server] = []
         while True:
-            page = self.compute.get(path, params=query).json()
+            page = self.compute.get(path, params=query, **options).json()
             servers += page["servers"]
             if "servers_links" not in page:
                 return servers

@@ -6,13 +6,10 @@ WHAT is ci, full, scenarios, or a name under nova.tests.functional, such as
 test_scheduler or libvirt.test_vgpu::VGPUTests.
 """
 
-import importlib.metadata
 import itertools
 import os
 import sys
 import tempfile
-
-NOVA_RELEASE = int(importlib.metadata.version("nova").split(".")[0])
 
 SETS = {
     "ci": ["scenarios", "test_server_group", "test_scheduler"],
@@ -32,8 +29,8 @@ SETS = {
 }
 
 DEFAULTS = {
-    # The fixtures of earlier releases work only on eventlet.
-    "OS_NOVA_DISABLE_EVENTLET_PATCHING": str(NOVA_RELEASE >= 34),
+    # Before Nova 34 the fixtures need eventlet, and on it a test costs half as much.
+    "OS_NOVA_DISABLE_EVENTLET_PATCHING": "false",
     # Nova's fixtures look for it in a source tree.
     "OS_WSGI__API_PASTE_CONFIG": f"{sys.prefix}/etc/nova/api-paste.ini",
     # Ends a test that hangs.

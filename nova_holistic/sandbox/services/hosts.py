@@ -29,12 +29,14 @@ def prepare(layout: Layout, shape: Shape) -> None:
 
 
 def start(host: str) -> None:
+    # Nova 32 has no second queue.
+    second = getattr(rpcapi, "RPC_TOPIC_ALT", None)
     service.Service.create(
         host=host,
         binary="nova-compute",
         manager=f"{__name__}.Manager",
         topic=rpcapi.RPC_TOPIC,
-        topic_alt=rpcapi.RPC_TOPIC_ALT,
+        **({"topic_alt": second} if second else {}),
     ).start()
 
 

@@ -19,7 +19,7 @@ from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
-monkey_patch.patch(backend="threading")
+monkey_patch.patch()
 
 _hosts: dict[int, str] = {}
 

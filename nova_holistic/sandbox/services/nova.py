@@ -16,9 +16,7 @@ from nova_holistic.sandbox.services import neutron, web
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
-monkey_patch.patch(backend="threading")
-
-API = ("osapi_compute", "nova-api-os-compute")
+monkey_patch.patch()
 
 
 def migrate(layout: Layout) -> None:
@@ -43,24 +41,21 @@ def serve(
     # Start-up makes many objects and little garbage.
     gc.disable()
     from nova import context, objects, service
-    from nova.api.openstack import wsgi_app
     from nova.conductor import rpcapi as conductor_rpcapi
     from nova.objects import host_mapping
     from nova.scheduler import rpcapi as scheduler_rpcapi
 
-    from nova_holistic.sandbox.services import options, transport
+    from nova_holistic.sandbox.services import compute_api, options, transport
     from nova_holistic.scheduler import drivers
 
     transport.install()
     drivers.install()
-    with options.refused_as_bad_input():
-        wsgi_app.init_global_data([str(layout.conf("nova"))], *API)
-        options.check_values(layout.conf("nova"))
+    compute_api.configure(layout.conf("nova"))
     admin = context.get_admin_context()
     if not objects.CellMappingList.get_all(admin):
         _map_cells(admin, layout)
     web.serve(network, neutron.application)
-    application = wsgi_app.init_application(*API)
+    application = compute_api.application()
 
     try:
         scheduler = service.Service.create(

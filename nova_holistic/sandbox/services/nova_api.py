@@ -11,9 +11,7 @@ from nova_holistic.sandbox.services import neutron, web
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
-monkey_patch.patch(backend="threading")
-
-API = ("osapi_compute", "nova-api-os-compute")
+monkey_patch.patch()
 
 # Nova fills this in from nova.conf, so the cached mappings suit any sandbox.
 SAME_SERVER = "{scheme}://{username}:{password}@{hostname}:{port}/"
@@ -48,16 +46,13 @@ def serve(
     layout: Layout, state: State, api: socket.socket, network: socket.socket
 ) -> list[str]:
     """Start the API, and return warnings about nova.conf."""
-    from nova.api.openstack import wsgi_app
 
-    from nova_holistic.sandbox.services import options
+    from nova_holistic.sandbox.services import compute_api, options
     from nova_holistic.scheduler import drivers
 
     # For its options, which are checked here on every service's behalf.
     drivers.install()
-    with options.refused_as_bad_input():
-        wsgi_app.init_global_data([str(layout.conf("nova"))], *API)
-        options.check_values(layout.conf("nova"))
+    compute_api.configure(layout.conf("nova"))
     web.serve(network, neutron.application)
-    web.serve(api, wsgi_app.init_application(*API))
+    web.serve(api, compute_api.application())
     return options.warnings(layout.conf("nova"))
