@@ -30,6 +30,8 @@ class Settings:
     max_size: int = 1000
     max_racks_per_project: int = 0
     project_rack_level: str = "rack"
+    #: This one is Nova's, in ``[cinder]``.
+    cross_az_attach: bool = True
 
     @property
     def levels(self) -> tuple[str, ...]:

@@ -35,6 +35,7 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         max_size=options.max_size,
         max_racks_per_project=options.max_racks_per_project,
         project_rack_level=options.project_rack_level,
+        cross_az_attach=conf.cinder.cross_az_attach,
     )
     defaults.check_levels(settings.topology_levels)
     rules = defaults.parse_default_rules(options.default_rules, settings.levels)

@@ -133,6 +133,42 @@ def test_where_a_member_may_move(rule, others, allowed):
 
 
 @pytest.mark.parametrize(
+    ("rule", "others", "chosen"),
+    [
+        # The mover is on a1. The weighers prefer a2, then b1, then c1.
+        ("rack=anti-affinity", ["a2"], "b1"),
+        ("rack=anti-affinity", ["c1"], "a2"),
+        ("rack:max_servers=2", ["a2", "a2"], "b1"),
+        ("rack:max_servers=2", ["a2"], "a2"),
+        ("rack:min_domains=3", ["a2", "b1"], "c1"),
+        ("rack:min_domains=2", ["a2", "b1"], "a2"),
+        ("rack=affinity", ["c1"], "c1"),
+        ("rack=affinity", ["a2", "b1", "c1", "c1"], "c1"),
+        ("rack:max_domains=2", ["c1", "c1"], "a2"),
+    ],
+)
+def test_a_move_mends_a_broken_rule_and_else_follows_the_weighers(rule, others, chosen):
+    cloud = Cloud(a=[4, 4], b=[4], c=[4])
+    group = cloud.group(rule, on=others, policy="anti-affinity")
+    scores = {cloud.hosts["a2"]: 2.0, cloud.hosts["b1"]: 1.0}
+    group = replace(group, max_per_host=9)
+    kind = cloud.kind(group, source="a1", preference=Preference(scores))
+
+    assert hosts_of(SOLVER.solve(cloud.problem(Request(kind)))) == [chosen]
+
+
+@pytest.mark.parametrize(("cross_az_attach", "chosen"), [(True, "b1"), (False, "a2")])
+def test_mending_changes_zone_only_if_volumes_may_follow(cross_az_attach, chosen):
+    cloud = Cloud(a=[4, 4], b=[4])
+    for name, host in cloud.hosts.items():
+        host.labels["zone"] = name[0]
+    group = cloud.group("zone=spread", on=["a2"], policy="soft-affinity")
+    problem = cloud.problem(Request(cloud.kind(group, source="a1")))
+
+    assert hosts_of(solver(cross_az_attach=cross_az_attach).solve(problem)) == [chosen]
+
+
+@pytest.mark.parametrize(
     ("rules", "policy"), [(["rack=affinity"], "soft-affinity"), ([], "affinity")]
 )
 def test_two_racers_in_a_new_domain_do_not_excuse_each_other(rules, policy):
