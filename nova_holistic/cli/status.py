@@ -36,14 +36,13 @@ def add_to(commands: Any) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.scheduler import launcher
 
-    launcher.import_nova()
-    from oslo_config import cfg
-
-    from nova_holistic.scheduler import status
-
     try:
+        # Nova 34 reads the command line's files as it is imported.
+        launcher.import_nova()
+        from nova_holistic.scheduler import status
+
         status.configure(arguments.config)
-    except cfg.Error as error:
+    except Exception as error:
         print(f"nova-holistic: error: {error}", file=sys.stderr)
         raise SystemExit(UNEXPECTED) from None
 

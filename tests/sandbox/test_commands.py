@@ -147,3 +147,11 @@ def test_help_loads_no_heavy_library():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
 
     assert {"nova", "keystoneauth1", "rich", "numpy", "psutil"}.isdisjoint(loaded)
+
+
+def test_status_that_cannot_run_says_why_and_exits_with_255(tmp_path):
+    run = cli("status", "--config-file", tmp_path / "nova.conf")
+
+    assert run.returncode == 255
+    assert "nova.conf" in run.stderr
+    assert "Traceback" not in run.stderr
