@@ -1,7 +1,9 @@
 """Compute hosts: Nova's compute manager on Nova's fake hypervisor."""
 
+import copyreg
 import io
 import sys
+import threading
 import uuid
 from typing import Any
 
@@ -11,6 +13,7 @@ from nova.image import glance
 from nova.network import model
 from nova.virt import fake
 
+from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.shape import Shape
 
@@ -21,6 +24,8 @@ FAIL_ON = "sandbox_fail_on"
 def prepare(layout: Layout, shape: Shape) -> None:
     # Nova loads drivers only from under nova.virt.
     sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
+    # Nova 32 copies its provider tree, lock and all, which only eventlet's allows.
+    copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))
     Hypervisor.vcpus = shape.vcpus
     Hypervisor.memory_mb = shape.memory_mb
     Hypervisor.local_gb = shape.disk_gb
@@ -31,13 +36,17 @@ def prepare(layout: Layout, shape: Shape) -> None:
 def start(host: str) -> None:
     # Nova 32 has no second queue.
     second = getattr(rpcapi, "RPC_TOPIC_ALT", None)
-    service.Service.create(
+    compute = service.Service.create(
         host=host,
         binary="nova-compute",
         manager=f"{__name__}.Manager",
         topic=rpcapi.RPC_TOPIC,
         **({"topic_alt": second} if second else {}),
-    ).start()
+    )
+    compute.start()
+    # Nova only logs that failure, and the host would then take no server.
+    if not compute.manager.rt.has_reported:
+        raise SandboxError(f"{host} could not report its inventory to Placement")
 
 
 class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
@@ -86,10 +95,13 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
 
 
 class Tracker(resource_tracker.ResourceTracker):  # type: ignore[misc]  # Untyped base.
+    has_reported = False
+
     def _update_to_placement(self, context: Any, node: Any, startup: bool) -> None:
         # The inventory never changes, and reporting it costs a request per server.
         if startup:
             super()._update_to_placement(context, node, startup)
+            self.has_reported = True
 
 
 class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
