@@ -1,20 +1,21 @@
-"""Writing a plan to Placement, and taking it back."""
+"""Writing a plan to Placement, for as long as it proves safe."""
 
 import contextlib
 import itertools
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from nova import exception
 from nova.scheduler import utils
 
+from nova_holistic.scheduler.actions import Move
 from nova_holistic.scheduler.placement import OUTAGES, PlacementFailed, attempts
 from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.undoing import MoveUndo, Undo, undo_boot
 
-# The last microversion without consumer generations, and the first with them.
+# The last microversion without consumer generations.
 _BLIND_VERSION = "1.27"
-_GENERATION_VERSION = "1.28"
 _RESENDS = 4
 
 #: For each ticket, an allocation request for each of its servers.
@@ -55,7 +56,10 @@ class UndoFailed(Exception):
 
 
 class Claimer:
-    def __init__(self, context: Any, placement: Any) -> None:
+    def __init__(
+        self, context: Any, placement: Any, latest_move: Callable[[str], Move | None]
+    ) -> None:
+        self._latest_move = latest_move
         self._context = context.elevated()
         self._placement = placement
 
@@ -66,14 +70,15 @@ class Claimer:
         servers = [server for ticket in claim for server in ticket.servers]
         if first.is_boot:
             write = partial(self._claim_boots, claim, version)
-            undo: Callable[[str], bool] = self._delete
+            undo: Undo = partial(undo_boot, self._context, self._placement)
         else:
             (request,) = claim[first]
             # Or Nova would take a late claim for an evacuation's source, and keep it.
             self.release([first])
             write = partial(self._claim_move, first, request, version)
-            earlier = _amounts(self._read(servers[0])["allocations"])
-            undo = partial(self._restore, earlier, request["allocations"])
+            undo = MoveUndo(
+                self._context, self._placement, self._latest_move, servers[0], request
+            )
         try:
             write()
         except (Rejected, AlreadyClaimed):
@@ -168,7 +173,7 @@ class Claimer:
     def _read(self, server: str) -> Any:
         return self._placement.get_allocs_for_consumer(self._context, server)
 
-    def _undo(self, servers: Sequence[str], undo: Callable[[str], bool]) -> None:
+    def _undo(self, servers: Sequence[str], undo: Undo) -> None:
         left = list(servers)
         for _ in attempts():
             with contextlib.suppress(*OUTAGES):
@@ -177,42 +182,6 @@ class Claimer:
             if not left:
                 return
         raise UndoFailed(f"These servers may have leaked a claim: {' '.join(left)}")
-
-    def _delete(self, server: str) -> bool:
-        response = self._placement.delete(
-            f"/allocations/{server}", global_request_id=self._context.global_id
-        )
-        return response.status_code in (204, 404)
-
-    def _restore(
-        self, earlier: Mapping[str, Any], claimed: Container[str], server: str
-    ) -> bool:
-        """Take away what a move's claim added. A DELETE would take its source too."""
-        current = self._read(server)
-        held = _amounts(current["allocations"])
-        # From what is there now: a source that has been freed must stay so.
-        kept = {
-            provider: earlier.get(provider) if provider in claimed else amounts
-            for provider, amounts in held.items()
-        }
-        if kept == held:
-            return True
-        current["allocations"] = {
-            provider: {"resources": amounts}
-            for provider, amounts in kept.items()
-            if amounts
-        }
-        response = self._placement.put(
-            f"/allocations/{server}",
-            current,
-            version=_GENERATION_VERSION,
-            global_request_id=self._context.global_id,
-        )
-        return bool(response.status_code == 204)
-
-
-def _amounts(allocations: Mapping[str, Any]) -> dict[str, Any]:
-    return {provider: each["resources"] for provider, each in allocations.items()}
 
 
 def _user(ticket: Ticket) -> str:

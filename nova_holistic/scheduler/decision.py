@@ -2,13 +2,14 @@
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic.model import faults
 from nova_holistic.model.plan import Plan
-from nova_holistic.scheduler import claims, placement
+from nova_holistic.scheduler import actions, claims, placement
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.concessions import concede, may_relax
 from nova_holistic.scheduler.roster import Roster
@@ -51,11 +52,14 @@ class Decision:
 
     def _release_late_claims(self) -> None:
         if doubted := [t for t in self._tickets if t.doubts and not t.is_placed]:
-            claimer = claims.Claimer(doubted[0].context, self._worker.placement)
             try:
-                claimer.release(doubted)
+                self._claimer(doubted[0]).release(doubted)
             except claims.UndoFailed as error:
                 LOG.error("%s", error)
+
+    def _claimer(self, ticket: Ticket) -> claims.Claimer:
+        latest_move = partial(actions.latest_move, self._worker.locator(ticket.context))
+        return claims.Claimer(ticket.context, self._worker.placement, latest_move)
 
     def _note_refusals(self) -> None:
         """Nova still shows these as waiting, and their rules must stop counting."""
@@ -92,6 +96,8 @@ class Decision:
     def _attempt(self) -> None:
         """Answer some tickets at least, or raise, or widen the search."""
         self._note_refusals()
+        # One of our own could otherwise be taking up the last room.
+        self._release_late_claims()
         worker = self._worker
         topology = Topology(worker.host_manager, worker.configuration.settings.levels)
         if self._open[0].group:
@@ -188,11 +194,9 @@ class Decision:
 
         # Last, so that nothing which could fail comes between claim and answer.
         if claim:
-            context = next(iter(claim)).context
             others = (t for t in self._tickets if t not in claim and not t.is_placed)
             unplaced = [server for ticket in others for server in ticket.servers]
-            claimer = claims.Claimer(context, self._worker.placement)
-            with claimer.tentatively(claim, version):
+            with self._claimer(next(iter(claim))).tentatively(claim, version):
                 verify(self._worker, briefing, plan, unplaced)
         for ticket, answer in answers.items():
             ticket.answer = answer

@@ -14,7 +14,7 @@ from oslo_log import log as logging
 from nova_holistic import conf
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
-from nova_holistic.scheduler import configuration, intake
+from nova_holistic.scheduler import actions, configuration, intake
 from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
@@ -123,7 +123,7 @@ class HolisticManager(manager.SchedulerManager):
                 intake.check_boot(context, spec, hints, settings, self._access)
             except InvalidHint as error:
                 raise _refusal(Answer(fault=str(error)), servers) from None
-        elif locator.abandoned(servers[:1], is_boot):
+        elif actions.abandoned(locator, servers[:1], is_boot):
             # Verifying would find this too, but a backlog should cost no decisions.
             late = Answer(fault=INTERNAL_ERROR, detail=Abandoned.reason)
             raise _refusal(late, servers)

@@ -61,7 +61,7 @@ class PatientClient:
             # Nova gives the same three Nones for a bad query and for a proxy's 503.
             if found is not None and (found[0] is not None or was_healthy):
                 return found
-            was_healthy = found is not None and self._is_healthy()
+            was_healthy = self._is_healthy() and found is not None
         raise PlacementFailed("Placement cannot be reached")
 
     def read(self, context: Any, path: str, version: str | None = None) -> Any:
@@ -78,6 +78,9 @@ class PatientClient:
     def _is_healthy(self) -> bool:
         try:
             response = self._wrapped.get("/resource_classes/VCPU", version="1.2")
+        except keystone.MissingAuthPlugin:
+            # No wait will mend nova.conf.
+            raise
         except keystone.ClientException:
             return False
         return bool(response.status_code == 200)

@@ -15,6 +15,7 @@ from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Request
+from nova_holistic.scheduler import actions
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.claims import Abandoned, Conflict
 from nova_holistic.scheduler.roster import Roster
@@ -66,7 +67,7 @@ def verify(
 
     # Nobody frees a claim whose answer comes too late. Last, to leave the least time.
     firsts = {ticket.servers[0]: ticket for ticket in tickets}
-    if abandoned := briefing.locator.abandoned(firsts, tickets[0].is_boot):
+    if abandoned := actions.abandoned(briefing.locator, firsts, tickets[0].is_boot):
         raise Abandoned([firsts[server] for server in abandoned])
 
 

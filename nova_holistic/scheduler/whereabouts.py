@@ -1,7 +1,7 @@
 """Where servers are, or are going, read afresh from Nova and Placement."""
 
 import enum
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,7 @@ class State(enum.Enum):
     HOSTLESS = enum.auto()
     #: Deleted, never created, or a failed boot.
     GONE = enum.auto()
-    #: Its cell does not answer.
+    #: Its cell does not answer, or its claims make no sense.
     UNKNOWN = enum.auto()
 
 
@@ -53,16 +53,15 @@ class Locator:
 
     def has_booted(self, server: str) -> bool:
         """Whether scheduling it is a move: only the first decision gives it a cell."""
-        return any(mapping.cell_mapping for mapping in self._mappings([server]))
+        return bool(self.cells_of([server]))
 
-    def abandoned(self, servers: Collection[str], is_boot: bool) -> set[str]:
-        """Those of the servers in hand whose conductor has stopped waiting."""
-        cells = {m.instance_uuid: m.cell_mapping for m in self._mappings(servers)}
-        return {
-            server
-            for server, cell in cells.items()
-            if cell and (is_boot or any(self._ask([cell], _is_idle, server).values()))
-        }
+    def cells_of(self, servers: Collection[str]) -> dict[str, Any]:
+        mappings = self._mappings(servers)
+        return {m.instance_uuid: m.cell_mapping for m in mappings if m.cell_mapping}
+
+    def read(self, cell: Any, read: Callable[..., Any], *args: Any) -> Any:
+        """Call ``read`` with a context for the cell. None if it gives no answer."""
+        return self._ask([cell], read, *args).get(cell.uuid)
 
     def of_project(self, project: str, besides: Collection[str]) -> dict[str, Server]:
         mappings = objects.InstanceMappingList.get_by_project_id(self._context, project)
@@ -107,8 +106,8 @@ class Locator:
                 found[uuid] = self._moving(project, instance, migration, claimed)
             elif claimed:
                 is_tentative = not instance or instance.vm_state != vm_states.BUILDING
-                found[uuid] = Server(
-                    State.PLACED, project, min(claimed), is_tentative=is_tentative
+                found[uuid] = _on_any(
+                    sorted(claimed), project, is_tentative=is_tentative
                 )
             else:
                 found[uuid] = Server(self._unclaimed(uuid, instance), project)
@@ -120,8 +119,8 @@ class Locator:
             cell = objects.HostMapping.get_by_host(self._context, host).cell_mapping
         except exception.HostMappingNotFound:
             return False
-        services = self._ask([cell], objects.Service.get_by_compute_host, host)
-        return any(map(self._servicegroup.service_is_up, services.values()))
+        service = self.read(cell, objects.Service.get_by_compute_host, host)
+        return bool(service and self._servicegroup.service_is_up(service))
 
     def unfit_hosts(self) -> frozenset[str]:
         """The hosts that are down or disabled."""
@@ -174,8 +173,7 @@ class Locator:
         if instance.task_state or instance.vm_state == vm_states.RESIZED:
             source = migration.source_compute or source
         # The source's allocation is under the migration's UUID, so it is not here.
-        destination = min(claimed - {source}, default=None)
-        return Server(State.PLACED, project, source, destination)
+        return _on_any([source, *sorted(claimed - {source})], project)
 
     def _evacuating(
         self, project: str, instance: Any, migration: Any, claimed: set[str]
@@ -194,9 +192,11 @@ class Locator:
             read = objects.MigrationList.get_by_filters
             for earlier in self._ask(self._cells, read, filters).values():
                 ends -= {each.source_compute for each in earlier}
-        host = min(ends, default=source)
-        return Server(
-            State.PLACED, project, host, None, source, is_tentative=bool(ends)
+        return _on_any(
+            sorted(ends) or [source],
+            project,
+            evacuated_from=source,
+            is_tentative=bool(ends),
         )
 
     def _unclaimed(self, uuid: str, instance: Any) -> State:
@@ -210,15 +210,15 @@ class Locator:
         return State.WAITING
 
 
-def _is_idle(context: Any, server: str) -> bool:
-    """Whether the server has no task that could be a move."""
-    try:
-        instance = objects.Instance.get_by_uuid(context, server, expected_attrs=[])
-    except exception.InstanceNotFound:
-        return True
-    # A boot that the broker delivers twice looks like a move the second time.
-    is_building = instance.vm_state == vm_states.BUILDING
-    return is_building or instance.task_state in (None, task_states.DELETING)
+def _on_any(hosts: list[str], project: str, **fields: Any) -> Server:
+    """A server that may end on any of the hosts.
+
+    A retried move keeps what a killed worker claimed, and so has a spare end.
+    """
+    if len(hosts) > 2:
+        return Server(State.UNKNOWN, project, **fields)
+    destination = hosts[1] if len(hosts) == 2 else None
+    return Server(State.PLACED, project, hosts[0], destination, **fields)
 
 
 def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:

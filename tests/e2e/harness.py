@@ -129,6 +129,10 @@ class Cloud:
         path = f"/allocations/{server['id']}"
         return self.admin.placement.get(path).json()["allocations"]
 
+    def providers(self):
+        listed = self.admin.placement.get("/resource_providers")
+        return listed.json()["resource_providers"]
+
     def vcpus_used(self):
         get = self.admin.placement.get
         return +Counter(
@@ -136,7 +140,7 @@ class Cloud:
                 provider["name"]: get(f"/resource_providers/{provider['uuid']}/usages")
                 .json()["usages"]
                 .get("VCPU", 0)
-                for provider in get("/resource_providers").json()["resource_providers"]
+                for provider in self.providers()
             }
         )
 

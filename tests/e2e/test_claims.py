@@ -10,6 +10,7 @@ from nova.scheduler.client.report import SchedulerReportClient
 
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler import claims
+from nova_holistic.scheduler.actions import Move
 from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.ticket import Ticket
 
@@ -55,10 +56,14 @@ def tickets(cloud, placement):
     return [Ticket(CONTEXT, spec, [each], Hints(), True, 0, None) for each in servers]
 
 
+def tentatively(placement, tickets, providers, vcpus, latest_move=lambda _: None):
+    request = {"allocations": {p: {"resources": {"VCPU": vcpus}} for p in providers}}
+    claimer = claims.Claimer(CONTEXT, placement, latest_move)
+    return claimer.tentatively({ticket: [request] for ticket in tickets}, "1.36")
+
+
 def claim(placement, tickets, provider, vcpus, is_unsafe=False):
-    request = {"allocations": {provider: {"resources": {"VCPU": vcpus}}}}
-    wanted = {ticket: [request] for ticket in tickets}
-    with claims.Claimer(CONTEXT, placement).tentatively(wanted, "1.36"):
+    with tentatively(placement, tickets, [provider], vcpus):
         if is_unsafe:
             raise claims.Conflict
 
@@ -160,6 +165,59 @@ def test_a_claim_that_lands_after_its_undo_does_not_stay(
     if retries:
         claim(placement, tickets[:1], provider_of(cloud, "r2-h1"), 1)
     else:
-        claims.Claimer(CONTEXT, placement).release(tickets[:1])
+        claims.Claimer(CONTEXT, placement, None).release(tickets[:1])
 
     assert cloud.vcpus_used() == ({"r2-h1": 1} if retries else {})
+
+
+@pytest.mark.parametrize("hands_back", ["before", "after"])
+@pytest.mark.parametrize(
+    ("source", "destination"),
+    [(["r1-h1"], ["r1-h1"]), (["r1-h1", "r3-h1"], ["r2-h1", "r3-h1"])],
+    ids=["same host", "shared provider"],
+)
+def test_undoing_a_move_keeps_a_source_that_the_conductor_has_handed_back(
+    cloud, placement, tickets, source, destination, hands_back
+):
+    mover, migration = tickets
+    with tentatively(
+        placement, [migration], [provider_of(cloud, h) for h in source], 2
+    ):
+        mover.is_boot = False
+    providers = [provider_of(cloud, host) for host in destination]
+    move = Move(1, migration.servers[0])
+
+    def hand_back():
+        assert placement.move_allocations(CONTEXT, move.migration, mover.servers[0])
+
+    def claim_after_hand_back(*args, **kwargs):
+        hand_back()
+        return Placement.claim_resources(placement, *args, **kwargs)
+
+    if hands_back == "before":
+        placement.claim_resources = claim_after_hand_back
+    with (
+        pytest.raises(claims.Conflict),
+        tentatively(placement, [mover], providers, 2, lambda _: move),
+    ):
+        if hands_back == "after":
+            hand_back()
+        raise claims.Conflict
+
+    assert cloud.vcpus_used() == dict.fromkeys(source, 2)
+
+
+def test_undoing_a_move_spares_a_later_move_to_the_same_host(
+    cloud, placement, tickets, provider
+):
+    tickets[0].is_boot = False
+    moves = [Move(1, None)]
+
+    with (
+        pytest.raises(claims.Conflict),
+        tentatively(placement, tickets[:1], [provider], 1, lambda _: moves[-1]),
+    ):
+        moves.append(Move(2, None))
+        raise claims.Conflict
+
+    assert cloud.vcpus_used() == {"r1-h1": 1}

@@ -69,7 +69,7 @@ class FullCloud(Cloud):
         return self.burst(*(partial(start, server) for server in servers))
 
     def await_log(self, text, times=1, unless=lambda: False):
-        deadline = time.monotonic() + 300
+        deadline = time.monotonic() + 120
         while self.log.count(text) < times:
             assert time.monotonic() < deadline and not unless(), (
                 f"{text!r} was never logged"

@@ -51,3 +51,19 @@ def test_a_move_that_is_decided_too_late_leaves_the_source_as_it_was(cloud, in_p
     cloud.await_log(ABANDONED)
 
     assert cloud.vcpus_used() == {"r1-h1": 1}
+
+
+@pytest.mark.long
+def test_an_evacuation_that_is_decided_too_late_keeps_only_its_source(cloud):
+    server = cloud.put("r1-h1")
+    cloud.lose("r1-h1")
+
+    # Nova leaves such a server rebuilding for ever, so there is nothing to wait for.
+    with cloud.racing():
+        cloud.admin.compute.post(
+            f"/servers/{server['id']}/action", json={"evacuate": {}}
+        )
+        cloud.await_log("Exception during message handling")
+    cloud.await_log(ABANDONED)
+
+    assert cloud.vcpus_used() == {"r1-h1": 1}

@@ -128,11 +128,16 @@ def test_a_hundred_boots_at_once_are_batched_and_hold_up_nobody(cloud):
     print(f"{batches:.0f} batches")
     assert round(batches) <= 50
     order = [server for _, server, _ in placed]
-    assert order[-1] != strangers[0]["id"], "the stranger had to wait for them all"
+    overtaken = len(order) - 1 - order.index(strangers[0]["id"])
+    print(f"the stranger overtook {overtaken}")
+    assert overtaken >= 25
 
 
 LIMITED = {
     "scheduler.max_placement_results": "2",
+    "filter_scheduler.enabled_filters": (
+        "ComputeFilter,AggregateInstanceExtraSpecsFilter"
+    ),
     "holistic.relax_rules_on_evacuate": "1",
 }
 
@@ -146,10 +151,24 @@ def test_the_one_valid_host_is_found_whatever_the_limit(cloud):
 
     assert hosts(cloud.boot(f"host:same_as={anchor['id']}")) == [last]
     assert hosts(cloud.boot(f"host:in={last}", user=cloud.admin)) == [last]
+    # With a filter that passes no other, and no hint.
+    cloud.label([last], ssd="true")
+    specs = {"aggregate_instance_extra_specs:ssd": "true"}
+    assert hosts(cloud.boot(flavor=cloud.admin.create_flavor(1, 512, 1, specs))) == [
+        last
+    ]
 
 
-@pytest.mark.settings(LIMITED)
-def test_a_dead_rack_is_evacuated_evenly_once_rules_may_relax(cloud):
+@pytest.mark.parametrize(
+    "outcome",
+    [
+        pytest.param({"r1": 2, "r2": 2}, id="refused by default"),
+        pytest.param(
+            {"r1": 3, "r2": 3}, marks=pytest.mark.settings(LIMITED), id="relaxed"
+        ),
+    ],
+)
+def test_the_evacuation_of_a_dead_rack(cloud, outcome):
     """Kubernetes 115320."""
     cloud.only("r1-h1", "r2-h1", "r3-h1")
     servers = cloud.boot(
@@ -159,4 +178,4 @@ def test_a_dead_rack_is_evacuated_evenly_once_rules_may_relax(cloud):
 
     cloud.act_at_once([s for s in servers if "r3" in racks([s])], "evacuate", {})
 
-    assert racks(cloud.admin.wait(s["id"] for s in servers)) == {"r1": 3, "r2": 3}
+    assert racks(cloud.admin.wait(s["id"] for s in servers)) == outcome

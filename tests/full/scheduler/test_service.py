@@ -106,17 +106,18 @@ def test_a_long_solve_keeps_its_heartbeat_and_is_drained_on_sigterm(cloud):
 
     assert caller.returncode == 0
     assert "falling back on a greedy search" in cloud.log
-    held = {}
-    for node in set(json.loads(answer).values()):
-        path = f"/resource_providers/{node}/allocations"
-        held |= dict.fromkeys(
-            cloud.admin.placement.get(path).json()["allocations"], node
-        )
+    held = [
+        (server, node)
+        for node in (provider["uuid"] for provider in cloud.providers())
+        for server in cloud.admin.placement.get(
+            f"/resource_providers/{node}/allocations"
+        ).json()["allocations"]
+    ]
     nothing = {"allocations": {}, "project_id": "project", "user_id": "user"}
     cloud.admin.placement.post(
-        "/allocations", json=dict.fromkeys(held, nothing), microversion="1.27"
+        "/allocations", json=dict.fromkeys(dict(held), nothing), microversion="1.27"
     )
-    assert held == json.loads(answer)
+    assert sorted(held) == sorted(json.loads(answer).items())
     assert len(held) == 1000
     assert not psutil.wait_procs(workers, timeout=300)[1]
 

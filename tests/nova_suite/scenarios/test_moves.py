@@ -90,6 +90,31 @@ class Moves(base.Scenario):
         self.assertIn("holistic:rack=anti-affinity", faults[0])
         self.assert_only_claims([mover])
 
+    def test_a_retried_evacuation_counts_at_every_host_that_it_has_claimed(self):
+        self.start("a1", "c1", "b1")
+        group = self.group()
+        (mover,) = self.boot(group, "anti-affinity")
+        (service,) = self.api.get_services(host="a1", binary="nova-compute")
+        self.api.put_service(service["id"], {"forced_down": True})
+        # What a worker leaves if it is killed after its claim.
+        path = f"/allocations/{mover['id']}"
+        held = self.placement.get(path, version="1.28").body
+        held["allocations"][self._get_provider_uuid_by_host("b1")] = {
+            "resources": SMALL
+        }
+        self.assertEqual(204, self.placement.put(path, held, version="1.28").status)
+        destination, faults = self.computes["c1"].manager, []
+        rebuild = destination.rebuild_instance
+
+        def boot_and_rebuild(*args, **kwargs):
+            faults.append(self.refused(group))
+            rebuild(*args, **kwargs)
+
+        with mock.patch.object(destination, "rebuild_instance", boot_and_rebuild):
+            self.api.post_server_action(mover["id"], {"evacuate": {}})
+
+        self.assertIn("holistic:rack=anti-affinity", faults[0])
+
     def test_an_evacuation_does_not_claim_again_once_its_allocation_is_deleted(self):
         self.start("a1", "b1")
         (server,) = self.boot(self.group(), "anti-affinity")
