@@ -54,6 +54,7 @@ def test_a_move_that_is_decided_too_late_leaves_the_source_as_it_was(cloud, in_p
 
 
 @pytest.mark.long
+@pytest.mark.each_release
 def test_an_evacuation_that_is_decided_too_late_keeps_only_its_source(cloud):
     server = cloud.put("r1-h1")
     cloud.lose("r1-h1")

@@ -15,6 +15,7 @@ def pair(cloud):
         return cloud.boot(group=cloud.group("anti-affinity"), count=2)
 
 
+@pytest.mark.each_release
 def test_boots_under_a_rack_rule(cloud):
     boot = cloud.later("rack=anti-affinity", group=cloud.group())
 

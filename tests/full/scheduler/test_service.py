@@ -34,6 +34,7 @@ def status(cloud):
     return run.returncode, {c["check"]: c["details"] for c in checks if c["result"]}
 
 
+@pytest.mark.each_release
 def test_status_warns_of_unlabelled_hosts_and_a_dead_lock(cloud):
     cloud.label(["r1-h1"], rack="r2")
     cloud.sandbox.stop("redis")
@@ -58,12 +59,14 @@ def test_an_outage_of_placement_is_ridden_out(cloud):
     assert shape(cloud.admin.wait(ids)) == [1, 1]
 
 
+@pytest.mark.each_release
 def test_the_workers_run_on_the_chosen_backend(cloud):
     for pid in cloud.sandbox.worker_pids():
         has_native_threads = psutil.Process(pid).num_threads() > 1
         assert has_native_threads != ON_EVENTLET
 
 
+@pytest.mark.each_release
 def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud):
     group = cloud.group()
     cloud.boot("rack=anti-affinity", group=group, count=4)
@@ -88,6 +91,7 @@ def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud):
     assert shape(cloud.boot(group=group, count=2)) == [1, 1]
 
 
+@pytest.mark.each_release
 @pytest.mark.settings(SLOW)
 def test_a_long_solve_keeps_its_heartbeat_and_is_drained_on_sigterm(cloud):
     """LP 1795992: a request for 1,000 servers outlasts the RPC timeout."""
