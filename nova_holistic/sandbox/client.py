@@ -189,13 +189,17 @@ class Client:
 
     def _ids(self) -> set[str]:
         # Recent microversions load each server's request spec, even for this list.
-        return {server["id"] for server in self._list("/servers", microversion="2.1")}
+        return {server["id"] for server in self._list("/servers", "2.1")}
 
-    def _list(self, path: str, **options: str) -> list[Server]:
-        query = {"all_tenants": "true"} if self._is_admin else {}
+    def _list(
+        self, path: str, microversion: str | None = None, **query: str
+    ) -> list[Server]:
+        if self._is_admin:
+            query["all_tenants"] = "true"
+        version = microversion or self.compute.default_microversion
         servers: list[Server] = []
         while True:
-            page = self.compute.get(path, params=query, **options).json()
+            page = self.compute.get(path, params=query, microversion=version).json()
             servers += page["servers"]
             if "servers_links" not in page:
                 return servers

@@ -12,11 +12,15 @@ def import_nova() -> Any:
     return scheduler
 
 
+def take_novas_name() -> None:
+    """oslo.config finds nova-scheduler.conf and nova-scheduler.conf.d by this name."""
+    sys.argv[0] = os.path.join(os.path.dirname(sys.argv[0]), "nova-scheduler")
+
+
 def main() -> None:
     scheduler = import_nova()
     from nova_holistic.scheduler import drivers
 
     drivers.install()
-    # oslo.config finds nova-scheduler.conf and nova-scheduler.conf.d by this name.
-    sys.argv[0] = os.path.join(os.path.dirname(sys.argv[0]), "nova-scheduler")
+    take_novas_name()
     scheduler.main()

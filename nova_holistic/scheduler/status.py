@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
@@ -18,7 +19,7 @@ from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 from nova_holistic import conf
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
-from nova_holistic.scheduler import configuration, drivers, identity, locks
+from nova_holistic.scheduler import configuration, drivers, identity, launcher, locks
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
@@ -33,7 +34,8 @@ _PROBE_SECONDS = 10
 
 def configure(arguments: Sequence[str]) -> None:
     conf.register_opts(CONF)
-    config.parse_args(["nova-holistic", *arguments], prog="nova-scheduler")
+    launcher.take_novas_name()
+    config.parse_args([sys.argv[0], *arguments])
     objects.register_all()
 
 

@@ -20,6 +20,8 @@ RPC_SECONDS = 10
 SLOW = {
     "holistic.constraints": "market_split",
     "holistic.time_limit": f"{SOLVE_SECONDS}",
+    # A loaded machine can take over a minute to claim for so many.
+    "DEFAULT.graceful_shutdown_timeout": "600",
 }
 
 
