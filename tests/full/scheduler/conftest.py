@@ -12,6 +12,8 @@ from tests.e2e.harness import BASE_SETTINGS, Cloud
 
 #: tox sets this for the schedulers. The sandbox's other services stay on threads.
 ON_EVENTLET = os.environ.get("NOVA_HOLISTIC_TEST_BACKEND") == "eventlet"
+# Once it has drained, a worker of Nova 33 sleeps this long for nothing.
+SETTINGS = BASE_SETTINGS | {"DEFAULT.manager_shutdown_timeout": "0"}
 
 
 class FullCloud(Cloud):
@@ -34,7 +36,7 @@ class FullCloud(Cloud):
     def configure(self, settings, lock=None):
         if (settings, lock) != self._settings:
             self.forget_settings()
-            self.sandbox.restart_schedulers(BASE_SETTINGS | settings, lock, self._env)
+            self.sandbox.restart_schedulers(SETTINGS | settings, lock, self._env)
             self._settings = (settings, lock)
         self._start_log()
 
