@@ -18,6 +18,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="use Nova's own scheduler, to see whether a failure is ours",
     )
+    parser.addoption(
+        "--no-repeats",
+        action="store_true",
+        help="leave out a test that is inherited from another class of the run",
+    )
 
 
 def pytest_configure(config):
@@ -57,7 +62,21 @@ def module_of(item):
     return name.removeprefix("nova.tests.functional.").removeprefix(f"{__package__}.")
 
 
+def repeats(items):
+    tests = {(item.cls, item.name) for item in items}
+    return [
+        item
+        for item in items
+        if item.name not in vars(item.cls)
+        and any((base, item.name) in tests for base in item.cls.__mro__[1:])
+    ]
+
+
 def pytest_collection_modifyitems(config, items):
+    if config.getoption("no_repeats"):
+        left_out = repeats(items)
+        config.hook.pytest_deselected(items=left_out)
+        items[:] = [item for item in items if item not in left_out]
     reasons = {} if config.getoption("stock") else expectations.read()
     for item in items:
         if reason := reasons.get(name_of(item)):
