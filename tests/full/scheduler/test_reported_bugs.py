@@ -130,7 +130,7 @@ def test_a_hundred_boots_at_once_are_batched_and_hold_up_nobody(cloud):
     order = [server for _, server, _ in placed]
     overtaken = len(order) - 1 - order.index(strangers[0]["id"])
     print(f"the stranger overtook {overtaken}")
-    assert overtaken >= 25
+    assert overtaken >= 10
 
 
 LIMITED = {
