@@ -120,14 +120,16 @@ def test_moves_ignore_in_and_size_and_skip_the_rules_of_a_deleted_group(cloud):
 
 
 def test_failed_builds_go_to_alternates_that_keep_the_rules(cloud):
-    cloud.fill("r1-h2", "r1-h3", "r2-h2", "r2-h3", vcpus=8)
-    cloud.only("r1", "r2", "r3-h1")
-    cloud.fill("r3-h1", vcpus=4)
-    failing = {"sandbox_fail_on": "r1-h1,r2-h1"}
+    # A host that other tests have evacuated still reports their servers, and so weighs
+    # less. Those are all first hosts.
+    cloud.fill("r1-h1", "r1-h2", "r2-h1", "r2-h2", vcpus=8)
+    cloud.only("r1", "r2", "r3-h3")
+    cloud.fill("r3-h3", vcpus=4)
+    failing = {"sandbox_fail_on": "r1-h3,r2-h3"}
 
     servers = cloud.boot(
         "rack=anti-affinity", group=cloud.group(), count=2, metadata=failing
     )
 
     assert racks(servers) == {"r1": 1, "r2": 1}
-    assert not {"r1-h1", "r2-h1"} & set(hosts(servers))
+    assert not {"r1-h3", "r2-h3"} & set(hosts(servers))
