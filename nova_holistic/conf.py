@@ -88,7 +88,8 @@ installed, such as ``GUROBI``.
         default=DEFAULTS.time_limit,
         min=0.001,
         help="""
-Seconds that the solver may spend on one decision.
+Seconds that the solver may spend on one decision, and that a large cloud may be
+searched for hosts that pass the filters.
 
 At the limit the best plan so far is used. If there is none, a greedy search
 gets as long again (a second at least), and then the request is refused as out
@@ -106,6 +107,27 @@ that they are solved together.
 
 Boots that arrive while their group is busy are batched even at 0. It does not
 delay moves, or requests without a group.
+""",
+    ),
+    cfg.IntOpt(
+        "shortlist_threshold",
+        default=250,
+        min=0,
+        help="""
+The number of compute nodes from which a cloud counts as large.
+
+In a large cloud each worker keeps an index of the hosts, and Nova and the solver
+see only a shortlist of them. In a smaller one they see every candidate.
+""",
+    ),
+    cfg.FloatOpt(
+        "index_refresh_interval",
+        default=5.0,
+        min=0.1,
+        help="""
+Seconds between each worker's polls of the cells, for its index of a large cloud.
+
+An index that is out of date costs time and evenness, never correctness.
 """,
     ),
     cfg.IntOpt(

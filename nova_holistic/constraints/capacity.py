@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nova_holistic.model.layout import Placement
-from nova_holistic.model.plugins import Constraint, Model, Row
+from nova_holistic.model.plugins import Constraint, Model, Reach, Row
 
 
 class Capacity(Constraint):
@@ -14,6 +14,9 @@ class Capacity(Constraint):
 
     cause = None
 
+    def reach(self) -> Reach:
+        return Reach.NEIGHBOURS
+
     def rows(self, model: Model) -> Iterator[Row]:
         for resource, amount in model.usage().items():
             free = model.problem.inventories[resource].free
@@ -22,6 +25,8 @@ class Capacity(Constraint):
 
     def violations(self, placement: Placement) -> Iterator[str]:
         for resource, amount in placement.usage().items():
+            if resource.provider in placement.problem.granted:
+                continue
             free = placement.problem.inventories[resource].free
             if amount > free:
                 yield f"{resource} gives {amount} with {free} free"

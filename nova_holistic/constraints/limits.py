@@ -13,7 +13,7 @@ from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Amount, Layout, Placement, Slot
 from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, Model, Row
+from nova_holistic.model.plugins import Constraint, Model, Reach, Row
 from nova_holistic.model.problem import Kind
 
 Added = dict[str, Amount]
@@ -56,6 +56,9 @@ class Limit(Constraint):
             return self._allows_other_host(placement, alternate)
         return primary.domain(self.level) == alternate.domain(self.level)
 
+    def reach(self) -> Reach:
+        return Reach.PLAN if self.level == HOST else Reach.NOTHING
+
     def _arrivals(self, layout: Layout) -> tuple[Added, list[Slot]]:
         """Servers that enter each labelled domain, and slots on unlabelled hosts."""
         level = self.level
@@ -79,6 +82,9 @@ class Limit(Constraint):
 
 class MaxServers(Limit):
     """For each d: a[d] <= max(0, N - e[d])."""
+
+    def reach(self) -> Reach:
+        return Reach.NEIGHBOURS if self.level == HOST else Reach.NOTHING
 
     def _room(self, domain: str) -> int:
         return max(0, self.number - self.occupancy.counts[domain])

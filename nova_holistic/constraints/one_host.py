@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nova_holistic.model.layout import Amount, Layout, Placement
-from nova_holistic.model.plugins import Constraint, Model, Row
+from nova_holistic.model.plugins import Constraint, Model, Reach, Row
 
 
 class OneHost(Constraint):
@@ -14,6 +14,9 @@ class OneHost(Constraint):
     """
 
     cause = None
+
+    def reach(self) -> Reach:
+        return Reach.NOTHING
 
     def rows(self, model: Model) -> Iterator[Row]:
         for placed, admitted in _balances(model):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.layout import Amount, Layout, Placement
-from nova_holistic.model.plugins import Constraint, Model, Row
+from nova_holistic.model.plugins import Constraint, Model, Reach, Row
 
 PROPERTIES = {
     "VCPU": "cpu_allocation_ratio",
@@ -23,6 +23,9 @@ class Oversubscription(Constraint):
     """
 
     cause = None
+
+    def reach(self) -> Reach:
+        return Reach.NEIGHBOURS
 
     def rows(self, model: Model) -> Iterator[Row]:
         for _, amount, free in _tightened(model):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Layout, Placement, Slot
 from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Row
+from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Reach, Row
 from nova_holistic.model.problem import Binding, Kind, Problem
 
 
@@ -25,6 +25,9 @@ class _Bound(Constraint):
         advice = "Try fewer or smaller servers, or change the hint."
         origin = binding if binding.is_relaxable else None
         self.cause = Cause(binding.name, advice, origin=origin)
+
+    def reach(self) -> Reach:
+        return Reach.NEIGHBOURS
 
     def rows(self, model: Model) -> Iterator[Row]:
         yield model.total(slot.servers for slot in self._ruled_out(model)) == 0

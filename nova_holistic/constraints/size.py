@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from nova_holistic.model.groups import Group
 from nova_holistic.model.layout import Amount, Layout, Placement
 from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Row
+from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Reach, Row
 from nova_holistic.model.problem import Problem, Request, Role
 
 
@@ -31,6 +31,9 @@ class _WholeGroup(Constraint):
         self._size = size
         self._requests = requests
         self.cause = Cause("holistic:size", "Try a smaller size or smaller servers.")
+
+    def reach(self) -> Reach:
+        return Reach.NOTHING
 
     def rows(self, model: Model) -> Iterator[Row]:
         for planned, needed in self._needs(model):

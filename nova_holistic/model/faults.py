@@ -12,6 +12,7 @@ ROOM = 255 - len("No valid host was found. ")
 NO_ROOM = "There are not enough hosts available."
 _WITHOUT_CAUSE = {
     Verdict.NO_ROOM: NO_ROOM,
+    Verdict.NO_CANDIDATES: "",
     Verdict.OUT_OF_TIME: (
         "The scheduler ran out of time before it found a placement; there may be "
         "room. Try again, or with fewer servers at once."

@@ -86,6 +86,12 @@ class Group:
         hard_policy = self.policy in (Mode.AFFINITY, Mode.ANTI_AFFINITY)
         return hard_policy or bool(bounds(self.rules))
 
+    @property
+    def limits_hosts(self) -> bool:
+        """Whether two servers must not be offered the same alternate."""
+        is_apart = self.policy is Mode.ANTI_AFFINITY
+        return is_apart or any(rule.level == HOST for rule in self.rules)
+
     def occupancy(self, level: str) -> Occupancy:
         if level not in self._occupancies:
             self._occupancies[level] = Occupancy(self.members, level)

@@ -20,6 +20,8 @@ class Cause:
 
 class Verdict(enum.Enum):
     NO_ROOM = "no room"
+    #: Placement offers no host at all, which Nova words differently.
+    NO_CANDIDATES = "no candidates"
     RULE = "rule"
     OUT_OF_TIME = "out of time"
     SOLVER_FAILED = "solver failed"

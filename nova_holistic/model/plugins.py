@@ -1,6 +1,7 @@
 """What constraint and cost plugins implement."""
 
 import abc
+import enum
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +25,15 @@ class Model(Layout):
     @abc.abstractmethod
     def most(self, amount: Amount) -> float:
         """A number that the amount cannot exceed, for use as a big M."""
+
+
+class Reach(enum.Enum):
+    """What a constraint must see, to judge an alternate that it allows."""
+
+    NOTHING = enum.auto()
+    #: The servers that share a host or a provider with the alternate.
+    NEIGHBOURS = enum.auto()
+    PLAN = enum.auto()
 
 
 class Plugin:
@@ -71,6 +81,9 @@ class Constraint(ConstraintFamily):
         That this one swap breaks no rule is checked for you.
         """
         return True
+
+    def reach(self) -> Reach:
+        return Reach.PLAN
 
 
 class Cost(Plugin):

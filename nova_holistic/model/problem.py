@@ -108,6 +108,8 @@ class Problem:
     #: Oldest first.
     requests: tuple[Request, ...]
     inventories: Mapping[Resource, Inventory]
+    #: Providers where Placement has soundly checked this very placement's room.
+    granted: frozenset[str] = frozenset()
     new_trial: Callable[[], Trial] = _Agreeable
     # These two cost a query, so they are asked only by plugins that need them.
     #: A resource's total less what is reserved, before any allocation ratio.

@@ -25,10 +25,12 @@ class Move(NamedTuple):
 
 def abandoned(locator: Locator, servers: Collection[str], is_boot: bool) -> list[str]:
     """The servers whose conductor has stopped waiting. It would free no claim."""
+    if is_boot:
+        return list(locator.booted(servers))
     return [
         server
         for server, cell in locator.cells_of(servers).items()
-        if is_boot or cell.is_cell0() or locator.read(cell, _has_ended, server)
+        if cell.is_cell0() or locator.read(cell, _has_ended, server)
     ]
 
 

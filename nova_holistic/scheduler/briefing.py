@@ -2,8 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, cast
 
 from nova import exception, objects
 from oslo_log import log as logging
@@ -11,11 +11,14 @@ from oslo_log import log as logging
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
 from nova_holistic.scheduler import nova_internals
+from nova_holistic.scheduler.index.scores import Ranges
 from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.references import Resolver
 from nova_holistic.scheduler.roster import Roster, as_members
+from nova_holistic.scheduler.scouting import Party
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Ticket
 from nova_holistic.scheduler.topology import Topology
@@ -42,6 +45,7 @@ class Briefing:
         group: Group | None,
         *,
         unlimited: bool,
+        lost_claims: int,
     ) -> None:
         self._worker = worker
         self.topology = topology
@@ -58,6 +62,22 @@ class Briefing:
         self.mover: Server | None = None
         #: What has been given up to find a place, for the log.
         self.concessions: list[str] = []
+
+        #: In a large cloud, what finds the hosts that the solver gets to see.
+        self.party: Party | None = None
+        if index := worker.host_manager.index:
+            self.party = Party(
+                worker,
+                index,
+                self._context,
+                self._project_servers,
+                lost_claims=lost_claims,
+                alternates=max(ticket.alternates for ticket in tickets),
+            )
+        sizes = (t.hints.size or 0 for t in tickets if t.is_boot)
+        self._unseen = max(sizes, default=0) - len(group.members) if group else 0
+        #: The surveys of servers in hand, each with whether it is the only one.
+        self._weighed: dict[Survey, bool] = {}
 
         alike: dict[str, list[Ticket]] = {}
         for ticket in tickets:
@@ -85,6 +105,19 @@ class Briefing:
                 kinds[likeness] = self._waiting_kind(server)
             if kind := kinds.get(likeness):
                 self._waiting.append(Request(kind, role=Role.WAITING))
+        if self._waiting:
+            self._shortlist_again()
+
+    def solve(self) -> Plan:
+        """In a large cloud, solve until the shortlists are borne out or exhausted."""
+        alternates = max(ticket.alternates for ticket in self.requests)
+        while True:
+            plan = self._worker.solver.solve(self.problem(), alternates)
+            if not self.party:
+                return plan
+            if not self.party.reconsider(plan, self.surveys):
+                return self.party.qualify(plan, self.surveys)
+            self._shortlist_again()
 
     def problem(self) -> Problem:
         inventories: dict[Resource, Inventory] = {}
@@ -101,7 +134,15 @@ class Briefing:
         )
 
     def amend(self, change: Callable[[Kind], Kind]) -> None:
-        """Change every kind of server, without asking Nova again."""
+        """Change the rules of every kind of server."""
+        self._replace(change)
+        self._shortlist_again()
+
+    def _shortlist_again(self) -> None:
+        if self.party:
+            self._replace(lambda kind: self._with_hosts(kind, self.surveys[kind]))
+
+    def _replace(self, change: Callable[[Kind], Kind]) -> None:
         changed = {kind: change(kind) for kind in self.surveys}
         self.surveys = {changed[kind]: survey for kind, survey in self.surveys.items()}
 
@@ -117,7 +158,7 @@ class Briefing:
 
     def strike(self, option: Option) -> None:
         """Rule out a place that Placement would not give."""
-        self.amend(
+        self._replace(
             lambda kind: dataclasses.replace(
                 kind, options=tuple(each for each in kind.options if each is not option)
             )
@@ -143,18 +184,19 @@ class Briefing:
     def _kind(self, tickets: Sequence[Ticket], alone: bool) -> Kind:
         ticket = tickets[-1]
         servers = [server for each in tickets for server in each.servers]
-        survey = self._survey(ticket.context, ticket.spec, servers, ticket.candidates)
+        survey = self._survey(ticket.context, ticket.spec, servers, ticket)
         resolver = Resolver(self.locator, self.topology)
-        bindings = tuple(resolver.bindings(ticket, {h.name for h in survey.states}))
+        names: Collection[str] = {host.name for host in survey.states}
+        if self.party:
+            names = self.party.index.labels.table.hosts.by_name
+        bindings = tuple(resolver.bindings(ticket, names))
         source = None
         if not ticket.is_boot and (self.group or bindings or self._counts_projects):
             (self.mover,) = self.locator.locate(servers).values()
             name = self.mover.evacuated_from or self.mover.host
             source = self.topology.host(name) if name else None
-        preference = weigh(survey, len(servers), alone=alone)
-        return self._register(
-            survey, bindings=bindings, source=source, preference=preference
-        )
+        self._weighed[survey] = alone
+        return self._register(survey, bindings=bindings, source=source)
 
     @property
     def _counts_projects(self) -> bool:
@@ -176,29 +218,49 @@ class Briefing:
             return None
 
     def _survey(
-        self,
-        context: Any,
-        spec: Any,
-        servers: Sequence[str],
-        candidates: nova_internals.Candidates | None,
+        self, context: Any, spec: Any, servers: Sequence[str], ticket: Ticket | None
     ) -> Survey:
-        hosts = self._worker.host_manager
-        candidates = candidates or nova_internals.find_candidates(
-            hosts, self._worker.placement, context, spec, unlimited=self._unlimited
+        worker = self._worker
+        survey = Survey(worker.host_manager, spec, servers, self.topology)
+        if self.party:
+            queries = ticket and ticket.queries
+            self.party.enlist(survey, context, queries or worker.queries(context, spec))
+            return survey
+        candidates = (ticket and ticket.candidates) or nova_internals.find_candidates(
+            worker.host_manager,
+            worker.placement,
+            context,
+            spec,
+            unlimited=self._unlimited,
         )
-        return Survey(hosts, context, spec, servers, candidates, self.topology)
+        survey.add(survey.read_states(context, list(candidates.summaries)), candidates)
+        return survey
 
     def _register(self, survey: Survey, **fields: Any) -> Kind:
         spec = survey.spec
         kind = Kind(
-            options=tuple(survey.allocations),
+            options=(),
             project=spec.project_id,
             group=self.group,
             pinned_to_zone=bool("availability_zone" in spec and spec.availability_zone),
             **fields,
         )
+        kind = self._with_hosts(kind, survey)
         self.surveys[kind] = survey
         return kind
+
+    def _with_hosts(self, kind: Kind, survey: Survey) -> Kind:
+        hosts, ranges = list(survey.options), cast(Ranges, {})
+        if self.party:
+            servers = max(len(self._in_hand) + len(self._waiting), self._unseen)
+            hosts, ranges = self.party.shortlist(kind, survey, servers)
+        options = tuple(option for host in hosts for option in survey.options[host])
+        if set(options) == set(kind.options):
+            return kind
+        preference = kind.preference
+        if survey in self._weighed:
+            preference = weigh(survey, hosts, ranges, alone=self._weighed[survey])
+        return dataclasses.replace(kind, options=options, preference=preference)
 
     def read_project(self, project: str, doubting: bool = False) -> tuple[Member, ...]:
         servers = self.locator.of_project(project, besides=self._in_hand)

@@ -18,6 +18,8 @@ class Configuration:
     batch_window: float
     relax_rules_on_evacuate: bool
     relaxed_groups: frozenset[str]
+    shortlist_threshold: int
+    index_refresh_interval: float
 
 
 def read(conf: cfg.ConfigOpts) -> Configuration:
@@ -45,6 +47,8 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         options.batch_window,
         options.relax_rules_on_evacuate,
         frozenset(map(_group, _names(options.relaxed_groups))),
+        options.shortlist_threshold,
+        options.index_refresh_interval,
     )
 
 

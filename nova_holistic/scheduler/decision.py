@@ -1,6 +1,7 @@
 """One decision: read, solve, claim, verify and answer, for a batch of tickets."""
 
 import dataclasses
+import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -15,7 +16,7 @@ from nova_holistic.scheduler.concessions import concede, may_relax
 from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
 from nova_holistic.scheduler.topology import Topology
-from nova_holistic.scheduler.verification import verify
+from nova_holistic.scheduler.verification import Verifier
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
@@ -34,6 +35,8 @@ class Decision:
         self._worker = worker
         self._tickets = tickets
         self._unlimited = False
+        self._lost_claims = 0
+        self._started = time.monotonic()
 
     @property
     def _open(self) -> list[Ticket]:
@@ -121,13 +124,20 @@ class Decision:
                 ticket.refuse(_UNREADABLE)
             return
 
-        briefing = Briefing(self._worker, tickets, topology, group, unlimited=True)
+        briefing = Briefing(
+            self._worker,
+            tickets,
+            topology,
+            group,
+            unlimited=True,
+            lost_claims=self._lost_claims,
+        )
         tickets = list(briefing.requests)
         if not tickets or roster.agreement(tickets).rules != group.rules:
             return
         if tickets[0].is_boot:
             briefing.look_ahead(roster, roster.waiting(agreement))
-        plan = self._solve(briefing)
+        plan = briefing.solve()
         # Those that fit go first, so that no rule gives for their sake.
         defers_misfits = bool(plan.placed) and may_relax(self._worker, briefing)
         if not defers_misfits:
@@ -144,11 +154,16 @@ class Decision:
 
     def _place_without_group(self, ticket: Ticket, topology: Topology) -> None:
         briefing = Briefing(
-            self._worker, [ticket], topology, None, unlimited=self._unlimited
+            self._worker,
+            [ticket],
+            topology,
+            None,
+            unlimited=self._unlimited,
+            lost_claims=self._lost_claims,
         )
         has_struck = False
         while not ticket.answer:
-            plan = self._solve(briefing)
+            plan = briefing.solve()
             may_miss_hosts = has_struck or _was_cut_short(briefing)
             if plan.refused and may_miss_hosts and not self._unlimited:
                 self._unlimited = True
@@ -157,20 +172,16 @@ class Decision:
             try:
                 self._carry_out(briefing, plan)
             except claims.Full:
-                if len(ticket.servers) > 1:
+                if len(ticket.servers) > 1 or briefing.party:
                     raise
                 # Nothing else has to be read again, so go straight to the next best.
                 (assignment,) = plan.placed[briefing.requests[ticket]]
                 briefing.strike(assignment.option)
                 has_struck = True
 
-    def _solve(self, briefing: Briefing) -> Plan:
-        alternates = max(ticket.alternates for ticket in briefing.requests)
-        return self._worker.solver.solve(briefing.problem(), alternates)
-
     def _concede(self, briefing: Briefing, roster: Roster | None, plan: Plan) -> Plan:
         while concede(self._worker, briefing, roster, plan):
-            plan = self._solve(briefing)
+            plan = briefing.solve()
         return plan
 
     def _carry_out(self, briefing: Briefing, plan: Plan) -> None:
@@ -194,14 +205,39 @@ class Decision:
 
         # Last, so that nothing which could fail comes between claim and answer.
         if claim:
-            others = (t for t in self._tickets if t not in claim and not t.is_placed)
-            unplaced = [server for ticket in others for server in ticket.servers]
-            with self._claimer(next(iter(claim))).tentatively(claim, version):
-                verify(self._worker, briefing, plan, unplaced)
+            self._claim(briefing, plan, claim, version)
         for ticket, answer in answers.items():
             ticket.answer = answer
         misfits = [t for t, r in briefing.requests.items() if r in plan.refused]
         self._refuse(misfits, briefing, plan)
+
+    def _claim(
+        self, briefing: Briefing, plan: Plan, claim: claims.Claim, version: str | None
+    ) -> None:
+        others = (t for t in self._tickets if t not in claim and not t.is_placed)
+        unplaced = [server for ticket in others for server in ticket.servers]
+        options = [each.option for placed in plan.placed.values() for each in placed]
+        seconds = time.monotonic() - self._started
+        hosts = len(
+            {option.host for kind in briefing.surveys for option in kind.options}
+        )
+        LOG.info(
+            "Decided on %d servers in %.3f s, among %d hosts",
+            len(options),
+            seconds,
+            hosts,
+        )
+        verifier = Verifier(self._worker, briefing, plan)
+        if briefing.party:
+            briefing.party.expect(options)
+        try:
+            with self._claimer(next(iter(claim))).tentatively(claim, version):
+                verifier.verify(unplaced)
+        except claims.Conflict:
+            self._lost_claims += 1
+            if briefing.party:
+                briefing.party.learn(options)
+            raise
 
     def _refuse(
         self, tickets: Sequence[Ticket], briefing: Briefing, plan: Plan
@@ -232,7 +268,7 @@ def _most_at_fault(briefing: Briefing, plan: Plan) -> list[Ticket]:
 def _was_cut_short(briefing: Briefing) -> bool:
     """Whether [scheduler] max_placement_results may have hidden some hosts."""
     limit = cfg.CONF.scheduler.max_placement_results
-    return any(
+    return not briefing.party and any(
         len(
             {
                 id(each)

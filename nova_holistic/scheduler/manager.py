@@ -14,14 +14,16 @@ from oslo_log import log as logging
 from nova_holistic import conf
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
-from nova_holistic.scheduler import actions, configuration, intake
+from nova_holistic.scheduler import actions, configuration, intake, nova_internals
 from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
 from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.host_manager import HostManager
 from nova_holistic.scheduler.identity import Identity
+from nova_holistic.scheduler.index.gauge import Gauge
 from nova_holistic.scheduler.locks import Locks
-from nova_holistic.scheduler.nova_internals import Candidates, reload_aggregates
+from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
 from nova_holistic.scheduler.worker import RecentServers, Worker
@@ -42,7 +44,9 @@ class HolisticManager(manager.SchedulerManager):
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
         self._batcher = Batcher[Ticket](self._seats)
-        super().__init__(*args, **kwargs)
+        with nova_internals.host_manager_class(HostManager):
+            super().__init__(*args, **kwargs)
+        self._gauge = Gauge(self, lambda: self._worker.configuration)
         self.additional_endpoints.append(Identity())
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.
@@ -58,7 +62,10 @@ class HolisticManager(manager.SchedulerManager):
         # A worker that replaces a dead one is forked from the parent, which has
         # heard of no change to any aggregate or cell since it started.
         self.host_manager.refresh_cells_caches()
-        reload_aggregates(self.host_manager)
+        self._gauge.measure()
+        self.host_manager.load_aggregates()
+        if index := self.host_manager.index:
+            index.catch_up()
 
     def _reload(self) -> None:
         """Take up the new options, unless they are wrong."""
@@ -67,12 +74,15 @@ class HolisticManager(manager.SchedulerManager):
         except (ConfigurationError, ValueError) as error:
             LOG.error("Keeping the earlier [holistic] options: %s", error)
         else:
+            self._gauge.reconsider()
             LOG.info("Reloaded the [holistic] options")
 
     @messaging.expected_exceptions(exception.NoValidHost)
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._seats.taken():
+                if self.host_manager.is_large and _is_ours(*args, **kwargs):
+                    return self._select_from_index(context, **kwargs)
                 return super().select_destinations(context, *args, **kwargs)
         except Exception as error:
             self._just_refused.add(kwargs.get("instance_uuids") or [])
@@ -80,6 +90,21 @@ class HolisticManager(manager.SchedulerManager):
                 LOG.error("Placement failed: %r", error)
                 raise exception.NoValidHost(reason=INTERNAL_ERROR) from None
             raise
+
+    def _select_from_index(
+        self,
+        context: Any,
+        *,
+        spec_obj: Any,
+        instance_uuids: list[str],
+        return_alternates: bool = False,
+        **_: Any,
+    ) -> Any:
+        """Do as Nova does, but for its query of the whole cloud."""
+        queries = self._worker.queries(context, spec_obj)
+        return nova_internals.schedule_and_notify(
+            self, context, spec_obj, instance_uuids, queries, return_alternates
+        )
 
     def _schedule(
         self,
@@ -91,9 +116,16 @@ class HolisticManager(manager.SchedulerManager):
         allocation_request_version: str | None = None,
         return_alternates: bool = False,
     ) -> Any:
+        if isinstance(alloc_reqs_by_rp_uuid, list) and instance_uuids:
+            ticket = self._admit(
+                context, spec_obj, instance_uuids, None, return_alternates
+            )
+            ticket.queries = alloc_reqs_by_rp_uuid
+            return self._answer(ticket)
         found = Candidates(
             alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version
         )
+        self._gauge.notice(provider_summaries or {})
         # A rebuild stays where it is, and callers from before Pike claim nothing.
         if instance_uuids and not utils.request_is_rebuild(spec_obj):
             ticket = self._admit(
@@ -111,7 +143,7 @@ class HolisticManager(manager.SchedulerManager):
         context: Any,
         spec: Any,
         servers: list[str],
-        found: Candidates,
+        found: Candidates | None,
         with_alternates: bool,
     ) -> Ticket:
         settings = self._worker.configuration.settings
@@ -155,6 +187,20 @@ class HolisticManager(manager.SchedulerManager):
             raise _refusal(answer, ticket.servers)
         LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
         return answer.selections
+
+
+def _is_ours(
+    *legacy: Any,
+    spec_obj: Any = None,
+    instance_uuids: Any = None,
+    return_objects: bool = False,
+    **_: Any,
+) -> bool:
+    """Whether the solver decides it. Other requests name their host, or are ancient."""
+    if legacy or not (spec_obj and instance_uuids and return_objects):
+        return False
+    is_forced = spec_obj.force_hosts or spec_obj.force_nodes
+    return not (is_forced or utils.request_is_rebuild(spec_obj))
 
 
 def _decide(worker: Worker, tickets: Sequence[Ticket], has_waited: bool) -> None:

@@ -1,10 +1,13 @@
 """Every use of Nova's private names, bar the manager's own ``_schedule``."""
 
-from collections.abc import Collection, Mapping
+import abc
+import contextlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import oslo_messaging
 from nova import exception, objects
+from nova.scheduler import host_manager as nova_hosts
 from nova.scheduler import manager
 from oslo_serialization import jsonutils
 
@@ -53,15 +56,88 @@ def find_candidates(
     return found
 
 
+class _Recorder(list[str]):
+    """Stands where the Placement client would, and keeps what it is asked."""
+
+    def get_allocation_candidates(self, context: Any, resources: Any) -> Any:
+        self.append(resources.to_querystring())
+        # Something, or Nova would log that there is no room.
+        return [{"allocations": {}}], {}, None
+
+
+def find_queries(host_manager: Any, context: Any, spec: Any) -> list[str]:
+    """Run the prefilters on the spec, and return what Nova would ask of Placement."""
+    queries = _Recorder()
+    try:
+        _Probe(host_manager, queries).select_destinations(
+            context, spec_obj=spec, return_objects=True
+        )
+    except oslo_messaging.ExpectedException as wrapper:
+        raise wrapper.exc_info[1] from None
+    return queries
+
+
+def schedule_and_notify(
+    scheduler: Any, context: Any, spec: Any, servers: Any, found: Any, alternates: bool
+) -> Any:
+    """Call the scheduler's ``_schedule``, with ``found`` in place of candidates."""
+    return scheduler._select_destinations(
+        context, spec, servers, found, None, None, alternates
+    )
+
+
+def as_objects(context: Any, object_class: Any, rows: Sequence[Any]) -> list[Any]:
+    """Nova's objects for some rows, as its own reads would make them."""
+    return [object_class._from_db_object(context, object_class(), row) for row in rows]
+
+
 def consume(host_state: Any, spec: Any, server: str) -> None:
     manager.SchedulerManager._consume_selected_host(host_state, spec, server)
 
 
-def reload_aggregates(host_manager: Any) -> None:
-    """Only while no request is served. The public update costs O(hosts) for each."""
-    host_manager.aggs_by_id.clear()
-    host_manager.host_aggregates_map.clear()
-    host_manager._init_aggregates()
+class HookedHostManager(nova_hosts.HostManager, abc.ABC):
+    """Gives public names to the parts of Nova's that read the whole cloud."""
+
+    @property
+    @abc.abstractmethod
+    def is_large(self) -> bool: ...
+
+    @abc.abstractmethod
+    def load_aggregates(self) -> None: ...
+
+    @abc.abstractmethod
+    def read_nodes(
+        self, context: Any, cells: Sequence[Any], uuids: Sequence[str]
+    ) -> Any: ...
+
+    def forget_instances(self) -> None:
+        self._instance_info.clear()
+
+    def _init_aggregates(self) -> None:
+        self.load_aggregates()
+
+    def _init_instance_info(self, computes_by_cell: Any = None) -> None:
+        """Nova would load every instance, yet trust none until its host reports."""
+
+    def _get_computes_for_cells(
+        self, context: Any, cells: Any, compute_uuids: Any
+    ) -> Any:
+        if self.is_large and compute_uuids is not None:
+            return self.read_nodes(context, cells, compute_uuids)
+        return super()._get_computes_for_cells(context, cells, compute_uuids)
+
+    def _get_instance_info(self, context: Any, compute: Any) -> Any:
+        return {} if self.is_large else super()._get_instance_info(context, compute)
+
+
+@contextlib.contextmanager
+def host_manager_class(substitute: type) -> Iterator[None]:
+    """Nova's scheduler hard-codes its host manager, which starts to load when made."""
+    original, nova_hosts.HostManager = nova_hosts.HostManager, substitute
+    try:
+        yield
+    finally:
+        nova_hosts.HostManager = original
 
 
 class StoredSpec(NamedTuple):

@@ -1,17 +1,24 @@
-"""Riding out a Placement that is away for a moment."""
+"""Reading Placement, and riding out its absence for a moment."""
 
 import contextlib
+import json
 import random
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from keystoneauth1 import exceptions as keystone
 from nova import exception
 from nova.scheduler.client import report
 
+from nova_holistic.model.hosts import Inventory
+
 #: Seconds for which a race or an outage is retried.
 PATIENCE = 60
+#: One provider is read in the time that it takes to list these,
+_LISTED_PER_READ = 60
+#: and a listing has this much overhead.
+_READS_PER_LISTING = 8
 
 
 class PlacementFailed(Exception):
@@ -23,6 +30,33 @@ OUTAGES = (
     keystone.ClientException,
     exception.ConsumerAllocationRetrievalFailed,
 )
+
+
+class Provider(NamedTuple):
+    root: str
+    generation: int
+
+
+class Labelling(NamedTuple):
+    names: frozenset[str]
+    #: None if there is no such provider.
+    generation: int | None
+
+
+class Stock(NamedTuple):
+    """One resource class of one provider."""
+
+    inventory: Inventory
+    #: The amounts that one allocation may have.
+    units: range
+
+    def admits(self, amount: int) -> bool:
+        return amount in self.units
+
+
+def is_cheaper_in_bulk(providers: int, in_cloud: int) -> bool:
+    """Whether to list every provider costs less than to read so many."""
+    return providers >= max(_READS_PER_LISTING, in_cloud / _LISTED_PER_READ)
 
 
 def attempts() -> Iterator[int]:
@@ -66,14 +100,50 @@ class PatientClient:
 
     def read(self, context: Any, path: str, version: str | None = None) -> Any:
         """What Placement has at this path, or None if it has nothing there."""
+        text = self._get(context, path, version, unknown=404)
+        return json.loads(text) if text else None
+
+    def providers(self, context: Any, filters: str) -> dict[str, Provider]:
+        """By UUID. None matches a trait or resource class that does not exist."""
+        path = f"/resource_providers?{filters}"
+        text = self._get(context, path, report.SAME_SUBTREE_VERSION, unknown=400)
+        # Each provider comes with six links, which for a whole cloud would not fit.
+        return dict(json.loads(text, object_hook=_lean)) if text else {}
+
+    def labels(self, context: Any, provider: str, kind: str) -> Labelling:
+        """A provider's "traits" or "aggregates"."""
+        path = f"/resource_providers/{provider}/{kind}"
+        found = self.read(context, path, report.SAME_SUBTREE_VERSION)
+        if found is None:
+            return Labelling(frozenset(), None)
+        return Labelling(frozenset(found[kind]), found["resource_provider_generation"])
+
+    def inventories(self, context: Any, provider: str) -> dict[str, Stock]:
+        """By resource class, as if nothing were used."""
+        found = self.read(context, f"/resource_providers/{provider}/inventories")
+        return (
+            {c: _stock(each) for c, each in found["inventories"].items()}
+            if found
+            else {}
+        )
+
+    def stock(self, context: Any, provider: str) -> dict[str, Stock]:
+        found = self.read(context, f"/resource_providers/{provider}/usages")
+        used = found["usages"] if found else {}
+        return {
+            c: Stock(Inventory(inventory.capacity, used.get(c, 0)), units)
+            for c, (inventory, units) in self.inventories(context, provider).items()
+        }
+
+    def _get(self, context: Any, path: str, version: str | None, unknown: int) -> bytes:
         response = self._wrapped.get(
             path, version=version, global_request_id=context.global_id
         )
-        if response.status_code == 404:
-            return None
+        if response.status_code == unknown:
+            return b""
         if response.status_code != 200:
             raise PlacementFailed(f"{response.status_code} {response.text}")
-        return response.json()
+        return bytes(response.content)
 
     def _is_healthy(self) -> bool:
         try:
@@ -84,3 +154,18 @@ class PatientClient:
         except keystone.ClientException:
             return False
         return bool(response.status_code == 200)
+
+
+def _lean(fields: dict[str, Any]) -> Any:
+    if "uuid" in fields:
+        return fields["uuid"], Provider(
+            fields["root_provider_uuid"], fields["generation"]
+        )
+    return fields.get("resource_providers")
+
+
+def _stock(fields: dict[str, Any]) -> Stock:
+    capacity = (fields["total"] - fields["reserved"]) * fields["allocation_ratio"]
+    step = fields["step_size"]
+    least = -(-fields["min_unit"] // step) * step
+    return Stock(Inventory(int(capacity)), range(least, fields["max_unit"] + 1, step))

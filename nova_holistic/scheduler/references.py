@@ -21,7 +21,7 @@ class Resolver:
     topology: Topology
 
     def bindings(self, ticket: Ticket, hosts: Collection[str]) -> Iterator[Binding]:
-        """``hosts`` are the names of the ticket's candidates."""
+        """``hosts`` are the names of those that the ticket might go to."""
         for reference in ticket.hints.references:
             if reference.key != hints.IN:
                 yield from self._beside_servers(ticket, reference)
@@ -58,12 +58,14 @@ class Resolver:
         level = reference.level
         known = hosts if level == HOST else self.topology.names(level)
         for name in reference.targets:
-            alike = [each for each in known if fold(each) == fold(name)]
+            alike = (
+                [name] if name in known else [e for e in known if fold(e) == fold(name)]
+            )
             # A host that is no candidate may still exist, and a flavor's names are
             # not the tenant's to see.
             if not alike and level != HOST and reference.source is Source.HINT:
                 raise InvalidHint(f"{reference}: no {level} is named {echo(name)}.")
-            yield from [name] if name in alike else alike
+            yield from alike or [name]
 
 
 def _require_host(reference: Reference, uuid: str, server: Server) -> None:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 from nova import objects
@@ -22,45 +21,74 @@ _REPLACED_FILTERS = (
 
 
 class Survey:
+    """Empty until hosts are added."""
+
     def __init__(
-        self,
-        host_manager: Any,
-        context: Any,
-        spec: Any,
-        servers: Sequence[str],
-        candidates: Candidates,
-        topology: Topology,
+        self, host_manager: Any, spec: Any, servers: Sequence[str], topology: Topology
     ) -> None:
         self.spec = spec
         self.servers = servers
-        self.candidates = candidates
+        self._topology = topology
         self.host_manager = copy.copy(host_manager)
         self.host_manager.enabled_filters = [
             each
             for each in host_manager.enabled_filters
             if type(each) not in _REPLACED_FILTERS
         ]
+        #: Whether a host that passed might not, once servers are put on it or others.
+        self.may_change_mind = any(
+            each.run_filter_for_index(1) for each in self.host_manager.enabled_filters
+        )
+        #: The latest that were added.
+        self.candidates = Candidates({}, {}, None)
+        self.clear()
 
+    def clear(self) -> None:
         self.states: dict[Host, Any] = {}
         self.options: dict[Host, list[Option]] = {}
         self.allocations: dict[Option, dict[str, Any]] = {}
-        # Hosts come out of a set; sorted, the same cloud gives the same model.
-        for state in sorted(self._filter(context), key=lambda s: (s.host, s.nodename)):
-            host = topology.host(state.host, state.uuid, state.cell_uuid)
-            self.states[host] = state
-            self.options[host] = list(self._options(host, state))
+        self.inventories: dict[Resource, Inventory] = {}
+        self._selections: dict[Option, Any] = {}
 
-    def _filter(self, context: Any) -> list[Any]:
-        providers = list(self.candidates.summaries)
-        states = list(
-            self.host_manager.get_host_states_by_uuids(
-                context.elevated(), providers, self.spec
-            )
-        )
+    @property
+    def destination(self) -> Any:
+        spec = self.spec
+        return spec.requested_destination if "requested_destination" in spec else None
+
+    @property
+    def cells(self) -> Sequence[Any]:
+        """Those that Nova takes hosts from, for this request."""
+        asked = self.destination
+        if asked and "cell" in asked and asked.cell and not asked.allow_cross_cell_move:
+            return [asked.cell]
+        return list(self.host_manager.enabled_cells)
+
+    def read_states(self, context: Any, providers: Sequence[str]) -> list[Any]:
+        read = self.host_manager.get_host_states_by_uuids
+        return list(read(context.elevated(), providers, self.spec))
+
+    def add(self, states: Sequence[Any], candidates: Candidates) -> list[Host]:
+        """Filter some hosts, and return those that pass. Filters write on states."""
+        self.candidates = candidates
+        for provider, summary in candidates.summaries.items():
+            for resource_class, each in summary["resources"].items():
+                inventory = Inventory(each["capacity"], each["used"])
+                self.inventories[Resource(provider, resource_class)] = inventory
         for state in states:
-            offered = self.candidates.by_provider.get(state.uuid, ())
-            state.allocation_candidates = list(offered)
-        return list(self.host_manager.get_filtered_hosts(states, self.spec, 0) or ())
+            state.limits = dict(state.limits)
+            state.allocation_candidates = list(
+                candidates.by_provider.get(state.uuid, ())
+            )
+        offered = [state for state in states if state.allocation_candidates]
+        passed = self.host_manager.get_filtered_hosts(offered, self.spec, 0) or ()
+        hosts = []
+        # Hosts come out of a set; sorted, the same cloud gives the same model.
+        for state in sorted(passed, key=lambda s: (s.host, s.nodename)):
+            host = self._topology.host(state.host, state.uuid, state.cell_uuid)
+            if options := list(self._options(host, state)):
+                self.states[host], self.options[host] = state, options
+                hosts.append(host)
+        return hosts
 
     def _options(self, host: Host, state: Any) -> Iterator[Option]:
         classes: set[str] = set()
@@ -79,22 +107,11 @@ class Survey:
             self.allocations[option] = request
             yield option
 
-    @cached_property
-    def inventories(self) -> dict[Resource, Inventory]:
-        return {
-            Resource(provider, resource_class): Inventory(
-                each["capacity"], each["used"]
-            )
-            for provider, summary in self.candidates.summaries.items()
-            for resource_class, each in summary["resources"].items()
-        }
-
-    @cached_property
-    def scratch_spec(self) -> Any:
-        """A copy for trials, since consuming a host writes on the spec."""
-        return self.spec.obj_clone()
-
     def selection(self, option: Option) -> Any:
-        return objects.Selection.from_host_state(
-            self.states[option.host], self.allocations[option], self.candidates.version
-        )
+        if option not in self._selections:
+            self._selections[option] = objects.Selection.from_host_state(
+                self.states[option.host],
+                self.allocations[option],
+                self.candidates.version,
+            )
+        return self._selections[option]

@@ -9,6 +9,7 @@ from oslo_serialization import jsonutils
 
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.query import Query
 
 INTERNAL_ERROR = "The scheduler met an error; there may be room. Ask the operator."
 
@@ -36,6 +37,8 @@ class Ticket:
     alternates: int
     #: None once they are too old to use.
     candidates: Candidates | None
+    #: In a large cloud, what Nova would have asked Placement.
+    queries: Sequence[Query] = ()
     answer: Answer | None = field(default=None, init=False)
     #: The undo of each claim that went unanswered, and so may land at any time.
     doubts: list[Callable[[str], bool]] = field(default_factory=list, init=False)

@@ -7,40 +7,51 @@ from typing import Any
 
 import numpy as np
 from nova import weights
-from numpy.typing import NDArray
 from oslo_config import cfg
 
+from nova_holistic.model.columns import Mask, Vector
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.problem import Preference
+from nova_holistic.scheduler.index.scores import Ranges, is_foreseen
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.trial import FilterTrial
 
 #: Sets equal hosts in an order, so that stacking fills one before the next.
 _TIE_BREAK = 1e-5
 
-Vector = NDArray[np.float64]
 
+def weigh(
+    survey: Survey, hosts: Sequence[Host], ranges: Ranges, *, alone: bool
+) -> Preference:
+    """``alone`` says that no other kind of server competes for the hosts.
 
-def weigh(survey: Survey, servers: int, *, alone: bool) -> Preference:
-    """``alone`` says that no other kind of server competes for the hosts."""
-    hosts = [host for host, options in survey.options.items() if options]
+    ``ranges`` set a shortlist's weights on the scale of the whole cloud.
+    """
     if not hosts:
         return Preference()
+    hosts, servers = list(hosts), len(survey.servers)
     if cfg.CONF.filter_scheduler.shuffle_best_same_weighed_hosts:
         random.shuffle(hosts)
-    by_state = {survey.states[host]: host for host in hosts}
-    weighed = survey.host_manager.get_weighed_hosts(list(by_state), survey.spec)
+    if ranges:
+        scale = _Scale(survey, hosts, ranges)
+        ranked = scale.ranked()
+    else:
+        by_state = {survey.states[host]: host for host in hosts}
+        weighed = survey.host_manager.get_weighed_hosts(list(by_state), survey.spec)
+        ranked = {by_state[each.obj]: each.weight for each in weighed}
     scores = {
-        by_state[each.obj]: each.weight - rank * _TIE_BREAK
-        for rank, each in enumerate(weighed)
+        host: ranked[host] - rank * _TIE_BREAK for rank, host in enumerate(ranked)
     }
-    hosts = list(scores)
     if servers == 1 and alone:
-        return Preference(scores, one_by_one={next(_in_nova_order(hosts)): 1})
+        return Preference(scores, one_by_one={next(_in_nova_order(list(scores))): 1})
 
-    scale = _Scale(survey, hosts)
-    decay = dict(zip(hosts, scale.decay().tolist(), strict=True))
-    return Preference(scores, decay, scale.one_by_one(servers) if alone else {})
+    if not ranges:
+        scale = _Scale(survey, list(scores), ranges)
+    group = survey.spec.instance_group
+    # Members that are kept apart take a host each, so the scores say it all.
+    is_moot = ranges and group and "anti-affinity" in group.policy
+    one_by_one = scale.one_by_one(servers) if alone and not is_moot else {}
+    return Preference(scores, scale.decay(), one_by_one)
 
 
 def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
@@ -51,7 +62,8 @@ def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
 class _Scale:
     """Each weigher's raw weights, so that one changed host costs one re-weighing."""
 
-    def __init__(self, survey: Survey, hosts: Sequence[Host]) -> None:
+    def __init__(self, survey: Survey, hosts: Sequence[Host], ranges: Ranges) -> None:
+        self._ranges = ranges
         self._survey = survey
         self._hosts = hosts
         self._weighers = survey.host_manager.weighers
@@ -62,19 +74,28 @@ class _Scale:
             for weigher in self._weighers
         ]
 
-    def decay(self) -> Vector:
+    def ranked(self) -> dict[Host, float]:
+        """Each host's score, best first."""
+        total = self._total(np.ones(len(self._hosts), bool))
+        order = np.argsort(-total, kind="stable").tolist()
+        return {self._hosts[index]: float(total[index]) for index in order}
+
+    def decay(self) -> dict[Host, float]:
         """The score that each host loses by taking one server."""
         trial = FilterTrial({})
-        for host in self._hosts:
+        # Under Nova's own weighers a server takes as much off one host as off another.
+        is_even = self._ranges and all(map(is_foreseen, self._weighers))
+        sample = self._hosts[:1] if is_even else self._hosts
+        for host in sample:
             trial.consume(self._survey, self._survey.options[host][0])
-        states = [trial.states[host] for host in self._hosts]
-        loss = np.zeros(len(states))
+        states = [trial.states[host] for host in sample]
+        loss = np.zeros(len(self._hosts))
         for weigher, raw, multiplier in self._columns():
-            fall = raw - self._weigh(weigher, states)
-            _, span = _bounds(weigher, raw)
+            fall = raw[: len(sample)] - self._weigh(weigher, states)
+            _, span = self._bounds(weigher, raw)
             # Where all hosts weigh the same, the first server sets the scale.
             loss += multiplier * fall / (span or np.abs(fall).max() or 1.0)
-        return loss
+        return dict(zip(self._hosts, loss.tolist(), strict=True))
 
     def one_by_one(self, servers: int) -> Counter[Host]:
         """Where Nova would put the servers in turn, knowing nothing of rules."""
@@ -110,14 +131,17 @@ class _Scale:
                 return True
         return False
 
-    def _ranking(self, passing: NDArray[np.bool_]) -> list[Host]:
+    def _ranking(self, passing: Mask) -> list[Host]:
+        order = np.argsort(-self._total(passing), kind="stable")
+        return [self._hosts[index] for index in order[passing[order]].tolist()]
+
+    def _total(self, passing: Mask) -> Vector:
         total = np.zeros(len(self._hosts))
         for weigher, raw, multiplier in self._columns():
-            lowest, span = _bounds(weigher, raw[passing])
+            lowest, span = self._bounds(weigher, raw[passing])
             if span:
                 total += multiplier * ((raw - lowest) / span)
-        order = np.argsort(-total, kind="stable")
-        return [self._hosts[index] for index in order[passing[order]].tolist()]
+        return total
 
     def _reweigh(self, states: Sequence[Any], changed: int) -> None:
         for weigher, raw, _ in self._columns():
@@ -135,9 +159,9 @@ class _Scale:
         weighed = [wrap(state, 0.0) for state in states]
         return np.array(weigher.weigh_objects(weighed, self._survey.spec), float)
 
-
-def _bounds(weigher: Any, raw: Vector) -> tuple[float, float]:
-    """The weight that Nova normalises to 0, and how far above it the 1 lies."""
-    lowest = raw.min() if weigher.minval is None else weigher.minval
-    highest = raw.max() if weigher.maxval is None else weigher.maxval
-    return float(lowest), float(highest - lowest)
+    def _bounds(self, weigher: Any, raw: Vector) -> tuple[float, float]:
+        """The weight that Nova normalises to 0, and how far above it the 1 lies."""
+        lowest, highest = self._ranges.get(weigher, (np.inf, -np.inf))
+        lowest = min(lowest, raw.min()) if weigher.minval is None else weigher.minval
+        highest = max(highest, raw.max()) if weigher.maxval is None else weigher.maxval
+        return float(lowest), float(highest - lowest)

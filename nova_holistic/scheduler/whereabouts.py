@@ -9,6 +9,8 @@ from nova import context as nova_context
 from nova import exception, objects
 from nova.compute import task_states, vm_states
 
+from nova_holistic.scheduler import database
+
 _UNFINISHED = [
     *("accepted", "pre-migrating", "migrating", "post-migrating"),
     *("finished", "confirming", "reverting"),
@@ -53,7 +55,10 @@ class Locator:
 
     def has_booted(self, server: str) -> bool:
         """Whether scheduling it is a move: only the first decision gives it a cell."""
-        return bool(self.cells_of([server]))
+        return bool(self.booted([server]))
+
+    def booted(self, servers: Collection[str]) -> set[str]:
+        return database.have_cells(self._context, list(servers))
 
     def cells_of(self, servers: Collection[str]) -> dict[str, Any]:
         mappings = self._mappings(servers)
@@ -124,13 +129,8 @@ class Locator:
 
     def unfit_hosts(self) -> frozenset[str]:
         """The hosts that are down or disabled."""
-        read = objects.ServiceList.get_by_binary
-        return frozenset(
-            service.host
-            for cell in self._ask(self._cells, read, "nova-compute", True).values()
-            for service in cell
-            if service.disabled or not self._servicegroup.service_is_up(service)
-        )
+        cells = self._ask(self._cells, database.unfit_hosts, self._servicegroup)
+        return frozenset().union(*cells.values())
 
     def _mappings(self, servers: Collection[str]) -> Any:
         if not servers:
@@ -224,8 +224,9 @@ def _on_any(hosts: list[str], project: str, **fields: Any) -> Server:
 def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:
     """Each undeleted instance, with its latest unfinished migration or None."""
     # Migrations first: one that ends between the reads has updated the instance.
-    migrations = objects.MigrationList.get_by_filters(context, {"status": _UNFINISHED})
-    latest = {m.instance_uuid: m for m in sorted(migrations, key=lambda m: m.id)}
+    latest = {
+        m.instance_uuid: m for m in database.migrations(context, uuids, _UNFINISHED)
+    }
     filters = {"uuid": uuids, "deleted": False, "soft_deleted": True}
     read = objects.InstanceList.get_by_filters
     instances = read(context, filters, expected_attrs=[])

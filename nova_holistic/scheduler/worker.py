@@ -9,6 +9,8 @@ from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.prefilters import Prefilters
+from nova_holistic.scheduler.query import Query
 from nova_holistic.scheduler.whereabouts import Locator
 from nova_holistic.solver.solver import Solver
 
@@ -51,6 +53,7 @@ class Worker:
         self.configuration = configuration
         self.solver = Solver(configuration.settings, _offload)
         self.just_refused = just_refused
+        self._prefilters = Prefilters()
         self._physical: MutableMapping[object, float] = TTLCache(_REMEMBERED, ttl=3600)
         self._physical_lock = threading.Lock()
 
@@ -61,6 +64,9 @@ class Worker:
     @property
     def placement(self) -> Any:
         return self._manager.placement_client
+
+    def queries(self, context: Any, spec: Any) -> list[Query]:
+        return self._prefilters.queries(self.host_manager, context, spec)
 
     def locator(self, context: Any) -> Locator:
         cells = self.host_manager.cells.values()

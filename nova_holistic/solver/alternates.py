@@ -1,17 +1,36 @@
 """Handing out hosts to servers, each with alternates that keep the rules."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+import dataclasses
+import heapq
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Placement, Slot
 from nova_holistic.model.plan import Assignment
+from nova_holistic.model.plugins import Reach
 from nova_holistic.model.problem import Kind, Option, Request
-from nova_holistic.model.rules import Mode, bounds
+from nova_holistic.model.rules import bounds
 from nova_holistic.solver.task import Task
 
-#: Checking a swap costs as much as checking the plan, so the search is bounded.
+#: Checking a swap can cost as much as checking the plan, so the search is bounded.
 _SPARE_CHECKS = 8
+
+#: A cell, and a domain at each of some levels.
+Place = tuple[str, ...]
+
+
+class _Entry(NamedTuple):
+    """An alternate, with what it is ranked by."""
+
+    wishes_missed: int
+    members: int
+    times_offered: int
+    loss: float
+    nth: int
+    option: Option
 
 
 def assign(
@@ -54,78 +73,115 @@ class _Picker:
         self._primaries = placement.by_host()
         self._eventual = placement.eventual.by_host()
         self._offered: Counter[str] = Counter()
-        self._peers: dict[tuple[Kind, tuple[str, ...]], list[Option]] = {}
+        self._queues: dict[tuple[Kind, Place, Place], list[_Entry]] = {}
+        self._peers: dict[Kind, dict[Place, list[Option]]] = {}
+        self._judges = {
+            reach: dataclasses.replace(
+                task, constraints=[c for c in task.constraints if c.reach() is reach]
+            )
+            for reach in (Reach.NEIGHBOURS, Reach.PLAN)
+        }
+        self._slots_on: dict[str, list[int]] = {}
+        for nth, slot in enumerate(placement.eventual.slots):
+            for name in _footprint(slot.option):
+                self._slots_on.setdefault(name, []).append(nth)
 
     def pick(
         self, kind: Kind, primary: Option, offered: Sequence[Option]
     ) -> Iterator[Option]:
         """One more alternate, if there is one."""
         taken = {option.host for option in (primary, *offered)}
-        exclusive = _limits_hosts(kind)
-        checks = 0
-        peers = self._peers_of(kind, primary.host)
-        for option in sorted(peers, key=self._order(kind, primary.host)):
-            host = option.host
-            if host in taken or (exclusive and self._offered[host.name]):
+        exclusive = bool(kind.group and kind.group.limits_hosts)
+        queue, passed_over, checks = self._queue(kind, primary.host), [], 0
+        while queue and (checks <= _SPARE_CHECKS or len(self._primaries) == 1):
+            entry = heapq.heappop(queue)
+            option = entry.option
+            times = self._offered[option.host.name]
+            if exclusive and times:
                 continue
-            if not all(
-                constraint.allows_alternate(self._placement, primary.host, host)
+            if times != entry.times_offered:
+                heapq.heappush(queue, entry._replace(times_offered=times))
+            elif option.host in taken or not all(
+                constraint.allows_alternate(self._placement, primary.host, option.host)
                 for constraint in self._task.constraints
             ):
-                continue
-            if not self._task.violation(self._swapped(kind, primary, option)):
-                self._offered[host.name] += 1
+                passed_over.append(entry)
+            elif self._breaks_a_rule(kind, primary, option):
+                checks += 1
+            else:
+                self._offered[option.host.name] += 1
+                passed_over.append(entry)
                 yield option
-                return
-            peers.remove(option)
-            if (checks := checks + 1) > _SPARE_CHECKS and len(self._primaries) > 1:
-                return
+                break
+        for entry in passed_over:
+            heapq.heappush(queue, entry)
 
-    def _order(self, kind: Kind, primary: Host) -> Callable[[Option], list[int]]:
-        """Wishes are kept if they can be; they are no reason to offer nothing."""
+    def _queue(self, kind: Kind, primary: Host) -> list[_Entry]:
+        """Spare hosts in the same cell, and the same domain under each hard rule.
+
+        Wishes are kept if they can be; they are no reason to offer nothing.
+        """
         group = kind.group
-        wished = {rule.level for rule in group.rules} - {HOST} if group else set()
-        members: Counter[str] = Counter()
-        if group and (HOST, True) in group.wishes([HOST]):
-            members = group.occupancy(HOST).counts
-        return lambda option: [
-            sum(option.host.domain(level) != primary.domain(level) for level in wished),
-            members[option.host.name] + (option.host in self._eventual),
-            self._offered[option.host.name],
-        ]
+        hard = bounds(group.binding_rules if group else ())
+        bound = sorted({each.level for each in hard} - {HOST})
+        wished = sorted({rule.level for rule in group.rules} - {HOST}) if group else []
+        if kind not in self._peers:
+            self._peers[kind] = defaultdict(list)
+            for option in kind.options:
+                # The filters have not seen a primary's host with one more server on it.
+                if option.host not in self._primaries:
+                    self._peers[kind][_place(option.host, bound)].append(option)
 
-    def _peers_of(self, kind: Kind, primary: Host) -> list[Option]:
-        """Spare hosts in the same cell, and the same domain under each hard rule."""
-        hard = bounds(kind.group.binding_rules if kind.group else ())
-        levels = sorted({bound.level for bound in hard} - {HOST})
-
-        def place(host: Host) -> tuple[str, ...]:
-            return (host.cell, *(host.domain(level) for level in levels))
-
-        key = (kind, place(primary))
-        if key not in self._peers:
-            # The filters have not seen a primary's host with one more server on it.
-            spare = (each for each in kind.options if each.host not in self._primaries)
-            self._peers[key] = sorted(
-                (option for option in spare if place(option.host) == key[1]),
-                key=lambda option: -kind.preference.score(option.host),
+        key = (kind, _place(primary, bound), _place(primary, wished))
+        if key not in self._queues:
+            is_apart = group and (HOST, True) in group.wishes([HOST])
+            members = group.occupancy(HOST).counts if group and is_apart else Counter()
+            self._queues[key] = sorted(
+                _Entry(
+                    sum(map(operator.ne, _place(option.host, wished), key[2])),
+                    members[option.host.name] + (option.host in self._eventual),
+                    self._offered[option.host.name],
+                    -kind.preference.score(option.host),
+                    nth,
+                    option,
+                )
+                for nth, option in enumerate(self._peers[kind][key[1]])
             )
-        return self._peers[key]
+        return self._queues[key]
 
-    def _swapped(self, kind: Kind, primary: Option, alternate: Option) -> Placement:
+    def _breaks_a_rule(self, kind: Kind, primary: Option, alternate: Option) -> bool:
+        near = {
+            n for name in _footprint(alternate) for n in self._slots_on.get(name, ())
+        }
+        everywhere = range(len(self._placement.eventual.slots))
+        return any(
+            judge.constraints
+            and judge.violation(self._swapped(kind, primary, alternate, among))
+            for judge, among in zip(
+                self._judges.values(), (near, everywhere), strict=True
+            )
+        )
+
+    def _swapped(
+        self, kind: Kind, primary: Option, alternate: Option, among: Collection[int]
+    ) -> Placement:
+        """Some of the plan's slots, with one server moved."""
         placement = self._placement
-        counts = Counter({(s.kind, s.option): s.servers for s in placement.slots})
+        slots, in_hand = placement.eventual.slots, len(placement.slots)
+        counts = Counter({slots[n][:2]: slots[n].servers for n in among if n < in_hand})
         counts[kind, primary] -= 1
         counts[kind, alternate] += 1
-        slots = [Slot(*key, servers) for key, servers in counts.items() if servers]
         return Placement(
-            placement.problem, slots, placement.placed, later=placement.later
+            placement.problem,
+            [Slot(*key, servers) for key, servers in counts.items() if servers > 0],
+            placement.placed,
+            later=[slots[n] for n in among if n >= in_hand],
         )
 
 
-def _limits_hosts(kind: Kind) -> bool:
-    group = kind.group
-    return group is not None and (
-        group.policy is Mode.ANTI_AFFINITY
-        or any(rule.level == HOST for rule in group.rules)
-    )
+def _place(host: Host, levels: Sequence[str]) -> Place:
+    return (host.cell, *map(host.domain, levels))
+
+
+def _footprint(option: Option) -> set[str]:
+    return {option.host.name, *(resource.provider for resource in option.uses)}

@@ -3,7 +3,7 @@
 import contextlib
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from nova_holistic.sandbox import config, launch
@@ -174,6 +174,20 @@ class FullSandbox(Sandbox):
     def _start(
         self, state: State, settings: config.Settings, progress: launch.Progress
     ) -> None:
+        with self._foundations(state, progress, ["keystone", "glance"]) as started:
+            launcher, sockets = started
+            progress(f"Starting Nova and {len(state.shape.hosts)} hosts")
+            self._start_nova(launcher, state, settings, sockets)
+
+    @contextlib.contextmanager
+    def _foundations(
+        self,
+        state: State,
+        progress: launch.Progress,
+        services: Sequence[str],
+        mariadb_options: Sequence[str] = (),
+    ) -> Iterator[tuple[launch.Launcher, Mapping[str, socket.socket]]]:
+        """Start the servers, Placement and these services. Leaving waits for all."""
         layout = self._layout
         launcher = launch.Launcher(layout, state, progress)
         apis = [api for apis in launch.APIS.values() for api in apis]
@@ -188,10 +202,10 @@ class FullSandbox(Sandbox):
 
             progress("Starting MariaDB and RabbitMQ")
             rabbitmq.start(launcher, layout, state)
-            mariadb.start(launcher, layout, state)
-            # No race depends on these two, so they keep to SQLite.
-            launcher.create_databases(["keystone", "glance"])
-            for name in ("keystone", "glance"):
+            mariadb.start(launcher, layout, state, mariadb_options)
+            # No race depends on these, so they keep to SQLite.
+            launcher.create_databases(services)
+            for name in services:
                 launcher.start_service(name, [sockets[name]])
             launcher.wait("mariadb")
             mariadb.create_databases(launcher, layout)
@@ -199,9 +213,7 @@ class FullSandbox(Sandbox):
             launcher.wait("keystone", "placement", "rabbitmq")
             # Keystone loads its policy at first use, and refuses whoever comes then.
             Client(environment(state, "admin")).placement.get("/resource_providers")
-
-            progress(f"Starting Nova and {len(state.shape.hosts)} hosts")
-            self._start_nova(launcher, state, settings, sockets)
+            yield launcher, sockets
             launcher.wait()
 
     def _start_nova(

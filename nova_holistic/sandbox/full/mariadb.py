@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from nova_holistic.sandbox import schemas
@@ -38,7 +39,9 @@ TUNING = (
 )
 
 
-def start(launcher: Launcher, layout: Layout, state: State) -> None:
+def start(
+    launcher: Launcher, layout: Layout, state: State, options: Sequence[str]
+) -> None:
     # The server refuses to be root unless told to.
     user = ["--user=root"] if os.geteuid() == 0 else []
     install = [programs.path("mariadb-install-db"), "--no-defaults", "--skip-test-db"]
@@ -66,6 +69,7 @@ def start(launcher: Launcher, layout: Layout, state: State) -> None:
         "--max-connections=2000",
         *user,
         *TUNING,
+        *options,
     ]
     launcher.start_program(
         "mariadb", command, lambda: probes.accepts(state.ports["mariadb"])

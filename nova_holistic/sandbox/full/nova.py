@@ -18,18 +18,18 @@ PATIENT = {"placement.connect_retries": "6"}
 
 
 def write_conf(layout: Layout, state: State, settings: config.Settings) -> None:
-    config.write_nova(layout, state, _base(state), PATIENT, settings)
+    config.write_nova(layout, state, base(state), PATIENT, settings)
 
 
 def start_conductor(
     launcher: Launcher, layout: Layout, state: State, settings: config.Settings
 ) -> None:
     name = "conductor"
-    config.write_nova(layout, state, _base(state), PATIENT, settings, name=name)
+    config.write_nova(layout, state, base(state), PATIENT, settings, name=name)
     launcher.start_program(
         name,
         [programs.path("nova-conductor"), "--config-file", str(layout.conf(name))],
-        functools.partial(_is_listening, state, name, 1),
+        functools.partial(is_listening, state, name, 1),
     )
 
 
@@ -44,17 +44,17 @@ def start_schedulers(
     workers = _workers(settings)
     program = programs.path("nova-scheduler-holistic")
     for name in SCHEDULERS:
-        layers = (_base(state), _lock(state, lock, name), settings)
+        layers = (base(state), _lock(state, lock, name), settings)
         config.write_nova(layout, state, *layers, {"DEFAULT.host": name}, name=name)
         launcher.start_program(
             name,
             [program, "--config-file", str(layout.conf(name))],
-            functools.partial(_is_listening, state, f"scheduler.{name}", workers),
+            functools.partial(is_listening, state, f"scheduler.{name}", workers),
             env,
         )
 
 
-def _base(state: State) -> config.Settings:
+def base(state: State) -> config.Settings:
     return {
         "DEFAULT.transport_url": rabbitmq.url(state),
         "api_database.connection": state.database_url("nova_api"),
@@ -82,5 +82,5 @@ def _workers(settings: config.Settings) -> int:
     return max(int(text), 1) if text.isdecimal() else 1
 
 
-def _is_listening(state: State, queue: str, workers: int) -> bool:
+def is_listening(state: State, queue: str, workers: int) -> bool:
     return probes.listeners(state, queue) >= workers

@@ -1,0 +1,1 @@
+"""A control plane whose hosts and servers are only rows, for benchmarks and tests."""

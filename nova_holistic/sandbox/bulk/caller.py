@@ -1,0 +1,224 @@
+"""Standing where Nova's API, conductor and computes would, around a scheduler."""
+
+import json
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nova_holistic.sandbox.attach import attach
+from nova_holistic.sandbox.bulk.nodes import Amounts
+from nova_holistic.sandbox.bulk.rows import CELL, Rows
+from nova_holistic.sandbox.full.control import FullSandbox
+
+SMALL = Amounts(2, 4096, 20)
+_RPC_VERSION = "4.5"
+_PATIENCE = 1800
+
+
+@dataclass
+class Order:
+    """One request for servers, stored as the API would have stored it."""
+
+    spec: Any
+    servers: Sequence[str]
+    amounts: Amounts
+
+
+@dataclass
+class Outcome:
+    seconds: float
+    #: For each server, its selection and then its alternates.
+    selections: Sequence[Sequence[Any]] = field(default_factory=list)
+    #: The reason given for a refusal.
+    fault: str | None = None
+
+    @property
+    def hosts(self) -> list[str]:
+        return [selection.service_host for selection, *_ in self.selections]
+
+
+class Caller:
+    """Configures Nova in this process, so make just one. Threads may share ``call``."""
+
+    def __init__(self, sandbox: FullSandbox) -> None:
+        attach(sandbox)
+        from nova import context, objects
+        from nova.scheduler.rpcapi import SchedulerAPI
+
+        self.rows = Rows(sandbox)
+        self.objects = objects
+        self.context = context.RequestContext("user", "project", is_admin=True)
+        self._client = SchedulerAPI().client
+
+    def group(self, policy: str) -> Any:
+        group = self.objects.InstanceGroup(
+            self.context,
+            name=policy,
+            policy=policy,
+            members=[],
+            user_id="user",
+            project_id="project",
+        )
+        group.create()
+        return group
+
+    def order(
+        self,
+        count: int = 1,
+        amounts: Amounts = SMALL,
+        *,
+        group: Any = None,
+        hints: Mapping[str, str | Sequence[str]] | None = None,
+        extra_specs: Mapping[str, str] | None = None,
+        zone: str | None = None,
+        project: str = "project",
+    ) -> Order:
+        """A group gets no ``group`` hint, which would lift Nova's limit on candidates."""
+        from nova.virt import hardware
+
+        objects = self.objects
+        servers = [str(uuid.uuid4()) for _ in range(count)]
+        flavor = objects.Flavor(
+            id=1,
+            flavorid=str(amounts),
+            name="bulk",
+            vcpus=amounts.vcpus,
+            memory_mb=amounts.memory_mb,
+            root_gb=amounts.disk_gb,
+            extra_specs=dict(extra_specs or {}),
+            **dict.fromkeys(("ephemeral_gb", "swap", "vcpu_weight", "rxtx_factor"), 0),
+            **dict.fromkeys(("disabled", "is_public"), False),
+            description=None,
+            projects=[],
+        )
+        image = objects.ImageMeta.from_dict({"disk_format": "raw"})
+        numa = hardware.numa_get_constraints(flavor, image)
+        spec = objects.RequestSpec.from_components(
+            self.context,
+            servers[0],
+            image,
+            flavor,
+            numa,
+            None,
+            {},
+            None,
+            zone,
+            project_id=project,
+            user_id="user",
+        )
+        spec.scheduler_hints = {
+            key: [value] if isinstance(value, str) else list(value)
+            for key, value in (hints or {}).items()
+        }
+        spec.num_instances, spec.is_bfv = count, False
+
+        stored = json.dumps(spec.obj_to_primitive())
+        self.rows.insert(
+            "nova_api.request_specs",
+            ({"instance_uuid": s, "spec": stored} for s in servers),
+        )
+        owner = {"project_id": project, "user_id": "user", "queued_for_delete": False}
+        self.rows.insert(
+            "nova_api.instance_mappings",
+            ({"instance_uuid": s, **owner} for s in servers),
+        )
+        if group:
+            self.rows.insert(
+                "nova_api.instance_group_member",
+                ({"instance_uuid": s, "group_id": group.id} for s in servers),
+            )
+            spec.instance_group = objects.InstanceGroup.get_by_uuid(
+                self.context, group.uuid
+            )
+            spec.instance_group.hosts = spec.instance_group.get_hosts()
+        return Order(spec, servers, amounts)
+
+    def call(self, scheduler: str, order: Order) -> Outcome:
+        """``select_destinations``, with alternates, on the scheduler of this name."""
+        from nova import context, exception
+
+        client = self._client.prepare(
+            server=scheduler, version=_RPC_VERSION, timeout=_PATIENCE
+        )
+        started = time.perf_counter()
+        try:
+            selections = client.call(
+                context.RequestContext("user", "project", is_admin=True),
+                "select_destinations",
+                spec_obj=order.spec,
+                instance_uuids=order.servers,
+                return_objects=True,
+                return_alternates=True,
+            )
+        except exception.NoValidHost as refusal:
+            fault = refusal.format_message().partition("\nTraceback")[0]
+            return Outcome(time.perf_counter() - started, fault=fault)
+        return Outcome(time.perf_counter() - started, selections)
+
+    def cast(self, scheduler: str, method: str, **arguments: Any) -> None:
+        """Tell a scheduler something, as the API and the computes do."""
+        # A call, so that it has taken effect on return.
+        client = self._client.prepare(server=scheduler, version=_RPC_VERSION)
+        client.call(self.context, method, **arguments)
+
+    def build(self, order: Order, outcome: Outcome) -> None:
+        """Record the servers on their hosts, as the conductor and computes would."""
+        from nova.virt import hardware
+
+        vcpus, memory, disk = order.amounts
+        for server, (selection, *_) in zip(
+            order.servers, outcome.selections, strict=True
+        ):
+            host = selection.service_host
+            self.rows.run(
+                "INSERT INTO instances (uuid, host, node, project_id, user_id, vm_state, "
+                "deleted, hidden, locked, cleaned, shutdown_terminate, disable_terminate, "
+                "created_at, launched_at) VALUES (%s, %s, %s, %s, 'user', 'active', "
+                "0, 0, 0, 0, 0, 0, UTC_TIMESTAMP(), UTC_TIMESTAMP())",
+                *(server, host, host, order.spec.project_id),
+            )
+            self.rows.run(
+                f"UPDATE nova_api.instance_mappings SET cell_id = {CELL} WHERE instance_uuid = %s",
+                server,
+            )
+            ((numa,),) = self.rows.run(
+                "SELECT numa_topology FROM compute_nodes WHERE host = %s", host
+            )
+            if numa and order.spec.numa_topology:
+                cells = self.objects.NUMATopology.obj_from_db_obj(numa)
+                fitted = hardware.numa_fit_instance_to_host(
+                    cells,
+                    order.spec.numa_topology.obj_clone(),
+                    {},
+                    selection.limits.numa_topology,
+                )
+                cells = hardware.numa_usage_from_instance_numa(cells, fitted)
+                numa = json.dumps(cells.obj_to_primitive())
+            self.rows.run(
+                "UPDATE compute_nodes SET vcpus_used = vcpus_used + %s, "
+                "memory_mb_used = memory_mb_used + %s, free_ram_mb = free_ram_mb - %s, "
+                "local_gb_used = local_gb_used + %s, free_disk_gb = free_disk_gb - %s, "
+                "numa_topology = %s, updated_at = UTC_TIMESTAMP() WHERE host = %s",
+                *(vcpus, memory, memory, disk, disk, numa, host),
+            )
+
+    def claimed_hosts(self, order: Order) -> list[str]:
+        """For each server that has an allocation, the root provider's name."""
+        found = self.rows.run(
+            "SELECT DISTINCT a.consumer_id, root.name FROM placement.allocations a "
+            "JOIN placement.resource_providers p ON p.id = a.resource_provider_id "
+            "JOIN placement.resource_providers root ON root.id = p.root_provider_id "
+            "WHERE a.consumer_id IN %s AND root.name IN (SELECT host FROM compute_nodes)",
+            order.servers,
+        )
+        hosts = dict(found)
+        return [hosts[server] for server in order.servers if server in hosts]
+
+    def release(self, order: Order) -> None:
+        """Free the claims of servers that were not built."""
+        self.rows.run(
+            "DELETE FROM placement.allocations WHERE consumer_id IN %s", order.servers
+        )
+        self.rows.run("DELETE FROM placement.consumers WHERE uuid IN %s", order.servers)

@@ -1,0 +1,77 @@
+"""MariaDB, RabbitMQ, Keystone and Placement, with schedulers started one by one."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import psutil
+
+from nova_holistic.sandbox import config, launch
+from nova_holistic.sandbox.full import nova, programs
+from nova_holistic.sandbox.full.control import FullSandbox
+from nova_holistic.sandbox.state import State
+
+# Where the other sandboxes depart from Nova's defaults.
+_DEFAULTS = {
+    "DEFAULT.cell_worker_thread_pool_size": "5",
+    "filter_scheduler.build_failure_weight_multiplier": "1000000",
+    "scheduler.workers": "1",
+}
+
+
+class BulkSandbox(FullSandbox):
+    """It has no compute API, conductor or computes. Callers speak RPC."""
+
+    def __init__(self, directory: str | Path, cache_mb: int = 128) -> None:
+        """``cache_mb`` is MariaDB's buffer pool, which should hold all the rows."""
+        super().__init__(directory)
+        self._cache_mb = cache_mb
+
+    def start_scheduler(
+        self,
+        name: str,
+        settings: config.Settings | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        """Start or restart the scheduler of this name, and wait for its workers."""
+        settings = {**_DEFAULTS, **(settings or {}), "DEFAULT.host": name}
+        self.stop_scheduler(name)
+        with self._launching() as (launcher, state):
+            config.write_nova(
+                self._layout, state, nova.base(state), settings, name=name
+            )
+            workers = int(str(settings["scheduler.workers"]))
+            launcher.start_program(
+                name,
+                [
+                    programs.path("nova-scheduler-holistic"),
+                    f"--config-file={self._layout.conf(name)}",
+                ],
+                functools.partial(
+                    nova.is_listening, state, f"scheduler.{name}", workers
+                ),
+                env,
+            )
+
+    def stop_scheduler(self, name: str) -> None:
+        with self._changing() as state:
+            if name in state.processes:
+                state.processes[name].stop()
+
+    def workers(self, name: str) -> list[psutil.Process]:
+        """A scheduler with one worker does not fork."""
+        parent = self._running_state().processes[name]
+        return [psutil.Process(each.pid) for each in parent.children() or [parent]]
+
+    def _start(
+        self, state: State, settings: config.Settings, progress: launch.Progress
+    ) -> None:
+        options = [
+            f"--innodb-buffer-pool-size={self._cache_mb}M",
+            f"--innodb-log-file-size={self._cache_mb // 4}M",
+        ]
+        with self._foundations(state, progress, ["keystone"], options):
+            nova.write_conf(self._layout, state, settings)
+
+    def _furnish(self, state: State, progress: launch.Progress) -> None:
+        """Hosts are loaded afterwards, as rows."""

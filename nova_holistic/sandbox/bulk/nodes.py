@@ -1,0 +1,58 @@
+"""Hosts that exist only as rows."""
+
+import random
+import uuid
+from dataclasses import dataclass
+from typing import NamedTuple
+
+HOSTS_PER_RACK = 40
+ZONES = 4
+
+
+class Amounts(NamedTuple):
+    vcpus: int
+    memory_mb: int
+    disk_gb: int
+
+
+#: Placement's names for the fields of ``Amounts``.
+CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
+USUAL_SIZE = Amounts(128, 512 * 1024, 4000)
+
+
+@dataclass(frozen=True)
+class Node:
+    """Its allocation ratios are all 1, and nothing is reserved."""
+
+    name: str
+    rack: str
+    zone: str
+    size: Amounts = USUAL_SIZE
+    #: Shared out among its live servers.
+    used: Amounts = Amounts(0, 0, 0)  # noqa: RUF009  # A tuple.
+    #: As Nova stores it.
+    numa_topology: str | None = None
+
+    @property
+    def uuid(self) -> str:
+        return name_uuid(self.name)
+
+
+def name_uuid(name: str) -> str:
+    """The UUID of the node, rack or zone that has this name."""
+    return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
+
+
+def uneven(
+    count: int, least: float = 0.2, most: float = 0.8, first: int = 0
+) -> list[Node]:
+    """Like hosts, each with a share of each resource in use. Racks go round the zones."""
+    nodes = []
+    for number in range(first, first + count):
+        luck, rack = random.Random(number), number // HOSTS_PER_RACK
+        share = luck.uniform(least, most)
+        # Flavors differ, so resources fill together only roughly.
+        shares = (min(1, share * luck.uniform(0.95, 1.05)) for _ in USUAL_SIZE)
+        used = Amounts(*(int(n * s) for n, s in zip(USUAL_SIZE, shares, strict=True)))
+        nodes.append(Node(f"h{number}", f"r{rack}", f"az{rack % ZONES}", used=used))
+    return nodes

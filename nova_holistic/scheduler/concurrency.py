@@ -1,0 +1,60 @@
+"""Doing slow reads side by side, and not doing the same one twice."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+Item = TypeVar("Item", bound=Hashable)
+Result = TypeVar("Result")
+
+# Enough to keep Placement busy, and well within the client's pool of connections.
+_THREADS = 4
+
+
+def each(read: Callable[[Item], Result], items: Iterable[Item]) -> dict[Item, Result]:
+    items = list(items)
+    if len(items) <= 1:
+        return {item: read(item) for item in items}
+    with ThreadPoolExecutor(_THREADS) as pool:
+        return dict(zip(items, pool.map(read, items), strict=True))
+
+
+def in_background(read: Callable[[], Result]) -> Future[Result]:
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(read)
+    finally:
+        pool.shutdown(wait=False)
+
+
+@dataclass
+class _Flight:
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    started: float = -1.0
+    result: Any = None
+
+
+class SharedReads:
+    """Those who wait for one read share the next, which is as fresh as their own."""
+
+    def __init__(self, at_once: int) -> None:
+        self._lock = threading.Lock()
+        self._turns = threading.Semaphore(at_once)
+        self._flights: WeakValueDictionary[Hashable, _Flight] = WeakValueDictionary()
+
+    def read(self, key: Hashable, read: Callable[[], Result]) -> Result:
+        asked = time.monotonic()
+        with self._lock:
+            flight = self._flights.setdefault(key, _Flight())
+        with flight.lock:
+            if flight.started <= asked:
+                with self._turns:
+                    started = time.monotonic()
+                    flight.result = read()
+                    flight.started = started
+            result: Result = flight.result
+            return result

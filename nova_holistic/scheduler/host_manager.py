@@ -1,0 +1,186 @@
+"""Nova's host manager, without the parts whose cost grows with the cloud."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterator, MutableMapping, Sequence
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
+
+from nova import context as nova_context
+from nova import objects
+from oslo_log import log as logging
+
+from nova_holistic.scheduler import database
+from nova_holistic.scheduler.index.keeper import Index
+from nova_holistic.scheduler.nova_internals import HookedHostManager, as_objects
+
+LOG = logging.getLogger(__name__)
+
+
+class HostManager(HookedHostManager):
+    """In a large cloud it keeps no instances, and reads only the hosts asked for."""
+
+    def __init__(self) -> None:
+        #: Rises with each change to an aggregate.
+        self.aggregates_version = 0
+        self._aggregates_lock = threading.Lock()
+        #: Set while the cloud counts as large.
+        self.index: Index | None = None
+        super().__init__()
+
+    @property
+    def is_large(self) -> bool:
+        return self.index is not None
+
+    def load_aggregates(self) -> None:
+        """Only while no request is served."""
+        self.aggs_by_id.clear()
+        self.host_aggregates_map.clear()
+        self.update_aggregates(database.aggregates(nova_context.get_admin_context()))
+
+    def update_aggregates(self, aggregates: Any) -> None:
+        is_many = isinstance(aggregates, list | objects.AggregateList)
+        with self._aggregates_lock:
+            for aggregate in aggregates if is_many else [aggregates]:
+                before = self._hosts_of(aggregate)
+                self.aggs_by_id[aggregate.id] = aggregate
+                self._move(aggregate.id, before, set(aggregate.hosts))
+
+    def delete_aggregate(self, aggregate: Any) -> None:
+        with self._aggregates_lock:
+            self._move(aggregate.id, self._hosts_of(aggregate), set())
+            self.aggs_by_id.pop(aggregate.id, None)
+
+    def _hosts_of(self, aggregate: Any) -> set[str]:
+        known = self.aggs_by_id.get(aggregate.id)
+        return set(known.hosts) if known else set()
+
+    def _move(self, aggregate: int, before: set[str], after: set[str]) -> None:
+        # New sets, since a request may be going through the old ones.
+        of_host = self.host_aggregates_map
+        for host in before ^ after:
+            ids = of_host[host]
+            of_host[host] = ids | {aggregate} if host in after else ids - {aggregate}
+        self.aggregates_version += 1
+
+    def update_instance_info(self, *args: Any) -> None:
+        if not self.is_large:
+            super().update_instance_info(*args)
+
+    def delete_instance_info(self, *args: Any) -> None:
+        if not self.is_large:
+            super().delete_instance_info(*args)
+
+    def sync_instance_info(self, *args: Any) -> None:
+        if not self.is_large:
+            super().sync_instance_info(*args)
+
+    def get_host_states_by_uuids(
+        self, context: Any, compute_uuids: Sequence[str] | None, spec_obj: Any
+    ) -> Any:
+        if not self.is_large:
+            return super().get_host_states_by_uuids(context, compute_uuids, spec_obj)
+        if compute_uuids is None and spec_obj.force_hosts:
+            # A rebuild, for which Nova would load every host and then keep one.
+            compute_uuids = [
+                node.uuid
+                for host in spec_obj.force_hosts
+                for node in self.get_compute_nodes_by_host_or_node(context, host, None)
+            ]
+        states = list(
+            super().get_host_states_by_uuids(context, compute_uuids, spec_obj)
+        )
+        by_cell = defaultdict(list)
+        for state in states:
+            by_cell[state.cell_uuid].append(state)
+        for cell, its_states in by_cell.items():
+            mapping = self.cells.get(cell) or spec_obj.requested_destination.cell
+            census = _Census(context, mapping, {state.host for state in its_states})
+            for state in its_states:
+                state.instances = _Instances(census, state.host)
+        return iter(states)
+
+    def read_nodes(
+        self, context: Any, cells: Sequence[Any], uuids: Sequence[str]
+    ) -> tuple[dict[str, Sequence[Any]], dict[str, Any]]:
+        """Compute nodes by cell, and their services by host."""
+        assert self.index
+        table = self.index.labels.table
+        if all(uuid in table.row_of for uuid in uuids):
+            # So that a cell which is down delays only the requests that need it.
+            codes = {table.cells[table.row_of[uuid]] for uuid in uuids}
+            cells = [c for c in cells if self.index.cell_code(c.uuid) in codes]
+        answers = nova_context.scatter_gather_cells(
+            context, cells, nova_context.CELL_TIMEOUT, _read_nodes, uuids
+        )
+        nodes, services = {}, {}
+        for cell, answer in answers.items():
+            if nova_context.is_cell_failure_sentinel(answer):
+                LOG.warning("Cannot read the hosts of cell %s", cell)
+                self.index.observe(cell, None)
+                continue
+            rows, nodes[cell], its_services = answer
+            services.update({service.host: service for service in its_services})
+            self.index.observe(cell, rows)
+        return nodes, services
+
+
+def _read_nodes(context: Any, uuids: Sequence[str]) -> tuple[Any, Any, Any]:
+    nodes, services = database.nodes_with_services(context, uuids)
+    return (
+        [SimpleNamespace(**node) for node in nodes],
+        as_objects(context, objects.ComputeNode, nodes),
+        as_objects(context, objects.Service, services),
+    )
+
+
+class _Census:
+    """The instances on some hosts of one cell, read when the first is asked for."""
+
+    def __init__(self, context: Any, cell: Any, hosts: Collection[str]) -> None:
+        self._context = context
+        self._cell = cell
+        self._hosts = hosts
+
+    @cached_property
+    def context(self) -> Any:
+        with nova_context.target_cell(self._context, self._cell) as context:
+            return context
+
+    @cached_property
+    def uuids(self) -> dict[str, list[str]]:
+        read = objects.InstanceList.get_uuids_by_hosts
+        return dict(read(self.context, list(self._hosts)))
+
+
+class _Instances(MutableMapping[str, Any]):
+    """A host's instances by UUID. Few filters ask, and fewer look past the keys."""
+
+    def __init__(self, census: _Census, host: str) -> None:
+        self._census = census
+        self._host = host
+
+    @cached_property
+    def _instances(self) -> dict[str, Any]:
+        return dict.fromkeys(self._census.uuids.get(self._host, ()))
+
+    def __getitem__(self, uuid: str) -> Any:
+        if self._instances[uuid] is None:
+            self._instances[uuid] = objects.Instance(self._census.context, uuid=uuid)
+        return self._instances[uuid]
+
+    def __contains__(self, uuid: object) -> bool:
+        return uuid in self._instances
+
+    def __setitem__(self, uuid: str, instance: Any) -> None:
+        self._instances[uuid] = instance
+
+    def __delitem__(self, uuid: str) -> None:
+        del self._instances[uuid]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._instances)
+
+    def __len__(self) -> int:
+        return len(self._instances)

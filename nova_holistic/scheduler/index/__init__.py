@@ -1,0 +1,1 @@
+"""What a worker believes of a large cloud. It only advises: it may be out of date."""

@@ -1,0 +1,71 @@
+"""Telling whether the cloud is large, and giving the host manager an index if so."""
+
+import gc
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from nova import context as nova_context
+from oslo_log import log as logging
+
+from nova_holistic.scheduler import database
+from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.index.keeper import Index
+
+LOG = logging.getLogger(__name__)
+
+
+class Gauge:
+    def __init__(
+        self, manager: Any, configuration: Callable[[], Configuration]
+    ) -> None:
+        self._manager = manager
+        self._configuration = configuration
+        self._lock = threading.Lock()
+        self._nodes = 0
+        # Made on first need, because workers fork after the manager is built.
+        self._index: Index | None = None
+
+    def measure(self) -> None:
+        """Count the nodes, as a worker starts."""
+        counts = nova_context.scatter_gather_cells(
+            nova_context.get_admin_context(),
+            list(self._manager.host_manager.cells.values()),
+            nova_context.CELL_TIMEOUT,
+            database.count_nodes,
+        ).values()
+        self._settle(sum(count for count in counts if isinstance(count, int)))
+
+    def notice(self, summaries: Mapping[str, Any]) -> None:
+        """Learn from Placement's answer to a request that the cloud has grown."""
+        roots = sum(not each.get("parent_provider_uuid") for each in summaries.values())
+        if roots > self._nodes:
+            self._settle(roots)
+
+    def reconsider(self) -> None:
+        """Follow a new threshold. Before any count, as in the parent, do nothing."""
+        if self._nodes:
+            self._settle(self._nodes)
+
+    def _settle(self, nodes: int) -> None:
+        hosts = self._manager.host_manager
+        with self._lock:
+            self._nodes = max(self._nodes, nodes)
+            if self._nodes < self._configuration().shortlist_threshold:
+                hosts.index = None
+                return
+            if not self._index:
+                self._index = Index(
+                    hosts,
+                    lambda: self._manager.placement_client,
+                    self._manager.servicegroup_api,
+                )
+                self._index.refresh()
+                self._index.keep_fresh(
+                    lambda: self._configuration().index_refresh_interval
+                )
+                # Or each full collection would walk all of it, and all of Nova.
+                gc.freeze()
+                LOG.info("Indexed %d compute nodes", len(self._index.labels.table))
+            hosts.index = self._index
+            hosts.forget_instances()

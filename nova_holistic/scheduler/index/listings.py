@@ -1,0 +1,130 @@
+"""Which nodes have a trait, or room in a resource class that Nova's rows do not show.
+
+Placement can tell that only by listing providers, which for a trait that every host
+has costs seconds. So a node is taken to meet a term until some turn out not to.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable, MutableMapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib import parse
+
+import numpy as np
+import os_traits
+from cachetools import TTLCache
+
+from nova_holistic.model.columns import Mask
+from nova_holistic.scheduler.concurrency import SharedReads
+from nova_holistic.scheduler.index.table import Table
+from nova_holistic.scheduler.query import Query, Term
+
+_SHARES = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
+_DISABLED = f"required={os_traits.COMPUTE_STATUS_DISABLED}"
+#: Seconds between refreshes, at least.
+_PERIOD = 60
+#: A listing takes up no more than this share of the time.
+_DUTY = 0.02
+#: Seconds after which a listing that nobody has used is dropped.
+_UNUSED = 3600
+#: How many queries have their failures remembered.
+_QUERIES = 32
+
+
+@dataclass
+class _Listing:
+    #: None until it is first read.
+    has: Mask | None = None
+    due: float = 0.0
+    used: float = field(default_factory=time.monotonic)
+
+
+class Listings:
+    def __init__(
+        self, placement: Callable[[], Any], table: Callable[[], Table]
+    ) -> None:
+        self._placement = placement
+        self._table = table
+        self._listings: dict[Term, _Listing] = {}
+        self._absent: MutableMapping[Query, set[int]] = TTLCache(_QUERIES, _PERIOD)
+        self._lock = threading.Lock()
+        self._reads = SharedReads(at_once=8)
+        self._sharing: dict[str, frozenset[str]] = {}
+        self._sharing_due = 0.0
+        #: The resource classes of sharing providers.
+        self.shared_classes: frozenset[str] = frozenset()
+        self.disabled_count = 0
+
+    def may_meet(self, term: Term, wanted: bool, size: int) -> Mask | None:
+        """The nodes that are not known to fail it. None if none is."""
+        listing = self._listings.get(term)
+        if listing is None or listing.has is None:
+            return None
+        listing.used = time.monotonic()
+        known = listing.has[:size] == wanted
+        return np.concatenate([known, np.ones(size - len(known), bool)])
+
+    def absent(self, query: Query, size: int) -> list[int]:
+        """The nodes that lately failed this query, for whatever reason."""
+        with self._lock:
+            return [row for row in self._absent.get(query, ()) if row < size]
+
+    def note_absent(self, query: Query, rows: Sequence[int]) -> None:
+        with self._lock:
+            self._absent.setdefault(query, set()).update(rows)
+
+    def note_present(self, query: Query, rows: Sequence[int]) -> None:
+        with self._lock:
+            self._absent.get(query, set()).difference_update(rows)
+        for term, wanted in query.terms.items():
+            listing = self._listings.get(term)
+            if listing and (has := listing.has) is not None:
+                has[[row for row in rows if row < len(has)]] = wanted
+
+    def want(self, terms: Iterable[Term]) -> None:
+        """Have these listed from the next refresh on."""
+        for term in terms:
+            self._listings.setdefault(term, _Listing())
+
+    def read(self, context: Any, term: Term) -> None:
+        self._reads.read(term, lambda: self._read(context, term))
+
+    def disabled(self, context: Any) -> Collection[str]:
+        """The providers that are marked as disabled now."""
+        providers = self._reads.read(
+            _DISABLED, lambda: self._placement().providers(context, _DISABLED)
+        )
+        self.disabled_count = len(providers)
+        return set(providers)
+
+    def refresh(self, context: Any) -> None:
+        now = time.monotonic()
+        if now >= self._sharing_due:
+            self._read_sharing(context)
+            self.disabled(context)
+            self._sharing_due = now + _PERIOD
+        for term, listing in list(self._listings.items()):
+            if now - listing.used > _UNUSED:
+                del self._listings[term]
+            elif now >= listing.due:
+                self.read(context, term)
+
+    def _read(self, context: Any, term: Term) -> None:
+        started, table = time.monotonic(), self._table()
+        providers = self._placement().providers(context, parse.urlencode([term]))
+        roots = (table.row_of.get(provider.root) for provider in providers.values())
+        has = np.zeros(len(table), bool)
+        has[[row for row in roots if row is not None]] = True
+        listing = self._listings.setdefault(term, _Listing())
+        listing.has = has
+        listing.due = started + max(_PERIOD, (time.monotonic() - started) / _DUTY)
+
+    def _read_sharing(self, context: Any) -> None:
+        placement = self._placement()
+        self._sharing = {
+            uuid: self._sharing.get(uuid)
+            or frozenset(placement.inventories(context, uuid))
+            for uuid in placement.providers(context, _SHARES)
+        }
+        self.shared_classes = frozenset().union(*self._sharing.values())

@@ -1,0 +1,97 @@
+"""Nova's own weighers, applied to every node at once."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from nova.scheduler.weights import (
+    affinity,
+    compute,
+    cpu,
+    cross_cell,
+    disk,
+    hypervisor_version,
+    image_props,
+    io_ops,
+    metrics,
+    num_instances,
+    pci,
+    ram,
+)
+from oslo_config import cfg
+
+from nova_holistic.model.columns import Mask, Vector
+from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.table import Column, Table
+
+#: For each weigher, its lowest and highest raw weight in the whole cloud.
+Ranges = Mapping[Any, tuple[float, float]]
+
+
+def _free_ram(table: Table) -> Vector:
+    total, used = table.columns[Column.TOTAL + 1], table.columns[Column.USED + 1]
+    free: Vector = total - used - table.unreported("MEMORY_MB")
+    return free
+
+
+def _free_vcpus(table: Table) -> Vector:
+    capacity, used = table.columns[Column.CAPACITY], table.columns[Column.USED]
+    free: Vector = capacity - used - table.unreported("VCPU")
+    return free
+
+
+_RAW: dict[type, Callable[[Table], Any]] = {
+    ram.RAMWeigher: _free_ram,
+    cpu.CPUWeigher: _free_vcpus,
+    disk.DiskWeigher: lambda table: (
+        table.columns[Column.FREE_DISK_MB] - 1024 * table.unreported("DISK_GB")
+    ),
+    io_ops.IoOpsWeigher: lambda table: table.columns[Column.IO_OPS],
+    num_instances.NumInstancesWeigher: lambda table: table.columns[Column.INSTANCES],
+    compute.BuildFailureWeigher: lambda table: table.columns[Column.FAILED_BUILDS],
+    hypervisor_version.HypervisorVersionWeigher: lambda table: table.columns[
+        Column.HYPERVISOR_VERSION
+    ],
+    pci.PCIWeigher: lambda table: (
+        pci.MAX_DEVS - np.minimum(table.columns[Column.PCI_DEVICES], pci.MAX_DEVS - 1)
+    ),
+}
+# The shortlist follows the group's policy, and the mover's cell, by itself.
+_ALLOWED_FOR = (
+    affinity.ServerGroupSoftAffinityWeigher,
+    affinity.ServerGroupSoftAntiAffinityWeigher,
+    cross_cell.CrossCellWeigher,
+)
+
+
+def is_foreseen(weigher: Any) -> bool:
+    """Whether the index can tell what this weigher will think of a node."""
+    if type(weigher) is metrics.MetricsWeigher:
+        return not weigher.setting
+    if type(weigher) is image_props.ImagePropertiesWeigher:
+        return not cfg.CONF.filter_scheduler.image_props_weight_multiplier
+    return type(weigher) in _RAW or type(weigher) in _ALLOWED_FOR
+
+
+def estimate(
+    labels: Labels, weighers: list[Any], among: Mask, home_cell: int | None
+) -> tuple[Vector, Ranges]:
+    """Each node's score, normalised as Nova would over the nodes ``among``."""
+    table = labels.table
+    score, ranges = np.zeros(len(table)), {}
+    rows = slice(None) if among.all() else np.flatnonzero(among)
+    for weigher in weighers if among.any() else ():
+        if type(weigher) is cross_cell.CrossCellWeigher and home_cell is not None:
+            raw = np.where(table.cells == home_cell, 1.0, -1.0)
+        elif type(weigher) in _RAW and np.any(labels.multiplier(weigher)):
+            raw = _RAW[type(weigher)](table)
+        else:
+            continue
+        if weigher.minval is not None:
+            raw = np.maximum(raw, weigher.minval)
+        seen = raw[rows]
+        lowest, highest = ranges[weigher] = float(seen.min()), float(seen.max())
+        lowest = lowest if weigher.minval is None else weigher.minval
+        if highest > lowest:
+            score += (raw - lowest) * (labels.multiplier(weigher) / (highest - lowest))
+    return score, ranges

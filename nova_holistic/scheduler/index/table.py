@@ -1,0 +1,198 @@
+"""The compute nodes and their loads, as columns."""
+
+import copy
+import enum
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+from oslo_config import cfg
+
+from nova_holistic.model.columns import PLENTY, Domains, Mask, Vector, Whole
+from nova_holistic.model.hosts import Inventory
+from nova_holistic.scheduler.query import BASIC
+
+#: Seconds for which what was learnt from Placement outweighs an unchanged row.
+_MEMORY = 300
+
+
+class Column(enum.IntEnum):
+    """Each of the first three spans a column for each basic resource class."""
+
+    TOTAL = 0
+    CAPACITY = 3
+    USED = 6
+    FREE_DISK_MB = 9
+    INSTANCES = enum.auto()
+    IO_OPS = enum.auto()
+    FAILED_BUILDS = enum.auto()
+    HYPERVISOR_VERSION = enum.auto()
+    PCI_DEVICES = enum.auto()
+    IS_LIVE = enum.auto()
+
+
+_WIDTH = Column.IS_LIVE + 1
+_SPAN = len(BASIC)
+_TOTAL, _CAPACITY, _USED = (
+    slice(first, first + _SPAN)
+    for first in (Column.TOTAL, Column.CAPACITY, Column.USED)
+)
+
+
+class Table:
+    """A node keeps its row for good. Numbers change in place; a table never grows.
+
+    Nova's rows lag behind claims, and know nothing of what an operator sets in
+    Placement. So ``capacity`` and ``used`` start from them, and take corrections.
+    """
+
+    def __init__(self) -> None:
+        self.uuids: list[str] = []
+        self.names: list[str] = []
+        self.row_of: dict[str, int] = {}
+        self.hosts = Domains(np.zeros(0, np.int64), {})
+        self.cells = np.zeros(0, np.int64)
+        self.columns = np.zeros((_WIDTH, 0))
+        self.capacity = np.zeros((_SPAN, 0))
+        self.used = np.zeros((_SPAN, 0))
+        #: The root provider is not what the row suggests, so Placement must be asked.
+        self.is_odd = np.zeros(0, bool)
+        self._corrected_at = np.zeros(0)
+
+    def __len__(self) -> int:
+        return len(self.uuids)
+
+    def holds(self, node: Any) -> bool:
+        row = self.row_of.get(node.uuid)
+        return row is not None and self.names[row] == node.host
+
+    def extended(self, nodes: Sequence[Any]) -> Self:
+        """A copy with rows for new nodes, and new names for those that changed host."""
+        table = copy.copy(self)
+        table.uuids, table.names = list(self.uuids), list(self.names)
+        table.row_of, by_name = dict(self.row_of), dict(self.hosts.by_name)
+        for node in nodes:
+            if node.uuid not in table.row_of:
+                table.row_of[node.uuid] = len(table.uuids)
+                table.uuids.append(node.uuid)
+                table.names.append(node.host)
+            table.names[table.row_of[node.uuid]] = node.host
+            by_name.setdefault(node.host, len(by_name) + 1)
+
+        def grown(array: Any) -> Any:
+            return np.pad(
+                array, [(0, 0)] * (array.ndim - 1) + [(0, len(table) - len(self))]
+            )
+
+        table.hosts = Domains(grown(self.hosts.codes), by_name)
+        for node in nodes:
+            table.hosts.codes[table.row_of[node.uuid]] = by_name[node.host]
+        table.cells, table.columns = grown(self.cells), grown(self.columns)
+        table.capacity, table.used = grown(self.capacity), grown(self.used)
+        table.is_odd, table._corrected_at = (
+            grown(self.is_odd),
+            grown(self._corrected_at),
+        )
+        return table
+
+    def write(self, cell: int, nodes: Sequence[Any]) -> None:
+        """Take in rows of ``compute_nodes``, passing over those that are not held."""
+        nodes = list(filter(self.holds, nodes))
+        rows = np.array([self.row_of[node.uuid] for node in nodes], np.int64)
+        columns = np.array(list(map(_columns, nodes)), float).reshape(-1, _WIDTH).T
+        loads = slice(_USED.stop)
+        changed = rows[(self.columns[loads, rows] != columns[loads]).any(axis=0)]
+        self.cells[rows] = cell
+        self.columns[:, rows] = columns
+        self._forget(changed)
+
+    def forget_old_corrections(self) -> None:
+        age = time.monotonic() - self._corrected_at
+        old = np.flatnonzero((self._corrected_at != 0) & (age > _MEMORY))
+        self._forget(old)
+        self.is_odd[old] = False
+
+    def correct(self, row: int, inventories: Mapping[str, Inventory]) -> None:
+        """Take Placement's word for what a node's root provider has."""
+        for nth, resource_class in enumerate(BASIC):
+            if resource_class in inventories:
+                self.capacity[nth, row], self.used[nth, row] = inventories[
+                    resource_class
+                ]
+        self._corrected_at[row] = time.monotonic()
+
+    def take(self, row: int, amounts: Mapping[str, int]) -> None:
+        """Count a claim, which the node's row will show only once the build starts."""
+        self.used[:, row] += [amounts.get(each, 0) for each in BASIC]
+        self._corrected_at[row] = time.monotonic()
+
+    def inventories(self, row: int) -> dict[str, Inventory]:
+        pairs = zip(
+            self.capacity[:, row].tolist(), self.used[:, row].tolist(), strict=True
+        )
+        return {
+            resource_class: Inventory(int(capacity), int(used))
+            for resource_class, (capacity, used) in zip(BASIC, pairs, strict=True)
+        }
+
+    def room(self, amounts: Mapping[str, int]) -> Whole:
+        """How many servers each node has the basic resources for."""
+        room = np.full(len(self), float(PLENTY))
+        for resource_class in amounts.keys() & BASIC:
+            np.minimum(
+                room, self.room_in(resource_class, amounts[resource_class]), out=room
+            )
+        return np.maximum(room, 0).astype(np.int64)
+
+    def room_in(self, resource_class: str, amount: int) -> Vector:
+        nth = BASIC.index(resource_class)
+        # Nova sets an inventory's max_unit to its total.
+        is_big_enough: Mask = self.columns[Column.TOTAL + nth] >= amount
+        room: Vector = (self.capacity[nth] - self.used[nth]) / amount * is_big_enough
+        return room
+
+    def unreported(self, resource_class: str) -> Vector:
+        """What is claimed on each node beyond what its row shows."""
+        nth = BASIC.index(resource_class)
+        extra: Vector = np.maximum(0, self.used[nth] - self.columns[Column.USED + nth])
+        return extra
+
+    def _forget(self, rows: Whole) -> None:
+        self.capacity[:, rows] = self.columns[_CAPACITY, rows]
+        self.used[:, rows] = self.columns[_USED, rows]
+
+
+def _columns(node: Any) -> list[float]:
+    conf = cfg.CONF
+    stats = json.loads(node.stats or "{}") or {}
+    free_ram, free_disk = node.free_ram_mb or 0, node.free_disk_gb or 0
+    least_disk = node.disk_available_least
+    pools = json.loads(node.pci_stats) if "count" in (node.pci_stats or "") else None
+    return [
+        *(node.vcpus, node.memory_mb, node.local_gb),
+        node.vcpus * (node.cpu_allocation_ratio or conf.initial_cpu_allocation_ratio),
+        node.memory_mb
+        * (node.ram_allocation_ratio or conf.initial_ram_allocation_ratio),
+        node.local_gb
+        * (node.disk_allocation_ratio or conf.initial_disk_allocation_ratio),
+        *(node.vcpus_used, node.memory_mb - free_ram, node.local_gb - free_disk),
+        1024 * (free_disk if least_disk is None else min(free_disk, least_disk)),
+        *(
+            int(stats.get(key, 0))
+            for key in ("num_instances", "io_workload", "failed_builds")
+        ),
+        node.hypervisor_version or 0,
+        _devices(pools),
+        not node.deleted,
+    ]
+
+
+def _devices(pools: Any) -> int:
+    """The sum of the counts, in any of the forms that Nova has stored pools in."""
+    if isinstance(pools, list):
+        return sum(map(_devices, pools))
+    if not isinstance(pools, dict):
+        return 0
+    return int(pools["count"]) if "count" in pools else _devices(list(pools.values()))

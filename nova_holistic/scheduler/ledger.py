@@ -1,0 +1,104 @@
+"""What Placement holds on the providers of a claim, read no more than need be.
+
+Each write to a provider raises its generation by one. If nothing but the claim has
+done so, the claim had no racer there, and Placement's own check of capacity was sound.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
+from operator import call
+from typing import Any
+
+from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.scheduler.claims import Conflict
+from nova_holistic.scheduler.concurrency import each
+from nova_holistic.scheduler.placement import PatientClient, is_cheaper_in_bulk
+
+
+class Ledger(Mapping[Resource, Inventory]):
+    """Made before the claim. After it, gives inventories as they are without it."""
+
+    def __init__(
+        self,
+        placement: PatientClient,
+        context: Any,
+        claimed: Counter[Resource],
+        inventories: Mapping[Resource, Inventory],
+        *,
+        estimated: Collection[str],
+        generations: Mapping[str, int],
+        providers_in_cloud: int,
+    ) -> None:
+        self._placement = placement
+        self._context = context
+        self._claimed = claimed
+        self._inventories = inventories
+        self._estimated = estimated
+        self._providers = {resource.provider for resource in claimed}
+        self._in_bulk = is_cheaper_in_bulk(len(self._providers), providers_in_cloud)
+        is_known = self._providers <= generations.keys()
+        self._before = self._list() if self._in_bulk and not is_known else generations
+        self._usages: dict[str, Any] = {}
+        self._stocks: dict[str, Mapping[str, Any]] = {}
+
+    def unraced(self) -> frozenset[str]:
+        """The providers to which nothing but the claim has been written."""
+        known = self._providers & self._before.keys()
+        if self._in_bulk:
+            after = self._list()
+        else:
+            self._read_ahead(known, self._providers - known)
+            after = {p: self._usage(p)["resource_provider_generation"] for p in known}
+        unraced = frozenset(p for p in known if after.get(p) == self._before[p] + 1)
+        self._read_ahead((), self._providers - unraced)
+        return unraced
+
+    def __getitem__(self, resource: Resource) -> Inventory:
+        capacity, used = self._inventories[resource]
+        if resource in self._claimed:
+            provider, resource_class = resource
+            used = self._usage(provider)["usages"].get(resource_class, 0)
+            used -= self._claimed[resource]
+            if provider in self._estimated:
+                stock = self._stock(provider).get(resource_class)
+                capacity = stock.inventory.capacity if stock else 0
+        return Inventory(capacity, used)
+
+    def __iter__(self) -> Iterator[Resource]:
+        return iter(self._inventories)
+
+    def __len__(self) -> int:
+        return len(self._inventories)
+
+    def _read_ahead(self, usage_only: Collection[str], all_of: set[str]) -> None:
+        reads = [
+            *(
+                partial(self._usage, p)
+                for p in {*usage_only, *all_of} - self._usages.keys()
+            ),
+            *(
+                partial(self._stock, p)
+                for p in all_of.intersection(self._estimated) - self._stocks.keys()
+            ),
+        ]
+        each(call, reads)
+
+    def _list(self) -> dict[str, int]:
+        providers = self._placement.providers(self._context, "")
+        return {uuid: provider.generation for uuid, provider in providers.items()}
+
+    def _usage(self, provider: str) -> Any:
+        if provider not in self._usages:
+            path = f"/resource_providers/{provider}/usages"
+            if (found := self._placement.read(self._context, path)) is None:
+                raise Conflict(f"Provider {provider} is gone")
+            self._usages[provider] = found
+        return self._usages[provider]
+
+    def _stock(self, provider: str) -> Mapping[str, Any]:
+        if provider not in self._stocks:
+            self._stocks[provider] = self._placement.inventories(
+                self._context, provider
+            )
+        return self._stocks[provider]

@@ -1,0 +1,163 @@
+"""Nova's query for allocation candidates, taken apart."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+from urllib import parse
+
+import os_traits
+
+#: The classes that Nova's own rows tell of, in the order of the index's columns.
+BASIC = ("VCPU", "MEMORY_MB", "DISK_GB")
+
+NOT_DISABLED = f"!{os_traits.COMPUTE_STATUS_DISABLED}"
+
+_OF_ANY_HOST = {"limit", "group_policy", "in_tree", "root_required"}
+_OF_ONE_PROVIDER = {"resources", "required", "member_of"}
+
+
+class Term(NamedTuple):
+    """One condition, as a parameter of ``GET /resource_providers``."""
+
+    key: str
+    value: str
+
+
+@dataclass(frozen=True)
+class Query:
+    parameters: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        pairs = parse.parse_qsl(text, keep_blank_values=True)
+        return cls(tuple(pair for pair in pairs if pair[0] != "limit"))
+
+    def to_querystring(self) -> str:
+        """Named as on the object that Nova's Placement client expects."""
+        return parse.urlencode(self.parameters)
+
+    @cached_property
+    def amounts(self) -> Mapping[str, int]:
+        """By resource class, over all request groups."""
+        amounts: Counter[str] = Counter()
+        for item in self._items("resources", any_suffix=True):
+            resource_class, amount = item.split(":")
+            amounts[resource_class] += int(amount)
+        return dict(amounts)
+
+    @cached_property
+    def is_flat(self) -> bool:
+        """Whether all that it asks for is usually on a host's root provider."""
+        keys = {key for key, _ in self.parameters}
+        is_basic = bool(self.amounts) and self.amounts.keys() <= set(BASIC)
+        return is_basic and keys <= _OF_ANY_HOST | _OF_ONE_PROVIDER
+
+    @cached_property
+    def tree(self) -> str | None:
+        """The one host that it is limited to, if any."""
+        return next(self._items("in_tree"), None)
+
+    @cached_property
+    def traits(self) -> Sequence[str]:
+        """Those of the root and of the unnamed group. A forbidden one starts with !."""
+        # OWNER_NOVA tells Nova's providers from others', and a node's root is Nova's.
+        of_root = set(self._items("root_required")) - {os_traits.OWNER_NOVA}
+        return sorted(of_root.union(self._items("required")))
+
+    @cached_property
+    def memberships(self) -> Sequence[tuple[frozenset[str], bool]]:
+        """Sets of aggregates, and whether a host must be in one of them or in none."""
+        return [
+            (frozenset(value.rpartition(":")[2].split(",")), not value.startswith("!"))
+            for key, value in self.parameters
+            if key == "member_of"
+        ]
+
+    @cached_property
+    def terms(self) -> Mapping[Term, bool]:
+        """What the index cannot know by itself, and whether a host must have it."""
+        terms = {
+            Term("resources", item): True
+            for item in self._items("resources", any_suffix=True)
+            if item.split(":")[0] not in BASIC
+        }
+        for trait in (*self.traits, *self._items("required", any_suffix=True)):
+            if not trait.startswith("!"):
+                terms[Term("required", trait)] = True
+            # Elsewhere, one provider of the tree may have it while another serves.
+            elif self.is_flat or trait in self._items("root_required"):
+                terms[Term("required", trait[1:])] = False
+        return terms
+
+    def admits_members(self, aggregates: Collection[str]) -> bool:
+        return all(
+            some.isdisjoint(aggregates) != wanted for some, wanted in self.memberships
+        )
+
+    def of_providers(self) -> str:
+        """A flat query's traits and aggregates, for ``GET /resource_providers``."""
+        pairs = [pair for pair in self.parameters if pair[0] == "member_of"]
+        return parse.urlencode(
+            pairs + [("required", ",".join(self.traits))] * bool(self.traits)
+        )
+
+    def scarcest_first(self, order: Sequence[str]) -> Self:
+        """Placement scans the cloud for each class in turn, until one is lacking."""
+        rank = {resource_class: nth for nth, resource_class in enumerate(order)}
+        items = sorted(
+            self._items("resources"), key=lambda i: rank.get(i.split(":")[0], -1)
+        )
+        return type(self)(
+            tuple(
+                (key, ",".join(items) if key == "resources" else value)
+                for key, value in self.parameters
+            )
+        )
+
+    def within(self, root: str) -> Self:
+        """The query for one tree, without what would make Placement scan the cloud.
+
+        The caller must check what is left out, with ``admits_traits`` and
+        ``admits_members``.
+        """
+        left_out = {"root_required", "member_of", "in_tree"}
+        left_out |= {f"required{suffix}" for suffix in self._suffixes}
+        kept = [pair for pair in self.parameters if pair[0] not in left_out]
+        return type(self)((*kept, *((f"in_tree{s}", root) for s in self._suffixes)))
+
+    def admits_traits(
+        self, root: str, candidate: Mapping[str, Any], summaries: Mapping[str, Any]
+    ) -> bool:
+        groups = {f"required{s}": candidate["mappings"][s] for s in self._suffixes}
+        return not any(
+            unmet(
+                list(self._items(key)),
+                {trait for each in providers for trait in summaries[each]["traits"]},
+            )
+            for key, providers in {"root_required": [root], **groups}.items()
+        )
+
+    @cached_property
+    def _suffixes(self) -> list[str]:
+        """Of the request groups that ask for resources."""
+        return [
+            key.removeprefix("resources")
+            for key, value in self.parameters
+            if key.startswith("resources") and value
+        ]
+
+    def _items(self, name: str, any_suffix: bool = False) -> Iterator[str]:
+        for key, value in self.parameters:
+            if key == name or (any_suffix and key.startswith(name)):
+                yield from filter(None, value.split(","))
+
+
+def unmet(wanted: Sequence[str], traits: Collection[str]) -> list[str]:
+    """The names of the required traits that are absent, and forbidden ones present."""
+    return [
+        each.lstrip("!")
+        for each in wanted
+        if (each.lstrip("!") in traits) == each.startswith("!")
+    ]

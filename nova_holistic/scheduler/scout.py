@@ -1,0 +1,258 @@
+"""Searching a large cloud for the hosts to offer one kind of server."""
+
+import copy
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from nova.scheduler.filters import (
+    aggregate_image_properties_isolation,
+    aggregate_instance_extra_specs,
+    aggregate_multitenancy_isolation,
+    compute_filter,
+    type_filter,
+)
+from oslo_config import cfg
+
+from nova_holistic.model.columns import PLENTY, Levels, Mask, Outlook, Whole
+from nova_holistic.model.hosts import Host
+from nova_holistic.scheduler.index import scores
+from nova_holistic.scheduler.index.keeper import Index
+from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.table import Column
+from nova_holistic.scheduler.offers import Offers
+from nova_holistic.scheduler.survey import Survey
+from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.guidance import Guidance
+from nova_holistic.solver.shortlist import Shortlist, near_equal
+
+#: These look at nothing of a host but its aggregates.
+_AGGREGATE_FILTERS = (
+    aggregate_image_properties_isolation.AggregateImagePropertiesIsolation,
+    aggregate_instance_extra_specs.AggregateInstanceExtraSpecsFilter,
+    aggregate_multitenancy_isolation.AggregateMultiTenancyIsolation,
+    type_filter.AggregateTypeAffinityFilter,
+)
+_WIDENING = 8
+#: Hosts read in one go, and the most that are read only to improve on a shortlist.
+_BATCH = 1000
+
+
+class Wanted(NamedTuple):
+    guide: Callable[[Levels], Guidance]
+    servers: int
+    alternates: int
+
+
+class Scout:
+    """Shortlists hosts from the index, and has Nova look at each of them afresh."""
+
+    def __init__(
+        self,
+        index: Index,
+        survey: Survey,
+        offers: Offers,
+        read_states: Callable[[Sequence[str]], list[Any]],
+        *,
+        time_limit: float,
+        foresees_costs: bool,
+        only_hosts: Collection[str] | None,
+    ) -> None:
+        self._index = index
+        self._survey = survey
+        self.offers = offers
+        self._read_states = read_states
+        self._time_limit = time_limit
+        self._deadline = Deadline(time_limit)
+        self._only_hosts = only_hosts
+        weighers = survey.host_manager.weighers
+        self._foresees = foresees_costs and all(map(scores.is_foreseen, weighers))
+        self._seed = np.random.SeedSequence()
+        self._width = 1
+        self._is_current = False
+        self._sifts_aggregates = False
+        #: The rows that have been looked at, with the host if it passed.
+        self._seen: dict[int, Host | None] = {}
+        self._offered: Collection[int] = ()
+        self.ranges: scores.Ranges = {}
+        self.is_out_of_time = False
+
+    def hosts(self, wanted: Wanted) -> list[Host]:
+        """The shortlist, filled up again wherever Nova turns a host down."""
+        width, budget = self._width, len(self._seen) + _BATCH
+        for turn in range(PLENTY):
+            if self.offers.wants_whole:
+                self._become_exact(wanted)
+            rows = self._shortlist(wanted, self._width)
+            if not (unread := [row for row in rows if row not in self._seen]):
+                break
+            has_enough = len(self._seen) > budget and any(self._seen.values())
+            # A second turn even so, since one silent cell can take all the time.
+            if has_enough or (turn > 1 and not self._deadline.left):
+                rows = self._shortlist(wanted, self._width, among_seen=True)
+                break
+            if turn:
+                width = min(PLENTY, width * (2 if self.offers.believes else 1))
+                ahead = (
+                    r for r in self._shortlist(wanted, width) if r not in self._seen
+                )
+                unread = list(dict.fromkeys([*unread, *ahead]))
+            if self._look_at(unread[:_BATCH]) and len(unread) <= _BATCH:
+                break
+        self._offered = rows
+        return [host for row in rows if (host := self._seen[row])]
+
+    def widen(self, wanted: Wanted, needed: int) -> bool:
+        """Look further after a refusal. False if that is vain, or time is up."""
+        if not self._is_current:
+            self._index.catch_up()
+            self._is_current = True
+        elif not self._may_fit(
+            wanted, needed, PLENTY * self._possible(self._index.labels)
+        ):
+            return False
+        elif not self._has_more(wanted, needed):
+            if self.offers.is_exact:
+                return False
+            self._become_exact(wanted)
+        elif self._deadline.left:
+            self._width = min(PLENTY, self._width * _WIDENING)
+        else:
+            self.is_out_of_time = True
+            return False
+        return True
+
+    def make_way(self, wanted: Wanted) -> bool:
+        """Look a little further, so as to leave more to another kind of server."""
+        if self._width >= _WIDENING**2 or not self._has_more(wanted, 1):
+            return False
+        self._width *= _WIDENING
+        return True
+
+    def confirm(self, hosts: Collection[Host]) -> bool:
+        """Whether Placement bears out the index on these. Any others are dropped."""
+        failed = self.offers.confirm({host.node for host in hosts})
+        row_of = self._index.labels.table.row_of
+        self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
+        return not failed
+
+    def _may_fit(self, wanted: Wanted, needed: int, room: Whole) -> bool:
+        labels = self._index.labels
+        guidance = wanted.guide(labels.domains)
+        return len(room) != len(labels.table) or guidance.ceiling(room) >= needed
+
+    def _has_more(self, wanted: Wanted, needed: int) -> bool:
+        """Whether hosts that the solver has not seen could make a difference."""
+        labels = self._index.labels
+        room, guidance = self._room(labels), wanted.guide(labels.domains)
+        if guidance.ceiling(room) < needed:
+            return False
+        room[list(self._offered)] = 0
+        return bool(room[guidance.allowed].any())
+
+    def _become_exact(self, wanted: Wanted) -> None:
+        if not self._is_current:
+            self._index.catch_up()
+        labels = self._index.labels
+        allowed = self._possible(labels) & wanted.guide(labels.domains).allowed
+        self.offers.vouch(np.flatnonzero(allowed))
+        self._seen.clear()
+        self._survey.clear()
+        self._deadline = Deadline(self._time_limit)
+
+    def _shortlist(
+        self, wanted: Wanted, width: int, among_seen: bool = False
+    ) -> list[int]:
+        labels = self._index.labels
+        room = self._room(labels)
+        score, self.ranges = scores.estimate(
+            labels, self._survey.host_manager.weighers, room > 0, self._home_cell
+        )
+        guidance = wanted.guide(labels.domains)
+        luck = np.random.default_rng(self._seed).random(len(room))
+        score = near_equal(score, (room > 0) & guidance.allowed, luck)
+        if among_seen:
+            room *= np.isin(np.arange(len(room)), list(self._seen))
+
+        def shortlist(by: Any, length: int) -> Shortlist:
+            return Shortlist(
+                Outlook(room, by, labels.table.cells),
+                guidance,
+                wanted.servers,
+                width,
+                length,
+            )
+
+        best = shortlist(score, cfg.CONF.filter_scheduler.host_subset_size)
+        parts = [best.hosts(wanted.alternates)]
+        if not self._foresees:
+            # What the index cannot foresee gets as many hosts as Nova would give it.
+            parts.append(
+                shortlist(luck, cfg.CONF.scheduler.max_placement_results).hosts()
+            )
+        if self._is_current:
+            parts.append(best.witnesses())
+        return list(dict.fromkeys(np.concatenate(parts).tolist()))
+
+    def _room(self, labels: Labels) -> Whole:
+        room = self.offers.room(labels) * self._possible(labels)
+        room[[row for row, host in self._seen.items() if not host]] = 0
+        return room
+
+    def _possible(self, labels: Labels) -> Mask:
+        """The nodes that Nova itself would not turn down, as far as the index knows."""
+        table, spec = labels.table, self._survey.spec
+        cells = [cell.uuid for cell in self._survey.cells]
+        mask = self._index.answering(cells, table) & (table.columns[Column.IS_LIVE] > 0)
+        filters = self._survey.host_manager.enabled_filters
+        if any(type(each) is compute_filter.ComputeFilter for each in filters):
+            mask &= self._index.fit(len(table))
+        if tree := self.offers.query.tree:
+            mask &= np.arange(len(table)) == table.row_of.get(tree, -1)
+        if spec.ignore_hosts:
+            mask &= ~table.hosts.hosts_in(spec.ignore_hosts)
+        if self._only_hosts is not None:
+            mask &= table.hosts.hosts_in(self._only_hosts)
+        sieves = [each for each in filters if type(each) in _AGGREGATE_FILTERS]
+        if sieves and self._sifts_aggregates:
+            mask &= self._sift(labels, sieves)
+        return mask
+
+    def _sift(self, labels: Labels, sieves: Sequence[Any]) -> Mask:
+        if labels not in self._sifted:
+            spec = self._survey.spec
+            self._sifted[labels] = labels.passing(
+                lambda sample: all(each.host_passes(sample, spec) for each in sieves)
+            )
+        return self._sifted[labels]
+
+    @cached_property
+    def _sifted(self) -> dict[Labels, Mask]:
+        return {}
+
+    @cached_property
+    def _home_cell(self) -> int | None:
+        destination = self._survey.destination
+        if destination and "cell" in destination and destination.cell:
+            return self._index.cell_code(destination.cell.uuid)
+        return None
+
+    def _look_at(self, rows: Sequence[int]) -> bool:
+        """Survey some hosts, and say if all were as good as the index had it."""
+        table = self._index.labels.table
+        before = table.columns[:, rows]
+        states = self._read_states([table.uuids[row] for row in rows])
+        live = [
+            table.row_of[state.uuid] for state in states if state.uuid in table.row_of
+        ]
+        candidates = self.offers.candidates(live)
+        if candidates is None:
+            return False
+        passed = self._survey.add(list(map(copy.copy, states)), candidates)
+        self._seen.update(dict.fromkeys(rows))
+        self._seen.update({table.row_of[host.node]: host for host in passed})
+        if len(passed) < len(rows):
+            self._sifts_aggregates = True
+            return False
+        return bool((table.columns[:, rows] == before).all())

@@ -1,0 +1,206 @@
+"""The scouts of one briefing, and what they make of a plan."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+from nova.scheduler.filters import affinity_filter
+
+from nova_holistic.model.columns import Levels
+from nova_holistic.model.groups import Member, Occupancy
+from nova_holistic.model.hosts import Host, Resource
+from nova_holistic.model.plan import Plan, Refusal, Verdict
+from nova_holistic.model.problem import Kind, Option
+from nova_holistic.model.settings import DEFAULTS
+from nova_holistic.scheduler.concurrency import each
+from nova_holistic.scheduler.index.keeper import Index
+from nova_holistic.scheduler.index.scores import Ranges
+from nova_holistic.scheduler.offers import Offers
+from nova_holistic.scheduler.query import Query
+from nova_holistic.scheduler.scout import Scout, Wanted
+from nova_holistic.scheduler.survey import Survey
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.solver.guidance import Guidance
+
+#: After so many claims have been lost, a decision believes the index no longer.
+_CREDIT = 2
+_PROVED = (Verdict.NO_ROOM, Verdict.RULE)
+
+
+class Party:
+    def __init__(
+        self,
+        worker: Worker,
+        index: Index,
+        context: Any,
+        project_servers: Callable[[str], Sequence[Member]],
+        *,
+        lost_claims: int,
+        alternates: int,
+    ) -> None:
+        self._worker = worker
+        self.index = index
+        self._context = context
+        self._project_servers = project_servers
+        self._is_trusting = lost_claims < _CREDIT
+        self._alternates = alternates
+        self._scouts: dict[Survey, Scout] = {}
+        self._wanted: dict[Survey, Wanted] = {}
+        self._states: dict[tuple[str, ...], dict[str, Any]] = {}
+
+    def enlist(self, survey: Survey, context: Any, queries: Sequence[Query]) -> None:
+        worker = self._worker
+        settings = worker.configuration.settings
+        self._scouts[survey] = Scout(
+            self.index,
+            survey,
+            Offers(
+                self.index,
+                worker.placement,
+                context,
+                queries,
+                trusting=self._is_trusting,
+            ),
+            partial(self._read_states, survey),
+            time_limit=settings.time_limit,
+            foresees_costs=set(settings.costs) <= set(DEFAULTS.costs),
+            only_hosts=self._beside(survey),
+        )
+
+    def shortlist(
+        self, kind: Kind, survey: Survey, servers: int
+    ) -> tuple[list[Host], Ranges]:
+        """``servers`` counts those of every kind, since they compete for the hosts."""
+
+        @cache
+        def occupancy(project: str, level: str) -> Occupancy:
+            return Occupancy(self._project_servers(project), level, doubting=True)
+
+        @cache
+        def guide(levels: Levels) -> Guidance:
+            settings = self._worker.configuration.settings
+            return Guidance(kind, servers, levels, settings, occupancy)
+
+        wanted = self._wanted[survey] = Wanted(guide, servers, self._alternates)
+        scout = self._scouts[survey]
+        return scout.hosts(wanted), scout.ranges
+
+    def reconsider(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> bool:
+        """Whether the shortlists have changed, so that the plan must be made again."""
+        needs = dict(self._needs(plan))
+        if needs:
+            widened = [
+                self._scouts[survey].widen(self._wanted[survey], needs[kind])
+                if kind in needs
+                else self._scouts[survey].make_way(self._wanted[survey])
+                for kind, survey in surveys.items()
+            ]
+            if any(widened):
+                return True
+        hosts: dict[Kind, set[Host]] = {}
+        for request, assignments in plan.placed.items():
+            hosts.setdefault(request.kind, set()).update(
+                option.host for a in assignments for option in (a.option, *a.alternates)
+            )
+        # Every kind at once, so as to solve again only once.
+        verdicts = [self._scouts[surveys[k]].confirm(each) for k, each in hosts.items()]
+        return not all(verdicts)
+
+    def qualify(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> Plan:
+        """A refusal speaks for the whole cloud only if the search came to its end."""
+        refused = dict(plan.refused)
+        for request in plan.refused:
+            scout = self._scouts[surveys[request.kind]]
+            if scout.is_out_of_time:
+                refused[request] = Refusal(Verdict.OUT_OF_TIME)
+            elif scout.offers.found_nothing:
+                refused[request] = Refusal(Verdict.NO_CANDIDATES)
+        return dataclasses.replace(plan, refused=refused)
+
+    @property
+    def believed(self) -> set[str]:
+        """The providers whose inventories were only estimated."""
+        return set().union(*(s.offers.believed for s in self._scouts.values()))
+
+    @property
+    def generations(self) -> dict[str, int]:
+        """Of each provider, one that it had before now."""
+        return {
+            provider: generation
+            for scout in self._scouts.values()
+            for provider, generation in scout.offers.generations.items()
+        }
+
+    def expect(self, options: Sequence[Option]) -> None:
+        """Count a claim in the index, so that the next request looks elsewhere."""
+        table = self.index.labels.table
+        for option in options:
+            root = option.host.node
+            amounts = {
+                r.resource_class: n
+                for r, n in option.uses.items()
+                if r.provider == root
+            }
+            table.take(table.row_of[root], amounts)
+
+    def learn(self, options: Sequence[Option]) -> None:
+        """Read what the hosts of a lost claim really have."""
+        placement, table = self._worker.placement, self.index.labels.table
+        roots = {option.host.node for option in options}
+        stocks = each(partial(placement.stock, self._context), roots)
+        for root, stock in stocks.items():
+            table.correct(
+                table.row_of[root], {c: s.inventory for c, s in stock.items()}
+            )
+        for option in options:
+            root = option.host.node
+            mine = ((r, n) for r, n in option.uses.items() if r.provider == root)
+            if not all(_could_give(stocks[root], *use) for use in mine):
+                table.is_odd[table.row_of[root]] = True
+
+    def _needs(self, plan: Plan) -> Iterator[tuple[Kind, int]]:
+        """For each refused kind, the fewest servers that a better plan would place."""
+        placed = Counter[Kind]()
+        for request in plan.placed:
+            placed[request.kind] += request.count
+        refused = (
+            r for r, refusal in plan.refused.items() if refusal.verdict in _PROVED
+        )
+        for request in sorted(refused, key=lambda each: -each.count):
+            kind = request.kind
+            is_alone = len(plan.refused) == 1 and not plan.placed
+            unseen = (request.size or 0) - len(kind.group.members) if kind.group else 0
+            has_rivals = len(self._scouts) > 1
+            yield (
+                kind,
+                max(
+                    placed[kind] + request.count, unseen * (is_alone and not has_rivals)
+                ),
+            )
+
+    def _read_states(self, survey: Survey, uuids: Sequence[str]) -> list[Any]:
+        """Kinds share each host's state, which is dear to build."""
+        states = self._states.setdefault(tuple(cell.uuid for cell in survey.cells), {})
+        if unread := [uuid for uuid in uuids if uuid not in states]:
+            found = survey.read_states(self._context, unread)
+            states |= dict.fromkeys(unread) | {state.uuid: state for state in found}
+        return [states[uuid] for uuid in uuids if states[uuid]]
+
+    def _beside(self, survey: Survey) -> set[str] | None:
+        """The only hosts that Nova's ``same_host`` hint could accept."""
+        filters = survey.host_manager.enabled_filters
+        if not any(type(each) is affinity_filter.SameHostFilter for each in filters):
+            return None
+        if not (targets := (survey.spec.scheduler_hints or {}).get("same_host")):
+            return None
+        servers = self._worker.locator(self._context).locate(targets).values()
+        ends = ((s.host, s.destination, s.evacuated_from) for s in servers)
+        return {host for hosts in ends for host in hosts if host}
+
+
+def _could_give(stock: Mapping[str, Any], resource: Resource, amount: int) -> bool:
+    return resource.resource_class in stock and stock[resource.resource_class].admits(
+        amount
+    )
