@@ -117,7 +117,8 @@ delay moves, or requests without a group.
 The number of compute nodes from which a cloud counts as large.
 
 In a large cloud each worker keeps an index of the hosts, and Nova and the solver
-see only a shortlist of them. In a smaller one they see every candidate.
+see only a shortlist of them. In a smaller one they see every candidate. A worker
+that has an index keeps it until it is restarted.
 """,
     ),
     cfg.FloatOpt(

@@ -22,7 +22,7 @@ def attach(sandbox: Sandbox) -> None:
     from nova import monkey_patch
 
     # A second choice of backend would be refused, or come too late.
-    if "nova.service" not in sys.modules:
+    if sys.modules.keys().isdisjoint({"nova.service", "eventlet"}):
         monkey_patch.patch()
 
     from nova import config, objects

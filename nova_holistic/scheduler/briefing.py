@@ -32,6 +32,8 @@ LOG = logging.getLogger(__name__)
 # Look-ahead only improves a plan, and each kind costs a query to Placement.
 _MOST_WAITING = 200
 _MOST_WAITING_KINDS = 4
+#: After so many lost claims, a decision no longer believes the index.
+_CREDIT = 2
 
 
 class Briefing:
@@ -63,6 +65,8 @@ class Briefing:
         #: What has been given up to find a place, for the log.
         self.concessions: list[str] = []
 
+        sizes = (t.hints.size or 0 for t in tickets if t.is_boot)
+        self._unseen = max(sizes, default=0) - len(group.members) if group else 0
         #: In a large cloud, what finds the hosts that the solver gets to see.
         self.party: Party | None = None
         if index := worker.host_manager.index:
@@ -71,11 +75,10 @@ class Briefing:
                 index,
                 self._context,
                 self._project_servers,
-                lost_claims=lost_claims,
+                # No claim would check the room for members that are yet to come.
+                trusting=lost_claims < _CREDIT and self._unseen <= len(self._in_hand),
                 alternates=max(ticket.alternates for ticket in tickets),
             )
-        sizes = (t.hints.size or 0 for t in tickets if t.is_boot)
-        self._unseen = max(sizes, default=0) - len(group.members) if group else 0
         #: The surveys of servers in hand, each with whether it is the only one.
         self._weighed: dict[Survey, bool] = {}
 
@@ -120,11 +123,15 @@ class Briefing:
             self._shortlist_again()
 
     def problem(self) -> Problem:
-        inventories: dict[Resource, Inventory] = {}
+        known: dict[Resource, Inventory] = {}
+        estimated: dict[Resource, Inventory] = {}
         for survey in self.surveys.values():
+            believed = self.party.believed_by(survey) if self.party else ()
             for resource, seen in survey.inventories.items():
-                earlier = inventories.get(resource, seen)
-                inventories[resource] = min(seen, earlier, key=lambda each: each.free)
+                figures = estimated if resource.provider in believed else known
+                earlier = figures.get(resource, seen)
+                figures[resource] = seen if seen.free <= earlier.free else earlier
+        inventories = estimated | known
         return Problem(
             requests=(*self.requests.values(), *self._waiting),
             inventories=inventories,

@@ -3,7 +3,6 @@
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Iterator, MutableMapping, Sequence
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -118,7 +117,7 @@ class HostManager(HookedHostManager):
         for cell, answer in answers.items():
             if nova_context.is_cell_failure_sentinel(answer):
                 LOG.warning("Cannot read the hosts of cell %s", cell)
-                self.index.observe(cell, None)
+                self.index.note_silence(cell, answer)
                 continue
             rows, nodes[cell], its_services = answer
             services.update({service.host: service for service in its_services})
@@ -142,16 +141,20 @@ class _Census:
         self._context = context
         self._cell = cell
         self._hosts = hosts
+        # Not a cached_property, whose one lock would make all requests take turns.
+        self._instances: dict[str, dict[str, Any]] | None = None
 
-    @cached_property
-    def context(self) -> Any:
-        with nova_context.target_cell(self._context, self._cell) as context:
-            return context
+    def on(self, host: str) -> dict[str, Any]:
+        """By UUID, with None for an object that is yet to be made."""
+        if self._instances is None:
+            with nova_context.target_cell(self._context, self._cell) as self._context:
+                read = objects.InstanceList.get_uuids_by_hosts
+                found = read(self._context, list(self._hosts))
+            self._instances = {h: dict.fromkeys(found.get(h, ())) for h in self._hosts}
+        return self._instances[host]
 
-    @cached_property
-    def uuids(self) -> dict[str, list[str]]:
-        read = objects.InstanceList.get_uuids_by_hosts
-        return dict(read(self.context, list(self._hosts)))
+    def stub(self, uuid: str) -> Any:
+        return objects.Instance(self._context, uuid=uuid)
 
 
 class _Instances(MutableMapping[str, Any]):
@@ -161,13 +164,13 @@ class _Instances(MutableMapping[str, Any]):
         self._census = census
         self._host = host
 
-    @cached_property
+    @property
     def _instances(self) -> dict[str, Any]:
-        return dict.fromkeys(self._census.uuids.get(self._host, ()))
+        return self._census.on(self._host)
 
     def __getitem__(self, uuid: str) -> Any:
         if self._instances[uuid] is None:
-            self._instances[uuid] = objects.Instance(self._census.context, uuid=uuid)
+            self._instances[uuid] = self._census.stub(uuid)
         return self._instances[uuid]
 
     def __contains__(self, uuid: object) -> bool:

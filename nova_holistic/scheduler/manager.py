@@ -65,7 +65,7 @@ class HolisticManager(manager.SchedulerManager):
         self._gauge.measure()
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
-            index.catch_up()
+            index.catch_up(())
 
     def _reload(self) -> None:
         """Take up the new options, unless they are wrong."""
@@ -74,7 +74,6 @@ class HolisticManager(manager.SchedulerManager):
         except (ConfigurationError, ValueError) as error:
             LOG.error("Keeping the earlier [holistic] options: %s", error)
         else:
-            self._gauge.reconsider()
             LOG.info("Reloaded the [holistic] options")
 
     @messaging.expected_exceptions(exception.NoValidHost)

@@ -110,9 +110,6 @@ class HookedHostManager(nova_hosts.HostManager, abc.ABC):
         self, context: Any, cells: Sequence[Any], uuids: Sequence[str]
     ) -> Any: ...
 
-    def forget_instances(self) -> None:
-        self._instance_info.clear()
-
     def _init_aggregates(self) -> None:
         self.load_aggregates()
 

@@ -68,9 +68,7 @@ class Offers:
         #: The generation that each provider had when it was last read.
         self.generations: dict[str, int] = {}
         self._confirmed: set[str] = set()
-        self.wants_whole = not self._index.listings.shared_classes.isdisjoint(
-            resource_class for query in queries for resource_class in query.amounts
-        )
+        self.wants_whole = self._may_share
         # Most requests name no other trait, and to read a host's traits is slow.
         self._disabled = None
         if (
@@ -86,8 +84,18 @@ class Offers:
         return self._vouched is not None
 
     @property
-    def is_whole(self) -> bool:
-        return self._whole is not None
+    def _may_share(self) -> bool:
+        classes = (each for query in self._queries for each in query.amounts)
+        return not self._index.listings.shared_classes.isdisjoint(classes)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether another host's candidates cost no call."""
+        return self.believes or self._whole is not None
+
+    @property
+    def has_missed(self) -> bool:
+        return self._misses > 0
 
     @property
     def found_nothing(self) -> bool:
@@ -111,11 +119,19 @@ class Offers:
         )
         return self._questions + hosts <= budget
 
+    def vouches_for(self, rows: Whole) -> bool:
+        vouched = self._vouched
+        if self._whole or vouched is None:
+            return bool(self._whole)
+        return all(row in vouched for row in rows.tolist())
+
     def vouch(self, rows: Whole) -> None:
         """From now on, miss no room that these nodes have."""
         self.believed.clear()
         self.believes = False
-        if self.wants_whole or not self.can_afford(len(rows)):
+        if not self.wants_whole and self.can_afford(len(rows)):
+            self._index.listings.read_sharing(self._context)
+        if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
             self._ask_whole()
         else:
             self._vouched = dict.fromkeys(rows.tolist(), PLENTY)
@@ -140,11 +156,14 @@ class Offers:
 
         made_up = {table.uuids[row]: row for row in set(rows).difference(asked)}
         self.believed.update(made_up)
-        # Once burnt, it is cheaper to confirm first than to solve again.
-        failed = self.confirm(made_up) if self._misses else set()
-        for uuid in made_up.keys() - failed:
-            inventories = table.inventories(made_up[uuid]).items()
-            summaries[uuid] = {"resources": {c: i._asdict() for c, i in inventories}}
+        for uuid, row in made_up.items():
+            inventories = table.inventories(row).items()
+            summaries[uuid] = {
+                "resources": {
+                    c: {"capacity": capacity, "used": used}
+                    for c, (capacity, used) in inventories
+                }
+            }
             allocations = {uuid: {"resources": dict(self.query.amounts)}}
             by_provider[uuid] = [{"allocations": allocations, "mappings": {"": [uuid]}}]
         return Candidates(by_provider, summaries, report.SAME_SUBTREE_VERSION)
@@ -271,7 +290,8 @@ class Offers:
             amounts.keys() & BASIC,
             key=lambda c: np.count_nonzero(table.room_in(c, amounts[c]) >= 1),
         )
-        by_provider, summaries = defaultdict(list), {}
+        by_provider = defaultdict(list)
+        summaries: dict[str, dict[str, Any]] = {}
         for query in self._queries:
             offered, summary, _ = self._placement.get_allocation_candidates(
                 self._context, query.scarcest_first(scarcest_first)

@@ -71,7 +71,9 @@ class Scout:
         self._seed = np.random.SeedSequence()
         self._width = 1
         self._is_current = False
+        self._was_refused = False
         self._sifts_aggregates = False
+        self._sifted: dict[Labels, Mask] = {}
         #: The rows that have been looked at, with the host if it passed.
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
@@ -83,7 +85,7 @@ class Scout:
         width, budget = self._width, len(self._seen) + _BATCH
         for turn in range(PLENTY):
             if self.offers.wants_whole:
-                self._become_exact(wanted)
+                self.make_exact(wanted)
             rows = self._shortlist(wanted, self._width)
             if not (unread := [row for row in rows if row not in self._seen]):
                 break
@@ -93,7 +95,8 @@ class Scout:
                 rows = self._shortlist(wanted, self._width, among_seen=True)
                 break
             if turn:
-                width = min(PLENTY, width * (2 if self.offers.believes else 1))
+                # To ask about hosts ahead of need would waste calls.
+                width = min(PLENTY, width * 2) if self.offers.is_free else width
                 ahead = (
                     r for r in self._shortlist(wanted, width) if r not in self._seen
                 )
@@ -105,17 +108,15 @@ class Scout:
 
     def widen(self, wanted: Wanted, needed: int) -> bool:
         """Look further after a refusal. False if that is vain, or time is up."""
-        if not self._is_current:
-            self._index.catch_up()
-            self._is_current = True
+        if not self._was_refused:
+            self._was_refused = True
+            self._catch_up()
         elif not self._may_fit(
             wanted, needed, PLENTY * self._possible(self._index.labels)
         ):
             return False
         elif not self._has_more(wanted, needed):
-            if self.offers.is_exact:
-                return False
-            self._become_exact(wanted)
+            return self.make_exact(wanted)
         elif self._deadline.left:
             self._width = min(PLENTY, self._width * _WIDENING)
         else:
@@ -128,6 +129,21 @@ class Scout:
         if self._width >= _WIDENING**2 or not self._has_more(wanted, 1):
             return False
         self._width *= _WIDENING
+        return True
+
+    def make_exact(self, wanted: Wanted) -> bool:
+        """Start again from Placement's word on room. False if that has been done."""
+        if not self._is_current:
+            self._catch_up()
+        labels = self._index.labels
+        allowed = self._possible(labels) & wanted.guide(labels.domains).allowed
+        rows = np.flatnonzero(allowed)
+        if not self.offers.wants_whole and self.offers.vouches_for(rows):
+            return False
+        self.offers.vouch(rows)
+        self._seen.clear()
+        self._survey.clear()
+        self._deadline = Deadline(self._time_limit)
         return True
 
     def confirm(self, hosts: Collection[Host]) -> bool:
@@ -151,15 +167,9 @@ class Scout:
         room[list(self._offered)] = 0
         return bool(room[guidance.allowed].any())
 
-    def _become_exact(self, wanted: Wanted) -> None:
-        if not self._is_current:
-            self._index.catch_up()
-        labels = self._index.labels
-        allowed = self._possible(labels) & wanted.guide(labels.domains).allowed
-        self.offers.vouch(np.flatnonzero(allowed))
-        self._seen.clear()
-        self._survey.clear()
-        self._deadline = Deadline(self._time_limit)
+    def _catch_up(self) -> None:
+        self._index.catch_up(cell.uuid for cell in self._survey.cells)
+        self._is_current = True
 
     def _shortlist(
         self, wanted: Wanted, width: int, among_seen: bool = False
@@ -191,7 +201,7 @@ class Scout:
             parts.append(
                 shortlist(luck, cfg.CONF.scheduler.max_placement_results).hosts()
             )
-        if self._is_current:
+        if self._was_refused:
             parts.append(best.witnesses())
         return list(dict.fromkeys(np.concatenate(parts).tolist()))
 
@@ -204,12 +214,17 @@ class Scout:
         """The nodes that Nova itself would not turn down, as far as the index knows."""
         table, spec = labels.table, self._survey.spec
         cells = [cell.uuid for cell in self._survey.cells]
-        mask = self._index.answering(cells, table) & (table.columns[Column.IS_LIVE] > 0)
+        mask: Mask = self._index.answering(cells, table) & (
+            table.columns[Column.IS_LIVE] > 0
+        )
         filters = self._survey.host_manager.enabled_filters
         if any(type(each) is compute_filter.ComputeFilter for each in filters):
             mask &= self._index.fit(len(table))
         if tree := self.offers.query.tree:
             mask &= np.arange(len(table)) == table.row_of.get(tree, -1)
+        asked = self._survey.destination
+        if asked and "host" in asked and asked.host:
+            mask &= table.hosts.hosts_in([asked.host])
         if spec.ignore_hosts:
             mask &= ~table.hosts.hosts_in(spec.ignore_hosts)
         if self._only_hosts is not None:
@@ -226,10 +241,6 @@ class Scout:
                 lambda sample: all(each.host_passes(sample, spec) for each in sieves)
             )
         return self._sifted[labels]
-
-    @cached_property
-    def _sifted(self) -> dict[Labels, Mask]:
-        return {}
 
     @cached_property
     def _home_cell(self) -> int | None:
@@ -252,7 +263,10 @@ class Scout:
         passed = self._survey.add(list(map(copy.copy, states)), candidates)
         self._seen.update(dict.fromkeys(rows))
         self._seen.update({table.row_of[host.node]: host for host in passed})
-        if len(passed) < len(rows):
-            self._sifts_aggregates = True
+        self._sifts_aggregates |= len(passed) < len(rows)
+        # Once burnt, it is cheaper to confirm first than to solve again.
+        if (self.offers.has_missed and not self.confirm(passed)) or len(passed) < len(
+            rows
+        ):
             return False
         return bool((table.columns[:, rows] == before).all())

@@ -24,8 +24,6 @@ from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.solver.guidance import Guidance
 
-#: After so many claims have been lost, a decision believes the index no longer.
-_CREDIT = 2
 _PROVED = (Verdict.NO_ROOM, Verdict.RULE)
 
 
@@ -37,14 +35,14 @@ class Party:
         context: Any,
         project_servers: Callable[[str], Sequence[Member]],
         *,
-        lost_claims: int,
+        trusting: bool,
         alternates: int,
     ) -> None:
         self._worker = worker
         self.index = index
         self._context = context
         self._project_servers = project_servers
-        self._is_trusting = lost_claims < _CREDIT
+        self._is_trusting = trusting
         self._alternates = alternates
         self._scouts: dict[Survey, Scout] = {}
         self._wanted: dict[Survey, Wanted] = {}
@@ -81,7 +79,8 @@ class Party:
         @cache
         def guide(levels: Levels) -> Guidance:
             settings = self._worker.configuration.settings
-            return Guidance(kind, servers, levels, settings, occupancy)
+            rivals = servers - len(survey.servers)
+            return Guidance(kind, servers, rivals, levels, settings, occupancy)
 
         wanted = self._wanted[survey] = Wanted(guide, servers, self._alternates)
         scout = self._scouts[survey]
@@ -90,15 +89,19 @@ class Party:
     def reconsider(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> bool:
         """Whether the shortlists have changed, so that the plan must be made again."""
         needs = dict(self._needs(plan))
-        if needs:
-            widened = [
-                self._scouts[survey].widen(self._wanted[survey], needs[kind])
-                if kind in needs
-                else self._scouts[survey].make_way(self._wanted[survey])
-                for kind, survey in surveys.items()
-            ]
-            if any(widened):
-                return True
+        is_sized = any(request.size for request in plan.refused)
+        widened = False
+        for kind, survey in surveys.items() if needs else ():
+            scout, wanted = self._scouts[survey], self._wanted[survey]
+            if kind in needs:
+                widened |= scout.widen(wanted, needs[kind])
+            else:
+                # A size may have failed for want of room for the other kinds.
+                widened |= scout.make_way(wanted) or (
+                    is_sized and scout.make_exact(wanted)
+                )
+        if widened:
+            return True
         hosts: dict[Kind, set[Host]] = {}
         for request, assignments in plan.placed.items():
             hosts.setdefault(request.kind, set()).update(
@@ -111,13 +114,17 @@ class Party:
     def qualify(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> Plan:
         """A refusal speaks for the whole cloud only if the search came to its end."""
         refused = dict(plan.refused)
-        for request in plan.refused:
+        for request, refusal in plan.refused.items():
             scout = self._scouts[surveys[request.kind]]
             if scout.is_out_of_time:
-                refused[request] = Refusal(Verdict.OUT_OF_TIME)
+                # With its causes, so that a rule which may be relaxed still is.
+                refused[request] = Refusal(Verdict.OUT_OF_TIME, refusal.causes)
             elif scout.offers.found_nothing:
                 refused[request] = Refusal(Verdict.NO_CANDIDATES)
         return dataclasses.replace(plan, refused=refused)
+
+    def believed_by(self, survey: Survey) -> set[str]:
+        return self._scouts[survey].offers.believed
 
     @property
     def believed(self) -> set[str]:

@@ -58,7 +58,7 @@ class Locator:
         return bool(self.booted([server]))
 
     def booted(self, servers: Collection[str]) -> set[str]:
-        return database.have_cells(self._context, list(servers))
+        return set(database.have_cells(self._context, list(servers)))
 
     def cells_of(self, servers: Collection[str]) -> dict[str, Any]:
         mappings = self._mappings(servers)

@@ -11,7 +11,14 @@ from typing import NamedTuple
 import numpy as np
 
 from nova_holistic.model import rules
-from nova_holistic.model.columns import UNLABELLED, Domains, Levels, Mask, Whole
+from nova_holistic.model.columns import (
+    UNLABELLED,
+    Domains,
+    Levels,
+    Mask,
+    Whole,
+    sum_before,
+)
 from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.model.problem import Kind
@@ -46,13 +53,18 @@ class Guidance:
         self,
         kind: Kind,
         servers: int,
+        rivals: int,
         levels: Levels,
         settings: Settings,
         project_occupancy: Callable[[str, str], Occupancy],
     ) -> None:
-        """``servers`` counts the decision's servers of all kinds, and those to come."""
+        """``servers`` counts all of the decision's, and those to come.
+
+        No more than ``rivals`` of them are of another kind.
+        """
         self.kind = kind
         self.servers = servers
+        self._rivals = rivals
         self.levels = levels
         self._settings = settings
         group = kind.group
@@ -105,7 +117,8 @@ class Guidance:
     def ruled_levels(self) -> list[str]:
         """The levels at which an alternate should be beside its primary."""
         stated = self.kind.group.rules if self.kind.group else ()
-        levels = {each.level for each in (*stated, *self._limits, *self.kind.bindings)}
+        levels = {rule.level for rule in stated} | {each.level for each in self._limits}
+        levels |= {binding.level for binding in self.kind.bindings}
         return sorted(levels - {HOST})
 
     @cached_property
@@ -153,15 +166,22 @@ class Guidance:
         for limit in self._limits:
             domains = self.levels(limit.level)
             sums = domains.sums(rows, room)
-            for cap in (each for each in self.caps if each.level == limit.level):
-                sums = np.minimum(sums, cap.numbers)
+            for cap in self.caps:
+                # Each domain on its own, since levels need not nest.
+                codes = cap.domains.codes[rows]
+                pairs = domains.codes[rows] * cap.domains.size + codes
+                left = cap.numbers[codes] - sum_before(pairs, room)
+                sums = np.minimum(sums, domains.sums(rows, np.clip(left, 0, room)))
             bounds.append(sums.sum())
             for used in limit.occupancy.outcomes:
                 is_used = domains.counts(dict.fromkeys(used, 1)).astype(bool)
                 new, spare = sums[~is_used], max(0, limit.number - len(used))
                 if limit.key == rules.MAX_DOMAINS:
                     bounds.append(sums[is_used].sum() - np.sort(-new)[:spare].sum())
-                elif limit.key == rules.MIN_DOMAINS and np.count_nonzero(new) < spare:
+                elif (
+                    limit.key == rules.MIN_DOMAINS
+                    and np.count_nonzero(new) + self._rivals < spare
+                ):
                     bounds.append(np.count_nonzero(new))
         return int(min(bounds))
 

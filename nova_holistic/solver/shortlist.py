@@ -65,7 +65,7 @@ class Shortlist:
         guidance = self._guidance
         if np.count_nonzero(self._open) <= self._length:
             return self._best(self._open)
-        parts = []
+        parts: list[Whole] = []
         if guidance.gatherings or guidance.separations or guidance.caps:
             parts += self._within(self._ranked(self._open), guidance.gatherings)
         else:
@@ -132,7 +132,7 @@ class Shortlist:
             if guidance.depth(each.level) <= guidance.depth(level)
         ]
         # Servers that are kept apart further out reach one domain only a few at a time.
-        parts = max([1, *(np.count_nonzero(q.domains.sums(rows)) for q in outer)])
+        parts = max([1, *(int(np.count_nonzero(q.domains.sums(rows))) for q in outer)])
         parts = min(parts, self._servers)
         if gathering.spare is not None:
             parts = max(1, min(self._servers, gathering.spare))
@@ -198,7 +198,8 @@ class Shortlist:
             return self._best(near, int(missing[0]))
         rows = self._ranked(near)
         place = np.searchsorted(known, places[rows])
-        return rows[sum_before(place) < missing[place]]
+        is_needed: Mask = sum_before(place) < missing[place]
+        return rows[is_needed]
 
 
 def _dealt(rows: Whole, held: Quota) -> Whole:

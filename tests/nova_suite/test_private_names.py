@@ -5,6 +5,7 @@ import inspect
 from pathlib import Path
 
 import pytest
+from nova.objects.compute_node import ComputeNode
 from nova.objects.request_spec import RequestSpec
 from nova.scheduler.host_manager import HostManager
 from nova.scheduler.manager import SchedulerManager
@@ -27,6 +28,22 @@ USED = {
         "nova_internals.py",
     ),
     "_init_aggregates": (HostManager, "self", "nova_internals.py"),
+    "_init_instance_info": (
+        HostManager,
+        "self, computes_by_cell=None",
+        "nova_internals.py",
+    ),
+    "_get_computes_for_cells": (
+        HostManager,
+        "self, context, cells, compute_uuids",
+        "nova_internals.py",
+    ),
+    "_get_instance_info": (HostManager, "self, context, compute", "nova_internals.py"),
+    "_from_db_object": (
+        ComputeNode,
+        "context, compute, db_compute",
+        "nova_internals.py",
+    ),
     "_get_by_instance_uuids_from_db": (
         RequestSpec,
         "context, instance_uuids",
@@ -96,7 +113,7 @@ def test_the_search_finds_each_way_of_borrowing(source, borrowed):
 
 
 def borrowed_private_names(source):
-    """Those that a module uses without defining, or overrides in Nova's manager."""
+    """Those that a module uses without defining, or overrides in Nova's managers."""
     used, defined = set(), set()
     for node in ast.walk(ast.parse(source)):
         match node:
@@ -110,5 +127,5 @@ def borrowed_private_names(source):
                 func=ast.Name("getattr" | "setattr"), args=[_, ast.Constant(name), *_]
             ):
                 used.add(name)
-    names = (used - defined) | (defined & set(dir(SchedulerManager)))
+    names = (used - defined) | (defined & {*dir(SchedulerManager), *dir(HostManager)})
     return {name for name in names if name[0] == "_" and not name.endswith("__")}

@@ -5,6 +5,8 @@ import random
 import time
 from pathlib import Path
 
+from nova.scheduler import weights
+
 from nova_holistic.plugin import Constraint, Cost
 
 
@@ -33,3 +35,13 @@ class MarketSplit(Constraint):
 
     def violations(self, placement):
         return ()
+
+
+class LastRackWeigher(weights.BaseHostWeigher):
+    """An out-of-tree weigher, which outweighs Nova's own."""
+
+    def weight_multiplier(self, host_state):
+        return 100.0
+
+    def _weigh_object(self, host_state, spec):
+        return any(each.name == "r49" for each in host_state.aggregates)

@@ -10,6 +10,7 @@ from typing import Any
 from nova_holistic.sandbox.attach import attach
 from nova_holistic.sandbox.bulk.nodes import Amounts
 from nova_holistic.sandbox.bulk.rows import CELL, Rows
+from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 
 SMALL = Amounts(2, 4096, 20)
@@ -44,13 +45,20 @@ class Caller:
 
     def __init__(self, sandbox: FullSandbox) -> None:
         attach(sandbox)
-        from nova import context, objects
+        from nova import objects
         from nova.scheduler.rpcapi import SchedulerAPI
 
         self.rows = Rows(sandbox)
+        self.placement = Client(sandbox.env()).placement
         self.objects = objects
-        self.context = context.RequestContext("user", "project", is_admin=True)
+        self.context = _new_context()
         self._client = SchedulerAPI().client
+
+    def close(self) -> None:
+        """Hang up on the broker, or a thread would keep calling it once it is gone."""
+        from nova import rpc
+
+        rpc.cleanup()
 
     def group(self, policy: str) -> Any:
         group = self.objects.InstanceGroup(
@@ -75,7 +83,7 @@ class Caller:
         zone: str | None = None,
         project: str = "project",
     ) -> Order:
-        """A group gets no ``group`` hint, which would lift Nova's limit on candidates."""
+        """It has no ``group`` hint, which would lift Nova's limit on candidates."""
         from nova.virt import hardware
 
         objects = self.objects
@@ -137,7 +145,7 @@ class Caller:
 
     def call(self, scheduler: str, order: Order) -> Outcome:
         """``select_destinations``, with alternates, on the scheduler of this name."""
-        from nova import context, exception
+        from nova import exception
 
         client = self._client.prepare(
             server=scheduler, version=_RPC_VERSION, timeout=_PATIENCE
@@ -145,7 +153,7 @@ class Caller:
         started = time.perf_counter()
         try:
             selections = client.call(
-                context.RequestContext("user", "project", is_admin=True),
+                _new_context(),
                 "select_destinations",
                 spec_obj=order.spec,
                 instance_uuids=order.servers,
@@ -157,11 +165,40 @@ class Caller:
             return Outcome(time.perf_counter() - started, fault=fault)
         return Outcome(time.perf_counter() - started, selections)
 
-    def cast(self, scheduler: str, method: str, **arguments: Any) -> None:
-        """Tell a scheduler something, as the API and the computes do."""
-        # A call, so that it has taken effect on return.
-        client = self._client.prepare(server=scheduler, version=_RPC_VERSION)
-        client.call(self.context, method, **arguments)
+    def broadcast(self, method: str, **arguments: Any) -> None:
+        """Tell every scheduler something, as the API and the computes do."""
+        client = self._client.prepare(fanout=True, version=_RPC_VERSION)
+        client.cast(self.context, method, **arguments)
+
+    def announce(self, *names: str, to: str | None = None) -> None:
+        """Send some aggregates to every scheduler, or to one and wait for it."""
+        query = "SELECT id FROM nova_api.aggregates WHERE name IN %s"
+        read = self.objects.Aggregate.get_by_id
+        aggregates = [
+            read(self.context, each) for (each,) in self.rows.run(query, names)
+        ]
+        if to:
+            client = self._client.prepare(server=to, version=_RPC_VERSION)
+            client.call(self.context, "update_aggregates", aggregates=aggregates)
+        else:
+            self.broadcast("update_aggregates", aggregates=aggregates)
+
+    def set_trait(self, provider: str, trait: str, present: bool = True) -> None:
+        if trait.startswith("CUSTOM_"):
+            self.placement.put(f"/traits/{trait}")
+        path = f"/resource_providers/{provider}/traits"
+        body = self.placement.get(path).json()
+        others = set(body["traits"]) - {trait}
+        self.placement.put(path, json=body | {"traits": [*others, *[trait] * present]})
+
+    def bury(self, order: Order) -> None:
+        """Record a refusal, as the conductor would."""
+        self.rows.run(
+            "UPDATE nova_api.instance_mappings SET cell_id = "
+            "(SELECT id FROM nova_api.cell_mappings WHERE name = 'cell0') "
+            "WHERE instance_uuid IN %s",
+            order.servers,
+        )
 
     def build(self, order: Order, outcome: Outcome) -> None:
         """Record the servers on their hosts, as the conductor and computes would."""
@@ -173,14 +210,16 @@ class Caller:
         ):
             host = selection.service_host
             self.rows.run(
-                "INSERT INTO instances (uuid, host, node, project_id, user_id, vm_state, "
-                "deleted, hidden, locked, cleaned, shutdown_terminate, disable_terminate, "
-                "created_at, launched_at) VALUES (%s, %s, %s, %s, 'user', 'active', "
-                "0, 0, 0, 0, 0, 0, UTC_TIMESTAMP(), UTC_TIMESTAMP())",
+                "INSERT INTO instances (uuid, host, node, project_id, user_id, "
+                "vm_state, deleted, hidden, locked, cleaned, shutdown_terminate, "
+                "disable_terminate, created_at, launched_at) "
+                "VALUES (%s, %s, %s, %s, 'user', 'active', 0, 0, 0, 0, 0, 0, "
+                "UTC_TIMESTAMP(), UTC_TIMESTAMP())",
                 *(server, host, host, order.spec.project_id),
             )
             self.rows.run(
-                f"UPDATE nova_api.instance_mappings SET cell_id = {CELL} WHERE instance_uuid = %s",
+                f"UPDATE nova_api.instance_mappings SET cell_id = {CELL} "
+                "WHERE instance_uuid = %s",
                 server,
             )
             ((numa,),) = self.rows.run(
@@ -210,7 +249,7 @@ class Caller:
             "SELECT DISTINCT a.consumer_id, root.name FROM placement.allocations a "
             "JOIN placement.resource_providers p ON p.id = a.resource_provider_id "
             "JOIN placement.resource_providers root ON root.id = p.root_provider_id "
-            "WHERE a.consumer_id IN %s AND root.name IN (SELECT host FROM compute_nodes)",
+            "JOIN compute_nodes n ON n.id = root.id WHERE a.consumer_id IN %s",
             order.servers,
         )
         hosts = dict(found)
@@ -222,3 +261,9 @@ class Caller:
             "DELETE FROM placement.allocations WHERE consumer_id IN %s", order.servers
         )
         self.rows.run("DELETE FROM placement.consumers WHERE uuid IN %s", order.servers)
+
+
+def _new_context() -> Any:
+    from nova import context
+
+    return context.RequestContext("user", "project", is_admin=True, roles=["admin"])

@@ -67,6 +67,8 @@ class BulkSandbox(FullSandbox):
         self, state: State, settings: config.Settings, progress: launch.Progress
     ) -> None:
         options = [
+            # Counts of the rows read from each table.
+            "--userstat",
             f"--innodb-buffer-pool-size={self._cache_mb}M",
             f"--innodb-log-file-size={self._cache_mb // 4}M",
         ]

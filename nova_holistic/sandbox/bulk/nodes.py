@@ -46,7 +46,7 @@ def name_uuid(name: str) -> str:
 def uneven(
     count: int, least: float = 0.2, most: float = 0.8, first: int = 0
 ) -> list[Node]:
-    """Like hosts, each with a share of each resource in use. Racks go round the zones."""
+    """Like hosts, each with a share of it in use. Racks go round the zones."""
     nodes = []
     for number in range(first, first + count):
         luck, rack = random.Random(number), number // HOSTS_PER_RACK

@@ -25,9 +25,7 @@ _LONG_AGO = "2020-01-01"
 CELL = "(SELECT id FROM nova_api.cell_mappings WHERE name = 'cell1')"
 
 # The servers of the nodes from a given id on. Their UUIDs rise, which loads fast.
-_SERVERS = (
-    "nova_cell1.compute_nodes n JOIN nova_cell1.seq_0_to_{last} s WHERE n.id >= {first}"
-)
+_SERVERS = "nova_cell1.compute_nodes n STRAIGHT_JOIN nova_cell1.seq_0_to_{last} s WHERE n.id >= {first}"
 _UUID = "CONCAT(LPAD(n.id, 8, '0'), '-0000-4000-8000-', LPAD(s.seq, 12, '0'))"
 _USED = ("n.vcpus_used", "n.memory_mb_used", "n.local_gb_used")
 
@@ -45,7 +43,7 @@ class Rows:
             database=url.database,
             autocommit=True,
         )
-        self.run("SET foreign_key_checks = 0")
+        self.run("SET foreign_key_checks = 0, @owner = 'residents'")
 
     def run(self, statement: str, *values: Any) -> Sequence[Any]:
         with self._connection.cursor() as cursor:
@@ -80,7 +78,10 @@ class Rows:
         self._add_to_placement(by_id)
         self._add_aggregates(by_id)
         if live:
+            # MariaDB then fills an empty table by sorting, many times faster.
+            self.run("SET unique_checks = 0")
             self._add_servers(first, live, deleted)
+            self.run("SET unique_checks = 1")
         for database, tables in _TABLES.items() if len(nodes) > 1 else ():
             self.run(
                 "ANALYZE TABLE " + ", ".join(f"{database}.{t}" for t in tables.split())
@@ -160,7 +161,8 @@ class Rows:
                 f"n.{total}, 0, 1, n.{total}, 1, 1, n.created_at FROM {new}"
             )
         self.run(
-            "INSERT INTO placement.resource_provider_traits (trait_id, resource_provider_id) "
+            "INSERT INTO placement.resource_provider_traits "
+            "(trait_id, resource_provider_id) "
             f"SELECT t.id, n.id FROM placement.traits t JOIN {new} AND t.name IN %s",
             _TRAITS,
         )
@@ -210,34 +212,37 @@ class Rows:
             for count in (live + deleted, live)
         )
         shares = [f"({used} + s.seq % {live}) DIV {live}" for used in _USED]
-        order = "ORDER BY n.id, s.seq"
+        ((cell,),) = self.run(f"SELECT {CELL}")
         self.run(
             "INSERT INTO instances (uuid, host, node, compute_id, project_id, user_id, "
-            "vcpus, memory_mb, root_gb, vm_state, deleted, hidden, created_at, launched_at) "
-            f"SELECT {_UUID}, n.host, n.host, n.id, 'residents', 'resident', "
+            "vcpus, memory_mb, root_gb, vm_state, deleted, hidden, created_at, "
+            f"launched_at) SELECT {_UUID}, n.host, n.host, n.id, @owner, @owner, "
             f"{', '.join(shares)}, IF(s.seq < {live}, 'active', 'deleted'), "
-            f"IF(s.seq < {live}, 0, 1), 0, n.created_at, n.created_at FROM {every} {order}"
+            f"s.seq >= {live}, 0, n.created_at, n.created_at FROM {every}"
         )
         self.run(
-            "INSERT INTO nova_api.instance_mappings (instance_uuid, cell_id, project_id, "
-            f"user_id, queued_for_delete) SELECT {_UUID}, {CELL}, 'residents', 'resident', "
-            f"s.seq >= {live} FROM {every} {order}"
+            "INSERT INTO nova_api.instance_mappings (instance_uuid, cell_id, "
+            f"project_id, user_id, queued_for_delete) SELECT {_UUID}, {cell}, "
+            f"@owner, @owner, s.seq >= {live} FROM {every}"
         )
-        for table, name in (("projects", "residents"), ("users", "resident")):
-            self.run(
-                f"INSERT IGNORE INTO placement.{table} (external_id) VALUES (%s)", name
-            )
+        owners = []
+        for table in ("placement.projects", "placement.users"):
+            self.run(f"INSERT IGNORE INTO {table} (external_id) VALUES (@owner)")
+            owners.append(f"(SELECT id FROM {table} WHERE external_id = 'residents')")
         self.run(
             "INSERT INTO placement.consumers (uuid, project_id, user_id, generation) "
-            f"SELECT {_UUID}, (SELECT id FROM placement.projects WHERE external_id = 'residents'), "
-            f"(SELECT id FROM placement.users WHERE external_id = 'resident'), 1 FROM {living} {order}"
+            f"SELECT {_UUID}, {', '.join(owners)}, 1 FROM {living}"
         )
-        for name, share in zip(CLASSES, shares, strict=True):
-            self.run(
-                "INSERT INTO placement.allocations (resource_provider_id, consumer_id, "
-                f"resource_class_id, used, created_at) SELECT n.id, {_UUID}, {_class_id(name)}, "
-                f"{share}, n.created_at FROM {living} AND {share} > 0 {order}"
-            )
+        classes = " UNION ALL ".join(
+            f"SELECT {_class_id(name)} id, {nth} nth"
+            for nth, name in enumerate(CLASSES, 1)
+        )
+        share = f"ELT(c.nth, {', '.join(shares)})"
+        self.run(
+            "INSERT INTO placement.allocations (resource_provider_id, consumer_id, "
+            f"resource_class_id, used, created_at) SELECT n.id, {_UUID}, c.id, "
+            f"{share}, n.created_at FROM ({classes}) c JOIN {living} AND {share} > 0"
+        )
 
 
 def _class_id(name: str) -> str:

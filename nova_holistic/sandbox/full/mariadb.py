@@ -43,10 +43,12 @@ def start(
     launcher: Launcher, layout: Layout, state: State, options: Sequence[str]
 ) -> None:
     # The server refuses to be root unless told to.
-    user = ["--user=root"] if os.geteuid() == 0 else []
+    common = ["--user=root"] if os.geteuid() == 0 else []
+    # Not the system's, where a server that starts deletes the files of any other.
+    common.append("--tmpdir=.")
     install = [programs.path("mariadb-install-db"), "--no-defaults", "--skip-test-db"]
     # Relative, because the script trips over a space.
-    launcher.run({"mariadb": [*install, "--datadir=./data/mariadb", *user, *TUNING]})
+    launcher.run({"mariadb": [*install, "--datadir=./data/mariadb", *common, *TUNING]})
 
     account = f"'{SERVER_USER}'@'127.0.0.1'"
     statements = [f"CREATE USER {account} IDENTIFIED BY '{state.password}';"]
@@ -67,7 +69,7 @@ def start(
         # In the data directory. A whole path may be too long for a socket.
         "--socket=mariadb.sock",
         "--max-connections=2000",
-        *user,
+        *common,
         *TUNING,
         *options,
     ]

@@ -16,15 +16,14 @@ LOG = logging.getLogger(__name__)
 
 
 class Gauge:
+    """A cloud that has once been large stays so for as long as the worker runs."""
+
     def __init__(
         self, manager: Any, configuration: Callable[[], Configuration]
     ) -> None:
         self._manager = manager
         self._configuration = configuration
         self._lock = threading.Lock()
-        self._nodes = 0
-        # Made on first need, because workers fork after the manager is built.
-        self._index: Index | None = None
 
     def measure(self) -> None:
         """Count the nodes, as a worker starts."""
@@ -39,33 +38,22 @@ class Gauge:
     def notice(self, summaries: Mapping[str, Any]) -> None:
         """Learn from Placement's answer to a request that the cloud has grown."""
         roots = sum(not each.get("parent_provider_uuid") for each in summaries.values())
-        if roots > self._nodes:
+        if roots >= self._configuration().shortlist_threshold:
             self._settle(roots)
-
-    def reconsider(self) -> None:
-        """Follow a new threshold. Before any count, as in the parent, do nothing."""
-        if self._nodes:
-            self._settle(self._nodes)
 
     def _settle(self, nodes: int) -> None:
         hosts = self._manager.host_manager
         with self._lock:
-            self._nodes = max(self._nodes, nodes)
-            if self._nodes < self._configuration().shortlist_threshold:
-                hosts.index = None
-                return
-            if not self._index:
-                self._index = Index(
+            is_large = nodes >= self._configuration().shortlist_threshold
+            if is_large and not hosts.index:
+                index = Index(
                     hosts,
                     lambda: self._manager.placement_client,
                     self._manager.servicegroup_api,
                 )
-                self._index.refresh()
-                self._index.keep_fresh(
-                    lambda: self._configuration().index_refresh_interval
-                )
+                index.refresh()
+                index.keep_fresh(lambda: self._configuration().index_refresh_interval)
                 # Or each full collection would walk all of it, and all of Nova.
                 gc.freeze()
-                LOG.info("Indexed %d compute nodes", len(self._index.labels.table))
-            hosts.index = self._index
-            hosts.forget_instances()
+                LOG.info("Indexed %d compute nodes", len(index.labels.table))
+                hosts.index = index

@@ -4,7 +4,7 @@ import datetime
 import itertools
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from oslo_utils import timeutils
 
 from nova_holistic.model.columns import Mask
 from nova_holistic.scheduler import database
-from nova_holistic.scheduler.concurrency import SharedReads
+from nova_holistic.scheduler.concurrency import SharedReads, each
 from nova_holistic.scheduler.index.labels import Labels
 from nova_holistic.scheduler.index.listings import Listings
 from nova_holistic.scheduler.index.table import Table
@@ -23,6 +23,7 @@ from nova_holistic.scheduler.index.table import Table
 LOG = logging.getLogger(__name__)
 
 _PAGE = 10_000
+_CELLS_AT_ONCE = 8
 #: Nodes read again at each refresh, in rotation, whatever their time stamps say.
 _SWEEP = 500
 #: For slow commits, and for the clocks of those who stamp the rows.
@@ -39,6 +40,8 @@ class _Cell:
     polled_at: datetime.datetime | None = None
     unfit: frozenset[str] = frozenset()
     is_silent: bool = False
+    #: It did not even fail, so that to ask again would cost another time-out.
+    is_hung: bool = False
 
 
 class Index:
@@ -51,7 +54,8 @@ class Index:
         self._servicegroup = servicegroup
         self._cells: dict[str, _Cell] = {}
         self._codes = itertools.count()
-        self._polls = SharedReads(at_once=1)
+        self._polls = SharedReads(at_once=_CELLS_AT_ONCE)
+        self._lock = threading.Lock()
         #: The nodes with their aggregates. Replaced whole when either set changes.
         self.labels = Labels(Table(), host_manager)
         self._unfit = np.zeros(0, bool)
@@ -69,28 +73,26 @@ class Index:
 
     def refresh(self) -> None:
         try:
-            self.catch_up()
+            each(self._poll_now, self._host_manager.cells)
             self.labels.table.forget_old_corrections()
             self.listings.refresh(nova_context.get_admin_context())
         except Exception as error:
             LOG.warning("Cannot refresh the index: %r", error)
 
-    def catch_up(self) -> None:
-        """Take in all that has changed in Nova up to now."""
-        self._polls.read(None, self._poll)
+    def catch_up(self, cells: Iterable[str]) -> None:
+        """Take in all that has changed in these cells and in aggregates, up to now."""
+        each(self._poll_now, (c for c in cells if not self._cell(c).is_hung))
+        self._take_in(None, ())
 
     def cell_code(self, cell: str) -> int:
-        if cell not in self._cells:
-            self._cells.setdefault(cell, _Cell(next(self._codes)))
-        return self._cells[cell].code
+        return self._cell(cell).code
 
     def answering(self, cells: Sequence[str], table: Table) -> Mask:
         """The nodes in those of these cells that answered when last asked."""
         mask = np.zeros(len(table), bool)
-        for cell in cells:
-            code = self.cell_code(cell)
-            if not self._cells[cell].is_silent:
-                mask |= table.cells == code
+        for cell in map(self._cell, cells):
+            if not cell.is_silent:
+                mask |= table.cells == cell.code
         return mask
 
     def fit(self, size: int) -> Mask:
@@ -98,41 +100,46 @@ class Index:
         unfit = self._unfit[:size]
         return np.concatenate([~unfit, np.ones(size - len(unfit), bool)])
 
-    def observe(self, cell: str, nodes: Sequence[Any] | None) -> None:
-        """Take in rows that a request has just read; None if the cell was silent."""
-        code = self.cell_code(cell)
-        self._cells[cell].is_silent = nodes is None
-        self.labels.table.write(code, nodes or ())
+    def observe(self, cell: str, nodes: Sequence[Any]) -> None:
+        """Take in rows that a request has just read."""
+        self.labels.table.write(self.cell_code(cell), nodes)
 
-    def _poll(self) -> None:
-        mappings = list(self._host_manager.cells.values())
-        for mapping in mappings:
-            self.cell_code(mapping.uuid)
-        started = timeutils.utcnow()
-        answers = nova_context.scatter_gather_cells(
+    def note_silence(self, cell: str, sentinel: object) -> None:
+        self._cell(cell).is_silent = True
+        self._cell(cell).is_hung = sentinel is nova_context.did_not_respond_sentinel
+
+    def _cell(self, uuid: str) -> _Cell:
+        return self._cells.get(uuid) or self._cells.setdefault(
+            uuid, _Cell(next(self._codes))
+        )
+
+    def _poll_now(self, cell: str) -> None:
+        self._polls.read(cell, lambda: self._poll(cell))
+
+    def _poll(self, uuid: str) -> None:
+        if not (mapping := self._host_manager.cells.get(uuid)):
+            return
+        cell, started = self._cell(uuid), timeutils.utcnow()
+        answer = nova_context.scatter_gather_cells(
             nova_context.get_admin_context(),
-            mappings,
+            [mapping],
             nova_context.CELL_TIMEOUT,
             self._read_cell,
-        )
-        heard = {}
-        for uuid, answer in answers.items():
-            self._cells[uuid].is_silent = nova_context.is_cell_failure_sentinel(answer)
-            if not self._cells[uuid].is_silent:
-                heard[uuid] = answer
-        self._take_in(
-            {uuid: [*swept, *rest] for uuid, (swept, rest, _) in heard.items()}
-        )
-        for uuid, (swept, rest, unfit) in heard.items():
-            cell = self._cells[uuid]
-            cell.swept_to = swept[-1].id if len(swept) == _SWEEP else 0
-            cell.last_id = max([cell.last_id, *(node.id for node in rest)])
-            cell.polled_at, cell.unfit = started, frozenset(unfit)
-        names = (name for cell in list(self._cells.values()) for name in cell.unfit)
-        self._unfit = self.labels.table.hosts.hosts_in(names)
+            cell,
+        )[uuid]
+        if nova_context.is_cell_failure_sentinel(answer):
+            self.note_silence(uuid, answer)
+            return
+        swept, rest, unfit = answer
+        cell.unfit = frozenset(unfit)
+        self._take_in(cell, [*swept, *rest])
+        cell.swept_to = swept[-1].id if len(swept) == _SWEEP else 0
+        cell.last_id = max([cell.last_id, *(node.id for node in rest)])
+        cell.polled_at, cell.is_silent, cell.is_hung = started, False, False
 
-    def _read_cell(self, context: Any) -> tuple[Sequence[Any], list[Any], set[str]]:
-        cell = self._cells[context.cell_uuid]
+    def _read_cell(
+        self, context: Any, cell: _Cell
+    ) -> tuple[Sequence[Any], list[Any], set[str]]:
         swept, rest, after = [], [], cell.last_id
         if cell.polled_at:
             swept = database.nodes_after(context, cell.swept_to, _SWEEP)
@@ -142,13 +149,16 @@ class Index:
             after = page[-1].id
         return swept, rest, database.unfit_hosts(context, self._servicegroup)
 
-    def _take_in(self, by_cell: Mapping[str, Sequence[Any]]) -> None:
-        table = before = self.labels.table
-        nodes = itertools.chain.from_iterable(by_cell.values())
-        if new := [n for n in nodes if n.uuid and not n.deleted and not table.holds(n)]:
-            table = table.extended(new)
-        for cell, rows in by_cell.items():
-            table.write(self._cells[cell].code, rows)
-        version = self._host_manager.aggregates_version
-        if table is not before or version != self.labels.version:
-            self.labels = Labels(table, self._host_manager)
+    def _take_in(self, cell: _Cell | None, nodes: Sequence[Any]) -> None:
+        with self._lock:
+            table = before = self.labels.table
+            live = (node for node in nodes if node.uuid and not node.deleted)
+            if new := [node for node in live if not table.holds(node)]:
+                table = table.extended(new)
+            if cell:
+                table.write(cell.code, nodes)
+            version = self._host_manager.aggregates_version
+            if table is not before or version != self.labels.version:
+                self.labels = Labels(table, self._host_manager)
+            unfit = (name for c in list(self._cells.values()) for name in c.unfit)
+            self._unfit = table.hosts.hosts_in(unfit)

@@ -50,7 +50,8 @@ class Listings:
         self._absent: MutableMapping[Query, set[int]] = TTLCache(_QUERIES, _PERIOD)
         self._lock = threading.Lock()
         self._reads = SharedReads(at_once=8)
-        self._sharing: dict[str, frozenset[str]] = {}
+        #: The classes of each sharing provider, by its UUID and generation.
+        self._sharing: dict[tuple[str, object], frozenset[str]] = {}
         self._sharing_due = 0.0
         #: The resource classes of sharing providers.
         self.shared_classes: frozenset[str] = frozenset()
@@ -101,7 +102,7 @@ class Listings:
     def refresh(self, context: Any) -> None:
         now = time.monotonic()
         if now >= self._sharing_due:
-            self._read_sharing(context)
+            self.read_sharing(context)
             self.disabled(context)
             self._sharing_due = now + _PERIOD
         for term, listing in list(self._listings.items()):
@@ -120,11 +121,12 @@ class Listings:
         listing.has = has
         listing.due = started + max(_PERIOD, (time.monotonic() - started) / _DUTY)
 
-    def _read_sharing(self, context: Any) -> None:
+    def read_sharing(self, context: Any) -> None:
         placement = self._placement()
+        providers = placement.providers(context, _SHARES).items()
         self._sharing = {
-            uuid: self._sharing.get(uuid)
-            or frozenset(placement.inventories(context, uuid))
-            for uuid in placement.providers(context, _SHARES)
+            key: self._sharing.get(key)
+            or frozenset(placement.inventories(context, key[0]))
+            for key in providers
         }
         self.shared_classes = frozenset().union(*self._sharing.values())

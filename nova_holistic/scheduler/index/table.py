@@ -99,7 +99,12 @@ class Table:
 
     def write(self, cell: int, nodes: Sequence[Any]) -> None:
         """Take in rows of ``compute_nodes``, passing over those that are not held."""
-        nodes = list(filter(self.holds, nodes))
+        nodes = [
+            node
+            for node in filter(self.holds, nodes)
+            # A node that has changed cells leaves a deleted twin behind.
+            if not node.deleted or self.cells[self.row_of[node.uuid]] == cell
+        ]
         rows = np.array([self.row_of[node.uuid] for node in nodes], np.int64)
         columns = np.array(list(map(_columns, nodes)), float).reshape(-1, _WIDTH).T
         loads = slice(_USED.stop)
@@ -144,7 +149,7 @@ class Table:
             np.minimum(
                 room, self.room_in(resource_class, amounts[resource_class]), out=room
             )
-        return np.maximum(room, 0).astype(np.int64)
+        return np.array(np.maximum(room, 0), np.int64)
 
     def room_in(self, resource_class: str, amount: int) -> Vector:
         nth = BASIC.index(resource_class)

@@ -1,0 +1,1 @@
+"""The holistic scheduler beside Nova's own, on clouds of up to 100,000 hosts."""

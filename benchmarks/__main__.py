@@ -1,0 +1,102 @@
+"""Run the holistic scheduler beside Nova's own, over RPC, on bulk-loaded clouds."""
+
+import argparse
+import logging
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+
+from benchmarks import quality, replay, report, speed
+from benchmarks.bench import Bench, Figure
+from nova_holistic.sandbox.bulk.control import BulkSandbox
+from nova_holistic.sandbox.errors import SandboxError
+from nova_holistic.sandbox.shape import Shape
+
+# MariaDB takes it only as the rows arrive; 100,000 hosts fill most of it.
+_CACHE_MB = 6000
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    add(
+        "--hosts",
+        type=int,
+        nargs="*",
+        choices=speed.SIZES,
+        default=list(speed.SIZES),
+        help="the clouds to time (default: all)",
+    )
+    add("--no-quality", action="store_true", help="skip the checks of the shortlist")
+    add(
+        "--replay",
+        type=Path,
+        metavar="FOLDER",
+        help="replay the Huawei topology data in this folder",
+    )
+    add("--replay-sequence", choices=replay.SEQUENCES, default=replay.SEQUENCES[0])
+    add(
+        "--replay-calls",
+        type=int,
+        metavar="N",
+        help="stop after so many calls (default: all, which takes stock hours)",
+    )
+    add(
+        "--output",
+        type=Path,
+        default=Path("build/benchmarks"),
+        metavar="FOLDER",
+        help="for figures.json and one-server.png (default: %(default)s)",
+    )
+    arguments = parser.parse_args()
+    for name in replay.FILES if arguments.replay else ():
+        if not (arguments.replay / name).is_file():
+            parser.error(f"{arguments.replay} has no {name}")
+    if arguments.replay_calls is not None and arguments.replay_calls < 1:
+        parser.error("--replay-calls must be at least 1")
+    try:
+        arguments.output.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        parser.error(f"cannot make {arguments.output}: {error.strerror}")
+    return arguments
+
+
+def measure(bench: Bench, arguments: argparse.Namespace) -> Iterator[Figure]:
+    yield from speed.measure(bench, sorted(set(arguments.hosts)))
+    if not arguments.no_quality:
+        yield from quality.measure(bench)
+    if arguments.replay:
+        yield from replay.measure(
+            bench, arguments.replay, arguments.replay_sequence, arguments.replay_calls
+        )
+
+
+def main() -> int:
+    arguments, console = parse(), Console(markup=False)
+    # The broker's client warns of its future defaults at each connection.
+    logging.getLogger("oslo.messaging").setLevel(logging.ERROR)
+    figures: list[Figure] = []
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = BulkSandbox(folder, _CACHE_MB)
+        try:
+            sandbox.up(Shape(), progress=console.print, lock="file")
+            bench = Bench(sandbox, console.print)
+            for figure in measure(bench, arguments):
+                console.print(" | ".join(report.cells(figure)), soft_wrap=True)
+                figures.append(figure)
+                # At once, since a run takes long and may be cut short.
+                report.write_json(figures, arguments.output / "figures.json")
+                report.draw(figures, arguments.output / "one-server.png")
+            bench.caller.close()
+        except SandboxError as error:
+            raise SystemExit(f"Error: {error}") from None
+        finally:
+            sandbox.down()
+    console.print(report.table(figures))
+    return int(any(each.goal and not each.goal.is_met for each in figures))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

@@ -1,0 +1,147 @@
+"""A bulk sandbox with rival schedulers on it, and the figures that they yield."""
+
+import re
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nova_holistic.sandbox.bulk.caller import Caller, Order, Outcome
+from nova_holistic.sandbox.bulk.control import BulkSandbox
+from nova_holistic.sandbox.bulk.nodes import CLASSES, Amounts, Node
+
+STOCK, OURS = "stock", "holistic"
+#: The holistic driver with no shortlist.
+UNSHORTENED = "unshortened"
+
+_SETTINGS = {
+    # No load of every instance at start-up. ``warm_stock`` fills its cache instead.
+    STOCK: {
+        "scheduler.driver": "filter_scheduler",
+        "filter_scheduler.track_instance_changes": "false",
+    },
+    OURS: {},
+    UNSHORTENED: {
+        "holistic.shortlist_threshold": "1000000",
+        "scheduler.max_placement_results": "1000000",
+        "holistic.time_limit": "60",
+    },
+}
+
+
+class Goal(NamedTuple):
+    text: str
+    is_met: bool
+
+
+@dataclass(frozen=True)
+class Figure:
+    work: str
+    hosts: int
+    unit: str
+    holistic: float
+    #: Stock's figure, unless the work names another rival.
+    rival: float | None = None
+    goal: Goal | None = None
+
+    @property
+    def ratio(self) -> float | None:
+        """How many times better ours is, for times and rates."""
+        if self.rival is None or self.unit not in ("s", "per s"):
+            return None
+        return (self.rival / self.holistic) ** (1 if self.unit == "s" else -1)
+
+
+class Bench:
+    def __init__(self, sandbox: BulkSandbox, say: Callable[[str], object]) -> None:
+        self.sandbox = sandbox
+        self.caller = Caller(sandbox)
+        self.rows = self.caller.rows
+        self.placement = self.caller.placement
+        self.say = say
+        self.hosts = 0
+
+    def load(self, nodes: Sequence[Node], live: int = 10, deleted: int = 20) -> None:
+        """Replace the cloud, stopping every scheduler."""
+        self.say(f"Loading {len(nodes):,} hosts")
+        for name in _SETTINGS:
+            self.sandbox.stop_scheduler(name)
+        self.rows.clear()
+        self.rows.add(nodes, live, deleted)
+        self.hosts = len(nodes)
+
+    def start(self, name: str, settings: Mapping[str, str] | None = None) -> None:
+        self.sandbox.start_scheduler(name, _SETTINGS[name] | dict(settings or {}))
+
+    def warm_stock(self, amounts: Amounts) -> None:
+        """Report the instances of the hosts that stock will see, as computes do.
+
+        That is stock's best case: any other host would cost it a query.
+        """
+        names = [name for (name,) in self.rows.run("SELECT host FROM compute_nodes")]
+        if self.hosts > 2000:
+            resources = ",".join(map("{}:{}".format, CLASSES, amounts))
+            path = f"/allocation_candidates?limit=1000&resources={resources}"
+            found = self.placement.get(path).json()["provider_summaries"]
+            query = "SELECT host FROM compute_nodes WHERE uuid IN %s"
+            names = [name for (name,) in self.rows.run(query, list(found))]
+        residents = defaultdict(list)
+        query = "SELECT host, uuid FROM instances WHERE deleted = 0 AND host IN %s"
+        for host, server in self.rows.run(query, names):
+            residents[host].append(server)
+        # The first report of a change only makes Nova read the host again.
+        for _ in range(2):
+            for host in names:
+                self.report(host, residents[host])
+        self.wait_until_idle(STOCK)
+
+    def report(self, host: str, servers: Sequence[str]) -> None:
+        self.caller.broadcast(
+            "sync_instance_info", host_name=host, instance_uuids=servers
+        )
+
+    def wait_until_idle(self, name: str) -> None:
+        workers, spent = self.sandbox.workers(name), -1.0
+        while spent + 0.2 < (spent := sum(w.cpu_times().user for w in workers)):
+            time.sleep(1)
+
+    def place(self, name: str, order: Order) -> Outcome:
+        """Have an order placed, check the claims against the answer, and free them."""
+        return self.settle(order, self.caller.call(name, order))
+
+    def settle(self, order: Order, outcome: Outcome) -> Outcome:
+        claimed = self.caller.claimed_hosts(order)
+        if claimed != outcome.hosts:
+            raise RuntimeError(f"Claimed on {claimed}, but answered {outcome.hosts}")
+        self.caller.release(order)
+        return outcome
+
+    def race(
+        self, new_order: Callable[[], Order], rounds: int, ours_per_round: int
+    ) -> dict[str, list[float]]:
+        """Seconds for each call. The two take turns, so that noise falls on both."""
+        seconds: dict[str, list[float]] = {STOCK: [], OURS: []}
+        for name in [STOCK, *[OURS] * ours_per_round] * rounds:
+            outcome = self.place(name, new_order())
+            if outcome.fault:
+                raise RuntimeError(f"{name} refused: {outcome.fault}")
+            seconds[name].append(outcome.seconds)
+        return seconds
+
+    def compare(
+        self, work: str, seconds: Mapping[str, Sequence[float]], times: float | None
+    ) -> Figure:
+        """The medians, with the goal of being so many ``times`` as fast."""
+        stock, ours = (statistics.median(seconds[name]) for name in (STOCK, OURS))
+        goal = Goal(f"{times:.3g}x", stock / ours >= times) if times else None
+        return Figure(work, self.hosts, "s", ours, stock, goal)
+
+    def logged(self, pattern: str, since: int = 0) -> list[str]:
+        """Matches in our scheduler's log, from a position on."""
+        return re.findall(pattern, self.sandbox.log(OURS).read_bytes()[since:].decode())
+
+    @property
+    def log_position(self) -> int:
+        return self.sandbox.log(OURS).stat().st_size

@@ -1,0 +1,172 @@
+"""What the shortlist costs in quality, judged by Nova's own weighers."""
+
+import random
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from benchmarks.bench import OURS, UNSHORTENED, Bench, Figure, Goal
+from nova_holistic.sandbox.bulk import nodes
+from nova_holistic.sandbox.bulk.caller import SMALL, Order
+from nova_holistic.sandbox.bulk.nodes import Amounts
+
+_HOSTS = 1000
+_FLAVORS = [Amounts(n, n * 4096, n * 20) for n in (1, 2, 4, 8, 12, 16)]
+#: A policy, a number of servers, and hints.
+_GROUPS: Sequence[tuple[str, int, Mapping[str, str]]] = (
+    ("anti-affinity", 20, {}),
+    ("anti-affinity", 60, {"holistic:rack": "spread"}),
+    ("anti-affinity", 10, {"holistic:rack": "affinity"}),
+    (
+        "anti-affinity",
+        12,
+        {"holistic:rack": "anti-affinity", "holistic:zone": "spread"},
+    ),
+    ("anti-affinity", 6, {"holistic:zone": "affinity", "holistic:rack": "spread"}),
+    (
+        "anti-affinity",
+        3,
+        {
+            f"holistic:rack:{key}": "2"
+            for key in ("max_servers", "min_domains", "max_domains")
+        },
+    ),
+    ("soft-anti-affinity", 30, {"holistic:rack": "soft-affinity"}),
+    ("soft-anti-affinity", 24, {"holistic:rack:max_domains": "3"}),
+    ("affinity", 4, {}),
+)
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    _prepare(bench, nodes.uneven(_HOSTS))
+    judge = _Judge(bench)
+    yield _lone_servers(bench, judge)
+    yield from _groups(bench, judge)
+    for percent in (90, 95, 99):
+        yield from _nearly_full(bench, percent)
+
+
+def _prepare(bench: Bench, hosts: Sequence[nodes.Node]) -> None:
+    bench.load(hosts)
+    bench.start(UNSHORTENED)
+    bench.start(OURS)
+
+
+class _Judge:
+    def __init__(self, bench: Bench) -> None:
+        from nova.scheduler.host_manager import HostManager
+        from oslo_config import cfg
+
+        cfg.CONF.set_override("track_instance_changes", False, "filter_scheduler")
+        self._manager = HostManager()
+        self._context = bench.caller.context
+        self._states: dict[str, Any] = {}
+        self.reread(None)
+
+    def reread(self, uuids: Sequence[str] | None) -> None:
+        states = self._manager.get_host_states_by_uuids(self._context, uuids, None)
+        self._states |= {state.host: state for state in states}
+
+    def weights(self, order: Order) -> dict[str, float]:
+        """Of every host in the cloud."""
+        weighed = self._manager.get_weighed_hosts(
+            list(self._states.values()), order.spec
+        )
+        return {each.obj.host: each.weight for each in weighed}
+
+
+def _lone_servers(bench: Bench, judge: _Judge) -> Figure:
+    """Each server is built, so the cloud changes under the index."""
+    worst, luck = 0.0, random.Random(0)
+    for _ in range(60):
+        order = bench.caller.order(1, luck.choice(_FLAVORS))
+        weights = judge.weights(order)
+        outcome = bench.caller.call(OURS, order)
+        (host,) = outcome.hosts
+        better = sum(weight > weights[host] for weight in weights.values())
+        worst = max(worst, 100 * (better + 1) / len(weights))
+        bench.caller.build(order, outcome)
+        judge.reread([nodes.name_uuid(host)])
+    work = "Worst rank of a chosen host, of 60"
+    return Figure(work, bench.hosts, "%", worst, None, Goal("1", worst <= 1))
+
+
+def _groups(bench: Bench, judge: _Judge) -> Iterator[Figure]:
+    """The cost is minus the sum of the chosen hosts' weights."""
+    gaps, unwished = [], 0
+    weights = judge.weights(bench.caller.order())
+    for policy, count, hints in _GROUPS:
+        hosts = {}
+        for name in (UNSHORTENED, OURS):
+            order = bench.caller.order(
+                count, SMALL, group=bench.caller.group(policy), hints=hints
+            )
+            outcome = bench.caller.call(name, order)
+            hosts[name] = outcome.hosts
+            if name == UNSHORTENED:
+                bench.settle(order, outcome)
+        bench.caller.build(order, outcome)
+        best, ours = (
+            sum(weights[h] for h in hosts[name]) for name in (UNSHORTENED, OURS)
+        )
+        gaps.append(100 * (best - ours) / abs(best))
+        unwished += _shape(hosts[OURS], hints) != _shape(hosts[UNSHORTENED], hints)
+        judge.reread([nodes.name_uuid(host) for host in hosts[OURS]])
+        weights = judge.weights(bench.caller.order())
+    work = f"Worst excess cost of a group over the unshortened model's, of {len(gaps)}"
+    yield Figure(work, bench.hosts, "%", max(gaps), None, Goal("2", max(gaps) <= 2))
+    yield Figure(
+        "Groups whose wishes are met less well",
+        bench.hosts,
+        "groups",
+        unwished,
+        None,
+        Goal("none", not unwished),
+    )
+
+
+def _shape(hosts: Sequence[str], hints: Mapping[str, str]) -> list[int]:
+    """What the wishes of these groups measure."""
+    racks = Counter(int(host[1:]) // nodes.HOSTS_PER_RACK for host in hosts)
+    zones = Counter(rack % nodes.ZONES for rack in racks.elements())
+    shape = [len(set(hosts))]
+    for level, counts in (("rack", racks), ("zone", zones)):
+        if hints.get(f"holistic:{level}") == "spread":
+            shape.append(sum(count**2 for count in counts.values()))
+        elif hints.get(f"holistic:{level}") == "soft-affinity":
+            shape.append(len(counts))
+    return shape
+
+
+def _nearly_full(bench: Bench, percent: int) -> Iterator[Figure]:
+    """The unshortened model gets each request that the shortlist refuses."""
+    share = percent / 100
+    _prepare(bench, nodes.uneven(_HOSTS, share - 0.02, share + 0.02))
+    luck, refused, lost = random.Random(percent), 0, 0
+    # About what the emptiest hosts have left, so that many requests only just fit.
+    largest = round(nodes.USUAL_SIZE.vcpus * (1.05 - share))
+    requests = [*_GROUPS, *[("anti-affinity", 1, {})] * 3]
+    for policy, count, hints in requests:
+        vcpus = luck.randint(largest // 2, largest)
+        size = Amounts(vcpus, vcpus * 4096, vcpus * 20)
+        for name in (OURS, UNSHORTENED):
+            order = bench.caller.order(
+                count, size, group=bench.caller.group(policy), hints=hints
+            )
+            outcome = bench.caller.call(name, order)
+            if not outcome.fault:
+                bench.caller.build(order, outcome)
+                lost += name == UNSHORTENED
+                break
+            bench.caller.bury(order)
+            refused += name == OURS
+    work = f"{percent}% full: of {len(requests)} requests"
+    yield Figure(f"{work}, refused", bench.hosts, "calls", refused)
+    yield Figure(
+        f"{work}, refused though they fit",
+        bench.hosts,
+        "calls",
+        lost,
+        None,
+        Goal("none", not lost),
+    )

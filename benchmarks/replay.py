@@ -1,0 +1,187 @@
+"""Replaying "Dataset for topology-aware VM placement" (Huawei; CC0).
+
+The data does not say how its files join, nor at which level a strategy applies. Here
+capacities go to hosts in row order; ``affinity`` keeps a group in one rack;
+``anti-affinity`` gives each member its own host; and under ``fault_domain``, members
+with different numbers share no rack. Like requests in a row are one multi-create.
+"""
+
+import csv
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.bench import OURS, STOCK, Bench, Figure
+from nova_holistic.sandbox.bulk.caller import SMALL, Order
+from nova_holistic.sandbox.bulk.nodes import Amounts, Node
+
+SEQUENCES = ("C1", "C2")
+FILES = (
+    "PM_res.csv",
+    "topology_provider.csv",
+    *(f"VM_data_{s}.csv" for s in SEQUENCES),
+)
+_FILTERS = (
+    "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
+    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,NUMATopologyFilter"
+)
+
+
+class Wanted(NamedTuple):
+    vcpus: str
+    gigabytes: str
+    numa_nodes: str
+    strategy: str
+    group: str
+    domain: str
+
+
+class Placed(NamedTuple):
+    server: str
+    host: str
+    rack: str
+    domain: str
+
+
+def measure(
+    bench: Bench, folder: Path, sequence: str, calls: int | None
+) -> Iterator[Figure]:
+    """Both schedulers get the sequence's first so many calls."""
+    hosts = _hosts(bench, folder)
+    wanted = (Wanted(*row) for row in _read(folder / f"VM_data_{sequence}.csv"))
+    runs = [(each, len(list(run))) for each, run in itertools.groupby(wanted)][:calls]
+    results = {name: _Replay(bench, name, hosts).run(runs) for name in (STOCK, OURS)}
+    for (work, unit), ours in results[OURS].items():
+        yield Figure(
+            f"{sequence}, {len(runs)} calls: {work}",
+            len(hosts),
+            unit,
+            ours,
+            results[STOCK][work, unit],
+        )
+
+
+class _Replay:
+    def __init__(self, bench: Bench, scheduler: str, hosts: Sequence[Node]) -> None:
+        self._bench = bench
+        self._scheduler = scheduler
+        self._racks = {node.name: node.rack for node in hosts}
+        self._groups: dict[tuple[str, str], Any] = {}
+        self._members: dict[tuple[str, str], list[Placed]] = defaultdict(list)
+        self._residents: dict[str, list[str]] = defaultdict(list)
+        bench.load(hosts, live=0)
+        bench.start(scheduler, {"filter_scheduler.enabled_filters": _FILTERS})
+        if scheduler == STOCK:
+            bench.warm_stock(SMALL)
+
+    def run(self, runs: Sequence[tuple[Wanted, int]]) -> dict[tuple[str, str], float]:
+        caller = self._bench.caller
+        seconds, placed, incomplete = 0.0, 0, set()
+        for wanted, count in runs:
+            key = (wanted.strategy, wanted.group)
+            order = self._order(wanted, count)
+            outcome = caller.call(self._scheduler, order)
+            seconds += outcome.seconds
+            if outcome.fault:
+                incomplete.add(key)
+                caller.bury(order)
+                continue
+            placed += count
+            caller.build(order, outcome)
+            for server, host in zip(order.servers, outcome.hosts, strict=True):
+                self._members[key].append(
+                    Placed(server, host, self._racks[host], wanted.domain)
+                )
+                self._residents[host].append(server)
+            for host in 2 * list(set(outcome.hosts)):
+                self._bench.report(host, self._residents[host])
+        groups = {(each.strategy, each.group) for each, _ in runs if each.strategy}
+        servers = sum(count for _, count in runs)
+        broken = sum(_is_broken(key[0], self._members[key]) for key in groups)
+        return {
+            (f"placed, of {servers}", "servers"): placed,
+            (f"placed whole, of {len(groups)}", "groups"): len(groups - incomplete),
+            ("with their rule broken", "groups"): broken,
+            ("time", "s"): seconds,
+        }
+
+    def _order(self, wanted: Wanted, count: int) -> Order:
+        caller, key = self._bench.caller, (wanted.strategy, wanted.group)
+        hints: dict[str, str] = {}
+        if wanted.strategy == "affinity":
+            hints["holistic:rack"] = "affinity"
+            # Stock's nearest wish is for one host.
+            policy = "soft-affinity"
+        elif wanted.strategy == "fault_domain":
+            # One server stands for all in its rack.
+            others = {
+                p.rack: p.server
+                for p in self._members[key]
+                if p.domain != wanted.domain
+            }
+            if others:
+                hints["holistic:rack:different_from"] = ",".join(others.values())
+            policy = None
+        else:
+            policy = wanted.strategy
+        if policy and key not in self._groups:
+            self._groups[key] = caller.group(policy)
+        return caller.order(
+            count,
+            Amounts(int(wanted.vcpus), int(wanted.gigabytes) * 1024, 0),
+            group=self._groups.get(key),
+            hints=hints,
+            extra_specs={"hw:numa_nodes": wanted.numa_nodes},
+        )
+
+
+def _is_broken(strategy: str, members: Sequence[Placed]) -> bool:
+    racks = {member.rack for member in members}
+    if strategy == "affinity":
+        return len(racks) > 1
+    if strategy == "anti-affinity":
+        return len({member.host for member in members}) < len(members)
+    return len({(member.rack, member.domain) for member in members}) > len(racks)
+
+
+def _hosts(bench: Bench, folder: Path) -> list[Node]:
+    hosts = []
+    places, sizes = (
+        _read(folder / "topology_provider.csv"),
+        _read(folder / "PM_res.csv"),
+    )
+    for (name, rack), row in zip(places, sizes, strict=False):
+        cpus, memory = [int(n) for n in row[::2]], [int(n) * 1024 for n in row[1::2]]
+        size = Amounts(sum(cpus), sum(memory), 1000)
+        numa = _numa_topology(bench.caller.objects, cpus, memory)
+        hosts.append(Node(name, f"rack-{rack}", "zone", size, numa_topology=numa))
+    return hosts
+
+
+def _numa_topology(objects: Any, cpus: Sequence[int], memory: Sequence[int]) -> str:
+    cells = []
+    for nth, (count, megabytes) in enumerate(zip(cpus, memory, strict=True)):
+        cpuset = set(range(sum(cpus[:nth]), sum(cpus[:nth]) + count))
+        cells.append(
+            objects.NUMACell(
+                id=nth,
+                cpuset=cpuset,
+                pcpuset=set(),
+                pinned_cpus=set(),
+                memory=megabytes,
+                cpu_usage=0,
+                memory_usage=0,
+                mempages=[],
+                siblings=[],
+                socket=nth,
+            )
+        )
+    return json.dumps(objects.NUMATopology(cells=cells).obj_to_primitive())
+
+
+def _read(path: Path) -> list[list[str]]:
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        return [row for row in csv.reader(file) if row][1:]

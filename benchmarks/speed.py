@@ -1,0 +1,211 @@
+"""Time, throughput and memory."""
+
+import statistics
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal
+from nova_holistic.sandbox.bulk import nodes
+from nova_holistic.sandbox.bulk.caller import SMALL, Order
+from nova_holistic.sandbox.bulk.nodes import USUAL_SIZE, Amounts
+
+ONE = "One server"
+SIZES = (100, 1000, 10_000, 100_000)
+_CLIENTS = 32
+_MIX = ((200, SMALL), (200, Amounts(4, 8192, 40)), (100, Amounts(8, 16384, 80)))
+
+
+def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
+    medians: dict[int, float] = {}
+    for size in sizes:
+        bench.load(nodes.uneven(size))
+        bench.start(STOCK)
+        bench.warm_stock(SMALL)
+        started = time.monotonic()
+        bench.start(OURS)
+        bench.place(OURS, bench.caller.order())
+        start_up = time.monotonic() - started
+        if size < 100_000:
+            bench.place(STOCK, bench.caller.order())
+
+        rounds, goal = {
+            100: (20, 1 / 1.2),
+            1000: (12, 15),
+            10_000: (3, None),
+            100_000: (3, 100),
+        }[size]
+        seconds = bench.race(
+            bench.caller.order, rounds, 1 if size == 100 else 240 // rounds
+        )
+        yield (one := bench.compare(ONE, seconds, goal))
+        medians[size] = one.holistic
+
+        if size == 100:
+            yield from _small_cloud(bench)
+        elif size == 1000:
+            yield _spread_group(bench)
+            yield from _three_flavors(bench)
+        elif size == 10_000:
+            yield from _throughput(bench)
+        else:
+            yield _under(
+                bench,
+                f"{ONE}, 99th percentile",
+                float(np.percentile(seconds[OURS], 99)),
+                1,
+            )
+            if 1000 in medians:
+                growth = medians[size] / medians[1000]
+                yield _under(bench, f"{ONE}, against 1,000 hosts", growth, 2, "times")
+            yield _spread_group(bench)
+            yield _too_large(bench)
+            yield from _needles(bench)
+            yield _under(bench, "From start to first answer", start_up, 60)
+            yield _under(
+                bench,
+                "A worker's peak memory",
+                _peak(bench, OURS),
+                1000,
+                "MB",
+                _peak(bench, STOCK),
+            )
+
+
+def _under(
+    bench: Bench,
+    work: str,
+    ours: float,
+    most: float,
+    unit: str = "s",
+    stock: float | None = None,
+) -> Figure:
+    return Figure(
+        work, bench.hosts, unit, ours, stock, Goal(f"under {most}", ours < most)
+    )
+
+
+def _spread(bench: Bench, count: int) -> Order:
+    group = bench.caller.group("anti-affinity")
+    return bench.caller.order(count, group=group, hints={"holistic:rack": "spread"})
+
+
+def _small_cloud(bench: Bench) -> Iterator[Figure]:
+    seconds = bench.race(partial(_spread, bench, 1), 20, 1)
+    yield bench.compare(f"{ONE}, anti-affinity and rack spread", seconds, 1 / 1.2)
+    yield bench.compare(
+        "50 servers", bench.race(partial(bench.caller.order, 50), 3, 1), 2
+    )
+    seconds = bench.race(partial(_spread, bench, 50), 3, 1)
+    yield bench.compare("50 servers, anti-affinity and rack spread", seconds, 2)
+
+
+def _spread_group(bench: Bench) -> Figure:
+    seconds = bench.race(partial(_spread, bench, 100), 1, 5)
+    return bench.compare("100 servers, anti-affinity and rack spread", seconds, 10)
+
+
+def _three_flavors(bench: Bench) -> Iterator[Figure]:
+    """A call has one flavor, so three calls into one group go at once."""
+
+    def run(name: str) -> float:
+        group = bench.caller.group("soft-anti-affinity")
+        orders = [bench.caller.order(count, size, group=group) for count, size in _MIX]
+        seconds, placed = _at_once(bench, name, orders)
+        if placed < len(orders):
+            raise RuntimeError(f"{name} refused some of the 500")
+        return seconds
+
+    bench.start(OURS, {"holistic.batch_window": "0.3"})
+    bench.place(OURS, _spread(bench, 2))
+    since = bench.log_position
+    seconds = {STOCK: [run(STOCK)], OURS: [run(OURS) for _ in range(3)]}
+    work = "500 servers of three flavors"
+    yield bench.compare(work, seconds, 8)
+    decided = bench.logged(r"Decided on 500 servers in ([\d.]+) s", since)
+    yield _under(
+        bench, f"{work}, up to the claim", statistics.median(map(float, decided)), 1
+    )
+
+
+def _at_once(bench: Bench, name: str, orders: list[Order]) -> tuple[float, int]:
+    """The seconds that all took, and how many were placed."""
+    started = time.perf_counter()
+    with ThreadPoolExecutor(_CLIENTS) as clients:
+        outcomes = list(clients.map(partial(bench.caller.call, name), orders))
+    seconds = time.perf_counter() - started
+    return seconds, sum(not each.fault for each in map(bench.settle, orders, outcomes))
+
+
+def _throughput(bench: Bench) -> Iterator[Figure]:
+    def orders(count: int) -> list[Order]:
+        return [bench.caller.order() for _ in range(count)]
+
+    # A second worker would gain stock nothing here: Placement's query is its limit.
+    seconds, placed = _at_once(bench, STOCK, orders(_CLIENTS))
+    stock = placed / seconds
+    for workers in (1, 2):
+        bench.start(OURS, {"scheduler.workers": str(workers)})
+        _at_once(bench, OURS, orders(8))
+        since, count = bench.log_position, 8 * _CLIENTS
+        seconds, placed = _at_once(bench, OURS, orders(count))
+        work = f"{_CLIENTS} clients, {workers} worker{'s' * (workers > 1)}"
+        ours = placed / seconds
+        yield Figure(
+            work, bench.hosts, "per s", ours, stock, Goal("20x", ours >= 20 * stock)
+        )
+        yield Figure(
+            f"{work}, failures",
+            bench.hosts,
+            "calls",
+            count - placed,
+            None,
+            Goal("none", placed == count),
+        )
+        conflicts = len(bench.logged("Deciding again", since))
+        yield _under(bench, f"{work}, conflicts", 100 * conflicts / count, 5, "%")
+
+
+def _too_large(bench: Bench) -> Figure:
+    def refuse(name: str) -> float:
+        size = SMALL._replace(vcpus=USUAL_SIZE.vcpus + 1)
+        outcome = bench.place(name, bench.caller.order(1, size))
+        if not outcome.fault:
+            raise RuntimeError(f"{name} placed a server that fits nowhere")
+        return outcome.seconds
+
+    ours = statistics.median(refuse(OURS) for _ in range(5))
+    return _under(
+        bench, "Refusing a server too large for any host", ours, 2, stock=refuse(STOCK)
+    )
+
+
+def _needles(bench: Bench) -> Iterator[Figure]:
+    """One host has what is asked for. Each figure is of the first such request."""
+    size = Amounts(*(2 * amount for amount in USUAL_SIZE))
+    needle = nodes.Node("needle", "needle-rack", "needle-zone", size)
+    bench.rows.add([needle], live=0)
+    bench.caller.announce(needle.zone)
+    bench.caller.set_trait(needle.uuid, "CUSTOM_NEEDLE")
+    # Two of the index's refreshes.
+    time.sleep(11)
+    for what, order in {
+        "room": bench.caller.order(1, SMALL._replace(vcpus=USUAL_SIZE.vcpus + 1)),
+        "trait": bench.caller.order(extra_specs={"trait:CUSTOM_NEEDLE": "required"}),
+        "aggregate": bench.caller.order(zone=needle.zone),
+    }.items():
+        outcome = bench.place(OURS, order)
+        if outcome.hosts != [needle.name]:
+            raise RuntimeError(f"The needle with the {what} was missed: {outcome}")
+        yield Figure(f"The one host with the {what}", bench.hosts, "s", outcome.seconds)
+
+
+def _peak(bench: Bench, name: str) -> float:
+    """The most that the worker has ever had resident, in MB."""
+    (worker,) = bench.sandbox.workers(name)
+    status = Path(f"/proc/{worker.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6

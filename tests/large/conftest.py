@@ -1,0 +1,142 @@
+"""2,000 hosts as rows, in real MariaDB and Placement, with a scheduler on RabbitMQ."""
+
+import contextlib
+import os
+import uuid
+from dataclasses import dataclass
+
+import pytest
+
+from nova_holistic.sandbox.bulk import nodes
+from nova_holistic.sandbox.bulk.caller import Caller
+from nova_holistic.sandbox.bulk.control import BulkSandbox
+from nova_holistic.sandbox.full import programs
+from nova_holistic.sandbox.shape import Shape
+from tests import plugins
+
+HOSTS = 2000
+SCHEDULER = "large"
+WHOLE_QUERY = "Asking Placement about the whole cloud"
+ON_HOSTS = "resource_provider_id IN (SELECT id FROM compute_nodes WHERE host IN %s)"
+SETTINGS = {
+    # Never, so that whatever a test changes is behind the index's back.
+    "holistic.index_refresh_interval": "3600",
+    "scheduler.limit_tenants_to_placement_aggregate": "true",
+    "filter_scheduler.enabled_filters": "ComputeFilter,ImagePropertiesFilter,"
+    "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,SameHostFilter,"
+    "AggregateInstanceExtraSpecsFilter,NUMATopologyFilter",
+}
+
+
+@dataclass
+class Cost:
+    """What a block cost the database server, for Nova and Placement together."""
+
+    rows_read: int = 0
+    placement_calls: int = 0
+    whole_queries: int = 0
+
+
+class LargeCloud:
+    def __init__(self, sandbox, env):
+        self.sandbox = sandbox
+        self.caller = Caller(sandbox)
+        self.rows, self.placement = self.caller.rows, self.caller.placement
+        self.order, self.group = self.caller.order, self.caller.group
+        self.undo = contextlib.ExitStack()
+        self._env = env
+        self._settings = None
+        self.rows.add(nodes.uneven(HOSTS), live=2, deleted=2)
+
+    def configure(self, settings, afresh=False):
+        if afresh or settings != self._settings:
+            self.sandbox.start_scheduler(SCHEDULER, SETTINGS | settings, self._env)
+            self._settings = settings
+
+    def call(self, order):
+        """The claims must match the answer. They are freed after the test."""
+        outcome = self.caller.call(SCHEDULER, order)
+        self.undo.callback(self.caller.release, order)
+        assert self.caller.claimed_hosts(order) == outcome.hosts
+        return outcome
+
+    def boot(self, *args, **options):
+        outcome = self.call(self.order(*args, **options))
+        assert outcome.fault is None
+        return outcome.hosts
+
+    def refused(self, *args, **options):
+        return self.call(self.order(*args, **options)).fault.removeprefix(
+            "No valid host was found. "
+        )
+
+    def trait_on(self, *hosts):
+        """Give the hosts a new trait, and return the extra specs that require it."""
+        trait = f"CUSTOM_{uuid.uuid4().hex.upper()}"
+        self.placement.put(f"/traits/{trait}")
+        self.rows.run(
+            "INSERT INTO placement.resource_provider_traits "
+            "(trait_id, resource_provider_id) SELECT t.id, n.id "
+            "FROM placement.traits t, compute_nodes n WHERE t.name = %s AND host IN %s",
+            trait,
+            hosts,
+        )
+        return {f"trait:{trait}": "required"}
+
+    def change(self, statement, undo, *values):
+        self.rows.run(statement, *values)
+        self.undo.callback(self.rows.run, undo, *values)
+
+    def fill_in_placement(self, hosts):
+        """Leave no VCPU on the hosts, with no sign of it in Nova's rows."""
+        statement = (
+            "UPDATE placement.inventories SET reserved = {} "
+            f"WHERE resource_class_id = 0 AND {ON_HOSTS}"
+        )
+        self.change(statement.format("total"), statement.format(0), hosts)
+
+    def emptiest(self, count):
+        query = "SELECT host FROM compute_nodes WHERE NOT deleted "
+        query += "ORDER BY free_ram_mb DESC LIMIT %s"
+        return [host for (host,) in self.rows.run(query, count)]
+
+    def logged(self, text, process=SCHEDULER):
+        return self.sandbox.log(process).read_text().count(text)
+
+    @contextlib.contextmanager
+    def metered(self):
+        def readings():
+            calls = self.logged("placement.requestlog", "placement")
+            return self.rows.counter("Rows_read"), calls, self.logged(WHOLE_QUERY)
+
+        cost, before = Cost(), readings()
+        yield cost
+        spent = (
+            after - earlier for after, earlier in zip(readings(), before, strict=True)
+        )
+        cost.rows_read, cost.placement_calls, cost.whole_queries = spent
+
+
+@pytest.fixture(scope="package")
+def large_cloud(tmp_path_factory):
+    if advice := programs.missing("file"):
+        if os.environ.get("NOVA_HOLISTIC_REQUIRE_FULL") == "1":
+            pytest.fail(advice, pytrace=False)
+        pytest.skip(advice)
+    sandbox = BulkSandbox(tmp_path_factory.mktemp("large"))
+    sandbox.up(Shape(), lock="file")
+    try:
+        path = plugins.install_obstacles(tmp_path_factory.mktemp("obstacles"))
+        cloud = LargeCloud(sandbox, {"PYTHONPATH": str(path)})
+        yield cloud
+        cloud.caller.close()
+    finally:
+        sandbox.down()
+
+
+@pytest.fixture
+def cloud(large_cloud, request):
+    mark = request.node.get_closest_marker("settings") or pytest.mark.settings({}).mark
+    large_cloud.configure(*mark.args, **mark.kwargs)
+    with large_cloud.undo:
+        yield large_cloud

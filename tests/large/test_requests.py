@@ -1,0 +1,199 @@
+"""Real requests on the fast path, and the cases that fall back."""
+
+import json
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from nova_holistic.sandbox.bulk.caller import SMALL
+from nova_holistic.sandbox.bulk.nodes import name_uuid
+from tests.large.conftest import HOSTS, SCHEDULER
+
+
+def rack(host):
+    return int(host[1:]) // 40
+
+
+@pytest.fixture
+def fast(cloud):
+    """The test must do without Placement's query of the whole cloud."""
+    with cloud.metered() as cost:
+        yield cloud
+    assert not cost.whole_queries
+
+
+def set_property(cloud, aggregate, key, value):
+    cloud.undo.callback(cloud.caller.announce, aggregate, to=SCHEDULER)
+    cloud.change(
+        "INSERT INTO nova_api.aggregate_metadata (aggregate_id, `key`, value) "
+        "SELECT id, %s, %s FROM nova_api.aggregates WHERE name = %s",
+        "DELETE FROM nova_api.aggregate_metadata WHERE `key` = %s AND value = %s AND "
+        "aggregate_id IN (SELECT id FROM nova_api.aggregates WHERE name = %s)",
+        *(key, value, aggregate),
+    )
+    cloud.caller.announce(aggregate, to=SCHEDULER)
+
+
+def add_provider(cloud, inventories, parent=None):
+    provider = str(uuid.uuid4())
+    body = {"uuid": provider, "name": provider, "parent_provider_uuid": parent}
+    cloud.placement.post("/resource_providers", json=body)
+    cloud.undo.callback(cloud.placement.delete, f"/resource_providers/{provider}")
+    totals = {name: {"total": total} for name, total in inventories.items()}
+    cloud.placement.put(
+        f"/resource_providers/{provider}/inventories",
+        json={"resource_provider_generation": 0, "inventories": totals},
+    )
+    return provider
+
+
+def give_numa(cloud, host):
+    objects = cloud.caller.objects
+    cell = objects.NUMACell(
+        id=0,
+        cpuset={0, 1, 2},
+        pcpuset=set(),
+        pinned_cpus=set(),
+        memory=8192,
+        cpu_usage=0,
+        memory_usage=0,
+        mempages=[],
+        siblings=[],
+        socket=0,
+    )
+    topology = json.dumps(objects.NUMATopology(cells=[cell]).obj_to_primitive())
+    cloud.rows.run(
+        "UPDATE compute_nodes SET numa_topology = %s WHERE host = %s", topology, host
+    )
+    cloud.undo.callback(cloud.rows.run, "UPDATE compute_nodes SET numa_topology = NULL")
+
+
+def test_a_zone_holds_for_hosts_and_alternates(fast):
+    outcome = fast.call(fast.order(3, zone="az2"))
+
+    assert {s.availability_zone for each in outcome.selections for s in each} == {"az2"}
+
+
+def test_the_one_host_with_a_trait_is_found(fast):
+    assert fast.boot(extra_specs=fast.trait_on("h1234")) == ["h1234"]
+
+
+def test_a_forbidden_trait_holds_for_hosts_and_alternates(fast):
+    tainted = fast.emptiest(200)
+    (trait,) = fast.trait_on(*tainted)
+
+    (selections,) = fast.call(fast.order(extra_specs={trait: "forbidden"})).selections
+
+    assert len(selections) == 3
+    assert not {each.service_host for each in selections} & set(tainted)
+
+
+def test_a_tenant_stays_in_its_aggregate(fast):
+    set_property(fast, "r17", "filter_tenant_id", "isolated")
+
+    assert set(map(rack, fast.boot(3, project="isolated"))) == {17}
+
+
+def test_the_one_aggregate_that_a_filter_accepts_is_found_without_a_search(fast):
+    wanted = {"aggregate_instance_extra_specs:rack": "r31"}
+
+    with fast.metered() as cost:
+        hosts = fast.boot(extra_specs=wanted)
+
+    assert list(map(rack, hosts)) == [31]
+    assert cost.rows_read < 1.5 * HOSTS
+
+
+def test_same_host_goes_straight_to_its_target(fast):
+    target = fast.order(extra_specs=fast.trait_on("h77"))
+    fast.caller.build(target, fast.call(target))
+
+    assert fast.boot(hints={"same_host": target.servers}) == ["h77"]
+
+
+def test_a_requested_host_is_taken(fast):
+    order = fast.order()
+    order.spec.requested_destination = fast.caller.objects.Destination(
+        host="h5", node="h5"
+    )
+
+    assert fast.call(order).hosts == ["h5"]
+
+
+def test_a_device_on_one_hosts_child_provider_is_found(fast):
+    child = add_provider(fast, {"VGPU": 2}, parent=name_uuid("h1500"))
+    wanted = {"resources1:VGPU": "1"}
+
+    ((selection,),) = fast.call(fast.order(extra_specs=wanted)).selections
+
+    assert selection.service_host == "h1500"
+    assert json.loads(selection.allocation_request)["mappings"]["1"] == [child]
+
+
+def test_a_group_is_divided_between_zones_and_then_racks(fast):
+    hints = {"holistic:zone": "spread", "holistic:rack": "anti-affinity"}
+
+    racks = list(
+        map(rack, fast.boot(12, group=fast.group("anti-affinity"), hints=hints))
+    )
+
+    assert len(set(racks)) == 12
+    assert set(Counter(each % 4 for each in racks).values()) == {3}
+
+
+def test_a_numa_fit_is_searched_for(cloud):
+    host = cloud.emptiest(300)[-1]
+    give_numa(cloud, host)
+
+    assert cloud.boot(extra_specs={"hw:numa_nodes": "1"}) == [host]
+
+
+def test_racing_requests_fill_a_rack_exactly(cloud):
+    """Each host of the rack has room for one, so racers that meet must give way."""
+    big = SMALL._replace(vcpus=65)
+    query = "SELECT COUNT(*) FROM compute_nodes WHERE host IN %s AND vcpus_used <= 63"
+    ((room,),) = cloud.rows.run(query, [f"h{n}" for n in range(120, 160)])
+    orders = [
+        cloud.order(1, big, hints={"holistic:rack:in": "r3"}) for _ in range(room)
+    ]
+    for order in orders:
+        cloud.undo.callback(cloud.caller.release, order)
+
+    with ThreadPoolExecutor(8) as pool:
+        outcomes = list(pool.map(lambda o: cloud.caller.call(SCHEDULER, o), orders))
+
+    assert len({host for outcome in outcomes for host in outcome.hosts}) == room > 10
+
+
+@pytest.mark.settings({"holistic.time_limit": "0.05"})
+def test_a_search_that_is_cut_short_says_so(cloud):
+    fault = cloud.refused(extra_specs={"hw:numa_nodes": "1"})
+
+    assert fault.startswith("The scheduler ran out of time")
+
+
+@pytest.mark.long
+@pytest.mark.settings(
+    {
+        "filter_scheduler.weight_classes": "nova.scheduler.weights.all_weighers,"
+        "obstacles.LastRackWeigher"
+    }
+)
+def test_a_weigher_that_the_index_cannot_foresee_keeps_its_effect(cloud):
+    assert list(map(rack, cloud.boot())) == [49]
+
+
+def test_shared_storage_takes_the_whole_query(cloud):
+    pool = add_provider(cloud, {"DISK_GB": 100_000})
+    cloud.caller.set_trait(pool, "MISC_SHARES_VIA_AGGREGATE")
+    body = {"resource_provider_generation": 2, "aggregates": [name_uuid("r9")]}
+    cloud.placement.put(f"/resource_providers/{pool}/aggregates", json=body)
+
+    ((selection, *_),) = cloud.call(
+        cloud.order(1, SMALL._replace(disk_gb=9000))
+    ).selections
+
+    assert rack(selection.service_host) == 9
+    assert pool in json.loads(selection.allocation_request)["allocations"]

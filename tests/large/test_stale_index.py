@@ -1,0 +1,143 @@
+"""The index is never refreshed here, so every change is behind its back."""
+
+import time
+
+import pytest
+
+from nova_holistic.sandbox.bulk import nodes
+from nova_holistic.sandbox.bulk.caller import SMALL
+from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
+from tests.large.conftest import ON_HOSTS, SCHEDULER
+
+
+def offered(cloud, *args, **options):
+    """The hosts of an answer, alternates too."""
+    selections = cloud.call(cloud.order(*args, **options)).selections
+    assert selections
+    return {each.service_host for server in selections for each in server}
+
+
+def add_host(cloud, name, vcpus):
+    size = Amounts(vcpus, 2**20, 1000)
+    cloud.rows.add([nodes.Node(name, "r0", "az0", size)], live=0)
+    retire = "UPDATE compute_nodes SET deleted = id WHERE host = %s"
+    cloud.undo.callback(cloud.rows.run, retire, name)
+    return SMALL._replace(vcpus=vcpus)
+
+
+def test_a_new_host_is_found(cloud):
+    only_there = add_host(cloud, "new", vcpus=200)
+
+    with cloud.metered() as cost:
+        assert cloud.boot(1, only_there) == ["new"]
+
+    assert not cost.whole_queries
+
+
+@pytest.mark.parametrize("column", ["disabled", "forced_down"])
+def test_hosts_that_are_taken_out_of_service_are_passed_over(cloud, column):
+    best = cloud.emptiest(100)
+    statement = f"UPDATE services SET {column} = {{}} WHERE host IN %s"
+    cloud.change(statement.format(1), statement.format(0), best)
+
+    assert offered(cloud).isdisjoint(best)
+
+
+def test_a_host_that_is_disabled_in_placement_alone_is_passed_over(cloud):
+    (host,) = cloud.boot()
+    cloud.caller.set_trait(name_uuid(host), "COMPUTE_STATUS_DISABLED")
+    cloud.undo.callback(
+        cloud.caller.set_trait, name_uuid(host), "COMPUTE_STATUS_DISABLED", False
+    )
+
+    assert cloud.refused(hints={"holistic:host:in": host}).startswith("Cannot satisfy")
+
+
+def test_a_host_that_comes_back_is_found(cloud):
+    only_there = cloud.trait_on("h900")
+    cloud.rows.run("UPDATE services SET disabled = 1 WHERE host = 'h900'")
+    assert cloud.refused(extra_specs=only_there) is not None
+    cloud.rows.run("UPDATE services SET disabled = 0 WHERE host = 'h900'")
+
+    assert cloud.boot(extra_specs=only_there) == ["h900"]
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_hosts_that_are_full_in_placement_alone_are_passed_over(cloud, count):
+    best = cloud.emptiest(1000)
+    cloud.fill_in_placement(best)
+
+    assert set(cloud.boot(count, SMALL._replace(disk_gb=count))).isdisjoint(best)
+
+
+def test_a_host_that_is_emptied_in_placement_alone_is_found(cloud):
+    statement = (
+        "UPDATE placement.allocations SET used = used {} 1000 "
+        f"WHERE resource_class_id = 0 AND {ON_HOSTS}"
+    )
+    cloud.change(statement.format("-"), statement.format("+"), ["h600"])
+
+    assert cloud.boot(1, SMALL._replace(vcpus=128)) == ["h600"]
+
+
+def test_a_size_counts_no_host_that_is_full_in_placement_alone(cloud):
+    cloud.fill_in_placement([f"h{number}" for number in range(203, 240)])
+    hints = {"holistic:rack:in": "r5", "holistic:size": "4"}
+
+    fault = cloud.refused(group=cloud.group("anti-affinity"), hints=hints)
+
+    assert "holistic:size" in fault
+
+
+def test_a_trait_that_moves_is_followed(cloud):
+    wanted = cloud.trait_on("h10")
+    trait = next(iter(wanted)).removeprefix("trait:")
+    assert cloud.boot(extra_specs=wanted) == ["h10"]
+
+    cloud.caller.set_trait(name_uuid("h10"), trait, False)
+    cloud.caller.set_trait(name_uuid("h20"), trait)
+
+    assert offered(cloud, extra_specs=wanted) == {"h20"}
+
+
+def test_a_host_that_leaves_its_zone_in_placement_alone_is_passed_over(cloud):
+    zone = [h for h in cloud.emptiest(60) if int(h[1:]) // 40 % 4 == 3]
+    statement = (
+        "UPDATE placement.resource_provider_aggregates "
+        f"SET aggregate_id = -aggregate_id WHERE {ON_HOSTS}"
+    )
+    cloud.change(statement, statement, zone)
+
+    assert offered(cloud, zone="az3").isdisjoint(zone)
+
+
+def test_a_relabelled_rack_counts_under_its_new_name(cloud):
+    cloud.undo.callback(cloud.caller.announce, "r8", to=SCHEDULER)
+    statement = "UPDATE nova_api.aggregate_metadata SET value = '{}' WHERE value = '{}'"
+    cloud.change(statement.format("moved", "r8"), statement.format("r8", "moved"))
+    cloud.caller.announce("r8", to=SCHEDULER)
+
+    hosts = offered(cloud, hints={"holistic:rack:in": "moved"})
+
+    assert {int(host[1:]) // 40 for host in hosts} == {8}
+
+
+def test_an_amount_that_a_host_cannot_give_goes_elsewhere(cloud):
+    best = cloud.emptiest(30)
+    statement = (
+        "UPDATE placement.inventories SET step_size = {} "
+        f"WHERE resource_class_id = 0 AND {ON_HOSTS}"
+    )
+    cloud.change(statement.format(4), statement.format(1), best)
+
+    assert set(cloud.boot(1, SMALL._replace(vcpus=3))).isdisjoint(best)
+
+
+@pytest.mark.long
+@pytest.mark.settings({"holistic.index_refresh_interval": "0.1"})
+def test_the_background_refresh_takes_in_a_better_host(cloud):
+    add_host(cloud, "better", vcpus=1000)
+
+    deadline = time.monotonic() + 60
+    while cloud.boot() != ["better"]:
+        assert time.monotonic() < deadline
