@@ -13,7 +13,7 @@ from typing import Any
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.claims import Conflict
 from nova_holistic.scheduler.concurrency import each
-from nova_holistic.scheduler.placement import PatientClient, is_cheaper_in_bulk
+from nova_holistic.scheduler.placement import PatientClient, Scope
 
 
 class Ledger(Mapping[Resource, Inventory]):
@@ -28,7 +28,7 @@ class Ledger(Mapping[Resource, Inventory]):
         *,
         estimated: Collection[str],
         generations: Mapping[str, int],
-        providers_in_cloud: int,
+        scope: Scope,
     ) -> None:
         self._placement = placement
         self._context = context
@@ -36,7 +36,8 @@ class Ledger(Mapping[Resource, Inventory]):
         self._inventories = inventories
         self._estimated = estimated
         self._providers = {resource.provider for resource in claimed}
-        self._in_bulk = is_cheaper_in_bulk(len(self._providers), providers_in_cloud)
+        self._in_bulk = scope.is_cheaper_than(len(self._providers))
+        self._scope = scope
         is_known = self._providers <= generations.keys()
         self._before = self._list() if self._in_bulk and not is_known else generations
         self._usages: dict[str, Any] = {}
@@ -85,8 +86,7 @@ class Ledger(Mapping[Resource, Inventory]):
         each(call, reads)
 
     def _list(self) -> dict[str, int]:
-        providers = self._placement.providers(self._context, "")
-        return {uuid: provider.generation for uuid, provider in providers.items()}
+        return self._placement.generations(self._context, self._scope)
 
     def _usage(self, provider: str) -> Any:
         if provider not in self._usages:

@@ -20,7 +20,7 @@ from nova_holistic.scheduler.concurrency import each, in_background
 from nova_holistic.scheduler.index.keeper import Index
 from nova_holistic.scheduler.index.labels import Labels
 from nova_holistic.scheduler.nova_internals import Candidates
-from nova_holistic.scheduler.placement import PatientClient, is_cheaper_in_bulk
+from nova_holistic.scheduler.placement import PatientClient
 from nova_holistic.scheduler.query import BASIC, NOT_DISABLED, Query, Term, unmet
 
 LOG = logging.getLogger(__name__)
@@ -171,24 +171,29 @@ class Offers:
     def confirm(self, providers: Collection[str]) -> set[str]:
         """Of these, the believed ones that lack a trait or an aggregate after all."""
         unsure = self.believed.intersection(providers) - self._confirmed
-        table = self._index.labels.table
         failed = unsure.intersection(self._disabled.result() if self._disabled else ())
         if failed:
             self._suspects.update(self.query.terms)
-        if self._disabled and not self.query.memberships:
-            pass
-        elif is_cheaper_in_bulk(len(unsure), len(table)):
-            listed = self._placement.providers(self._context, self.query.of_providers())
-            self.generations |= {uuid: p.generation for uuid, p in listed.items()}
-            self._confirmed.update(listed)
-            if failed := unsure - listed.keys():
-                self._suspects.update(self.query.terms)
-        else:
-            verdicts = each(self._holds, unsure - failed)
-            failed.update(uuid for uuid, holds in verdicts.items() if not holds)
+        if self.query.memberships or not self._disabled:
+            failed |= self._failing(unsure - failed)
         self._confirmed |= unsure - failed
-        self._missed([table.row_of[uuid] for uuid in failed])
+        self._missed([self._index.labels.table.row_of[uuid] for uuid in failed])
         return failed
+
+    def _failing(self, providers: set[str]) -> set[str]:
+        scope = self._index.labels.scope(providers)
+        if scope.is_cheaper_than(len(providers)):
+            listed = self._placement.generations(
+                self._context, scope, self.query.of_providers()
+            )
+            self.generations |= listed
+            self._confirmed.update(listed)
+            if providers - listed.keys():
+                self._suspects.update(self.query.terms)
+            return providers - listed.keys()
+        return {
+            uuid for uuid, holds in each(self._holds, providers).items() if not holds
+        }
 
     def _guess(self, labels: Labels) -> Whole:
         table, listings = labels.table, self._index.listings
@@ -286,10 +291,20 @@ class Offers:
     def _read_whole(self) -> Candidates:
         LOG.info("Asking Placement about the whole cloud")
         table, amounts = self._index.labels.table, self.query.amounts
-        scarcest_first = sorted(
-            amounts.keys() & BASIC,
-            key=lambda c: np.count_nonzero(table.room_in(c, amounts[c]) >= 1),
-        )
+        roomy = {
+            c: np.count_nonzero(table.room_in(c, amounts[c]) >= 1)
+            for c in amounts.keys() & BASIC
+        }
+        scarcest_first = sorted(roomy, key=lambda c: (roomy[c], c))
+        # Nova's query would go through every host's traits before it came to this.
+        for c in scarcest_first[:1] if self.query.is_flat else ():
+            if not (
+                roomy[c]
+                or self._placement.providers(
+                    self._context, f"resources={c}:{amounts[c]}"
+                )
+            ):
+                return Candidates({}, {}, None)
         by_provider = defaultdict(list)
         summaries: dict[str, dict[str, Any]] = {}
         for query in self._queries:

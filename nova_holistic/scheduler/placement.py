@@ -4,7 +4,7 @@ import contextlib
 import json
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from keystoneauth1 import exceptions as keystone
@@ -16,9 +16,11 @@ from nova_holistic.model.hosts import Inventory
 #: Seconds for which a race or an outage is retried.
 PATIENCE = 60
 #: One provider is read in the time that it takes to list these,
-_LISTED_PER_READ = 60
+_LISTED_PER_READ = 80
 #: and a listing has this much overhead.
 _READS_PER_LISTING = 8
+#: So many UUIDs keep a URL within what web servers take.
+_AGGREGATES_PER_URL = 100
 
 
 class PlacementFailed(Exception):
@@ -54,9 +56,14 @@ class Stock(NamedTuple):
         return amount in self.units
 
 
-def is_cheaper_in_bulk(providers: int, in_cloud: int) -> bool:
-    """Whether to list every provider costs less than to read so many."""
-    return providers >= max(_READS_PER_LISTING, in_cloud / _LISTED_PER_READ)
+class Scope(NamedTuple):
+    """A part of the cloud that Placement can list: some aggregates, or else all."""
+
+    size: int
+    aggregates: Sequence[str] = ()
+
+    def is_cheaper_than(self, reads: int) -> bool:
+        return reads >= max(_READS_PER_LISTING, self.size / _LISTED_PER_READ)
 
 
 def attempts() -> Iterator[int]:
@@ -109,6 +116,23 @@ class PatientClient:
         text = self._get(context, path, report.SAME_SUBTREE_VERSION, unknown=400)
         # Each provider comes with six links, which for a whole cloud would not fit.
         return dict(json.loads(text, object_hook=_lean)) if text else {}
+
+    def generations(
+        self, context: Any, scope: Scope, filters: str = ""
+    ) -> dict[str, int]:
+        """Of the providers in the scope that match."""
+        aggregates, step = scope.aggregates, _AGGREGATES_PER_URL
+        parts = [
+            "member_of=in:" + ",".join(aggregates[first : first + step])
+            for first in range(0, len(aggregates), step)
+        ]
+        return {
+            uuid: provider.generation
+            for part in parts or [""]
+            for uuid, provider in self.providers(
+                context, "&".join(filter(None, (part, filters)))
+            ).items()
+        }
 
     def labels(self, context: Any, provider: str, kind: str) -> Labelling:
         """A provider's "traits" or "aggregates"."""

@@ -19,6 +19,7 @@ from nova_holistic.scheduler import actions
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.claims import Abandoned, Conflict
 from nova_holistic.scheduler.ledger import Ledger
+from nova_holistic.scheduler.placement import Scope
 from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
@@ -39,6 +40,11 @@ class Verifier:
         for assignment in itertools.chain.from_iterable(plan.placed.values()):
             claimed.update(assignment.option.uses)
         party, inventories = briefing.party, self._problem.inventories
+        if party:
+            hosts = (a.option.host for placed in plan.placed.values() for a in placed)
+            scope = party.index.labels.scope({host.node for host in hosts})
+        else:
+            scope = Scope(len({resource.provider for resource in inventories}))
         self._ledger = Ledger(
             worker.placement,
             self._context,
@@ -46,9 +52,7 @@ class Verifier:
             inventories,
             estimated=party.believed if party else (),
             generations=party.generations if party else {},
-            providers_in_cloud=len(party.index.labels.table)
-            if party
-            else len({resource.provider for resource in inventories}),
+            scope=scope,
         )
 
     def verify(self, unplaced: Sequence[str]) -> None:

@@ -69,10 +69,7 @@ class _Scale:
         self._weighers = survey.host_manager.weighers
         states = [survey.states[host] for host in hosts]
         self._raw = [self._weigh(weigher, states) for weigher in self._weighers]
-        self._multipliers = [
-            np.array([weigher.weight_multiplier(state) for state in states], float)
-            for weigher in self._weighers
-        ]
+        self._multipliers = [_multipliers(each, states) for each in self._weighers]
 
     def ranked(self) -> dict[Host, float]:
         """Each host's score, best first."""
@@ -165,3 +162,13 @@ class _Scale:
         lowest = min(lowest, raw.min()) if weigher.minval is None else weigher.minval
         highest = max(highest, raw.max()) if weigher.maxval is None else weigher.maxval
         return float(lowest), float(highest - lowest)
+
+
+def _multipliers(weigher: Any, states: Sequence[Any]) -> Vector:
+    if not is_foreseen(weigher):
+        return np.array([weigher.weight_multiplier(state) for state in states], float)
+    # Nova's own look at nothing but the aggregates.
+    keys = [frozenset(map(id, state.aggregates)) for state in states]
+    samples = dict(zip(keys, states, strict=True))
+    values = {key: weigher.weight_multiplier(state) for key, state in samples.items()}
+    return np.array([values[key] for key in keys], float)

@@ -25,7 +25,10 @@ _LONG_AGO = "2020-01-01"
 CELL = "(SELECT id FROM nova_api.cell_mappings WHERE name = 'cell1')"
 
 # The servers of the nodes from a given id on. Their UUIDs rise, which loads fast.
-_SERVERS = "nova_cell1.compute_nodes n STRAIGHT_JOIN nova_cell1.seq_0_to_{last} s WHERE n.id >= {first}"
+_SERVERS = (
+    "nova_cell1.compute_nodes n STRAIGHT_JOIN nova_cell1.seq_0_to_{last} s "
+    "WHERE n.id >= {first}"
+)
 _UUID = "CONCAT(LPAD(n.id, 8, '0'), '-0000-4000-8000-', LPAD(s.seq, 12, '0'))"
 _USED = ("n.vcpus_used", "n.memory_mb_used", "n.local_gb_used")
 

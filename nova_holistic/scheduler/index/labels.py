@@ -10,6 +10,7 @@ import numpy as np
 from nova_holistic.model.columns import UNLABELLED, Domains, Mask, Vector
 from nova_holistic.model.hosts import HOST
 from nova_holistic.scheduler.index.table import Table
+from nova_holistic.scheduler.placement import Scope
 from nova_holistic.scheduler.topology import Topology
 
 
@@ -61,6 +62,22 @@ class Labels:
         for aggregate in aggregates:
             is_member[self._profiles_in.get(aggregate, [])] = True
         return is_member[self._profiles]
+
+    def scope(self, providers: Collection[str]) -> Scope:
+        """Each node's smallest aggregate, unless the whole cloud is no larger."""
+        whole, sizes = Scope(len(self.table)), {}
+        for provider in providers:
+            row = self.table.row_of.get(provider)
+            own = (
+                self._samples[self._profiles[row]].aggregates if row is not None else ()
+            )
+            if not own:
+                return whole
+            smallest = min(own, key=lambda aggregate: len(aggregate.hosts))
+            sizes[smallest.uuid] = len(smallest.hosts)
+        return min(
+            whole, Scope(sum(sizes.values()), sorted(sizes)), key=lambda s: s.size
+        )
 
     def passing(self, passes: Callable[[Any], bool]) -> Mask:
         return np.array(list(map(passes, self._samples)), bool)[self._profiles]
