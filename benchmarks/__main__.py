@@ -76,7 +76,8 @@ def measure(bench: Bench, arguments: argparse.Namespace) -> Iterator[Figure]:
 def main() -> int:
     arguments, console = parse(), Console(markup=False)
     # The broker's client warns of its future defaults at each connection.
-    logging.getLogger("oslo.messaging").setLevel(logging.ERROR)
+    for name in ("oslo.messaging", "oslo_messaging"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     figures: list[Figure] = []
     with tempfile.TemporaryDirectory() as folder:
         sandbox = BulkSandbox(folder, _CACHE_MB)

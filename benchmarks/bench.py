@@ -138,9 +138,9 @@ class Bench:
         goal = Goal(f"{times:.3g}x", stock / ours >= times) if times else None
         return Figure(work, self.hosts, "s", ours, stock, goal)
 
-    def logged(self, pattern: str, since: int = 0) -> list[str]:
-        """Matches in our scheduler's log, from a position on."""
-        return re.findall(pattern, self.sandbox.log(OURS).read_bytes()[since:].decode())
+    def logged(self, pattern: str, since: int = 0, name: str = OURS) -> list[str]:
+        """Matches in a scheduler's log, from a position on."""
+        return re.findall(pattern, self.sandbox.log(name).read_bytes()[since:].decode())
 
     @property
     def log_position(self) -> int:

@@ -44,6 +44,9 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield from _groups(bench, judge)
     for percent in (90, 95, 99):
         yield from _nearly_full(bench, percent)
+    cut_short = bench.logged("cut short, in|ran out of time", name=UNSHORTENED)
+    work = "Decisions in which the unshortened model ran out of time"
+    yield Figure(work, bench.hosts, "calls", len(cut_short))
 
 
 def _prepare(bench: Bench, hosts: Sequence[nodes.Node]) -> None:

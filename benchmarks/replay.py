@@ -134,7 +134,11 @@ class _Replay:
             Amounts(int(wanted.vcpus), int(wanted.gigabytes) * 1024, 0),
             group=self._groups.get(key),
             hints=hints,
-            extra_specs={"hw:numa_nodes": wanted.numa_nodes},
+            # Without a page size, Nova would not count each NUMA node's memory.
+            extra_specs={
+                "hw:numa_nodes": wanted.numa_nodes,
+                "hw:mem_page_size": "small",
+            },
         )
 
 
@@ -165,6 +169,9 @@ def _numa_topology(objects: Any, cpus: Sequence[int], memory: Sequence[int]) -> 
     cells = []
     for nth, (count, megabytes) in enumerate(zip(cpus, memory, strict=True)):
         cpuset = set(range(sum(cpus[:nth]), sum(cpus[:nth]) + count))
+        pages = objects.NUMAPagesTopology(
+            size_kb=4, total=megabytes * 256, used=0, reserved=0
+        )
         cells.append(
             objects.NUMACell(
                 id=nth,
@@ -174,7 +181,7 @@ def _numa_topology(objects: Any, cpus: Sequence[int], memory: Sequence[int]) -> 
                 memory=megabytes,
                 cpu_usage=0,
                 memory_usage=0,
-                mempages=[],
+                mempages=[pages],
                 siblings=[],
                 socket=nth,
             )

@@ -145,7 +145,6 @@ def _throughput(bench: Bench) -> Iterator[Figure]:
     def orders(count: int) -> list[Order]:
         return [bench.caller.order() for _ in range(count)]
 
-    # A second worker would gain stock nothing here: Placement's query is its limit.
     seconds, placed = _at_once(bench, STOCK, orders(_CLIENTS))
     stock = placed / seconds
     for workers in (1, 2):

@@ -42,6 +42,7 @@ class Formulation:
             for view in self.model.views:
                 for row in constraint.rows(view):
                     self.require(row)
+                    _tighten(row)
 
     def variable(
         self, low: float | None, high: float | None, whole: bool = True
@@ -93,6 +94,18 @@ class Formulation:
             if likeness in older:
                 self.require(unknown <= older[likeness])
             older[likeness] = unknown
+
+
+def _tighten(row: Row) -> None:
+    """Bound each unknown of a cap by it. A host that can take one needs no ladder."""
+    if not isinstance(row, pulp.LpConstraint) or row.sense != pulp.LpConstraintLE:
+        return
+    terms = list(row.items())
+    if row.constant <= 0 and all(f > 0 and x.lowBound == 0 for x, f in terms):
+        for unknown, factor in terms:
+            if unknown.cat == pulp.LpInteger:
+                most = math.floor(-row.constant / factor + _TOLERANCE)
+                unknown.upBound = min(unknown.upBound, most)
 
 
 def _whole(amount: Amount) -> int:

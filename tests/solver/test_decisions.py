@@ -288,7 +288,7 @@ def test_a_wrong_answer_from_the_solver_is_caught(monkeypatch):
         return status
 
     monkeypatch.setattr(Engine, "run", all_at_their_bounds)
-    cloud = Cloud(a=[4], b=[4])
+    cloud = Cloud(a=[4, 4], b=[4])
     request = Request(cloud.kind(cloud.group("rack=anti-affinity")), 2)
 
     plan = SOLVER.solve(cloud.problem(request))
