@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import signal
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -65,12 +66,12 @@ def parse() -> argparse.Namespace:
 
 def measure(bench: Bench, arguments: argparse.Namespace) -> Iterator[Figure]:
     yield from speed.measure(bench, sorted(set(arguments.hosts)))
-    if not arguments.no_quality:
-        yield from quality.measure(bench)
     if arguments.replay:
         yield from replay.measure(
             bench, arguments.replay, arguments.replay_sequence, arguments.replay_calls
         )
+    if not arguments.no_quality:
+        yield from quality.measure(bench)
 
 
 def main() -> int:
@@ -78,6 +79,8 @@ def main() -> int:
     # The broker's client warns of its future defaults at each connection.
     for name in ("oslo.messaging", "oslo_messaging"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    # So that the sandbox is taken down.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     figures: list[Figure] = []
     with tempfile.TemporaryDirectory() as folder:
         sandbox = BulkSandbox(folder, _CACHE_MB)

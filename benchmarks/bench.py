@@ -2,11 +2,12 @@
 
 import re
 import statistics
-import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import psutil
 
 from nova_holistic.sandbox.bulk.caller import Caller, Order, Outcome
 from nova_holistic.sandbox.bulk.control import BulkSandbox
@@ -16,6 +17,8 @@ STOCK, OURS = "stock", "holistic"
 #: The holistic driver with no shortlist.
 UNSHORTENED = "unshortened"
 
+_IDLE_PERCENT = 20
+_MOST_SECONDS_TO_SETTLE = 60
 _SETTINGS = {
     # No load of every instance at start-up. ``warm_stock`` fills its cache instead.
     STOCK: {
@@ -95,17 +98,17 @@ class Bench:
         for _ in range(2):
             for host in names:
                 self.report(host, residents[host])
-        self.wait_until_idle(STOCK)
+        self._wait_until_idle()
 
     def report(self, host: str, servers: Sequence[str]) -> None:
         self.caller.broadcast(
             "sync_instance_info", host_name=host, instance_uuids=servers
         )
 
-    def wait_until_idle(self, name: str) -> None:
-        workers, spent = self.sandbox.workers(name), -1.0
-        while spent + 0.2 < (spent := sum(w.cpu_times().user for w in workers)):
-            time.sleep(1)
+    def _wait_until_idle(self) -> None:
+        for _ in range(_MOST_SECONDS_TO_SETTLE):
+            if psutil.cpu_percent(interval=1) < _IDLE_PERCENT:
+                return
 
     def place(self, name: str, order: Order) -> Outcome:
         """Have an order placed, check the claims against the answer, and free them."""

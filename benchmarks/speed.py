@@ -25,11 +25,11 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
     for size in sizes:
         bench.load(nodes.uneven(size))
         bench.start(STOCK)
-        bench.warm_stock(SMALL)
         started = time.monotonic()
         bench.start(OURS)
         bench.place(OURS, bench.caller.order())
         start_up = time.monotonic() - started
+        bench.warm_stock(SMALL)
         if size < 100_000:
             bench.place(STOCK, bench.caller.order())
 

@@ -28,6 +28,7 @@ class Ledger(Mapping[Resource, Inventory]):
         *,
         estimated: Collection[str],
         generations: Mapping[str, int],
+        remembered: Mapping[str, int],
         scope: Scope,
     ) -> None:
         self._placement = placement
@@ -39,7 +40,13 @@ class Ledger(Mapping[Resource, Inventory]):
         self._in_bulk = scope.is_cheaper_than(len(self._providers))
         self._scope = scope
         is_known = self._providers <= generations.keys()
-        self._before = self._list() if self._in_bulk and not is_known else generations
+        if self._in_bulk and not is_known:
+            generations = self._list()
+        # Any from before the claim will do, but an older one is less likely to match.
+        older = {p: remembered[p] for p in self._providers if p in remembered}
+        self._before = older | dict(generations)
+        #: The generations that ``unraced`` has found.
+        self.after: dict[str, int] = {}
         self._usages: dict[str, Any] = {}
         self._stocks: dict[str, Mapping[str, Any]] = {}
 
@@ -50,7 +57,9 @@ class Ledger(Mapping[Resource, Inventory]):
             after = self._list()
         else:
             self._read_ahead(known, self._providers - known)
-            after = {p: self._usage(p)["resource_provider_generation"] for p in known}
+            usages = self._usages.items()
+            after = {p: usage["resource_provider_generation"] for p, usage in usages}
+        self.after = {p: after[p] for p in self._providers & after.keys()}
         unraced = frozenset(p for p in known if after.get(p) == self._before[p] + 1)
         self._read_ahead((), self._providers - unraced)
         return unraced

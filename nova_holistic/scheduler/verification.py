@@ -52,6 +52,7 @@ class Verifier:
             inventories,
             estimated=party.believed if party else (),
             generations=party.generations if party else {},
+            remembered=party.index.generations if party else {},
             scope=scope,
         )
 
@@ -81,6 +82,8 @@ class Verifier:
             physical=lambda r: worker.physical(self._context, r, ledger[r]),
             project_servers=partial(briefing.read_project, doubting=True),
         )
+        if briefing.party:
+            briefing.party.index.generations.update(ledger.after)
         if violation := worker.solver.violation(problem, options):
             raise Conflict(f"After a race, {violation}")
 
