@@ -82,17 +82,10 @@ class Ledger(Mapping[Resource, Inventory]):
         return len(self._inventories)
 
     def _read_ahead(self, usage_only: Collection[str], all_of: set[str]) -> None:
-        reads = [
-            *(
-                partial(self._usage, p)
-                for p in {*usage_only, *all_of} - self._usages.keys()
-            ),
-            *(
-                partial(self._stock, p)
-                for p in all_of.intersection(self._estimated) - self._stocks.keys()
-            ),
-        ]
-        each(call, reads)
+        usages = {*usage_only, *all_of} - self._usages.keys()
+        stocks = all_of.intersection(self._estimated)
+        reads = [partial(self._usage, provider) for provider in usages]
+        each(call, reads + [partial(self._stock, provider) for provider in stocks])
 
     def _list(self) -> dict[str, int]:
         return self._placement.generations(self._context, self._scope)

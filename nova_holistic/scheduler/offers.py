@@ -5,25 +5,22 @@ host's traits and aggregates are confirmed, and the claim checks its room. For a
 other, Placement is *asked* about each host. The last resort is Nova's *whole* query.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from nova.scheduler.client import report
-from oslo_log import log as logging
 
 from nova_holistic.model.columns import PLENTY, Whole
 from nova_holistic.model.hosts import Inventory
+from nova_holistic.scheduler import whole_query
 from nova_holistic.scheduler.concurrency import each, in_background
 from nova_holistic.scheduler.index.keeper import Index
 from nova_holistic.scheduler.index.labels import Labels
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.placement import PatientClient
-from nova_holistic.scheduler.query import BASIC, NOT_DISABLED, Query, Term, unmet
-
-LOG = logging.getLogger(__name__)
+from nova_holistic.scheduler.query import NOT_DISABLED, Query, Term, unmet
 
 #: Placement is asked about one host in the time that the whole query takes for these.
 _HOSTS_PER_QUESTION = 100
@@ -112,7 +109,7 @@ class Offers:
             room[list(self._vouched)] = list(self._vouched.values())
         return room
 
-    def can_afford(self, hosts: int) -> bool:
+    def _can_afford(self, hosts: int) -> bool:
         """Whether to ask about so many more is cheaper than the whole query."""
         budget = max(
             _LEAST_QUESTIONS, len(self._index.labels.table) // _HOSTS_PER_QUESTION
@@ -129,9 +126,9 @@ class Offers:
         """From now on, miss no room that these nodes have."""
         self.believed.clear()
         self.believes = False
-        if not self.wants_whole and self.can_afford(len(rows)):
+        if not self.wants_whole and self._can_afford(len(rows)):
             self._index.listings.read_sharing(self._context)
-        if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
+        if self.wants_whole or self._may_share or not self._can_afford(len(rows)):
             self._ask_whole()
         else:
             self._vouched = dict.fromkeys(rows.tolist(), PLENTY)
@@ -140,9 +137,9 @@ class Offers:
         """None if it is time for the whole query instead."""
         table = self._index.labels.table
         if self._whole:
-            return _narrowed(self._whole, [table.uuids[row] for row in rows])
+            return whole_query.narrowed(self._whole, [table.uuids[row] for row in rows])
         asked = [row for row in rows if table.is_odd[row] or not self.believes]
-        if not self.can_afford(len(asked)) or self.wants_whole:
+        if not self._can_afford(len(asked)) or self.wants_whole:
             self.wants_whole = True
             return None
         by_provider: dict[str, list[dict[str, Any]]] = {}
@@ -260,9 +257,8 @@ class Offers:
         listings.note_absent(self.query, rows)
         listings.want(self._suspects)
         self._misses += len(rows)
-        if self._misses >= _MISSES_TO_LIST and (
-            unlisted := self._suspects - self._listed
-        ):
+        unlisted = self._suspects - self._listed
+        if unlisted and self._misses >= _MISSES_TO_LIST:
             for term in unlisted:
                 listings.read(self._context, term)
             self._listed |= unlisted
@@ -270,52 +266,23 @@ class Offers:
         self.wants_whole |= self._misses >= _MISSES_TO_GIVE_UP
 
     def _ask_whole(self) -> None:
-        labels = self._index.labels
+        labels, queries = self._index.labels, tuple(self._queries)
         guessed = np.flatnonzero(self._guess(labels))
-        self._whole = self._index.last_resorts.read(
-            tuple(self._queries), self._read_whole
+        ask = partial(
+            whole_query.ask, self._placement, self._context, queries, labels.table
         )
+        whole = self._whole = self._index.last_resorts.read(queries, ask)
         self.wants_whole = False
         row_of = labels.table.row_of
         self._vouched = {
-            row_of[uuid]: _room(offered, self._whole.summaries)
-            for uuid, offered in self._whole.by_provider.items()
-            if uuid in row_of
+            row_of[root]: whole_query.room(whole, root)
+            for root in whole.by_provider
+            if root in row_of
         }
         found = list(self._vouched)
-        self._index.listings.note_absent(
-            self.query, np.setdiff1d(guessed, found).tolist()
-        )
-        self._learn(found, self._whole.summaries)
-
-    def _read_whole(self) -> Candidates:
-        LOG.info("Asking Placement about the whole cloud")
-        table, amounts = self._index.labels.table, self.query.amounts
-        roomy = {
-            c: np.count_nonzero(table.room_in(c, amounts[c]) >= 1)
-            for c in amounts.keys() & BASIC
-        }
-        scarcest_first = sorted(roomy, key=lambda c: (roomy[c], c))
-        # Nova's query would go through every host's traits before it came to this.
-        for c in scarcest_first[:1] if self.query.is_flat else ():
-            if not (
-                roomy[c]
-                or self._placement.providers(
-                    self._context, f"resources={c}:{amounts[c]}"
-                )
-            ):
-                return Candidates({}, {}, None)
-        by_provider = defaultdict(list)
-        summaries: dict[str, dict[str, Any]] = {}
-        for query in self._queries:
-            offered, summary, _ = self._placement.get_allocation_candidates(
-                self._context, query.scarcest_first(scarcest_first)
-            )
-            summaries |= summary or {}
-            for candidate in offered or ():
-                for provider in candidate["allocations"]:
-                    by_provider[provider].append(candidate)
-        return Candidates(dict(by_provider), summaries, report.SAME_SUBTREE_VERSION)
+        absent = np.setdiff1d(guessed, found).tolist()
+        self._index.listings.note_absent(self.query, absent)
+        self._learn(found, whole.summaries)
 
     def _learn(self, rows: Sequence[int], summaries: Summaries) -> None:
         """Tell the index of nodes that Placement has offered."""
@@ -327,25 +294,3 @@ class Offers:
             )
         if len(self._queries) == 1:
             self._index.listings.note_present(self.query, rows)
-
-
-def _room(offered: Sequence[dict[str, Any]], summaries: Summaries) -> int:
-    """No fewer than the servers that a host can take."""
-    if len(offered) > 1:
-        return PLENTY
-    return int(
-        min(
-            (held["capacity"] - held["used"]) // amount
-            for provider, allocation in offered[0]["allocations"].items()
-            for resource_class, amount in allocation["resources"].items()
-            for held in [summaries[provider]["resources"][resource_class]]
-        )
-    )
-
-
-def _narrowed(whole: Candidates, roots: Sequence[str]) -> Candidates:
-    by_provider = {root: whole.by_provider.get(root, []) for root in roots}
-    used = {
-        p for offered in by_provider.values() for c in offered for p in c["allocations"]
-    }
-    return Candidates(by_provider, {p: whole.summaries[p] for p in used}, whole.version)

@@ -111,9 +111,7 @@ class Scout:
         if not self._was_refused:
             self._was_refused = True
             self._catch_up()
-        elif not self._may_fit(
-            wanted, needed, PLENTY * self._possible(self._index.labels)
-        ):
+        elif self._is_doomed(wanted, needed):
             return False
         elif not self._has_more(wanted, needed):
             return self.make_exact(wanted)
@@ -153,10 +151,11 @@ class Scout:
         self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
         return not failed
 
-    def _may_fit(self, wanted: Wanted, needed: int, room: Whole) -> bool:
+    def _is_doomed(self, wanted: Wanted, needed: int) -> bool:
+        """Whether the rules could not be met however much room there was."""
         labels = self._index.labels
-        guidance = wanted.guide(labels.domains)
-        return len(room) != len(labels.table) or guidance.ceiling(room) >= needed
+        room = PLENTY * self._possible(labels)
+        return wanted.guide(labels.domains).ceiling(room) < needed
 
     def _has_more(self, wanted: Wanted, needed: int) -> bool:
         """Whether hosts that the solver has not seen could make a difference."""
@@ -263,10 +262,9 @@ class Scout:
         passed = self._survey.add(list(map(copy.copy, states)), candidates)
         self._seen.update(dict.fromkeys(rows))
         self._seen.update({table.row_of[host.node]: host for host in passed})
-        self._sifts_aggregates |= len(passed) < len(rows)
+        has_lost_some = len(passed) < len(rows)
+        self._sifts_aggregates |= has_lost_some
         # Once burnt, it is cheaper to confirm first than to solve again.
-        if (self.offers.has_missed and not self.confirm(passed)) or len(passed) < len(
-            rows
-        ):
+        if (self.offers.has_missed and not self.confirm(passed)) or has_lost_some:
             return False
         return bool((table.columns[:, rows] == before).all())

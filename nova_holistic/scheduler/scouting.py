@@ -18,6 +18,7 @@ from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.index.keeper import Index
 from nova_holistic.scheduler.index.scores import Ranges
 from nova_holistic.scheduler.offers import Offers
+from nova_holistic.scheduler.placement import Stock
 from nova_holistic.scheduler.query import Query
 from nova_holistic.scheduler.scout import Scout, Wanted
 from nova_holistic.scheduler.survey import Survey
@@ -175,17 +176,12 @@ class Party:
         refused = (
             r for r, refusal in plan.refused.items() if refusal.verdict in _PROVED
         )
+        is_alone = len(plan.refused) == len(self._scouts) == 1 and not plan.placed
         for request in sorted(refused, key=lambda each: -each.count):
-            kind = request.kind
-            is_alone = len(plan.refused) == 1 and not plan.placed
-            unseen = (request.size or 0) - len(kind.group.members) if kind.group else 0
-            has_rivals = len(self._scouts) > 1
-            yield (
-                kind,
-                max(
-                    placed[kind] + request.count, unseen * (is_alone and not has_rivals)
-                ),
-            )
+            needed, group = placed[request.kind] + request.count, request.kind.group
+            if is_alone and group and request.size:
+                needed = max(needed, request.size - len(group.members))
+            yield request.kind, needed
 
     def _read_states(self, survey: Survey, uuids: Sequence[str]) -> list[Any]:
         """Kinds share each host's state, which is dear to build."""
@@ -207,7 +203,6 @@ class Party:
         return {host for hosts in ends for host in hosts if host}
 
 
-def _could_give(stock: Mapping[str, Any], resource: Resource, amount: int) -> bool:
-    return resource.resource_class in stock and stock[resource.resource_class].admits(
-        amount
-    )
+def _could_give(stock: Mapping[str, Stock], resource: Resource, amount: int) -> bool:
+    held = stock.get(resource.resource_class)
+    return held is not None and held.admits(amount)
