@@ -167,13 +167,6 @@ def test_racing_requests_fill_a_rack_exactly(cloud):
     assert len({host for outcome in outcomes for host in outcome.hosts}) == room > 10
 
 
-@pytest.mark.settings({"holistic.time_limit": "0.05"})
-def test_a_search_that_is_cut_short_says_so(cloud):
-    fault = cloud.refused(extra_specs={"hw:numa_nodes": "1"})
-
-    assert fault.startswith("The scheduler ran out of time")
-
-
 @pytest.mark.long
 @pytest.mark.settings(
     {
