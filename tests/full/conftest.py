@@ -1,11 +1,8 @@
-import os
-
 import pytest
 
-from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.shape import Shape
-from tests.sandbox.helpers import cli, processes_in
+from tests.sandbox.helpers import cli, processes_in, require_servers
 
 #: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU.
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
@@ -18,10 +15,7 @@ SETTINGS = {
 @pytest.fixture(scope="session")
 def full_sandbox(tmp_path_factory):
     """Shared by every test here, so each must leave it empty and running."""
-    if advice := programs.missing("redis"):
-        if os.environ.get("NOVA_HOLISTIC_REQUIRE_FULL") == "1":
-            pytest.fail(advice, pytrace=False)
-        pytest.skip(advice)
+    require_servers("redis")
     parent = tmp_path_factory.mktemp("full")
     directory = parent / "my sandbox"
     # By the commands, since a second sandbox just to test them would cost a minute.

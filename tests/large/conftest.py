@@ -1,7 +1,6 @@
 """2,000 hosts as rows, in real MariaDB and Placement, with a scheduler on RabbitMQ."""
 
 import contextlib
-import os
 import uuid
 from dataclasses import dataclass
 
@@ -10,9 +9,9 @@ import pytest
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.bulk.caller import Caller
 from nova_holistic.sandbox.bulk.control import BulkSandbox
-from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.shape import Shape
 from tests import plugins
+from tests.sandbox.helpers import require_servers
 
 HOSTS = 2000
 SCHEDULER = "large"
@@ -119,10 +118,7 @@ class LargeCloud:
 
 @pytest.fixture(scope="package")
 def large_cloud(tmp_path_factory):
-    if advice := programs.missing("file"):
-        if os.environ.get("NOVA_HOLISTIC_REQUIRE_FULL") == "1":
-            pytest.fail(advice, pytrace=False)
-        pytest.skip(advice)
+    require_servers("file")
     sandbox = BulkSandbox(tmp_path_factory.mktemp("large"))
     sandbox.up(Shape(), lock="file")
     try:

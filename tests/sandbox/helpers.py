@@ -5,6 +5,9 @@ import sysconfig
 from pathlib import Path
 
 import psutil
+import pytest
+
+from nova_holistic.sandbox.full import programs
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 
@@ -26,3 +29,11 @@ def processes_in(directory):
             if process.cwd().startswith(str(directory)):
                 found.append(process)
     return found
+
+
+def require_servers(lock):
+    """Skip without MariaDB and the rest, unless CI insists on them."""
+    if advice := programs.missing(lock):
+        if os.environ.get("NOVA_HOLISTIC_REQUIRE_FULL") == "1":
+            pytest.fail(advice, pytrace=False)
+        pytest.skip(advice)
