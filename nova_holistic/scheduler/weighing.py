@@ -47,11 +47,13 @@ def weigh(
 
     if not ranges:
         scale = _Scale(survey, list(scores), ranges)
+    # First, since placing servers one by one changes the scale's weights.
+    decay = scale.decay()
     group = survey.spec.instance_group
     # Members that are kept apart take a host each, so the scores say it all.
     is_moot = ranges and group and "anti-affinity" in group.policy
     one_by_one = scale.one_by_one(servers) if alone and not is_moot else {}
-    return Preference(scores, scale.decay(), one_by_one)
+    return Preference(scores, decay, one_by_one)
 
 
 def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
