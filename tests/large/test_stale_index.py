@@ -7,7 +7,7 @@ import pytest
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.bulk.caller import SMALL
 from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
-from tests.large.conftest import ON_HOSTS, SCHEDULER
+from tests.large.conftest import HOSTS, ON_HOSTS, SCHEDULER
 
 
 def offered(cloud, *args, **options):
@@ -81,7 +81,9 @@ def test_a_host_that_is_emptied_in_placement_alone_is_found(cloud):
 
 
 def test_a_size_counts_no_host_that_is_full_in_placement_alone(cloud):
-    cloud.fill_in_placement([f"h{number}" for number in range(203, 240)])
+    # The best three stay free, so that the first member's own claim would succeed.
+    rack = [h for h in cloud.emptiest(HOSTS) if h in {f"h{n}" for n in range(200, 240)}]
+    cloud.fill_in_placement(rack[3:])
     hints = {"holistic:rack:in": "r5", "holistic:size": "4"}
 
     fault = cloud.refused(group=cloud.group("anti-affinity"), hints=hints)
