@@ -2,17 +2,23 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import pulp
 
 from nova_holistic.model.layout import Amount, Key, Placement, Slot
 from nova_holistic.model.plugins import Constraint, Model, Row
 from nova_holistic.model.problem import Problem, Request, Role
+from nova_holistic.solver.ladder import TOLERANCE, Ladder, solved
+from nova_holistic.solver.levelling import level
 
-_TOLERANCE = 1e-9
+
+class _Rising(NamedTuple):
+    view: "_View"
+    servers: Mapping[Any, Amount]
+    price: Callable[[Any, int], float]
 
 
 class Formulation:
@@ -28,6 +34,12 @@ class Formulation:
         #: Set when a row without unknowns is false, which solvers handle unevenly.
         self.impossible = False
         self.ladders: list[Ladder] = []
+        #: Set while rows stand that only hope for the best; see ``hoping``.
+        self.has_hopes = False
+        #: The most that a sum of unknowns can be, by their names.
+        self.caps: dict[frozenset[str], int] = {}
+        #: While hoping, the rising prices that have only a stand-in so far.
+        self.put_off: dict[Any, _Rising] | None = None
         self._names = itertools.count()
         self.admitted = {request: self.variable(0, 1) for request in problem.requests}
         self._break_symmetry()
@@ -41,8 +53,7 @@ class Formulation:
         for constraint in constraints:
             for view in self.model.views:
                 for row in constraint.rows(view):
-                    self.require(row)
-                    _tighten(row)
+                    self.impose(row)
 
     def variable(
         self, low: float | None, high: float | None, whole: bool = True
@@ -56,15 +67,52 @@ class Formulation:
         elif any(coefficient for _, coefficient in row.items()):
             self.program += row
         elif row.sense == pulp.LpConstraintEQ:
-            self.impossible |= abs(row.constant) > _TOLERANCE
+            self.impossible |= abs(row.constant) > TOLERANCE
         else:
-            self.impossible |= row.constant * row.sense < -_TOLERANCE
+            self.impossible |= row.constant * row.sense < -TOLERANCE
+
+    def impose(self, row: Row) -> None:
+        """Require it, and note a cap. A host that can take one needs no ladder."""
+        self.require(row)
+        if not isinstance(row, pulp.LpConstraint) or row.sense != pulp.LpConstraintLE:
+            return
+        terms = list(row.items())
+        if row.constant > 0 or not all(
+            factor > 0 and x.lowBound == 0 and x.cat == pulp.LpInteger
+            for x, factor in terms
+        ):
+            return
+        for unknown, factor in terms:
+            most = math.floor(-row.constant / factor + TOLERANCE)
+            unknown.upBound = min(unknown.upBound, most)
+        if len(terms) > 1 and (names := _addends(row)):
+            most = math.floor(-row.constant + TOLERANCE)
+            self.caps[names] = min(most, self.caps.get(names, most))
+
+    def hoping(self, aims: Iterator[Amount]) -> Amount | None:
+        """The next aim, on the hope that every request is placed.
+
+        An aim that is just a sum of rising prices has a least value that needs no
+        solver. It becomes rows that allow only that value, which is returned. If the
+        model is still feasible, that is exact, and saves a solve and the ladders.
+        """
+        put_off = self.put_off = {}
+        aim = next(aims, None)
+        self.put_off = None
+        for stand_in, (view, servers, price) in put_off.items():
+            least = view.level(servers, price) if stand_in is aim else None
+            if least is None:
+                self.require(stand_in == view.rising(servers, price))
+            else:
+                stand_in.lowBound = stand_in.upBound = aim = least
+                self.has_hopes = True
+        return aim
 
     def placement(self) -> Placement:
         """The solver's last answer."""
-        placed = {r for r, unknown in self.admitted.items() if _whole(unknown)}
+        placed = {r for r, unknown in self.admitted.items() if solved(unknown)}
         now, later = (
-            [s._replace(servers=n) for s in slots if (n := _whole(s.servers))]
+            [s._replace(servers=n) for s in slots if (n := solved(s.servers))]
             for slots in (self._now, self._later)
         )
         return Placement(self.problem, now, placed, later=later)
@@ -96,67 +144,12 @@ class Formulation:
             older[likeness] = unknown
 
 
-def _tighten(row: Row) -> None:
-    """Bound each unknown of a cap by it. A host that can take one needs no ladder."""
-    if not isinstance(row, pulp.LpConstraint) or row.sense != pulp.LpConstraintLE:
-        return
-    terms = list(row.items())
-    if row.constant <= 0 and all(f > 0 and x.lowBound == 0 for x, f in terms):
-        for unknown, factor in terms:
-            if unknown.cat == pulp.LpInteger:
-                most = math.floor(-row.constant / factor + _TOLERANCE)
-                unknown.upBound = min(unknown.upBound, most)
-
-
-def _whole(amount: Amount) -> int:
-    return round(pulp.value(amount) or 0)
-
-
-class Ladder:
-    """A convex price, as an unknown held above a line for each rung.
-
-    A host with room for 500 servers seldom gets five, so rungs are laid only as
-    deep as solutions reach. Missing rungs can only understate the price, so an
-    optimum that needs none of them is the true optimum.
-    """
-
-    def __init__(
-        self,
-        owner: Formulation,
-        servers: Amount,
-        price: Callable[[int], float],
-        most: int,
-    ) -> None:
-        self._most = most
-        self._owner = owner
-        self._servers = servers
-        self._price = price
-        self._depth = 0
-        self._paid = 0.0
-        self._last_price = -math.inf
-        self.cost = owner.variable(None, None, whole=False)
-
-    def lay(self, depth: int) -> None:
-        depth = min(depth, self._most)
-        for nth in range(self._depth, depth):
-            price = self._price(nth)
-            if price > self._last_price + _TOLERANCE:
-                line = price * self._servers + (self._paid - price * nth)
-                self._owner.require(self.cost >= line)
-            self._paid += price
-            self._last_price = price
-        self._depth = max(self._depth, depth)
-
-    def is_underpriced(self) -> bool:
-        """Whether the last solution went past the rungs, to where prices are higher."""
-        servers = _whole(self._servers)
-        return (
-            servers > self._depth
-            and self._price(servers - 1) > self._last_price + _TOLERANCE
-        )
-
-    def deepen(self) -> None:
-        self.lay(max(2 * self._depth, _whole(self._servers) + 1))
+def _addends(expression: Any) -> frozenset[str] | None:
+    """The names of its unknowns, if each counts just once."""
+    terms = list(expression.items())
+    if all(factor == 1 for _, factor in terms):
+        return frozenset(unknown.name for unknown, _ in terms)
+    return None
 
 
 class _View(Model):
@@ -181,11 +174,14 @@ class _View(Model):
         return self._owner.variable(0, 1)
 
     def most(self, amount: Amount) -> float:
-        expression = pulp.lpSum([amount])
+        is_sum = isinstance(amount, pulp.LpAffineExpression)
+        expression = amount if is_sum else pulp.lpSum([amount])
         highest: float = expression.constant
         for unknown, coefficient in expression.items():
             bound = unknown.upBound if coefficient > 0 else unknown.lowBound
             highest += math.inf if bound is None else coefficient * bound
+        if self._owner.caps and (names := _addends(expression)) in self._owner.caps:
+            return min(highest, float(self._owner.caps[names] + expression.constant))
         return highest
 
     def _most_servers(self, servers: Amount) -> int:
@@ -207,18 +203,49 @@ class _View(Model):
     def rising(
         self, servers: Mapping[Key, Amount], price: Callable[[Key, int], float]
     ) -> Amount:
+        if self._owner.put_off is not None:
+            stand_in = self._owner.variable(None, None, whole=False)
+            self._owner.put_off[stand_in] = _Rising(self, servers, price)
+            return stand_in
         depth = math.ceil(self._servers / max(1, len(servers))) + 2
         costs = []
         for key, amount in servers.items():
             most = self._most_servers(amount)
-            if most <= 1 or price(key, most - 1) <= price(key, 0) + _TOLERANCE:
+            if most <= 1 or price(key, most - 1) <= price(key, 0) + TOLERANCE:
                 costs.append(price(key, 0) * amount)
                 continue
-            ladder = Ladder(self._owner, self._named(amount), partial(price, key), most)
+            cost = self._owner.variable(None, None, whole=False)
+            ladder = Ladder(
+                cost,
+                self._named(amount),
+                partial(price, key),
+                most,
+                self._owner.require,
+            )
             ladder.lay(depth)
             self._owner.ladders.append(ladder)
             costs.append(ladder.cost)
         return self.total(costs)
+
+    def level(
+        self, servers: Mapping[Key, Amount], price: Callable[[Key, int], float]
+    ) -> float | None:
+        """Allow only the cheapest shares, and give their cost, if it can be told."""
+        total = self.total(servers.values())
+        names = _addends(total) or ()
+        kinds = {slot.kind for slot in self.slots if slot.servers.name in names}
+        if total.constant or len(names) != len(self.slots_of(kinds)):
+            return None
+        room = {key: self._most_servers(amount) for key, amount in servers.items()}
+        count = sum(r.count for r in self.requests if r.kind in kinds)
+        if not (levelled := level(count, room, price)):
+            return None
+        for key, allowed in levelled.counts.items():
+            if allowed[-1] < room[key]:
+                self._owner.impose(servers[key] <= allowed[-1])
+            if allowed[0]:
+                self._owner.require(servers[key] >= allowed[0])
+        return levelled.cost
 
     def _named(self, servers: Amount) -> Amount:
         """One unknown for a long sum, which would otherwise be in every rung."""

@@ -1,6 +1,6 @@
 """Solving the MILP for one aim after another."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 
 import pulp
 
@@ -12,6 +12,13 @@ from nova_holistic.solver.engine import Engine, SolverFailed, Status
 from nova_holistic.solver.formulation import Formulation
 from nova_holistic.solver.task import Found, Task
 
+#: The share of the time left that may go on finding out whether hopes can be met.
+_PATIENCE = 0.25
+
+
+class _Dashed(Exception):
+    """The model's hopes cannot be met, or not soon."""
+
 
 def optimise(task: Task, engine: Engine, deadline: Deadline) -> Found | None:
     """The best placement, or None if it must hold every request and cannot."""
@@ -19,7 +26,10 @@ def optimise(task: Task, engine: Engine, deadline: Deadline) -> Found | None:
     run = _Run(task, engine, deadline)
     method = Method.MILP
     try:
-        run.solve()
+        try:
+            run.solve(hopeful=True)
+        except _Dashed:
+            run.solve(hopeful=False)
     except OutOfTime:
         if run.best is None:
             raise
@@ -32,25 +42,38 @@ class _Run:
         self._task = task
         self._engine = engine
         self._deadline = deadline
-        self._milp = Formulation(task.problem, task.constraints)
+        self._milp: Formulation
+        self._is_hopeful = False
         self.best: Placement | None = None
         self.is_fullest = False
 
-    def solve(self) -> None:
-        # Lazy, so that the unknowns of later aims do not burden earlier solves.
-        aims = filter(_varies, self._task.aims(self._milp.model))
+    def solve(self, hopeful: bool) -> None:
+        self._milp = Formulation(self._task.problem, self._task.constraints)
+        self._is_hopeful = hopeful
+        aims = filter(_varies, self._aims())
         first = next(aims, 0)
         requests = self._task.problem.requests
 
         # Usually everything fits, and assuming so saves a solve.
         self._fix(requests, placed=requests)
         if not self._minimise(first):
+            self._is_hopeful = False
             if not self._admit_most():
                 return
             self._improve(first)
         self.is_fullest = True
         for aim in aims:
             self._improve(aim)
+        if self._milp.has_hopes:
+            self._minimise(0)
+
+    def _aims(self) -> Iterator[Amount]:
+        """Lazy, so that the unknowns of later aims do not burden earlier solves."""
+        aims = self._task.ranked_aims(self._milp.model)
+        while self._is_hopeful and (aim := self._milp.hoping(aims)) is not None:
+            yield aim
+        yield from aims
+        yield self._task.cost(self._milp.model)
 
     def _admit_most(self) -> bool:
         """Settle which requests are placed: those in hand, then those to come."""
@@ -95,13 +118,11 @@ class _Run:
     def _minimise(self, aim: Amount) -> bool:
         """Reach the least value of an aim and keep it there. False if infeasible."""
         milp = self._milp
-        if milp.impossible:
-            return False
         # For an empty objective PuLP adds an unknown that breaks later CBC runs.
         anything = next(iter(milp.admitted.values()))
         milp.program.setObjective(aim if _varies(aim) else anything)
         while True:
-            status = self._engine.run(milp.program, self._deadline)
+            status = self._run()
             if status is Status.INFEASIBLE:
                 return False
             if status is Status.UNKNOWN:
@@ -118,6 +139,21 @@ class _Run:
             is_whole = abs(reached - round(reached)) < 1e-4
             milp.require(aim <= (round(reached) if is_whole else reached + 1e-6))
         return True
+
+    def _run(self) -> Status:
+        milp = self._milp
+        if milp.has_hopes:
+            soon = Deadline(_PATIENCE * self._deadline.left)
+            status = None if milp.impossible else self._engine.run(milp.program, soon)
+            if status not in (Status.OPTIMAL, Status.FEASIBLE):
+                raise _Dashed
+            milp.has_hopes = False
+            if status is Status.OPTIMAL:
+                return status
+            self.best = milp.placement()
+        if milp.impossible:
+            return Status.INFEASIBLE
+        return self._engine.run(milp.program, self._deadline)
 
 
 def _varies(aim: Amount) -> bool:

@@ -21,9 +21,15 @@ class Task:
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
         """What to minimise, most important first. The last is the sum of costs."""
+        yield from self.ranked_aims(layout)
+        yield self.cost(layout)
+
+    def ranked_aims(self, layout: Layout) -> Iterator[Amount]:
         for cost in self.costs:
             yield from cost.plugin.aims(layout)
-        yield layout.total(c.multiplier * c.plugin.cost(layout) for c in self.costs)
+
+    def cost(self, layout: Layout) -> Amount:
+        return layout.total(c.multiplier * c.plugin.cost(layout) for c in self.costs)
 
     def violation(self, placement: Placement) -> str | None:
         for constraint in self.constraints:

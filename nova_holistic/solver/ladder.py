@@ -1,0 +1,64 @@
+"""Prices that rise with each server, as linear rows."""
+
+import math
+from collections.abc import Callable
+
+import pulp
+
+from nova_holistic.model.layout import Amount
+from nova_holistic.model.plugins import Row
+
+TOLERANCE = 1e-9
+
+
+def solved(amount: Amount) -> int:
+    """Its value in the solver's last answer."""
+    return round(pulp.value(amount) or 0)
+
+
+class Ladder:
+    """A convex price, as an unknown held above a line for each rung.
+
+    A host with room for 500 servers seldom gets five, so rungs are laid only as
+    deep as solutions reach. Missing rungs can only understate the price, so an
+    optimum that needs none of them is the true optimum.
+    """
+
+    def __init__(
+        self,
+        cost: Amount,
+        servers: Amount,
+        price: Callable[[int], float],
+        most: int,
+        require: Callable[[Row], None],
+    ) -> None:
+        self.cost = cost
+        self._servers = servers
+        self._price = price
+        self._most = most
+        self._require = require
+        self._depth = 0
+        self._paid = 0.0
+        self._last_price = -math.inf
+
+    def lay(self, depth: int) -> None:
+        depth = min(depth, self._most)
+        for nth in range(self._depth, depth):
+            price = self._price(nth)
+            if price > self._last_price + TOLERANCE:
+                line = price * self._servers + (self._paid - price * nth)
+                self._require(self.cost >= line)
+            self._paid += price
+            self._last_price = price
+        self._depth = max(self._depth, depth)
+
+    def is_underpriced(self) -> bool:
+        """Whether the last solution went past the rungs, to where prices are higher."""
+        servers = solved(self._servers)
+        return (
+            servers > self._depth
+            and self._price(servers - 1) > self._last_price + TOLERANCE
+        )
+
+    def deepen(self) -> None:
+        self.lay(max(2 * self._depth, solved(self._servers) + 1))
