@@ -56,3 +56,8 @@ class Plan:
     placed: Mapping[Request, tuple[Assignment, ...]]
     refused: Mapping[Request, Refusal]
     method: Method
+
+    @property
+    def options(self) -> list[Option]:
+        """One for each server that is placed."""
+        return [each.option for placed in self.placed.values() for each in placed]

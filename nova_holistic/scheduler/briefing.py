@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, cast
+from typing import Any
 
 from nova import exception, objects
 from oslo_log import log as logging
@@ -14,7 +14,6 @@ from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
 from nova_holistic.scheduler import nova_internals
-from nova_holistic.scheduler.index.scores import Ranges
 from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.references import Resolver
 from nova_holistic.scheduler.roster import Roster, as_members
@@ -257,16 +256,16 @@ class Briefing:
         return kind
 
     def _with_hosts(self, kind: Kind, survey: Survey) -> Kind:
-        hosts, ranges = list(survey.options), cast(Ranges, {})
+        hosts, backdrop = list(survey.options), None
         if self.party:
             servers = max(len(self._in_hand) + len(self._waiting), self._unseen)
-            hosts, ranges = self.party.shortlist(kind, survey, servers)
+            hosts, backdrop = self.party.shortlist(kind, survey, servers)
         options = tuple(option for host in hosts for option in survey.options[host])
         if set(options) == set(kind.options):
             return kind
         preference = kind.preference
         if survey in self._weighed:
-            preference = weigh(survey, hosts, ranges, alone=self._weighed[survey])
+            preference = weigh(survey, hosts, backdrop, alone=self._weighed[survey])
         return dataclasses.replace(kind, options=options, preference=preference)
 
     def read_project(self, project: str, doubting: bool = False) -> tuple[Member, ...]:

@@ -8,11 +8,14 @@ from typing import Any
 
 from nova import exception
 from nova.scheduler import utils
+from oslo_log import log as logging
 
 from nova_holistic.scheduler.actions import Move
 from nova_holistic.scheduler.placement import OUTAGES, PlacementFailed, attempts
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.undoing import MoveUndo, Undo, undo_boot
+
+LOG = logging.getLogger(__name__)
 
 # The last microversion without consumer generations.
 _BLIND_VERSION = "1.27"
@@ -142,6 +145,8 @@ class Claimer:
                     consumer.pop("consumer_generation", None)
             elif error.get("code") != "placement.concurrent_update":
                 raise Full(f"Placement rejected the claim: {error}")
+            else:
+                LOG.info("Claiming again. Another claim met this one on a provider")
         raise Rejected(f"Placement rejected the claim: {error}")
 
     def _post(self, body: dict[str, Any], version: str | None) -> dict[str, Any] | None:

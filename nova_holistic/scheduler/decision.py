@@ -216,8 +216,7 @@ class Decision:
     ) -> None:
         others = (t for t in self._tickets if t not in claim and not t.is_placed)
         unplaced = [server for ticket in others for server in ticket.servers]
-        options = [each.option for placed in plan.placed.values() for each in placed]
-        seconds = time.monotonic() - self._started
+        options, seconds = plan.options, time.monotonic() - self._started
         hosts = len(
             {option.host for kind in briefing.surveys for option in kind.options}
         )

@@ -13,7 +13,7 @@ from typing import Any
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.claims import Conflict
 from nova_holistic.scheduler.concurrency import each
-from nova_holistic.scheduler.placement import PatientClient, Scope
+from nova_holistic.scheduler.placement import PatientClient, Scope, Stock, Usages
 
 
 class Ledger(Mapping[Resource, Inventory]):
@@ -47,8 +47,8 @@ class Ledger(Mapping[Resource, Inventory]):
         self._before = older | dict(generations)
         #: The generations that ``unraced`` has found.
         self.after: dict[str, int] = {}
-        self._usages: dict[str, Any] = {}
-        self._stocks: dict[str, Mapping[str, Any]] = {}
+        self._usages: dict[str, Usages] = {}
+        self._stocks: dict[str, Mapping[str, Stock]] = {}
 
     def unraced(self) -> frozenset[str]:
         """The providers to which nothing but the claim has been written."""
@@ -57,8 +57,7 @@ class Ledger(Mapping[Resource, Inventory]):
             after = self._list()
         else:
             self._read_ahead(known, self._providers - known)
-            usages = self._usages.items()
-            after = {p: usage["resource_provider_generation"] for p, usage in usages}
+            after = {p: usage.generation for p, usage in self._usages.items()}
         self.after = {p: after[p] for p in self._providers & after.keys()}
         unraced = frozenset(p for p in known if after.get(p) == self._before[p] + 1)
         self._read_ahead((), self._providers - unraced)
@@ -68,7 +67,7 @@ class Ledger(Mapping[Resource, Inventory]):
         capacity, used = self._inventories[resource]
         if resource in self._claimed:
             provider, resource_class = resource
-            used = self._usage(provider)["usages"].get(resource_class, 0)
+            used = self._usage(provider).used.get(resource_class, 0)
             used -= self._claimed[resource]
             if provider in self._estimated:
                 stock = self._stock(provider).get(resource_class)
@@ -90,15 +89,14 @@ class Ledger(Mapping[Resource, Inventory]):
     def _list(self) -> dict[str, int]:
         return self._placement.generations(self._context, self._scope)
 
-    def _usage(self, provider: str) -> Any:
+    def _usage(self, provider: str) -> Usages:
         if provider not in self._usages:
-            path = f"/resource_providers/{provider}/usages"
-            if (found := self._placement.read(self._context, path)) is None:
+            if (found := self._placement.usages(self._context, provider)) is None:
                 raise Conflict(f"Provider {provider} is gone")
             self._usages[provider] = found
         return self._usages[provider]
 
-    def _stock(self, provider: str) -> Mapping[str, Any]:
+    def _stock(self, provider: str) -> Mapping[str, Stock]:
         if provider not in self._stocks:
             self._stocks[provider] = self._placement.inventories(
                 self._context, provider

@@ -63,6 +63,7 @@ class HolisticManager(manager.SchedulerManager):
         # heard of no change to any aggregate or cell since it started.
         self.host_manager.refresh_cells_caches()
         self._gauge.measure()
+        # After the index, which is slow to build: changes are not heard of yet.
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
             index.catch_up(())

@@ -4,7 +4,7 @@ import contextlib
 import json
 import random
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keystoneauth1 import exceptions as keystone
@@ -45,12 +45,19 @@ class Labelling(NamedTuple):
     generation: int | None
 
 
+class Usages(NamedTuple):
+    used: Mapping[str, int]
+    generation: int
+
+
 class Stock(NamedTuple):
     """One resource class of one provider."""
 
     inventory: Inventory
     #: The amounts that one allocation may have.
     units: range
+    #: Total less reserved, before the allocation ratio.
+    physical: int
 
     def admits(self, amount: int) -> bool:
         return amount in self.units
@@ -151,13 +158,23 @@ class PatientClient:
             else {}
         )
 
-    def stock(self, context: Any, provider: str) -> dict[str, Stock]:
+    def usages(self, context: Any, provider: str) -> Usages | None:
+        """None if there is no such provider."""
         found = self.read(context, f"/resource_providers/{provider}/usages")
-        used = found["usages"] if found else {}
+        return found and Usages(found["usages"], found["resource_provider_generation"])
+
+    def stock(self, context: Any, provider: str) -> dict[str, Stock]:
+        usages = self.usages(context, provider)
+        used = usages.used if usages else {}
         return {
-            c: Stock(Inventory(inventory.capacity, used.get(c, 0)), units)
-            for c, (inventory, units) in self.inventories(context, provider).items()
+            c: each._replace(inventory=each.inventory._replace(used=used.get(c, 0)))
+            for c, each in self.inventories(context, provider).items()
         }
+
+    def is_in_use(self, context: Any, trait: str) -> bool:
+        """Whether any provider has it. Placement tells this faster than which do."""
+        path = f"/traits?name=in:{trait}&associated=true"
+        return bool(self.read(context, path, report.SAME_SUBTREE_VERSION)["traits"])
 
     def _get(self, context: Any, path: str, version: str | None, unknown: int) -> bytes:
         response = self._wrapped.get(
@@ -189,7 +206,6 @@ def _lean(fields: dict[str, Any]) -> Any:
 
 
 def _stock(fields: dict[str, Any]) -> Stock:
-    capacity = (fields["total"] - fields["reserved"]) * fields["allocation_ratio"]
-    step = fields["step_size"]
-    least = -(-fields["min_unit"] // step) * step
-    return Stock(Inventory(int(capacity)), range(least, fields["max_unit"] + 1, step))
+    physical, step = fields["total"] - fields["reserved"], fields["step_size"]
+    units = range(-(-fields["min_unit"] // step) * step, fields["max_unit"] + 1, step)
+    return Stock(Inventory(int(physical * fields["allocation_ratio"])), units, physical)

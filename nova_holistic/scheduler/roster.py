@@ -61,7 +61,8 @@ class Roster:
             # The conductor has yet to record that these boots failed.
             and not (server.state is State.WAITING and uuid in worker.just_refused)
         }
-        self.stored = nova_internals.stored_specs(context, in_hand | self.others.keys())
+        firsts = {ticket.servers[0] for ticket in tickets}
+        self.stored = nova_internals.stored_specs(context, firsts | self.others.keys())
         self._statements = list(self._others_statements())
 
     @property

@@ -25,7 +25,7 @@ from nova_holistic.scheduler.offers import Offers
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.guidance import Guidance
-from nova_holistic.solver.shortlist import Shortlist, near_equal
+from nova_holistic.solver.shortlist import Shortlist, nudges
 
 #: These look at nothing of a host but its aggregates.
 _AGGREGATE_FILTERS = (
@@ -77,7 +77,8 @@ class Scout:
         #: The rows that have been looked at, with the host if it passed.
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
-        self.ranges: scores.Ranges = {}
+        self._ranges: scores.Ranges = {}
+        self._nudges = np.zeros(0)
         self.is_out_of_time = False
 
     def hosts(self, wanted: Wanted) -> list[Host]:
@@ -105,6 +106,13 @@ class Scout:
                 break
         self._offered = rows
         return [host for row in rows if (host := self._seen[row])]
+
+    @property
+    def backdrop(self) -> scores.Backdrop:
+        """For the latest shortlist."""
+        uuids = self._index.labels.table.uuids
+        nudged = {uuids[row]: float(self._nudges[row]) for row in self._offered}
+        return scores.Backdrop(self._ranges, nudged)
 
     def widen(self, wanted: Wanted, needed: int) -> bool:
         """Look further after a refusal. False if that is vain, or time is up."""
@@ -175,12 +183,13 @@ class Scout:
     ) -> list[int]:
         labels = self._index.labels
         room = self._room(labels)
-        score, self.ranges = scores.estimate(
+        score, self._ranges = scores.estimate(
             labels, self._survey.host_manager.weighers, room > 0, self._home_cell
         )
         guidance = wanted.guide(labels.domains)
         luck = np.random.default_rng(self._seed).random(len(room))
-        score = near_equal(score, (room > 0) & guidance.allowed, luck)
+        self._nudges = nudges(score, (room > 0) & guidance.allowed, luck)
+        score += self._nudges
         if among_seen:
             room *= np.isin(np.arange(len(room)), list(self._seen))
 

@@ -16,7 +16,7 @@ from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.index.keeper import Index
-from nova_holistic.scheduler.index.scores import Ranges
+from nova_holistic.scheduler.index.scores import Backdrop
 from nova_holistic.scheduler.offers import Offers
 from nova_holistic.scheduler.placement import Stock
 from nova_holistic.scheduler.query import Query
@@ -70,7 +70,7 @@ class Party:
 
     def shortlist(
         self, kind: Kind, survey: Survey, servers: int
-    ) -> tuple[list[Host], Ranges]:
+    ) -> tuple[list[Host], Backdrop]:
         """``servers`` counts those of every kind, since they compete for the hosts."""
 
         @cache
@@ -85,7 +85,7 @@ class Party:
 
         wanted = self._wanted[survey] = Wanted(guide, servers, self._alternates)
         scout = self._scouts[survey]
-        return scout.hosts(wanted), scout.ranges
+        return scout.hosts(wanted), scout.backdrop
 
     def reconsider(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> bool:
         """Whether the shortlists have changed, so that the plan must be made again."""

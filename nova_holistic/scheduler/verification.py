@@ -6,7 +6,6 @@ give way: letting one win a tie would be unsafe, since the other may have answer
 """
 
 import dataclasses
-import itertools
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
@@ -37,12 +36,11 @@ class Verifier:
         self._problem = briefing.problem()
         self._context = next(iter(self._placed)).context
         claimed: Counter[Resource] = Counter()
-        for assignment in itertools.chain.from_iterable(plan.placed.values()):
-            claimed.update(assignment.option.uses)
+        for option in plan.options:
+            claimed.update(option.uses)
         party, inventories = briefing.party, self._problem.inventories
         if party:
-            hosts = (a.option.host for placed in plan.placed.values() for a in placed)
-            scope = party.index.labels.scope({host.node for host in hosts})
+            scope = party.index.labels.scope({o.host.node for o in plan.options})
         else:
             scope = Scope(len({resource.provider for resource in inventories}))
         self._ledger = Ledger(

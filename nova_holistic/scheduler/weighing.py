@@ -12,7 +12,7 @@ from oslo_config import cfg
 from nova_holistic.model.columns import Mask, Vector
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.problem import Preference
-from nova_holistic.scheduler.index.scores import Ranges, is_foreseen
+from nova_holistic.scheduler.index.scores import Backdrop, is_foreseen
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.trial import FilterTrial
 
@@ -21,19 +21,19 @@ _TIE_BREAK = 1e-5
 
 
 def weigh(
-    survey: Survey, hosts: Sequence[Host], ranges: Ranges, *, alone: bool
+    survey: Survey, hosts: Sequence[Host], backdrop: Backdrop | None, *, alone: bool
 ) -> Preference:
     """``alone`` says that no other kind of server competes for the hosts.
 
-    ``ranges`` set a shortlist's weights on the scale of the whole cloud.
+    The hosts are a shortlist if there is a ``backdrop``.
     """
     if not hosts:
         return Preference()
     hosts, servers = list(hosts), len(survey.servers)
     if cfg.CONF.filter_scheduler.shuffle_best_same_weighed_hosts:
         random.shuffle(hosts)
-    if ranges:
-        scale = _Scale(survey, hosts, ranges)
+    if backdrop:
+        scale = _Scale(survey, hosts, backdrop)
         ranked = scale.ranked()
     else:
         by_state = {survey.states[host]: host for host in hosts}
@@ -45,13 +45,13 @@ def weigh(
     if servers == 1 and alone:
         return Preference(scores, one_by_one={next(_in_nova_order(list(scores))): 1})
 
-    if not ranges:
-        scale = _Scale(survey, list(scores), ranges)
+    if not backdrop:
+        scale = _Scale(survey, list(scores), None)
     # First, since placing servers one by one changes the scale's weights.
     decay = scale.decay()
     group = survey.spec.instance_group
     # Members that are kept apart take a host each, so the scores say it all.
-    is_moot = ranges and group and "anti-affinity" in group.policy
+    is_moot = backdrop and group and "anti-affinity" in group.policy
     one_by_one = scale.one_by_one(servers) if alone and not is_moot else {}
     return Preference(scores, decay, one_by_one)
 
@@ -64,8 +64,12 @@ def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
 class _Scale:
     """Each weigher's raw weights, so that one changed host costs one re-weighing."""
 
-    def __init__(self, survey: Survey, hosts: Sequence[Host], ranges: Ranges) -> None:
-        self._ranges = ranges
+    def __init__(
+        self, survey: Survey, hosts: Sequence[Host], backdrop: Backdrop | None
+    ) -> None:
+        self._is_shortlist = backdrop is not None
+        self._ranges, nudges = backdrop or Backdrop({}, {})
+        self._nudges = np.array([nudges.get(host.node, 0.0) for host in hosts])
         self._survey = survey
         self._hosts = hosts
         self._weighers = survey.host_manager.weighers
@@ -83,7 +87,7 @@ class _Scale:
         """The score that each host loses by taking one server."""
         trial = FilterTrial({})
         # Under Nova's own weighers a server takes as much off one host as off another.
-        is_even = self._ranges and all(map(is_foreseen, self._weighers))
+        is_even = self._is_shortlist and all(map(is_foreseen, self._weighers))
         sample = self._hosts[:1] if is_even else self._hosts
         for host in sample:
             trial.consume(self._survey, self._survey.options[host][0])
@@ -135,7 +139,7 @@ class _Scale:
         return [self._hosts[index] for index in order[passing[order]].tolist()]
 
     def _total(self, passing: Mask) -> Vector:
-        total = np.zeros(len(self._hosts))
+        total = self._nudges.copy()
         for weigher, raw, multiplier in self._columns():
             lowest, span = self._bounds(weigher, raw[passing])
             if span:

@@ -20,7 +20,6 @@ LOG = logging.getLogger(__name__)
 def ask(
     placement: PatientClient, context: Any, queries: Sequence[Query], table: Table
 ) -> Candidates:
-    LOG.info("Asking Placement about the whole cloud")
     amounts = queries[0].amounts
     roomy = {
         name: np.count_nonzero(table.room_in(name, amounts[name]) >= 1)
@@ -33,6 +32,7 @@ def ask(
         if not placement.providers(context, wanted):
             return Candidates({}, {}, None)
 
+    LOG.info("Asking Placement about the whole cloud")
     by_provider = defaultdict(list)
     summaries: dict[str, dict[str, Any]] = {}
     for query in queries:

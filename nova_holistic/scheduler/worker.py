@@ -79,13 +79,10 @@ class Worker:
         with self._physical_lock:
             amount = self._physical.get(key)
         if amount is None:
-            path = f"/resource_providers/{resource.provider}/inventories"
-            inventory = self.placement.read(
-                context, f"{path}/{resource.resource_class}"
-            )
-            if inventory is None:
+            stocks = self.placement.inventories(context, resource.provider)
+            if resource.resource_class not in stocks:
                 return 0
-            amount = inventory["total"] - inventory["reserved"]
+            amount = stocks[resource.resource_class].physical
             with self._physical_lock:
                 self._physical[key] = amount
         return amount

@@ -31,15 +31,15 @@ _NEAR = 0.05
 _ELITE = 0.005
 
 
-def near_equal(score: Vector, among: Mask, luck: Vector) -> Vector:
-    """Shuffle the best hosts by ``luck``, from 0 to 1, so that racers seldom meet."""
+def nudges(score: Vector, among: Mask, luck: Vector) -> Vector:
+    """Additions that shuffle the best hosts by ``luck``, so that racers seldom meet."""
     rivals = score[among]
     if not len(rivals):
-        return score
+        return np.zeros(len(score))
     places = [max(0, len(rivals) - 1 - int(n * _ELITE * len(rivals))) for n in (2, 1)]
     outer, inner = np.partition(rivals, places)[places]
     # Never nothing, or every racer would break ties alike.
-    return score + luck * (min(_NEAR, max(inner - outer, 0)) + 1e-9)
+    return luck * float(min(_NEAR, max(inner - outer, 0)) + 1e-9)
 
 
 class Shortlist:

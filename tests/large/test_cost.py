@@ -60,7 +60,7 @@ def test_a_server_too_large_for_any_host_costs_one_query(cloud):
 
     # Nova's own words where Placement has no candidate.
     assert fault == ""
-    assert cost.whole_queries == 1 and cost.placement_calls <= 2
+    assert not cost.whole_queries and cost.placement_calls <= 2
 
 
 def test_a_rule_that_no_room_could_meet_is_named_without_a_search(cloud):
@@ -71,6 +71,8 @@ def test_a_rule_that_no_room_could_meet_is_named_without_a_search(cloud):
 
     assert fault.startswith("Cannot satisfy holistic:zone=anti-affinity.")
     assert not cost.whole_queries and cost.placement_calls <= 1
+    # The index catches up first, for which the server scans nodes and services.
+    assert cost.rows_read < 4 * HOSTS
 
 
 def test_a_full_host_of_an_affinity_group_is_asked_alone(cloud):

@@ -1,14 +1,14 @@
 """Real requests on the fast path, and the cases that fall back."""
 
+import dataclasses
 import json
-import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from nova_holistic.sandbox.bulk.caller import SMALL
-from nova_holistic.sandbox.bulk.nodes import name_uuid
+from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
 from tests.large.conftest import HOSTS, SCHEDULER
 
 
@@ -36,16 +36,8 @@ def set_property(cloud, aggregate, key, value):
     cloud.caller.announce(aggregate, to=SCHEDULER)
 
 
-def add_provider(cloud, inventories, parent=None):
-    provider = str(uuid.uuid4())
-    body = {"uuid": provider, "name": provider, "parent_provider_uuid": parent}
-    cloud.placement.post("/resource_providers", json=body)
+def until_the_end(cloud, provider):
     cloud.undo.callback(cloud.placement.delete, f"/resource_providers/{provider}")
-    totals = {name: {"total": total} for name, total in inventories.items()}
-    cloud.placement.put(
-        f"/resource_providers/{provider}/inventories",
-        json={"resource_provider_generation": 0, "inventories": totals},
-    )
     return provider
 
 
@@ -123,7 +115,9 @@ def test_a_requested_host_is_taken(fast):
 
 
 def test_a_device_on_one_hosts_child_provider_is_found(fast):
-    child = add_provider(fast, {"VGPU": 2}, parent=name_uuid("h1500"))
+    child = until_the_end(
+        fast, fast.caller.add_provider({"VGPU": 2}, name_uuid("h1500"))
+    )
     wanted = {"resources1:VGPU": "1"}
 
     ((selection,),) = fast.call(fast.order(extra_specs=wanted)).selections
@@ -141,6 +135,33 @@ def test_a_group_is_divided_between_zones_and_then_racks(fast):
 
     assert len(set(racks)) == 12
     assert set(Counter(each % 4 for each in racks).values()) == {3}
+
+
+def test_a_mover_keeps_out_of_the_other_members_racks(fast):
+    hints = {"holistic:rack": "anti-affinity"}
+    order = fast.order(49, group=fast.group("anti-affinity"), hints=hints)
+    booted = fast.call(order)
+    fast.caller.build(order, booted)
+    source, *others = booted.hosts
+    # As a migration does, which hands the allocation to another consumer.
+    move = dataclasses.replace(order, servers=order.servers[:1])
+    fast.caller.release(move)
+    move.spec.ignore_hosts = [source]
+
+    (selections,) = fast.call(move).selections
+
+    offered = {each.service_host for each in selections}
+    assert len(offered) == 3 and source not in offered
+    assert set(map(rack, offered)).isdisjoint(map(rack, others))
+
+
+def test_like_requests_are_spread_over_near_equal_hosts(fast):
+    # So small that a claim does not make its host any worse.
+    speck, specs = Amounts(1, 1, 0), {"resources:VCPU": "0"}
+
+    hosts = {fast.boot(1, speck, extra_specs=specs)[0] for _ in range(12)}
+
+    assert len(hosts) > 1
 
 
 def test_a_numa_fit_is_searched_for(cloud):
@@ -179,10 +200,7 @@ def test_a_weigher_that_the_index_cannot_foresee_keeps_its_effect(cloud):
 
 
 def test_shared_storage_takes_the_whole_query(cloud):
-    pool = add_provider(cloud, {"DISK_GB": 100_000})
-    cloud.caller.set_trait(pool, "MISC_SHARES_VIA_AGGREGATE")
-    body = {"resource_provider_generation": 2, "aggregates": [name_uuid("r9")]}
-    cloud.placement.put(f"/resource_providers/{pool}/aggregates", json=body)
+    pool = until_the_end(cloud, cloud.caller.share_storage("r9", 100_000))
 
     ((selection, *_),) = cloud.call(
         cloud.order(1, SMALL._replace(disk_gb=9000))

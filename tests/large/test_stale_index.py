@@ -135,6 +135,27 @@ def test_an_amount_that_a_host_cannot_give_goes_elsewhere(cloud):
     assert set(cloud.boot(1, SMALL._replace(vcpus=3))).isdisjoint(best)
 
 
+def test_a_claim_that_placement_lets_a_racer_overbook_is_undone(cloud):
+    best, worst = cloud.emptiest(1)[0], cloud.emptiest(HOSTS)[-1]
+    either = cloud.trait_on(best, worst)
+    assert cloud.boot(extra_specs=either) == [best]
+    # A rival's write that lands unchecked, together with the next claim.
+    cloud.change(
+        "CREATE TRIGGER placement.rival BEFORE UPDATE ON placement.resource_providers "
+        f"FOR EACH ROW IF NEW.name = '{best}' THEN "
+        "SET NEW.generation = NEW.generation + 1; "
+        "INSERT INTO placement.allocations "
+        "(resource_provider_id, consumer_id, resource_class_id, used) "
+        "VALUES (NEW.id, 'rival', 0, 128); END IF",
+        "DROP TRIGGER placement.rival",
+    )
+    cloud.undo.callback(
+        cloud.rows.run, "DELETE FROM placement.allocations WHERE consumer_id = 'rival'"
+    )
+
+    assert cloud.boot(extra_specs=either) == [worst]
+
+
 @pytest.mark.long
 @pytest.mark.settings({"holistic.index_refresh_interval": "0.1"})
 def test_the_background_refresh_takes_in_a_better_host(cloud):

@@ -12,7 +12,7 @@ from nova_holistic.model.hosts import HOST
 from nova_holistic.model.problem import Binding, Preference, Request
 from nova_holistic.model.settings import Settings
 from nova_holistic.solver.guidance import Guidance
-from nova_holistic.solver.shortlist import Shortlist, near_equal
+from nova_holistic.solver.shortlist import Shortlist, nudges
 from tests.solver.clouds import Cloud, hosts_of, solver
 
 SETTINGS = Settings(topology_levels=("rack", "power"))
@@ -45,7 +45,7 @@ class Scene:
                 self.cloud.add(f"r{rack}h{nth}", luck.randint(0, most_room), 0, labels)
         self.hosts = list(self.cloud.hosts.values())
         self.room = np.array([each.free for each in self.cloud.inventories.values()])
-        self.score = np.array([2 + luck.random() for _ in self.hosts])
+        self.score = np.array([luck.random() for _ in self.hosts])
 
     def kind(self, *rules, policy="anti-affinity", on=(), **fields):
         group = self.cloud.group(*rules, policy=policy, on=on)
@@ -78,6 +78,11 @@ class Scene:
     def worth(self, plan):
         return sum(
             self.score[self.hosts.index(self.cloud.hosts[h])] for h in hosts_of(plan)
+        )
+
+    def domains(self, plan, members, level):
+        return len(
+            {self.cloud.hosts[h].domain(level) for h in [*members, *hosts_of(plan)]}
         )
 
     def squares(self, plan, members, level):
@@ -174,10 +179,10 @@ def test_a_short_list_holds_a_plan_as_good_as_the_whole_clouds(
     assert len(short.options) < len(scene.hosts) / 3
     assert len(hosts_of(short_plan)) == count
     for level, separates in kind.group.wishes(SETTINGS.levels):
-        if separates:
-            assert scene.squares(short_plan, members, level) == scene.squares(
-                whole_plan, members, level
-            )
+        measure = scene.squares if separates else scene.domains
+        assert measure(short_plan, members, level) == measure(
+            whole_plan, members, level
+        )
     assert scene.worth(short_plan) >= 0.98 * scene.worth(whole_plan)
 
 
@@ -225,7 +230,7 @@ def test_racers_are_spread_over_the_best_hundredth_alone(spread):
     score, among = luck.random(10_000) * spread, np.ones(10_000, bool)
 
     winners = {
-        near_equal(score, among, luck.random(10_000)).argmax() for _ in range(100)
+        (score + nudges(score, among, luck.random(10_000))).argmax() for _ in range(100)
     }
 
     assert len(winners) > 10

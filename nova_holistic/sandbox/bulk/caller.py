@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from nova_holistic.sandbox.attach import attach
-from nova_holistic.sandbox.bulk.nodes import Amounts
+from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
 from nova_holistic.sandbox.bulk.rows import CELL, Rows
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
@@ -190,6 +190,25 @@ class Caller:
         body = self.placement.get(path).json()
         others = set(body["traits"]) - {trait}
         self.placement.put(path, json=body | {"traits": [*others, *[trait] * present]})
+
+    def add_provider(self, totals: Mapping[str, int], parent: str | None = None) -> str:
+        provider = str(uuid.uuid4())
+        body = {"uuid": provider, "name": provider, "parent_provider_uuid": parent}
+        self.placement.post("/resource_providers", json=body)
+        inventories = {name: {"total": total} for name, total in totals.items()}
+        self.placement.put(
+            f"/resource_providers/{provider}/inventories",
+            json={"resource_provider_generation": 0, "inventories": inventories},
+        )
+        return provider
+
+    def share_storage(self, rack: str, gigabytes: int) -> str:
+        """Give a rack's hosts a pool of disk, and return its provider."""
+        pool = self.add_provider({"DISK_GB": gigabytes})
+        self.set_trait(pool, "MISC_SHARES_VIA_AGGREGATE")
+        body = {"resource_provider_generation": 2, "aggregates": [name_uuid(rack)]}
+        self.placement.put(f"/resource_providers/{pool}/aggregates", json=body)
+        return pool
 
     def bury(self, order: Order) -> None:
         """Record a refusal, as the conductor would."""

@@ -43,6 +43,11 @@ def name_uuid(name: str) -> str:
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
 
 
+def rack_number(host: str) -> int:
+    """Of a host that ``uneven`` made."""
+    return int(host[1:]) // HOSTS_PER_RACK
+
+
 def uneven(
     count: int, least: float = 0.2, most: float = 0.8, first: int = 0
 ) -> list[Node]:

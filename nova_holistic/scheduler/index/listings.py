@@ -21,7 +21,7 @@ from nova_holistic.scheduler.index.table import Table
 from nova_holistic.scheduler.query import Query, Term
 
 _SHARES = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
-_DISABLED = f"required={os_traits.COMPUTE_STATUS_DISABLED}"
+_DISABLED = os_traits.COMPUTE_STATUS_DISABLED
 #: Seconds between refreshes, at least.
 _PERIOD = 60
 #: A listing takes up no more than this share of the time.
@@ -93,9 +93,13 @@ class Listings:
 
     def disabled(self, context: Any) -> Collection[str]:
         """The providers that are marked as disabled now."""
-        providers = self._reads.read(
-            _DISABLED, lambda: self._placement().providers(context, _DISABLED)
-        )
+        return self._reads.read(_DISABLED, lambda: self._read_disabled(context))
+
+    def _read_disabled(self, context: Any) -> Collection[str]:
+        placement = self._placement()
+        if not (self.disabled_count or placement.is_in_use(context, _DISABLED)):
+            return ()
+        providers = placement.providers(context, f"required={_DISABLED}")
         self.disabled_count = len(providers)
         return set(providers)
 

@@ -1,7 +1,7 @@
 """Nova's own weighers, applied to every node at once."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nova.scheduler.weights import (
@@ -26,6 +26,14 @@ from nova_holistic.scheduler.index.table import Column, Table
 
 #: For each weigher, its lowest and highest raw weight in the whole cloud.
 Ranges = Mapping[Any, tuple[float, float]]
+
+
+class Backdrop(NamedTuple):
+    """What the whole cloud adds to the weighing of a shortlist."""
+
+    ranges: Ranges
+    #: Added to each node's score, by its UUID.
+    nudges: Mapping[str, float]
 
 
 def _free_ram(table: Table) -> Vector:
