@@ -39,10 +39,10 @@ def parse() -> argparse.Namespace:
     )
     add("--replay-sequence", choices=replay.SEQUENCES, default=replay.SEQUENCES[0])
     add(
-        "--replay-calls",
+        "--stock-calls",
         type=int,
         metavar="N",
-        help="stop after so many calls (default: all, which takes stock hours)",
+        help="stop stock's replay after so many calls (default: all, for hours)",
     )
     add(
         "--output",
@@ -55,8 +55,8 @@ def parse() -> argparse.Namespace:
     for name in replay.FILES if arguments.replay else ():
         if not (arguments.replay / name).is_file():
             parser.error(f"{arguments.replay} has no {name}")
-    if arguments.replay_calls is not None and arguments.replay_calls < 1:
-        parser.error("--replay-calls must be at least 1")
+    if arguments.stock_calls is not None and arguments.stock_calls < 0:
+        parser.error("--stock-calls cannot be negative")
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -68,7 +68,7 @@ def measure(bench: Bench, arguments: argparse.Namespace) -> Iterator[Figure]:
     yield from speed.measure(bench, sorted(set(arguments.hosts)))
     if arguments.replay:
         yield from replay.measure(
-            bench, arguments.replay, arguments.replay_sequence, arguments.replay_calls
+            bench, arguments.replay, arguments.replay_sequence, arguments.stock_calls
         )
     if not arguments.no_quality:
         yield from quality.measure(bench)

@@ -130,7 +130,7 @@ def _groups(bench: Bench, judge: _Judge) -> Iterator[Figure]:
 
 def _shape(hosts: Sequence[str], hints: Mapping[str, str]) -> list[int]:
     """What the wishes of these groups measure."""
-    racks = Counter(int(host[1:]) // nodes.HOSTS_PER_RACK for host in hosts)
+    racks = Counter(map(nodes.rack_number, hosts))
     zones = Counter(rack % nodes.ZONES for rack in racks.elements())
     shape = [len(set(hosts))]
     for level, counts in (("rack", racks), ("zone", zones)):

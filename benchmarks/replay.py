@@ -9,7 +9,7 @@ with different numbers share no rack. Like requests in a row are one multi-creat
 import csv
 import itertools
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -47,21 +47,22 @@ class Placed(NamedTuple):
 
 
 def measure(
-    bench: Bench, folder: Path, sequence: str, calls: int | None
+    bench: Bench, folder: Path, sequence: str, stock_calls: int | None
 ) -> Iterator[Figure]:
-    """Both schedulers get the sequence's first so many calls."""
+    """The two are compared as far as stock goes, and ours goes on to the end."""
     hosts = _hosts(bench, folder)
     wanted = (Wanted(*row) for row in _read(folder / f"VM_data_{sequence}.csv"))
-    runs = [(each, len(list(run))) for each, run in itertools.groupby(wanted)][:calls]
-    results = {name: _Replay(bench, name, hosts).run(runs) for name in (STOCK, OURS)}
-    for (work, unit), ours in results[OURS].items():
-        yield Figure(
-            f"{sequence}, {len(runs)} calls: {work}",
-            len(hosts),
-            unit,
-            ours,
-            results[STOCK][work, unit],
-        )
+    runs = [(each, len(list(run))) for each, run in itertools.groupby(wanted)]
+    shared = len(runs[:stock_calls])
+    stock = _Replay(bench, STOCK, hosts).run(runs[:shared]) if shared else {}
+    replay = _Replay(bench, OURS, hosts)
+    for first, last in ((0, shared), (shared, len(runs))):
+        if first < last:
+            for (work, unit), ours in replay.run(runs[first:last]).items():
+                rival = stock[work, unit] if last == shared else None
+                yield Figure(
+                    f"{sequence}, {last} calls: {work}", len(hosts), unit, ours, rival
+                )
 
 
 class _Replay:
@@ -72,40 +73,49 @@ class _Replay:
         self._groups: dict[tuple[str, str], Any] = {}
         self._members: dict[tuple[str, str], list[Placed]] = defaultdict(list)
         self._residents: dict[str, list[str]] = defaultdict(list)
+        self._asked: Counter[tuple[str, str]] = Counter()
+        self._seconds = 0.0
         bench.load(hosts, live=0)
         bench.start(scheduler, {"filter_scheduler.enabled_filters": _FILTERS})
         if scheduler == STOCK:
             bench.warm_stock(SMALL)
 
     def run(self, runs: Sequence[tuple[Wanted, int]]) -> dict[tuple[str, str], float]:
+        """Go on with some more calls, and give the totals so far."""
         caller = self._bench.caller
-        seconds, placed, incomplete = 0.0, 0, set()
         for wanted, count in runs:
             key = (wanted.strategy, wanted.group)
             order = self._order(wanted, count)
             outcome = caller.call(self._scheduler, order)
-            seconds += outcome.seconds
+            self._seconds += outcome.seconds
+            self._asked[key] += count
             if outcome.fault:
-                incomplete.add(key)
                 caller.bury(order)
                 continue
-            placed += count
             caller.build(order, outcome)
             for server, host in zip(order.servers, outcome.hosts, strict=True):
                 self._members[key].append(
                     Placed(server, host, self._racks[host], wanted.domain)
                 )
                 self._residents[host].append(server)
-            for host in 2 * list(set(outcome.hosts)):
+            # Ours has no use for the reports.
+            for host in (
+                2 * list(set(outcome.hosts)) if self._scheduler == STOCK else ()
+            ):
                 self._bench.report(host, self._residents[host])
-        groups = {(each.strategy, each.group) for each, _ in runs if each.strategy}
-        servers = sum(count for _, count in runs)
-        broken = sum(_is_broken(key[0], self._members[key]) for key in groups)
+        return self._totals()
+
+    def _totals(self) -> dict[tuple[str, str], float]:
+        asked, members = self._asked, self._members
+        # A group of one cannot break a rule.
+        groups = [key for key, count in asked.items() if key[0] and count > 1]
+        whole = sum(len(members[key]) == asked[key] for key in groups)
+        broken = sum(_is_broken(key[0], members[key]) for key in groups)
         return {
-            (f"placed, of {servers}", "servers"): placed,
-            (f"placed whole, of {len(groups)}", "groups"): len(groups - incomplete),
+            (f"placed, of {asked.total()}", "servers"): sum(map(len, members.values())),
+            (f"placed whole, of {len(groups)}", "groups"): whole,
             ("with their rule broken", "groups"): broken,
-            ("time", "s"): seconds,
+            ("time", "s"): self._seconds,
         }
 
     def _order(self, wanted: Wanted, count: int) -> Order:
@@ -127,8 +137,11 @@ class _Replay:
             policy = None
         else:
             policy = wanted.strategy
-        if policy and key not in self._groups:
-            self._groups[key] = caller.group(policy)
+        if policy:
+            if key not in self._groups:
+                self._groups[key] = caller.group(policy)
+            # As the API gives it. Without it, stock might not see the group's hosts.
+            hints["group"] = self._groups[key].uuid
         return caller.order(
             count,
             Amounts(int(wanted.vcpus), int(wanted.gigabytes) * 1024, 0),

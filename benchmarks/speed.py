@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,6 +18,7 @@ from nova_holistic.sandbox.bulk.nodes import USUAL_SIZE, Amounts
 ONE = "One server"
 SIZES = (100, 1000, 10_000, 100_000)
 _CLIENTS = 32
+_CONFLICT = "Deciding again|Claiming again"
 _MIX = ((200, SMALL), (200, Amounts(4, 8192, 40)), (100, Amounts(8, 16384, 80)))
 
 
@@ -74,6 +76,7 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
                 "MB",
                 _peak(bench, STOCK),
             )
+            yield from _last_resort(bench)
 
 
 def _under(
@@ -106,6 +109,12 @@ def _small_cloud(bench: Bench) -> Iterator[Figure]:
 
 def _spread_group(bench: Bench) -> Figure:
     seconds = bench.race(partial(_spread, bench, 100), 1, 5)
+    hosts = bench.place(OURS, _spread(bench, 100)).hosts
+    racks = Counter(nodes.rack_number(host) for host in hosts)
+    if len(set(hosts)) < 100 or max(racks.values()) > -(
+        -100 // (bench.hosts // nodes.HOSTS_PER_RACK)
+    ):
+        raise RuntimeError(f"The group is not spread evenly: {hosts}")
     return bench.compare("100 servers, anti-affinity and rack spread", seconds, 10)
 
 
@@ -127,9 +136,9 @@ def _three_flavors(bench: Bench) -> Iterator[Figure]:
     work = "500 servers of three flavors"
     yield bench.compare(work, seconds, 8)
     decided = bench.logged(r"Decided on 500 servers in ([\d.]+) s", since)
-    yield _under(
-        bench, f"{work}, up to the claim", statistics.median(map(float, decided)), 1
-    )
+    # Calls that missed the window were decided apart, and so count as too slow.
+    deciding = [*map(float, decided), *seconds[OURS][len(decided) :]]
+    yield _under(bench, f"{work}, up to the claim", statistics.median(deciding), 1)
 
 
 def _at_once(bench: Bench, name: str, orders: list[Order]) -> tuple[float, int]:
@@ -165,8 +174,19 @@ def _throughput(bench: Bench) -> Iterator[Figure]:
             None,
             Goal("none", placed == count),
         )
-        conflicts = len(bench.logged("Deciding again", since))
+        conflicts = len(bench.logged(_CONFLICT, since))
         yield _under(bench, f"{work}, conflicts", 100 * conflicts / count, 5, "%")
+
+    # The worst case: a host holds one, and no build tells the other worker of it.
+    half = SMALL._replace(vcpus=USUAL_SIZE.vcpus // 2 + 1)
+    since, count = bench.log_position, 2 * _CLIENTS
+    _, placed = _at_once(
+        bench, OURS, [bench.caller.order(1, half) for _ in range(count)]
+    )
+    work = f"{work}, a host for each server"
+    yield Figure(f"{work}, failures", bench.hosts, "calls", count - placed)
+    conflicts = len(bench.logged(_CONFLICT, since))
+    yield Figure(f"{work}, conflicts", bench.hosts, "%", 100 * conflicts / count)
 
 
 def _too_large(bench: Bench) -> Figure:
@@ -185,22 +205,48 @@ def _too_large(bench: Bench) -> Figure:
 
 def _needles(bench: Bench) -> Iterator[Figure]:
     """One host has what is asked for. Each figure is of the first such request."""
+    # Each is nearly full, so that nothing else speaks for it.
     size = Amounts(*(2 * amount for amount in USUAL_SIZE))
-    needle = nodes.Node("needle", "needle-rack", "needle-zone", size)
-    bench.rows.add([needle], live=0)
-    bench.caller.announce(needle.zone)
-    bench.caller.set_trait(needle.uuid, "CUSTOM_NEEDLE")
+    used = Amounts(*(amount * 9 // 10 for amount in USUAL_SIZE))
+    roomy, marked, apart = (
+        nodes.Node(
+            "room", "r0", "az0", size, Amounts(10, *(n * 9 // 10 for n in size[1:]))
+        ),
+        nodes.Node("trait", "r0", "az0", used=used),
+        nodes.Node("aggregate", "needle-rack", "needle-zone", used=used),
+    )
+    for needle in (roomy, marked, apart):
+        bench.rows.add([needle], live=1, deleted=0)
+    bench.caller.announce("r0", "az0", apart.rack, apart.zone)
+    bench.caller.set_trait(marked.uuid, "CUSTOM_NEEDLE")
     # Two of the index's refreshes.
     time.sleep(11)
-    for what, order in {
-        "room": bench.caller.order(1, SMALL._replace(vcpus=USUAL_SIZE.vcpus + 1)),
-        "trait": bench.caller.order(extra_specs={"trait:CUSTOM_NEEDLE": "required"}),
-        "aggregate": bench.caller.order(zone=needle.zone),
+    for needle, order in {
+        roomy: bench.caller.order(1, SMALL._replace(vcpus=USUAL_SIZE.vcpus + 1)),
+        marked: bench.caller.order(extra_specs={"trait:CUSTOM_NEEDLE": "required"}),
+        apart: bench.caller.order(zone=apart.zone),
     }.items():
+        work = f"The one host with the {needle.name}"
         outcome = bench.place(OURS, order)
         if outcome.hosts != [needle.name]:
-            raise RuntimeError(f"The needle with the {what} was missed: {outcome}")
-        yield Figure(f"The one host with the {what}", bench.hosts, "s", outcome.seconds)
+            raise RuntimeError(f"{work} was missed: {outcome}")
+        yield Figure(work, bench.hosts, "s", outcome.seconds)
+
+
+def _last_resort(bench: Bench) -> Iterator[Figure]:
+    """With shared storage, every request sends Placement the whole query."""
+    since = bench.log_position
+    bench.caller.share_storage("r0", 100_000)
+    # The index learns of it within a minute.
+    while True:
+        outcome = bench.place(OURS, bench.caller.order())
+        if bench.logged("about the whole cloud", since):
+            break
+        time.sleep(2)
+    yield Figure(f"{ONE}, with shared storage", bench.hosts, "s", outcome.seconds)
+    yield Figure(
+        "A worker's peak memory after it", bench.hosts, "MB", _peak(bench, OURS)
+    )
 
 
 def _peak(bench: Bench, name: str) -> float:
