@@ -18,6 +18,7 @@ from nova_holistic.scheduler.nova_internals import as_objects
 
 _NODES = models.ComputeNode.__table__
 _SERVICES = models.Service.__table__
+_MAPPINGS = api_models.InstanceMapping.__table__
 _IS_COMPUTE = sa.and_(_SERVICES.c.binary == "nova-compute", _SERVICES.c.deleted == 0)
 
 #: What the index keeps of a compute node.
@@ -28,6 +29,14 @@ _INDEXED = sa.select(
         *("memory_mb", "free_ram_mb", "ram_allocation_ratio"),
         *("local_gb", "free_disk_gb", "disk_available_least", "disk_allocation_ratio"),
     ]
+)
+
+# Every request runs these, and to build one takes as long as to run it.
+_GIVEN = sa.bindparam("given", expanding=True, type_=sa.String)
+_WHOLE_NODES = sa.select(_NODES).where(_NODES.c.uuid.in_(_GIVEN), _NODES.c.deleted == 0)
+_WHOLE_SERVICES = sa.select(_SERVICES).where(_IS_COMPUTE, _SERVICES.c.host.in_(_GIVEN))
+_WITH_CELLS = sa.select(_MAPPINGS.c.instance_uuid).where(
+    _MAPPINGS.c.instance_uuid.in_(_GIVEN), _MAPPINGS.c.cell_id.is_not(None)
 )
 
 
@@ -57,10 +66,9 @@ def nodes_with_services(
 ) -> tuple[Sequence[Any], Sequence[Any]]:
     """Whole rows of these nodes, and of their compute services, as dictionaries."""
     run = context.session.execute
-    wanted = sa.and_(_NODES.c.uuid.in_(uuids), _NODES.c.deleted == 0)
-    nodes = list(map(dict, run(sa.select(_NODES).where(wanted)).mappings()))
-    theirs = _SERVICES.c.host.in_({node["host"] for node in nodes})
-    services = run(sa.select(_SERVICES).where(_IS_COMPUTE, theirs)).mappings()
+    nodes = list(map(dict, run(_WHOLE_NODES, {"given": list(uuids)}).mappings()))
+    hosts = list({node["host"] for node in nodes})
+    services = run(_WHOLE_SERVICES, {"given": hosts}).mappings()
     return nodes, list(map(dict, services))
 
 
@@ -139,8 +147,4 @@ def zone_aggregates(context: Any, zone: str) -> list[str]:
 @api_db.context_manager.reader
 def have_cells(context: Any, servers: Collection[str]) -> set[str]:
     """Those of the servers that have been given a cell."""
-    mappings = api_models.InstanceMapping.__table__.c
-    query = sa.select(mappings.instance_uuid).where(
-        mappings.instance_uuid.in_(servers), mappings.cell_id.is_not(None)
-    )
-    return set(context.session.scalars(query))
+    return set(context.session.scalars(_WITH_CELLS, {"given": list(servers)}))

@@ -50,7 +50,7 @@ class Verifier:
             inventories,
             estimated=party.believed if party else (),
             generations=party.generations if party else {},
-            remembered=party.index.generations if party else {},
+            remembered=party.index.listings.generations if party else {},
             scope=scope,
         )
 
@@ -81,7 +81,7 @@ class Verifier:
             project_servers=partial(briefing.read_project, doubting=True),
         )
         if briefing.party:
-            briefing.party.index.generations.update(ledger.after)
+            briefing.party.index.listings.generations.update(ledger.after)
         if violation := worker.solver.violation(problem, options):
             raise Conflict(f"After a race, {violation}")
 

@@ -56,7 +56,7 @@ class Shortlist:
         self._guidance = guidance
         self._servers = servers
         self._width = width
-        self._margin = max(_LEAST_MARGIN, servers // 10)
+        self._margin = max(min(_LEAST_MARGIN, servers + 1), servers // 10)
         self._length = max(least, (servers + self._margin) * width)
         self._open = (outlook.room > 0) & guidance.allowed
 

@@ -60,8 +60,6 @@ class Index:
         self.labels = Labels(Table(), host_manager)
         self._unfit = np.zeros(0, bool)
         self.listings = Listings(placement, lambda: self.labels.table)
-        #: The generation at which each provider was last seen after a claim.
-        self.generations: dict[str, int] = {}
         #: Queries of the whole cloud, which are the last resort.
         self.last_resorts = SharedReads(at_once=2)
 

@@ -18,6 +18,7 @@ from cachetools import TTLCache
 from nova_holistic.model.columns import Mask
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.index.table import Table
+from nova_holistic.scheduler.placement import Scope
 from nova_holistic.scheduler.query import Query, Term
 
 _SHARES = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
@@ -30,6 +31,8 @@ _DUTY = 0.02
 _UNUSED = 3600
 #: How many queries have their failures remembered.
 _QUERIES = 32
+#: Up to so many nodes, all generations are listed: a known one spares a claim a read.
+_QUICK_TO_LIST = 5000
 
 
 @dataclass
@@ -56,6 +59,8 @@ class Listings:
         #: The resource classes of sharing providers.
         self.shared_classes: frozenset[str] = frozenset()
         self.disabled_count = 0
+        #: The generation at which each provider was last seen.
+        self.generations: dict[str, int] = {}
 
     def may_meet(self, term: Term, wanted: bool, size: int) -> Mask | None:
         """The nodes that are not known to fail it. None if none is."""
@@ -108,6 +113,8 @@ class Listings:
         if now >= self._sharing_due:
             self.read_sharing(context)
             self.disabled(context)
+            if (size := len(self._table())) <= _QUICK_TO_LIST:
+                self.generations |= self._placement().generations(context, Scope(size))
             self._sharing_due = now + _PERIOD
         for term, listing in list(self._listings.items()):
             if now - listing.used > _UNUSED:
