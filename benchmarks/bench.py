@@ -39,6 +39,15 @@ class Goal(NamedTuple):
     is_met: bool
 
 
+class Stages(NamedTuple):
+    """The seconds of one decision."""
+
+    read: float
+    solve: float
+    claim: float
+    verify: float
+
+
 @dataclass(frozen=True)
 class Figure:
     work: str
@@ -144,6 +153,12 @@ class Bench:
     def logged(self, pattern: str, since: int = 0, name: str = OURS) -> list[str]:
         """Matches in a scheduler's log, from a position on."""
         return re.findall(pattern, self.sandbox.log(name).read_bytes()[since:].decode())
+
+    def stages(self, servers: int, since: int) -> list[Stages]:
+        """One for each request in a decision on so many servers."""
+        times = " ".join(rf"{stage}=([\d.]+)" for stage in Stages._fields)
+        found = self.logged(rf"servers={servers} conflicts=\d+ {times}", since)
+        return [Stages(*map(float, each)) for each in found]
 
     @property
     def log_position(self) -> int:

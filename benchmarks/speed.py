@@ -3,14 +3,14 @@
 import statistics
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal
+from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal, Stages
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.bulk.caller import SMALL, Order
 from nova_holistic.sandbox.bulk.nodes import USUAL_SIZE, Amounts
@@ -41,6 +41,7 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
             10_000: (3, None),
             100_000: (3, 100),
         }[size]
+        since = bench.log_position
         seconds = bench.race(
             bench.caller.order, rounds, 1 if size == 100 else 240 // rounds
         )
@@ -50,7 +51,9 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
         if size == 100:
             yield from _small_cloud(bench)
         elif size == 1000:
+            yield from _by_stage(bench, ONE, bench.stages(1, since))
             yield _spread_group(bench)
+            yield from _by_stage(bench, "100 servers", bench.stages(100, since))
             yield from _three_flavors(bench)
         elif size == 10_000:
             yield from _throughput(bench)
@@ -135,10 +138,17 @@ def _three_flavors(bench: Bench) -> Iterator[Figure]:
     seconds = {STOCK: [run(STOCK)], OURS: [run(OURS) for _ in range(3)]}
     work = "500 servers of three flavors"
     yield bench.compare(work, seconds, 8)
-    decided = bench.logged(r"Decided on 500 servers in ([\d.]+) s", since)
+    decided = sorted(set(bench.stages(500, since)))
     # Calls that missed the window were decided apart, and so count as too slow.
-    deciding = [*map(float, decided), *seconds[OURS][len(decided) :]]
+    deciding = [each.read + each.solve for each in decided]
+    deciding += seconds[OURS][len(decided) :]
     yield _under(bench, f"{work}, up to the claim", statistics.median(deciding), 1)
+    yield from _by_stage(bench, work, decided)
+
+
+def _by_stage(bench: Bench, work: str, decisions: Sequence[Stages]) -> Iterator[Figure]:
+    for stage, times in zip(Stages._fields, zip(*decisions, strict=True), strict=False):
+        yield Figure(f"{work}: {stage}", bench.hosts, "s", statistics.median(times))
 
 
 def _at_once(bench: Bench, name: str, orders: list[Order]) -> tuple[float, int]:

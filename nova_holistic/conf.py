@@ -179,6 +179,22 @@ UUIDs of server groups whose rules give in that way for every boot and move.
 for _option in HOLISTIC_OPTS:
     _option.mutable = True
 
+HOLISTIC_OPTS += [
+    cfg.PortOpt(
+        "metrics_port",
+        default=0,
+        help="""
+The port on which the scheduler serves Prometheus metrics, summed over its
+workers, or 0 for none. They are served without authentication.
+""",
+    ),
+    cfg.IPOpt(
+        "metrics_address",
+        default="127.0.0.1",
+        help="The address on which metrics are served.",
+    ),
+]
+
 COORDINATION_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "backend_url",

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from nova_holistic.model.hosts import HOST
-from nova_holistic.model.plan import Refusal, Verdict
+from nova_holistic.model.plan import Cause, Refusal, Verdict
 from nova_holistic.model.problem import Kind
+from nova_holistic.model.rules import Rule, spell
 
 #: Nova cuts a fault at 255 characters, and puts these words first.
 ROOM = 255 - len("No valid host was found. ")
@@ -40,6 +41,20 @@ def describe(refusal: Refusal) -> str:
         if len(fault) <= ROOM:
             break
     return shorten(fault)
+
+
+def labels(refusal: Refusal) -> tuple[str, ...]:
+    """Its causes without their numbers, so that there are few in all."""
+    if refusal.verdict is not Verdict.RULE:
+        return (refusal.verdict.value,)
+    return tuple(dict.fromkeys(map(_label, refusal.causes)))
+
+
+def _label(cause: Cause) -> str:
+    rule = cause.origin
+    if not isinstance(rule, Rule):
+        return cause.rule
+    return spell(rule.level, rule.key) if rule.key else str(rule)
 
 
 def shorten(fault: str) -> str:

@@ -95,6 +95,10 @@ def is_ours(name: str) -> bool:
     return folded in _ALIASES or bool(_OURS.match(folded))
 
 
+def of_server(stated: RawHints, extra_specs: RawHints, levels: Sequence[str]) -> Hints:
+    return parse(stated, levels).over(parse(extra_specs, levels, Source.FLAVOR))
+
+
 def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) -> Hints:
     """Read our keys from hints or extra specs, passing over all others."""
     names = [name for name in raw if is_ours(name)]

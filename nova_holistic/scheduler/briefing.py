@@ -15,11 +15,12 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
 from nova_holistic.scheduler import nova_internals
 from nova_holistic.scheduler.placement import OUTAGES
+from nova_holistic.scheduler.record import Record, Stage
 from nova_holistic.scheduler.references import Resolver
 from nova_holistic.scheduler.roster import Roster, as_members
 from nova_holistic.scheduler.scouting import Party
 from nova_holistic.scheduler.survey import Survey
-from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Ticket
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.trial import FilterTrial
 from nova_holistic.scheduler.weighing import weigh
@@ -46,9 +47,10 @@ class Briefing:
         group: Group | None,
         *,
         unlimited: bool,
-        lost_claims: int,
+        record: Record,
     ) -> None:
         self._worker = worker
+        self._record = record
         self.topology = topology
         self.group = group
         self._unlimited = unlimited
@@ -75,7 +77,8 @@ class Briefing:
                 self._context,
                 self._project_servers,
                 # No claim would check the room for members that are yet to come.
-                trusting=lost_claims < _CREDIT and self._unseen <= len(self._in_hand),
+                trusting=record.conflicts < _CREDIT
+                and self._unseen <= len(self._in_hand),
                 alternates=max(ticket.alternates for ticket in tickets),
             )
         #: The surveys of servers in hand, each with whether it is the only one.
@@ -114,7 +117,9 @@ class Briefing:
         """In a large cloud, solve until the shortlists are borne out or exhausted."""
         alternates = max(ticket.alternates for ticket in self.requests)
         while True:
-            plan = self._worker.solver.solve(self.problem(), alternates)
+            with self._record.stage(Stage.SOLVE):
+                plan = self._worker.solver.solve(self.problem(), alternates)
+            self._record.method = plan.method
             if not self.party:
                 return plan
             if not self.party.reconsider(plan, self.surveys):
@@ -174,7 +179,7 @@ class Briefing:
         try:
             return self._kind(tickets, alone)
         except InvalidHint as error:
-            fault = str(error)
+            answer = Answer(fault=str(error), causes=INVALID_HINT)
         except OUTAGES:
             raise
         except Exception:
@@ -182,9 +187,9 @@ class Briefing:
             LOG.exception(
                 "Cannot survey the hosts", instance_uuid=tickets[0].servers[0]
             )
-            fault = INTERNAL_ERROR
+            answer = Answer(fault=INTERNAL_ERROR)
         for ticket in tickets:
-            ticket.refuse(fault)
+            ticket.answer = answer
         return None
 
     def _kind(self, tickets: Sequence[Ticket], alone: bool) -> Kind:

@@ -1,7 +1,6 @@
 """One decision: read, solve, claim, verify and answer, for a batch of tickets."""
 
 import dataclasses
-import time
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,8 +12,9 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.scheduler import actions, claims, placement
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.concessions import concede, may_relax
+from nova_holistic.scheduler.record import Record, Stage
 from nova_holistic.scheduler.roster import Roster
-from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.verification import Verifier
 from nova_holistic.scheduler.worker import Worker
@@ -35,8 +35,9 @@ class Decision:
         self._worker = worker
         self._tickets = tickets
         self._unlimited = False
-        self._lost_claims = 0
-        self._started = time.monotonic()
+        self.record = Record(len(tickets), sum(len(t.servers) for t in tickets))
+        for ticket in tickets:
+            ticket.record = self.record
 
     @property
     def _open(self) -> list[Ticket]:
@@ -52,6 +53,7 @@ class Decision:
                 ticket.refuse(INTERNAL_ERROR)
         self._note_refusals()
         self._release_late_claims()
+        self.record.finish()
 
     def _release_late_claims(self) -> None:
         if doubted := [t for t in self._tickets if t.doubts and not t.is_placed]:
@@ -76,14 +78,14 @@ class Decision:
                 self._answer_all()
             except claims.Conflict as conflict:
                 LOG.info("Deciding again. %s", conflict)
-                fault = _BUSY
+                answer = Answer(fault=_BUSY, causes=("conflicts",))
             except placement.OUTAGES as outage:
                 LOG.warning("Deciding again, because Placement failed: %r", outage)
-                fault = INTERNAL_ERROR
+                answer = Answer(fault=INTERNAL_ERROR)
             else:
                 return
         for ticket in self._open:
-            ticket.refuse(fault)
+            ticket.answer = answer
 
     def _answer_all(self) -> None:
         while self._open:
@@ -109,7 +111,7 @@ class Decision:
             self._place_without_group(self._open[0], topology)
 
     def _place_in_group(self, topology: Topology) -> None:
-        roster = Roster(self._worker, self._open)
+        roster = Roster.around(self._worker, self._open)
         self._tickets = sorted(self._tickets, key=lambda t: roster.serial(t.servers[0]))
         agreement = roster.agreement(self._open)
         group = roster.group(agreement, topology)
@@ -117,11 +119,11 @@ class Decision:
         tickets = [each for each in self._open if each not in agreement.rejected]
         if not tickets:
             for ticket in self._open:
-                ticket.refuse(agreement.rejected[ticket])
+                ticket.refuse(agreement.rejected[ticket], causes=INVALID_HINT)
             return
         if group.has_hard_rules and not roster.is_complete:
             for ticket in tickets:
-                ticket.refuse(_UNREADABLE)
+                ticket.refuse(_UNREADABLE, causes=("unreadable member",))
             return
 
         briefing = Briefing(
@@ -130,7 +132,7 @@ class Decision:
             topology,
             group,
             unlimited=True,
-            lost_claims=self._lost_claims,
+            record=self.record,
         )
         tickets = list(briefing.requests)
         if not tickets or roster.agreement(tickets).rules != group.rules:
@@ -159,7 +161,7 @@ class Decision:
             topology,
             None,
             unlimited=self._unlimited,
-            lost_claims=self._lost_claims,
+            record=self.record,
         )
         has_struck = False
         while not ticket.answer:
@@ -216,26 +218,22 @@ class Decision:
     ) -> None:
         others = (t for t in self._tickets if t not in claim and not t.is_placed)
         unplaced = [server for ticket in others for server in ticket.servers]
-        options, seconds = plan.options, time.monotonic() - self._started
-        hosts = len(
-            {option.host for kind in briefing.surveys for option in kind.options}
-        )
-        LOG.info(
-            "Decided on %d servers in %.3f s, among %d hosts",
-            len(options),
-            seconds,
-            hosts,
-        )
-        verifier = Verifier(self._worker, briefing, plan)
+        record, claimer = self.record, self._claimer(next(iter(claim)))
+        with record.stage(Stage.VERIFY):
+            verifier = Verifier(self._worker, briefing, plan)
         if briefing.party:
-            briefing.party.expect(options)
+            briefing.party.expect(plan.options)
         try:
-            with self._claimer(next(iter(claim))).tentatively(claim, version):
+            with (
+                record.stage(Stage.CLAIM),
+                claimer.tentatively(claim, version),
+                record.stage(Stage.VERIFY),
+            ):
                 verifier.verify(unplaced)
         except claims.Conflict:
-            self._lost_claims += 1
+            record.conflicts += 1
             if briefing.party:
-                briefing.party.learn(options)
+                briefing.party.learn(plan.options)
             raise
 
     def _refuse(
@@ -245,7 +243,9 @@ class Decision:
             request = briefing.requests[ticket]
             refusal = plan.refused[request]
             ticket.refuse(
-                faults.describe(refusal), faults.detail(refusal, request.kind)
+                faults.describe(refusal),
+                faults.detail(refusal, request.kind),
+                faults.labels(refusal),
             )
 
 

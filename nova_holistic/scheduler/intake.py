@@ -1,6 +1,5 @@
 """Reading a server's hints, and refusing a boot whose hints cannot stand."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from oslo_log import log as logging
@@ -16,17 +15,10 @@ from nova_holistic.scheduler.ticket import group_of
 LOG = logging.getLogger(__name__)
 
 
-def read_hints(
-    stated: hints.RawHints, extra_specs: Mapping[str, str], settings: Settings
-) -> Hints:
-    flavor = hints.parse(extra_specs, settings.levels, Source.FLAVOR)
-    return hints.parse(stated, settings.levels).over(flavor)
-
-
 def hints_of(spec: Any, settings: Settings) -> Hints:
     stated = spec.scheduler_hints if "scheduler_hints" in spec else None
     extra_specs = spec.flavor.extra_specs if "extra_specs" in spec.flavor else None
-    return read_hints(stated or {}, extra_specs or {}, settings)
+    return hints.of_server(stated or {}, extra_specs or {}, settings.levels)
 
 
 def check_boot(

@@ -1,9 +1,10 @@
 """The ``holistic`` driver: Nova's scheduler manager with another ``_schedule``."""
 
+import dataclasses
 import weakref
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import oslo_messaging as messaging
 from nova import exception
@@ -14,22 +15,29 @@ from oslo_log import log as logging
 from nova_holistic import conf
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
+from nova_holistic.model.plan import Verdict
 from nova_holistic.scheduler import actions, configuration, intake, nova_internals
 from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
 from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.exporter import Exporter
 from nova_holistic.scheduler.host_manager import HostManager
 from nova_holistic.scheduler.identity import Identity
 from nova_holistic.scheduler.index.gauge import Gauge
 from nova_holistic.scheduler.locks import Locks
+from nova_holistic.scheduler.metrics import Metrics
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
-from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Answer, Ticket
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
 from nova_holistic.scheduler.worker import RecentServers, Worker
 
 CONF = cfg.CONF
 LOG = logging.getLogger(__name__)
+
+_NO_CANDIDATES = Answer(
+    fault="", detail="Nova found no candidate.", causes=(Verdict.NO_CANDIDATES.value,)
+)
 
 
 class HolisticManager(manager.SchedulerManager):
@@ -44,6 +52,11 @@ class HolisticManager(manager.SchedulerManager):
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
         self._batcher = Batcher[Ticket](self._seats)
+        self._metrics = Metrics(self._index_age)
+        self._exporter = None
+        if port := CONF.holistic.metrics_port:
+            address = CONF.holistic.metrics_address
+            self._exporter = Exporter(CONF.state_path, address, port)
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
         self._gauge = Gauge(self, lambda: self._worker.configuration)
@@ -67,6 +80,12 @@ class HolisticManager(manager.SchedulerManager):
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
             index.catch_up(())
+        if self._exporter:
+            self._exporter.start(self._metrics.registry)
+
+    def _index_age(self) -> float:
+        index = self.host_manager.index
+        return float(index.age) if index else 0.0
 
     def _reload(self) -> None:
         """Take up the new options, unless they are wrong."""
@@ -85,10 +104,13 @@ class HolisticManager(manager.SchedulerManager):
                     return self._select_from_index(context, **kwargs)
                 return super().select_destinations(context, *args, **kwargs)
         except Exception as error:
-            self._just_refused.add(kwargs.get("instance_uuids") or [])
+            servers = kwargs.get("instance_uuids") or []
+            self._just_refused.add(servers)
             if isinstance(error, OUTAGES):
-                LOG.error("Placement failed: %r", error)
-                raise exception.NoValidHost(reason=INTERNAL_ERROR) from None
+                answer = Answer(fault=INTERNAL_ERROR, detail=f"Placement: {error!r}")
+                raise self._refusal(answer, servers) from None
+            if _is_novas_refusal(error):
+                self._refusal(_NO_CANDIDATES, servers)
             raise
 
     def _select_from_index(
@@ -154,11 +176,12 @@ class HolisticManager(manager.SchedulerManager):
             try:
                 intake.check_boot(context, spec, hints, settings, self._access)
             except InvalidHint as error:
-                raise _refusal(Answer(fault=str(error)), servers) from None
+                answer = Answer(fault=str(error), causes=INVALID_HINT)
+                raise self._refusal(answer, servers) from None
         elif actions.abandoned(locator, servers[:1], is_boot):
             # Verifying would find this too, but a backlog should cost no decisions.
             late = Answer(fault=INTERNAL_ERROR, detail=Abandoned.reason)
-            raise _refusal(late, servers)
+            raise self._refusal(late, servers)
         else:
             intake.warn_of_skipped(spec, hints, settings)
         alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
@@ -166,7 +189,7 @@ class HolisticManager(manager.SchedulerManager):
 
     def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:
         worker = self._worker
-        decide = partial(_decide, worker)
+        decide = partial(self._decide, worker)
         # A limit on the project's racks ties all its servers together.
         is_limited = worker.configuration.settings.max_racks_per_project
         if subject := ticket.spec.project_id if is_limited else ticket.group:
@@ -183,10 +206,44 @@ class HolisticManager(manager.SchedulerManager):
 
         # Logged here, in the ticket's own thread, to carry its own request id.
         answer = ticket.answer or Answer(fault=INTERNAL_ERROR)
+        if record := ticket.record:
+            waited = record.started - ticket.arrived
+            self._metrics.waited(waited)
+            detail = f"{answer.detail} wait={waited:.3f} {record}"
+            answer = dataclasses.replace(answer, detail=detail)
         if answer.fault is not None:
-            raise _refusal(answer, ticket.servers)
+            raise self._refusal(answer, ticket.servers)
+        self._metrics.placed()
         LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
         return answer.selections
+
+    def _decide(
+        self, worker: Worker, tickets: Sequence[Ticket], has_waited: bool
+    ) -> None:
+        LOG.debug("Deciding on %d requests", len(tickets))
+        if has_waited:
+            for ticket in tickets:
+                ticket.candidates = None
+        decision = Decision(worker, tickets)
+        decision.make()
+        self._metrics.decided(decision.record)
+
+    def _refusal(self, answer: Answer, servers: Sequence[str]) -> Exception:
+        """Log and count it, and make the error to raise."""
+        self._metrics.refused(answer.causes)
+        first = next(iter(servers), None)
+        LOG.info("Refused: %s %s", answer.fault, answer.detail, instance_uuid=first)
+        refusal = exception.NoValidHost(reason=faults.shorten(answer.fault or ""))
+        refusal.is_on_record = True
+        return cast(Exception, refusal)
+
+
+def _is_novas_refusal(error: Exception) -> bool:
+    """Nova refuses by itself when a prefilter or Placement leaves no host."""
+    if isinstance(error, messaging.ExpectedException):
+        error = error.exc_info[1]
+    is_ours = hasattr(error, "is_on_record")
+    return isinstance(error, exception.NoValidHost) and not is_ours
 
 
 def _is_ours(
@@ -201,19 +258,3 @@ def _is_ours(
         return False
     is_forced = spec_obj.force_hosts or spec_obj.force_nodes
     return not (is_forced or utils.request_is_rebuild(spec_obj))
-
-
-def _decide(worker: Worker, tickets: Sequence[Ticket], has_waited: bool) -> None:
-    LOG.debug("Deciding on %d requests", len(tickets))
-    if has_waited:
-        for ticket in tickets:
-            ticket.candidates = None
-    Decision(worker, tickets).make()
-
-
-def _refusal(answer: Answer, servers: Sequence[str]) -> Exception:
-    LOG.info("Refused: %s %s", answer.fault, answer.detail, instance_uuid=servers[0])
-    refusal: Exception = exception.NoValidHost(
-        reason=faults.shorten(answer.fault or "")
-    )
-    return refusal

@@ -1,15 +1,15 @@
 """A server group as it stands now: its members' places, and its rules."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, Self
 
 from nova import exception, objects
 
 from nova_holistic.model.groups import Group, Member
+from nova_holistic.model.hints import of_server
 from nova_holistic.model.inheritance import Agreement, Statement, agree
-from nova_holistic.model.rules import Mode
+from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.scheduler import nova_internals
-from nova_holistic.scheduler.intake import read_hints
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.whereabouts import Server, State
@@ -39,15 +39,18 @@ def as_members(
 
 
 class Roster:
-    """Everything is read on construction. The tickets are all of one group."""
+    """Everything is read on construction."""
 
     def __init__(
-        self, worker: Worker, tickets: Sequence[Ticket], besides: Iterable[str] = ()
+        self,
+        worker: Worker,
+        context: Any,
+        group: Any,
+        tickets: Sequence[Ticket] = (),
+        besides: Iterable[str] = (),
     ) -> None:
         """``besides`` are members to pass over, such as those about to be refused."""
         self._configuration = worker.configuration
-        context = tickets[0].context.elevated()
-        group = _read_group(context, tickets[0])
         self._policy = Mode(group.policy)
         self._max_per_host = int((group.rules or {}).get("max_server_per_host", 1))
 
@@ -64,6 +67,14 @@ class Roster:
         firsts = {ticket.servers[0] for ticket in tickets}
         self.stored = nova_internals.stored_specs(context, firsts | self.others.keys())
         self._statements = list(self._others_statements())
+
+    @classmethod
+    def around(
+        cls, worker: Worker, tickets: Sequence[Ticket], besides: Iterable[str] = ()
+    ) -> Self:
+        """Of the group that all these tickets are in."""
+        context = tickets[0].context.elevated()
+        return cls(worker, context, _read_group(context, tickets[0]), tickets, besides)
 
     @property
     def is_complete(self) -> bool:
@@ -100,6 +111,11 @@ class Roster:
             and not self.stored[statement.member].is_forced
         ]
 
+    def author(self, rule: Rule) -> str | None:
+        """The oldest member that states the rule."""
+        stating = ((age, s.member) for age, s in self._statements if rule in s.rules)
+        return next((str(member) for _, member in sorted(stating)), None)
+
     def serial(self, server: str) -> float:
         return self.stored[server].serial if server in self.stored else float("inf")
 
@@ -107,7 +123,7 @@ class Roster:
         settings = self._configuration.settings
         for uuid in self.others.keys() & self.stored.keys():
             stored = self.stored[uuid]
-            hints = read_hints(stored.hints, stored.extra_specs, settings)
+            hints = of_server(stored.hints, stored.extra_specs, settings.levels)
             settled = self.others[uuid].state is not State.WAITING
             # A waiting member with an invalid hint is about to be refused.
             if settled or not hints.errors:

@@ -1,5 +1,6 @@
 """One call to the scheduler, from its arrival to its answer."""
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,8 +11,10 @@ from oslo_serialization import jsonutils
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.query import Query
+from nova_holistic.scheduler.record import Record
 
 INTERNAL_ERROR = "The scheduler met an error; there may be room. Ask the operator."
+INVALID_HINT = ("invalid hint",)
 
 # Nothing that decides where a server may go, given that the group is the same.
 _INCIDENTAL = {"id", "instance_uuid", "num_instances", "instance_group"}
@@ -25,6 +28,8 @@ class Answer:
     fault: str | None = None
     #: For the operator's log alone.
     detail: str = ""
+    #: What the metrics put a refusal down to.
+    causes: Sequence[str] = ("error",)
 
 
 @dataclass(eq=False)
@@ -39,6 +44,8 @@ class Ticket:
     candidates: Candidates | None
     #: In a large cloud, what Nova would have asked Placement.
     queries: Sequence[Query] = ()
+    arrived: float = field(default_factory=time.monotonic, init=False)
+    record: Record | None = field(default=None, init=False)
     answer: Answer | None = field(default=None, init=False)
     #: The undo of each claim that went unanswered, and so may land at any time.
     doubts: list[Callable[[str], bool]] = field(default_factory=list, init=False)
@@ -59,8 +66,10 @@ class Ticket:
         likeness: str = jsonutils.dumps(_without_changes(kept), sort_keys=True)
         return likeness
 
-    def refuse(self, fault: str, detail: str = "") -> None:
-        self.answer = Answer(fault=fault, detail=detail)
+    def refuse(
+        self, fault: str, detail: str = "", causes: Sequence[str] = Answer.causes
+    ) -> None:
+        self.answer = Answer(fault=fault, detail=detail, causes=causes)
 
 
 def group_of(spec: Any) -> str | None:

@@ -63,7 +63,7 @@ class Verifier:
         tickets, requests = list(self._placed), self._placed.values()
         group = briefing.group
         if group:
-            roster = Roster(worker, tickets, besides=unplaced)
+            roster = Roster.around(worker, tickets, besides=unplaced)
             group = _group_now(roster, tickets, group, briefing.topology)
         kinds = {r.kind: dataclasses.replace(r.kind, group=group) for r in requests}
         options = {

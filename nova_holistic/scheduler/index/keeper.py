@@ -53,6 +53,7 @@ class Index:
         self._host_manager = host_manager
         self._servicegroup = servicegroup
         self._cells: dict[str, _Cell] = {}
+        self._made_at = timeutils.utcnow()
         self._codes = itertools.count()
         self._polls = SharedReads(at_once=_CELLS_AT_ONCE)
         self._lock = threading.Lock()
@@ -83,6 +84,15 @@ class Index:
         """Take in all that has changed in these cells and in aggregates, up to now."""
         each(self._poll_now, (c for c in cells if not self._cell(c).is_hung))
         self._take_in(None, ())
+
+    @property
+    def age(self) -> float:
+        """Seconds since the stalest cell was read."""
+        cells = map(self._cell, list(self._host_manager.cells))
+        oldest = min(
+            (c.polled_at or self._made_at for c in cells), default=self._made_at
+        )
+        return float(timeutils.delta_seconds(oldest, timeutils.utcnow()))
 
     def cell_code(self, cell: str) -> int:
         return self._cell(cell).code

@@ -1,0 +1,103 @@
+"""Serving the metrics of all a scheduler's workers as one.
+
+Each worker keeps a file of its own up to date, and any of them answers a scrape with
+the sum. The library's own multi-process mode is no use here: it is global, and must be
+chosen before oslo.messaging imports the library.
+"""
+
+import os
+import shutil
+import socket
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler
+
+import prometheus_client as prometheus
+from oslo_log import log as logging
+from prometheus_client.exposition import ThreadingWSGIServer
+from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.registry import Collector
+
+from nova_holistic.model.errors import ConfigurationError
+
+LOG = logging.getLogger(__name__)
+
+#: Seconds between writes.
+_PERIOD = 2
+#: Seconds without a write, after which a worker is taken to have ended.
+_GONE = 60
+
+
+class _Quiet(WSGIRequestHandler):
+    timeout = 10
+
+    def log_message(self, *_: Any) -> None:
+        pass
+
+
+class _Server(ThreadingWSGIServer):
+    allow_reuse_port = True
+
+    def __init__(self, address: str, port: int) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        super().__init__((address, port), _Quiet)
+
+
+class Exporter(Collector):
+    """Made before the workers fork, and started in each."""
+
+    def __init__(self, state_path: str, address: str, port: int) -> None:
+        self._where = address, port
+        self._folder = Path(state_path, f"holistic-metrics-{port}")
+        try:
+            # Without sharing the port, so that another's server there is found out.
+            family = socket.AF_INET6 if ":" in address else socket.AF_INET
+            socket.create_server(self._where, family=family).close()
+            shutil.rmtree(self._folder, ignore_errors=True)
+            self._folder.mkdir(parents=True)
+        except OSError as error:
+            raise ConfigurationError(f"Cannot serve metrics: {error}") from None
+
+    def start(self, registry: prometheus.CollectorRegistry) -> None:
+        server = _Server(*self._where)
+        everyone = prometheus.CollectorRegistry()
+        everyone.register(self)
+        server.set_app(prometheus.make_wsgi_app(everyone))
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(
+            target=self._keep_writing, args=[registry], daemon=True
+        ).start()
+
+    def _keep_writing(self, registry: prometheus.CollectorRegistry) -> None:
+        # A dead worker's file stays, or the counters would fall.
+        path = str(self._folder / f"{os.getpid()}-{uuid.uuid4().hex}.prom")
+        while True:
+            try:
+                prometheus.write_to_textfile(path, registry)
+            except OSError as error:
+                LOG.warning("Cannot write the metrics: %s", error)
+            time.sleep(_PERIOD)
+
+    def collect(self) -> Iterator[prometheus.Metric]:
+        families: dict[str, prometheus.Metric] = {}
+        totals: dict[tuple[str, str, tuple[tuple[str, str], ...]], float] = {}
+        for path in self._folder.glob("*.prom"):
+            is_gone = time.time() - path.stat().st_mtime > _GONE
+            for family in text_string_to_metric_families(path.read_text()):
+                is_gauge = family.type == "gauge"
+                if family.name.endswith("_created") or (is_gauge and is_gone):
+                    continue
+                for name, labels, value, *_ in family.samples:
+                    key = (family.name, name, tuple(labels.items()))
+                    totals[key] = (max if is_gauge else sum)(
+                        [totals.get(key, 0), value]
+                    )
+                family.samples = []
+                families.setdefault(family.name, family)
+        for (family_name, name, pairs), total in totals.items():
+            families[family_name].add_sample(name, dict(pairs), total)
+        yield from families.values()

@@ -1,0 +1,53 @@
+"""What one worker counts for Prometheus."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import prometheus_client as prometheus
+
+from nova_holistic.scheduler.record import Record
+
+_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+_SIZES = (1, 2, 5, 10, 20, 50, 100, 500)
+
+
+class Metrics:
+    def __init__(self, index_age: Callable[[], float]) -> None:
+        # Its own, since openstacksdk fills the default one.
+        self.registry = prometheus.CollectorRegistry()
+        ours: dict[str, Any] = {"namespace": "nova_holistic", "registry": self.registry}
+        counter = partial(prometheus.Counter, **ours)
+        histogram = partial(prometheus.Histogram, **ours)
+        self._stages = histogram(
+            "stage_seconds", "Time in each stage.", ["stage"], buckets=_SECONDS
+        )
+        self._batches = histogram(
+            "batch_requests", "Requests decided together.", buckets=_SIZES
+        )
+        self._decisions = counter(
+            "decisions", "Decisions, by how their plan was found.", ["method"]
+        )
+        self._conflicts = counter("conflicts", "Claims that were lost or undone.")
+        self._requests = counter("requests", "Requests, by outcome.", ["outcome"])
+        self._refusals = counter("refusals", "Refusals, by their cause.", ["rule"])
+        age = prometheus.Gauge("index_age_seconds", "Of the stalest index.", **ours)
+        age.set_function(index_age)
+
+    def decided(self, record: Record) -> None:
+        for stage, seconds in record.seconds.items():
+            self._stages.labels(stage).observe(seconds)
+        self._batches.observe(record.requests)
+        self._decisions.labels(record.method or "none").inc()
+        self._conflicts.inc(record.conflicts)
+
+    def waited(self, seconds: float) -> None:
+        self._stages.labels("wait").observe(seconds)
+
+    def placed(self) -> None:
+        self._requests.labels("placed").inc()
+
+    def refused(self, causes: Iterable[str]) -> None:
+        self._requests.labels("refused").inc()
+        for cause in causes:
+            self._refusals.labels(cause).inc()
