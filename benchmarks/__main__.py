@@ -1,15 +1,16 @@
 """Run the holistic scheduler beside Nova's own, over RPC, on bulk-loaded clouds."""
 
 import argparse
+import contextlib
 import logging
 import signal
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import quality, replay, report, speed
+from benchmarks import quality, replay, report, speed, tools
 from benchmarks.bench import Bench, Figure
 from nova_holistic.sandbox.bulk.control import BulkSandbox
 from nova_holistic.sandbox.errors import SandboxError
@@ -31,6 +32,7 @@ def parse() -> argparse.Namespace:
         help="the clouds to time (default: all)",
     )
     add("--no-quality", action="store_true", help="skip the checks of the shortlist")
+    add("--no-tools", action="store_true", help="skip the audit and --help")
     add(
         "--replay",
         type=Path,
@@ -64,14 +66,33 @@ def parse() -> argparse.Namespace:
     return arguments
 
 
-def measure(bench: Bench, arguments: argparse.Namespace) -> Iterator[Figure]:
-    yield from speed.measure(bench, sorted(set(arguments.hosts)))
-    if arguments.replay:
-        yield from replay.measure(
-            bench, arguments.replay, arguments.replay_sequence, arguments.stock_calls
-        )
-    if not arguments.no_quality:
-        yield from quality.measure(bench)
+def measure(
+    arguments: argparse.Namespace, say: Callable[[str], object]
+) -> Iterator[Figure]:
+    if not arguments.no_tools:
+        yield from tools.measure()
+    if not (arguments.hosts or arguments.replay) and arguments.no_quality:
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        sandbox = BulkSandbox(folder, _CACHE_MB)
+        try:
+            sandbox.up(Shape(), progress=say, lock="file")
+            bench = Bench(sandbox, say)
+            yield from speed.measure(bench, sorted(set(arguments.hosts)))
+            if arguments.replay:
+                yield from replay.measure(
+                    bench,
+                    arguments.replay,
+                    arguments.replay_sequence,
+                    arguments.stock_calls,
+                )
+            if not arguments.no_quality:
+                yield from quality.measure(bench)
+            bench.caller.close()
+        except SandboxError as error:
+            raise SystemExit(f"Error: {error}") from None
+        finally:
+            sandbox.down()
 
 
 def main() -> int:
@@ -82,22 +103,13 @@ def main() -> int:
     # So that the sandbox is taken down.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     figures: list[Figure] = []
-    with tempfile.TemporaryDirectory() as folder:
-        sandbox = BulkSandbox(folder, _CACHE_MB)
-        try:
-            sandbox.up(Shape(), progress=console.print, lock="file")
-            bench = Bench(sandbox, console.print)
-            for figure in measure(bench, arguments):
-                console.print(" | ".join(report.cells(figure)), soft_wrap=True)
-                figures.append(figure)
-                # At once, since a run takes long and may be cut short.
-                report.write_json(figures, arguments.output / "figures.json")
-                report.draw(figures, arguments.output / "one-server.png")
-            bench.caller.close()
-        except SandboxError as error:
-            raise SystemExit(f"Error: {error}") from None
-        finally:
-            sandbox.down()
+    with contextlib.closing(measure(arguments, console.print)) as measured:
+        for figure in measured:
+            console.print(" | ".join(report.cells(figure)), soft_wrap=True)
+            figures.append(figure)
+            # At once, since a run takes long and may be cut short.
+            report.write_json(figures, arguments.output / "figures.json")
+            report.draw(figures, arguments.output / "one-server.png")
     console.print(report.table(figures))
     return int(any(each.goal and not each.goal.is_met for each in figures))
 

@@ -5,6 +5,7 @@ import statistics
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -64,6 +65,12 @@ class Figure:
         if self.rival is None or self.unit not in ("s", "per s"):
             return None
         return (self.rival / self.holistic) ** (1 if self.unit == "s" else -1)
+
+
+def peak_megabytes(pid: int) -> float:
+    """The most that a process has had resident. 0 once it has ended."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int((status.partition("VmHWM:")[2] or "0").split()[0]) * 1024 / 1e6
 
 
 class Bench:

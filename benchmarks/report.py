@@ -26,7 +26,7 @@ def cells(figure: Figure) -> list[str]:
     goal = figure.goal
     return [
         figure.work,
-        f"{figure.hosts:,}",
+        f"{figure.hosts:,}" if figure.hosts else "",
         figure.unit,
         number(figure.rival),
         number(figure.holistic),

@@ -6,11 +6,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal, Stages
+from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal, Stages, peak_megabytes
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.bulk.caller import SMALL, Order
 from nova_holistic.sandbox.bulk.nodes import USUAL_SIZE, Amounts
@@ -260,7 +259,5 @@ def _last_resort(bench: Bench) -> Iterator[Figure]:
 
 
 def _peak(bench: Bench, name: str) -> float:
-    """The most that the worker has ever had resident, in MB."""
     (worker,) = bench.sandbox.workers(name)
-    status = Path(f"/proc/{worker.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+    return peak_megabytes(worker.pid)

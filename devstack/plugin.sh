@@ -25,6 +25,27 @@ function configure_nova_holistic {
     fi
 }
 
+function nova_holistic_api_url {
+    echo "http://$SERVICE_HOST:$NOVA_HOLISTIC_API_PORT"
+}
+
+function configure_nova_holistic_api {
+    local secret=${NOVA_HOLISTIC_LOCALITY_SECRET:-$(generate_hex_string 32)}
+    iniset "$NOVA_CONF" holistic_api locality_secret "$secret"
+    iniset "$NOVA_CONF" holistic_api bind_host "$(ipv6_unquote "$SERVICE_LISTEN_ADDRESS")"
+    iniset "$NOVA_CONF" holistic_api bind_port "$NOVA_HOLISTIC_API_PORT"
+    iniset "$NOVA_CONF" api vendordata_providers StaticJSON,DynamicJSON
+    iniset "$NOVA_CONF" api vendordata_dynamic_targets \
+        "holistic@$(nova_holistic_api_url)/v1/vendordata"
+    configure_keystone_authtoken_middleware "$NOVA_CONF" nova vendordata_dynamic_auth
+}
+
+function start_nova_holistic_api {
+    get_or_create_service holistic holistic "Placement by server group"
+    get_or_create_endpoint holistic "$REGION_NAME" "$(nova_holistic_api_url)"
+    run_process n-holistic "$NOVA_BIN_DIR/nova-holistic-api --config-file $NOVA_CONF"
+}
+
 # DevStack reloads systemd when it writes the unit itself, later.
 function add_nova_holistic_drop_in {
     sudo mkdir -p "$(dirname "$NOVA_HOLISTIC_DROP_IN")"
@@ -72,6 +93,14 @@ case "$1/${2:-}" in
         if is_service_enabled n-sch; then
             add_nova_holistic_drop_in
         fi
+        if is_service_enabled n-holistic; then
+            configure_nova_holistic_api
+        fi
+        ;;
+    stack/extra)
+        if is_service_enabled n-holistic; then
+            start_nova_holistic_api
+        fi
         ;;
     stack/test-config)
         # The first phase after DevStack has waited for its hosts and mapped them.
@@ -81,6 +110,9 @@ case "$1/${2:-}" in
         fi
         ;;
     unstack/* | clean/*)
+        if is_service_enabled n-holistic; then
+            stop_process n-holistic
+        fi
         remove_nova_holistic_drop_in
         ;;
 esac

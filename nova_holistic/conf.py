@@ -195,6 +195,25 @@ workers, or 0 for none. They are served without authentication.
     ),
 ]
 
+API_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "locality_secret",
+        secret=True,
+        help="""
+The key from which tenants' opaque domain ids are made: 32 random characters or
+more, the same on every node. ``nova-holistic-api`` does not start without it.
+
+Changing it changes every id.
+""",
+    ),
+    cfg.HostAddressOpt(
+        "bind_host",
+        default="127.0.0.1",
+        help="The address on which the ``nova-holistic-api`` command listens.",
+    ),
+    cfg.PortOpt("bind_port", default=8790, help="Its port."),
+]
+
 COORDINATION_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "backend_url",
@@ -221,5 +240,6 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
     return [
         ("scheduler", SCHEDULER_OPTS),
         ("holistic", HOLISTIC_OPTS),
+        ("holistic_api", API_OPTS),
         ("coordination", COORDINATION_OPTS),
     ]

@@ -8,6 +8,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from nova_holistic.model.text import plain
 from nova_holistic.sandbox.scenes import Outcome, Scene
 
 WIDTH = 80
@@ -57,7 +58,7 @@ def _side(driver: str, scene: Scene, outcome: Outcome) -> RenderableType:
         Text(f"{'Aim met' if met else 'Aim MISSED'}: {summary}", f"bold {colour}"),
     ]
     if outcome.faults:
-        parts.append(Text(f"Nova says: {_plain(outcome.faults[0])}", overflow="fold"))
+        parts.append(Text(f"Nova says: {plain(outcome.faults[0])}", overflow="fold"))
     return Panel(Group(*parts), title=Text(driver), border_style=colour)
 
 
@@ -65,7 +66,7 @@ def _racks(outcome: Outcome) -> Table:
     table = Table(box=box.SQUARE, expand=True, show_footer=True)
     columns = []
     for rack, count in outcome.members_per_rack.items():
-        table.add_column(Text(_plain(rack)), Text(str(count)), ratio=1, overflow="fold")
+        table.add_column(Text(plain(rack)), Text(str(count)), ratio=1, overflow="fold")
         hosts = sorted(host for host, its in outcome.racks.items() if its == rack)
         columns.append([_host(host, rack, outcome) for host in hosts])
     for row in itertools.zip_longest(*columns):
@@ -75,12 +76,7 @@ def _racks(outcome: Outcome) -> Table:
 
 def _host(host: str, rack: str, outcome: Outcome) -> Text:
     return Text.assemble(
-        (_plain(host.removeprefix(f"{rack}-")) + " ", "dim"),
+        (plain(host.removeprefix(f"{rack}-")) + " ", "dim"),
         (NEIGHBOUR * outcome.neighbours.count(host), "dim"),
         (MEMBER * outcome.members.count(host), "bold cyan"),
     )
-
-
-def _plain(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

@@ -4,11 +4,24 @@ Commands import what they need only when they run, so that ``--help`` is quick.
 """
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from nova_holistic.cli import demo, interrupts, sandbox, soak, status
+from nova_holistic.cli import (
+    audit,
+    demo,
+    interrupts,
+    sandbox,
+    simulate,
+    snapshot,
+    soak,
+    status,
+    topology,
+)
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import plain
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 
 FAILURE = 1
@@ -21,6 +34,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with interrupts.as_keyboard_interrupt():
             arguments.run(arguments)
+    except InputError as error:
+        print(f"nova-holistic: error: {plain(str(error))}", file=sys.stderr)
+        return BAD_INPUT
+    except BrokenPipeError:
+        # As under ``| head``. Python would complain again as it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILURE
     except (SandboxError, OSError) as error:
         print(f"nova-holistic: error: {error}", file=sys.stderr)
         return BAD_INPUT if isinstance(error, BadInput) else FAILURE
@@ -39,8 +59,6 @@ def _parser() -> argparse.ArgumentParser:
         "--version", action="version", version=metadata.version("nova-holistic")
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    demo.add_to(commands)
-    sandbox.add_to(commands)
-    soak.add_to(commands)
-    status.add_to(commands)
+    for command in (topology, audit, snapshot, simulate, status, demo, sandbox, soak):
+        command.add_to(commands)
     return parser

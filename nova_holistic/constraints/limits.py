@@ -49,6 +49,10 @@ class Limit(Constraint):
             yield f"{slot.host.name} has no {self.level}"
         yield from self._violations(added)
 
+    def allows(self, added: Added) -> bool:
+        """Whether so many more servers in each domain would keep the rule."""
+        return not any(self._violations(added))
+
     def allows_alternate(
         self, placement: Placement, primary: Host, alternate: Host
     ) -> bool:

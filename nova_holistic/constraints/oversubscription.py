@@ -43,7 +43,7 @@ def _tightened(layout: Layout) -> Iterator[tuple[Resource, Amount, int]]:
         resource: ratio
         for slot in layout.slots
         for resource in slot.option.uses
-        if (ratio := _ratio(slot.host, resource)) is not None
+        if (ratio := tightened_ratio(slot.host, resource)) is not None
     }
     if not ratios or problem.physical is None:
         return
@@ -54,7 +54,7 @@ def _tightened(layout: Layout) -> Iterator[tuple[Resource, Amount, int]]:
         yield resource, usage[resource], free
 
 
-def _ratio(host: Host, resource: Resource) -> float | None:
+def tightened_ratio(host: Host, resource: Resource) -> float | None:
     # Shared storage belongs to many hosts, so no one host's aggregate speaks for it.
     if resource.provider != host.node or resource.resource_class not in PROPERTIES:
         return None

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from nova_holistic.constraints import limits
 from nova_holistic.model import rules
+from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
-from nova_holistic.model.problem import Problem
+from nova_holistic.model.problem import Kind, Problem
 from nova_holistic.model.rules import Mode, Rule, Source
 
 _LIMITS: dict[str, type[limits.Limit]] = {
@@ -34,16 +35,20 @@ class Topology(ConstraintFamily):
 
     def parts(self, problem: Problem) -> Iterator[Constraint]:
         for group, kinds in problem.groups.items():
-            binding = group.binding_rules
-            spread = {r.level: r for r in binding if r.value is Mode.SPREAD}
-            for bound in rules.bounds(binding):
-                level = bound.level
-                gathers = bound.key == rules.MAX_DOMAINS
-                members = group.anchors(level) if gathers else group.occupancy(level)
-                scope = (level, bound.number, kinds, members)
-                yield _LIMITS[bound.key](*scope, _cause(bound.rule))
-                if bound.key == rules.MIN_DOMAINS and level in spread:
-                    yield limits.EvenShare(*scope, _cause(spread[level]))
+            yield from limits_of(group, kinds)
+
+
+def limits_of(group: Group, kinds: frozenset[Kind]) -> Iterator[limits.Limit]:
+    binding = group.binding_rules
+    spread = {r.level: r for r in binding if r.value is Mode.SPREAD}
+    for bound in rules.bounds(binding):
+        level = bound.level
+        gathers = bound.key == rules.MAX_DOMAINS
+        members = group.anchors(level) if gathers else group.occupancy(level)
+        scope = (level, bound.number, kinds, members)
+        yield _LIMITS[bound.key](*scope, _cause(bound.rule))
+        if bound.key == rules.MIN_DOMAINS and level in spread:
+            yield limits.EvenShare(*scope, _cause(spread[level]))
 
 
 def _cause(rule: Rule) -> Cause:

@@ -1,11 +1,13 @@
 """A whole cloud as arrays, with one entry for each host."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from nova_holistic.model.hosts import Host
 
 Mask = NDArray[np.bool_]
 Vector = NDArray[np.float64]
@@ -23,6 +25,17 @@ class Domains:
     #: Each host's domain, or ``UNLABELLED``.
     codes: Whole
     by_name: Mapping[str, int]
+
+    @classmethod
+    def of(cls, hosts: Sequence[Host], level: str) -> Self:
+        by_name: dict[str, int] = {}
+        codes = [
+            by_name.setdefault(host.domain(level), len(by_name) + 1)
+            if host.is_labelled(level)
+            else UNLABELLED
+            for host in hosts
+        ]
+        return cls(np.array(codes, np.int64), by_name)
 
     @property
     def size(self) -> int:

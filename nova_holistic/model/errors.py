@@ -16,3 +16,7 @@ class ConfigurationError(Exception):
 
 class InvalidHint(Exception):
     """A hint or extra spec cannot be honoured. The message is safe for tenants."""
+
+
+class InputError(Exception):
+    """What a command was given cannot be used. The message says why."""

@@ -99,6 +99,13 @@ def of_server(stated: RawHints, extra_specs: RawHints, levels: Sequence[str]) ->
     return parse(stated, levels).over(parse(extra_specs, levels, Source.FLAVOR))
 
 
+def needing_a_group(stated: RawHints, levels: Sequence[str]) -> list[str]:
+    own = parse(stated, levels)
+    # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
+    names = [str(rule) for rule in own.rules if rule.value is not Mode.NONE]
+    return [*names, spell(SIZE)] if own.size else names
+
+
 def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) -> Hints:
     """Read our keys from hints or extra specs, passing over all others."""
     names = [name for name in raw if is_ours(name)]

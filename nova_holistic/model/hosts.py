@@ -1,11 +1,15 @@
 """Hosts, where they stand, and what they have to give."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 HOST = "host"
 ZONE = "zone"
+ZONE_PROPERTY = "availability_zone"
+#: Nova's default for hosts in no zone's aggregate.
+DEFAULT_ZONE = "nova"
 
 
 @dataclass(frozen=True, order=True)
@@ -32,6 +36,43 @@ class Host:
             return self.name
         # A label never holds a comma, which separates values in an aggregate.
         return self.labels.get(level) or f"unlabelled, {self.name}"
+
+    def gap(self, level: str) -> str:
+        """Why it is unlabelled, for the operator."""
+        if values := self.properties.get(property_of(level)):
+            return f"{len(values)} values of {level} ({', '.join(sorted(values))})"
+        return f"no {level}"
+
+
+def property_of(level: str) -> str:
+    return ZONE_PROPERTY if level == ZONE else level
+
+
+def properties_of(metadata: Iterable[Mapping[str, str]]) -> dict[str, frozenset[str]]:
+    """Every value of each property, given the metadata of some aggregates."""
+    values: dict[str, set[str]] = defaultdict(set)
+    for each in metadata:
+        for key, value in each.items():
+            # Nova's filters read a comma as separating values, except in a zone's name.
+            parts = [value] if key == ZONE_PROPERTY else value.split(",")
+            values[key].update(filter(None, map(str.strip, parts)))
+    return {key: frozenset(each) for key, each in values.items()}
+
+
+def labelled(
+    name: str,
+    properties: Mapping[str, frozenset[str]],
+    levels: Iterable[str],
+    default_zone: str,
+) -> Host:
+    labels = {}
+    for level in levels:
+        values = properties.get(property_of(level), ())
+        if len(values) == 1:
+            (labels[level],) = values
+        elif level == ZONE and not values:
+            labels[level] = default_zone
+    return Host(name, labels=labels, properties=properties)
 
 
 class Resource(NamedTuple):

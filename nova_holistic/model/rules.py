@@ -58,12 +58,18 @@ class Rule:
         gathers = self.value is Mode.AFFINITY or self.key == MAX_DOMAINS
         return Mode.SOFT_AFFINITY if gathers else Mode.SOFT_ANTI_AFFINITY
 
+    @property
+    def is_secret(self) -> bool:
+        """Whether its value is an operator's number, which tenants must not see."""
+        return self.key != MODE and self.source is not Source.HINT
+
+    @property
+    def in_full(self) -> str:
+        return f"{spell(self.level, self.key)}={self.value}"
+
     def __str__(self) -> str:
-        """The rule as a tenant may see it: the operator's numbers are left out."""
-        name = spell(self.level, self.key)
-        if self.key != MODE and self.source is not Source.HINT:
-            return name
-        return f"{name}={self.value}"
+        """The rule as a tenant may see it."""
+        return spell(self.level, self.key) if self.is_secret else self.in_full
 
 
 @dataclass(frozen=True)

@@ -68,6 +68,7 @@ class Client:
             signed_in, service_type="placement", default_microversion="1.39"
         )
         self.image = adapter.Adapter(signed_in, service_type="image")
+        self.holistic = adapter.Adapter(signed_in, service_type="holistic")
 
     def create_group(self, policy: str, max_server_per_host: int | None = None) -> str:
         group: dict[str, Any] = {"name": policy, "policy": policy}

@@ -104,6 +104,7 @@ def _placement(state: State) -> Settings:
 
 
 def _nova(layout: Layout, state: State) -> Settings:
+    vendordata = f"{state.url('holistic')}/v1/vendordata"
     return {
         "DEFAULT.host": "controller",
         "DEFAULT.my_ip": "127.0.0.1",
@@ -125,10 +126,13 @@ def _nova(layout: Layout, state: State) -> Settings:
         "DEFAULT.max_concurrent_live_migrations": "4",
         "DEFAULT.cell_worker_thread_pool_size": "20",
         "api.response_validation": "ignore",
+        "api.vendordata_providers": "DynamicJSON",
+        "api.vendordata_dynamic_targets": f"holistic@{vendordata}",
         "api_database.connection": database_url(layout.database("nova_api")),
         "database.connection": database_url(layout.database("nova_cell1")),
         # A build failed on purpose must not sway later placements.
         "filter_scheduler.build_failure_weight_multiplier": "0",
+        "holistic_api.locality_secret": state.password,
         "oslo_concurrency.lock_path": str(layout.data / "locks"),
         "vnc.enabled": "false",
         **{f"quota.{name}": "-1" for name in QUOTAS},
@@ -136,6 +140,7 @@ def _nova(layout: Layout, state: State) -> Settings:
         **_credentials("placement", state),
         **_credentials("neutron", state),
         **_credentials("service_user", state),
+        **_credentials("vendordata_dynamic_auth", state),
     }
 
 

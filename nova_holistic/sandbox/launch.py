@@ -14,7 +14,7 @@ Progress = Callable[[str], object]
 
 # The APIs that each process serves. The slowest to start comes first.
 APIS = {
-    "nova": ("nova", "neutron"),
+    "nova": ("nova", "neutron", "holistic"),
     "keystone": ("keystone",),
     "glance": ("glance",),
     "placement": ("placement",),

@@ -5,7 +5,7 @@ from typing import Any
 
 import oslo_messaging as messaging
 
-NAMESPACE = "holistic"
+from nova_holistic.wire import NAMESPACE
 
 
 class Identity:

@@ -4,12 +4,12 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_holistic.access import NAME_DOMAIN, Access
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.hints import Hints
-from nova_holistic.model.rules import Mode, Source, spell
+from nova_holistic.model.rules import Source, spell
 from nova_holistic.model.settings import Settings
-from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.ticket import group_of
 
 LOG = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def check_boot(
     for reference in wanted.references:
         # A flavor is the operator's own work, whoever boots from it.
         named = reference.key == hints.IN and reference.source is Source.HINT
-        if named and not access.may_name_domain(context, spec.project_id):
+        if named and not access.allows(NAME_DOMAIN, context, spec.project_id):
             raise InvalidHint(f"Policy does not allow you to use {reference}.")
 
     if group_of(spec) is None:
@@ -57,7 +57,4 @@ def warn_of_skipped(spec: Any, wanted: Hints, settings: Settings) -> None:
 
 def _needing_a_group(spec: Any, settings: Settings) -> list[str]:
     stated = spec.scheduler_hints if "scheduler_hints" in spec else None
-    own = hints.parse(stated or {}, settings.levels)
-    # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
-    names = [str(rule) for rule in own.rules if rule.value is not Mode.NONE]
-    return [*names, spell(hints.SIZE)] if own.size else names
+    return hints.needing_a_group(stated or {}, settings.levels)

@@ -13,14 +13,15 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import conf
+from nova_holistic.access import Access, list_rules
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
 from nova_holistic.scheduler import actions, configuration, intake, nova_internals
-from nova_holistic.scheduler.access import Access
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
 from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.desk.endpoint import Desk
 from nova_holistic.scheduler.exporter import Exporter
 from nova_holistic.scheduler.host_manager import HostManager
 from nova_holistic.scheduler.identity import Identity
@@ -48,7 +49,7 @@ class HolisticManager(manager.SchedulerManager):
         # Before Nova's own set-up, so that a wrong option fails at once.
         self._just_refused = RecentServers()
         self._worker = Worker(self, configuration.read(CONF), self._just_refused)
-        self._access = Access(CONF)
+        self._access = Access(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
         self._batcher = Batcher[Ticket](self._seats)
@@ -60,7 +61,10 @@ class HolisticManager(manager.SchedulerManager):
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
         self._gauge = Gauge(self, lambda: self._worker.configuration)
-        self.additional_endpoints.append(Identity())
+        self.additional_endpoints += [
+            Identity(),
+            Desk(lambda: self._worker, self._access),
+        ]
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.
         reload = weakref.WeakMethod(self._reload)

@@ -1,7 +1,6 @@
 """What one worker counts for Prometheus."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
 import prometheus_client as prometheus
@@ -17,20 +16,25 @@ class Metrics:
         # Its own, since openstacksdk fills the default one.
         self.registry = prometheus.CollectorRegistry()
         ours: dict[str, Any] = {"namespace": "nova_holistic", "registry": self.registry}
-        counter = partial(prometheus.Counter, **ours)
-        histogram = partial(prometheus.Histogram, **ours)
+        counter, histogram = prometheus.Counter, prometheus.Histogram
         self._stages = histogram(
-            "stage_seconds", "Time in each stage.", ["stage"], buckets=_SECONDS
+            "stage_seconds", "Time in each stage.", ["stage"], buckets=_SECONDS, **ours
         )
         self._batches = histogram(
-            "batch_requests", "Requests decided together.", buckets=_SIZES
+            "batch_requests", "Requests decided together.", buckets=_SIZES, **ours
         )
         self._decisions = counter(
-            "decisions", "Decisions, by how their plan was found.", ["method"]
+            "decisions", "Decisions, by how their plan was found.", ["method"], **ours
         )
-        self._conflicts = counter("conflicts", "Claims that were lost or undone.")
-        self._requests = counter("requests", "Requests, by outcome.", ["outcome"])
-        self._refusals = counter("refusals", "Refusals, by their cause.", ["rule"])
+        self._conflicts = counter(
+            "conflicts", "Claims that were lost or undone.", **ours
+        )
+        self._requests = counter(
+            "requests", "Requests, by outcome.", ["outcome"], **ours
+        )
+        self._refusals = counter(
+            "refusals", "Refusals, by their cause.", ["rule"], **ours
+        )
         age = prometheus.Gauge("index_age_seconds", "Of the stalest index.", **ours)
         age.set_function(index_age)
 

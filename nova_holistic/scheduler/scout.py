@@ -159,6 +159,13 @@ class Scout:
         self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
         return not failed
 
+    def census(self, wanted: Wanted) -> tuple[int, int]:
+        """The hosts that may have room, and those of them that the rules allow."""
+        labels = self._index.labels
+        has_room = self._room(labels) > 0
+        allowed = has_room & wanted.guide(labels.domains).allowed
+        return int(has_room.sum()), int(allowed.sum())
+
     def _is_doomed(self, wanted: Wanted, needed: int) -> bool:
         """Whether the rules could not be met however much room there was."""
         labels = self._index.labels

@@ -124,6 +124,9 @@ class Party:
                 refused[request] = Refusal(Verdict.NO_CANDIDATES)
         return dataclasses.replace(plan, refused=refused)
 
+    def census(self, survey: Survey) -> tuple[int, int]:
+        return self._scouts[survey].census(self._wanted[survey])
+
     def believed_by(self, survey: Survey) -> set[str]:
         return self._scouts[survey].offers.believed
 

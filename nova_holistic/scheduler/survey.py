@@ -46,6 +46,8 @@ class Survey:
     def clear(self) -> None:
         self.states: dict[Host, Any] = {}
         self.options: dict[Host, list[Option]] = {}
+        #: The states that the filters turned down, each with its candidates.
+        self.rejected: list[tuple[Any, list[Any]]] = []
         self.allocations: dict[Option, dict[str, Any]] = {}
         self.inventories: dict[Resource, Inventory] = {}
         self._selections: dict[Option, Any] = {}
@@ -80,7 +82,12 @@ class Survey:
                 candidates.by_provider.get(state.uuid, ())
             )
         offered = [state for state in states if state.allocation_candidates]
-        passed = self.host_manager.get_filtered_hosts(offered, self.spec, 0) or ()
+        passed = set(self.host_manager.get_filtered_hosts(offered, self.spec, 0) or ())
+        self.rejected += (
+            (each, candidates.by_provider[each.uuid])
+            for each in offered
+            if each not in passed
+        )
         hosts = []
         # Hosts come out of a set; sorted, the same cloud gives the same model.
         for state in sorted(passed, key=lambda s: (s.host, s.nodename)):

@@ -20,7 +20,7 @@ def run(tmp_path):
         environment = {
             "PATH": os.environ["PATH"],
             "SYSTEMD_DIR": str(tmp_path),
-            "ENABLED_SERVICES": "n-api,n-sch,n-cpu",
+            "ENABLED_SERVICES": "n-sch,n-cpu",
             "VIRT_DRIVER": "libvirt",
         }
         return subprocess.check_output(
@@ -117,6 +117,27 @@ def test_leaving_spares_other_drop_ins(run, tmp_path):
     run("unstack")
 
     assert list(other.parent.iterdir()) == [other]
+
+
+def test_the_api_runs_beside_novas(run):
+    def phase(*words):
+        return run(*words, ENABLED_SERVICES="n-api")
+
+    options = {
+        tuple(c.split()[2:4]): c.split()[-1] for c in phase("stack", "post-config")
+    }
+    assert options["holistic_api", "locality_secret"] == "random-32"
+    assert (
+        options["api", "vendordata_dynamic_targets"]
+        == "holistic@http://controller:8790/v1/vendordata"
+    )
+    assert phase("stack", "extra") == [
+        "service holistic holistic",
+        "endpoint holistic RegionOne http://controller:8790",
+        "run_process n-holistic /opt/stack/data/venv/bin/nova-holistic-api"
+        " --config-file /etc/nova/nova.conf",
+    ]
+    assert phase("unstack") == ["stop_process n-holistic"]
 
 
 @pytest.mark.parametrize("phase", STACK_PHASES)

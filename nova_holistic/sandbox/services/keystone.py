@@ -20,6 +20,7 @@ SERVICE_TYPES = {
     "placement": "placement",
     "nova": "compute",
     "neutron": "network",
+    "holistic": "holistic",
 }
 
 

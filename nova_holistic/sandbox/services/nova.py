@@ -35,7 +35,11 @@ def migrate(layout: Layout) -> None:
 
 
 def serve(
-    layout: Layout, state: State, api: socket.socket, network: socket.socket
+    layout: Layout,
+    state: State,
+    api: socket.socket,
+    network: socket.socket,
+    holistic: socket.socket,
 ) -> list[str]:
     """Start Nova, and return warnings about its configuration."""
     # Start-up makes many objects and little garbage.
@@ -45,7 +49,12 @@ def serve(
     from nova.objects import host_mapping
     from nova.scheduler import rpcapi as scheduler_rpcapi
 
-    from nova_holistic.sandbox.services import compute_api, options, transport
+    from nova_holistic.sandbox.services import (
+        compute_api,
+        holistic_api,
+        options,
+        transport,
+    )
     from nova_holistic.scheduler import drivers
 
     transport.install()
@@ -78,6 +87,7 @@ def serve(
         hosts.start(host)
     host_mapping.discover_hosts(admin)
     web.serve(api, application)
+    holistic_api.serve(layout, holistic)
     return options.warnings(layout.conf("nova"))
 
 

@@ -43,11 +43,15 @@ def migrate(layout: Layout) -> None:
 
 
 def serve(
-    layout: Layout, state: State, api: socket.socket, network: socket.socket
+    layout: Layout,
+    state: State,
+    api: socket.socket,
+    network: socket.socket,
+    holistic: socket.socket,
 ) -> list[str]:
     """Start the API, and return warnings about nova.conf."""
 
-    from nova_holistic.sandbox.services import compute_api, options
+    from nova_holistic.sandbox.services import compute_api, holistic_api, options
     from nova_holistic.scheduler import drivers
 
     # For its options, which are checked here on every service's behalf.
@@ -55,4 +59,5 @@ def serve(
     compute_api.configure(layout.conf("nova"))
     web.serve(network, neutron.application)
     web.serve(api, compute_api.application())
+    holistic_api.serve(layout, holistic)
     return options.warnings(layout.conf("nova"))

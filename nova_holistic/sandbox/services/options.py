@@ -10,7 +10,13 @@ from oslo_config import cfg
 from nova_holistic.sandbox.errors import BadInput
 
 # Their options are registered on first use, or on another configuration object.
-CREDENTIALS = ("keystone_authtoken", "neutron", "placement", "service_user")
+CREDENTIALS = (
+    "keystone_authtoken",
+    "neutron",
+    "placement",
+    "service_user",
+    "vendordata_dynamic_auth",
+)
 
 
 @contextlib.contextmanager

@@ -15,6 +15,17 @@ from nova_holistic.scheduler.index.keeper import Index
 LOG = logging.getLogger(__name__)
 
 
+def count_nodes(host_manager: Any) -> int:
+    """In the cells that answer."""
+    counts = nova_context.scatter_gather_cells(
+        nova_context.get_admin_context(),
+        list(host_manager.cells.values()),
+        nova_context.CELL_TIMEOUT,
+        database.count_nodes,
+    )
+    return sum(count for count in counts.values() if isinstance(count, int))
+
+
 class Gauge:
     """A cloud that has once been large stays so for as long as the worker runs."""
 
@@ -27,13 +38,7 @@ class Gauge:
 
     def measure(self) -> None:
         """Count the nodes, as a worker starts."""
-        counts = nova_context.scatter_gather_cells(
-            nova_context.get_admin_context(),
-            list(self._manager.host_manager.cells.values()),
-            nova_context.CELL_TIMEOUT,
-            database.count_nodes,
-        ).values()
-        self._settle(sum(count for count in counts if isinstance(count, int)))
+        self._settle(count_nodes(self._manager.host_manager))
 
     def notice(self, summaries: Mapping[str, Any]) -> None:
         """Learn from Placement's answer to a request that the cloud has grown."""

@@ -1,6 +1,7 @@
-"""Who may name a domain."""
+"""Checking oslo.policy rules, and the one rule that the scheduler itself checks."""
 
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 from oslo_config import cfg
@@ -20,16 +21,17 @@ def list_rules() -> list[Any]:
 
 
 class Access:
-    """Reads Nova's policy file, on the scheduler's node, and follows changes to it."""
+    """Reads Nova's policy file, on this node, and follows changes to it."""
 
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
+    def __init__(self, conf: cfg.ConfigOpts, rules: Iterable[Any]) -> None:
         self._enforcer = policy.Enforcer(conf)
-        self._enforcer.register_defaults(list_rules())
+        self._enforcer.register_defaults(rules)
         # The file's other rules refer to Nova's defaults, which are not loaded here.
         self._enforcer.skip_undefined_check = True
         self._reloading = threading.Lock()
 
-    def may_name_domain(self, context: Any, project: str) -> bool:
+    def allows(self, rule: str, context: Any, project: str | None) -> bool:
         with self._reloading:
-            target = {"project_id": project}
-            return bool(self._enforcer.authorize(NAME_DOMAIN, target, context))
+            return bool(
+                self._enforcer.authorize(rule, {"project_id": project}, context)
+            )

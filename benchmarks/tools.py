@@ -1,0 +1,100 @@
+"""The operator's commands, each timed as a whole process."""
+
+import random
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.bench import Figure, Goal, peak_megabytes
+from nova_holistic.offline import writing
+from nova_holistic.offline.cloud import Cloud, Node, Server, ServerGroup
+from nova_holistic.sandbox.bulk import nodes
+from nova_holistic.sandbox.full import programs
+
+_SIZES = (2500, 10_000)
+_GROUP = 5
+
+
+def measure() -> Iterator[Figure]:
+    seconds = statistics.median(_run("--help")[0] for _ in range(9))
+    yield Figure(
+        "nova-holistic --help", 0, "s", seconds, None, Goal("under 0.5", seconds < 0.5)
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        for form, write in (("json", writing.as_json), ("yaml", writing.as_yaml)):
+            path, times = Path(folder, f"cloud.{form}"), []
+            for hosts in _SIZES:
+                path.write_text(write(cloud(hosts)))
+                runs = [_run("audit", "--cloud", path, "-f", "json") for _ in range(3)]
+                seconds, peak = map(statistics.median, zip(*runs, strict=True))
+                times.append(seconds)
+                work = f"Audit of {10 * hosts:,} servers in {form.upper()}"
+                yield Figure(
+                    work, hosts, "s", seconds, None, Goal("under 10", seconds < 10)
+                )
+                yield Figure(
+                    f"{work}, memory",
+                    hosts,
+                    "MB",
+                    peak,
+                    None,
+                    Goal("under 1000", peak < 1000),
+                )
+            growth = times[1] / times[0]
+            yield Figure(
+                f"{work}, against a quarter",
+                hosts,
+                "times",
+                growth,
+                None,
+                Goal("under 5", growth < 5),
+            )
+
+
+def cloud(hosts: int) -> Cloud:
+    """Ten servers a host, at random. Half are in groups, and some break their rules."""
+    luck = random.Random(0)
+    size = dict(zip(nodes.CLASSES, nodes.USUAL_SIZE, strict=True))
+    listed = [
+        Node(each.name, topology={"zone": each.zone, "rack": each.rack}, resources=size)
+        for each in nodes.uneven(hosts)
+    ]
+    groups = [
+        ServerGroup(f"g{n}", "anti-affinity", hints={"holistic:rack": [rule]})
+        for n, rule in enumerate(
+            luck.choices(["spread", "anti-affinity"], k=5 * hosts // _GROUP)
+        )
+    ]
+    servers = []
+    for n in range(10 * hosts):
+        vcpus = luck.choice((1, 2, 4, 8, 16))
+        amounts = dict(
+            zip(nodes.CLASSES, (vcpus, 4096 * vcpus, 20 * vcpus), strict=True)
+        )
+        server = Server(
+            f"s{n}",
+            host=luck.choice(listed).name,
+            project=f"p{n // 500}",
+            resources=amounts,
+        )
+        server.group = groups[n // _GROUP].name if n < _GROUP * len(groups) else None
+        servers.append(server)
+    return Cloud(hosts=listed, groups=groups, servers=servers)
+
+
+def _run(*arguments: object) -> tuple[float, float]:
+    """Seconds, and peak MB."""
+    command = [programs.path("nova-holistic"), *map(str, arguments)]
+    started = time.perf_counter()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        peak = 0.0
+        # Not the kernel's count for the child, which starts at this process's size.
+        while process.poll() is None:
+            peak = max(peak, peak_megabytes(process.pid))
+            time.sleep(0.005)
+    if process.returncode not in (0, 1):
+        raise RuntimeError(f"{command} ended with {process.returncode}")
+    return time.perf_counter() - started, peak

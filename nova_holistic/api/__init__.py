@@ -1,0 +1,1 @@
+"""nova-holistic-api. It imports no Nova: every answer comes from a scheduler."""

@@ -1,0 +1,115 @@
+"""The WSGI application."""
+
+from http import HTTPStatus
+from typing import Any
+
+import webob
+import webob.dec
+import webob.exc
+from keystonemiddleware import auth_token
+from oslo_config import cfg
+from oslo_context.context import RequestContext
+from oslo_log import log as logging
+from oslo_middleware import request_id, sizelimit
+
+from nova_holistic import conf as options
+from nova_holistic.access import Access
+from nova_holistic.api import policy
+from nova_holistic.api.contract import Contract, Route
+from nova_holistic.api.operations import Operations
+from nova_holistic.api.scheduler import Scheduler
+from nova_holistic.api.views import Disguise
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.wire import Objection
+
+LOG = logging.getLogger(__name__)
+
+_LEAST_SECRET = 32
+_ROUTE = "holistic.route"
+
+
+def create(conf: cfg.ConfigOpts) -> Any:
+    """``conf`` has read nova.conf."""
+    options.register_opts(conf)
+    return request_id.RequestId(_Api(conf), conf)
+
+
+class _Api:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        secret = conf.holistic_api.locality_secret or ""
+        if len(secret) < _LEAST_SECRET:
+            raise ConfigurationError(
+                f"[holistic_api] locality_secret needs {_LEAST_SECRET} characters or "
+                "more. Make one with: openssl rand -hex 32"
+            )
+        self._disguise = Disguise(secret)
+        self._contract = Contract()
+        self._scheduler = Scheduler(conf)
+        self._access = Access(conf, policy.list_rules())
+        limited = sizelimit.RequestBodySizeLimiter(
+            webob.dec.wsgify(self._operate), conf
+        )
+        self._guarded = auth_token.AuthProtocol(limited, {"oslo_config_config": conf})
+
+    def __call__(self, environ: Any, start_response: Any) -> Any:
+        request = webob.Request(environ)
+        # So that every log line from here on carries the request's id.
+        context = RequestContext(request_id=environ[request_id.ENV_REQUEST_ID])
+        try:
+            response = self._respond(request)
+        except Objection as objection:
+            response = _error(request, objection.status, str(objection))
+        except Exception:
+            LOG.exception("Cannot answer")
+            response = _error(
+                request, HTTPStatus.INTERNAL_SERVER_ERROR, "Ask the operator."
+            )
+        if response.status_code >= 400 and not response.body.startswith(b'{"errors"'):
+            # The middleware has words of its own.
+            status = HTTPStatus(response.status_code)
+            _error(request, status, f"{status.description}.", response)
+        path = environ.get("PATH_INFO", "")[:200]
+        LOG.info("%s %r: %s", request.method, path, response.status, context=context)
+        return response(environ, start_response)
+
+    def _respond(self, request: Any) -> Any:
+        methods = self._contract.methods(request.environ.get("PATH_INFO", ""))
+        if not methods:
+            raise Objection(HTTPStatus.NOT_FOUND, "There is no such resource.")
+        if request.method not in methods:
+            refusal = webob.Response(allow=list(methods))
+            return _error(request, HTTPStatus.METHOD_NOT_ALLOWED, "See Allow.", refusal)
+        route = request.environ[_ROUTE] = methods[request.method]
+        if not route.is_public:
+            return request.get_response(self._guarded)
+        if route.name == "show_openapi":
+            return webob.Response(json=self._contract.document)
+        link = {"rel": "self", "href": f"{request.application_url}/"}
+        version = {"id": "v1.0", "status": "CURRENT", "links": [link]}
+        return webob.Response(json={"versions": [version]})
+
+    def _operate(self, request: Any) -> Any:
+        # With delay_auth_decision, the middleware lets anyone through.
+        if request.headers.get("X-Identity-Status") != "Confirmed":
+            raise Objection(HTTPStatus.UNAUTHORIZED, "It needs a valid token.")
+        route: Route = request.environ[_ROUTE]
+        arguments: dict[str, Any] = dict(route.parameters)
+        if "requestBody" in route.operation:
+            arguments["body"] = self._contract.body(route, request.body)
+        context = RequestContext.from_environ(request.environ)
+        operations = Operations(context, self._scheduler, self._access, self._disguise)
+        return webob.Response(json=getattr(operations, route.name)(**arguments))
+
+
+def _error(request: Any, status: int, detail: str, response: Any = None) -> Any:
+    """In the form that OpenStack's API guidelines give."""
+    response = response or webob.Response()
+    error = {
+        "status": int(status),
+        "title": HTTPStatus(status).phrase,
+        "detail": detail,
+    }
+    error["request_id"] = request.environ[request_id.ENV_REQUEST_ID]
+    response.status, response.content_type = int(status), "application/json"
+    response.json = {"errors": [error]}
+    return response

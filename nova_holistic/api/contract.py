@@ -1,0 +1,80 @@
+"""openapi.yaml, which is also the table of routes and the check of each body."""
+
+import json
+import re
+from collections.abc import Mapping
+from http import HTTPStatus
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jsonschema
+import yaml
+
+from nova_holistic.model.typos import echo
+from nova_holistic.wire import Objection
+
+_UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+
+
+class Route(NamedTuple):
+    operation: Mapping[str, Any]
+    #: The UUIDs in the path, by their names.
+    parameters: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        return str(self.operation["operationId"])
+
+    @property
+    def is_public(self) -> bool:
+        return self.operation.get("security") == []
+
+
+class Contract:
+    def __init__(self) -> None:
+        text = (resources.files(__package__) / "openapi.yaml").read_text()
+        self.document: dict[str, Any] = yaml.safe_load(text)
+        self._paths = {
+            re.compile(
+                re.sub(r"{(\w+)}", lambda m: f"(?P<{m[1]}>{_UUID})", path.rstrip("/"))
+            ): methods
+            for path, methods in self.document["paths"].items()
+        }
+
+    def methods(self, path: str) -> dict[str, Route]:
+        for pattern, methods in self._paths.items():
+            if match := pattern.fullmatch(path.rstrip("/")):
+                found = {name: uuid.lower() for name, uuid in match.groupdict().items()}
+                return {m.upper(): Route(each, found) for m, each in methods.items()}
+        return {}
+
+    def body(self, route: Route, data: bytes) -> Any:
+        try:
+            body = json.loads(data)
+            # A lone surrogate is valid JSON, but nothing can store it.
+            json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
+        except (ValueError, RecursionError):
+            raise Objection(
+                HTTPStatus.BAD_REQUEST, "The body is not JSON, or is nested too deep."
+            ) from None
+        schema = route.operation["requestBody"]["content"]["application/json"]["schema"]
+        if error := jsonschema.exceptions.best_match(
+            self.validator(schema).iter_errors(body)
+        ):
+            where = (
+                echo(".".join(map(str, error.absolute_path)))
+                if error.absolute_path
+                else "body"
+            )
+            cause = (
+                error.message
+                if len(error.message) < 200
+                else f"it fails {error.validator}"
+            )
+            raise Objection(HTTPStatus.BAD_REQUEST, f"Invalid {where}: {cause}.")
+        return body
+
+    def validator(self, schema: Mapping[str, Any]) -> Any:
+        return jsonschema.Draft202012Validator(
+            {**schema, "components": self.document["components"]}
+        )

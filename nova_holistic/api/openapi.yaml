@@ -1,0 +1,305 @@
+openapi: 3.1.0
+info:
+  title: nova-holistic
+  version: "1.0"
+  description: >-
+    Locality, rules, dry runs and explanations. A property marked "For operators" is
+    given only to those whom the policy rule holistic:see_hardware allows. Replies may
+    gain properties.
+security:
+  - token: []
+
+paths:
+  /:
+    get:
+      operationId: list_versions
+      summary: The versions of this API
+      security: []
+      responses:
+        "200":
+          description: The versions
+          content: {application/json: {schema: {type: object, required: [versions]}}}
+
+  /v1/openapi.json:
+    get:
+      operationId: show_openapi
+      summary: This document
+      security: []
+      responses:
+        "200":
+          description: This document
+          content: {application/json: {schema: {type: object, required: [openapi]}}}
+
+  /v1/servers/{server}/locality:
+    get:
+      operationId: show_server_locality
+      summary: The domains that a server is in
+      parameters: [$ref: "#/components/parameters/server"]
+      responses:
+        "200":
+          description: Its locality
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Resident"
+                required: [opaque]
+                properties:
+                  opaque: {$ref: "#/components/schemas/Opaque"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/servers/{server}/explanation:
+    get:
+      operationId: explain_server
+      summary: Why a failed server's request does not fit the cloud as it is now
+      description: 409 if the server is not in ERROR.
+      parameters: [$ref: "#/components/parameters/server"]
+      responses:
+        "200": {$ref: "#/components/responses/Explanation"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/groups/{group}/locality:
+    get:
+      operationId: show_group_locality
+      summary: The domains of each member that has a host
+      parameters: [$ref: "#/components/parameters/group"]
+      responses:
+        "200":
+          description: The members, oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [group, members, opaque]
+                properties:
+                  group: {$ref: "#/components/schemas/Uuid"}
+                  members: {type: array, items: {$ref: "#/components/schemas/Resident"}}
+                  opaque: {$ref: "#/components/schemas/Opaque"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/groups/{group}/rules:
+    get:
+      operationId: show_group_rules
+      summary: A group's rules, where each came from, and whether it holds
+      parameters: [$ref: "#/components/parameters/group"]
+      responses:
+        "200":
+          description: The rules, with the group's Nova policy first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [group, rules]
+                properties:
+                  group: {$ref: "#/components/schemas/Uuid"}
+                  rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/dry-runs:
+    post:
+      operationId: dry_run
+      summary: Whether a request would fit. Nothing is claimed.
+      requestBody: &request
+        required: true
+        content: {application/json: {schema: {$ref: "#/components/schemas/Request"}}}
+      responses:
+        "200":
+          description: The outcome, whether or not it fits
+          content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/explanations:
+    post:
+      operationId: explain
+      summary: Why a request would not fit, and what would. Nothing is claimed.
+      requestBody: *request
+      responses:
+        "200": {$ref: "#/components/responses/Explanation"}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/vendordata:
+    post:
+      operationId: vendordata
+      summary: A guest's locality and its group's, for Nova's dynamic vendordata
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [instance-id]
+              properties:
+                instance-id: {$ref: "#/components/schemas/Uuid"}
+      responses:
+        "200":
+          description: Always with opaque ids
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Resident"
+                required: [members]
+                properties:
+                  members:
+                    type: array
+                    items:
+                      $ref: "#/components/schemas/Resident"
+                      required: [hostname, addresses]
+                      properties:
+                        hostname: {type: [string, "null"]}
+                        addresses: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/settings:
+    get:
+      operationId: show_settings
+      summary: The scheduler's topology_levels and default_rules
+      responses:
+        "200":
+          description: The settings
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [levels, default_rules]
+                properties:
+                  levels: {type: array, items: {type: string}}
+                  default_rules: {type: array, items: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: apiKey, in: header, name: X-Auth-Token}
+
+  parameters:
+    server: {name: server, in: path, required: true, schema: {$ref: "#/components/schemas/Uuid"}}
+    group: {name: group, in: path, required: true, schema: {$ref: "#/components/schemas/Uuid"}}
+
+  responses:
+    Explanation:
+      description: The outcome, whether or not it fits
+      content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
+    Error:
+      description: >-
+        400 a bad body; 401 no valid token; 403 not allowed; 404 no such server or
+        group, or another project's; 413 too large; 429 the scheduler is busy with other
+        questions; 503 it gave no answer.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [errors]
+            properties:
+              errors:
+                type: array
+                items:
+                  type: object
+                  required: [status, title, detail, request_id]
+                  properties:
+                    status: {type: integer}
+                    title: {type: string}
+                    detail: {type: string}
+                    request_id: {type: string}
+
+  schemas:
+    Uuid:
+      type: string
+      maxLength: 36
+      pattern: "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
+    Name: {type: string, minLength: 1, maxLength: 255}
+    Value: {type: string, maxLength: 4096}
+    Opaque:
+      type: boolean
+      description: Whether the domains are ids of this project's, and not their names
+
+    Resident:
+      type: object
+      required: [server, locality]
+      properties:
+        server: {$ref: "#/components/schemas/Uuid"}
+        locality:
+          type: [object, "null"]
+          description: >-
+            The domain at each level, or null where the host is unlabelled. Null as a
+            whole if the server has no host.
+          additionalProperties: {type: [string, "null"]}
+
+    Rule:
+      type: object
+      required: [rule, level, source, server, hard, holds]
+      properties:
+        rule: {type: string}
+        level: {type: string}
+        source: {enum: [policy, hint, flavor, default]}
+        server: {type: [string, "null"], description: The oldest member that states it}
+        hard: {type: boolean}
+        holds:
+          type: [boolean, "null"]
+          description: Null for a wish, or while a member's place cannot be read
+        detail: {type: [string, "null"], description: For operators. How it is broken.}
+
+    Request:
+      type: object
+      required: [flavor]
+      additionalProperties: false
+      properties:
+        flavor: {$ref: "#/components/schemas/Name", description: An id or a name}
+        count: {type: integer, minimum: 1, maximum: 1000, default: 1}
+        hints:
+          type: object
+          description: As for a boot. "group" names a group that exists.
+          maxProperties: 100
+          propertyNames: {$ref: "#/components/schemas/Name"}
+          additionalProperties:
+            anyOf:
+              - $ref: "#/components/schemas/Value"
+              - {type: array, minItems: 1, maxItems: 100, items: {$ref: "#/components/schemas/Value"}}
+        policy:
+          description: Of a new, empty group
+          enum: [affinity, anti-affinity, soft-affinity, soft-anti-affinity]
+        max_server_per_host: {type: integer, minimum: 1, maximum: 100000}
+        availability_zone: {$ref: "#/components/schemas/Name"}
+        image_properties:
+          type: object
+          maxProperties: 256
+          additionalProperties: {$ref: "#/components/schemas/Value"}
+        boot_from_volume: {type: boolean, default: false}
+        project_id:
+          $ref: "#/components/schemas/Name"
+          description: By default the group's project, or else the caller's
+
+    Outcome:
+      type: object
+      required: [fits, reason]
+      properties:
+        fits: {type: boolean}
+        reason: {type: [string, "null"], description: The fault that a boot would get}
+        hosts: {type: array, items: {type: string}, description: For operators}
+
+    Explanation:
+      $ref: "#/components/schemas/Outcome"
+      required: [conflict, suggestions]
+      properties:
+        conflict:
+          type: array
+          items: {type: string}
+          description: A minimal set of rules under which it does not fit
+        suggestions:
+          type: array
+          description: Changes of one thing each, which were solved and fit
+          items:
+            type: object
+            required: [key, text]
+            properties:
+              key: {type: string}
+              text: {type: string}
+              value: {type: [integer, string, "null"], description: For operators}
+        stages:
+          type: array
+          description: For operators. The hosts that each stage removed.
+          items:
+            type: object
+            required: [stage, removed, left]
+            properties:
+              stage: {type: string}
+              removed: {type: integer}
+              left: {type: integer}
+        detail: {type: [string, "null"], description: For operators. As in the log.}

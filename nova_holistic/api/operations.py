@@ -1,0 +1,111 @@
+"""One method for each ``operationId`` in openapi.yaml that needs a token."""
+
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+
+from nova_holistic.access import Access
+from nova_holistic.api import views
+from nova_holistic.api.policy import SEE_HARDWARE
+from nova_holistic.api.scheduler import Scheduler
+from nova_holistic.api.views import Answer, Disguise
+from nova_holistic.wire import Objection
+
+
+class Operations:
+    """Serves one request."""
+
+    def __init__(
+        self, context: Any, scheduler: Scheduler, access: Access, disguise: Disguise
+    ) -> None:
+        self._context = context
+        self._scheduler = scheduler
+        self._access = access
+        self._disguise = disguise
+        # With this, Nova finds other projects' groups and private flavors.
+        context.is_admin = self._sees_hardware
+
+    def show_server_locality(self, server: str) -> Answer:
+        project = self._owner("show_locality", server=server)
+        found = self._ask("locate_server", server=server)
+        return {**self._resident(project, found), "opaque": not self._sees_hardware}
+
+    def show_group_locality(self, group: str) -> Answer:
+        project = self._owner("show_locality", group=group)
+        members = [
+            self._resident(project, m) for m in self._ask("locate_group", group=group)
+        ]
+        return {"group": group, "members": members, "opaque": not self._sees_hardware}
+
+    def show_group_rules(self, group: str) -> Answer:
+        self._owner("show_rules", group=group)
+        found = self._ask("judge_group", group=group)
+        rules = [views.rule(each, self._sees_hardware) for each in found]
+        return {"group": group, "rules": rules}
+
+    def explain_server(self, server: str) -> Answer:
+        self._owner("explain_server", server=server)
+        return views.outcome(
+            self._ask("explain_server", server=server), self._sees_hardware
+        )
+
+    def dry_run(self, body: Answer) -> Answer:
+        return self._rehearse("dry_run", body)
+
+    def explain(self, body: Answer) -> Answer:
+        return self._rehearse("explain", body)
+
+    def vendordata(self, body: Answer) -> Answer:
+        """Nova asks as a service, but the guest reads the answer."""
+        self._require("vendordata")
+        server = body["instance-id"].lower()
+        project = self._owner("vendordata", server=server)
+        found = self._ask("locate_neighbours", server=server)
+        members = [self._disguise.resident(project, each) for each in found]
+        own = (each["locality"] for each in members if each["server"] == server)
+        return {"server": server, "locality": next(own, None), "members": members}
+
+    def show_settings(self) -> Answer:
+        self._require("show_settings")
+        return dict(self._ask("settings"))
+
+    @cached_property
+    def _sees_hardware(self) -> bool:
+        return self._access.allows(
+            SEE_HARDWARE, self._context, self._context.project_id
+        )
+
+    def _rehearse(self, rule: str, body: Answer) -> Answer:
+        self._require(rule)
+        own = self._context.project_id
+        if body.get("project_id", own) != own and not self._sees_hardware:
+            raise Objection(
+                HTTPStatus.FORBIDDEN, "You may ask only for your own project."
+            )
+        if not (own or "project_id" in body):
+            raise Objection(
+                HTTPStatus.BAD_REQUEST, "Your token has no project; give project_id."
+            )
+        found = self._ask("rehearse", request=body, explain=rule == "explain")
+        return views.outcome(found, self._sees_hardware)
+
+    def _resident(self, project: str, found: Answer) -> Answer:
+        return found if self._sees_hardware else self._disguise.resident(project, found)
+
+    def _require(self, rule: str) -> None:
+        name = f"holistic:{rule}"
+        if not self._access.allows(name, self._context, self._context.project_id):
+            raise Objection(HTTPStatus.FORBIDDEN, f"Policy does not allow {name}.")
+
+    def _owner(self, rule: str, **subject: str) -> str:
+        """What is not the caller's to see is reported like what does not exist."""
+        (kind,) = subject
+        project: str | None = self._ask(f"{kind}_owner", **subject)
+        if not (
+            project and self._access.allows(f"holistic:{rule}", self._context, project)
+        ):
+            raise Objection(HTTPStatus.NOT_FOUND, f"There is no such {kind}.")
+        return project
+
+    def _ask(self, method: str, **question: Any) -> Any:
+        return self._scheduler.ask(self._context, method, **question)

@@ -1,0 +1,43 @@
+"""Who may call what. The rules live in Nova's policy file."""
+
+from typing import Any
+
+from oslo_policy import policy
+
+SEE_HARDWARE = "holistic:see_hardware"
+
+_OPERATORS = "role:admin or role:service"
+_OWNER = "(role:reader and project_id:%(project_id)s)"
+
+
+def list_rules() -> list[Any]:
+    """But for the first, each is named after an operation of the API."""
+    return [
+        policy.RuleDefault(name, rule, description)
+        for name, rule, description in (
+            (
+                SEE_HARDWARE,
+                _OPERATORS,
+                "See the names and numbers of hosts and domains.",
+            ),
+            (
+                "holistic:show_locality",
+                f"{_OPERATORS} or {_OWNER}",
+                "Of a server or group.",
+            ),
+            ("holistic:show_rules", f"{_OPERATORS} or {_OWNER}", "Of a group."),
+            (
+                "holistic:explain_server",
+                f"role:admin or {_OWNER}",
+                "Why a server failed.",
+            ),
+            ("holistic:dry_run", "role:admin", "Ask whether a request would fit."),
+            ("holistic:explain", "role:admin", "Ask why a request would not fit."),
+            ("holistic:vendordata", _OPERATORS, "Fetch a guest's data, as Nova does."),
+            (
+                "holistic:show_settings",
+                _OPERATORS,
+                "Read the levels and default rules.",
+            ),
+        )
+    ]

@@ -1,0 +1,43 @@
+"""Asking a scheduler, over the queue that Nova's conductors use."""
+
+from http import HTTPStatus
+from typing import Any
+
+import oslo_messaging as messaging
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from nova_holistic import wire
+from nova_holistic.wire import Objection
+
+LOG = logging.getLogger(__name__)
+
+#: Seconds for a scheduler that shows that it is at work.
+_PATIENCE = 300
+
+
+class Scheduler:
+    def __init__(self, conf: cfg.ConfigOpts) -> None:
+        messaging.set_transport_defaults("nova")
+        target = messaging.Target(
+            topic="scheduler", namespace=wire.NAMESPACE, version=wire.DESK_VERSION
+        )
+        client = messaging.get_rpc_client(messaging.get_rpc_transport(conf), target)
+        self._client = client.prepare(
+            timeout=_PATIENCE, call_monitor_timeout=conf.rpc_response_timeout, retry=2
+        )
+
+    def ask(self, context: Any, method: str, **question: Any) -> Any:
+        caller = context.to_dict() | {"user_id": context.user_id, "auth_token": None}
+        try:
+            reply = self._client.call(caller, method, **question)
+        except messaging.MessagingException as error:
+            # A stock scheduler knows no such call.
+            LOG.error("The scheduler did not answer %s: %s", method, error)
+            raise Objection(
+                HTTPStatus.SERVICE_UNAVAILABLE,
+                "The scheduler gave no answer. Ask the operator.",
+            ) from None
+        if "objection" in reply:
+            raise Objection(*reply["objection"])
+        return reply["answer"]

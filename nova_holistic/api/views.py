@@ -1,0 +1,49 @@
+"""What a tenant sees of the scheduler's answers. Whatever is not named here is not."""
+
+import hmac
+import json
+from collections.abc import Mapping
+from typing import Any
+
+Answer = Mapping[str, Any]
+
+
+class Disguise:
+    """Ids that within a project are equal exactly when the domain is."""
+
+    def __init__(self, secret: str) -> None:
+        self._secret = secret.encode()
+
+    def id(self, project: str, level: str, domain: str) -> str:
+        message = json.dumps([project, level, domain]).encode()
+        return hmac.new(self._secret, message, "sha256").hexdigest()[:32]
+
+    def resident(self, project: str, answer: Answer) -> dict[str, Any]:
+        locality = answer["locality"] and {
+            level: domain and self.id(project, level, domain)
+            for level, domain in answer["locality"].items()
+        }
+        return _only(answer, "server", "hostname", "addresses") | {"locality": locality}
+
+
+def rule(answer: Answer, in_full: bool) -> dict[str, Any]:
+    shown = _only(answer, "rule", "level", "source", "server", "hard", "holds")
+    return shown | (
+        _only(answer, "detail") if in_full else {"rule": answer["for_tenant"]}
+    )
+
+
+def outcome(answer: Answer, in_full: bool) -> dict[str, Any]:
+    shown = _only(answer, "fits", "reason", "conflict")
+    if "suggestions" in answer:
+        shown["suggestions"] = [
+            _only(each, "key", "value", "text")
+            if in_full
+            else {"key": each["key"], "text": each["vague"]}
+            for each in answer["suggestions"]
+        ]
+    return shown | (_only(answer, "hosts", "stages", "detail") if in_full else {})
+
+
+def _only(answer: Answer, *keys: str) -> dict[str, Any]:
+    return {key: answer[key] for key in keys if key in answer}

@@ -1,0 +1,1 @@
+"""Finding what is wrong with a cloud, and what a failure would cost."""

@@ -1,0 +1,132 @@
+"""The audit's checks."""
+
+import enum
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from nova_holistic.constraints.oversubscription import tightened_ratio
+from nova_holistic.constraints.standing import breaches
+from nova_holistic.model.groups import Group
+from nova_holistic.model.hosts import HOST, ZONE, Resource
+from nova_holistic.offline.atlas import Atlas
+from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
+
+RACK = "rack"
+
+
+class Check(enum.StrEnum):
+    BROKEN_RULE = "broken-rule"
+    OVERBOOKED_HOST = "overbooked-host"
+    LEAKED_ALLOCATION = "leaked-allocation"
+    RACK_SPANS_ZONES = "rack-spans-zones"
+    UNLABELLED_HOST = "unlabelled-host"
+    INVALID_HINT = "invalid-hint"
+
+
+class Finding(NamedTuple):
+    check: Check
+    subject: str
+    message: str
+    hosts: Sequence[str] = ()
+
+
+class Exposure(NamedTuple):
+    """What a group loses if its fullest domain fails."""
+
+    group: str
+    id: str | None
+    members: int
+    domain: str
+    lost: int
+
+
+class Audit:
+    def __init__(self, cloud: Cloud, level: str | None = None) -> None:
+        """``level`` is the one whose domains are taken to fail."""
+        self.atlas = atlas = Atlas(cloud)
+        usual = RACK if RACK in atlas.levels else (*cloud.levels, HOST)[0]
+        self.level = atlas.level(level or usual)
+        self.usage: Mapping[Node, Counter[str]] = atlas.usage()
+        self.findings: list[Finding] = []
+        self.exposures: list[Exposure] = []
+        for key, entry in atlas.groups.items():
+            group = atlas.group(key, atlas.agreement(key))
+            if group.members:
+                self.findings += _broken_rules(entry, group)
+                ((domain, lost),) = group.occupancy(self.level).counts.most_common(1)
+                members = len(group.members)
+                self.exposures.append(
+                    Exposure(entry.name, entry.id, members, domain, lost)
+                )
+        self.exposures.sort(key=lambda e: (-e.lost / e.members, -e.lost))
+        for check in (_leaks, _straddlers, _unlabelled, _invalid_hints):
+            self.findings += check(atlas)
+        self.findings += self._overbooked()
+        order = {check: nth for nth, check in enumerate(Check)}
+        self.findings.sort(key=lambda finding: order[finding.check])
+
+    def _overbooked(self) -> Iterator[Finding]:
+        for node, used in self.usage.items():
+            host = self.atlas.hosts[node]
+            for name, amount in used.items():
+                allowed = node.capacity(name)
+                if ratio := tightened_ratio(host, Resource(host.node, name)):
+                    allowed = min(allowed, int(node.physical(name) * ratio))
+                if amount > allowed:
+                    message = f"{amount} {name} are allocated, of {allowed}."
+                    yield Finding(
+                        Check.OVERBOOKED_HOST, host.node, message, [node.name]
+                    )
+
+
+def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
+    for rule, _, detail in breaches(group):
+        broken = rule.in_full if rule else f"The {group.policy} policy"
+        hosts = sorted({member.host.name for member in group.members})
+        subject = f"{entry.name} ({entry.id})" if entry.id else entry.name
+        yield Finding(
+            Check.BROKEN_RULE, subject, f"{broken} is broken. {detail}", hosts
+        )
+
+
+def _leaks(atlas: Atlas) -> Iterator[Finding]:
+    for each in atlas.cloud.allocations:
+        if each.leaked:
+            amounts = ", ".join(f"{n} {name}" for name, n in each.resources.items())
+            message = f"It holds {amounts} on {each.host}, where it has no server."
+            yield Finding(Check.LEAKED_ALLOCATION, each.consumer, message, [each.host])
+
+
+def _straddlers(atlas: Atlas) -> Iterator[Finding]:
+    """Other levels, such as power, may cross zones."""
+    racks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for host in atlas.hosts.values():
+        if host.is_labelled(RACK) and host.is_labelled(ZONE):
+            racks[host.domain(RACK)][host.domain(ZONE)].append(host.name)
+    for rack, zones in racks.items():
+        if len(zones) > 1:
+            counts = ", ".join(
+                f"{len(names)} in {zone}" for zone, names in zones.items()
+            )
+            hosts = [name for names in zones.values() for name in names]
+            yield Finding(
+                Check.RACK_SPANS_ZONES, rack, f"Of its hosts, {counts}.", hosts
+            )
+
+
+def _unlabelled(atlas: Atlas) -> Iterator[Finding]:
+    for host in {each.name: each for each in atlas.hosts.values()}.values():
+        gaps = [
+            host.gap(level) for level in atlas.levels if not host.is_labelled(level)
+        ]
+        if gaps:
+            message = f"It has {' and '.join(gaps)}."
+            yield Finding(Check.UNLABELLED_HOST, host.name, message, [host.name])
+
+
+def _invalid_hints(atlas: Atlas) -> Iterator[Finding]:
+    for server in atlas.cloud.servers:
+        if server.hints or server.extra_specs:
+            for error in atlas.hints(server).errors:
+                yield Finding(Check.INVALID_HINT, server.id or server.name, error)

@@ -1,0 +1,72 @@
+"""``nova-holistic audit``."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from nova_holistic.cli import options, output
+from nova_holistic.model.errors import InputError
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "audit",
+        help="find broken rules, gaps in the labels, overbooked hosts and leaks",
+        description="It changes nothing. Exit status: 0 all is well, 1 there are "
+        "findings, 2 bad input.",
+    )
+    parser.add_argument(
+        "--cloud",
+        type=Path,
+        metavar="FILE",
+        help="a cloud file (default: the live cloud)",
+    )
+    parser.add_argument(
+        "--html", type=Path, metavar="FILE", help="also write a page with a map"
+    )
+    parser.add_argument(
+        "--level", help="whose domains to map, and to take as failing (default: rack)"
+    )
+    options.add_connection(parser)
+    options.add_format(parser, "table", "json", "csv")
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from nova_holistic.audit.checks import Audit
+
+    cloud, page = arguments.cloud, arguments.html
+    if cloud and page and cloud.resolve() == page.resolve():
+        raise InputError("--html would overwrite the cloud file")
+    audit = Audit(options.read_cloud(arguments, cloud), arguments.level)
+    if page:
+        from nova_holistic.audit.page import render
+
+        output.write(page, render(audit))
+
+    findings = [finding[:3] for finding in audit.findings]
+    if arguments.format == "json":
+        output.print_json(
+            {
+                "findings": [each._asdict() for each in audit.findings],
+                "level": audit.level,
+                "exposures": [each._asdict() for each in audit.exposures],
+            }
+        )
+    elif arguments.format == "csv":
+        output.print_csv(["check", "subject", "message"], findings)
+    else:
+        if findings:
+            output.print_table("Findings", ["Check", "Subject", "Finding"], findings)
+        if audit.exposures:
+            output.print_table(
+                f"If a group's worst {audit.level} fails",
+                ["Group", f"Worst {audit.level}", "Members lost"],
+                [
+                    (e.group, e.domain, f"{e.lost} of {e.members}")
+                    for e in audit.exposures
+                ],
+            )
+        print(f"Hosts: {len(audit.usage):,}. Findings: {len(findings):,}.")
+    if findings:
+        raise SystemExit(options.FINDING)

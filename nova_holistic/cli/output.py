@@ -1,0 +1,87 @@
+"""Printing people's names, to the terminal and to files."""
+
+import csv
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import cell, plain
+
+#: Rows of a table. JSON and CSV have them all.
+MOST_ROWS = 50
+
+
+def warn(message: str) -> None:
+    print(f"nova-holistic: warning: {plain(message)}", file=sys.stderr)
+
+
+def some(names: Iterable[str], most: int = 10) -> str:
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value))
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows(map(cell, row) for row in (header, *rows))
+
+
+def print_table(
+    title: str, header: Sequence[str], rows: Sequence[Sequence[object]]
+) -> None:
+    from rich import box
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(Text(plain(each)), overflow="fold") for each in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows[:MOST_ROWS]:
+        table.add_row(*(Text(plain(str(each))) for each in row))
+    show(Text(plain(title), "bold"))
+    show(table)
+    if len(rows) > MOST_ROWS:
+        print(f"  ... and {len(rows) - MOST_ROWS:,} more; -f json has them all.\n")
+
+
+def show(drawing: Any) -> None:
+    from rich.console import Console
+
+    Console(markup=False, emoji=False, highlight=False).print(drawing)
+
+
+def tracked(
+    work: Iterator[Any], total: int, title: str = "Reading hosts"
+) -> Iterator[Any]:
+    """With a progress bar, if a person is watching."""
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    quiet = not console.is_terminal
+    yield from track(work, title, total, console=console, transient=True, disable=quiet)
+
+
+def write(path: Path, text: str) -> None:
+    """An earlier file is replaced only by a whole new one."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}")
+    try:
+        if path.exists() and not path.is_file():
+            path.write_text(text, "utf-8")
+            return
+        try:
+            draft.touch(target.stat().st_mode & 0o777 if target.exists() else 0o666)
+            draft.write_text(text, "utf-8")
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None

@@ -1,0 +1,36 @@
+"""``nova-holistic snapshot``."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from nova_holistic.cli import options, output
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "snapshot",
+        help="write the live cloud as a cloud file",
+        description="For audit --cloud and simulate. It needs the admin role.",
+    )
+    parser.add_argument(
+        "file", type=Path, nargs="?", metavar="FILE", help="(default: standard output)"
+    )
+    parser.add_argument(
+        "-f", "--format", choices=("yaml", "json"), help="(default: json for FILE.json)"
+    )
+    options.add_connection(parser)
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    from nova_holistic.offline import writing
+
+    path = arguments.file
+    form = arguments.format or ("json" if path and path.suffix == ".json" else "yaml")
+    cloud = options.read_cloud(arguments, None)
+    text = writing.as_json(cloud) if form == "json" else writing.as_yaml(cloud)
+    if path:
+        output.write(path, text)
+    else:
+        print(text, end="")

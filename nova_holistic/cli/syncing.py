@@ -1,0 +1,124 @@
+"""``nova-holistic topology sync``."""
+
+import argparse
+import contextlib
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from nova_holistic.cli import options, output
+from nova_holistic.labelling import applying, reading
+from nova_holistic.labelling.applying import Failure
+from nova_holistic.labelling.changes import Change, Difference
+from nova_holistic.labelling.listing import Listing, from_names
+from nova_holistic.live.connection import Connection
+from nova_holistic.live.service import CloudError
+from nova_holistic.model.hosts import ZONE
+from nova_holistic.model.text import plain
+
+
+def run(arguments: argparse.Namespace) -> None:
+    # The file first, so that a fault in it needs no cloud to be found.
+    listing = reading.read(arguments.file, arguments.levels) if arguments.file else None
+    connection = Connection(arguments.os_cloud)
+    hosts = list(connection.compute_hosts())
+    listing = listing or from_names(arguments.from_name, hosts, arguments.levels)
+    difference = Difference(listing, hosts, connection.aggregates(), arguments.prune)
+    if len(difference.unknown) == len(listing.hosts):
+        raise listing.fault(
+            f"it lists no compute host of this cloud, such as {output.some(hosts, 3)}",
+            None,
+        )
+    _warn(connection, listing, difference)
+
+    created = [a.name for a in difference.managed if not a.is_marked]
+    deleted = [aggregate.name for aggregate in difference.emptied]
+    if arguments.format == "table":
+        _draw(difference.changes, created, deleted)
+    failures: list[Failure] = []
+    if not arguments.dry_run:
+        changes = output.tracked(
+            iter(difference.changes), len(difference.changes), "Labelling"
+        )
+        failures = applying.apply(connection.compute, changes, difference.managed)
+    for failure in failures:
+        output.warn(f"{failure.subject}: {failure.reason}")
+
+    if arguments.format == "json":
+        output.print_json(
+            {
+                "applied": not arguments.dry_run,
+                "changes": [
+                    {
+                        "host": c.host,
+                        "level": c.level,
+                        "from": _before(c),
+                        "to": c.domain,
+                    }
+                    for c in difference.changes
+                ],
+                "created": created,
+                "deleted": deleted,
+                "unknown": difference.unknown,
+                "unlisted": difference.unlisted,
+                "absent": sorted(difference.absent),
+                "conflicts": [each._asdict() for each in difference.conflicts],
+                "failures": [each._asdict() for each in failures],
+            }
+        )
+    elif not (difference.changes or deleted):
+        print("Nothing to change.")
+    elif arguments.dry_run:
+        print(f"Changes: {len(difference.changes):,}. This was a dry run.")
+    else:
+        print(f"Changes: {len(difference.changes):,}. Failures: {len(failures):,}.")
+    if failures or difference.conflicts:
+        raise SystemExit(options.FINDING)
+
+
+def _before(change: Change) -> str | None:
+    return ",".join(aggregate.domain for aggregate in change.leaves) or None
+
+
+def _draw(
+    changes: Sequence[Change], created: Sequence[str], deleted: Sequence[str]
+) -> None:
+    lines = [(f"+ aggregate {name}", "green") for name in created]
+    for change in changes:
+        subject, before = f"{change.host}: {change.level}", _before(change)
+        if before and change.domain:
+            lines.append((f"~ {subject} {before} -> {change.domain}", "yellow"))
+        elif before:
+            lines.append((f"- {subject} {before}", "red"))
+        else:
+            lines.append((f"+ {subject} {change.domain}", "green"))
+    lines += [(f"- aggregate {name}", "red") for name in deleted]
+    if lines:
+        output.show(
+            Text("\n").join(Text(plain(line), colour) for line, colour in lines)
+        )
+
+
+def _warn(connection: Connection, listing: Listing, difference: Difference) -> None:
+    unused = []
+    with contextlib.suppress(CloudError):
+        known = {ZONE, *connection.settings()["levels"]}
+        unused = [level for level in listing.levels if level not in known]
+    for what, names in (
+        ("Not taken as levels", sorted(listing.ignored)),
+        ("Levels that are not in [holistic] topology_levels", unused),
+        ("Rows without a host", list(map(str, listing.hostless))),
+        ("Listed, but not compute hosts", difference.unknown),
+        ("Compute hosts that are not listed", difference.unlisted),
+        (
+            "Keeping labels that the list lacks, which --prune removes",
+            sorted(difference.absent),
+        ),
+    ):
+        if names:
+            output.warn(f"{what}: {output.some(names)}")
+    for host, level, domain, aggregate in difference.conflicts[: output.MOST_ROWS]:
+        output.warn(
+            f"{host} cannot get the {level} {domain}: the aggregate {aggregate}, "
+            "which this command does not manage, gives it another"
+        )

@@ -1,0 +1,118 @@
+"""``nova-holistic topology show``, and the parser of both topology commands."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from nova_holistic.cli import options, output
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser(
+        "topology", help="label hosts with their racks, and show them"
+    )
+    actions = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    sync = actions.add_parser(
+        "sync",
+        help="make the aggregates match a list of hosts",
+        description="It changes only aggregates that it made, and can be run again at "
+        "any time. Exit status: 0 done, 1 a host could not be labelled, 2 bad input.",
+    )
+    source = sync.add_mutually_exclusive_group(required=True)
+    source.add_argument(
+        "file",
+        type=Path,
+        nargs="?",
+        metavar="FILE",
+        help="CSV, xlsx or YAML with a host column and one for each level, or "
+        "NetBox's export of devices",
+    )
+    source.add_argument(
+        "--from-name",
+        metavar="REGEX",
+        help="take domains from the hosts' names, as in '^(?P<rack>r[0-9]+)-'",
+    )
+    sync.add_argument(
+        "--dry-run", action="store_true", help="only show what would change"
+    )
+    sync.add_argument(
+        "--prune", action="store_true", help="unlabel hosts that the list leaves out"
+    )
+    options.add_connection(
+        sync, "the only columns to take (default: all; NetBox: rack)"
+    )
+    options.add_format(sync, "table", "json")
+    sync.set_defaults(run=_sync)
+
+    show = actions.add_parser(
+        "show",
+        help="draw the hosts by zone and rack, and the gaps",
+        description="Exit status: 0 all are labelled, 1 there are gaps, 2 bad input.",
+    )
+    show.add_argument("--cloud", type=Path, metavar="FILE", help="a cloud file to draw")
+    options.add_connection(show)
+    options.add_format(show, "table", "json", "csv")
+    show.set_defaults(run=_show)
+
+
+def _sync(arguments: argparse.Namespace) -> None:
+    from nova_holistic.cli import syncing
+
+    syncing.run(arguments)
+
+
+def _show(arguments: argparse.Namespace) -> None:
+    from rich.text import Text
+
+    from nova_holistic.cli.trees import tree
+    from nova_holistic.model.text import natural, plain
+
+    hosts, levels = _hosts(arguments)
+    hosts.sort(key=lambda host: natural(host.name))
+    gaps = [
+        (host.name, level, host.gap(level))
+        for host in hosts
+        for level in levels
+        if not host.is_labelled(level)
+    ]
+    if arguments.format == "json":
+        output.print_json(
+            {
+                "levels": levels,
+                "hosts": [{"host": host.name, **host.labels} for host in hosts],
+                "gaps": [
+                    dict(zip(("host", "level", "reason"), g, strict=True)) for g in gaps
+                ],
+            }
+        )
+    elif arguments.format == "csv":
+        rows = ([h.name, *(h.labels.get(level, "") for level in levels)] for h in hosts)
+        output.print_csv(["host", *levels], rows)
+    else:
+
+        def names(leaves: Any) -> list[Text]:
+            return [Text(plain(output.some((host.name for host in leaves), 50)))]
+
+        output.show(tree(f"{len(hosts):,} hosts", hosts, levels, names))
+        if gaps:
+            output.print_table("Gaps", ["Host", "Has"], [gap[::2] for gap in gaps])
+    if gaps:
+        raise SystemExit(options.FINDING)
+
+
+def _hosts(arguments: argparse.Namespace) -> tuple[list[Any], list[str]]:
+    if arguments.cloud:
+        from nova_holistic.offline.atlas import Atlas
+
+        atlas = Atlas(options.read_cloud(arguments, arguments.cloud))
+        by_name = {host.name: host for host in atlas.hosts.values()}
+        return list(by_name.values()), list(atlas.levels[:-1])
+
+    from nova_holistic.live.aggregates import label_hosts
+    from nova_holistic.live.connection import Connection
+
+    connection = Connection(arguments.os_cloud)
+    levels, _ = options.scheduler_settings(connection, arguments.levels)
+    by_name = label_hosts(connection.compute_hosts(), connection.aggregates(), levels)
+    return list(by_name.values()), ["zone", *levels]

@@ -1,0 +1,40 @@
+"""Hosts drawn as a tree of their domains."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from rich.text import Text
+from rich.tree import Tree
+
+from nova_holistic.model.hosts import Host
+from nova_holistic.model.text import natural, plain
+
+Leaves = Callable[[Sequence[Host]], Sequence[Text]]
+
+
+def tree(
+    title: str, hosts: Sequence[Host], levels: Sequence[str], leaves: Leaves
+) -> Tree:
+    """Levels need not nest, so a domain may be drawn under several others."""
+    root = Tree(Text(title, "bold"))
+    _grow(root, sorted(hosts, key=lambda host: natural(host.name)), levels, leaves)
+    return root
+
+
+def _grow(
+    branch: Tree, hosts: Sequence[Host], levels: Sequence[str], leaves: Leaves
+) -> None:
+    if not levels:
+        for leaf in leaves(hosts):
+            branch.add(leaf)
+        return
+    level, by_domain = levels[0], defaultdict(list)
+    for host in hosts:
+        by_domain[host.labels.get(level, "")].append(host)
+    for domain in sorted(by_domain, key=lambda name: (not name, natural(name))):
+        label = (
+            Text(f"{level} {plain(domain)}", "bold")
+            if domain
+            else Text(f"no {level}", "bold red")
+        )
+        _grow(branch.add(label), by_domain[domain], levels[1:], leaves)

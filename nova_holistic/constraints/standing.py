@@ -1,0 +1,41 @@
+"""Whether a group keeps its hard rules as it stands."""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from nova_holistic.constraints import group_policy, topology
+from nova_holistic.constraints.limits import Limit
+from nova_holistic.model.groups import Group
+from nova_holistic.model.rules import Mode, Rule
+
+
+class Breach(NamedTuple):
+    #: None for the group's Nova policy.
+    rule: Rule | None
+    level: str
+    #: For the operator alone.
+    detail: str
+
+
+def breaches(group: Group) -> Iterator[Breach]:
+    """The constraints judge its members as if all had just been added."""
+    broken = set()
+    for limit in _limits(group.policy, group.rules, group.max_per_host):
+        counts = group.occupancy(limit.level).counts
+        origin = limit.cause.origin if limit.cause else None
+        rule = origin if isinstance(origin, Rule) else None
+        if rule not in broken and not limit.allows(counts):
+            broken.add(rule)
+            shown = [f"{n} in {domain}" for domain, n in counts.most_common(10)]
+            detail = ", ".join(shown + ["and more"] * (len(counts) > len(shown)))
+            yield Breach(rule, limit.level, f"By {limit.level}, it has {detail}.")
+
+
+@functools.lru_cache(maxsize=256)
+def _limits(policy: Mode, rules: tuple[Rule, ...], max_per_host: int) -> list[Limit]:
+    empty = Group(policy, rules, max_per_host=max_per_host)
+    return [
+        *group_policy.limits_of(empty, frozenset()),
+        *topology.limits_of(empty, frozenset()),
+    ]

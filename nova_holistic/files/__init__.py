@@ -1,0 +1,1 @@
+"""Reading the files that people write: YAML, JSON, CSV and xlsx."""

@@ -1,0 +1,180 @@
+"""YAML and JSON as dictionaries, lists, text and None.
+
+No scalar is given a type, so ``010`` and ``no`` stay as they were typed. No value keeps
+its line either, which would take more memory than the rest: on an error, the file is
+gone through again to find it.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import yaml
+
+from nova_holistic.files.source import Source
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import quoted
+
+MOST_DEPTH = 20
+#: Values that aliases may add to a file.
+MOST_ALIASED = 5_000_000
+
+#: The keys and positions that lead to a value.
+Trail = Sequence[str | int]
+
+_NULLS = frozenset(("", "~", "null", "Null", "NULL"))
+_MERGE = "<<"
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_NO_KEY = object()
+
+
+class Document:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        try:
+            self.root = self._as_json()
+        except (ValueError, RecursionError):
+            # JSON is YAML too, and that reader says better what is wrong.
+            self.root = self._as_yaml()
+
+    def fault(self, trail: Trail, cause: str) -> InputError:
+        return self._source.fault(cause, self.line(trail))
+
+    def line(self, trail: Trail) -> int | None:
+        """Of a value, or of the nearest one around it that is written out."""
+        line, matched = None, -1
+        try:
+            for here, event in _trails(self._events()):
+                if len(here) > matched and here == list(trail[: len(here)]):
+                    line, matched = event.start_mark.line + 1, len(here)
+                if matched == len(trail):
+                    break
+        except yaml.YAMLError:
+            pass
+        return line
+
+    def _events(self) -> Iterator[Any]:
+        return iter(_Loader(self._source.text).get_event, None)
+
+    def _as_json(self) -> Any:
+        return json.loads(
+            self._source.text,
+            object_pairs_hook=_without_duplicates,
+            parse_int=str,
+            parse_float=str,
+            parse_constant=str,
+        )
+
+    def _as_yaml(self) -> Any:
+        try:
+            documents = [each for each in self._build() if each is not None]
+        except yaml.MarkedYAMLError as error:
+            mark = error.problem_mark or error.context_mark
+            cause = ", ".join(filter(None, (error.context, error.problem)))
+            if mark and "\t" in "".join(self._source.text.split("\n")[mark.line :][:1]):
+                cause += "; indent with spaces, not tabs"
+            raise self._source.fault(cause, mark.line + 1 if mark else None) from None
+        except yaml.YAMLError as error:
+            raise self._source.fault(str(error).splitlines()[0]) from None
+        if len(documents) > 1:
+            raise self._source.fault("it holds several YAML documents; keep one")
+        return documents[0] if documents else None
+
+    def _build(self) -> list[Any]:
+        """One flat loop, since a large cloud has millions of events."""
+        documents: list[Any] = []
+        container: Any = documents
+        key: Any = _NO_KEY
+        outer: list[tuple[Any, Any, str | None, int]] = []
+        anchors: dict[str, tuple[Any, int]] = {}
+        values = aliased = 0
+        value: Any
+        for event in self._events():
+            kind = type(event)
+            if kind is yaml.ScalarEvent:
+                value = event.value
+                if value in _NULLS and event.implicit[0]:
+                    value = None
+                if event.anchor:
+                    anchors[event.anchor] = value, 1
+            elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
+                outer.append((container, key, event.anchor, values + aliased))
+                container, key = {} if kind is yaml.MappingStartEvent else [], _NO_KEY
+                if len(outer) > MOST_DEPTH:
+                    raise _error(event, f"it is nested more than {MOST_DEPTH} deep")
+                continue
+            elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                value = container
+                if kind is yaml.MappingEndEvent and _MERGE in value:
+                    value = _merged(value, event)
+                container, key, anchor, before = outer.pop()
+                if anchor:
+                    anchors[anchor] = value, values + aliased - before + 1
+            elif kind is yaml.AliasEvent:
+                if event.anchor not in anchors:
+                    raise _error(event, f"no anchor {quoted(event.anchor)} ends before")
+                value, size = anchors[event.anchor]
+                if (aliased := aliased + size) > MOST_ALIASED:
+                    raise _error(event, f"aliases add over {MOST_ALIASED:,} values")
+            else:
+                continue
+
+            values += 1
+            if type(container) is list:
+                container.append(value)
+            elif key is not _NO_KEY:
+                container[key], key = value, _NO_KEY
+            elif type(value) is not str:
+                raise _error(event, "a key must be text")
+            elif value in container:
+                raise _error(event, f"duplicate key {quoted(value)}")
+            else:
+                key = value
+        return documents
+
+
+def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(pairs)) < len(pairs):
+        raise ValueError
+    return mapping
+
+
+def _merged(mapping: dict[str, Any], event: Any) -> dict[str, Any]:
+    bases = mapping.pop(_MERGE)
+    for base in bases if isinstance(bases, list) else [bases]:
+        if not isinstance(base, dict):
+            raise _error(event, f"{_MERGE} takes a mapping, or a list of them")
+        mapping = base | mapping
+    return mapping
+
+
+def _error(event: Any, cause: str) -> Exception:
+    return yaml.MarkedYAMLError(problem=cause, problem_mark=event.start_mark)
+
+
+def _trails(events: Iterator[Any]) -> Iterator[tuple[list[Any], Any]]:
+    """Each key, and each item of a list, with the trail to it."""
+    trail: list[Any] = []
+    # For each open mapping, whether a key comes next; None for a list.
+    wants_key: list[bool | None] = []
+    for event in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            trail.pop()
+            wants_key.pop()
+        elif isinstance(event, yaml.NodeEvent):
+            if not trail:
+                yield trail, event
+            elif wants_key[-1] is None:
+                trail[-1] += 1
+                yield trail, event
+            else:
+                if wants_key[-1]:
+                    trail[-1] = getattr(event, "value", None)
+                    yield trail, event
+                wants_key[-1] = not wants_key[-1]
+            if isinstance(event, yaml.CollectionStartEvent):
+                trail.append(-1)
+                is_mapping = isinstance(event, yaml.MappingStartEvent)
+                wants_key.append(is_mapping or None)
+                if len(trail) > MOST_DEPTH:
+                    return

@@ -1,0 +1,1 @@
+"""Making the aggregates match a list of hosts."""

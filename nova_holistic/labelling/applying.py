@@ -1,0 +1,65 @@
+"""Carrying out changes to the aggregates, in an order that a rerun can pick up."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+from nova_holistic.labelling.changes import Aggregate, Change
+from nova_holistic.live.service import CloudError, Service
+
+#: Nova objects to this one change, as to a new zone for a host that has servers.
+_REFUSALS = (400, 404, 409)
+
+
+class Failure(NamedTuple):
+    subject: str
+    reason: str
+
+
+def apply(
+    compute: Service, changes: Iterable[Change], managed: Iterable[Aggregate]
+) -> list[Failure]:
+    """One at a time, since Nova broadcasts each aggregate whole and unordered."""
+    failures = []
+
+    def attempt(subject: str, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except CloudError as error:
+            if error.status not in _REFUSALS:
+                raise CloudError(f"{error}. Run it again to go on.") from None
+            failures.append(Failure(subject, str(error)))
+
+    for change in changes:
+        attempt(change.host, partial(_relabel, compute, change))
+    for aggregate in managed:
+        if aggregate.id is not None and not aggregate.hosts:
+            path = f"/os-aggregates/{aggregate.id}"
+            attempt(aggregate.name, partial(compute.call, "DELETE", path))
+    return failures
+
+
+def _relabel(compute: Service, change: Change) -> None:
+    host = {"host": change.host}
+    if change.joins:
+        _establish(compute, change.joins)
+    # Out before in: Nova refuses a host a second zone.
+    for aggregate in change.leaves:
+        _act(compute, aggregate, remove_host=host)
+        aggregate.hosts.discard(change.host)
+    if change.joins:
+        _act(compute, change.joins, add_host=host)
+        change.joins.hosts.add(change.host)
+
+
+def _establish(compute: Service, aggregate: Aggregate) -> None:
+    if aggregate.id is None:
+        body = {"aggregate": {"name": aggregate.name}}
+        aggregate.id = compute.call("POST", "/os-aggregates", body)["aggregate"]["id"]
+    if not aggregate.is_marked:
+        _act(compute, aggregate, set_metadata={"metadata": aggregate.metadata})
+        aggregate.is_marked = True
+
+
+def _act(compute: Service, aggregate: Aggregate, **action: object) -> None:
+    compute.call("POST", f"/os-aggregates/{aggregate.id}/action", action)

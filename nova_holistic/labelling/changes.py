@@ -1,0 +1,189 @@
+"""What must change for the aggregates to match a list."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from nova_holistic.labelling.listing import Listing
+from nova_holistic.model.hosts import properties_of, property_of
+
+#: The property that marks an aggregate as managed. Its value is the level.
+MANAGED = "holistic_managed"
+
+
+@dataclass(eq=False)
+class Aggregate:
+    name: str
+    level: str
+    domain: str
+    #: None until it is created.
+    id: int | None = None
+    is_marked: bool = False
+    hosts: set[str] = field(default_factory=set)
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        return {property_of(self.level): self.domain, MANAGED: self.level}
+
+
+class Change(NamedTuple):
+    """Of one host, at one level."""
+
+    host: str
+    level: str
+    leaves: Sequence[Aggregate]
+    joins: Aggregate | None
+    #: None if it is left without one.
+    domain: str | None
+
+
+class Conflict(NamedTuple):
+    """An aggregate that is not managed gives the host another domain."""
+
+    host: str
+    level: str
+    domain: str
+    aggregate: str
+
+
+class Difference:
+    def __init__(
+        self,
+        listing: Listing,
+        hosts: Sequence[str],
+        aggregates: Sequence[Mapping[str, Any]],
+        prune: bool,
+    ) -> None:
+        self._by_name = {each["name"].lower(): each for each in aggregates}
+        self.changes: list[Change] = []
+        self.conflicts: list[Conflict] = []
+        #: Listed, but no compute host.
+        self.unknown: list[str] = []
+        #: Labelled here before and not listed now, so that pruning would remove them.
+        self.absent: set[str] = set()
+        self.managed: list[Aggregate] = []
+
+        wanted: dict[str, dict[str, str]] = defaultdict(dict)
+        names = _Names(hosts)
+        for entry in listing.hosts.values():
+            if not (host := names.match(entry.host)):
+                self.unknown.append(entry.host)
+                continue
+            domains = wanted[host]
+            if any(domains.setdefault(k, v) != v for k, v in entry.domains.items()):
+                cause = f"{host} is listed under two names, with different domains"
+                raise listing.fault(cause, entry.place)
+        #: Compute hosts that the list leaves out.
+        self.unlisted = sorted(set(hosts) - wanted.keys())
+        listed = {entry.host for entry in listing.hosts.values()}
+        for level in listing.levels:
+            self._compare(level, wanted, aggregates, prune, listed)
+        if prune:
+            self.absent.clear()
+
+    @property
+    def emptied(self) -> list[Aggregate]:
+        """The managed aggregates that will be left without a host."""
+        left = {aggregate: set(aggregate.hosts) for aggregate in self.managed}
+        for change in self.changes:
+            for aggregate in change.leaves:
+                left[aggregate].discard(change.host)
+            if change.joins:
+                left[change.joins].add(change.host)
+        return [aggregate for aggregate, hosts in left.items() if not hosts]
+
+    def _compare(
+        self,
+        level: str,
+        wanted: Mapping[str, Mapping[str, str]],
+        aggregates: Sequence[Mapping[str, Any]],
+        prune: bool,
+        listed: set[str],
+    ) -> None:
+        key = property_of(level)
+        by_domain: dict[str, Aggregate] = {}
+        ours: dict[str, list[Aggregate]] = defaultdict(list)
+        theirs: dict[str, dict[str, str]] = defaultdict(dict)
+        for each in aggregates:
+            metadata = each["metadata"]
+            if metadata.get(MANAGED) == level and key in metadata:
+                found = Aggregate(
+                    each["name"],
+                    level,
+                    metadata[key],
+                    each["id"],
+                    True,
+                    set(each["hosts"]),
+                )
+                self.managed.append(found)
+                by_domain.setdefault(found.domain, found)
+                for host in found.hosts:
+                    ours[host].append(found)
+            elif values := properties_of([metadata]).get(key):
+                for host in each["hosts"]:
+                    theirs[host] |= dict.fromkeys(values, each["name"])
+
+        for host in sorted(wanted.keys() | ours.keys()):
+            if not (domain := wanted.get(host, {}).get(level)):
+                # One that is listed stays, even while its service is away.
+                if ours[host] and (host in wanted or host not in listed):
+                    self.absent.add(host)
+                    if prune:
+                        self.changes.append(Change(host, level, ours[host], None, None))
+                continue
+            if others := [a for value, a in theirs[host].items() if value != domain]:
+                self.conflicts.append(Conflict(host, level, domain, others[0]))
+                continue
+            leaves = [each for each in ours[host] if each.domain != domain]
+            joins = None
+            if len(leaves) == len(ours[host]) and not theirs[host]:
+                if domain not in by_domain:
+                    by_domain[domain] = self._new(level, domain)
+                joins = by_domain[domain]
+            if leaves or joins:
+                self.changes.append(Change(host, level, leaves, joins, domain))
+
+    def _new(self, level: str, domain: str) -> Aggregate:
+        for name in _names(level, domain):
+            taken = self._by_name.get(name.lower())
+            # An interrupted run leaves one that has nothing but its name.
+            if not taken or not (taken["hosts"] or taken["metadata"]):
+                break
+        aggregate = Aggregate(name, level, domain, taken["id"] if taken else None)
+        self._by_name[name.lower()] = {"hosts": [], "metadata": aggregate.metadata}
+        self.managed.append(aggregate)
+        return aggregate
+
+
+def _names(level: str, domain: str) -> Iterator[str]:
+    # MySQL compares names without their accents, and may not hold every character.
+    name = f"holistic-{level}-{domain.encode('ascii', 'replace').decode()}"
+    digest = domain
+    if domain.isascii():
+        yield name
+    while True:
+        digest = hashlib.sha256(digest.encode()).hexdigest()
+        yield f"{name}-{digest[:8]}"
+
+
+class _Names:
+    """Nova's hosts, found in any letter case, and with or without a DNS domain."""
+
+    def __init__(self, hosts: Sequence[str]) -> None:
+        self._exact = set(hosts)
+        self._whole: dict[str, set[str]] = defaultdict(set)
+        self._short: dict[str, set[str]] = defaultdict(set)
+        for host in hosts:
+            self._whole[host.lower()].add(host)
+            self._short[host.lower().partition(".")[0]].add(host)
+
+    def match(self, name: str) -> str | None:
+        if name in self._exact:
+            return name
+        short, dot, _ = name.lower().partition(".")
+        found = self._whole.get(name.lower()) or (
+            self._whole if dot else self._short
+        ).get(short)
+        return next(iter(found)) if found and len(found) == 1 else None

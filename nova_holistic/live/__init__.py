@@ -1,0 +1,1 @@
+"""A running cloud, through its public APIs."""

@@ -1,0 +1,41 @@
+"""Signing in as the ``openstack`` client would."""
+
+from typing import Any
+
+import openstack
+from keystoneauth1 import exceptions
+from openstack.exceptions import SDKException
+
+from nova_holistic.live.service import CloudError, Service
+from nova_holistic.wire import SERVICE_TYPE
+
+#: The first that shows a server's hints.
+_COMPUTE = "2.100"
+_PLACEMENT = "1.36"
+
+
+class Connection:
+    def __init__(self, cloud: str | None) -> None:
+        """Without a name, ``OS_CLOUD`` or the other ``OS_*`` variables are used."""
+        try:
+            self._config = openstack.connect(cloud=cloud).config
+            self._config.get_session().get_token()
+        except (SDKException, exceptions.ClientException) as error:
+            raise CloudError(
+                f"cannot sign in: {error}. Give --os-cloud, or set the OS_* variables."
+            ) from None
+        self.compute = Service("Nova", self._config, "compute", _COMPUTE)
+        self.placement = Service("Placement", self._config, "placement", _PLACEMENT)
+
+    def settings(self) -> dict[str, Any]:
+        """The scheduler's, from nova-holistic-api."""
+        api = Service("nova-holistic-api", self._config, SERVICE_TYPE)
+        return dict(api.get("/v1/settings"))
+
+    def compute_hosts(self) -> dict[str, str | None]:
+        """Each with the zone that Nova shows for it."""
+        services = self.compute.get("/os-services", binary="nova-compute")["services"]
+        return {service["host"]: service.get("zone") for service in services}
+
+    def aggregates(self) -> list[dict[str, Any]]:
+        return list(self.compute.get("/os-aggregates")["aggregates"])

@@ -1,0 +1,30 @@
+"""Keeping people's names as text, wherever they are shown."""
+
+import re
+
+
+def plain(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def cell(value: object) -> object:
+    """For CSV: a spreadsheet would run text that starts like a formula."""
+    if not isinstance(value, str):
+        return value
+    text = plain(value)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def quoted(value: object) -> str:
+    """For a message, and so of bounded length."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A key that sorts r2 before r10."""
+    parts = re.split(r"([0-9]+)", name)
+    return [(len(part) if nth % 2 else 0, part) for nth, part in enumerate(parts)]

@@ -1,0 +1,109 @@
+"""A cloud file's entries as the model's values."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable
+
+from nova_holistic.model import defaults, hints
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.groups import Group, Member
+from nova_holistic.model.hints import Hints
+from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host
+from nova_holistic.model.inheritance import Agreement, Statement, agree
+from nova_holistic.model.rules import Mode
+from nova_holistic.model.settings import Settings
+from nova_holistic.model.text import quoted
+from nova_holistic.model.typos import fold, nearest
+from nova_holistic.offline.cloud import Allocation, Cloud, Node, Server, ServerGroup
+
+
+class Atlas:
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud = cloud
+        self.levels = Settings(topology_levels=tuple(cloud.levels)).levels
+        self._defaults = defaults.parse_default_rules(cloud.default_rules, self.levels)
+        self._nodes = {(node.name, node.node): node for node in cloud.hosts}
+        self.hosts = {node: _host(node) for node in cloud.hosts}
+        self.groups = {group.id or group.name: group for group in cloud.groups}
+        #: By the group's key, oldest first.
+        self.members: dict[str, list[Server]] = defaultdict(list)
+        for server in cloud.servers:
+            if server.group:
+                self.members[server.group].append(server)
+        self._hints: dict[object, Hints] = {}
+        self._agreements: dict[object, Agreement] = {}
+
+    def node_of(self, entry: Server | Allocation) -> Node:
+        return self._nodes[entry.host or "", entry.node]
+
+    def level(self, typed: str) -> str:
+        levels = {fold(each): each for each in self.levels}
+        if fold(typed) not in levels:
+            raise InputError(
+                f"no level {quoted(typed)}; did you mean {nearest(typed, self.levels)}?"
+            )
+        return levels[fold(typed)]
+
+    def nodes_in(self, level: str, domain: str) -> list[Node]:
+        level = self.level(level)
+        nodes = [n for n, host in self.hosts.items() if host.domain(level) == domain]
+        if not nodes:
+            raise InputError(f"no {level} is named {quoted(domain)}")
+        return nodes
+
+    def usage(self) -> dict[Node, Counter[str]]:
+        used: dict[Node, Counter[str]] = {node: Counter() for node in self.hosts}
+        entries: Iterable[Server | Allocation]
+        for entries in (self.cloud.servers, self.cloud.allocations):
+            for entry in entries:
+                if entry.host:
+                    counts = used[self.node_of(entry)]
+                    for resource_class, amount in entry.resources.items():
+                        counts[resource_class] += amount
+        return used
+
+    def hints(self, entry: Server | ServerGroup) -> Hints:
+        specs = entry.extra_specs if isinstance(entry, Server) else {}
+        key = (repr(entry.hints), repr(specs)) if entry.hints or specs else ()
+        if key not in self._hints:
+            self._hints[key] = hints.of_server(entry.hints, specs, self.levels)
+        return self._hints[key]
+
+    def agreement(
+        self,
+        key: str,
+        newcomers: Collection[Server] = (),
+        movers: Collection[Server] = (),
+    ) -> Agreement:
+        """The group's own hints count as those of its oldest member."""
+        group = self.groups[key]
+        settled = (s for s in self.members[key] if not s.is_request or s in movers)
+        stated = tuple(dict.fromkeys(self.hints(e).rules for e in (group, *settled)))
+        likeness = (stated, group.policy, group.max_server_per_host, *newcomers)
+        if likeness not in self._agreements:
+            self._agreements[likeness] = agree(
+                [
+                    *(Statement(None, rules, settled=True) for rules in stated),
+                    *(Statement(each, self.hints(each).rules) for each in newcomers),
+                ],
+                self._defaults.get(Mode(group.policy), ()),
+                Mode(group.policy),
+                group.max_server_per_host,
+            )
+        return self._agreements[likeness]
+
+    def group(self, key: str, agreement: Agreement) -> Group:
+        placed = (self.node_of(each) for each in self.members[key] if each.host)
+        members = tuple(Member(self.hosts[node]) for node in placed)
+        entry = self.groups[key]
+        return Group(
+            Mode(entry.policy), agreement.rules, members, entry.max_server_per_host
+        )
+
+
+def _host(node: Node) -> Host:
+    labels = dict(node.topology)
+    if len(node.properties.get(ZONE_PROPERTY, ())) < 2:
+        labels.setdefault(ZONE, DEFAULT_ZONE)
+    properties = {key: frozenset(each) for key, each in node.properties.items()}
+    provider = f"{node.name}, {node.node}" if node.node else node.name
+    return Host(node.name, provider, node.cell, labels, properties)

@@ -1,0 +1,103 @@
+"""The entries of a cloud file. Each field is the key of the same name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+Amounts = Mapping[str, int]
+RawHints = Mapping[str, Sequence[str]]
+
+VERSION = 1
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    #: Tells apart the nodes of one host, as Ironic has them.
+    node: str | None = None
+    topology: Mapping[str, str] = field(default_factory=dict)
+    resources: Amounts = field(default_factory=dict)
+    reserved: Amounts = field(default_factory=dict)
+    allocation_ratios: Mapping[str, float] = field(default_factory=dict)
+    enabled: bool = True
+    up: bool = True
+    cell: str = ""
+    traits: Sequence[str] = ()
+    #: Of its aggregates.
+    properties: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def physical(self, resource_class: str) -> int:
+        total = self.resources.get(resource_class, 0)
+        return max(0, total - self.reserved.get(resource_class, 0))
+
+    def capacity(self, resource_class: str) -> int:
+        ratio = self.allocation_ratios.get(resource_class, 1.0)
+        return int(self.physical(resource_class) * ratio)
+
+    def fill(self, used: Amounts) -> float:
+        """The share in use of its fullest resource."""
+        shares = (
+            amount / (self.capacity(c) or amount)
+            for c, amount in used.items()
+            if amount
+        )
+        return max(shares, default=0.0)
+
+
+@dataclass(slots=True, eq=False)
+class ServerGroup:
+    name: str
+    policy: str
+    id: str | None = None
+    project: str = ""
+    max_server_per_host: int = 1
+    hints: RawHints = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Server:
+    name: str
+    id: str | None = None
+    host: str | None = None
+    node: str | None = None
+    #: A group's id, or its name if it has none.
+    group: str | None = None
+    project: str = ""
+    user: str | None = None
+    status: str | None = None
+    flavor: str | None = None
+    image: str | None = None
+    #: The availability zone that it is pinned to.
+    zone: str | None = None
+    resources: Amounts = field(default_factory=dict)
+    hints: RawHints = field(default_factory=dict)
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
+    usage: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def is_request(self) -> bool:
+        return not self.host and not (self.status or "").upper().startswith("SHELVED")
+
+
+@dataclass(slots=True, eq=False)
+class Allocation:
+    """Room that is taken, though not by a server that is there."""
+
+    consumer: str
+    host: str
+    node: str | None = None
+    resources: Amounts = field(default_factory=dict)
+    #: Nothing will free it. Otherwise a move holds it.
+    leaked: bool = False
+
+
+@dataclass(eq=False)
+class Cloud:
+    version: int = VERSION
+    #: ``[holistic] topology_levels``.
+    levels: Sequence[str] = ()
+    default_rules: Sequence[str] = ()
+    hosts: Sequence[Node] = ()
+    groups: Sequence[ServerGroup] = ()
+    #: Oldest first.
+    servers: Sequence[Server] = ()
+    allocations: Sequence[Allocation] = ()

@@ -1,0 +1,211 @@
+"""Placing a cloud file's hostless servers, a group at a time."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nova_holistic.model import faults, hints
+from nova_holistic.model.columns import Outlook
+from nova_holistic.model.errors import InputError, InvalidHint
+from nova_holistic.model.groups import Group, Occupancy
+from nova_holistic.model.hosts import HOST
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Binding, Kind, Problem, Request
+from nova_holistic.model.settings import Settings
+from nova_holistic.model.text import quoted
+from nova_holistic.offline.atlas import Atlas
+from nova_holistic.offline.cloud import Cloud, Node, Server
+from nova_holistic.offline.stock import Stock
+from nova_holistic.solver.guidance import Guidance
+from nova_holistic.solver.shortlist import Shortlist
+from nova_holistic.solver.solver import Solver
+
+#: As in the scheduler, a group sees every host of a smaller cloud.
+_LARGE = 250
+_WIDENING = 8
+
+
+class Refused(NamedTuple):
+    server: Server
+    reason: str
+    #: A minimal set of rules under which it does not fit.
+    rules: Sequence[str] = ()
+
+
+class _Sort(NamedTuple):
+    """Interchangeable servers."""
+
+    kind: Kind
+    outlook: Outlook
+    guidance: Guidance
+    servers: list[Server]
+
+
+class Simulation:
+    """Changes the cloud that it is given."""
+
+    def __init__(self, cloud: Cloud, time_limit: float) -> None:
+        self.atlas = Atlas(cloud)
+        self._settings = Settings(
+            topology_levels=tuple(cloud.levels), time_limit=time_limit
+        )
+        self._solver = Solver(self._settings)
+        self._by_id = {(s.id or s.name).lower(): s for s in cloud.servers}
+        #: The servers of failed hosts, with the host that each was on.
+        self.evacuees: dict[Server, str] = {}
+        self.placed: list[Server] = []
+        self.refused: list[Refused] = []
+
+    def fail(self, nodes: Sequence[Node]) -> None:
+        """Take the nodes down, and have their servers placed again."""
+        lost = set(nodes)
+        for node in lost:
+            node.up = False
+        for server in self.atlas.cloud.servers:
+            if server.host and self.atlas.node_of(server) in lost:
+                self.evacuees[server] = server.host
+        for server in self.evacuees:
+            server.host = server.node = None
+
+    def run(self) -> None:
+        batches: dict[object, list[Server]] = {}
+        for server in self.atlas.cloud.servers:
+            if server.is_request or server in self.evacuees:
+                batches.setdefault(server.group or server, []).append(server)
+        self._stock = Stock(self.atlas)
+        for batch in batches.values():
+            self._decide(batch)
+
+    def _decide(self, batch: Sequence[Server]) -> None:
+        bindings = {}
+        for server in batch:
+            try:
+                bindings[server] = tuple(self._bindings(server))
+            except InvalidHint as error:
+                self.refused.append(Refused(server, str(error)))
+        group = None
+        if key := batch[0].group:
+            boots = [server for server in bindings if server not in self.evacuees]
+            agreement = self.atlas.agreement(key, boots, self.evacuees)
+            group = self.atlas.group(key, agreement)
+            for server in (each for each in boots if each in agreement.rejected):
+                del bindings[server]
+                self.refused.append(Refused(server, agreement.rejected[server]))
+        if bindings:
+            self._place(self._sorts(bindings, group))
+
+    def _bindings(self, server: Server) -> Iterator[Binding]:
+        """Also refuses a boot whose hints cannot stand."""
+        wanted, is_boot = self.atlas.hints(server), server not in self.evacuees
+        if is_boot:
+            wanted.check()
+            needy = hints.needing_a_group(server.hints, self.atlas.levels)
+            if needy and not server.group:
+                raise InvalidHint(f"{needy[0]} needs a server group.")
+        for reference in wanted.references:
+            level, name = reference.level, str(reference)
+            if reference.key == hints.IN:
+                if is_boot:
+                    yield Binding(level, frozenset(reference.targets), True, name)
+                continue
+            domains = set()
+            for uuid in reference.targets:
+                target = self._by_id.get(uuid)
+                if target and target.host and target.project == server.project:
+                    domains.add(
+                        self.atlas.hosts[self.atlas.node_of(target)].domain(level)
+                    )
+                elif is_boot:
+                    raise InvalidHint(f"{name} names {uuid}, which has no host.")
+            if domains:
+                inside = reference.key == hints.SAME_AS
+                yield Binding(level, frozenset(domains), inside, name)
+
+    def _sorts(
+        self, bindings: dict[Server, tuple[Binding, ...]], group: Group | None
+    ) -> list[_Sort]:
+        alike: dict[object, list[Server]] = {}
+        for server, its in bindings.items():
+            likeness = (repr(server.resources), repr(server.extra_specs), server.zone)
+            alike.setdefault((*likeness, its), []).append(server)
+        count = max(len(bindings), *(self._size(each) or 0 for each in bindings))
+        sorts = []
+        for first, *others in alike.values():
+            kind = Kind(
+                options=(),
+                project=first.project,
+                group=group,
+                bindings=bindings[first],
+                pinned_to_zone=bool(first.zone),
+            )
+            guidance = Guidance(
+                kind,
+                count,
+                count - 1 - len(others),
+                self._stock.domains,
+                self._settings,
+                lambda *_: Occupancy((), HOST),
+            )
+            outlook = self._stock.outlook(first)
+            sorts.append(_Sort(kind, outlook, guidance, [first, *others]))
+        return sorts
+
+    def _size(self, server: Server) -> int | None:
+        is_boot = server not in self.evacuees
+        size = self.atlas.hints(server).size if is_boot and server.group else None
+        if size and size > self._settings.max_size:
+            raise InputError(
+                f"{quoted(server.name)} has a holistic:size above the limit of "
+                f"{self._settings.max_size}"
+            )
+        return size
+
+    def _place(self, sorts: Sequence[_Sort]) -> None:
+        hosts = len(self._stock.hosts)
+        width = hosts if sorts[0].kind.group and hosts <= _LARGE else 1
+        while True:
+            plan, requests = self._solve(sorts, width)
+            placed = Counter(s for r, s in requests.items() if r in plan.placed)
+            may_gain = (
+                len(sort.servers) > (done := sum(placed[s] for s in sort.servers))
+                and (width == 1 or sort.guidance.ceiling(sort.outlook.room) > done)
+                for sort in sorts
+            )
+            if width >= hosts or not any(may_gain):
+                break
+            width *= _WIDENING
+        for request, server in requests.items():
+            if request in plan.placed:
+                node = self._stock.take(plan.placed[request][0].option)
+                server.host, server.node = node.name, node.node
+                self.placed.append(server)
+            else:
+                refusal = plan.refused[request]
+                rules = [cause.rule for cause in refusal.causes]
+                self.refused.append(Refused(server, faults.describe(refusal), rules))
+
+    def _solve(
+        self, sorts: Sequence[_Sort], width: int
+    ) -> tuple[Plan, dict[Request, Server]]:
+        stock, requests = self._stock, {}
+        for kind, outlook, guidance, servers in sorts:
+            shortlist = Shortlist(outlook, guidance, guidance.servers, width)
+            listed = [shortlist.hosts(), *[shortlist.witnesses()] * (width > 1)]
+            rows = np.unique(np.concatenate(listed)).tolist()
+            kind = dataclasses.replace(
+                kind,
+                options=stock.options(servers[0], rows),
+                preference=stock.preference(servers[0], outlook.score, rows),
+            )
+            requests |= {Request(kind, size=self._size(s)): s for s in servers}
+        kinds = {request.kind for request in requests}
+        resources = {r for kind in kinds for o in kind.options for r in o.uses}
+        problem = Problem(
+            requests=tuple(requests),
+            inventories={each: stock.inventory(each) for each in resources},
+            physical=stock.physical,
+        )
+        return self._solver.solve(problem), requests

@@ -1,0 +1,1 @@
+"""``openstack holistic ...``. It imports no Nova."""

@@ -1,0 +1,87 @@
+"""What the commands share: exit statuses, look-ups, and safe output."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from cliff import columns
+from osc_lib.command import command
+from oslo_utils import uuidutils
+
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import cell, plain, quoted
+
+FINDING, BAD_INPUT = 1, 2
+
+
+class _Shown(columns.FormattableColumn):  # type: ignore[type-arg]  # Generic only in recent releases.
+    def human_readable(self) -> str:
+        value = self.machine_readable()
+        if isinstance(value, dict):
+            return "\n".join(f"{plain(key)}: {_words(v)}" for key, v in value.items())
+        return (
+            "\n".join(map(_words, value)) if isinstance(value, list) else _words(value)
+        )
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, dict) and "stage" in value:
+        value = "{stage}: {removed} removed, {left} left".format(**value)
+    elif isinstance(value, dict):
+        value = value.get("text") or ", ".join(f"{k}={v}" for k, v in value.items())
+    return "" if value is None else plain(str(value))
+
+
+class _Asking(command.Command):
+    #: Set when the answer is a finding.
+    status = 0
+
+    def run(self, parsed_args: argparse.Namespace) -> int:
+        try:
+            return int(super().run(parsed_args) or self.status)
+        except InputError as error:
+            print(plain(str(error)), file=sys.stderr)
+            return BAD_INPUT
+
+    @property
+    def clients(self) -> Any:
+        return self.app.client_manager
+
+    def find(self, kind: str, reference: str) -> str:
+        """The id of a "server" or a "server_group"."""
+        from openstack.exceptions import SDKException
+
+        if uuidutils.is_uuid_like(reference):
+            return reference
+        try:
+            find = getattr(self.clients.compute, f"find_{kind}")
+            return str(find(reference, ignore_missing=False).id)
+        except SDKException as error:
+            raise InputError(f"Cannot find {quoted(reference)}: {error}") from None
+
+
+class Show(_Asking, command.ShowOne):
+    def fields(self, arguments: argparse.Namespace, reply: Mapping[str, Any]) -> Any:
+        return list(reply), _formatted(arguments, reply.values())
+
+
+class List(_Asking, command.Lister):
+    def table(
+        self,
+        arguments: argparse.Namespace,
+        keys: Sequence[str],
+        entries: Iterable[Mapping[str, Any]],
+    ) -> Any:
+        rows = [_formatted(arguments, map(each.get, keys)) for each in entries]
+        return list(keys), rows
+
+
+def _formatted(arguments: argparse.Namespace, values: Iterable[Any]) -> list[Any]:
+    if arguments.formatter == "table":
+        return list(map(_Shown, values))
+    if arguments.formatter == "csv":
+        return list(map(cell, values))
+    if arguments.formatter in ("value", "shell"):
+        return [plain(each) if isinstance(each, str) else each for each in values]
+    return list(values)

@@ -1,0 +1,177 @@
+"""The commands. Each one's docstring is its help."""
+
+import argparse
+from typing import Any
+
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.rules import POLICIES
+from nova_holistic.model.text import quoted
+from nova_holistic.osc.base import FINDING, List, Show
+
+
+class _OfServer(Show):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("server", metavar="<server>", help="Server (name or ID)")
+        return parser
+
+    def read(self, arguments: argparse.Namespace, what: str) -> Any:
+        server = self.find("server", arguments.server)
+        return self.clients.holistic.get(f"/v1/servers/{server}/{what}")
+
+
+class ShowServerLocality(_OfServer):
+    """Show the zone, rack and host of a server, as opaque IDs for its owner"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        return self.fields(parsed_args, self.read(parsed_args, "locality"))
+
+
+class ExplainServer(_OfServer):
+    """Explain why a server in ERROR finds no place"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        reply = self.read(parsed_args, "explanation")
+        self.status = 0 if reply["fits"] else FINDING
+        return self.fields(parsed_args, reply)
+
+
+class ShowServerVendordata(_OfServer):
+    """Show the locality that a server's guest is given"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        body = {"instance-id": self.find("server", parsed_args.server)}
+        reply = self.clients.holistic.call("POST", "/v1/vendordata", body)
+        return self.fields(parsed_args, reply)
+
+
+class _OfGroup(List):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "group", metavar="<group>", help="Server group (name or ID)"
+        )
+        return parser
+
+    def read(self, arguments: argparse.Namespace, what: str) -> Any:
+        group = self.find("server_group", arguments.group)
+        return self.clients.holistic.get(f"/v1/groups/{group}/{what}")
+
+
+class ShowGroupLocality(_OfGroup):
+    """List the zone, rack and host of each member, as opaque IDs for its owner"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        members = self.read(parsed_args, "locality")["members"]
+        rows = [{"server": each["server"], **each["locality"]} for each in members]
+        return self.table(parsed_args, list(rows[0]) if rows else ["server"], rows)
+
+
+class ShowGroupRules(_OfGroup):
+    """List a group's rules, where each came from, and whether it holds"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        rules = self.read(parsed_args, "rules")["rules"]
+        self.status = FINDING if any(each["holds"] is False for each in rules) else 0
+        return self.table(parsed_args, list(rules[0]), rules)
+
+
+class DryRun(Show):
+    """Ask whether servers would fit, without claiming anything"""
+
+    path = "/v1/dry-runs"
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add("--flavor", metavar="<flavor>", required=True, help="Flavor (name or ID)")
+        add(
+            "--image",
+            metavar="<image>",
+            help="Image whose properties count (name or ID)",
+        )
+        add(
+            "--count",
+            metavar="<count>",
+            type=int,
+            help="Number of servers (default: 1)",
+        )
+        add(
+            "--hint",
+            metavar="<key=value>",
+            type=_pair,
+            action="append",
+            default=[],
+            help="Scheduler hint (repeat for more)",
+        )
+        group = parser.add_mutually_exclusive_group().add_argument
+        group("--server-group", metavar="<group>", help="Group to join (name or ID)")
+        group(
+            "--policy",
+            choices=list(map(str, POLICIES)),
+            help="Policy of a new, empty group",
+        )
+        add("--max-server-per-host", metavar="<count>", type=int, help="Of a new group")
+        add("--availability-zone", metavar="<zone>", help="Zone to stay in")
+        add("--boot-from-volume", action="store_true", help="Take no local root disk")
+        add("--project", dest="project_id", metavar="<id>", help="Project to ask for")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        given = vars(parsed_args)
+        keys = ("flavor", "count", "policy", "max_server_per_host")
+        keys += ("availability_zone", "boot_from_volume", "project_id")
+        body = {key: given[key] for key in keys if given[key] is not None}
+        hints = body["hints"] = {}
+        for key, value in parsed_args.hint:
+            hints.setdefault(key, []).append(value)
+        if parsed_args.server_group:
+            hints.setdefault("group", []).append(
+                self.find("server_group", parsed_args.server_group)
+            )
+        if parsed_args.image:
+            body["image_properties"] = self._properties(parsed_args.image)
+        reply = self.clients.holistic.call("POST", self.path, body)
+        self.status = 0 if reply["fits"] else FINDING
+        return self.fields(parsed_args, reply)
+
+    def _properties(self, reference: str) -> dict[str, str]:
+        if not (image := self.clients.image.find_image(reference)):
+            raise InputError(f"Cannot find the image {quoted(reference)}.")
+        # The SDK would rename some properties, and change the types of others.
+        fields = self.clients.image.get(f"/images/{image.id}").json().items()
+        return {k: v for k, v in fields if isinstance(v, str) and len(v) <= 255}
+
+
+class Explain(DryRun):
+    """Explain why servers would not fit, and what would"""
+
+    path = "/v1/explanations"
+
+
+class ShowSettings(Show):
+    """Show the scheduler's topology levels and default rules"""
+
+    path = "/v1/settings"
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        return self.fields(parsed_args, self.clients.holistic.get(self.path))
+
+
+class ShowVersions(ShowSettings):
+    """Show the versions of the API"""
+
+    path = "/"
+
+
+class ShowOpenApi(ShowSettings):
+    """Show the API's OpenAPI document, best with -f json or -f yaml"""
+
+    path = "/v1/openapi.json"
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"expected key=value, not {quoted(text)}")
+    return key, value

@@ -1,0 +1,17 @@
+"""nova-holistic-api, beside Nova's API: a light sandbox's queue is in that process."""
+
+import socket
+
+from nova_holistic.api import application, command
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.sandbox.errors import BadInput
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.services import web
+
+
+def serve(layout: Layout, listener: socket.socket) -> None:
+    conf = command.configure([f"--config-file={layout.conf('nova')}"])
+    try:
+        web.serve(listener, application.create(conf))
+    except ConfigurationError as error:
+        raise BadInput(str(error)) from None

@@ -1,0 +1,1 @@
+"""Answering the API's questions. Nothing here writes anything."""

@@ -1,0 +1,120 @@
+"""The RPC endpoint that nova-holistic-api calls.
+
+The API decides who may ask, and what of an answer they see.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
+from typing import Any
+
+import oslo_messaging as messaging
+from nova import exception, objects
+
+from nova_holistic import wire
+from nova_holistic.access import Access
+from nova_holistic.scheduler.desk import groups, residents, specs
+from nova_holistic.scheduler.desk.rehearsal import rehearse
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import Objection
+
+#: Rehearsals that a worker does at once. Real requests come first.
+_AT_ONCE = 2
+
+
+def _answering(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def answer(self: "Desk", context: Any, **question: Any) -> dict[str, Any]:
+        try:
+            return {"answer": method(self, context, **question)}
+        except Objection as objection:
+            return {"objection": [int(objection.status), str(objection)]}
+
+    return answer
+
+
+class Desk:
+    """Every public method is callable over RPC."""
+
+    target = messaging.Target(namespace=wire.NAMESPACE, version=wire.DESK_VERSION)
+
+    def __init__(self, worker: Callable[[], Worker], access: Access) -> None:
+        self._worker = worker
+        self._access = access
+        self._turns = threading.Semaphore(_AT_ONCE)
+
+    @_answering
+    def settings(self, context: Any) -> dict[str, Any]:
+        configuration = self._worker().configuration
+        return {
+            "levels": list(configuration.settings.topology_levels),
+            "default_rules": [
+                f"{policy}: {', '.join(rule.in_full for rule in rules)}"
+                for policy, rules in configuration.default_rules.items()
+                if rules
+            ],
+        }
+
+    @_answering
+    def server_owner(self, context: Any, server: str) -> str | None:
+        with contextlib.suppress(exception.InstanceMappingNotFound):
+            mapping = objects.InstanceMapping.get_by_instance_uuid(
+                context.elevated(), server
+            )
+            return None if mapping.queued_for_delete else str(mapping.project_id)
+        return None
+
+    @_answering
+    def group_owner(self, context: Any, group: str) -> str | None:
+        with contextlib.suppress(Objection):
+            return str(groups.read(context.elevated(), group).project_id)
+        return None
+
+    @_answering
+    def locate_server(self, context: Any, server: str) -> dict[str, Any]:
+        return residents.one(self._worker(), context, server)
+
+    @_answering
+    def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
+        members = groups.read(context.elevated(), group).members
+        return residents.some(self._worker(), context, members)
+
+    @_answering
+    def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
+        """The server and the rest of its group, with their addresses."""
+        members = {server}
+        with contextlib.suppress(exception.InstanceGroupNotFound):
+            read = objects.InstanceGroup.get_by_instance_uuid
+            members.update(read(context.elevated(), server).members)
+        return residents.some(self._worker(), context, members, with_addresses=True)
+
+    @_answering
+    def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
+        return groups.judge(self._worker(), context.elevated(), group)
+
+    @_answering
+    def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
+        worker = self._worker()
+        with self._turn():
+            asked = specs.hypothetical(worker, context, request)
+            return rehearse(worker, self._access, context, asked, explain)
+
+    @_answering
+    def explain_server(self, context: Any, server: str) -> Any:
+        worker = self._worker()
+        with self._turn():
+            asked = specs.of_failed(worker, context, server)
+            return rehearse(worker, self._access, context, asked, explain=True)
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        if not self._turns.acquire(blocking=False):
+            raise Objection(
+                HTTPStatus.TOO_MANY_REQUESTS, "The scheduler is busy. Try again."
+            )
+        try:
+            yield
+        finally:
+            self._turns.release()

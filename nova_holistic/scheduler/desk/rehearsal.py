@@ -1,0 +1,112 @@
+"""A decision that stops short of its claim, and what can be said of it."""
+
+import dataclasses
+from http import HTTPStatus
+from typing import Any
+
+from nova import exception
+
+from nova_holistic.access import Access
+from nova_holistic.model import faults
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.plan import Plan
+from nova_holistic.scheduler import intake
+from nova_holistic.scheduler.briefing import Briefing
+from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.desk.specs import Asked
+from nova_holistic.scheduler.desk.stages import stages
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Ticket
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.solver.advice import Suggestion, Variant, suggest
+from nova_holistic.solver.clock import Deadline, OutOfTime
+from nova_holistic.wire import Objection
+
+#: Seconds after which no further suggestion is tried.
+_PATIENCE = 30
+
+
+class _Rehearsal(Decision):
+    last: tuple[Briefing, Plan] | None = None
+
+    def _claim(self, briefing: Briefing, plan: Plan, *_: Any) -> None:  # type: ignore[override]  # The rest is unused.
+        self.last = briefing, plan
+
+    def _refuse(self, tickets: Any, briefing: Briefing, plan: Plan) -> None:
+        self.last = briefing, plan
+        super()._refuse(tickets, briefing, plan)
+
+
+def rehearse(
+    worker: Worker, access: Access, context: Any, asked: Asked, explain: bool
+) -> dict[str, Any]:
+    spec, settings = asked.spec, worker.configuration.settings
+    hints = intake.hints_of(spec, settings)
+    ticket = Ticket(context, spec, asked.servers, hints, asked.is_boot, 0, None)
+    rehearsal = _Rehearsal(worker, [ticket])
+    try:
+        if asked.is_boot:
+            intake.check_boot(context, spec, hints, settings, access)
+        if worker.host_manager.is_large:
+            ticket.queries = worker.queries(context, spec)
+    except InvalidHint as error:
+        ticket.refuse(str(error))
+    except exception.NoValidHost:
+        ticket.refuse(faults.NO_ROOM)
+    else:
+        rehearsal.make()
+
+    answer = ticket.answer
+    if answer is None or answer.fault == INTERNAL_ERROR:
+        raise Objection(HTTPStatus.SERVICE_UNAVAILABLE, INTERNAL_ERROR)
+    found: dict[str, Any] = {
+        "fits": ticket.is_placed,
+        "reason": None if ticket.is_placed else answer.fault or faults.NO_ROOM,
+        "hosts": [selection.service_host for selection, *_ in answer.selections],
+    }
+    if explain:
+        found |= {"stages": [], "conflict": [], "suggestions": []}
+        found["detail"] = None if ticket.is_placed else answer.detail or None
+        if rehearsal.last:
+            found |= _explain(worker, ticket, *rehearsal.last)
+    return found
+
+
+def _explain(
+    worker: Worker, ticket: Ticket, briefing: Briefing, plan: Plan
+) -> dict[str, Any]:
+    request = briefing.requests[ticket]
+    found: dict[str, Any] = {
+        "stages": stages(worker, ticket.context, briefing, request)
+    }
+    if refusal := plan.refused.get(request):
+        found["conflict"] = [cause.rule for cause in refusal.causes]
+        kind, deadline = request.kind, Deadline(_PATIENCE)
+        asked = Variant(request.count, request.size, kind.group, kind.bindings)
+
+        def fits(variant: Variant) -> bool:
+            deadline.check()
+            return _fits(briefing, ticket, variant)
+
+        suggestions: list[Suggestion] = []
+        try:
+            for each in suggest(asked, refusal.causes, fits):
+                suggestions.append(each)
+        except OutOfTime:
+            pass
+        found["suggestions"] = [each._asdict() for each in suggestions]
+    return found
+
+
+def _fits(briefing: Briefing, ticket: Ticket, variant: Variant) -> bool:
+    request = briefing.requests[ticket]
+    briefing.requests[ticket] = dataclasses.replace(
+        request, count=variant.servers, size=variant.size
+    )
+    briefing.amend(
+        lambda kind: dataclasses.replace(
+            kind,
+            group=variant.group,
+            bindings=variant.bindings if kind is request.kind else kind.bindings,
+        )
+    )
+    return bool(briefing.solve().placed)

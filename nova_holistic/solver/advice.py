@@ -1,0 +1,124 @@
+"""The smallest changes under which a refused request fits."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from nova_holistic.model import rules
+from nova_holistic.model.groups import Group
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.problem import Binding
+from nova_holistic.model.rules import Mode, Rule, Source, spell
+
+
+class Variant(NamedTuple):
+    """The parts of a request that could be otherwise."""
+
+    servers: int
+    size: int | None
+    group: Group | None
+    bindings: tuple[Binding, ...]
+
+
+class Suggestion(NamedTuple):
+    #: ``count``, ``policy``, ``max_server_per_host``, or a hint's key.
+    key: str
+    #: None to leave the hint out.
+    value: int | str | None
+    text: str
+    #: The same without a number, which would tell of the hardware.
+    vague: str
+
+
+Fits = Callable[[Variant], bool]
+
+_FIXED = " The group's members state the present rule, so a new hint cannot change it."
+
+
+def suggest(
+    asked: Variant, causes: Sequence[Cause], fits: Fits
+) -> Iterator[Suggestion]:
+    """Each changes one thing, and ``fits`` has accepted exactly that change."""
+    fewer = range(asked.servers - 1, 0, -1)
+    if count := _nearest(fewer, lambda n: fits(asked._replace(servers=n))):
+        yield Suggestion(
+            "count", count, f"Ask for {count} at most.", "Ask for fewer servers."
+        )
+    named = {cause.rule for cause in causes}
+    for binding in (each for each in asked.bindings if each.name in named):
+        others = tuple(each for each in asked.bindings if each != binding)
+        if fits(asked._replace(bindings=others)):
+            text = f"Leave out {binding.name}."
+            yield Suggestion(binding.name, None, text, text)
+    if not (group := asked.group):
+        return
+
+    if asked.size and (key := spell("size")) in named:
+        smaller = range(asked.size - 1, 0, -1)
+        if size := _nearest(smaller, lambda n: fits(asked._replace(size=n))):
+            yield Suggestion(key, size, f"Use {key}={size}.", f"Lower {key}.")
+
+    def fits_in(**changes: object) -> bool:
+        changed = dataclasses.replace(group, **changes)  # type: ignore[arg-type]  # Its own fields.
+        return fits(asked._replace(group=changed))
+
+    members = len(group.members) + max(asked.servers, asked.size or 0)
+    for origin in (cause.origin for cause in causes):
+        if isinstance(origin, Rule):
+            yield from _looser_rule(origin, group, members, fits_in)
+    if any(cause.origin is None for cause in causes):
+        yield from _looser_policy(group, members, fits_in)
+
+
+def _looser_rule(
+    rule: Rule, group: Group, members: int, fits_in: Callable[..., bool]
+) -> Iterator[Suggestion]:
+    level = rule.level
+    note = _FIXED if group.members and rule.source is Source.HINT else ""
+
+    def fits_with(key: str, value: int | Mode) -> bool:
+        kept = (
+            r for r in group.rules if r != rule and (r.level, r.key) != (level, key)
+        )
+        return fits_in(rules=(*kept, Rule(level, key, value)))
+
+    if rule.value is Mode.SPREAD:
+        if fits_with(rules.MODE, Mode.SOFT_ANTI_AFFINITY):
+            text = f"Use {spell(level)}=soft-spread.{note}"
+            yield Suggestion(spell(level), "soft-spread", text, text)
+        return
+    (bound,) = rules.bounds([rule])
+    looser = range(bound.number + 1, members + 1)
+    if bound.key == rules.MIN_DOMAINS:
+        looser = range(bound.number - 1, 0, -1)
+    if number := _nearest(looser, lambda n: fits_with(bound.key, n)):
+        key = spell(level, bound.key)
+        text = f"Use {key}={number} in place of {rule.in_full}.{note}"
+        vague = f"Use {key} in place of {rule}."
+        if rule.key:
+            vague = f"{'Raise' if number > bound.number else 'Lower'} {key}."
+        yield Suggestion(key, number, text, vague + note)
+
+
+def _looser_policy(
+    group: Group, members: int, fits_in: Callable[..., bool]
+) -> Iterator[Suggestion]:
+    if group.policy is Mode.AFFINITY and fits_in(policy=Mode.SOFT_AFFINITY):
+        text = "Use a soft-affinity group."
+        yield Suggestion("policy", Mode.SOFT_AFFINITY.value, text, text)
+    elif group.policy is Mode.ANTI_AFFINITY:
+        key, higher = "max_server_per_host", range(group.max_per_host + 1, members + 1)
+        if most := _nearest(higher, lambda n: fits_in(max_per_host=n)):
+            text = f"Use a group with {key}={most}."
+            yield Suggestion(key, most, text, f"Use a group with a higher {key}.")
+
+
+def _nearest(numbers: range, fits: Callable[[int], bool]) -> int | None:
+    """The first that fits, given that each is looser than the one before."""
+    if not numbers or not fits(numbers[-1]):
+        return None
+    low, high = 0, len(numbers) - 1
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if fits(numbers[middle]) else (middle + 1, high)
+    return numbers[high]

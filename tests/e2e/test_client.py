@@ -1,0 +1,56 @@
+"""``openstack holistic ...``, through the real client."""
+
+import json
+import subprocess
+import sys
+
+from nova_holistic.sandbox.client import HOST, IMAGE_NAME
+
+# One process for all, since the client is slow to load.
+DRIVER = """
+import contextlib, io, json, shlex, sys
+from openstackclient import shell
+results = []
+for line in sys.argv[1:]:
+    with contextlib.redirect_stdout(io.StringIO()) as out:
+        results.append([shell.main(shlex.split(line)), out.getvalue()])
+assert "nova" not in sys.modules
+print(json.dumps(results))
+"""
+
+
+def test_every_command(cloud):
+    group = cloud.group("anti-affinity")
+    (server,) = cloud.boot("rack=spread", group=group, name="db")
+    (failure,) = cloud.demo.wait(cloud.start(vcpus=17))
+    owner = "--os-username demo --os-project-name demo"
+    cloud.label([server[HOST]], power="=1+1")
+    wide = "--flavor small --policy anti-affinity --hint holistic:rack=anti-affinity"
+    expected = {
+        f"server locality db {owner}": (0, "opaque   | True"),
+        f"server locality {server['id']} -f json": (0, f'"host": "{server[HOST]}"'),
+        f"server locality {server['id']} --os-username other --os-project-name other": (
+            2,
+            "",
+        ),
+        f"server explain {failure['id']} {owner}": (1, "not enough hosts"),
+        f"server vendordata {server['id']}": (0, "hostname=db"),
+        f"group locality {group} -f csv": (0, "'=1+1"),
+        f"group rules {group} {owner} -f value": (0, "holistic:rack=spread rack hint"),
+        f"dry run --flavor small --image {IMAGE_NAME} --server-group {group}": (
+            0,
+            "True",
+        ),
+        f"explain {wide} --count 5": (1, "Ask for 4 at most."),
+        "settings": (0, "failure_domain"),
+        "versions": (0, "CURRENT"),
+        "openapi -f json": (0, '"openapi": "3.1.0"'),
+    }
+
+    run = [sys.executable, "-c", DRIVER, *(f"holistic {line}" for line in expected)]
+    results = json.loads(subprocess.check_output(run, env=cloud.sandbox.env()))
+
+    for (line, (status, words)), (exited, out) in zip(
+        expected.items(), results, strict=True
+    ):
+        assert exited == status and words in out, (line, out)

@@ -1,0 +1,71 @@
+"""Each suggestion is the smallest change of its kind that fits."""
+
+import dataclasses
+
+import pytest
+
+from nova_holistic.model.problem import Binding, Request
+from nova_holistic.solver.advice import Variant, suggest
+from tests.solver.clouds import Cloud, solver
+
+SOLVER = solver()
+ELSEWHERE = Binding("rack", frozenset("c"), True, "holistic:rack:in")
+SOFT = "soft-anti-affinity"
+
+
+@pytest.mark.parametrize(
+    ("policy", "rules", "asked", "expected"),
+    [
+        (SOFT, [], {"servers": 13}, {"count": 12}),
+        ("anti-affinity", [], {"servers": 9}, {"count": 4, "max_server_per_host": 3}),
+        ("affinity", [], {"servers": 4}, {"count": 3, "policy": "soft-affinity"}),
+        (
+            SOFT,
+            ["rack=anti-affinity"],
+            {"servers": 5},
+            {"count": 2, "holistic:rack:max_servers": 3},
+        ),
+        (
+            SOFT,
+            ["rack=affinity"],
+            {"servers": 8},
+            {"count": 6, "holistic:rack:max_domains": 2},
+        ),
+        (
+            SOFT,
+            ["rack:min_domains=5"],
+            {"servers": 6},
+            {"count": 2, "holistic:rack:min_domains": 2},
+        ),
+        (
+            SOFT,
+            ["zone=spread"],
+            {"servers": 2},
+            {"count": 1, "holistic:zone": "soft-spread"},
+        ),
+        (SOFT, [], {"size": 20}, {"holistic:size": 12}),
+        (SOFT, [], {"bindings": (ELSEWHERE,)}, {"holistic:rack:in": None}),
+        # The rule is to blame, but without it the policy would be.
+        ("anti-affinity", ["rack=anti-affinity"], {"servers": 5}, {"count": 2}),
+    ],
+)
+def test_suggestions(policy, rules, asked, expected):
+    cloud = Cloud()
+    for name in ("a1", "a2", "b1", "b2"):
+        cloud.add(name, 3, 0, {"rack": name[0], "zone": "z"})
+    kind = cloud.kind(cloud.group(*rules, policy=policy))
+    asked = Variant(1, None, kind.group, ())._replace(**asked)
+
+    def solve(variant):
+        changed = dataclasses.replace(
+            kind, group=variant.group, bindings=variant.bindings
+        )
+        return SOLVER.solve(
+            cloud.problem(Request(changed, variant.servers, size=variant.size))
+        )
+
+    (refusal,) = solve(asked).refused.values()
+    found = list(suggest(asked, refusal.causes, lambda each: bool(solve(each).placed)))
+
+    assert {each.key: each.value for each in found} == expected
+    assert not any(character.isdigit() for each in found for character in each.vague)
