@@ -34,11 +34,13 @@ def add_to(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.audit.checks import Audit
+    from nova_holistic.offline.reading import uncollected
 
     cloud, page = arguments.cloud, arguments.html
     if cloud and page and cloud.resolve() == page.resolve():
         raise InputError("--html would overwrite the cloud file")
-    audit = Audit(options.read_cloud(arguments, cloud), arguments.level)
+    with uncollected():
+        audit = Audit(options.read_cloud(arguments, cloud), arguments.level)
     if page:
         from nova_holistic.audit.page import render
 

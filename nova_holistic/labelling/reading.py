@@ -147,6 +147,7 @@ def _from_document(document: Document, wanted: Sequence[str]) -> Listing:
         if isinstance(root, dict) and key in root:
             root, trail = root[key], (key,)
             break
+    items: list[tuple[Trail, dict[str, Any], Any]]
     if isinstance(root, list):
         items = [((*trail, nth), {}, item) for nth, item in enumerate(root)]
     elif isinstance(root, dict):

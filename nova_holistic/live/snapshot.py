@@ -43,7 +43,7 @@ class Snapshot:
     def take(self, levels: Sequence[str], default_rules: Sequence[str]) -> Cloud:
         # Claims first: a server is listed before its claim is made.
         self._read_nodes(levels)
-        groups, group_of = [], {}
+        groups, group_of = [], dict[str, str]()
         for group in self._groups():
             groups.append(_group(group))
             group_of |= dict.fromkeys(group["members"], group["id"])
@@ -188,7 +188,11 @@ class Snapshot:
 
 def _add_inventories(node: Node, inventories: Sequence[tuple[str, Any]]) -> None:
     """Child providers are added to their root."""
-    total, reserved, capacity = Counter[str](), Counter[str](), defaultdict(float)
+    total, reserved, capacity = (
+        Counter[str](),
+        Counter[str](),
+        defaultdict[str, float](float),
+    )
     for name, each in inventories:
         total[name] += each["total"]
         reserved[name] += each["reserved"]
@@ -206,7 +210,7 @@ def _group(listed: Mapping[str, Any]) -> ServerGroup:
 
 def _our_hints(stored: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """Whatever a tenant has stored, the file must be readable."""
-    found = defaultdict(list)
+    found: dict[str, list[str]] = defaultdict(list)
     for key in filter(hints.is_ours, stored):
         values = (each.strip()[:MOST_CHARACTERS] or "?" for each in stored[key])
         found[key.strip()[:100].strip()] += values

@@ -77,7 +77,8 @@ class Atlas:
         """The group's own hints count as those of its oldest member."""
         group = self.groups[key]
         settled = (s for s in self.members[key] if not s.is_request or s in movers)
-        stated = tuple(dict.fromkeys(self.hints(e).rules for e in (group, *settled)))
+        said = (self.hints(group), *map(self.hints, settled))
+        stated = tuple(dict.fromkeys(each.rules for each in said))
         likeness = (stated, group.policy, group.max_server_per_host, *newcomers)
         if likeness not in self._agreements:
             self._agreements[likeness] = agree(

@@ -1,8 +1,9 @@
 """Reading a cloud file, and checking it whole."""
 
+import contextlib
 import gc
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,21 +39,27 @@ MOST_MEGABYTES = 128
 MOST_LEVELS = 20
 
 
-def read(path: Path) -> Cloud:
-    # Millions of objects are made and none is in a cycle.
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """Without the garbage collector, which would walk millions of objects in vain."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
-        document = Document(Source(path, MOST_MEGABYTES))
-        try:
-            cloud: Cloud = _reader()(document.root)
-            _check(cloud)
-        except Invalid as error:
-            raise document.fault(error.trail, str(error)) from None
-        return cloud
+        yield
     finally:
         if was_enabled:
             gc.enable()
+
+
+@uncollected()
+def read(path: Path) -> Cloud:
+    document = Document(Source(path, MOST_MEGABYTES))
+    try:
+        cloud: Cloud = _reader()(document.root)
+        _check(cloud)
+    except Invalid as error:
+        raise document.fault(error.trail, str(error)) from None
+    return cloud
 
 
 def _reader() -> values.Reader[Any]:
@@ -187,8 +194,7 @@ def _distinct(section: str, keys: Sequence[Hashable]) -> set[Hashable]:
 def _check_rules(groups: Iterable[ServerGroup], levels: Sequence[str]) -> None:
     checked = set()
     for nth, group in enumerate(groups):
-        # Equal hints are one object.
-        key = (id(group.hints), group.policy, group.max_server_per_host)
+        key = (repr(group.hints), group.policy, group.max_server_per_host)
         if not group.hints or key in checked:
             continue
         checked.add(key)

@@ -190,7 +190,7 @@ class Simulation:
     def _solve(
         self, sorts: Sequence[_Sort], width: int
     ) -> tuple[Plan, dict[Request, Server]]:
-        stock, requests = self._stock, {}
+        stock, requests = self._stock, dict[Request, Server]()
         for kind, outlook, guidance, servers in sorts:
             shortlist = Shortlist(outlook, guidance, guidance.servers, width)
             listed = [shortlist.hosts(), *[shortlist.witnesses()] * (width > 1)]

@@ -53,7 +53,7 @@ class Stock:
                 )
         if server.zone:
             room *= self.domains(ZONE).hosts_in([server.zone])
-        score = -_TIE_BREAK * np.arange(len(room))
+        score: Vector = np.arange(len(room), dtype=np.float64) * -_TIE_BREAK
         for free in self._weights().values():
             score += free / (free.max(initial=0) or 1)
         return Outlook(room.astype(np.int64), score, np.zeros(len(room), np.int64))

@@ -119,8 +119,8 @@ class DryRun(Show):
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         given = vars(parsed_args)
-        keys = ("flavor", "count", "policy", "max_server_per_host")
-        keys += ("availability_zone", "boot_from_volume", "project_id")
+        keys = ["flavor", "count", "policy", "max_server_per_host"]
+        keys += ["availability_zone", "boot_from_volume", "project_id"]
         body = {key: given[key] for key in keys if given[key] is not None}
         hints = body["hints"] = {}
         for key, value in parsed_args.hint:

@@ -16,10 +16,10 @@ from nova.scheduler import rpcapi
 from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 
-from nova_holistic import conf
+from nova_holistic import conf, wire
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
-from nova_holistic.scheduler import configuration, drivers, identity, launcher, locks
+from nova_holistic.scheduler import configuration, drivers, launcher, locks
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
@@ -178,7 +178,7 @@ def _service_problem() -> str | None:
 def _is_holistic(host: str | None) -> bool | None:
     """Whether every worker on the host, or on the shared queue, is; None if silent."""
     target = messaging.Target(
-        topic=rpcapi.RPC_TOPIC, server=host, namespace=identity.NAMESPACE, version="1.0"
+        topic=rpcapi.RPC_TOPIC, server=host, namespace=wire.NAMESPACE, version="1.0"
     )
     client = rpc.get_client(target).prepare(timeout=_PROBE_SECONDS, retry=0)
     try:

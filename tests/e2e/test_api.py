@@ -159,8 +159,8 @@ from nova_holistic.sandbox.control import Sandbox
 attach(Sandbox(sys.argv[1]))
 from nova import context, objects
 from nova.api.metadata.vendordata_dynamic import DynamicVendorData
-admin = context.get_admin_context()
-server = objects.Instance.get_by_uuid(admin, sys.argv[2], ["metadata", "system_metadata"])
+admin, joined = context.get_admin_context(), ["metadata", "system_metadata"]
+server = objects.Instance.get_by_uuid(admin, sys.argv[2], joined)
 print(json.dumps(DynamicVendorData(server).get()))
 """
 

@@ -6,16 +6,17 @@ import sys
 
 from nova_holistic.sandbox.client import HOST, IMAGE_NAME
 
-# One process for all, since the client is slow to load.
+# Forks of one process, since the client is slow to load, and remembers who signed in.
 DRIVER = """
-import contextlib, io, json, shlex, sys
+import contextlib, io, json, multiprocessing, shlex, sys
 from openstackclient import shell
-results = []
-for line in sys.argv[1:]:
+def run(line):
     with contextlib.redirect_stdout(io.StringIO()) as out:
-        results.append([shell.main(shlex.split(line)), out.getvalue()])
-assert "nova" not in sys.modules
-print(json.dumps(results))
+        status = shell.main(shlex.split(line))
+    assert "nova" not in sys.modules
+    return status, out.getvalue()
+with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
+    print(json.dumps(pool.map(run, sys.argv[1:], chunksize=1)))
 """
 
 

@@ -28,7 +28,7 @@ _PATIENCE = 30
 class _Rehearsal(Decision):
     last: tuple[Briefing, Plan] | None = None
 
-    def _claim(self, briefing: Briefing, plan: Plan, *_: Any) -> None:  # type: ignore[override]  # The rest is unused.
+    def _claim(self, briefing: Briefing, plan: Plan, *_: Any) -> None:
         self.last = briefing, plan
 
     def _refuse(self, tickets: Any, briefing: Briefing, plan: Plan) -> None:
