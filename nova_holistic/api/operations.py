@@ -32,9 +32,10 @@ class Operations:
 
     def show_group_locality(self, group: str) -> Answer:
         project = self._owner("show_locality", group=group)
-        members = [
-            self._resident(project, m) for m in self._ask("locate_group", group=group)
-        ]
+        found = self._ask("locate_group", group=group)
+        if not self._sees_hardware:
+            found = views.of_project(project, found)
+        members = [self._resident(project, each) for each in found]
         return {"group": group, "members": members, "opaque": not self._sees_hardware}
 
     def show_group_rules(self, group: str) -> Answer:
@@ -60,7 +61,7 @@ class Operations:
         self._require("vendordata")
         server = body["instance-id"].lower()
         project = self._owner("vendordata", server=server)
-        found = self._ask("locate_neighbours", server=server)
+        found = views.of_project(project, self._ask("locate_neighbours", server=server))
         members = [self._disguise.resident(project, each) for each in found]
         own = (each["locality"] for each in members if each["server"] == server)
         return {"server": server, "locality": next(own, None), "members": members}
@@ -90,7 +91,9 @@ class Operations:
         return views.outcome(found, self._sees_hardware)
 
     def _resident(self, project: str, found: Answer) -> Answer:
-        return found if self._sees_hardware else self._disguise.resident(project, found)
+        if self._sees_hardware:
+            return views.resident(found)
+        return self._disguise.resident(project, found)
 
     def _require(self, rule: str) -> None:
         name = f"holistic:{rule}"

@@ -2,7 +2,7 @@
 
 import hmac
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 Answer = Mapping[str, Any]
@@ -23,7 +23,16 @@ class Disguise:
             level: domain and self.id(project, level, domain)
             for level, domain in answer["locality"].items()
         }
-        return _only(answer, "server", "hostname", "addresses") | {"locality": locality}
+        return resident(answer) | {"locality": locality}
+
+
+def resident(answer: Answer) -> dict[str, Any]:
+    return _only(answer, "server", "locality", "hostname", "addresses")
+
+
+def of_project(project: str, members: Iterable[Answer]) -> list[Answer]:
+    """An admin can boot into another project's group."""
+    return [each for each in members if each["project"] == project]
 
 
 def rule(answer: Answer, in_full: bool) -> dict[str, Any]:

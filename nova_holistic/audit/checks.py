@@ -60,7 +60,13 @@ class Audit:
                     Exposure(entry.name, entry.id, members, domain, lost)
                 )
         self.exposures.sort(key=lambda e: (-e.lost / e.members, -e.lost))
-        for check in (_leaks, _straddlers, _unlabelled, _invalid_hints):
+        for check in (
+            _broken_references,
+            _leaks,
+            _straddlers,
+            _unlabelled,
+            _invalid_hints,
+        ):
             self.findings += check(atlas)
         self.findings += self._overbooked()
         order = {check: nth for nth, check in enumerate(Check)}
@@ -73,6 +79,9 @@ class Audit:
                 allowed = node.capacity(name)
                 if ratio := tightened_ratio(host, Resource(host.node, name)):
                     allowed = min(allowed, int(node.physical(name) * ratio))
+                if not node.physical(name):
+                    # Ironic reserves the whole of a node that is in use.
+                    allowed = node.resources.get(name, 0)
                 if amount > allowed:
                     message = f"{amount} {name} are allocated, of {allowed}."
                     yield Finding(
@@ -88,6 +97,18 @@ def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
         yield Finding(
             Check.BROKEN_RULE, subject, f"{broken} is broken. {detail}", hosts
         )
+
+
+def _broken_references(atlas: Atlas) -> Iterator[Finding]:
+    for server in atlas.cloud.servers:
+        if server.host and (server.hints or server.extra_specs):
+            host = atlas.hosts[atlas.node_of(server)]
+            for binding in atlas.bindings(server, is_boot=False):
+                domain = host.domain(binding.level)
+                if (domain in binding.domains) != binding.inside:
+                    message = f"{binding} is broken. The server is in {domain}."
+                    subject = server.id or server.name
+                    yield Finding(Check.BROKEN_RULE, subject, message, [host.name])
 
 
 def _leaks(atlas: Atlas) -> Iterator[Finding]:

@@ -67,7 +67,8 @@ def _run(arguments: argparse.Namespace) -> None:
     simulation.run()
 
     def named(server: "Server") -> dict[str, Any]:
-        extras = {"id": server.id, "from": simulation.evacuees.get(server)}
+        source = simulation.evacuees.get(server)
+        extras = {"id": server.id, "from": source and source.name}
         return {"server": server.name} | {k: v for k, v in extras.items() if v}
 
     if arguments.format == "json":

@@ -21,8 +21,8 @@ def run(arguments: argparse.Namespace) -> None:
     # The file first, so that a fault in it needs no cloud to be found.
     listing = reading.read(arguments.file, arguments.levels) if arguments.file else None
     connection = Connection(arguments.os_cloud)
-    hosts = list(connection.compute_hosts())
-    listing = listing or from_names(arguments.from_name, hosts, arguments.levels)
+    hosts = connection.compute_hosts()
+    listing = listing or from_names(arguments.from_name, list(hosts), arguments.levels)
     difference = Difference(listing, hosts, connection.aggregates(), arguments.prune)
     if len(difference.unknown) == len(listing.hosts):
         raise listing.fault(
@@ -108,7 +108,7 @@ def _warn(connection: Connection, listing: Listing, difference: Difference) -> N
         ("Not taken as levels", sorted(listing.ignored)),
         ("Levels that are not in [holistic] topology_levels", unused),
         ("Rows without a host", list(map(str, listing.hostless))),
-        ("Listed, but not compute hosts", difference.unknown),
+        ("Listed, but matching no single compute host", difference.unknown),
         ("Compute hosts that are not listed", difference.unlisted),
         (
             "Keeping labels that the list lacks, which --prune removes",

@@ -61,7 +61,7 @@ class Document:
             self._source.text,
             object_pairs_hook=_without_duplicates,
             parse_int=str,
-            parse_float=str,
+            parse_float=lambda number: number.removesuffix(".0"),
             parse_constant=str,
         )
 

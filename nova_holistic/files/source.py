@@ -1,9 +1,8 @@
 """A file's bytes and text, and complaints about it."""
 
+import json
 from functools import cached_property
 from pathlib import Path
-
-import charset_normalizer
 
 from nova_holistic.model.errors import InputError
 
@@ -22,13 +21,14 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        encodings = ["utf_8", "utf_16", "cp1252"]
-        match = charset_normalizer.from_bytes(
-            self.data, cp_isolation=encodings, threshold=1, preemptive_behaviour=False
-        ).best()
-        if match is None or "\0" in str(match):
+        try:
+            text = self.data.decode(json.detect_encoding(self.data))
+        except UnicodeError:
+            # What Excel calls CSV, in the West.
+            text = self.data.decode("cp1252", "replace")
+        if "\0" in text:
             raise self.fault("it is not text; save it as UTF-8")
-        return str(match)
+        return text
 
     def fault(self, cause: str, place: int | str | None = None) -> InputError:
         """``place`` is a line's number, or words for a place in a workbook."""

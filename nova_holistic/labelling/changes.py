@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nova_holistic.labelling.listing import Listing
-from nova_holistic.model.hosts import properties_of, property_of
+from nova_holistic.model.hosts import ZONE, properties_of, property_of
 
 #: The property that marks an aggregate as managed. Its value is the level.
 MANAGED = "holistic_managed"
@@ -52,32 +52,36 @@ class Difference:
     def __init__(
         self,
         listing: Listing,
-        hosts: Sequence[str],
+        hosts: Mapping[str, str | None],
         aggregates: Sequence[Mapping[str, Any]],
         prune: bool,
     ) -> None:
+        """``hosts`` has each compute host, with the zone that Nova shows for it."""
+        self._zones = hosts
         self._by_name = {each["name"].lower(): each for each in aggregates}
         self.changes: list[Change] = []
         self.conflicts: list[Conflict] = []
-        #: Listed, but no compute host.
+        #: Listed, but no single compute host.
         self.unknown: list[str] = []
         #: Labelled here before and not listed now, so that pruning would remove them.
         self.absent: set[str] = set()
         self.managed: list[Aggregate] = []
 
         wanted: dict[str, dict[str, str]] = defaultdict(dict)
-        names = _Names(hosts)
+        names = _Names(list(hosts))
         for entry in listing.hosts.values():
             if not (host := names.match(entry.host)):
                 self.unknown.append(entry.host)
                 continue
+            if place := listing.namesakes.get(entry.host.lower()):
+                raise listing.fault(f"several devices are named {host}", place)
             domains = wanted[host]
             if any(domains.setdefault(k, v) != v for k, v in entry.domains.items()):
                 cause = f"{host} is listed under two names, with different domains"
                 raise listing.fault(cause, entry.place)
         #: Compute hosts that the list leaves out.
         self.unlisted = sorted(set(hosts) - wanted.keys())
-        listed = {entry.host for entry in listing.hosts.values()}
+        listed = set(map(_short, self.unknown))
         for level in listing.levels:
             self._compare(level, wanted, aggregates, prune, listed)
         if prune:
@@ -127,8 +131,8 @@ class Difference:
 
         for host in sorted(wanted.keys() | ours.keys()):
             if not (domain := wanted.get(host, {}).get(level)):
-                # One that is listed stays, even while its service is away.
-                if ours[host] and (host in wanted or host not in listed):
+                # One that may be listed stays, even while its service is away.
+                if ours[host] and (host in wanted or _short(host) not in listed):
                     self.absent.add(host)
                     if prune:
                         self.changes.append(Change(host, level, ours[host], None, None))
@@ -138,7 +142,8 @@ class Difference:
                 continue
             leaves = [each for each in ours[host] if each.domain != domain]
             joins = None
-            if len(leaves) == len(ours[host]) and not theirs[host]:
+            is_default = level == ZONE and self._zones[host] == domain
+            if len(leaves) == len(ours[host]) and not (theirs[host] or is_default):
                 if domain not in by_domain:
                     by_domain[domain] = self._new(level, domain)
                 joins = by_domain[domain]
@@ -168,6 +173,10 @@ def _names(level: str, domain: str) -> Iterator[str]:
         yield f"{name}-{digest[:8]}"
 
 
+def _short(host: str) -> str:
+    return host.lower().partition(".")[0]
+
+
 class _Names:
     """Nova's hosts, found in any letter case, and with or without a DNS domain."""
 
@@ -177,7 +186,7 @@ class _Names:
         self._short: dict[str, set[str]] = defaultdict(set)
         for host in hosts:
             self._whole[host.lower()].add(host)
-            self._short[host.lower().partition(".")[0]].add(host)
+            self._short[_short(host)].add(host)
 
     def match(self, name: str) -> str | None:
         if name in self._exact:

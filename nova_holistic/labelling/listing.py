@@ -11,6 +11,7 @@ from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold
 
+RACK = "rack"
 MOST_LEVELS = 20
 #: Leaves room in an aggregate's name for the level and more.
 MOST_CHARACTERS = 190
@@ -51,6 +52,8 @@ class Listing:
     ignored: set[str] = field(default_factory=set)
     #: The places of rows that give domains to no host.
     hostless: list[Any] = field(default_factory=list)
+    #: Names that several devices share, each with a place where it does.
+    namesakes: dict[str, Any] = field(default_factory=dict)
     #: By name in lower case.
     hosts: dict[str, Entry] = field(default_factory=dict)
     _spellings: dict[tuple[str, str], str] = field(default_factory=dict)
@@ -127,7 +130,7 @@ def from_names(pattern: str, hosts: Sequence[str], wanted: Sequence[str]) -> Lis
         raise listing.fault(str(error), None) from None
     groups = dict(expression.groupindex)
     if not groups and expression.groups == 1:
-        groups = {wanted[0] if len(wanted) == 1 else "rack": 1}
+        groups = {wanted[0] if len(wanted) == 1 else RACK: 1}
     if not groups:
         raise listing.fault(
             "name a group for each level, as in (?P<rack>r[0-9]+)", None

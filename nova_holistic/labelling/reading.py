@@ -1,65 +1,67 @@
 """Host lists in CSV, xlsx and YAML, and NetBox's exports of devices."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from nova_holistic.files import tables, values
+from nova_holistic.files import tables, values, workbooks
 from nova_holistic.files.documents import Document, Trail
 from nova_holistic.files.source import Source
 from nova_holistic.files.tables import Row, Table
-from nova_holistic.labelling.listing import Entry, Listing, key_of
+from nova_holistic.labelling import netbox
+from nova_holistic.labelling.listing import RACK, Entry, Listing, key_of
 from nova_holistic.model.text import quoted
 
 MOST_MEGABYTES = 32
 
 #: Best first.
 _HOST_KEYS = ("host", "hostname", "host_name", "hosts", "name")
-_RACK = "rack"
-#: In NetBox a rack's name is unique only within these.
-_SURROUNDINGS = ("site", "location")
-_NETBOX_KEYS = {"manufacturer", "device_type", "role", "device_role", "status"}
+#: They tell the header from a title, or from a row whose role is "host".
+_USUAL_KEYS = {RACK, "zone", "az", "row", "power", "site", "status", "role"}
 _WHOLE = re.compile(r"([0-9]+)(?:[.,]0+)?")
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]+")
+_LIKE_YAML = re.compile(r"(?m)^\s*(- |[\[{]|\S+:\s*$)")
+
+#: An entry, with its surroundings if it is one of NetBox's.
+Record = tuple[Entry, str | None]
 
 
 def read(path: Path, wanted: Sequence[str] = ()) -> Listing:
     source = Source(path, MOST_MEGABYTES)
-    if tables.is_workbook(source):
-        found = tables.read_workbook(source, _is_header)
+    if workbooks.is_workbook(source):
+        found = workbooks.read(source, _likeness)
     elif path.suffix.lower() in (".yaml", ".yml", ".json"):
         return _from_document(Document(source), wanted)
     else:
-        found = tables.read_csv(source, _is_header)
-        if not found and re.search(r"(?m)^\s*(- |[\[{]|\S+:\s*$)", source.text[:4096]):
+        found = tables.read_csv(source, _likeness)
+        if not found and _LIKE_YAML.search(source.text[:4096]):
             return _from_document(Document(source), wanted)
     if not found:
-        raise source.fault(
-            f"none of its first {tables.HEADER_ROWS} rows has a host column"
-        )
+        rows = tables.HEADER_ROWS
+        raise source.fault(f"none of its first {rows} rows has a host column")
     listing = Listing(source.fault, wanted)
+    # A sheet headed Name and Phone is no list of hosts, if another sheet is.
+    found = [t for t in found if _likeness(t.header.cells) > 1] or found
     _add(listing, [record for table in found for record in _records(listing, table)])
     return listing
 
 
-def _is_header(cells: Sequence[str]) -> bool:
+def _likeness(cells: Sequence[str]) -> int:
     keys = {key_of(cell) for cell in cells if cell}
-    return len(keys) > 1 and not keys.isdisjoint(_HOST_KEYS)
+    ranks = (rank for rank, key in enumerate(reversed(_HOST_KEYS), 1) if key in keys)
+    if len(keys) < 2 or not (rank := max(ranks, default=0)):
+        return 0
+    return rank + len(_HOST_KEYS) * len(keys & _USUAL_KEYS)
 
 
-def _host_key(headings: Mapping[str, Any]) -> str | None:
+def _host_key(headings: Collection[str]) -> str | None:
     keys = {key_of(heading): heading for heading in headings}
     return next((keys[key] for key in _HOST_KEYS if key in keys), None)
 
 
-def _is_netbox(headings: Mapping[str, Any]) -> bool:
-    keys = set(map(key_of, headings))
-    return {"name", _RACK} <= keys and "host" not in keys and bool(keys & _NETBOX_KEYS)
-
-
-def _records(listing: Listing, table: Table) -> Iterator[tuple[Entry, str]]:
+def _records(listing: Listing, table: Table) -> Iterator[Record]:
     header = table.header
     named = Counter(key_of(cell) for cell in header.cells if cell)
     headings = {cell: nth for nth, cell in enumerate(header.cells) if cell}
@@ -75,21 +77,18 @@ def _records(listing: Listing, table: Table) -> Iterator[tuple[Entry, str]]:
         return [row.cells[nth] if nth < len(row.cells) else "" for row in table.rows]
 
     domains = {level: _whole_numbers(column(h)) for h, level in levels.items()}
-    around = [
-        column(h)
-        for h in headings
-        if key_of(h) in _SURROUNDINGS and _is_netbox(headings)
-    ]
+    is_netbox = netbox.is_export(headings)
+    around = [column(h) for h in headings if key_of(h) in netbox.SURROUNDINGS]
     used = {headings[heading] for heading in (host_key, *levels)}
     for nth, (row, host) in enumerate(zip(table.rows, column(host_key), strict=True)):
         given = {level: cells[nth] for level, cells in domains.items() if cells[nth]}
+        if host.startswith("#") and headings[host_key] not in row.garbled:
+            continue
         if host:
             _check_row(listing, row, header, used)
-            yield (
-                Entry(host, given, row.place),
-                "/".join(filter(None, (c[nth] for c in around))),
-            )
-        elif given and not _is_netbox(headings):
+            site = "/".join(filter(None, (cells[nth] for cells in around)))
+            yield Entry(host, given, row.place), site if is_netbox else None
+        elif given and not is_netbox:
             listing.hostless.append(row.place)
 
 
@@ -98,8 +97,8 @@ def _check_row(listing: Listing, row: Row, header: Row, used: set[int]) -> None:
         raise listing.fault("it has more values than the header has columns", row.place)
     for nth in used.intersection(row.garbled):
         raise listing.fault(
-            f"{quoted(header.cells[nth])} holds the date or error "
-            f"{quoted(row.cells[nth])}; format the column as text, and type it again",
+            f"{quoted(header.cells[nth])} holds the date, error or formula "
+            f"{quoted(row.cells[nth])}; enter it as text",
             row.place,
         )
 
@@ -112,14 +111,15 @@ def _whole_numbers(cells: list[str]) -> list[str]:
 
 
 def _levels(
-    listing: Listing, headings: Mapping[str, Any], place: Any
+    listing: Listing, headings: Collection[str], place: Any
 ) -> tuple[str, dict[str, str]]:
     """The heading of the hosts, and the level of each other one that counts."""
     if not (host_key := _host_key(headings)):
         raise listing.fault("host is missing", place)
     others = [heading for heading in headings if heading != host_key]
-    if _is_netbox(headings) and not listing.wanted:
-        others = [heading for heading in others if key_of(heading) == _RACK]
+    if netbox.is_export(headings) and not listing.wanted:
+        listing.ignored.update(h for h in others if key_of(h) != RACK)
+        others = [heading for heading in others if key_of(heading) == RACK]
     levels = {h: level for h in others if (level := listing.level(h, place))}
     for level, count in Counter(levels.values()).items():
         if count > 1:
@@ -127,22 +127,21 @@ def _levels(
     return host_key, levels
 
 
-def _add(listing: Listing, records: Sequence[tuple[Entry, str]]) -> None:
-    """Each entry comes with its NetBox site, which tells racks of one name apart."""
-    sites = defaultdict(set)
+def _add(listing: Listing, records: Sequence[Record]) -> None:
     for entry, site in records:
-        sites[entry.domains.get(_RACK)].add(site)
-    for entry, site in records:
-        if site and (rack := entry.domains.get(_RACK)) and len(sites[rack]) > 1:
-            rack = f"{site.replace(',', '')}/{rack}"
-            entry = entry._replace(domains={**entry.domains, _RACK: rack})
-        listing.add(entry)
+        if site is None:
+            listing.add(entry)
+    netbox.add(listing, [(entry, site) for entry, site in records if site is not None])
     listing.check_complete()
 
 
 def _from_document(document: Document, wanted: Sequence[str]) -> Listing:
     listing = Listing(lambda cause, trail: document.fault(trail or (), cause), wanted)
     root, trail = document.root, tuple[str | int]()
+    if isinstance(root, dict) and (root.get("next") or root.get("previous")):
+        raise listing.fault(
+            "it is only one page of NetBox's devices; export them all", ()
+        )
     for key in ("hosts", "results"):
         if isinstance(root, dict) and key in root:
             root, trail = root[key], (key,)
@@ -165,13 +164,13 @@ def _from_document(document: Document, wanted: Sequence[str]) -> Listing:
     return listing
 
 
-def _record(listing: Listing, item: dict[str, Any], place: Trail) -> tuple[Entry, str]:
+def _record(listing: Listing, item: dict[str, Any], place: Trail) -> Record:
     if "resources" in item or "topology" in item:
         # A host of a cloud file.
         topology = item.get("topology")
         topology = topology if isinstance(topology, dict) else {}
         item = {**topology, "host": item.get("host") or item.get("name")}
-    is_netbox = _is_netbox(item)
+    is_netbox = netbox.is_export(item)
 
     def cell(key: str) -> str:
         value = item[key]
@@ -186,5 +185,6 @@ def _record(listing: Listing, item: dict[str, Any], place: Trail) -> tuple[Entry
     if not (cell(host_key) or is_netbox):
         raise listing.fault("host is missing", place)
     domains = {level: cell(key) for key, level in levels.items() if cell(key)}
-    around = (cell(key) for key in _SURROUNDINGS if is_netbox and key in item)
-    return Entry(cell(host_key), domains, place), "/".join(filter(None, around))
+    around = (cell(key) for key in netbox.SURROUNDINGS if is_netbox and key in item)
+    site = "/".join(filter(None, around)) if is_netbox else None
+    return Entry(cell(host_key), domains, place), site

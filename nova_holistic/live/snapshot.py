@@ -124,10 +124,11 @@ class Snapshot:
     def _server(self, listed: Mapping[str, Any], group: str | None) -> Server | None:
         """None for a failed boot, or for a server whose host is not listed."""
         flavor, host = listed.get("flavor") or {}, listed.get("OS-EXT-SRV-ATTR:host")
-        claims, node = self._claims.get(listed["id"], {}), None
-        if host or listed["status"] != "ERROR":
-            # A server that is being built or moved counts where its claim is.
-            node = min(claims, key=lambda each: each.name != host, default=None)
+        claims = self._claims.get(listed["id"], {})
+        # A server that is being built or moved counts where its claim is.
+        is_busy = listed["status"] == "BUILD" or listed.get("OS-EXT-STS:task_state")
+        claimed = (each for each in claims if is_busy or each.name == host)
+        node = min(claimed, key=lambda each: each.name != host, default=None)
         if host and not node:
             names = (None, listed.get("OS-EXT-SRV-ATTR:hypervisor_hostname"))
             own = (

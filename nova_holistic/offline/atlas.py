@@ -1,14 +1,16 @@
 """A cloud file's entries as the model's values."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from nova_holistic.model import defaults, hints
-from nova_holistic.model.errors import InputError
+from nova_holistic.model.errors import InputError, InvalidHint
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints
 from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host
 from nova_holistic.model.inheritance import Agreement, Statement, agree
+from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import quoted
@@ -67,6 +69,36 @@ class Atlas:
         if key not in self._hints:
             self._hints[key] = hints.of_server(entry.hints, specs, self.levels)
         return self._hints[key]
+
+    def targets(self, server: Server) -> list[Server]:
+        """The others that its ``same_as`` and ``different_from`` name."""
+        named = (
+            uuid for each in self.hints(server).references for uuid in each.targets
+        )
+        return [t for uuid in named if (t := self._by_id.get(uuid)) and t is not server]
+
+    def bindings(self, server: Server, is_boot: bool) -> Iterator[Binding]:
+        for reference in self.hints(server).references:
+            level, name = reference.level, str(reference)
+            if reference.key == hints.IN:
+                if is_boot:
+                    yield Binding(level, frozenset(reference.targets), True, name)
+                continue
+            domains = set()
+            for uuid in reference.targets:
+                target = self._by_id.get(uuid)
+                if target and target.host and target.project == server.project:
+                    if is_boot or self.node_of(target).up:
+                        domains.add(self.hosts[self.node_of(target)].domain(level))
+                elif is_boot:
+                    raise InvalidHint(f"{name} names {uuid}, which has no host.")
+            if domains:
+                inside = reference.key == hints.SAME_AS
+                yield Binding(level, frozenset(domains), inside, name)
+
+    @cached_property
+    def _by_id(self) -> dict[str, Server]:
+        return {(each.id or each.name).lower(): each for each in self.cloud.servers}
 
     def agreement(
         self,

@@ -9,13 +9,12 @@ import numpy as np
 
 from nova_holistic.model import faults, hints
 from nova_holistic.model.columns import Outlook
-from nova_holistic.model.errors import InputError, InvalidHint
+from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Binding, Kind, Problem, Request
 from nova_holistic.model.settings import Settings
-from nova_holistic.model.text import quoted
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, Server
 from nova_holistic.offline.stock import Stock
@@ -53,9 +52,8 @@ class Simulation:
             topology_levels=tuple(cloud.levels), time_limit=time_limit
         )
         self._solver = Solver(self._settings)
-        self._by_id = {(s.id or s.name).lower(): s for s in cloud.servers}
-        #: The servers of failed hosts, with the host that each was on.
-        self.evacuees: dict[Server, str] = {}
+        #: The servers of failed hosts, with the node that each was on.
+        self.evacuees: dict[Server, Node] = {}
         self.placed: list[Server] = []
         self.refused: list[Refused] = []
 
@@ -66,18 +64,25 @@ class Simulation:
             node.up = False
         for server in self.atlas.cloud.servers:
             if server.host and self.atlas.node_of(server) in lost:
-                self.evacuees[server] = server.host
+                self.evacuees[server] = self.atlas.node_of(server)
         for server in self.evacuees:
             server.host = server.node = None
 
     def run(self) -> None:
-        batches: dict[object, list[Server]] = {}
-        for server in self.atlas.cloud.servers:
-            if server.is_request or server in self.evacuees:
-                batches.setdefault(server.group or server, []).append(server)
         self._stock = Stock(self.atlas)
-        for batch in batches.values():
-            self._decide(batch)
+        servers = self.atlas.cloud.servers
+        waiting = {s: None for s in servers if s.is_request or s in self.evacuees}
+        while waiting:
+            # A server whose hint names another goes after it.
+            ready = [
+                s for s in waiting if waiting.keys().isdisjoint(self.atlas.targets(s))
+            ]
+            batches: dict[object, list[Server]] = {}
+            for server in ready or [next(iter(waiting))]:
+                batches.setdefault(server.group or server, []).append(server)
+                del waiting[server]
+            for batch in batches.values():
+                self._decide(batch)
 
     def _decide(self, batch: Sequence[Server]) -> None:
         bindings = {}
@@ -105,24 +110,9 @@ class Simulation:
             needy = hints.needing_a_group(server.hints, self.atlas.levels)
             if needy and not server.group:
                 raise InvalidHint(f"{needy[0]} needs a server group.")
-        for reference in wanted.references:
-            level, name = reference.level, str(reference)
-            if reference.key == hints.IN:
-                if is_boot:
-                    yield Binding(level, frozenset(reference.targets), True, name)
-                continue
-            domains = set()
-            for uuid in reference.targets:
-                target = self._by_id.get(uuid)
-                if target and target.host and target.project == server.project:
-                    domains.add(
-                        self.atlas.hosts[self.atlas.node_of(target)].domain(level)
-                    )
-                elif is_boot:
-                    raise InvalidHint(f"{name} names {uuid}, which has no host.")
-            if domains:
-                inside = reference.key == hints.SAME_AS
-                yield Binding(level, frozenset(domains), inside, name)
+            if (self._size(server) or 0) > (most := self._settings.max_size):
+                raise InvalidHint(f"holistic:size is above the limit of {most}.")
+        return self.atlas.bindings(server, is_boot)
 
     def _sorts(
         self, bindings: dict[Server, tuple[Binding, ...]], group: Group | None
@@ -130,7 +120,7 @@ class Simulation:
         alike: dict[object, list[Server]] = {}
         for server, its in bindings.items():
             likeness = (repr(server.resources), repr(server.extra_specs), server.zone)
-            alike.setdefault((*likeness, its), []).append(server)
+            alike.setdefault((*likeness, self._cell(server), its), []).append(server)
         count = max(len(bindings), *(self._size(each) or 0 for each in bindings))
         sorts = []
         for first, *others in alike.values():
@@ -149,19 +139,17 @@ class Simulation:
                 self._settings,
                 lambda *_: Occupancy((), HOST),
             )
-            outlook = self._stock.outlook(first)
+            outlook = self._stock.outlook(first, self._cell(first))
             sorts.append(_Sort(kind, outlook, guidance, [first, *others]))
         return sorts
 
+    def _cell(self, server: Server) -> str | None:
+        """Nova evacuates only within a cell."""
+        return self.evacuees[server].cell if server in self.evacuees else None
+
     def _size(self, server: Server) -> int | None:
         is_boot = server not in self.evacuees
-        size = self.atlas.hints(server).size if is_boot and server.group else None
-        if size and size > self._settings.max_size:
-            raise InputError(
-                f"{quoted(server.name)} has a holistic:size above the limit of "
-                f"{self._settings.max_size}"
-            )
-        return size
+        return self.atlas.hints(server).size if is_boot and server.group else None
 
     def _place(self, sorts: Sequence[_Sort]) -> None:
         hosts = len(self._stock.hosts)

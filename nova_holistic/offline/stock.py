@@ -20,6 +20,7 @@ class Stock:
         self.nodes, self.hosts = list(atlas.hosts), list(atlas.hosts.values())
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
         self._is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
+        self._cells = np.array([node.cell for node in self.nodes], str)
         usage = atlas.usage()
         self.domains = cache(lambda level: Domains.of(self.hosts, level))
         self._having = cache(lambda t: np.array([t in n.traits for n in self.nodes]))
@@ -38,7 +39,7 @@ class Stock:
     def _column(amounts: Iterable[int]) -> Vector:
         return np.array(list(amounts), float)
 
-    def outlook(self, server: Server) -> Outlook:
+    def outlook(self, server: Server, cell: str | None) -> Outlook:
         room = PLENTY * self._is_open.astype(float)
         for name, amount in _wanted(server).items():
             # As in Placement, no ratio lets a server be larger than the hardware.
@@ -51,6 +52,8 @@ class Stock:
                 room *= self._having(key.removeprefix("trait:")) == (
                     value == "required"
                 )
+        if cell is not None:
+            room *= self._cells == cell
         if server.zone:
             room *= self.domains(ZONE).hosts_in([server.zone])
         score: Vector = np.arange(len(room), dtype=np.float64) * -_TIE_BREAK

@@ -14,6 +14,8 @@ from nova_holistic.scheduler.ticket import group_of
 
 LOG = logging.getLogger(__name__)
 
+FORBIDDEN = "Policy does not allow you to use"
+
 
 def hints_of(spec: Any, settings: Settings) -> Hints:
     stated = spec.scheduler_hints if "scheduler_hints" in spec else None
@@ -29,7 +31,7 @@ def check_boot(
         # A flavor is the operator's own work, whoever boots from it.
         named = reference.key == hints.IN and reference.source is Source.HINT
         if named and not access.allows(NAME_DOMAIN, context, spec.project_id):
-            raise InvalidHint(f"Policy does not allow you to use {reference}.")
+            raise InvalidHint(f"{FORBIDDEN} {reference}.")
 
     if group_of(spec) is None:
         if names := _needing_a_group(spec, settings):

@@ -111,10 +111,11 @@ class Roster:
             and not self.stored[statement.member].is_forced
         ]
 
-    def author(self, rule: Rule) -> str | None:
-        """The oldest member that states the rule."""
+    def author(self, rule: Rule, project: str) -> str | None:
+        """The oldest member that states the rule, unless it is another project's."""
         stating = ((age, s.member) for age, s in self._statements if rule in s.rules)
-        return next((str(member) for _, member in sorted(stating)), None)
+        oldest = next((str(member) for _, member in sorted(stating)), None)
+        return oldest if oldest and self.others[oldest].project == project else None
 
     def serial(self, server: str) -> float:
         return self.stored[server].serial if server in self.stored else float("inf")

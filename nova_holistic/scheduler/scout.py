@@ -149,7 +149,7 @@ class Scout:
         self.offers.vouch(rows)
         self._seen.clear()
         self._survey.clear()
-        self._deadline = Deadline(self._time_limit)
+        self.restart_clock()
         return True
 
     def confirm(self, hosts: Collection[Host]) -> bool:
@@ -158,6 +158,9 @@ class Scout:
         row_of = self._index.labels.table.row_of
         self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
         return not failed
+
+    def restart_clock(self) -> None:
+        self._deadline, self.is_out_of_time = Deadline(self._time_limit), False
 
     def census(self, wanted: Wanted) -> tuple[int, int]:
         """The hosts that may have room, and those of them that the rules allow."""

@@ -124,6 +124,10 @@ class Party:
                 refused[request] = Refusal(Verdict.NO_CANDIDATES)
         return dataclasses.replace(plan, refused=refused)
 
+    def restart_clocks(self) -> None:
+        for scout in self._scouts.values():
+            scout.restart_clock()
+
     def census(self, survey: Survey) -> tuple[int, int]:
         return self._scouts[survey].census(self._wanted[survey])
 

@@ -1,8 +1,8 @@
 """The smallest changes under which a refused request fits."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from nova_holistic.model import rules
 from nova_holistic.model.groups import Group
@@ -36,18 +36,19 @@ _FIXED = " The group's members state the present rule, so a new hint cannot chan
 
 
 def suggest(
-    asked: Variant, causes: Sequence[Cause], fits: Fits
+    asked: Variant, causes: Sequence[Cause], fits: Fits, fixed: Container[object] = ()
 ) -> Iterator[Suggestion]:
-    """Each changes one thing, and ``fits`` has accepted exactly that change."""
-    fewer = range(asked.servers - 1, 0, -1)
-    if count := _nearest(fewer, lambda n: fits(asked._replace(servers=n))):
-        yield Suggestion(
-            "count", count, f"Ask for {count} at most.", "Ask for fewer servers."
-        )
+    """Each changes one thing, and ``fits`` has accepted exactly that change.
+
+    ``fixed`` has the rules, and the names of bindings, that no new hint can change.
+    """
+    fewer, gap = range(asked.servers - 1, 0, -1), _gap(asked.group)
+    if count := _nearest(fewer, lambda n: fits(asked._replace(servers=n)), gap):
+        yield Suggestion("count", count, f"Ask for {count}.", "Ask for fewer servers.")
     named = {cause.rule for cause in causes}
     for binding in (each for each in asked.bindings if each.name in named):
         others = tuple(each for each in asked.bindings if each != binding)
-        if fits(asked._replace(bindings=others)):
+        if binding.name not in fixed and fits(asked._replace(bindings=others)):
             text = f"Leave out {binding.name}."
             yield Suggestion(binding.name, None, text, text)
     if not (group := asked.group):
@@ -55,17 +56,18 @@ def suggest(
 
     if asked.size and (key := spell("size")) in named:
         smaller = range(asked.size - 1, 0, -1)
-        if size := _nearest(smaller, lambda n: fits(asked._replace(size=n))):
+        if size := _nearest(smaller, lambda n: fits(asked._replace(size=n)), gap):
             yield Suggestion(key, size, f"Use {key}={size}.", f"Lower {key}.")
 
-    def fits_in(**changes: object) -> bool:
-        changed = dataclasses.replace(group, **changes)  # type: ignore[arg-type]  # Its own fields.
-        return fits(asked._replace(group=changed))
+    def fits_in(**changes: Any) -> bool:
+        return fits(asked._replace(group=dataclasses.replace(group, **changes)))
 
     members = len(group.members) + max(asked.servers, asked.size or 0)
     for origin in (cause.origin for cause in causes):
         if isinstance(origin, Rule):
-            yield from _looser_rule(origin, group, members, fits_in)
+            note = _FIXED * (origin in fixed)
+            for each in _looser_rule(origin, group, members, fits_in):
+                yield each._replace(text=each.text + note, vague=each.vague + note)
     if any(cause.origin is None for cause in causes):
         yield from _looser_policy(group, members, fits_in)
 
@@ -74,7 +76,6 @@ def _looser_rule(
     rule: Rule, group: Group, members: int, fits_in: Callable[..., bool]
 ) -> Iterator[Suggestion]:
     level = rule.level
-    note = _FIXED if group.members and rule.source is Source.HINT else ""
 
     def fits_with(key: str, value: int | Mode) -> bool:
         kept = (
@@ -84,7 +85,7 @@ def _looser_rule(
 
     if rule.value is Mode.SPREAD:
         if fits_with(rules.MODE, Mode.SOFT_ANTI_AFFINITY):
-            text = f"Use {spell(level)}=soft-spread.{note}"
+            text = f"Use {spell(level)}=soft-spread."
             yield Suggestion(spell(level), "soft-spread", text, text)
         return
     (bound,) = rules.bounds([rule])
@@ -93,11 +94,15 @@ def _looser_rule(
         looser = range(bound.number - 1, 0, -1)
     if number := _nearest(looser, lambda n: fits_with(bound.key, n)):
         key = spell(level, bound.key)
-        text = f"Use {key}={number} in place of {rule.in_full}.{note}"
-        vague = f"Use {key} in place of {rule}."
+        # A hint overrides only the same key of a flavor or a default.
+        cancel = f" and {spell(level)}=none" * (
+            not rule.key and rule.source is not Source.HINT
+        )
+        text = f"Use {key}={number}{cancel} in place of {rule.in_full}."
+        vague = f"Use {key}{cancel} in place of {rule}."
         if rule.key:
             vague = f"{'Raise' if number > bound.number else 'Lower'} {key}."
-        yield Suggestion(key, number, text, vague + note)
+        yield Suggestion(key, number, text, vague)
 
 
 def _looser_policy(
@@ -113,12 +118,23 @@ def _looser_policy(
             yield Suggestion(key, most, text, f"Use a group with a higher {key}.")
 
 
-def _nearest(numbers: range, fits: Callable[[int], bool]) -> int | None:
-    """The first that fits, given that each is looser than the one before."""
+def _gap(group: Group | None) -> int:
+    """Under ``spread`` over m, six may not fit where seven do: each m raise the cap."""
+    stated = group.rules if group else ()
+    spread = {rule.level for rule in stated if rule.value is Mode.SPREAD}
+    bounds = (each for each in rules.bounds(stated) if each.key == rules.MIN_DOMAINS)
+    return max((each.number for each in bounds if each.level in spread), default=1) - 1
+
+
+def _nearest(numbers: range, fits: Callable[[int], bool], gap: int = 0) -> int | None:
+    """The first that fits. After it, no more than ``gap`` in a row fail."""
     if not numbers or not fits(numbers[-1]):
         return None
     low, high = 0, len(numbers) - 1
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if fits(numbers[middle]) else (middle + 1, high)
+    for nth in range(max(0, high - 1 - gap), high - 1):
+        if earlier := _nearest(numbers[: nth + 1], fits, gap):
+            return earlier
     return numbers[high]

@@ -203,15 +203,23 @@ def test_rules_show_their_source_and_whether_they_hold(cloud):
     assert rules("admin")["holistic:rack:max_servers=7"]["server"] == first["id"]
 
 
-def test_a_broken_rule_is_detailed_for_the_operator_alone(cloud):
-    group = cloud.admin.create_group("soft-affinity")
-    for host in ("r1-h1", "r1-h2"):
-        forced = {"availability_zone": f"az1:{host}", "user": cloud.admin}
-        cloud.boot("rack=anti-affinity", group=group, **forced)
+def test_an_admins_servers_in_a_tenants_group_break_its_rule_unseen(cloud):
+    group = cloud.group("soft-affinity")
+    own = cloud.put("r1-h1", group=group)
+    forced = {"availability_zone": "az1:r1-h2", "user": cloud.admin}
+    (foreign,) = cloud.boot("rack=anti-affinity", group=group, **forced)
 
-    _, rule = get(cloud, "admin", f"groups/{group}/rules")["rules"]
+    shown, full = (
+        get(cloud, u, f"groups/{group}/rules")["rules"][1] for u in ("demo", "admin")
+    )
 
-    assert (rule["holds"], rule["detail"]) == (False, "By rack, it has 2 in r1.")
+    assert shown["holds"] is False and "detail" not in shown
+    assert full["detail"] == "By rack, it has 2 in r1."
+    guest = send(
+        cloud, "service", "POST", "/v1/vendordata", json={"instance-id": own["id"]}
+    )
+    seen = [shown, guest.json(), get(cloud, "demo", f"groups/{group}/locality")]
+    assert own["id"] in str(seen) and foreign["id"] not in str(seen)
 
 
 def test_a_dry_run_heeds_the_group_and_claims_nothing(cloud):
@@ -282,6 +290,59 @@ def test_a_tenant_learns_why_its_boot_failed_without_a_number(cloud):
         ).status_code
         == 409
     )
+
+
+def test_a_suggestion_that_overrides_a_flavor_works_for_a_real_boot(cloud):
+    options = {
+        "group": cloud.group(),
+        "count": 3,
+        "flavor": cloud.flavor(1, "zone=anti-affinity"),
+    }
+
+    found = get(cloud, "admin", f"servers/{failed(cloud, **options)}/explanation")
+
+    hints = re.findall(r"holistic:(\S+)", found["suggestions"][1]["text"])[:2]
+    assert hints == ["zone:max_servers=2", "zone=none"]
+    cloud.boot(*hints, **options)
+
+
+def test_the_admin_is_told_of_a_forbidden_hint_and_of_a_stranded_server(cloud):
+    forbidden = failed(cloud, "rack:in=r1")
+    stranded = cloud.put("r1-h1", "host=affinity", group=cloud.group())
+    cloud.act(stranded, "os-resetState", {"state": "error"})
+    cloud.only("r1-h1")
+
+    policy, room = (
+        get(cloud, "admin", f"servers/{s}/explanation")
+        for s in (forbidden, stranded["id"])
+    )
+
+    assert policy["reason"] == "Policy does not allow you to use holistic:rack:in."
+    assert not room["fits"] and room["stages"][1] == {
+        "stage": "requested host",
+        "removed": 1,
+        "left": 0,
+    }
+
+
+@pytest.mark.long
+@pytest.mark.settings({"scheduler.driver": "filter_scheduler"})
+def test_a_stock_scheduler_gives_no_answer(cloud):
+    assert send(cloud, "admin", "GET", "/v1/settings").status_code == 503
+
+
+@pytest.mark.long
+@pytest.mark.settings(
+    {
+        "scheduler.query_placement_for_image_type_support": "true",
+        "DEFAULT.default_schedule_zone": "az2",
+    }
+)
+def test_a_dry_run_heeds_novas_options(cloud):
+    (host,) = ask(cloud, "dry-runs")["hosts"]
+
+    assert host in SHAPE.zone_hosts["az2"]
+    assert not ask(cloud, "dry-runs", image_properties={"disk_format": "vhdx"})["fits"]
 
 
 def test_a_policy_file_opens_dry_runs_but_not_the_hardware(cloud):

@@ -42,7 +42,7 @@ def test_every_command(cloud):
             0,
             "True",
         ),
-        f"explain {wide} --count 5": (1, "Ask for 4 at most."),
+        f"explain {wide} --count 5": (1, "Ask for 4."),
         "settings": (0, "failure_domain"),
         "versions": (0, "CURRENT"),
         "openapi -f json": (0, '"openapi": "3.1.0"'),

@@ -35,6 +35,7 @@ def sync(cloud, command, tmp_path):
         return command("topology", "sync", tmp_path / "hosts.csv", *words)
 
     yield run
+    cloud.admin.delete_all()
     for name, each in aggregates(cloud).items():
         if name.startswith("holistic-"):
             path = f"/os-aggregates/{each['id']}"
@@ -43,7 +44,11 @@ def sync(cloud, command, tmp_path):
                     f"{path}/action", json={"remove_host": {"host": host}}
                 )
             cloud.admin.compute.delete(path)
-    assert aggregates(cloud) == before
+    cloud.undo.close()
+    for name, each in aggregates(cloud).items():
+        assert each["metadata"] == before[name]["metadata"]
+        assert set(each["hosts"]) == set(before.pop(name)["hosts"])
+    assert not before
 
 
 def feeds(cloud):
@@ -59,7 +64,7 @@ def test_a_list_is_applied_changed_and_pruned(cloud, command, sync):
     first = "host,rack,power\nr1-h1,r1,a\nr2-h1,r2,b\nr3-h1,r3,b\ngone,r9,a\n"
 
     dry = sync(first, "--dry-run")
-    assert "+ r1-h1: power a" in dry.out and "not compute hosts: gone" in dry.err
+    assert "+ r1-h1: power a" in dry.out and "compute host: gone" in dry.err
     assert (dry.status, feeds(cloud)) == (0, {})
 
     assert sync(first).status == 0
@@ -80,6 +85,28 @@ def test_a_list_is_applied_changed_and_pruned(cloud, command, sync):
     assert sync("host,power\nr4-h1,c\nr4-h1,d\n").status == 2 and "c" not in feeds(
         cloud
     )
+
+
+def test_a_host_that_nova_will_not_move_between_zones_stops_no_other(cloud, sync):
+    busy, idle = "r1-h1", "r1-h2"
+    action = f"/os-aggregates/{aggregates(cloud)['az1']['id']}/action"
+    for host in (busy, idle):
+        cloud.admin.compute.post(action, json={"remove_host": {"host": host}})
+        cloud.undo.callback(
+            cloud.admin.compute.post, action, json={"add_host": {"host": host}}
+        )
+    assert sync(f"host,zone\n{busy},east\n{idle},east").status == 0
+    cloud.fill(busy, vcpus=1)
+
+    result = sync(f"host,zone\n{busy},west\n{idle},west", "-f", "json")
+
+    assert result.status == 1
+    assert [each["subject"] for each in result.json["failures"]] == [busy]
+    found = aggregates(cloud)
+    assert [found[f"holistic-zone-{z}"]["hosts"] for z in ("east", "west")] == [
+        [busy],
+        [idle],
+    ]
 
 
 def test_a_run_that_is_cut_off_after_any_write_is_finished_by_the_next(
@@ -120,6 +147,7 @@ def test_a_snapshot_audits_like_the_live_cloud_and_can_be_simulated(
     cloud.refused(vcpus=17)
     # Its source is held by the migration, which is no leak.
     cloud.act(cloud.boot()[0], "migrate")
+    cloud.act(cloud.boot()[0], "shelve")
     ghost, provider = str(uuid.uuid4()), cloud.providers()[0]
     owner = {"project_id": "p", "user_id": "u", "consumer_type": "INSTANCE"}
     claim = {"allocations": {provider["uuid"]: {"resources": {"VCPU": 2}}}}
@@ -143,6 +171,35 @@ def test_a_snapshot_audits_like_the_live_cloud_and_can_be_simulated(
     assert not moved["refusals"] and moved["placements"][0]["host"].startswith("r3-")
 
 
+@pytest.mark.long
+@pytest.mark.settings({"api.max_limit": "2"})
+def test_a_snapshot_turns_every_page_and_takes_in_children_and_evacuations(
+    cloud, command
+):
+    groups = {cloud.group() for _ in range(3)}
+    servers = [cloud.put("r1-h1"), *cloud.boot(count=4)]
+    cloud.lose("r1-h1")
+    evacuated = cloud.act(servers[0], "evacuate", {})
+    root, child = cloud.providers()[0], str(uuid.uuid4())
+    placement, path = cloud.admin.placement, f"/resource_providers/{child}"
+    body = {"name": child, "uuid": child, "parent_provider_uuid": root["uuid"]}
+    placement.post("/resource_providers", json=body)
+    cloud.undo.callback(placement.delete, path)
+    stock = {"inventories": {"VGPU": {"total": 4}}, "resource_provider_generation": 0}
+    placement.put(f"{path}/inventories", json=stock)
+
+    found = command("snapshot", "-f", "json").json
+
+    hosts = {each["name"]: each for each in found["hosts"]}
+    assert sorted(hosts) == sorted(SHAPE.hosts) and hosts["r1-h1"]["up"] is False
+    assert hosts[root["name"]]["resources"]["VGPU"] == 4
+    assert groups <= {each["id"] for each in found["groups"]}
+    placed = {each["id"]: each["host"] for each in found["servers"]}
+    assert placed == {each["id"]: each[HOST] for each in (evacuated, *servers[1:])}
+    (source,) = found["allocations"]
+    assert source["host"] == "r1-h1" and "leaked" not in source
+
+
 def test_a_tenant_is_told_that_it_is_refused(cloud, command, monkeypatch):
     for name, value in cloud.sandbox.env("demo").items():
         monkeypatch.setenv(name, value)
@@ -161,4 +218,6 @@ def test_each_request_logs_one_line_under_its_id(cloud):
             for line in cloud.log.splitlines()
             if " INFO nova_holistic.scheduler" in line and server["id"] in line
         )
-        assert words in line and " req-" in line
+        path = f"/servers/{server['id']}/os-instance-actions"
+        (boot,) = cloud.admin.compute.get(path).json()["instanceActions"]
+        assert words in line and boot["request_id"] in line

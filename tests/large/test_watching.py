@@ -81,6 +81,8 @@ def test_metrics_are_summed_over_workers_and_outlive_them(cloud):
     ]
     for order in orders:
         cloud.undo.callback(cloud.caller.release, order)
+    # Each worker that tries the best host loses a claim there.
+    cloud.fill_in_placement(cloud.emptiest(100))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda order: cloud.caller.call(SCHEDULER, order), orders))
 
@@ -115,5 +117,5 @@ def test_metrics_are_summed_over_workers_and_outlive_them(cloud):
     )
     assert (
         metrics["decisions_total", "enumeration"] >= 8
-        and ("conflicts_total",) in metrics
+        and metrics["conflicts_total",] > 0
     )

@@ -13,6 +13,20 @@ ELSEWHERE = Binding("rack", frozenset("c"), True, "holistic:rack:in")
 SOFT = "soft-anti-affinity"
 
 
+def advise(cloud, kind, **fields):
+    def solve(variant):
+        changed = dataclasses.replace(
+            kind, group=variant.group, bindings=variant.bindings
+        )
+        return SOLVER.solve(
+            cloud.problem(Request(changed, variant.servers, size=variant.size))
+        )
+
+    asked = Variant(1, None, kind.group, ())._replace(**fields)
+    (refusal,) = solve(asked).refused.values()
+    return list(suggest(asked, refusal.causes, lambda each: bool(solve(each).placed)))
+
+
 @pytest.mark.parametrize(
     ("policy", "rules", "asked", "expected"),
     [
@@ -54,18 +68,17 @@ def test_suggestions(policy, rules, asked, expected):
     for name in ("a1", "a2", "b1", "b2"):
         cloud.add(name, 3, 0, {"rack": name[0], "zone": "z"})
     kind = cloud.kind(cloud.group(*rules, policy=policy))
-    asked = Variant(1, None, kind.group, ())._replace(**asked)
 
-    def solve(variant):
-        changed = dataclasses.replace(
-            kind, group=variant.group, bindings=variant.bindings
-        )
-        return SOLVER.solve(
-            cloud.problem(Request(changed, variant.servers, size=variant.size))
-        )
-
-    (refusal,) = solve(asked).refused.values()
-    found = list(suggest(asked, refusal.causes, lambda each: bool(solve(each).placed)))
+    found = advise(cloud, kind, **asked)
 
     assert {each.key: each.value for each in found} == expected
     assert not any(character.isdigit() for each in found for character in each.vague)
+
+
+def test_the_most_servers_are_found_past_a_number_that_does_not_fit():
+    cloud = Cloud()
+    for name, room in ("a", 5), ("b", 5), ("c", 1):
+        cloud.add(name, room, 0, {"rack": name})
+    kind = cloud.kind(cloud.group("rack=spread", "rack:min_domains=3", policy=SOFT))
+
+    assert advise(cloud, kind, servers=8)[0][:2] == ("count", 7)

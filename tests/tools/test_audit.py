@@ -2,6 +2,7 @@
 
 import csv
 import io
+import uuid
 
 import pytest
 
@@ -105,6 +106,22 @@ def test_the_other_checks(audit):
         ("unlabelled-host", "torn", "It has 2 values of rack (r1, r2)."),
     ]
     assert found[-1][:2] == ("invalid-hint", "None-1")
+
+
+def test_a_server_that_is_apart_from_the_one_it_names(audit):
+    first, second = members("r1-h1", "r2-h1", group=None)
+    first["id"] = str(uuid.uuid4())
+
+    second["hints"] = {"holistic:rack:different_from": first["id"]}
+    assert not audit(hosts=racks(2), servers=[first, second])
+    second["hints"] = {"holistic:rack:same_as": first["id"]}
+    assert "same_as is broken" in audit(hosts=racks(2), servers=[first, second])[0][2]
+
+
+def test_a_bare_metal_node_in_use_is_not_overbooked(audit):
+    node = host("r1-a", 1, reserved={"VCPU": 1})
+
+    assert not audit(hosts=[node], servers=members("r1-a", group=None))
 
 
 def test_the_tree_shows_its_gaps(command, save):

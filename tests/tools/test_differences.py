@@ -1,7 +1,10 @@
 """What ``topology sync`` would change. tests/e2e runs it against Nova."""
 
+import pytest
+
 from nova_holistic.labelling import reading
 from nova_holistic.labelling.changes import Difference
+from nova_holistic.model.errors import InputError
 
 
 def aggregate(name, *hosts, **metadata):
@@ -16,7 +19,7 @@ def ours(rack, *hosts):
 
 def differ(save, rows, hosts, *aggregates, prune=False):
     listing = reading.read(save(f"host,rack\n{rows}", "hosts.csv"))
-    return Difference(listing, hosts, aggregates, prune)
+    return Difference(listing, dict.fromkeys(hosts), aggregates, prune)
 
 
 def test_a_name_matches_in_any_case_and_with_or_without_its_domain(save):
@@ -38,9 +41,9 @@ def test_a_name_that_is_taken_is_left_to_its_aggregate(save):
 
 def test_only_pruning_takes_a_label_away(save):
     state = (
-        "a,r\nblank,\naway,r",
-        ["a", "blank", "left"],
-        ours("r", "a", "blank", "left", "away"),
+        "a,r\nblank,\naway,r\ntwin,r",
+        ["a", "blank", "left", "twin.east", "twin.west"],
+        ours("r", "a", "blank", "left", "away.example", "twin.east"),
     )
 
     kept, pruned = differ(save, *state), differ(save, *state, prune=True)
@@ -50,3 +53,20 @@ def test_only_pruning_takes_a_label_away(save):
         ("blank", None),
         ("left", None),
     ]
+
+
+def test_the_default_zone_needs_no_aggregate(save):
+    listing = reading.read(save("host,zone\na,nova\nb,az1", "hosts.csv"))
+
+    (change,) = Difference(listing, {"a": "nova", "b": "nova"}, [], False).changes
+
+    assert change.host == "b"
+
+
+def test_netboxs_namesakes_matter_only_among_compute_hosts(save):
+    rows = "Name,Site,Status,Rack\npdu,x,,a\npdu,x,,b\nh,x,,a"
+    listing = reading.read(save(rows, "devices.csv"))
+
+    assert Difference(listing, {"h": None}, [], False).unknown == ["pdu"]
+    with pytest.raises(InputError, match="line 3: several devices are named pdu"):
+        Difference(listing, {"pdu": None}, [], False)

@@ -51,6 +51,7 @@ VARIANTS = {
     "mac.csv": CLEAN.replace("\n", "\r"),
     "semicolons.csv": "sep=;\n" + CLEAN.replace(",", ";"),
     "title.csv": "Hosts,,\nExported today, by hand\n\n" + CLEAN,
+    "wide-title.csv": "# columns: rack, host, zone\nHosts,exported,today\n" + CLEAN,
     "blanks.csv": CLEAN.replace("\n", "\n\n,,\n# later\n"),
     "header.csv": CLEAN.replace(
         "host,zone,rack", ' Host Name , "Availability Zone",RACK '
@@ -62,11 +63,20 @@ VARIANTS = {
     "clean.xlsx": workbook(ROWS),
     "title.xlsx": workbook([["Hosts"], [], *([None, *row] for row in ROWS)]),
     "merged.xlsx": workbook(ROWS, lambda sheet: sheet.merge_cells("C2:C3")),
+    "sheets.xlsx": workbook(
+        ROWS,
+        lambda s: [
+            *map(s.parent.create_sheet().append, [["Name", "Phone"], ["a", "b"]])
+        ],
+    ),
+    "formatted.xlsx": workbook(
+        ROWS, lambda s: setattr(s["Z1048576"], "number_format", "0.00")
+    ),
     "clean.yaml": YAML,
     "unnamed": YAML,
     "under.yml": "\ufeff---\nhosts:\n" + YAML.replace("\n", "\r\n"),
     "by-name.yaml": "h1: &a {Zone: süd, Rack: 0}\nh2: *a\nh3: {zone: nord, rack: r2}",
-    "clean.json": '[{"host": "h1", "zone": "süd", "rack": 0},\n\t{"host": "h2", '
+    "clean.json": '[{"host": "h1", "zone": "süd", "rack": 0.0},\n\t{"host": "h2", '
     '"az": "süd", "rack": "0"}, {"host": "h3", "zone": "nord", "rack": "r2"}]',
 }
 
@@ -89,6 +99,8 @@ def test_names_stay_as_they_were_typed(save):
         assert domains(reading.read(save(content, name))) == {
             "h": {"rack": "010", "zone": "no"}
         }
+    signs = reading.read(save("rack,host\n#1,a\nRack\xa0№1,b", "a.csv"))
+    assert domains(signs) == {"a": {"rack": "#1"}, "b": {"rack": "Rack №1"}}
     dotted = reading.read(save("host,rack\na,1.0\nb,1.1", "a.csv"))
     assert domains(dotted) == {"a": {"rack": "1.0"}, "b": {"rack": "1.1"}}
 
@@ -117,6 +129,7 @@ def test_netboxs_api_is_read_too(save):
     device = {
         "name": "h1",
         "status": {"value": "active"},
+        "site": {"name": "Oslo"},
         "rack": {"id": 7, "name": "A1"},
     }
 
@@ -152,7 +165,14 @@ FAULTS = {
         workbook([["host", "rack"], ["h1", datetime.date(2026, 1, 2)]]),
         "row 2: 'rack' holds the date",
     ),
-    "sparse.xlsx": (workbook(ROWS, lambda s: s.cell(900_000, 900, "x")), "spans more"),
+    "sparse.xlsx": (
+        workbook(ROWS, lambda s: [s.cell(n, n, "x") for n in range(1, 2500)]),
+        "spans more",
+    ),
+    "formula.xlsx": (workbook([["host", "rack"], ["h", "=A1"]]), "formula '=A1'"),
+    "lookup.csv": ("host,rack\nh1,#N/A", "line 2: 'rack' holds .* '#N/A'"),
+    "inch.csv": ('host,rack,notes\nh1,a,"19\nh2,b,\n', "line 2: .* quote left open"),
+    "page.json": ('{"next": "page 2", "results": []}', "only one page"),
     "bomb.xlsx": (bomb(), "unpacked, it is larger than the limit"),
     "key.yaml": ("- host: h1\n  rack: a\n  rack: b", "line 3: duplicate key 'rack'"),
     "list.yaml": ("- host: h1\n  rack: [a, b]", "line 2: rack: expected text"),

@@ -120,6 +120,7 @@ TARGET = str(uuid.uuid4())
             "differs from the group's",
         ),
         ({"hints": {"holistic:size": "21"}, "group": "g"}, "holistic:size"),
+        ({"hints": {"holistic:size": "9999"}, "group": "g"}, "above the limit"),
     ],
 )
 def test_a_servers_own_wishes(simulate, fields, expected):
@@ -136,6 +137,22 @@ def test_a_servers_own_wishes(simulate, fields, expected):
     )
 
     assert expected in [*placed, *(each["reason"] for each in refusals)][0]
+
+
+def test_evacuees_keep_to_their_cell_and_to_the_servers_that_they_name(simulate):
+    hosts = [host(name, cell="one") for name in ("r1-a", "r2-a", "r3-a")]
+    follower, leader = members("r1-a", "r1-a")
+    follower["hints"], leader["id"] = {"holistic:rack:same_as": TARGET}, TARGET
+
+    placed, _ = simulate(
+        "--fail",
+        "rack=r1",
+        hosts=[*hosts, host("r4-a", 99, cell="two")],
+        groups=[group()],
+        servers=[follower, leader],
+    )
+
+    assert placed == ["r2-a", "r2-a"]
 
 
 def test_a_large_cloud_is_searched_past_its_shortlist(simulate):

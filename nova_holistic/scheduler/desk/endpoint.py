@@ -12,21 +12,26 @@ from typing import Any
 
 import oslo_messaging as messaging
 from nova import exception, objects
+from oslo_log import log as logging
 
 from nova_holistic import wire
 from nova_holistic.access import Access
+from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.desk import groups, residents, specs
 from nova_holistic.scheduler.desk.rehearsal import rehearse
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import Objection
 
-#: Rehearsals that a worker does at once. Real requests come first.
-_AT_ONCE = 2
+LOG = logging.getLogger(__name__)
+
+#: Rehearsals at once in a worker, where they compete with real requests.
+_FOR_OPERATORS, _FOR_TENANTS = 2, 1
 
 
 def _answering(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def answer(self: "Desk", context: Any, **question: Any) -> dict[str, Any]:
+        LOG.info("Answering the API's %s", method.__name__)
         try:
             return {"answer": method(self, context, **question)}
         except Objection as objection:
@@ -43,7 +48,9 @@ class Desk:
     def __init__(self, worker: Callable[[], Worker], access: Access) -> None:
         self._worker = worker
         self._access = access
-        self._turns = threading.Semaphore(_AT_ONCE)
+        self._operators = threading.Semaphore(_FOR_OPERATORS)
+        self._tenants = threading.Semaphore(_FOR_TENANTS)
+        self._rosters = SharedReads(at_once=2)
 
     @_answering
     def settings(self, context: Any) -> dict[str, Any]:
@@ -84,11 +91,18 @@ class Desk:
     @_answering
     def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
         """The server and the rest of its group, with their addresses."""
-        members = {server}
-        with contextlib.suppress(exception.InstanceGroupNotFound):
-            read = objects.InstanceGroup.get_by_instance_uuid
-            members.update(read(context.elevated(), server).members)
-        return residents.some(self._worker(), context, members, with_addresses=True)
+        elevated, worker = context.elevated(), self._worker()
+        try:
+            group = objects.InstanceGroup.get_by_instance_uuid(elevated, server).uuid
+        except exception.InstanceGroupNotFound:
+            return residents.some(worker, context, [server], with_addresses=True)
+
+        def read() -> list[dict[str, Any]]:
+            members = groups.read(elevated, group).members
+            return residents.some(worker, context, members, with_addresses=True)
+
+        # A cluster's guests all ask at once.
+        return self._rosters.read(group, read)
 
     @_answering
     def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
@@ -97,24 +111,25 @@ class Desk:
     @_answering
     def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
         worker = self._worker()
-        with self._turn():
+        with self._turn(context):
             asked = specs.hypothetical(worker, context, request)
             return rehearse(worker, self._access, context, asked, explain)
 
     @_answering
     def explain_server(self, context: Any, server: str) -> Any:
         worker = self._worker()
-        with self._turn():
+        with self._turn(context):
             asked = specs.of_failed(worker, context, server)
             return rehearse(worker, self._access, context, asked, explain=True)
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
-        if not self._turns.acquire(blocking=False):
+    def _turn(self, context: Any) -> Iterator[None]:
+        turns = self._operators if context.is_admin else self._tenants
+        if not turns.acquire(blocking=False):
             raise Objection(
                 HTTPStatus.TOO_MANY_REQUESTS, "The scheduler is busy. Try again."
             )
         try:
             yield
         finally:
-            self._turns.release()
+            turns.release()

@@ -25,7 +25,8 @@ def read(context: Any, uuid: str, status: int = HTTPStatus.NOT_FOUND) -> Any:
 
 
 def judge(worker: Worker, context: Any, uuid: str) -> list[dict[str, Any]]:
-    roster = Roster(worker, context, read(context, uuid))
+    stored = read(context, uuid)
+    roster = Roster(worker, context, stored)
     topology = Topology(worker.host_manager, worker.configuration.settings.levels)
     group = roster.group(roster.agreement(()), topology)
     # A member that is moving would otherwise count twice.
@@ -56,7 +57,7 @@ def judge(worker: Worker, context: Any, uuid: str) -> list[dict[str, Any]]:
                 "for_tenant": str(rule),
                 "level": rule.level,
                 "source": rule.source.name.lower(),
-                "server": roster.author(rule),
+                "server": roster.author(rule, stored.project_id),
                 **verdict(rule, bool(bounds([rule]))),
             }
             for rule in group.rules

@@ -1,5 +1,6 @@
 """A decision that stops short of its claim, and what can be said of it."""
 
+import contextlib
 import dataclasses
 from http import HTTPStatus
 from typing import Any
@@ -9,20 +10,23 @@ from nova import exception
 from nova_holistic.access import Access
 from nova_holistic.model import faults
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.plan import Plan
+from nova_holistic.model.plan import Plan, Verdict
+from nova_holistic.model.rules import Source
 from nova_holistic.scheduler import intake
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.desk.specs import Asked
 from nova_holistic.scheduler.desk.stages import stages
+from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, Ticket
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.solver.advice import Suggestion, Variant, suggest
+from nova_holistic.solver.advice import Variant, suggest
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.wire import Objection
 
 #: Seconds after which no further suggestion is tried.
 _PATIENCE = 30
+_UNPROVED = (Verdict.OUT_OF_TIME, Verdict.SOLVER_FAILED)
 
 
 class _Rehearsal(Decision):
@@ -44,6 +48,8 @@ def rehearse(
     ticket = Ticket(context, spec, asked.servers, hints, asked.is_boot, 0, None)
     rehearsal = _Rehearsal(worker, [ticket])
     try:
+        if asked.forbidden:
+            raise InvalidHint(asked.forbidden)
         if asked.is_boot:
             intake.check_boot(context, spec, hints, settings, access)
         if worker.host_manager.is_large:
@@ -78,7 +84,8 @@ def _explain(
     found: dict[str, Any] = {
         "stages": stages(worker, ticket.context, briefing, request)
     }
-    if refusal := plan.refused.get(request):
+    refusal = plan.refused.get(request)
+    if refusal and refusal.verdict not in _UNPROVED:
         found["conflict"] = [cause.rule for cause in refusal.causes]
         kind, deadline = request.kind, Deadline(_PATIENCE)
         asked = Variant(request.count, request.size, kind.group, kind.bindings)
@@ -87,14 +94,21 @@ def _explain(
             deadline.check()
             return _fits(briefing, ticket, variant)
 
-        suggestions: list[Suggestion] = []
-        try:
-            for each in suggest(asked, refusal.causes, fits):
-                suggestions.append(each)
-        except OutOfTime:
-            pass
-        found["suggestions"] = [each._asdict() for each in suggestions]
+        found["suggestions"] = []
+        with contextlib.suppress(OutOfTime):
+            for each in suggest(asked, refusal.causes, fits, _fixed(worker, ticket)):
+                found["suggestions"].append(each._asdict())
     return found
+
+
+def _fixed(worker: Worker, ticket: Ticket) -> set[object]:
+    """The flavor's references, and the group's other members' hints."""
+    references = ticket.hints.references
+    fixed: set[object] = {str(r) for r in references if r.source is not Source.HINT}
+    if ticket.group:
+        stated = Roster.around(worker, [ticket]).agreement(()).rules
+        fixed.update(rule for rule in stated if rule.source is Source.HINT)
+    return fixed
 
 
 def _fits(briefing: Briefing, ticket: Ticket, variant: Variant) -> bool:
@@ -102,6 +116,8 @@ def _fits(briefing: Briefing, ticket: Ticket, variant: Variant) -> bool:
     briefing.requests[ticket] = dataclasses.replace(
         request, count=variant.servers, size=variant.size
     )
+    if briefing.party:
+        briefing.party.restart_clocks()
     briefing.amend(
         lambda kind: dataclasses.replace(
             kind,
@@ -109,4 +125,7 @@ def _fits(briefing: Briefing, ticket: Ticket, variant: Variant) -> bool:
             bindings=variant.bindings if kind is request.kind else kind.bindings,
         )
     )
-    return bool(briefing.solve().placed)
+    plan = briefing.solve()
+    if any(refusal.verdict in _UNPROVED for refusal in plan.refused.values()):
+        raise OutOfTime
+    return bool(plan.placed)

@@ -42,6 +42,7 @@ def some(
         labels = {**topology.host(instance.host).labels, HOST: instance.host}
         entry = {
             "server": instance.uuid,
+            "project": instance.project_id,
             "locality": {lv: labels.get(lv) for lv in levels},
         }
         if with_addresses:

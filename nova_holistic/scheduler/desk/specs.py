@@ -8,11 +8,13 @@ from nova import exception, objects
 from nova.compute import vm_states
 from nova.pci import request as pci_request
 from nova.virt import hardware
+from oslo_config import cfg
 from oslo_utils import uuidutils
 
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.typos import echo
 from nova_holistic.scheduler.desk import groups, residents
+from nova_holistic.scheduler.intake import FORBIDDEN
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import Objection
@@ -24,6 +26,8 @@ class Asked(NamedTuple):
     spec: Any
     servers: list[str]
     is_boot: bool = True
+    #: The fault that policy gave it. The roles of its maker are not on record.
+    forbidden: str | None = None
 
 
 def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> Asked:
@@ -35,22 +39,25 @@ def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> As
         if not key.startswith("_nova")
     }
     group = _group(context, request, hints.get("group", []))
-    zone = request.get("availability_zone")
+    zone = request.get("availability_zone", cfg.CONF.default_schedule_zone)
     if zone and zone not in Topology(worker.host_manager, ()).names(ZONE):
         raise Objection(_BAD, f"There is no availability zone {echo(zone)}.")
     flavor = _flavor(context, request["flavor"])
     owner = group.project_id if "group" in hints else context.project_id
     try:
+        properties = request.get("image_properties", {})
+        disk_format = properties.get("disk_format", "raw")
         image = objects.ImageMeta.from_dict(
-            {"properties": request.get("image_properties", {})}
+            {"properties": properties, "disk_format": disk_format}
         )
+        numa_policy = hardware.get_pci_numa_policy_constraint(flavor, image)
         spec = objects.RequestSpec.from_components(
             context,
             servers[0],
             image,
             flavor,
             hardware.numa_get_constraints(flavor, image),
-            pci_request.get_pci_requests_from_flavor(flavor),
+            pci_request.get_pci_requests_from_flavor(flavor, numa_policy),
             {},
             group,
             zone,
@@ -65,21 +72,26 @@ def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> As
 
 def of_failed(worker: Worker, context: Any, server: str) -> Asked:
     """A failed boot with all that it asked for, or else a move off its host."""
-    instance = next(residents.instances(worker, context, [server]), None)
+    instance = next(residents.instances(worker, context, [server], ["fault"]), None)
     if not instance or instance.vm_state != vm_states.ERROR:
         raise Objection(HTTPStatus.CONFLICT, "The server has not failed.")
     spec = objects.RequestSpec.get_by_instance_uuid(context.elevated(), server)
     spec.reset_forced_destinations()
+    # Nova stores none, and makes them again for each move.
+    spec.requested_resources = []
+    spec.generate_request_groups_from_pci_requests()
+    cell = worker.locator(context).cells_of([server])[server]
     if spec.instance_group:
         spec.instance_group.hosts = []
     if instance.launched_at and instance.host:
-        cell = worker.locator(context).cells_of([server])[server]
         spec.requested_destination = objects.Destination(cell=cell)
         spec.ignore_hosts = [instance.host]
         return Asked(spec, [server], is_boot=False)
-    # One that had a host failed in its build, by itself.
-    is_buried = worker.locator(context).cells_of([server])[server].is_cell0()
-    return Asked(spec, _made_up(spec.num_instances if is_buried else 1))
+    # One that got past cell0 failed in its build, by itself.
+    servers = _made_up(spec.num_instances if cell.is_cell0() else 1)
+    fault = instance.fault.message if instance.fault else ""
+    _, forbidden, hint = fault.partition(FORBIDDEN)
+    return Asked(spec, servers, forbidden=forbidden + hint or None)
 
 
 def _made_up(count: int) -> list[str]:
