@@ -34,3 +34,19 @@ def cloud(running_cloud, request):
     running_cloud.configure(mark.args[0] if mark else {})
     yield running_cloud
     running_cloud.clean()
+
+
+def pytest_collection_modifyitems(items):
+    """Tests with the same settings go together, since each change restarts Nova."""
+
+    def settings(item):
+        mark = item.get_closest_marker("settings")
+        return repr(mark.args) if mark else ""
+
+    ours = [
+        n for n, item in enumerate(items) if item.path.parent == Path(__file__).parent
+    ]
+    for n, item in zip(
+        ours, sorted((items[n] for n in ours), key=settings), strict=True
+    ):
+        items[n] = item

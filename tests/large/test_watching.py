@@ -47,6 +47,7 @@ def test_the_api_explains_a_refusal_without_reading_the_cloud(cloud):
                 found = cloud.placement.session.post(url, json=question).json()
         finally:
             api.terminate()
+            api.communicate(timeout=60)
 
     assert api.returncode == 0
     assert {each["key"]: each["value"] for each in found["suggestions"]} == {

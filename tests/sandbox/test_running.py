@@ -100,7 +100,7 @@ def test_everything_listens_on_loopback(sandbox):
         if connection.status == psutil.CONN_LISTEN
     ]
 
-    assert addresses == ["127.0.0.1"] * 5
+    assert addresses == ["127.0.0.1"] * 6
 
 
 def test_a_second_up_says_so_and_harms_nothing(sandbox, admin):
