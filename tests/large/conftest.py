@@ -1,6 +1,7 @@
 """2,000 hosts as rows, in real MariaDB and Placement, with a scheduler on RabbitMQ."""
 
 import contextlib
+import os
 import uuid
 from dataclasses import dataclass
 
@@ -123,7 +124,9 @@ def large_cloud(tmp_path_factory):
     sandbox.up(Shape(), lock="file")
     try:
         path = plugins.install_obstacles(tmp_path_factory.mktemp("obstacles"))
-        cloud = LargeCloud(sandbox, {"PYTHONPATH": str(path)})
+        threads = str(os.environ.get("NOVA_HOLISTIC_TEST_BACKEND") != "eventlet")
+        env = {"PYTHONPATH": str(path), "OS_NOVA_DISABLE_EVENTLET_PATCHING": threads}
+        cloud = LargeCloud(sandbox, env)
         yield cloud
         cloud.caller.close()
     finally:

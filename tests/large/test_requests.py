@@ -114,6 +114,7 @@ def test_a_requested_host_is_taken(fast):
     assert fast.call(order).hosts == ["h5"]
 
 
+@pytest.mark.each_release
 def test_a_device_on_one_hosts_child_provider_is_found(fast):
     child = until_the_end(
         fast, fast.caller.add_provider({"VGPU": 2}, name_uuid("h1500"))
@@ -126,6 +127,7 @@ def test_a_device_on_one_hosts_child_provider_is_found(fast):
     assert json.loads(selection.allocation_request)["mappings"]["1"] == [child]
 
 
+@pytest.mark.each_release
 def test_a_group_is_divided_between_zones_and_then_racks(fast):
     hints = {"holistic:zone": "spread", "holistic:rack": "anti-affinity"}
 
@@ -137,6 +139,7 @@ def test_a_group_is_divided_between_zones_and_then_racks(fast):
     assert set(Counter(each % 4 for each in racks).values()) == {3}
 
 
+@pytest.mark.each_release
 def test_a_mover_keeps_out_of_the_other_members_racks(fast):
     hints = {"holistic:rack": "anti-affinity"}
     order = fast.order(49, group=fast.group("anti-affinity"), hints=hints)
@@ -171,6 +174,7 @@ def test_a_numa_fit_is_searched_for(cloud):
     assert cloud.boot(extra_specs={"hw:numa_nodes": "1"}) == [host]
 
 
+@pytest.mark.each_release
 def test_racing_requests_fill_a_rack_exactly(cloud):
     """Each host of the rack has room for one, so racers that meet must give way."""
     big = SMALL._replace(vcpus=65)

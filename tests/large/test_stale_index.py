@@ -25,6 +25,7 @@ def add_host(cloud, name, vcpus):
     return SMALL._replace(vcpus=vcpus)
 
 
+@pytest.mark.each_release
 def test_a_new_host_is_found(cloud):
     only_there = add_host(cloud, "new", vcpus=200)
 
@@ -135,6 +136,7 @@ def test_an_amount_that_a_host_cannot_give_goes_elsewhere(cloud):
     assert set(cloud.boot(1, SMALL._replace(vcpus=3))).isdisjoint(best)
 
 
+@pytest.mark.each_release
 def test_a_claim_that_placement_lets_a_racer_overbook_is_undone(cloud):
     best, worst = cloud.emptiest(1)[0], cloud.emptiest(HOSTS)[-1]
     either = cloud.trait_on(best, worst)

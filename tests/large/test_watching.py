@@ -19,6 +19,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.each_release
 def test_the_api_explains_a_refusal_without_reading_the_cloud(cloud):
     command = [
         programs.path("nova-holistic-api"),
@@ -70,6 +71,7 @@ def test_the_api_needs_its_secret(tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.each_release
 def test_metrics_are_summed_over_workers_and_outlive_them(cloud):
     port, http = free_port(), requests.Session()
     http.trust_env = False
