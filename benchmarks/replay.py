@@ -59,7 +59,7 @@ def measure(
     for first, last in ((0, shared), (shared, len(runs))):
         if first < last:
             for (work, unit), ours in replay.run(runs[first:last]).items():
-                rival = stock[work, unit] if last == shared else None
+                rival = stock.get((work, unit), 0) if last == shared else None
                 yield Figure(
                     f"{sequence}, {last} calls: {work}", len(hosts), unit, ours, rival
                 )
@@ -75,6 +75,7 @@ class _Replay:
         self._residents: dict[str, list[str]] = defaultdict(list)
         self._asked: Counter[tuple[str, str]] = Counter()
         self._seconds = 0.0
+        self._faults: Counter[str] = Counter()
         bench.load(hosts, live=0)
         bench.start(scheduler, {"filter_scheduler.enabled_filters": _FILTERS})
         if scheduler == STOCK:
@@ -90,6 +91,8 @@ class _Replay:
             self._seconds += outcome.seconds
             self._asked[key] += count
             if outcome.fault:
+                reason = outcome.fault.removeprefix("No valid host was found. ")
+                self._faults[reason.partition(".")[0] or "no candidate"] += count
                 caller.bury(order)
                 continue
             caller.build(order, outcome)
@@ -116,6 +119,7 @@ class _Replay:
             (f"placed whole, of {len(groups)}", "groups"): whole,
             ("with their rule broken", "groups"): broken,
             ("time", "s"): self._seconds,
+            **{(f"refused: {why}", "servers"): n for why, n in self._faults.items()},
         }
 
     def _order(self, wanted: Wanted, count: int) -> Order:

@@ -128,4 +128,6 @@ def borrowed_private_names(source):
             ):
                 used.add(name)
     names = (used - defined) | (defined & {*dir(SchedulerManager), *dir(HostManager)})
+    # Public on a named tuple.
+    names -= {"_asdict", "_replace"}
     return {name for name in names if name[0] == "_" and not name.endswith("__")}
