@@ -1,0 +1,51 @@
+"""Calling nova-holistic-api."""
+
+import requests
+
+from nova_holistic.api.contract import Contract
+from tests.e2e.harness import ours
+
+CONTRACT = Contract()
+
+
+def send(cloud, user, method, path, **options):
+    """The reply must be as the OpenAPI document says."""
+    if user:
+        reply = getattr(cloud, user).holistic.request(
+            path, method, raise_exc=False, **options
+        )
+    else:
+        http = requests.Session()
+        http.trust_env = False
+        reply = http.request(
+            method, cloud.admin.holistic.get_endpoint() + path, **options
+        )
+    route = CONTRACT.methods(path).get(method)
+    responses = route.operation["responses"] if route else {}
+    response = responses.get(str(reply.status_code), {"$ref": "Error"})
+    if "$ref" in response:
+        response = CONTRACT.document["components"]["responses"][
+            response["$ref"].split("/")[-1]
+        ]
+    CONTRACT.validator(response["content"]["application/json"]["schema"]).validate(
+        reply.json()
+    )
+    assert reply.headers["X-Openstack-Request-Id"].startswith("req-")
+    return reply
+
+
+def get(cloud, user, path):
+    reply = send(cloud, user, "GET", f"/v1/{path}")
+    assert reply.ok, reply.text
+    return reply.json()
+
+
+def ask(cloud, path, *rules, user="admin", hints=(), **request):
+    body = {"flavor": "small", "hints": ours(*rules) | dict(hints), **request}
+    return send(cloud, user, "POST", f"/v1/{path}", json=body).json()
+
+
+def failed(cloud, *rules, **options):
+    servers = cloud.demo.wait(cloud.start(*rules, **options))
+    assert servers[0]["status"] == "ERROR"
+    return servers[0]["id"]
