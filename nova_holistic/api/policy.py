@@ -23,13 +23,17 @@ def list_rules() -> list[Any]:
             (
                 "holistic:show_locality",
                 f"{_OPERATORS} or {_OWNER}",
-                "Of a server or group.",
+                "Locate a server or group.",
             ),
-            ("holistic:show_rules", f"{_OPERATORS} or {_OWNER}", "Of a group."),
+            (
+                "holistic:show_rules",
+                f"{_OPERATORS} or {_OWNER}",
+                "Read a group's rules.",
+            ),
             (
                 "holistic:explain_server",
                 f"role:admin or {_OWNER}",
-                "Why a server failed.",
+                "Ask why a server failed.",
             ),
             ("holistic:dry_run", "role:admin", "Ask whether a request would fit."),
             ("holistic:explain", "role:admin", "Ask why a request would not fit."),

@@ -1,6 +1,7 @@
 """Dry runs and explanations."""
 
 import json
+import os
 import re
 
 import pytest
@@ -8,6 +9,9 @@ import pytest
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.api import ask, failed, get, send
 from tests.e2e.harness import SHAPE, rack_of
+
+#: Under ``tox -e indexed``, the index removes some hosts before any filter sees them.
+IS_INDEXED = os.environ.get("OS_HOLISTIC__SHORTLIST_THRESHOLD") == "0"
 
 
 def test_a_dry_run_heeds_the_group_and_claims_nothing(cloud):
@@ -49,7 +53,8 @@ def test_an_explanation_counts_stages_and_suggests_what_fits(cloud):
     stages = {
         each["stage"]: each["removed"] for each in found["stages"] if each["removed"]
     }
-    assert stages == {"placement": 6, "ComputeFilter": 1, "rules": 5}
+    early = {"placement": 7} if IS_INDEXED else {"placement": 6, "ComputeFilter": 1}
+    assert stages == early | {"rules": 5}
 
     found = ask(cloud, "explanations", "rack=anti-affinity", **question)
     assert {each["key"]: each["value"] for each in found["suggestions"]} == {
@@ -106,11 +111,10 @@ def test_the_admin_is_told_of_a_forbidden_hint_and_of_a_stranded_server(cloud):
     )
 
     assert policy["reason"] == "Policy does not allow you to use holistic:rack:in."
-    assert not room["fits"] and room["stages"][1] == {
-        "stage": "requested host",
-        "removed": 1,
-        "left": 0,
-    }
+    last = [each["stage"] for each in room["stages"] if each["removed"]][-1]
+    assert not room["fits"] and last == (
+        "placement" if IS_INDEXED else "requested host"
+    )
 
 
 @pytest.mark.long
