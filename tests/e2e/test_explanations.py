@@ -10,7 +10,7 @@ from nova_holistic.sandbox.client import HOST
 from tests.e2e.api import ask, failed, get, send
 from tests.e2e.harness import SHAPE, rack_of
 
-#: Under ``tox -e indexed``, the index removes some hosts before any filter sees them.
+#: With the index on, what removes a host that has just gone depends on a refresh.
 IS_INDEXED = os.environ.get("OS_HOLISTIC__SHORTLIST_THRESHOLD") == "0"
 
 
@@ -53,8 +53,8 @@ def test_an_explanation_counts_stages_and_suggests_what_fits(cloud):
     stages = {
         each["stage"]: each["removed"] for each in found["stages"] if each["removed"]
     }
-    early = {"placement": 7} if IS_INDEXED else {"placement": 6, "ComputeFilter": 1}
-    assert stages == early | {"rules": 5}
+    assert stages.pop("rules") == 5 and sum(stages.values()) == 7
+    assert IS_INDEXED or stages == {"placement": 6, "ComputeFilter": 1}
 
     found = ask(cloud, "explanations", "rack=anti-affinity", **question)
     assert {each["key"]: each["value"] for each in found["suggestions"]} == {
@@ -111,10 +111,9 @@ def test_the_admin_is_told_of_a_forbidden_hint_and_of_a_stranded_server(cloud):
     )
 
     assert policy["reason"] == "Policy does not allow you to use holistic:rack:in."
-    last = [each["stage"] for each in room["stages"] if each["removed"]][-1]
-    assert not room["fits"] and last == (
-        "placement" if IS_INDEXED else "requested host"
-    )
+    last = [each for each in room["stages"] if each["removed"]][-1]
+    assert not room["fits"] and last["left"] == 0
+    assert IS_INDEXED or last["stage"] == "requested host"
 
 
 @pytest.mark.long
