@@ -59,6 +59,19 @@ class Figure:
     rival: float | None = None
     goal: Goal | None = None
 
+    @classmethod
+    def under(
+        cls,
+        most: float,
+        work: str,
+        hosts: int,
+        unit: str,
+        holistic: float,
+        rival: float | None = None,
+    ) -> "Figure":
+        goal = Goal(f"under {most}", holistic < most)
+        return cls(work, hosts, unit, holistic, rival, goal)
+
     @property
     def ratio(self) -> float | None:
         """How many times better ours is, for times and rates."""

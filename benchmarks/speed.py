@@ -89,9 +89,7 @@ def _under(
     unit: str = "s",
     stock: float | None = None,
 ) -> Figure:
-    return Figure(
-        work, bench.hosts, unit, ours, stock, Goal(f"under {most}", ours < most)
-    )
+    return Figure.under(most, work, bench.hosts, unit, ours, stock)
 
 
 def _spread(bench: Bench, count: int) -> Order:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import Figure, Goal, peak_megabytes
+from benchmarks.bench import Figure, peak_megabytes
 from nova_holistic.offline import writing
 from nova_holistic.offline.cloud import Cloud, Node, Server, ServerGroup
 from nova_holistic.sandbox.bulk import nodes
@@ -20,9 +20,7 @@ _GROUP = 5
 
 def measure() -> Iterator[Figure]:
     seconds = statistics.median(_run("--help")[0] for _ in range(9))
-    yield Figure(
-        "nova-holistic --help", 0, "s", seconds, None, Goal("under 0.5", seconds < 0.5)
-    )
+    yield Figure.under(0.5, "nova-holistic --help", 0, "s", seconds)
     with tempfile.TemporaryDirectory() as folder:
         for form, write in (("json", writing.as_json), ("yaml", writing.as_yaml)):
             path, times = Path(folder, f"cloud.{form}"), []
@@ -32,26 +30,10 @@ def measure() -> Iterator[Figure]:
                 seconds, peak = map(statistics.median, zip(*runs, strict=True))
                 times.append(seconds)
                 work = f"Audit of {10 * hosts:,} servers in {form.upper()}"
-                yield Figure(
-                    work, hosts, "s", seconds, None, Goal("under 10", seconds < 10)
-                )
-                yield Figure(
-                    f"{work}, memory",
-                    hosts,
-                    "MB",
-                    peak,
-                    None,
-                    Goal("under 1000", peak < 1000),
-                )
+                yield Figure.under(10, work, hosts, "s", seconds)
+                yield Figure.under(1000, f"{work}, memory", hosts, "MB", peak)
             growth = times[1] / times[0]
-            yield Figure(
-                f"{work}, against a quarter",
-                hosts,
-                "times",
-                growth,
-                None,
-                Goal("under 5", growth < 5),
-            )
+            yield Figure.under(5, f"{work}, against a quarter", hosts, "times", growth)
 
 
 def cloud(hosts: int) -> Cloud:

@@ -5,7 +5,6 @@ from typing import Any
 
 import webob
 import webob.dec
-import webob.exc
 from keystonemiddleware import auth_token
 from oslo_config import cfg
 from oslo_context.context import RequestContext

@@ -8,11 +8,9 @@ from typing import NamedTuple
 from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.constraints.standing import breaches
 from nova_holistic.model.groups import Group
-from nova_holistic.model.hosts import HOST, ZONE, Resource
+from nova_holistic.model.hosts import HOST, RACK, ZONE, Resource
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
-
-RACK = "rack"
 
 
 class Check(enum.StrEnum):
@@ -90,7 +88,7 @@ class Audit:
 
 
 def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
-    for rule, _, detail in breaches(group):
+    for rule, detail in breaches(group):
         broken = rule.in_full if rule else f"The {group.policy} policy"
         hosts = sorted({member.host.name for member in group.members})
         subject = f"{entry.name} ({entry.id})" if entry.id else entry.name

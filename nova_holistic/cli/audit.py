@@ -36,11 +36,12 @@ def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.audit.checks import Audit
     from nova_holistic.offline.reading import uncollected
 
-    cloud, page = arguments.cloud, arguments.html
-    if cloud and page and cloud.resolve() == page.resolve():
+    path, page = arguments.cloud, arguments.html
+    if path and page and path.resolve() == page.resolve():
         raise InputError("--html would overwrite the cloud file")
+    cloud = options.read_cloud(arguments, path)
     with uncollected():
-        audit = Audit(options.read_cloud(arguments, cloud), arguments.level)
+        audit = Audit(cloud, arguments.level)
     if page:
         from nova_holistic.audit.page import render
 

@@ -5,6 +5,8 @@ import json
 import sys
 from typing import Any
 
+from nova_holistic.cli import options
+
 #: oslo.upgradecheck's status for checks that could not be run at all.
 UNEXPECTED = 255
 
@@ -29,7 +31,7 @@ def add_to(commands: Any) -> None:
             metavar="PATH",
             help=f"{meaning}, as the scheduler is given it; may be repeated",
         )
-    parser.add_argument("-f", "--format", choices=("table", "json"), default="table")
+    options.add_format(parser, "table", "json")
     parser.set_defaults(run=_run)
 
 

@@ -10,11 +10,11 @@ from nova_holistic.model.plugins import Constraint, ConstraintFamily
 from nova_holistic.model.problem import Kind, Problem
 from nova_holistic.model.rules import Mode
 
-AFFINITY = Cause(
+_AFFINITY = Cause(
     "the group's affinity policy",
     "Try fewer or smaller servers, or a soft-affinity group.",
 )
-ANTI_AFFINITY = Cause(
+_ANTI_AFFINITY = Cause(
     "the group's anti-affinity policy",
     "Try fewer servers, a soft-anti-affinity group or a higher max_server_per_host.",
 )
@@ -32,7 +32,7 @@ def limits_of(group: Group, kinds: frozenset[Kind]) -> Iterator[Limit]:
     if group.policy is Mode.AFFINITY:
         # Not the group's anchors: no host is ever vacated from a Nova policy.
         policy_anchors = Occupancy(group.members, HOST, doubting=True)
-        yield MaxDomains(HOST, 1, kinds, policy_anchors, AFFINITY)
+        yield MaxDomains(HOST, 1, kinds, policy_anchors, _AFFINITY)
     elif group.policy is Mode.ANTI_AFFINITY:
         hosts = group.occupancy(HOST)
-        yield MaxServers(HOST, group.max_per_host, kinds, hosts, ANTI_AFFINITY)
+        yield MaxServers(HOST, group.max_per_host, kinds, hosts, _ANTI_AFFINITY)

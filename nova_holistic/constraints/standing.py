@@ -13,7 +13,6 @@ from nova_holistic.model.rules import Mode, Rule
 class Breach(NamedTuple):
     #: None for the group's Nova policy.
     rule: Rule | None
-    level: str
     #: For the operator alone.
     detail: str
 
@@ -29,7 +28,7 @@ def breaches(group: Group) -> Iterator[Breach]:
             broken.add(rule)
             shown = [f"{n} in {domain}" for domain, n in counts.most_common(10)]
             detail = ", ".join(shown + ["and more"] * (len(counts) > len(shown)))
-            yield Breach(rule, limit.level, f"By {limit.level}, it has {detail}.")
+            yield Breach(rule, f"By {limit.level}, it has {detail}.")
 
 
 @functools.lru_cache(maxsize=256)

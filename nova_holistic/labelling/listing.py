@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from nova_holistic.model import defaults
+from nova_holistic.model.defaults import MOST_LEVELS
 from nova_holistic.model.errors import ConfigurationError, InputError
-from nova_holistic.model.hosts import ZONE
+from nova_holistic.model.hosts import RACK, ZONE
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold
 
-RACK = "rack"
-MOST_LEVELS = 20
 #: Leaves room in an aggregate's name for the level and more.
 MOST_CHARACTERS = 190
 

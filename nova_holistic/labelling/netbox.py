@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from nova_holistic.labelling.listing import RACK, Entry, Listing, key_of
+from nova_holistic.labelling.listing import Entry, Listing, key_of
+from nova_holistic.model.hosts import RACK
 
 #: A rack's name is unique only within these.
 SURROUNDINGS = ("site", "location")

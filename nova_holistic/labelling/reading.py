@@ -11,7 +11,8 @@ from nova_holistic.files.documents import Document, Trail
 from nova_holistic.files.source import Source
 from nova_holistic.files.tables import Row, Table
 from nova_holistic.labelling import netbox
-from nova_holistic.labelling.listing import RACK, Entry, Listing, key_of
+from nova_holistic.labelling.listing import Entry, Listing, key_of
+from nova_holistic.model.hosts import RACK
 from nova_holistic.model.text import quoted
 
 MOST_MEGABYTES = 32

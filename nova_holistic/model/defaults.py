@@ -17,6 +17,9 @@ from nova_holistic.model.rules import (
 )
 from nova_holistic.model.typos import fold
 
+#: In a file that a user writes.
+MOST_LEVELS = 20
+
 
 def check_levels(levels: Sequence[str]) -> None:
     taken = {HOST, ZONE, hints.SIZE}

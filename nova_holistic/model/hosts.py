@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 HOST = "host"
+RACK = "rack"
 ZONE = "zone"
 ZONE_PROPERTY = "availability_zone"
 #: Nova's default for hosts in no zone's aggregate.

@@ -19,6 +19,7 @@ from nova_holistic.files.values import (
     text,
 )
 from nova_holistic.model import defaults, hints
+from nova_holistic.model.defaults import MOST_LEVELS
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.model.inheritance import contradictions
@@ -36,7 +37,6 @@ from nova_holistic.offline.cloud import (
 )
 
 MOST_MEGABYTES = 128
-MOST_LEVELS = 20
 
 
 @contextlib.contextmanager

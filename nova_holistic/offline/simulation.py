@@ -1,7 +1,6 @@
 """Placing a cloud file's hostless servers, a group at a time."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -156,9 +155,9 @@ class Simulation:
         width = hosts if sorts[0].kind.group and hosts <= _LARGE else 1
         while True:
             plan, requests = self._solve(sorts, width)
-            placed = Counter(s for r, s in requests.items() if r in plan.placed)
+            placed = {requests[request] for request in plan.placed}
             may_gain = (
-                len(sort.servers) > (done := sum(placed[s] for s in sort.servers))
+                len(sort.servers) > (done := sum(s in placed for s in sort.servers))
                 and (width == 1 or sort.guidance.ceiling(sort.outlook.room) > done)
                 for sort in sorts
             )
@@ -181,7 +180,9 @@ class Simulation:
         stock, requests = self._stock, dict[Request, Server]()
         for kind, outlook, guidance, servers in sorts:
             shortlist = Shortlist(outlook, guidance, guidance.servers, width)
-            listed = [shortlist.hosts(), *[shortlist.witnesses()] * (width > 1)]
+            listed = [shortlist.hosts()]
+            if width > 1:
+                listed.append(shortlist.witnesses())
             rows = np.unique(np.concatenate(listed)).tolist()
             kind = dataclasses.replace(
                 kind,

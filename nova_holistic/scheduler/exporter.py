@@ -32,6 +32,10 @@ _PERIOD = 2
 _GONE = 60
 
 
+def _family(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
 class _Quiet(WSGIRequestHandler):
     timeout = 10
 
@@ -43,7 +47,7 @@ class _Server(ThreadingWSGIServer):
     allow_reuse_port = True
 
     def __init__(self, address: str, port: int) -> None:
-        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        self.address_family = _family(address)
         super().__init__((address, port), _Quiet)
 
 
@@ -55,8 +59,7 @@ class Exporter(Collector):
         self._folder = Path(state_path, f"holistic-metrics-{port}")
         try:
             # Without sharing the port, so that another's server there is found out.
-            family = socket.AF_INET6 if ":" in address else socket.AF_INET
-            socket.create_server(self._where, family=family).close()
+            socket.create_server(self._where, family=_family(address)).close()
             shutil.rmtree(self._folder, ignore_errors=True)
             self._folder.mkdir(parents=True)
         except OSError as error:

@@ -54,7 +54,7 @@ def test_a_large_group_costs_a_few_calls_in_all(cloud):
     assert cost.placement_calls <= 4 and not cost.whole_queries
 
 
-def test_a_server_too_large_for_any_host_costs_one_query(cloud):
+def test_a_server_too_large_for_any_host_costs_no_whole_query(cloud):
     with cloud.metered() as cost:
         fault = cloud.refused(1, SMALL._replace(vcpus=1000))
 
