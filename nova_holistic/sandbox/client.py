@@ -178,6 +178,9 @@ class Client:
                 looks_for_fault -= 1
                 if looks_for_fault == 0:
                     return server
+            elif server["status"] == "SHELVED_OFFLOADED" and server.get(HOST):
+                # Nova ends the task before it clears the host.
+                pass
             elif server["status"] != "BUILD" and not server["OS-EXT-STS:task_state"]:
                 return server
             next(polls)
