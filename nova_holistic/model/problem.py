@@ -4,8 +4,9 @@ import enum
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
+from nova_holistic.model.facts import Facts, Profile
 from nova_holistic.model.groups import Group, Member, Occupancy
 from nova_holistic.model.hosts import Host, Inventory, Resource
 
@@ -69,6 +70,8 @@ class Kind:
     source: Host | None = None
     #: The options are all in one zone because the request says so.
     pinned_to_zone: bool = False
+    #: What policies see of these servers. With an id, there is just one.
+    profile: Profile = field(default_factory=Profile)
 
 
 class Role(enum.Enum):
@@ -116,6 +119,9 @@ class Problem:
     physical: Callable[[Resource], float] | None = None
     #: A project's servers that have a host, except any that this decision moves.
     project_servers: Callable[[str], Sequence[Member]] = lambda project: ()
+    #: The ``policy`` package's Rulebook, and the cloud that it judges.
+    rulebook: Any = None
+    facts: Facts | None = None
     _occupancies: dict[tuple[str, str], Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )

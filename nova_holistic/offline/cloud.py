@@ -22,6 +22,8 @@ class Node:
     up: bool = True
     cell: str = ""
     traits: Sequence[str] = ()
+    #: The names of those that it is in.
+    aggregates: Sequence[str] = ()
     #: Of its aggregates.
     properties: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
@@ -72,6 +74,8 @@ class Server:
     hints: RawHints = field(default_factory=dict)
     extra_specs: Mapping[str, str] = field(default_factory=dict)
     usage: Mapping[str, float] = field(default_factory=dict)
+    #: Why the rebalancer must leave it where it is, such as "locked".
+    immovable: str | None = None
 
     @property
     def is_request(self) -> bool:
@@ -90,6 +94,15 @@ class Allocation:
     leaked: bool = False
 
 
+@dataclass(slots=True, eq=False)
+class Flavor:
+    name: str
+    vcpus: int = 0
+    ram: int = 0
+    disk: int = 0
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class Cloud:
     version: int = VERSION
@@ -97,6 +110,7 @@ class Cloud:
     levels: Sequence[str] = ()
     default_rules: Sequence[str] = ()
     hosts: Sequence[Node] = ()
+    flavors: Sequence[Flavor] = ()
     groups: Sequence[ServerGroup] = ()
     #: Oldest first.
     servers: Sequence[Server] = ()

@@ -31,6 +31,7 @@ from nova_holistic.offline.cloud import (
     VERSION,
     Allocation,
     Cloud,
+    Flavor,
     Node,
     Server,
     ServerGroup,
@@ -71,8 +72,13 @@ def _reader() -> values.Reader[Any]:
         **dict.fromkeys(("resources", "reserved"), amounts),
         "topology": remembered(mapping_of(text)),
         "allocation_ratios": remembered(mapping_of(values.number, _resource_class)),
-        "traits": values.texts,
+        **dict.fromkeys(("traits", "aggregates"), values.texts),
         "properties": mapping_of(values.texts),
+    }
+    flavor = {
+        "name": text,
+        **dict.fromkeys(("vcpus", "ram", "disk"), values.whole),
+        "extra_specs": mapping_of(text),
     }
     group = {
         **dict.fromkeys(("name", "id", "project"), text),
@@ -87,6 +93,7 @@ def _reader() -> values.Reader[Any]:
         "hints": raw_hints,
         "extra_specs": remembered(mapping_of(text)),
         "usage": mapping_of(values.number),
+        "immovable": text,
     }
     allocation = {
         **dict.fromkeys(("consumer", "host", "node"), text),
@@ -98,6 +105,7 @@ def _reader() -> values.Reader[Any]:
         "levels": values.texts,
         "default_rules": values.texts,
         "hosts": list_of(record(Node, host, "name")),
+        "flavors": list_of(record(Flavor, flavor, "name")),
         "groups": list_of(record(ServerGroup, group, "name", "policy")),
         "servers": list_of(record(Server, server, "name")),
         "allocations": list_of(record(Allocation, allocation, "consumer", "host")),

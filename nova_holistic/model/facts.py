@@ -1,0 +1,116 @@
+"""What a policy can know of a cloud. Nothing is asked until a rule needs it."""
+
+import abc
+import enum
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nova_holistic.model.hosts import Host
+
+#: In MB.
+MEMORY = "memory"
+#: In busy vCPUs.
+CPU = "cpu"
+#: Each meter, and the resource class that stands in where it has no reading.
+METERS = {MEMORY: "MEMORY_MB", CPU: "VCPU"}
+
+_IDLE = ("SHUTOFF", "SUSPENDED", "SHELVED")
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Profile:
+    """A server, wherever it is."""
+
+    #: Empty for new servers that no policy can tell apart.
+    id: str = ""
+    name: str = ""
+    status: str = "ACTIVE"
+    project: str = ""
+    user: str = ""
+    image: str = ""
+    #: Its name, since Nova's API does not show the id of a server's flavor.
+    flavor: str = ""
+    group: str = ""
+    resources: Mapping[str, int] = field(default_factory=dict)
+    #: By meter, the readings that are fresh.
+    usage: Mapping[str, float] = field(default_factory=dict)
+
+    def reading(self, meter: str) -> float | None:
+        """A server that is not running is known to use nothing."""
+        return self.usage.get(meter, 0 if self.status in _IDLE else None)
+
+
+class Resident(NamedTuple):
+    server: Profile
+    host: str
+
+
+class Key(enum.StrEnum):
+    """What servers can be looked up by, the most telling first."""
+
+    ID = "id"
+    HOST = "host"
+    GROUP = "group"
+    USER = "user"
+    PROJECT = "project"
+    IMAGE = "image"
+
+
+class FlavorFacts(NamedTuple):
+    name: str
+    vcpus: int
+    ram: int
+    disk: int
+    extra_specs: Mapping[str, str]
+
+
+class GroupFacts(NamedTuple):
+    id: str
+    name: str
+    policy: str
+    project: str
+
+
+class Facts(abc.ABC):
+    """The cloud before a decision. An answer, once given, does not change."""
+
+    @abc.abstractmethod
+    def residents(self, key: Key, values: Collection[str]) -> Iterable[Resident]:
+        """The servers with any of these values. One in mid-move is at both ends."""
+
+    @abc.abstractmethod
+    def all_residents(self) -> Iterable[Resident]: ...
+
+    @abc.abstractmethod
+    def host_names(self) -> Iterable[str]: ...
+
+    @abc.abstractmethod
+    def host(self, name: str) -> Host | None:
+        """None if no compute host has that name."""
+
+    @abc.abstractmethod
+    def hosts_in(self, level: str, domain: str) -> Iterable[str]:
+        """Those labelled so, at a level other than ``host``."""
+
+    @abc.abstractmethod
+    def aggregates(self, host: str) -> Iterable[str]:
+        """Their names."""
+
+    @abc.abstractmethod
+    def totals(self, host: str) -> Mapping[str, int]:
+        """Its hardware by resource class, before reservations and ratios."""
+
+    @abc.abstractmethod
+    def flavors(self) -> Sequence[FlavorFacts]: ...
+
+    @abc.abstractmethod
+    def groups(self, group: str | None) -> Sequence[GroupFacts]:
+        """The one with that id, or else all."""
+
+    def without_claims(self) -> "Facts | None":
+        """The same, should the unconfirmed claims that were read so far be undone.
+
+        None if there were none.
+        """
+        return None

@@ -1,0 +1,1 @@
+"""Datalog policies: parsed, evaluated, and compiled into rows of a MILP."""

@@ -1,0 +1,1 @@
+"""Planning migrations, ordering them and carrying them out."""

@@ -1,0 +1,1 @@
+"""Where readings of measured use come from."""
