@@ -11,6 +11,7 @@ from nova_holistic.model.errors import ConfigurationError, InputError
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
     from nova_holistic.offline.cloud import Cloud
+    from nova_holistic.policy.rulebook import Rulebook
 
 FINDING = 1
 
@@ -32,6 +33,49 @@ def add_connection(parser: argparse.ArgumentParser, levels: str | None = None) -
         metavar="LEVEL,...",
         help=levels or "the topology levels (default: the scheduler's, from its API)",
     )
+
+
+def add_cloud(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cloud",
+        type=Path,
+        metavar="FILE",
+        help="a cloud file (default: the live cloud)",
+    )
+
+
+def add_policy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a policy file, a directory of them, or a name in the library; "
+        "may be repeated",
+    )
+
+
+def read_policies(paths: Sequence[Path]) -> "Rulebook":
+    from nova_holistic.cli.output import warn
+    from nova_holistic.policy.rulebook import Rulebook
+
+    if not paths:
+        return Rulebook()
+    from nova_holistic.policy.loading import load
+
+    rulebook = load(paths)
+    if not rulebook.policies:
+        raise InputError(f"no policy is in {', '.join(map(str, paths))}")
+    for remark in rulebook.remarks:
+        warn(remark)
+    return rulebook
+
+
+def domain(text: str) -> tuple[str, str]:
+    """``LEVEL=NAME``, or the name of a host."""
+    level, equals, name = text.partition("=")
+    return (level.strip(), name.strip()) if equals else ("host", text.strip())
 
 
 def seconds(text: str) -> float:

@@ -31,7 +31,7 @@ def add_to(commands: Any) -> None:
     ):
         parser.add_argument(
             f"--{name}",
-            type=_domain,
+            type=options.domain,
             action="append",
             default=[],
             metavar="LEVEL=NAME",
@@ -44,21 +44,17 @@ def add_to(commands: Any) -> None:
         metavar="SECONDS",
         help="for the solver, for each group (default: 30)",
     )
+    options.add_policy(parser)
     options.add_format(parser, "table", "json")
     parser.set_defaults(run=_run)
-
-
-def _domain(text: str) -> tuple[str, str]:
-    level, equals, name = text.partition("=")
-    return (level.strip(), name.strip()) if equals else ("host", text.strip())
 
 
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.offline.simulation import Simulation
 
-    simulation = Simulation(
-        options.read_cloud(arguments, arguments.file), arguments.time_limit
-    )
+    rulebook = options.read_policies(arguments.policy)
+    cloud = options.read_cloud(arguments, arguments.file)
+    simulation = Simulation(cloud, arguments.time_limit, rulebook)
     for domain in arguments.fail:
         simulation.fail(simulation.atlas.nodes_in(*domain))
     for domain in arguments.disable:

@@ -8,14 +8,20 @@ from nova_holistic.model.errors import InputError
 
 
 class Source:
-    def __init__(self, path: Path, megabytes: int) -> None:
+    def __init__(
+        self, path: Path, megabytes: int, data: bytes | None = None, name: str = ""
+    ) -> None:
+        """Given ``data``, it reads nothing, and ``name`` says where that came from."""
         self.path = path
+        self.name = name or str(path)
         limit = megabytes * 2**20
-        try:
-            with path.open("rb") as file:
-                self.data = file.read(limit + 1)
-        except OSError as error:
-            raise self.fault(f"cannot read it: {error.strerror}") from None
+        if data is None:
+            try:
+                with path.open("rb") as file:
+                    data = file.read(limit + 1)
+            except OSError as error:
+                raise self.fault(f"cannot read it: {error.strerror}") from None
+        self.data = data
         if len(self.data) > limit:
             raise self.fault(f"it is larger than the limit of {megabytes} MiB")
 
@@ -34,4 +40,4 @@ class Source:
         """``place`` is a line's number, or words for a place in a workbook."""
         if isinstance(place, int):
             place = f"line {place}"
-        return InputError(f"{self.path}{f', {place}' if place else ''}: {cause}")
+        return InputError(f"{self.name}{f', {place}' if place else ''}: {cause}")

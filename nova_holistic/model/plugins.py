@@ -23,6 +23,14 @@ class Model(Layout):
         """A new unknown that is 0 or 1."""
 
     @abc.abstractmethod
+    def number(self, low: int, high: int) -> Amount:
+        """A new unknown that is a whole number."""
+
+    @abc.abstractmethod
+    def require(self, row: Row) -> None:
+        """Add a row. A cost may use this only to define unknowns of its own."""
+
+    @abc.abstractmethod
     def most(self, amount: Amount) -> float:
         """A number that the amount cannot exceed, for use as a big M."""
 

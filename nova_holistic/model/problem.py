@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from nova_holistic.model.facts import Facts, Profile
+from nova_holistic.model.facts import Profile
 from nova_holistic.model.groups import Group, Member, Occupancy
 from nova_holistic.model.hosts import Host, Inventory, Resource
 
@@ -119,9 +119,8 @@ class Problem:
     physical: Callable[[Resource], float] | None = None
     #: A project's servers that have a host, except any that this decision moves.
     project_servers: Callable[[str], Sequence[Member]] = lambda project: ()
-    #: The ``policy`` package's Rulebook, and the cloud that it judges.
-    rulebook: Any = None
-    facts: Facts | None = None
+    #: The ``policy`` package's Judge, if any policy applies. Not for other plugins.
+    judge: Any = None
     _occupancies: dict[tuple[str, str], Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )

@@ -173,6 +173,12 @@ class _View(Model):
     def binary(self) -> Amount:
         return self._owner.variable(0, 1)
 
+    def number(self, low: int, high: int) -> Amount:
+        return self._owner.variable(low, high)
+
+    def require(self, row: Row) -> None:
+        self._owner.impose(row)
+
     def most(self, amount: Amount) -> float:
         is_sum = isinstance(amount, pulp.LpAffineExpression)
         expression = amount if is_sum else pulp.lpSum([amount])

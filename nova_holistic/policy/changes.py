@@ -1,0 +1,77 @@
+"""Which rows some arrivals can change, so that a decision reads only around them."""
+
+from collections.abc import Iterator, Sequence
+
+from nova_holistic.policy import planning
+from nova_holistic.policy.evaluation import Evaluator, bind
+from nova_holistic.policy.program import Body, Derived, Match, Table, Tally, Values
+from nova_holistic.policy.syntax import Expression, Variable
+from nova_holistic.policy.tables import CloudTable
+
+#: Some variables, and values of them.
+_Seeds = tuple[tuple[str, ...], list[Values]]
+
+
+class Changes:
+    """A row changes only through a proof, before or after, that uses a changed row."""
+
+    def __init__(self, before: Evaluator, after: Evaluator) -> None:
+        self._evaluators = (before, after)
+        self._keys: dict[Table, list[Values]] = {}
+
+    def keys(self, table: Table) -> list[Values]:
+        """The fixed columns of every row that may change, and maybe of others."""
+        if table not in self._keys:
+            self._keys[table] = list(dict.fromkeys(self._find(table)))
+        return self._keys[table]
+
+    def _find(self, table: Table) -> Iterator[Values]:
+        if isinstance(table, CloudTable):
+            world = self._evaluators[1].world
+            assert world
+            yield from map(planning.picker(table.fixed), world.changes(table))
+            return
+        assert isinstance(table, Derived)
+        for rule in table.rules:
+            terms = [rule.head[column] for column in table.fixed]
+            for seeds in self._seeds(rule.body):
+                yield from self._solve(rule.body, seeds, terms)
+
+    def _solve(
+        self, body: Body, seeds: _Seeds, terms: Sequence[Expression]
+    ) -> Iterator[Values]:
+        given, starts = seeds
+        names = [term.name for term in terms if isinstance(term, Variable)]
+        if set(names) <= set(given):
+            # The caller looks these rows up anyway.
+            read = planning.tuple_reader(terms, {n: at for at, n in enumerate(given)})
+            yield from map(read, starts)
+        elif starts:
+            for evaluator in self._evaluators:
+                for found in evaluator.solve(body, given, starts, terms):
+                    yield found.values
+
+    def _seeds(self, body: Body) -> Iterator[_Seeds]:
+        for condition in body.conditions:
+            if isinstance(condition, Match) and condition.table.moves:
+                fixed = condition.table.fixed
+                used = [
+                    n for n, column in enumerate(fixed) if column in condition.terms
+                ]
+                keys = map(planning.picker(used), self.keys(condition.table))
+                yield bind([condition.terms[fixed[n]] for n in used], keys)
+            elif isinstance(condition, Tally):
+                yield from self._seeds_within(condition)
+
+    def _seeds_within(self, tally: Tally) -> Iterator[_Seeds]:
+        """Without the values from outside, only the body's matches can be followed."""
+        loose = tally.body.matches_alone
+        matched = {
+            term.name: term
+            for match in loose.matches()
+            for term in match.terms.values()
+            if isinstance(term, Variable) and term.name in tally.shared
+        }
+        for seeds in self._seeds(tally.body):
+            found = self._solve(loose, seeds, [*matched.values()])
+            yield tuple(matched), list(dict.fromkeys(found))

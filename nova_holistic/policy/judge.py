@@ -1,0 +1,215 @@
+"""Which errors and warnings stand in a cloud, and what a decision would do to them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from nova_holistic.model.facts import Facts, Resident
+from nova_holistic.policy import algebra
+from nova_holistic.policy.algebra import Linear, Quantity, Truth
+from nova_holistic.policy.changes import Changes
+from nova_holistic.policy.errors import PolicyError
+from nova_holistic.policy.evaluation import Evaluator, Found, Lookup, merge, severity
+from nova_holistic.policy.linking import ERROR, WARNING
+from nova_holistic.policy.planning import picker
+from nova_holistic.policy.program import Need, Table, Values, Verdict
+from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.syntax import Constant, Number
+from nova_holistic.policy.world import Arrival, Census, World
+
+
+class Row(NamedTuple):
+    """An error or a warning, by its columns that do not depend on placement."""
+
+    verdict: Verdict
+    key: Values
+
+    @property
+    def is_error(self) -> bool:
+        return self.verdict.is_error
+
+    @property
+    def weight(self) -> int:
+        return self.verdict.weight
+
+    @property
+    def policy(self) -> str:
+        return self.verdict.policy.name
+
+    def text(self, values: Values | None = None) -> str:
+        if values is None:
+            fixed = dict(zip(self.verdict.table.fixed, self.key, strict=True))
+            values = tuple(map(fixed.get, range(len(self.verdict.table.columns))))
+        shown = (
+            "_" if v is None else json.dumps(plain(v), ensure_ascii=False)
+            for v in values
+        )
+        return f"{ERROR if self.is_error else WARNING}({', '.join(shown)})"
+
+    def __str__(self) -> str:
+        return f"{self.policy}: {self.text()}"
+
+
+class Standing(NamedTuple):
+    row: Row
+    values: Values
+    #: False if it might not hold, were the missing readings known.
+    is_certain: bool
+
+
+class Effect(NamedTuple):
+    row: Row
+    held: bool
+    holds: Truth
+    #: Its severity, if it held. It is at least 1 while the row holds, and else 0.
+    before: Number = 0
+    after: Quantity = 0
+
+    @property
+    def is_worse(self) -> Truth:
+        """Whether the row is new, or more severe."""
+        return algebra.above(self.after, self.before) if self.held else self.holds
+
+
+class Grounds(NamedTuple):
+    """What was read to find a row. Only a change to these, or an arrival, mends it."""
+
+    residents: Sequence[Resident]
+    hosts: Sequence[str]
+
+
+def plain(value: Constant) -> str | int | float:
+    return value if isinstance(value, str | int) else round(float(value), 9)
+
+
+def _whole(rows: Lookup, key: Values, grading: bool = False) -> Found:
+    return merge(rows.get(key) or [Found((), 0)], grading)
+
+
+class Judge:
+    """For one thread, and for as long as the facts stay as they are."""
+
+    def __init__(
+        self, rulebook: Rulebook, facts: Facts, likely: Iterable[str] = ()
+    ) -> None:
+        """``likely`` hosts have their servers read at once, if any host's are."""
+        self.rulebook = rulebook
+        self.facts = facts
+        self._census = Census(facts, likely)
+        self._world = World(self._census)
+        self._fixed = Evaluator(self._world)
+        self._before = self._evaluator(self._world)
+        self._graded = self._evaluator(self._world, grading=True)
+        self._failures: dict[bool | None, PolicyError] = {}
+        self._undone: Judge | None = None
+
+    def _evaluator(self, world: World, grading: bool = False) -> Evaluator:
+        return Evaluator(world, grading, self._fixed)
+
+    @cached_property
+    def _doubting(self) -> Evaluator:
+        return self._evaluator(World(self._census, doubting=True))
+
+    def expect(self, hosts: Iterable[str]) -> None:
+        self._census.likely = list(hosts)
+
+    def without_claims(self) -> "Judge | None":
+        """For the cloud as it would be if unconfirmed claims came to nothing."""
+        if not self._undone and (facts := self.facts.without_claims()):
+            self._undone = Judge(self.rulebook, facts)
+        return self._undone
+
+    def table(self, table: Table) -> list[Values]:
+        self._before.begin()
+        return [found.values for found in self._before.rows(table)]
+
+    def rows(self) -> list[Standing]:
+        """Every error and warning that stands, the errors first."""
+        standing = []
+        for verdict in sorted(self.rulebook.verdicts, key=lambda v: not v.is_error):
+            table, key_of = verdict.table, picker(verdict.table.fixed)
+            rows = {key_of(values): values for values in self.table(table)}
+            certain = self.certain([Row(verdict, key) for key in rows])
+            standing += [
+                Standing(row := Row(verdict, key), values, row in certain)
+                for key, values in rows.items()
+            ]
+        return standing
+
+    def certain(self, rows: Sequence[Row]) -> set[Row]:
+        """Those that hold whatever the servers without a reading use."""
+        doubts = Need.USAGE in self.rulebook.needs
+        evaluator = self._doubting if doubts else self._before
+        keys = defaultdict(list)
+        for row in rows:
+            keys[row.verdict].append(row.key)
+        certain = set()
+        for verdict, each in keys.items():
+            evaluator.begin()
+            found = evaluator.lookup(verdict.table, verdict.table.fixed, each)
+            certain |= {Row(verdict, k) for k in each if _whole(found, k).truth == 1}
+        return certain
+
+    def grounds(self, row: Row) -> Grounds:
+        world, table = World(self._census), row.verdict.table
+        self._evaluator(world).lookup(table, table.fixed, [row.key])
+        hosts = [*world.hosts_seen, *(each.host for each in world.seen)]
+        return Grounds(list(world.seen), list(dict.fromkeys(hosts)))
+
+    def effects(
+        self, arrivals: Sequence[Arrival], errors: bool | None = None
+    ) -> list[Effect]:
+        """On the rows that may change: of errors, of warnings, or by default, both."""
+        if failure := self._failures.get(errors):
+            raise failure
+        try:
+            return list(self._effects(arrivals, errors))
+        except PolicyError as error:
+            # A decision asks once for each host, and each would fail as slowly.
+            if not any(isinstance(each.amount, Linear) for each in arrivals):
+                self._failures[errors] = error
+            raise
+
+    def _effects(
+        self, arrivals: Sequence[Arrival], errors: bool | None
+    ) -> Iterator[Effect]:
+        verdicts = [
+            verdict
+            for verdict in self.rulebook.verdicts
+            if verdict.table.moves and errors in (None, verdict.is_error)
+        ]
+        if not verdicts or not arrivals:
+            return
+        world = World(self._census, arrivals)
+        after, graded = self._evaluator(world), self._evaluator(world, grading=True)
+        changes = Changes(self._before, after)
+        for verdict in verdicts:
+            for evaluator in (self._before, self._graded, after, graded):
+                evaluator.begin()
+            table, fixed = verdict.table, verdict.table.fixed
+            keys = changes.keys(table)
+            then = self._before.lookup(table, fixed, keys)
+            now = after.lookup(table, fixed, [k for k in keys if not then.get(k)])
+            for key in keys:
+                if not then.get(key) and (holds := _whole(now, key).truth):
+                    yield Effect(Row(verdict, key), False, holds)
+            if held := [key for key in keys if then.get(key)]:
+                then = self._graded.lookup(table, fixed, held)
+                now = graded.lookup(table, fixed, held)
+                for key in held:
+                    was, found = (
+                        severity(_whole(then, key, True)),
+                        _whole(now, key, True),
+                    )
+                    assert not isinstance(was, Linear)
+                    yield Effect(
+                        Row(verdict, key), True, found.truth, was, severity(found)
+                    )
+
+    def breaches(self, arrivals: Sequence[Arrival]) -> Iterator[tuple[Row, Truth]]:
+        """The errors that the arrivals may add or worsen, each with whether they do."""
+        for effect in self.effects(arrivals, errors=True):
+            if is_worse := effect.is_worse:
+                yield effect.row, is_worse

@@ -1,0 +1,255 @@
+"""Tying policies' names to tables, and checking what no single rule shows."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import networkx
+
+from nova_holistic.model.text import quoted
+from nova_holistic.model.typos import nearest
+from nova_holistic.policy import builtins
+from nova_holistic.policy.evaluation import Evaluator
+from nova_holistic.policy.program import Derived, Match, Rule, Table, Verdict
+from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.rules import arguments, compile_rule
+from nova_holistic.policy.syntax import (
+    EVERYONE,
+    Atom,
+    Clause,
+    Declaration,
+    Policy,
+    Scope,
+    Variable,
+    parts,
+)
+from nova_holistic.policy.tables import CLOUD_TABLES, ServerTable
+
+ERROR, WARNING = "error", "warning"
+MOST_LAYERS = 40
+MOST_WEIGHT = 1_000_000
+
+_BUILTINS = (*builtins.COMPARISONS, *builtins.FUNCTIONS)
+
+
+class _Definition(NamedTuple):
+    policy: Policy
+    clause: Clause
+
+
+def link(policies: Sequence[Policy]) -> Rulebook:
+    return _Linker(policies).link()
+
+
+def prefix(policy: str) -> str:
+    """What other policies call it."""
+    return policy.replace("-", "_")
+
+
+def _refuse_modal(atom: Atom) -> None:
+    if atom.modal == "execute":
+        raise atom.place.fault(
+            "execute is not supported: a policy states error and warning rows, and "
+            "nova-holistic rebalance acts on them"
+        )
+    if atom.modal:
+        raise atom.place.fault(f"{quoted(atom.modal)}[...] is not supported")
+
+
+class _Linker:
+    def __init__(self, policies: Sequence[Policy]) -> None:
+        self._policies = policies
+        self._tables: dict[str, Derived] = {}
+        self._definitions: dict[str, list[_Definition]] = defaultdict(list)
+        self._scoped: dict[tuple[str, Scope], Table] = {}
+        self._verdicts: dict[object, Verdict] = {}
+        self._read: set[str] = set()
+
+    def link(self) -> Rulebook:
+        statements = [(p, each) for p in self._policies for each in p.statements]
+        for policy, statement in statements:
+            if isinstance(statement, Declaration):
+                self._declare(policy, statement)
+        for policy, statement in statements:
+            if isinstance(statement, Clause):
+                self._define(policy, statement)
+        for name in self._in_order():
+            self._compile(self._tables[name])
+        for verdict in self._verdicts.values():
+            _settle(verdict.table)
+        verdicts = [
+            v for v in self._verdicts.values() if v.table.rules or v.table.facts
+        ]
+        clauses = [each for _, each in statements if isinstance(each, Clause)]
+        written = parts(part for head, body in clauses for part in (head, *body))
+        strings = {each for each in written if isinstance(each, str)}
+        remarks = list(self._remarks())
+        return Rulebook(self._policies, verdicts, self._tables, remarks, strings)
+
+    @staticmethod
+    def _name(policy: Policy, table: str, arity: int) -> str:
+        name = table if ":" in table else f"{prefix(policy.name)}:{table}"
+        # Congress's policies give these rows whatever columns suit each rule.
+        is_verdict = name.endswith((f":{ERROR}", f":{WARNING}"))
+        return f"{name}/{arity}" if is_verdict else name
+
+    def _new_table(
+        self, policy: Policy, written: Atom | Declaration, columns: Sequence[str]
+    ) -> Derived:
+        name = self._name(policy, written.table, len(columns))
+        if name in CLOUD_TABLES or written.table.startswith(("holistic:", "builtin:")):
+            raise written.place.fault(f"{name} is reserved, and cannot be defined")
+        if "/" in name and ":" in written.table:
+            raise written.place.fault(
+                "a policy states only its own errors and warnings"
+            )
+        return self._tables.setdefault(name, Derived(name=name, columns=columns))
+
+    def _declare(self, policy: Policy, declaration: Declaration) -> None:
+        columns = declaration.columns
+        if len(set(columns)) < len(columns):
+            raise declaration.place.fault("two columns have one name")
+        if self._new_table(policy, declaration, columns).columns != columns:
+            cause = f"{declaration.table} is declared elsewhere with other columns"
+            raise declaration.place.fault(cause)
+
+    def _define(self, policy: Policy, clause: Clause) -> None:
+        head = clause.head
+        _refuse_modal(head)
+        if head.weight is not None:
+            if head.table != WARNING:
+                raise head.place.fault("only a warning has a weight")
+            if not (isinstance(head.weight, int) and 0 < head.weight <= MOST_WEIGHT):
+                cause = f"a weight is a whole number from 1 to {MOST_WEIGHT:,}"
+                raise head.place.fault(cause)
+        count = len(head.positional) + len(head.named)
+        table = self._new_table(policy, head, [str(n + 1) for n in range(count)])
+        self._definitions[table.name].append(_Definition(policy, clause))
+
+    def _resolve(self, policy: Policy, atom: Atom) -> Table | None:
+        _refuse_modal(atom)
+        name = self._name(policy, atom.table, len(atom.positional) + len(atom.named))
+        if name in self._tables:
+            return self._tables[name]
+        if atom.table.removeprefix(builtins.PREFIX) in _BUILTINS:
+            return None
+        if not (table := CLOUD_TABLES.get(atom.table)):
+            raise atom.place.fault(self._unknown(policy, atom.table))
+        if not isinstance(table, ServerTable) or policy.scope == EVERYONE:
+            return table
+        scoped = dataclasses.replace(table, scope=policy.scope)
+        return self._scoped.setdefault((name, policy.scope), scoped)
+
+    def _unknown(self, policy: Policy, name: str) -> str:
+        own = f"{prefix(policy.name)}:"
+        known = [each.partition("/")[0].removeprefix(own) for each in self._tables]
+        known += [*CLOUD_TABLES, *(builtins.PREFIX + each for each in _BUILTINS)]
+        service = name.rpartition(":")[0]
+        if service and not any(each.startswith(f"{service}:") for each in known):
+            return (
+                f"unknown table {quoted(name)}: no data comes from {quoted(service)}, "
+                "and no policy has that name; give its rows as facts, or load "
+                "that policy"
+            )
+        return f"unknown table {quoted(name)}; did you mean {nearest(name, known)}?"
+
+    def _in_order(self) -> list[str]:
+        """Each table after those that it reads."""
+        graph: networkx.DiGraph[str] = networkx.DiGraph()
+        graph.add_nodes_from(self._tables)
+        for name, definitions in self._definitions.items():
+            for policy, clause in definitions:
+                for atom in (
+                    each for each in parts(clause.body) if isinstance(each, Atom)
+                ):
+                    if isinstance(table := self._resolve(policy, atom), Derived):
+                        graph.add_edge(table.name, name, place=atom.place)
+                        self._read.add(table.name)
+        try:
+            layers = list(networkx.topological_generations(graph))
+        except networkx.NetworkXUnfeasible:
+            cycle = networkx.find_cycle(graph)
+            names = [edge[1].partition("/")[0] for edge in reversed(cycle)]
+            path = " reads ".join([*names[:10], *["..."] * (len(names) > 10), names[0]])
+            cause = f"recursion is not allowed: {path}"
+            raise graph.edges[cycle[-1][:2]]["place"].fault(cause) from None
+        if len(layers) > MOST_LAYERS:
+            place = self._definitions[layers[MOST_LAYERS][0]][0].clause.head.place
+            raise place.fault(f"tables are nested more than {MOST_LAYERS} deep")
+        return [name for layer in layers for name in layer]
+
+    def _compile(self, table: Derived) -> None:
+        for policy, clause in self._definitions.get(table.name, ()):
+            given = arguments(clause.head, table.columns)
+            if len(given) < len(table.columns):
+                raise clause.head.place.fault("a head must give every column")
+            head = [given[column] for column in range(len(given))]
+            tables = [table]
+            rule = None
+            if clause.body or any(isinstance(term, Variable) for term in head):
+                rule = compile_rule(clause, head, partial(self._resolve, policy))
+            if clause.head.table in (ERROR, WARNING):
+                tables.append(self._verdict(policy, clause.head, table, rule).table)
+            for each in tables:
+                if rule:
+                    each.rules.append(rule)
+                    each.measured |= _measured(rule)
+                    each.moves |= rule.body.moves
+                else:
+                    each.facts[tuple(head)] = None
+        _settle(table)
+
+    def _verdict(
+        self, policy: Policy, head: Atom, table: Derived, rule: Rule | None
+    ) -> Verdict:
+        weight = int(head.weight or 1)
+        shape = (table, weight, _measured(rule) if rule else frozenset())
+        own = Derived(name=table.name, columns=table.columns)
+        verdict = Verdict(policy, head.table == ERROR, weight, own)
+        return self._verdicts.setdefault(shape, verdict)
+
+    def _remarks(self) -> Iterator[str]:
+        """A misspelt head would otherwise drop a guarantee in silence."""
+        for name, ((policy, clause), *_) in self._definitions.items():
+            if name not in self._read and "/" not in name:
+                own = f"{prefix(policy.name)}:"
+                known = [ERROR, WARNING, *(n.removeprefix(own) for n in self._read)]
+                yield (
+                    f"{clause.head.place}: no rule reads {clause.head.table}; "
+                    f"did you mean {nearest(clause.head.table, known)}?"
+                )
+
+
+def _measured(rule: Rule) -> frozenset[int]:
+    return frozenset(
+        column
+        for column, term in enumerate(rule.head)
+        if isinstance(term, Variable) and term.name in rule.body.measured
+    )
+
+
+def _is_given(table: Table) -> bool:
+    return isinstance(table, Derived) and not table.rules
+
+
+def _settle(table: Derived) -> None:
+    """Work out now what needs no cloud, and drop the rules that can never hold."""
+    alive = [
+        rule
+        for rule in table.rules
+        if not any(
+            isinstance(each, Match)
+            and isinstance(each.table, Derived)
+            and not (each.table.rules or each.table.facts)
+            for each in rule.body.conditions
+        )
+    ]
+    table.rules = []
+    for rule in alive:
+        if all(_is_given(match.table) for match in rule.body.matches()):
+            found = Evaluator(None).solve(rule.body, (), [()], rule.head)
+            table.facts.update(dict.fromkeys(each.values for each in found))
+        else:
+            table.rules.append(rule)

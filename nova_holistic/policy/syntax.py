@@ -1,0 +1,135 @@
+"""Policies as they are written."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import NamedTuple
+
+from nova_holistic.model.facts import Profile
+from nova_holistic.policy.errors import Place
+
+#: Exact, so that the solver's model and plain evaluation cannot round differently.
+Number = int | Fraction
+Constant = str | Number
+
+ANYTHING = "_"
+
+
+@dataclass(frozen=True, slots=True)
+class Variable:
+    name: str
+    place: Place = field(compare=False)
+
+
+Term = Variable | Constant
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    function: str
+    operands: Sequence["Expression"]
+    place: Place
+    depth: int = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Aggregate:
+    function: str
+    terms: Sequence["Expression"]
+    body: Sequence["Literal"]
+    place: Place
+
+
+Expression = Term | Operation | Aggregate
+
+
+@dataclass(frozen=True, slots=True)
+class Atom:
+    table: str
+    positional: Sequence[Term]
+    named: Sequence[tuple[Variable, Term]]
+    place: Place
+    is_negated: bool = False
+    #: As in ``warning[5](host)``.
+    weight: Number | None = None
+    #: As in ``execute[...]``.
+    modal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    operator: str
+    left: Expression
+    right: Expression
+    place: Place
+    is_negated: bool = False
+
+
+Literal = Atom | Comparison
+
+
+class Clause(NamedTuple):
+    """A rule, or with no body, a fact."""
+
+    head: Atom
+    body: Sequence[Literal]
+
+
+class Declaration(NamedTuple):
+    table: str
+    columns: Sequence[str]
+    place: Place
+
+
+Statement = Clause | Declaration
+
+
+class Scope(NamedTuple):
+    """Whose servers a policy is about. An empty set rules nobody out."""
+
+    projects: frozenset[str] = frozenset()
+    users: frozenset[str] = frozenset()
+
+    def covers(self, server: Profile) -> bool:
+        return (not self.projects or server.project in self.projects) and (
+            not self.users or server.user in self.users
+        )
+
+
+EVERYONE = Scope()
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    name: str
+    file: str
+    statements: Sequence[Statement]
+    scope: Scope
+
+
+def variables(expression: Expression) -> Iterator[Variable]:
+    """Those outside any aggregate."""
+    if isinstance(expression, Variable):
+        yield expression
+    elif isinstance(expression, Operation):
+        for operand in expression.operands:
+            yield from variables(operand)
+
+
+def parts(wholes: Iterable[Literal | Expression]) -> Iterator[Literal | Expression]:
+    """These, and everything within them."""
+    for whole in wholes:
+        yield whole
+        if isinstance(whole, Atom):
+            yield from (*whole.positional, *(term for _, term in whole.named))
+        elif isinstance(whole, Comparison):
+            yield from parts((whole.left, whole.right))
+        elif isinstance(whole, Operation):
+            yield from parts(whole.operands)
+        elif isinstance(whole, Aggregate):
+            yield from parts((*whole.terms, *whole.body))
+
+
+def exact(number: Number) -> Number:
+    """Whole numbers as ``int``, which is far quicker."""
+    return number.numerator if number.denominator == 1 else number

@@ -1,0 +1,12 @@
+import pytest
+
+from nova_holistic.policy import rules
+from tests.tools.conftest import command, save
+
+__all__ = ["command", "save"]
+
+
+@pytest.fixture
+def any_join(monkeypatch):
+    """Random rules multiply whole tables, which tiny clouds can bear."""
+    monkeypatch.setattr(rules, "_MOST_UNRELATED", 99)
