@@ -3,6 +3,7 @@
 from oslo_config import cfg
 
 from nova_holistic.model.settings import DEFAULTS
+from nova_holistic.model.usage import UsageSettings
 
 SCHEDULER_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
@@ -50,8 +51,8 @@ these. There are none by default.
 Constraint plugins, by their names in the ``nova_holistic.constraints`` entry
 point.
 
-``one_host``, ``capacity``, ``group_policy``, ``topology``, ``server_rules`` and
-``size`` keep promises made to tenants, so they run whether or not they are
+``one_host``, ``capacity``, ``group_policy``, ``topology``, ``server_rules``,
+``size`` and ``policies`` keep promises, so they run whether or not they are
 listed.
 """,
     ),
@@ -61,8 +62,9 @@ listed.
         help="""
 Cost plugins, by their names in the ``nova_holistic.costs`` entry point.
 
-``wishes`` (soft rules) outranks the others, which are added up. Also shipped:
-``packing``, ``spreading`` and ``project_closeness``.
+``wishes`` (soft rules) and ``policies`` (warnings) outrank the others, which are
+added up. Of those two, the first listed wins; ``policies`` runs even if it is not
+listed. Also shipped: ``packing``, ``spreading`` and ``project_closeness``.
 """,
     ),
     cfg.DictOpt(
@@ -174,6 +176,63 @@ own Nova policy is never relaxed.
         help="""
 UUIDs of server groups whose rules give in that way for every boot and move.
 """,
+    ),
+    cfg.ListOpt(
+        "policy_dir",
+        default=[],
+        help="""
+The directory of Datalog policies: its ``.dl``, ``.yaml`` and ``.json`` files.
+
+Several may be listed, and so may single files and names in the library, as in
+``/etc/nova/placement.d,memory-headroom``. They are read again on SIGHUP; if any
+is broken, the last good set stays.
+""",
+    ),
+    cfg.URIOpt(
+        "policy_url",
+        schemes=["http", "https"],
+        secret=True,
+        help="""
+A URL that is polled for one more policy file.
+
+The last good copy is kept under ``state_path``, and serves while the URL fails.
+With no copy and no answer, the scheduler does not start.
+""",
+    ),
+    cfg.FloatOpt(
+        "policy_poll_interval",
+        default=60.0,
+        min=0.1,
+        help="Seconds between each worker's polls of ``policy_url``.",
+    ),
+    cfg.StrOpt(
+        "usage_source",
+        default=UsageSettings().source,
+        help="""
+Where policies' measured use comes from, by its name in the ``nova_holistic.usage``
+entry point: ``prometheus``, or ``aetos``, which takes the credentials in
+``[placement]``.
+""",
+    ),
+    cfg.URIOpt(
+        "usage_url",
+        secret=True,
+        help="""
+The URL of that source, such as ``http://HOST:9090``. Aetos is otherwise found in
+the catalog. With no source, each server is taken to use all of its flavor.
+""",
+    ),
+    cfg.IntOpt(
+        "usage_max_age",
+        default=UsageSettings().max_age,
+        min=1,
+        help="Seconds after which a reading is stale, and counts as missing.",
+    ),
+    cfg.FloatOpt(
+        "usage_refresh_interval",
+        default=60.0,
+        min=0.1,
+        help="Seconds between each worker's readings of the meters that policies use.",
     ),
 ]
 for _option in HOLISTIC_OPTS:

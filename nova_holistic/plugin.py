@@ -5,6 +5,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.layout import Amount, Layout, Placement, Slot
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Cost, Model, Row
+from nova_holistic.model.usage import UsageError, UsageSource
 
 __all__ = [
     "Amount",
@@ -18,4 +19,6 @@ __all__ = [
     "Placement",
     "Row",
     "Slot",
+    "UsageError",
+    "UsageSource",
 ]

@@ -151,7 +151,7 @@ paths:
   /v1/settings:
     get:
       operationId: show_settings
-      summary: The scheduler's topology_levels and default_rules
+      summary: What the operator's commands need to judge a cloud as the scheduler does
       responses:
         "200":
           description: The settings
@@ -163,6 +163,20 @@ paths:
                 properties:
                   levels: {type: array, items: {type: string}}
                   default_rules: {type: array, items: {type: string}}
+                  policies:
+                    description: The Datalog files that are in force
+                    type: array
+                    items:
+                      type: object
+                      required: [file, text]
+                      properties: {file: {type: string}, text: {type: string}}
+                  usage:
+                    description: The usage_source, usage_url and usage_max_age options
+                    type: object
+                  cells:
+                    description: The hosts of each cell, if there are several cells
+                    type: object
+                    additionalProperties: {type: array, items: {type: string}}
         default: {$ref: "#/components/responses/Error"}
 
 components:

@@ -41,7 +41,7 @@ def list_rules() -> list[Any]:
             (
                 "holistic:show_settings",
                 _OPERATORS,
-                "Read the levels and default rules.",
+                "Read the levels, default rules and Datalog policies.",
             ),
         )
     ]

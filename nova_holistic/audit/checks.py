@@ -11,12 +11,18 @@ from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import HOST, RACK, ZONE, Resource
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
+from nova_holistic.offline.facts import CloudFacts
+from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.rulebook import Rulebook
 
 
 class Check(enum.StrEnum):
+    POLICY_ERROR = "policy-error"
     BROKEN_RULE = "broken-rule"
     OVERBOOKED_HOST = "overbooked-host"
     LEAKED_ALLOCATION = "leaked-allocation"
+    POLICY_WARNING = "policy-warning"
+    MISSING_USAGE = "missing-usage"
     RACK_SPANS_ZONES = "rack-spans-zones"
     UNLABELLED_HOST = "unlabelled-host"
     INVALID_HINT = "invalid-hint"
@@ -40,7 +46,7 @@ class Exposure(NamedTuple):
 
 
 class Audit:
-    def __init__(self, cloud: Cloud, level: str | None = None) -> None:
+    def __init__(self, cloud: Cloud, level: str | None, rulebook: Rulebook) -> None:
         """``level`` is the one whose domains are taken to fail."""
         self.atlas = atlas = Atlas(cloud)
         usual = RACK if RACK in atlas.levels else (*cloud.levels, HOST)[0]
@@ -67,6 +73,8 @@ class Audit:
         ):
             self.findings += check(atlas)
         self.findings += self._overbooked()
+        if rulebook:
+            self.findings += _policy_rows(atlas, rulebook)
         order = {check: nth for nth, check in enumerate(Check)}
         self.findings.sort(key=lambda finding: order[finding.check])
 
@@ -107,6 +115,17 @@ def _broken_references(atlas: Atlas) -> Iterator[Finding]:
                     message = f"{binding} is broken. The server is in {domain}."
                     subject = server.id or server.name
                     yield Finding(Check.BROKEN_RULE, subject, message, [host.name])
+
+
+def _policy_rows(atlas: Atlas, rulebook: Rulebook) -> Iterator[Finding]:
+    facts = CloudFacts(atlas)
+    for row, values, is_certain in Judge(rulebook, facts).rows():
+        check = Check.POLICY_ERROR if row.is_error else Check.POLICY_WARNING
+        doubt = "" if is_certain else " It rests on a missing reading."
+        hosts = [each for each in values if isinstance(each, str) and facts.host(each)]
+        yield Finding(check, row.policy, f"{row.text(values)} holds.{doubt}", hosts)
+    if complaint := facts.missing_readings(rulebook.needs.meters):
+        yield Finding(Check.MISSING_USAGE, "servers", complaint)
 
 
 def _leaks(atlas: Atlas) -> Iterator[Finding]:

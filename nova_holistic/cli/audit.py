@@ -4,30 +4,24 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nova_holistic.cli import options, output
+from nova_holistic.cli import options, output, policies
 from nova_holistic.model.errors import InputError
 
 
 def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "audit",
-        help="find broken rules, gaps in the labels, overbooked hosts and leaks",
+        help="find broken rules and policies, label gaps, overbooking and leaks",
         description="It changes nothing. Exit status: 0 all is well, 1 there are "
         "findings, 2 bad input.",
     )
-    parser.add_argument(
-        "--cloud",
-        type=Path,
-        metavar="FILE",
-        help="a cloud file (default: the live cloud)",
-    )
+    policies.add_inputs(parser)
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also write a page with a map"
     )
     parser.add_argument(
         "--level", help="whose domains to map, and to take as failing (default: rack)"
     )
-    options.add_connection(parser)
     options.add_format(parser, "table", "json", "csv")
     parser.set_defaults(run=_run)
 
@@ -39,9 +33,10 @@ def _run(arguments: argparse.Namespace) -> None:
     path, page = arguments.cloud, arguments.html
     if path and page and path.resolve() == page.resolve():
         raise InputError("--html would overwrite the cloud file")
-    cloud = options.read_cloud(arguments, path)
+    inputs = policies.Inputs(arguments)
+    cloud = inputs.cloud()
     with uncollected():
-        audit = Audit(cloud, arguments.level)
+        audit = Audit(cloud, arguments.level, inputs.rulebook)
     if page:
         from nova_holistic.audit.page import render
 

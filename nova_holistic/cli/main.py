@@ -14,6 +14,8 @@ from nova_holistic.cli import (
     audit,
     demo,
     interrupts,
+    policy,
+    rebalance,
     sandbox,
     simulate,
     snapshot,
@@ -63,6 +65,9 @@ def _parser() -> argparse.ArgumentParser:
         "--version", action="version", version=metadata.version("nova-holistic")
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (topology, audit, snapshot, simulate, status, demo, sandbox, soak):
+    for command in (
+        *(topology, audit, snapshot, simulate, policy, rebalance),
+        *(status, demo, sandbox, soak),
+    ):
         command.add_to(commands)
     return parser

@@ -4,14 +4,12 @@ import argparse
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from nova_holistic.model.errors import ConfigurationError, InputError
+from nova_holistic.model.errors import ConfigurationError
 
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
-    from nova_holistic.offline.cloud import Cloud
-    from nova_holistic.policy.rulebook import Rulebook
 
 FINDING = 1
 
@@ -44,34 +42,6 @@ def add_cloud(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_policy(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--policy",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a policy file, a directory of them, or a name in the library; "
-        "may be repeated",
-    )
-
-
-def read_policies(paths: Sequence[Path]) -> "Rulebook":
-    from nova_holistic.cli.output import warn
-    from nova_holistic.policy.rulebook import Rulebook
-
-    if not paths:
-        return Rulebook()
-    from nova_holistic.policy.loading import load
-
-    rulebook = load(paths)
-    if not rulebook.policies:
-        raise InputError(f"no policy is in {', '.join(map(str, paths))}")
-    for remark in rulebook.remarks:
-        warn(remark)
-    return rulebook
-
-
 def domain(text: str) -> tuple[str, str]:
     """``LEVEL=NAME``, or the name of a host."""
     level, equals, name = text.partition("=")
@@ -95,10 +65,16 @@ def _levels(text: str) -> list[str]:
     return levels
 
 
+def positive(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise ValueError
+    return value
+
+
 def scheduler_settings(
     connection: "Connection", levels: Sequence[str]
-) -> tuple[list[str], list[str]]:
-    """The topology levels, and the default rules."""
+) -> dict[str, Any]:
+    """As the API gives them, with the levels that were typed."""
     from nova_holistic.cli.output import warn
     from nova_holistic.live.service import CloudError
     from nova_holistic.model.settings import DEFAULTS
@@ -108,25 +84,9 @@ def scheduler_settings(
         settings = connection.settings()
     except CloudError as error:
         given = given or list(DEFAULTS.topology_levels)
-        warn(f"{error}. Assuming the levels {','.join(given)}, with no default rules.")
-        return given, []
-    return list(dict.fromkeys([*settings["levels"], *given])), settings["default_rules"]
-
-
-def read_cloud(arguments: argparse.Namespace, path: Path | None) -> "Cloud":
-    """From a file, or else from the running cloud."""
-    if path:
-        if getattr(arguments, "levels", None):
-            raise InputError("--levels is for a live cloud; a file gives its own")
-        from nova_holistic.offline import reading
-
-        return reading.read(path)
-
-    from nova_holistic.cli.output import tracked
-    from nova_holistic.live.connection import Connection
-    from nova_holistic.live.snapshot import Snapshot
-
-    connection = Connection(arguments.os_cloud)
-    return Snapshot(connection, tracked).take(
-        *scheduler_settings(connection, arguments.levels)
-    )
+        warn(
+            f"{error}. Assuming the levels {','.join(given)}, with no default rules "
+            "and none of the scheduler's policies."
+        )
+        return {"levels": given, "default_rules": []}
+    return settings | {"levels": list(dict.fromkeys([*settings["levels"], *given]))}

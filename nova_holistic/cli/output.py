@@ -19,12 +19,6 @@ def warn(message: str) -> None:
     print(f"nova-holistic: warning: {plain(message)}", file=sys.stderr)
 
 
-def some(names: Iterable[str], most: int = 10) -> str:
-    names = list(names)
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
-
-
 def print_json(value: object) -> None:
     print(json.dumps(value))
 

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nova_holistic.cli import options, output
+from nova_holistic.cli import options, output, policies
+from nova_holistic.model.text import some
 
 if TYPE_CHECKING:
     from nova_holistic.offline.cloud import Server
@@ -24,7 +25,7 @@ def add_to(commands: Any) -> None:
         description="It needs no cloud, and leaves the file as it is. Exit status: "
         "0 all are placed, 1 some are refused, 2 bad input.",
     )
-    parser.add_argument("file", type=Path, metavar="FILE", help="a cloud file")
+    parser.add_argument("cloud", type=Path, metavar="FILE", help="a cloud file")
     for name, effect in (
         ("fail", "goes down, and its servers are placed again"),
         ("disable", "takes no more servers"),
@@ -44,7 +45,7 @@ def add_to(commands: Any) -> None:
         metavar="SECONDS",
         help="for the solver, for each group (default: 30)",
     )
-    options.add_policy(parser)
+    policies.add_policy(parser)
     options.add_format(parser, "table", "json")
     parser.set_defaults(run=_run)
 
@@ -52,9 +53,8 @@ def add_to(commands: Any) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.offline.simulation import Simulation
 
-    rulebook = options.read_policies(arguments.policy)
-    cloud = options.read_cloud(arguments, arguments.file)
-    simulation = Simulation(cloud, arguments.time_limit, rulebook)
+    inputs = policies.Inputs(arguments)
+    simulation = Simulation(inputs.cloud(), arguments.time_limit, inputs.rulebook)
     for domain in arguments.fail:
         simulation.fail(simulation.atlas.nodes_in(*domain))
     for domain in arguments.disable:
@@ -104,7 +104,7 @@ def _draw(simulation: "Simulation") -> None:
             f"{plain(host.node)} [{bar}] {fill:4.0%}",
             (" down" if not node.up else "" if node.enabled else " disabled", "red"),
             (
-                plain(f" + {output.some(arrivals[node])}") if node in arrivals else "",
+                plain(f" + {some(arrivals[node])}") if node in arrivals else "",
                 "green",
             ),
         )

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nova_holistic.cli import options, output
+from nova_holistic.cli import options, output, policies
 
 
 def add_to(commands: Any) -> None:
@@ -20,15 +20,17 @@ def add_to(commands: Any) -> None:
         "-f", "--format", choices=("yaml", "json"), help="(default: json for FILE.json)"
     )
     options.add_connection(parser)
-    parser.set_defaults(run=_run)
+    policies.add_usage(parser)
+    parser.set_defaults(run=_run, cloud=None)
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    from nova_holistic.model.facts import METERS
     from nova_holistic.offline import writing
 
     path = arguments.file
     form = arguments.format or ("json" if path and path.suffix == ".json" else "yaml")
-    cloud = options.read_cloud(arguments, None)
+    cloud = policies.Inputs(arguments).cloud(list(METERS))
     text = writing.as_json(cloud) if form == "json" else writing.as_yaml(cloud)
     if path:
         output.write(path, text)

@@ -14,7 +14,7 @@ from nova_holistic.labelling.listing import Listing, from_names
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
 from nova_holistic.model.hosts import ZONE
-from nova_holistic.model.text import plain
+from nova_holistic.model.text import plain, some
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
     difference = Difference(listing, hosts, connection.aggregates(), arguments.prune)
     if len(difference.unknown) == len(listing.hosts):
         raise listing.fault(
-            f"it lists no compute host of this cloud, such as {output.some(hosts, 3)}",
+            f"it lists no compute host of this cloud, such as {some(hosts, 3)}",
             None,
         )
     _warn(connection, listing, difference)
@@ -116,7 +116,7 @@ def _warn(connection: Connection, listing: Listing, difference: Difference) -> N
         ),
     ):
         if names:
-            output.warn(f"{what}: {output.some(names)}")
+            output.warn(f"{what}: {some(names)}")
     for host, level, domain, aggregate in difference.conflicts[: output.MOST_ROWS]:
         output.warn(
             f"{host} cannot get the {level} {domain}: the aggregate {aggregate}, "

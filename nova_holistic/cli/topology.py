@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic.cli import options, output
+from nova_holistic.cli.policies import Inputs
+from nova_holistic.model.text import some
 
 
 def add_to(commands: Any) -> None:
@@ -92,7 +94,7 @@ def _show(arguments: argparse.Namespace) -> None:
     else:
 
         def names(leaves: Any) -> list[Text]:
-            return [Text(plain(output.some((host.name for host in leaves), 50)))]
+            return [Text(plain(some((host.name for host in leaves), 50)))]
 
         output.show(tree(f"{len(hosts):,} hosts", hosts, levels, names))
         if gaps:
@@ -105,7 +107,7 @@ def _hosts(arguments: argparse.Namespace) -> tuple[list[Any], list[str]]:
     if arguments.cloud:
         from nova_holistic.offline.atlas import Atlas
 
-        atlas = Atlas(options.read_cloud(arguments, arguments.cloud))
+        atlas = Atlas(Inputs(arguments).cloud(meters=()))
         by_name = {host.name: host for host in atlas.hosts.values()}
         return list(by_name.values()), list(atlas.levels[:-1])
 
@@ -113,6 +115,6 @@ def _hosts(arguments: argparse.Namespace) -> tuple[list[Any], list[str]]:
     from nova_holistic.live.connection import Connection
 
     connection = Connection(arguments.os_cloud)
-    levels, _ = options.scheduler_settings(connection, arguments.levels)
+    levels = options.scheduler_settings(connection, arguments.levels)["levels"]
     by_name = label_hosts(connection.compute_hosts(), connection.aggregates(), levels)
     return list(by_name.values()), ["zone", *levels]

@@ -19,7 +19,8 @@ class Connection:
         """Without a name, ``OS_CLOUD`` or the other ``OS_*`` variables are used."""
         try:
             self._config = openstack.connect(cloud=cloud).config
-            self._config.get_session().get_token()
+            self.session = self._config.get_session()
+            self.session.get_token()
         except (SDKException, exceptions.ClientException) as error:
             raise CloudError(
                 f"cannot sign in: {error}. Give --os-cloud, or set the OS_* variables."

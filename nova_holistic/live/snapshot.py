@@ -10,9 +10,20 @@ from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import Connection
 from nova_holistic.model import hints
 from nova_holistic.model.hosts import property_of
-from nova_holistic.offline.cloud import Allocation, Cloud, Node, Server, ServerGroup
+from nova_holistic.model.typos import fold
+from nova_holistic.offline.cloud import (
+    Allocation,
+    Cloud,
+    Flavor,
+    Node,
+    Server,
+    ServerGroup,
+)
 
 _THREADS = 8
+#: The second is the key that Watcher honours.
+_OPT_OUTS = ("holistic:rebalance", "optimize")
+_NO = ("false", "no", "off", "never", "0")
 _MOVING = (
     *("accepted", "queued", "preparing", "running", "pre-migrating", "migrating"),
     *("post-migrating", "finished", "confirming", "reverting"),
@@ -40,9 +51,10 @@ class Snapshot:
         #: By consumer, what it holds on each node.
         self._claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
 
-    def take(self, levels: Sequence[str], default_rules: Sequence[str]) -> Cloud:
+    def take(self, settings: Mapping[str, Any]) -> Cloud:
+        """``settings`` are the scheduler's."""
         # Claims first: a server is listed before its claim is made.
-        self._read_nodes(levels)
+        self._read_nodes(settings["levels"], settings.get("cells", {}))
         groups, group_of = [], dict[str, str]()
         for group in self._groups():
             groups.append(_group(group))
@@ -54,23 +66,30 @@ class Snapshot:
             if (server := self._server(each, group_of.get(each["id"])))
         ]
         return Cloud(
-            levels=levels,
-            default_rules=default_rules,
+            levels=settings["levels"],
+            default_rules=settings["default_rules"],
             hosts=list(self._nodes.values()),
+            flavors=list(self._flavors()),
             groups=groups,
             servers=servers,
             allocations=list(self._strays()),
         )
 
-    def _read_nodes(self, levels: Sequence[str]) -> None:
+    def _read_nodes(
+        self, levels: Sequence[str], cells: Mapping[str, list[str]]
+    ) -> None:
         for each in self._placement.get("/resource_providers")["resource_providers"]:
             self._trees[each["root_provider_uuid"]].append(each["uuid"])
         listed = sorted(
             self._compute.pages("/os-hypervisors/detail", "hypervisors"),
             key=lambda each: (each["service"]["host"], each["hypervisor_hostname"]),
         )
-        connection = self._connection
-        hosts = label_hosts(connection.compute_hosts(), connection.aggregates(), levels)
+        aggregates, names = self._connection.aggregates(), defaultdict(list)
+        hosts = label_hosts(self._connection.compute_hosts(), aggregates, levels)
+        for aggregate in aggregates:
+            for name in aggregate["hosts"]:
+                names[name].append(aggregate["name"])
+        cell_of = {name: cell for cell, its in cells.items() for name in its}
         nodes_of = Counter(each["service"]["host"] for each in listed)
         with ThreadPoolExecutor(_THREADS) as pool:
             holdings = self._track(
@@ -83,7 +102,9 @@ class Snapshot:
                     each["hypervisor_hostname"] if nodes_of[name] > 1 else None,
                     enabled=each["status"] == "enabled",
                     up=each["state"] == "up",
+                    cell=cell_of.get(name, ""),
                     traits=holding.traits,
+                    aggregates=names[name],
                 )
                 if host := hosts.get(name):
                     node.topology = host.labels
@@ -109,6 +130,11 @@ class Snapshot:
             for consumer, held in read(provider, "allocations").items():
                 claims[consumer].update(held["resources"])
         return _Holding(inventories, sorted(read(root, "traits")), claims)
+
+    def _flavors(self) -> Iterator[Flavor]:
+        for each in self._compute.pages("/flavors/detail", "flavors", is_public="None"):
+            specs = {k: v for k, v in each.get("extra_specs", {}).items() if v.strip()}
+            yield Flavor(each["name"], each["vcpus"], each["ram"], each["disk"], specs)
 
     def _groups(self) -> Iterator[Any]:
         seen: set[str] = set()
@@ -157,6 +183,7 @@ class Snapshot:
                 for key, value in (flavor.get("extra_specs") or {}).items()
                 if value.strip() and (hints.is_ours(key) or key.startswith("trait:"))
             },
+            immovable=why_immovable(listed) if node else None,
         )
 
     def _strays(self) -> Iterator[Allocation]:
@@ -185,6 +212,16 @@ class Snapshot:
         providers = self._placement.get(f"/allocations/{consumer}")["allocations"]
         root = next(uuid for uuid, each in self._nodes.items() if each is node)
         return not providers.keys().isdisjoint(self._trees[root])
+
+
+def why_immovable(listed: Mapping[str, Any]) -> str | None:
+    """Why the rebalancer must pass over a server, whatever its status."""
+    metadata = {key.lower(): fold(v) for key, v in listed.get("metadata", {}).items()}
+    if any(metadata.get(key) in _NO for key in _OPT_OUTS):
+        return "opted out"
+    if listed.get("locked"):
+        return "locked"
+    return "busy" if listed.get("OS-EXT-STS:task_state") else None
 
 
 def _add_inventories(node: Node, inventories: Sequence[tuple[str, Any]]) -> None:

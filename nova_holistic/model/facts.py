@@ -12,10 +12,23 @@ from nova_holistic.model.hosts import Host
 MEMORY = "memory"
 #: In busy vCPUs.
 CPU = "cpu"
-#: Each meter, and the resource class that stands in where it has no reading.
-METERS = {MEMORY: "MEMORY_MB", CPU: "VCPU"}
+#: Each meter, and the resource classes that stand in where it has no reading.
+METERS = {MEMORY: ("MEMORY_MB",), CPU: ("VCPU", "PCPU")}
 
 _IDLE = ("SHUTOFF", "SUSPENDED", "SHELVED")
+_PASSING = (
+    *("BUILD", "REBUILD", "MIGRATING", "RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE"),
+    *("REBOOT", "HARD_REBOOT", "PASSWORD"),
+)
+
+
+class Unreadable(Exception):
+    """Some of the cloud cannot be read now."""
+
+
+def steady(status: str | None) -> str:
+    """Or a rule about active servers would overlook those that are on their way."""
+    return "ACTIVE" if not status or status.upper() in _PASSING else status.upper()
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -41,9 +54,18 @@ class Profile:
         return self.usage.get(meter, 0 if self.status in _IDLE else None)
 
 
+class Tenure(enum.Enum):
+    FIRM = enum.auto()
+    #: The source of a move that is under way.
+    LEAVING = enum.auto()
+    #: The destination of such a move, or a claim that may yet be undone.
+    COMING = enum.auto()
+
+
 class Resident(NamedTuple):
     server: Profile
     host: str
+    tenure: Tenure = Tenure.FIRM
 
 
 class Key(enum.StrEnum):
@@ -55,6 +77,9 @@ class Key(enum.StrEnum):
     USER = "user"
     PROJECT = "project"
     IMAGE = "image"
+
+    def of(self, server: Profile, host: str) -> str:
+        return host if self is Key.HOST else getattr(server, self)
 
 
 class FlavorFacts(NamedTuple):
@@ -107,10 +132,3 @@ class Facts(abc.ABC):
     @abc.abstractmethod
     def groups(self, group: str | None) -> Sequence[GroupFacts]:
         """The one with that id, or else all."""
-
-    def without_claims(self) -> "Facts | None":
-        """The same, should the unconfirmed claims that were read so far be undone.
-
-        None if there were none.
-        """
-        return None

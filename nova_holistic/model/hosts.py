@@ -11,6 +11,8 @@ ZONE = "zone"
 ZONE_PROPERTY = "availability_zone"
 #: Nova's default for hosts in no zone's aggregate.
 DEFAULT_ZONE = "nova"
+#: The resource classes whose amounts are in Nova's own record of a compute node.
+BASIC = ("VCPU", "MEMORY_MB", "DISK_GB")
 
 
 @dataclass(frozen=True, order=True)

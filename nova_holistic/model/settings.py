@@ -10,6 +10,7 @@ ESSENTIAL_CONSTRAINTS = (
     "topology",
     "server_rules",
     "size",
+    "policies",
 )
 
 
@@ -23,7 +24,7 @@ class Settings:
         "oversubscription",
         "project_rack_limit",
     )
-    costs: tuple[str, ...] = ("wishes", "weighers")
+    costs: tuple[str, ...] = ("wishes", "policies", "weighers")
     cost_multipliers: Mapping[str, float] = field(default_factory=dict)
     solver: str = "highs"
     time_limit: float = 10.0

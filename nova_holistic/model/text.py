@@ -1,6 +1,7 @@
 """Keeping people's names as text, wherever they are shown."""
 
 import re
+from collections.abc import Iterable
 
 
 def plain(text: str) -> str:
@@ -28,3 +29,14 @@ def natural(name: str) -> list[tuple[int, str]]:
     """A key that sorts r2 before r10."""
     parts = re.split(r"([0-9]+)", name)
     return [(len(part) if nth % 2 else 0, part) for nth, part in enumerate(parts)]
+
+
+def without_secrets(url: str) -> str:
+    """For a message: no password, and no query, which may hold a token."""
+    return re.sub(r"(?<=//)[^/]*@", "", url).partition("?")[0]
+
+
+def some(names: Iterable[str], most: int = 10) -> str:
+    names = list(names)
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -6,15 +6,16 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from nova_holistic.model.facts import (
-    METERS,
     Facts,
     FlavorFacts,
     GroupFacts,
     Key,
     Profile,
     Resident,
+    steady,
 )
-from nova_holistic.model.hosts import Host
+from nova_holistic.model.hosts import BASIC, Host
+from nova_holistic.model.text import some
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Server
 
@@ -62,7 +63,7 @@ class CloudFacts(Facts):
             self._places.pop(server, None)
 
     def _value(self, key: Key, server: Server, host: str) -> str:
-        return host if key is Key.HOST else getattr(self._profiles[server], key)
+        return key.of(self._profiles[server], host)
 
     def _resident(self, server: Server) -> Resident:
         return Resident(self._profiles[server], self._places[server])
@@ -112,9 +113,7 @@ class CloudFacts(Facts):
         }
         for server in self._profiles:
             if server.flavor and server.flavor not in found:
-                size = (
-                    server.resources.get(c, 0) for c in ("VCPU", "MEMORY_MB", "DISK_GB")
-                )
+                size = (server.resources.get(c, 0) for c in BASIC)
                 vcpus, ram, disk = size
                 found[server.flavor] = FlavorFacts(
                     server.flavor, vcpus, ram, disk, server.extra_specs
@@ -132,20 +131,26 @@ class CloudFacts(Facts):
             for key in keys
         ]
 
-    def unmeasured(self, meters: Collection[str] = METERS.keys()) -> list[Server]:
-        """The running servers that lack a reading of any of the meters."""
-        return [
-            server
+    def missing_readings(self, meters: Collection[str]) -> str | None:
+        """A sentence on the running servers that lack one, if any does."""
+        names = [
+            server.name
             for server in self._places
             if any(self._profiles[server].reading(meter) is None for meter in meters)
         ]
+        return (
+            f"The reading of {' or '.join(meters)} is missing or stale for "
+            f"{len(names):,} of {len(self._places):,} servers: {some(names)}."
+            if names
+            else None
+        )
 
 
 def _profile(server: Server, known_as: str) -> Profile:
     return Profile(
         id=known_as,
         name=server.name,
-        status=(server.status or "ACTIVE").upper() if server.host else "ACTIVE",
+        status=steady(server.status if server.host else None),
         project=server.project,
         user=server.user or "",
         image=server.image or "",

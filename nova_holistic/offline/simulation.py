@@ -16,12 +16,16 @@ from nova_holistic.model.problem import Binding, Kind, Problem, Request
 from nova_holistic.model.settings import Settings
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, Server
+from nova_holistic.offline.facts import CloudFacts
 from nova_holistic.offline.stock import Stock
+from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.plugins import adds_warnings
+from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.solver.guidance import Guidance
 from nova_holistic.solver.shortlist import Shortlist
 from nova_holistic.solver.solver import Solver
 
-#: As in the scheduler, a group sees every host of a smaller cloud.
+#: As in the scheduler, a group or a policy sees every host of a smaller cloud.
 _LARGE = 250
 _WIDENING = 8
 
@@ -45,7 +49,8 @@ class _Sort(NamedTuple):
 class Simulation:
     """Changes the cloud that it is given."""
 
-    def __init__(self, cloud: Cloud, time_limit: float) -> None:
+    def __init__(self, cloud: Cloud, time_limit: float, rulebook: Rulebook) -> None:
+        self._rulebook = rulebook
         self.atlas = Atlas(cloud)
         self._settings = Settings(
             topology_levels=tuple(cloud.levels), time_limit=time_limit
@@ -69,6 +74,10 @@ class Simulation:
 
     def run(self) -> None:
         self._stock = Stock(self.atlas)
+        self._facts = CloudFacts(self.atlas)
+        for server, node in self.evacuees.items():
+            # As in Nova, it is on its dead host until it has a new one.
+            self._facts.move(server, node.name)
         servers = self.atlas.cloud.servers
         waiting = {s: None for s in servers if s.is_request or s in self.evacuees}
         while waiting:
@@ -119,7 +128,8 @@ class Simulation:
         alike: dict[object, list[Server]] = {}
         for server, its in bindings.items():
             likeness = (repr(server.resources), repr(server.extra_specs), server.zone)
-            alike.setdefault((*likeness, self._cell(server), its), []).append(server)
+            key = (*likeness, self._cell(server), its, self._as_policies_see(server))
+            alike.setdefault(key, []).append(server)
         count = max(len(bindings), *(self._size(each) or 0 for each in bindings))
         sorts = []
         for first, *others in alike.values():
@@ -129,6 +139,9 @@ class Simulation:
                 group=group,
                 bindings=bindings[first],
                 pinned_to_zone=bool(first.zone),
+                profile=(self._facts.anonymous if others else self._facts.profile)(
+                    first
+                ),
             )
             guidance = Guidance(
                 kind,
@@ -142,32 +155,49 @@ class Simulation:
             sorts.append(_Sort(kind, outlook, guidance, [first, *others]))
         return sorts
 
+    def _as_policies_see(self, server: Server) -> object:
+        if not self._rulebook:
+            return None
+        its = self._facts.profile(server)
+        if server in self.evacuees or self._rulebook.singles_out(its):
+            return server
+        return its.project, its.user, its.image, its.flavor, repr(its.usage)
+
     def _cell(self, server: Server) -> str | None:
         """Nova evacuates only within a cell."""
         return self.evacuees[server].cell if server in self.evacuees else None
 
     def _size(self, server: Server) -> int | None:
-        is_boot = server not in self.evacuees
-        return self.atlas.hints(server).size if is_boot and server.group else None
+        if server in self.evacuees or not server.group:
+            return None
+        hints_of = self.atlas.hints
+        return hints_of(server).size or hints_of(self.atlas.groups[server.group]).size
 
     def _place(self, sorts: Sequence[_Sort]) -> None:
         hosts = len(self._stock.hosts)
-        width = hosts if sorts[0].kind.group and hosts <= _LARGE else 1
+        is_ruled = sorts[0].kind.group or self._rulebook
+        width = hosts if is_ruled and hosts <= _LARGE else 1
+        rulebook = self._rulebook.concerning([sort.kind.profile for sort in sorts])
+        judge = Judge(rulebook, self._facts) if rulebook else None
         while True:
-            plan, requests = self._solve(sorts, width)
+            plan, requests = self._solve(sorts, width, judge)
             placed = {requests[request] for request in plan.placed}
             may_gain = (
                 len(sort.servers) > (done := sum(s in placed for s in sort.servers))
                 and (width == 1 or sort.guidance.ceiling(sort.outlook.room) > done)
                 for sort in sorts
             )
-            if width >= hosts or not any(may_gain):
+            may_do_better = (
+                width < _WIDENING**2 and judge and adds_warnings(judge, plan)
+            )
+            if width >= hosts or not (any(may_gain) or may_do_better):
                 break
             width *= _WIDENING
         for request, server in requests.items():
             if request in plan.placed:
                 node = self._stock.take(plan.placed[request][0].option)
                 server.host, server.node = node.name, node.node
+                self._facts.move(server, node.name)
                 self.placed.append(server)
             else:
                 refusal = plan.refused[request]
@@ -175,7 +205,7 @@ class Simulation:
                 self.refused.append(Refused(server, faults.describe(refusal), rules))
 
     def _solve(
-        self, sorts: Sequence[_Sort], width: int
+        self, sorts: Sequence[_Sort], width: int, judge: Judge | None
     ) -> tuple[Plan, dict[Request, Server]]:
         stock, requests = self._stock, dict[Request, Server]()
         for kind, outlook, guidance, servers in sorts:
@@ -196,5 +226,6 @@ class Simulation:
             requests=tuple(requests),
             inventories={each: stock.inventory(each) for each in resources},
             physical=stock.physical,
+            judge=judge,
         )
         return self._solver.solve(problem), requests

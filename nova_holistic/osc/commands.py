@@ -150,21 +150,26 @@ class Explain(DryRun):
 
 
 class ShowSettings(Show):
-    """Show the scheduler's topology levels and default rules"""
+    """Show the scheduler's topology levels, default rules and policies"""
 
-    path = "/v1/settings"
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        settings = self.clients.holistic.get("/v1/settings")
+        if parsed_args.formatter == "table":
+            settings["policies"] = [each["file"] for each in settings["policies"]]
+            settings["cells"] = list(settings["cells"])
+        return self.fields(parsed_args, settings)
+
+
+class ShowVersions(Show):
+    """Show the versions of the API"""
+
+    path = "/"
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         return self.fields(parsed_args, self.clients.holistic.get(self.path))
 
 
-class ShowVersions(ShowSettings):
-    """Show the versions of the API"""
-
-    path = "/"
-
-
-class ShowOpenApi(ShowSettings):
+class ShowOpenApi(ShowVersions):
     """Show the API's OpenAPI document, best with -f json or -f yaml"""
 
     path = "/v1/openapi.json"

@@ -7,8 +7,7 @@ from typing import Any
 
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Truth
-from nova_holistic.policy.parsing import MOST_CHARACTERS, is_in_range, read_number
-from nova_holistic.policy.syntax import exact
+from nova_holistic.policy.syntax import MOST_CHARACTERS, exact, is_in_range, read_number
 
 Value = Quantity | str
 

@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from nova_holistic.model.facts import Facts, Resident
+from nova_holistic.model.facts import Facts, Resident, Tenure
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Truth
+from nova_holistic.policy.census import BlindCensus, Census
 from nova_holistic.policy.changes import Changes
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.policy.evaluation import Evaluator, Found, Lookup, merge, severity
-from nova_holistic.policy.linking import ERROR, WARNING
 from nova_holistic.policy.planning import picker
-from nova_holistic.policy.program import Need, Table, Values, Verdict
+from nova_holistic.policy.program import Table, Values, Verdict
 from nova_holistic.policy.rulebook import Rulebook
-from nova_holistic.policy.syntax import Constant, Number
-from nova_holistic.policy.world import Arrival, Census, World
+from nova_holistic.policy.syntax import ERROR, WARNING, Constant, Number
+from nova_holistic.policy.world import Arrival, Unmeasured, World
 
 
 class Row(NamedTuple):
@@ -92,34 +92,49 @@ class Judge:
     """For one thread, and for as long as the facts stay as they are."""
 
     def __init__(
-        self, rulebook: Rulebook, facts: Facts, likely: Iterable[str] = ()
+        self,
+        rulebook: Rulebook,
+        facts: Facts | Census,
+        unmeasured: Unmeasured = Unmeasured.BUSY,
     ) -> None:
-        """``likely`` hosts have their servers read at once, if any host's are."""
         self.rulebook = rulebook
-        self.facts = facts
-        self._census = Census(facts, likely)
-        self._world = World(self._census)
+        self._census = facts if isinstance(facts, Census) else Census(facts)
+        self._unmeasured = unmeasured
+        self._world = World(self._census, (), unmeasured)
         self._fixed = Evaluator(self._world)
         self._before = self._evaluator(self._world)
         self._graded = self._evaluator(self._world, grading=True)
         self._failures: dict[bool | None, PolicyError] = {}
-        self._undone: Judge | None = None
+        self._outcomes: dict[Tenure, Judge] = {}
+        self._dependences: dict[Arrival, bool] = {}
 
     def _evaluator(self, world: World, grading: bool = False) -> Evaluator:
         return Evaluator(world, grading, self._fixed)
 
     @cached_property
     def _doubting(self) -> Evaluator:
-        return self._evaluator(World(self._census, doubting=True))
+        return self._evaluator(World(self._census, (), Unmeasured.EITHER))
 
     def expect(self, hosts: Iterable[str]) -> None:
+        """Have these hosts' servers read at once, if any host's are."""
         self._census.likely = list(hosts)
 
-    def without_claims(self) -> "Judge | None":
-        """For the cloud as it would be if unconfirmed claims came to nothing."""
-        if not self._undone and (facts := self.facts.without_claims()):
-            self._undone = Judge(self.rulebook, facts)
-        return self._undone
+    def outcomes(self) -> Iterator["Judge"]:
+        """Should the moves and claims read so far all be completed, or all undone."""
+        for tenure in (Tenure.LEAVING, Tenure.COMING):
+            if tenure in self._census.tenures:
+                if tenure not in self._outcomes:
+                    census = Census(self._census.facts, without=tenure)
+                    self._outcomes[tenure] = Judge(self.rulebook, census)
+                yield self._outcomes[tenure]
+
+    def depends_on_others(self, arrival: Arrival) -> bool:
+        """Whether other servers have any say in the errors that it would make."""
+        if arrival not in self._dependences:
+            census = BlindCensus(self._census, arrival.server.id)
+            Judge(self.rulebook, census).effects([arrival], errors=True)
+            self._dependences[arrival] = census.was_asked
+        return self._dependences[arrival]
 
     def table(self, table: Table) -> list[Values]:
         self._before.begin()
@@ -140,7 +155,7 @@ class Judge:
 
     def certain(self, rows: Sequence[Row]) -> set[Row]:
         """Those that hold whatever the servers without a reading use."""
-        doubts = Need.USAGE in self.rulebook.needs
+        doubts = self.rulebook.needs.meters
         evaluator = self._doubting if doubts else self._before
         keys = defaultdict(list)
         for row in rows:
@@ -182,7 +197,7 @@ class Judge:
         ]
         if not verdicts or not arrivals:
             return
-        world = World(self._census, arrivals)
+        world = World(self._census, arrivals, self._unmeasured)
         after, graded = self._evaluator(world), self._evaluator(world, grading=True)
         changes = Changes(self._before, after)
         for verdict in verdicts:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import networkx
 
+from nova_holistic.model.facts import METERS
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
 from nova_holistic.policy import builtins
@@ -16,7 +17,9 @@ from nova_holistic.policy.program import Derived, Match, Rule, Table, Verdict
 from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.policy.rules import arguments, compile_rule
 from nova_holistic.policy.syntax import (
+    ERROR,
     EVERYONE,
+    WARNING,
     Atom,
     Clause,
     Declaration,
@@ -25,9 +28,8 @@ from nova_holistic.policy.syntax import (
     Variable,
     parts,
 )
-from nova_holistic.policy.tables import CLOUD_TABLES, ServerTable
+from nova_holistic.policy.tables import CLOUD_TABLES, CloudTable, ServerTable
 
-ERROR, WARNING = "error", "warning"
 MOST_LAYERS = 40
 MOST_WEIGHT = 1_000_000
 
@@ -190,6 +192,7 @@ class _Linker:
             rule = None
             if clause.body or any(isinstance(term, Variable) for term in head):
                 rule = compile_rule(clause, head, partial(self._resolve, policy))
+                _check_meters(rule)
             if clause.head.table in (ERROR, WARNING):
                 tables.append(self._verdict(policy, clause.head, table, rule).table)
             for each in tables:
@@ -219,6 +222,18 @@ class _Linker:
                 yield (
                     f"{clause.head.place}: no rule reads {clause.head.table}; "
                     f"did you mean {nearest(clause.head.table, known)}?"
+                )
+
+
+def _check_meters(rule: Rule) -> None:
+    """A rule about a meter that is never read would hold no row, in silence."""
+    for match in rule.body.matches():
+        if isinstance(match.table, CloudTable) and match.table.meter is not None:
+            meter = match.terms.get(match.table.meter)
+            if isinstance(meter, str) and meter not in METERS:
+                known = " and ".join(map(quoted, METERS))
+                raise rule.body.place.fault(
+                    f"no meter {quoted(meter)}; there are {known}"
                 )
 
 

@@ -55,7 +55,16 @@ def _files(path: Path) -> list[Path]:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
 
 
-def load_sources(sources: Iterable[Source]) -> Rulebook:
+def source_of(file: str, content: str | bytes, name: str = "") -> Source:
+    """A file that came from elsewhere."""
+    data = content.encode() if isinstance(content, str) else content
+    return Source(Path(file), MOST_MEGABYTES, data, name)
+
+
+def load_sources(
+    sources: Iterable[Source], fallbacks: Iterable[Source] = ()
+) -> Rulebook:
+    """A policy among the ``fallbacks`` gives way to another of its name."""
     policies: dict[str, Policy] = {}
     for source in sources:
         for policy in _policies(source):
@@ -64,6 +73,8 @@ def load_sources(sources: Iterable[Source]) -> Rulebook:
             ) is not policy:
                 cause = f"{first.file} also has a policy named {quoted(policy.name)}"
                 raise source.fault(cause)
+    for policy in (each for source in fallbacks for each in _policies(source)):
+        policies.setdefault(prefix(policy.name), policy)
     return link(list(policies.values()))
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import re
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import lark
@@ -12,6 +11,7 @@ import lark
 from nova_holistic.model.text import quoted
 from nova_holistic.policy.errors import Origin, Place
 from nova_holistic.policy.syntax import (
+    MOST_CHARACTERS,
     Aggregate,
     Atom,
     Clause,
@@ -24,15 +24,13 @@ from nova_holistic.policy.syntax import (
     Statement,
     Term,
     Variable,
-    exact,
+    read_number,
 )
 
 MOST_DEPTH = 30
 MOST_LITERALS = 50
 MOST_COLUMNS = 50
-MOST_CHARACTERS = 4096
 
-_LARGEST = 10**18
 _AGGREGATES = ("count", "sum", "min", "max")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
 _WORDS = {
@@ -215,16 +213,3 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
             cause = f"a string has at most {MOST_CHARACTERS} characters"
             raise self._at(token).fault(cause)
         return re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[0]), token[1:-1])
-
-
-def read_number(text: str) -> Number | None:
-    """None if it is no number, or out of range."""
-    pattern = r"[-+]?([0-9]{1,19}(\.[0-9]{1,19})?|\.[0-9]{1,19})([eE][-+]?[0-9]{1,2})?"
-    if not re.fullmatch(pattern, text := text.strip()):
-        return None
-    number = exact(Fraction(text))
-    return number if is_in_range(number) else None
-
-
-def is_in_range(number: Number) -> bool:
-    return -_LARGEST <= number <= _LARGEST and number.denominator <= _LARGEST

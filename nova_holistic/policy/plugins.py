@@ -1,17 +1,18 @@
 """Policies in the solver: errors as a constraint, and warnings as a cost."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
+from nova_holistic.model.facts import Unreadable
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.layout import Amount, Layout, Placement
-from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, Cost, Model, Row
+from nova_holistic.model.plan import Cause, Plan
+from nova_holistic.model.plugins import Constraint, Cost, Model, Reach, Row
 from nova_holistic.model.problem import Problem
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Truth
 from nova_holistic.policy.errors import PolicyError
-from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.judge import Effect, Judge
 from nova_holistic.policy.judge import Row as ErrorRow
 from nova_holistic.policy.linearising import Bridge
 from nova_holistic.policy.world import Arrival
@@ -35,8 +36,27 @@ def _breaches(layout: Layout) -> Iterator[tuple[ErrorRow, Truth]]:
     arrivals = _arrivals(layout)
     yield from judge.breaches(arrivals)
     # Racers could each take an error for one that the other had already made.
-    if undone := judge.without_claims():
-        yield from undone.breaches(arrivals)
+    for outcome in judge.outcomes():
+        yield from outcome.breaches(arrivals)
+
+
+def adds_warnings(judge: Judge, plan: Plan) -> bool:
+    """Whether other hosts are worth a look."""
+    arrivals = [
+        Arrival(request.kind.profile, each.option.host.name, label=f"new-{nth}")
+        for nth, (request, assignments) in enumerate(plan.placed.items())
+        for each in assignments
+    ]
+    return any(effect.is_worse for effect in _warnings(judge, arrivals))
+
+
+def _warnings(judge: Judge, arrivals: Sequence[Arrival]) -> list[Effect]:
+    try:
+        return judge.effects(arrivals, errors=False)
+    except (PolicyError, Unreadable) as error:
+        # A warning is never a reason to refuse.
+        LOG.warning("Warnings are left out of a decision: %s", error)
+        return []
 
 
 class Errors(Constraint):
@@ -54,14 +74,24 @@ class Errors(Constraint):
         return ()
 
     def violations(self, placement: Placement) -> Iterator[str]:
-        for row, _ in _breaches(placement):
-            yield f"it adds or worsens {row}"
+        try:
+            for row, _ in _breaches(placement):
+                yield f"it adds or worsens {row}"
+        except Unreadable as error:
+            yield f"the policies cannot be checked: {error}"
 
     def allows_alternate(
         self, placement: Placement, primary: Host, alternate: Host
     ) -> bool:
         """The conductor takes an alternate much later, and without asking again."""
-        return not placement.problem.judge.rulebook.relates_servers
+        problem = placement.problem
+        return not any(
+            problem.judge.depends_on_others(Arrival(kind.profile, alternate.name))
+            for kind in problem.kinds
+        )
+
+    def reach(self) -> Reach:
+        return Reach.NEIGHBOURS
 
 
 class Warnings(Cost):
@@ -70,12 +100,7 @@ class Warnings(Cost):
     def aims(self, layout: Layout) -> Iterator[Amount]:
         if not (judge := layout.problem.judge):
             return
-        try:
-            effects = judge.effects(_arrivals(layout), errors=False)
-        except PolicyError as error:
-            # A warning is never a reason to refuse.
-            LOG.debug("Warnings are left out of this decision: %s", error)
-            effects = []
+        effects = _warnings(judge, _arrivals(layout))
         convert: Amount = Bridge(layout).amount if isinstance(layout, Model) else int
         yield convert(algebra.total(e.row.weight * (e.holds - e.held) for e in effects))
         yield convert(

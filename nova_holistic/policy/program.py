@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from nova_holistic.model.facts import METERS
 from nova_holistic.policy.errors import Place
 from nova_holistic.policy.syntax import Expression, Policy, Term
 
@@ -14,13 +15,21 @@ Values = tuple[Any, ...]
 
 
 class Need(enum.Flag):
-    """What is dear to find out about a server."""
+    """What is dear to find out."""
 
     NOTHING = 0
+    NAME = enum.auto()
     FLAVOR = enum.auto()
     GROUP = enum.auto()
     RESOURCES = enum.auto()
-    USAGE = enum.auto()
+    #: Of a host, beyond the classes that every compute node reports.
+    INVENTORIES = enum.auto()
+    MEMORY = enum.auto()
+    CPU = enum.auto()
+
+    @property
+    def meters(self) -> list[str]:
+        return [meter for meter in METERS if Need[meter.upper()] in self]
 
 
 @dataclass(eq=False, kw_only=True)

@@ -1,5 +1,6 @@
 """Policies as they are written."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -13,6 +14,10 @@ Number = int | Fraction
 Constant = str | Number
 
 ANYTHING = "_"
+ERROR, WARNING = "error", "warning"
+MOST_CHARACTERS = 4096
+
+_LARGEST = 10**18
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,3 +138,16 @@ def parts(wholes: Iterable[Literal | Expression]) -> Iterator[Literal | Expressi
 def exact(number: Number) -> Number:
     """Whole numbers as ``int``, which is far quicker."""
     return number.numerator if number.denominator == 1 else number
+
+
+def read_number(text: str) -> Number | None:
+    """None if it is no number, or out of range."""
+    pattern = r"[-+]?([0-9]{1,19}(\.[0-9]{1,19})?|\.[0-9]{1,19})([eE][-+]?[0-9]{1,2})?"
+    if not re.fullmatch(pattern, text := text.strip()):
+        return None
+    number = exact(Fraction(text))
+    return number if is_in_range(number) else None
+
+
+def is_in_range(number: Number) -> bool:
+    return -_LARGEST <= number <= _LARGEST and number.denominator <= _LARGEST

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 
 from nova_holistic.model.facts import CPU, MEMORY, METERS, Facts, Key, Profile
-from nova_holistic.model.hosts import HOST, ZONE, Host
+from nova_holistic.model.hosts import BASIC, HOST, ZONE, Host
 from nova_holistic.policy.algebra import Quantity
 from nova_holistic.policy.program import Need, Table, Values
-from nova_holistic.policy.syntax import EVERYONE, Number, Scope, exact
+from nova_holistic.policy.syntax import EVERYONE, Number, Scope, Term, exact
 
 _UNITS = {MEMORY: "MB", CPU: "vCPU"}
-_METERED = Need.USAGE | Need.RESOURCES
 
 #: Rough numbers of rows, by which joins are ordered.
 _HOSTS = 10_000
@@ -28,9 +27,24 @@ _SERVERS_BY = {
 
 @dataclass(eq=False, kw_only=True)
 class CloudTable(Table):
-    needs: Need = Need.NOTHING
+    always_needs: Need = Need.NOTHING
     #: What is needed only if a rule reads that column.
     column_needs: Mapping[int, Need] = field(default_factory=dict)
+    #: The column that names a meter.
+    meter: int | None = None
+
+    def needs(self, terms: Mapping[int, Term | None]) -> Need:
+        """To read these columns."""
+        needs = self.always_needs
+        for column in terms:
+            needs |= self.column_needs.get(column, Need.NOTHING)
+        if self.meter is not None:
+            asked = terms.get(self.meter)
+            for meter in [asked] if isinstance(asked, str) else METERS:
+                needs |= Need[meter.upper()]
+        if self is INVENTORIES and terms.get(1) not in BASIC:
+            needs |= Need.INVENTORIES
+        return needs
 
     def size(self, known: Iterable[int]) -> float:
         """About how many rows must be read, given the values of some columns."""
@@ -75,7 +89,7 @@ class UsageTable(CloudTable):
 
     row: Callable[[str, str, Quantity], Values]
     moves: bool = True
-    needs: Need = _METERED
+    meter: int | None = 1
 
     def size(self, known: Iterable[int]) -> float:
         return _SERVERS_BY[Key.HOST] if 0 in known else _SERVERS
@@ -97,7 +111,7 @@ def usage(server: Profile, meter: str) -> Number:
     """Its reading or, for want of one, all that its flavor allows."""
     reading = server.reading(meter)
     if reading is None:
-        return server.resources.get(METERS[meter], 0)
+        return sum(server.resources.get(name, 0) for name in METERS[meter])
     if meter == CPU:
         return exact(Fraction(round(reading * 100), 100))
     return round(reading)
@@ -115,7 +129,7 @@ def _servers(server: Profile, host: str, facts: Facts) -> Iterator[Values]:
 
 
 def _host(host: Host, facts: Facts) -> Iterator[Values]:
-    memory = facts.totals(host.name).get(METERS[MEMORY], 0)
+    memory = facts.totals(host.name).get("MEMORY_MB", 0)
     yield host.name, host.name, "compute", _zone(host), memory
 
 
@@ -136,7 +150,13 @@ SERVER_USAGE = ServerTable(
     columns=("server", "host", "meter", "amount"),
     rows=lambda s, host, _: [(s.id, host, meter, usage(s, meter)) for meter in METERS],
     keys={Key.ID: 0, Key.HOST: 1},
-    needs=_METERED,
+    meter=2,
+)
+
+INVENTORIES = HostTable(
+    name="holistic:inventories",
+    columns=("host", "resource_class", "total"),
+    rows=lambda h, facts: [(h.name, *x) for x in facts.totals(h.name).items()],
 )
 
 _TABLES = (
@@ -148,21 +168,21 @@ _TABLES = (
         ),
         rows=_servers,
         keys={Key.ID: 0, Key.HOST: 2, Key.PROJECT: 4, Key.USER: 5, Key.IMAGE: 6},
-        column_needs={7: Need.FLAVOR},
+        column_needs={1: Need.NAME, 7: Need.FLAVOR},
     ),
     ServerTable(
         name="holistic:allocations",
         columns=("server", "host", "resource_class", "amount"),
         rows=lambda s, host, _: [(s.id, host, *each) for each in s.resources.items()],
         keys={Key.ID: 0, Key.HOST: 1},
-        needs=Need.RESOURCES,
+        always_needs=Need.RESOURCES,
     ),
     ServerTable(
         name="holistic:members",
         columns=("group", "server"),
         rows=lambda s, *_: [(s.group, s.id)] if s.group else [],
         keys={Key.GROUP: 0, Key.ID: 1},
-        needs=Need.GROUP,
+        always_needs=Need.GROUP,
     ),
     ServerTable(
         name="holistic:projects",
@@ -199,11 +219,7 @@ _TABLES = (
             for value in sorted(values)
         ],
     ),
-    HostTable(
-        name="holistic:inventories",
-        columns=("host", "resource_class", "total"),
-        rows=lambda h, facts: [(h.name, *x) for x in facts.totals(h.name).items()],
-    ),
+    INVENTORIES,
     UsageTable(
         name="holistic:host_usage",
         columns=("host", "meter", "amount"),

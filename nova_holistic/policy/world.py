@@ -1,14 +1,16 @@
 """The cloud's tables, as they are or as they would be once some servers arrive."""
 
 import dataclasses
+import enum
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from nova_holistic.model.facts import METERS, Facts, Key, Profile, Resident
+from nova_holistic.model.facts import METERS, Key, Profile, Resident
 from nova_holistic.model.hosts import HOST
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Quantity, Truth
+from nova_holistic.policy.census import Census
 from nova_holistic.policy.program import Values
 from nova_holistic.policy.tables import (
     DOMAINS,
@@ -38,45 +40,26 @@ class Stay(NamedTuple):
     truth: Truth = 1
 
 
-def _value(key: Key, place: Resident | Stay) -> str:
-    return place.host if key is Key.HOST else getattr(place.server, key)
+class Unmeasured(enum.Enum):
+    """What a server without a reading is taken to use."""
 
-
-class Census:
-    """Asks for each server at most once by each key, and for many at a time."""
-
-    def __init__(self, facts: Facts, likely: Iterable[str] = ()) -> None:
-        self.facts = facts
-        #: Hosts to read along with the first that is needed.
-        self.likely = list(likely)
-        self._by: dict[Key, dict[str, list[Resident]]] = defaultdict(dict)
-        self._all: list[Resident] | None = None
-
-    def residents(self, key: Key | None, values: Collection[str]) -> list[Resident]:
-        if key is None:
-            if self._all is None:
-                self._all = list(self.facts.all_residents())
-            return self._all
-        known = self._by[key]
-        if missing := [value for value in values if value not in known]:
-            if key is Key.HOST:
-                missing += (each for each in self.likely if each not in known)
-                self.likely = []
-            found: dict[str, list[Resident]] = {value: [] for value in missing}
-            for resident in self.facts.residents(key, found.keys()):
-                found[_value(key, resident)].append(resident)
-            known.update(found)
-        return [resident for value in values for resident in known[value]]
+    #: All that its flavor allows.
+    BUSY = enum.auto()
+    IDLE = enum.auto()
+    EITHER = enum.auto()
 
 
 class World:
     def __init__(
-        self, census: Census, arrivals: Sequence[Arrival] = (), doubting: bool = False
+        self,
+        census: Census,
+        arrivals: Sequence[Arrival] = (),
+        unmeasured: Unmeasured = Unmeasured.BUSY,
     ) -> None:
-        """In a doubting world, a server without a reading may be idle instead."""
         self._census = census
         self.facts = census.facts
-        self._doubts: dict[tuple[str, str], Truth] | None = {} if doubting else None
+        self._unmeasured = unmeasured
+        self._doubts: dict[tuple[str, str], Truth] = {}
         #: The servers that have been read, and the hosts whose servers were.
         self.seen: dict[Resident, None] = {}
         self.hosts_seen: dict[str, None] = {}
@@ -109,7 +92,7 @@ class World:
             hosts = dict.fromkeys([*self._by_host, *(r.host for r in self._leavers)])
             return [table.row(host, meter, 0) for host in hosts for meter in METERS]
         assert isinstance(table, ServerTable)
-        stays = [*self._arrived(None, ()), *(Stay(*each) for each in self._leavers)]
+        stays = [*self._arrived(None, ()), *(Stay(*each[:2]) for each in self._leavers)]
         return [row for row, truth in self._of_servers(table, stays, lasting=False)]
 
     def rows(
@@ -154,7 +137,7 @@ class World:
         if key is Key.HOST:
             self.hosts_seen.update(dict.fromkeys(values))
         stays_put = self._stays_put
-        return [Stay(s, host, stays_put.get(s.id, 1)) for s, host in residents]
+        return [Stay(s, host, stays_put.get(s.id, 1)) for s, host, _ in residents]
 
     def _stays(self, key: Key | None, values: Collection[str]) -> list[Stay]:
         stored = values
@@ -172,7 +155,7 @@ class World:
         if key not in self._newcomers:
             index = self._newcomers[key] = defaultdict(list)
             for stay in self._arrived(None, ()) if key else self._one_by_one():
-                index[_value(key, stay) if key else ""].append(stay)
+                index[key.of(stay.server, stay.host) if key else ""].append(stay)
         return self._newcomers[key]
 
     def _one_by_one(self) -> Iterator[Stay]:
@@ -195,7 +178,7 @@ class World:
                 if is_placeless and server.id in self._movers:
                     if lasting:
                         yield row, 1
-                elif table.rows is SERVER_USAGE.rows and self._doubts is not None:
+                elif table.rows is SERVER_USAGE.rows:
                     is_busy = self._is_busy(server, row[2])
                     yield row, algebra.both(truth, is_busy)
                     yield (*row[:3], 0), algebra.both(truth, 1 - is_busy)
@@ -218,6 +201,8 @@ class World:
                 yield table.row(host, meter, used), 1
 
     def _is_busy(self, server: Profile, meter: str) -> Truth:
-        if self._doubts is None or server.reading(meter) is not None:
+        if self._unmeasured is Unmeasured.BUSY or server.reading(meter) is not None:
             return 1
+        if self._unmeasured is Unmeasured.IDLE:
+            return 0
         return self._doubts.setdefault((server.id, meter), algebra.unknown("busy"))

@@ -9,12 +9,14 @@ from nova import exception, objects
 from oslo_log import log as logging
 
 from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.facts import Profile
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
 from nova_holistic.scheduler import nova_internals
 from nova_holistic.scheduler.placement import OUTAGES
+from nova_holistic.scheduler.policies.hearing import Hearing
 from nova_holistic.scheduler.record import Record, Stage
 from nova_holistic.scheduler.references import Resolver
 from nova_holistic.scheduler.roster import Roster, as_members
@@ -81,12 +83,17 @@ class Briefing:
                 and self._unseen <= len(self._in_hand),
                 alternates=max(ticket.alternates for ticket in tickets),
             )
+        #: If there are policies, what they are judged by.
+        self.hearing = Hearing.of(worker, tickets, topology, exact=record.conflicts > 0)
         #: The surveys of servers in hand, each with whether it is the only one.
         self._weighed: dict[Survey, bool] = {}
 
         alike: dict[str, list[Ticket]] = {}
         for ticket in tickets:
-            alike.setdefault(ticket.likeness if tickets[1:] else "", []).append(ticket)
+            likeness = ticket.likeness if tickets[1:] else ""
+            if self.hearing and self.hearing.singles_out(ticket):
+                likeness = ticket.servers[0]
+            alike.setdefault(likeness, []).append(ticket)
         kinds = {}
         for each in alike.values():
             if kind := self._kind_or_refuse(each, alone=len(alike) == 1):
@@ -120,11 +127,23 @@ class Briefing:
             with self._record.stage(Stage.SOLVE):
                 plan = self._worker.solver.solve(self.problem(), alternates)
             self._record.method = plan.method
+            if plan.refused and self.hearing and self.hearing.make_exact():
+                continue
             if not self.party:
                 return plan
-            if not self.party.reconsider(plan, self.surveys):
+            if not (
+                self._follow_leads(plan) or self.party.reconsider(plan, self.surveys)
+            ):
                 return self.party.qualify(plan, self.surveys)
             self._shortlist_again()
+
+    def _follow_leads(self, plan: Plan) -> bool:
+        """The index knows nothing of policies, so they point to hosts themselves."""
+        assert self.party
+        if not self.hearing or (leads := self.hearing.leads(plan)) is None:
+            return False
+        self.party.follow(leads)
+        return True
 
     def problem(self) -> Problem:
         known: dict[Resource, Inventory] = {}
@@ -142,6 +161,7 @@ class Briefing:
             new_trial=lambda: FilterTrial(self.surveys),
             physical=lambda r: self._worker.physical(self._context, r, inventories[r]),
             project_servers=self._project_servers,
+            judge=self.hearing and self.hearing.judge(self.surveys),
         )
 
     def amend(self, change: Callable[[Kind], Kind]) -> None:
@@ -254,6 +274,9 @@ class Briefing:
             project=spec.project_id,
             group=self.group,
             pinned_to_zone=bool("availability_zone" in spec and spec.availability_zone),
+            profile=self.hearing.profile(spec, survey.servers)
+            if self.hearing
+            else Profile(),
             **fields,
         )
         kind = self._with_hosts(kind, survey)

@@ -6,7 +6,7 @@ from functools import partial
 
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Binding, Kind
-from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.model.rules import MAX_DOMAINS, Mode, Rule, bounds
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.worker import Worker
@@ -63,13 +63,20 @@ def _vacate(briefing: Briefing, roster: Roster) -> bool:
     mover, group = briefing.mover, briefing.group
     if not mover or not group or group.vacating:
         return False
+    unfit, source = briefing.locator.unfit_hosts(), mover.evacuated_from or mover.host
+    if source is None or source not in unfit:
+        return False
     # With one host to choose from, a refusal does not show that the domain is full.
     destination = next(iter(briefing.requests)).spec.requested_destination
     if destination and "host" in destination and destination.host:
-        return False
-    unfit = briefing.locator.unfit_hosts()
-    if (mover.evacuated_from or mover.host) not in unfit:
-        return False
+        topology = briefing.topology
+        here = topology.host(source)
+        levels = {b.level for b in bounds(group.rules) if b.key == MAX_DOMAINS}
+        if not any(
+            unfit.issuperset(topology.hosts_in(level, here.domain(level)))
+            for level in levels
+        ):
+            return False
     briefing.regroup(dataclasses.replace(group, vacating=unfit))
     # They will have to follow, so a domain with room for them all is preferred.
     stranded = [

@@ -8,6 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
+from oslo_log import log as logging
+
+LOG = logging.getLogger(__name__)
+
 Item = TypeVar("Item", bound=Hashable)
 Result = TypeVar("Result")
 
@@ -29,6 +33,20 @@ def in_background(read: Callable[[], Result]) -> Future[Result]:
         return pool.submit(read)
     finally:
         pool.shutdown(wait=False)
+
+
+def forever(name: str, work: Callable[[], None], interval: Callable[[], float]) -> None:
+    """Repeat the work in the background, with a pause before each time."""
+
+    def repeat() -> None:
+        while True:
+            time.sleep(interval())
+            try:
+                work()
+            except Exception:
+                LOG.exception("Cannot refresh the %s", name)
+
+    threading.Thread(target=repeat, name=name, daemon=True).start()
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import uuid
 from dataclasses import dataclass
+from pathlib import Path
 
 from oslo_config import cfg
 
@@ -9,6 +10,7 @@ from nova_holistic.model import defaults
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.settings import Settings
+from nova_holistic.model.usage import UsageSettings
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ class Configuration:
     relaxed_groups: frozenset[str]
     shortlist_threshold: int
     index_refresh_interval: float
+    policy_paths: tuple[Path, ...]
+    policy_url: str | None
+    policy_poll_interval: float
+    usage: UsageSettings
+    usage_refresh_interval: float
 
 
 def read(conf: cfg.ConfigOpts) -> Configuration:
@@ -49,6 +56,11 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         frozenset(map(_group, _names(options.relaxed_groups))),
         options.shortlist_threshold,
         options.index_refresh_interval,
+        tuple(map(Path, _names(options.policy_dir))),
+        options.policy_url,
+        options.policy_poll_interval,
+        UsageSettings(options.usage_source, options.usage_url, options.usage_max_age),
+        options.usage_refresh_interval,
     )
 
 

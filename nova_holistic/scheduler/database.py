@@ -148,3 +148,14 @@ def zone_aggregates(context: Any, zone: str) -> list[str]:
 def have_cells(context: Any, servers: Collection[str]) -> set[str]:
     """Those of the servers that have been given a cell."""
     return set(context.session.scalars(_WITH_CELLS, {"given": list(servers)}))
+
+
+@api_db.context_manager.reader
+def hosts_by_cell(context: Any) -> dict[str, list[str]]:
+    """By the cell's UUID."""
+    cells, mappings = api_models.CellMapping, api_models.HostMapping
+    query = sa.select(cells.uuid, mappings.host).where(mappings.cell_id == cells.id)
+    hosts = defaultdict(list)
+    for cell, host in context.session.execute(query):
+        hosts[cell].append(host)
+    return dict(hosts)

@@ -242,11 +242,10 @@ class Decision:
         for ticket in tickets:
             request = briefing.requests[ticket]
             refusal = plan.refused[request]
-            ticket.refuse(
-                faults.describe(refusal),
-                faults.detail(refusal, request.kind),
-                faults.labels(refusal),
-            )
+            detail = faults.detail(refusal, request.kind)
+            if briefing.hearing:
+                detail += briefing.hearing.detail(refusal, request.kind)
+            ticket.refuse(faults.describe(refusal), detail, faults.labels(refusal))
 
 
 def _most_at_fault(briefing: Briefing, plan: Plan) -> list[Ticket]:

@@ -4,6 +4,7 @@ import dataclasses
 import weakref
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, cast
 
 import oslo_messaging as messaging
@@ -30,6 +31,7 @@ from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
+from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
 from nova_holistic.scheduler.worker import RecentServers, Worker
 
@@ -49,6 +51,7 @@ class HolisticManager(manager.SchedulerManager):
         # Before Nova's own set-up, so that a wrong option fails at once.
         self._just_refused = RecentServers()
         self._worker = Worker(self, configuration.read(CONF), self._just_refused)
+        self.shelf = Shelf(self._worker.configuration, Path(CONF.state_path))
         self._access = Access(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
@@ -84,6 +87,7 @@ class HolisticManager(manager.SchedulerManager):
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
             index.catch_up(())
+        self.shelf.keep_fresh()
         if self._exporter:
             self._exporter.start(self._metrics.registry)
 
@@ -99,6 +103,7 @@ class HolisticManager(manager.SchedulerManager):
             LOG.error("Keeping the earlier [holistic] options: %s", error)
         else:
             LOG.info("Reloaded the [holistic] options")
+        self.shelf.reload(self._worker.configuration)
 
     @messaging.expected_exceptions(exception.NoValidHost)
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:

@@ -9,8 +9,7 @@ from urllib import parse
 
 import os_traits
 
-#: The classes that Nova's own rows tell of, in the order of the index's columns.
-BASIC = ("VCPU", "MEMORY_MB", "DISK_GB")
+from nova_holistic.model.hosts import BASIC
 
 NOT_DISABLED = f"!{os_traits.COMPUTE_STATUS_DISABLED}"
 

@@ -35,6 +35,8 @@ _AGGREGATE_FILTERS = (
     type_filter.AggregateTypeAffinityFilter,
 )
 _WIDENING = 8
+#: Hosts that are first added for the sake of a policy.
+_SAMPLE = 8
 #: Hosts read in one go, and the most that are read only to improve on a shortlist.
 _BATCH = 1000
 
@@ -72,6 +74,8 @@ class Scout:
         self._width = 1
         self._is_current = False
         self._was_refused = False
+        self._leads: Sequence[str] = ()
+        self._sample = 0
         self._sifts_aggregates = False
         self._sifted: dict[Labels, Mask] = {}
         #: The rows that have been looked at, with the host if it passed.
@@ -129,6 +133,11 @@ class Scout:
             self.is_out_of_time = True
             return False
         return True
+
+    def follow(self, leads: Sequence[str]) -> None:
+        """Offer the best of these hosts too, and more that are picked by chance."""
+        self._leads = leads
+        self._sample = max(_SAMPLE, self._sample * _WIDENING)
 
     def make_way(self, wanted: Wanted) -> bool:
         """Look a little further, so as to leave more to another kind of server."""
@@ -203,9 +212,11 @@ class Scout:
         if among_seen:
             room *= np.isin(np.arange(len(room)), list(self._seen))
 
-        def shortlist(by: Any, length: int) -> Shortlist:
+        def shortlist(by: Any, length: int, among: Mask | None = None) -> Shortlist:
             return Shortlist(
-                Outlook(room, by, labels.table.cells),
+                Outlook(
+                    room if among is None else room * among, by, labels.table.cells
+                ),
                 guidance,
                 wanted.servers,
                 width,
@@ -219,6 +230,10 @@ class Scout:
             parts.append(
                 shortlist(luck, cfg.CONF.scheduler.max_placement_results).hosts()
             )
+        if self._sample:
+            is_lead = labels.table.hosts.hosts_in(self._leads)
+            parts.append(shortlist(luck, self._sample).hosts())
+            parts.append(shortlist(score, self._sample, is_lead).hosts())
         if self._was_refused:
             parts.append(best.witnesses())
         return list(dict.fromkeys(np.concatenate(parts).tolist()))

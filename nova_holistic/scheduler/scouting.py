@@ -112,6 +112,10 @@ class Party:
         verdicts = [self._scouts[surveys[k]].confirm(each) for k, each in hosts.items()]
         return not all(verdicts)
 
+    def follow(self, leads: Sequence[str]) -> None:
+        for scout in self._scouts.values():
+            scout.follow(leads)
+
     def qualify(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> Plan:
         """A refusal speaks for the whole cloud only if the search came to its end."""
         refused = dict(plan.refused)

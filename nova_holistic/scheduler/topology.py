@@ -26,13 +26,30 @@ class Topology:
 
     def host(self, name: str, node: str = "", cell: str = "") -> Host:
         if name not in self._seen:
-            ids = list(self._host_manager.host_aggregates_map.get(name, ()))
-            properties = _properties(map(self._host_manager.aggs_by_id.get, ids))
+            properties = _properties(self.aggregates(name))
             self._seen[name] = labelled(
                 name, properties, self._levels, self._default_zone
             )
         seen = self._seen[name]
         return Host(name, node, cell, seen.labels, seen.properties)
+
+    def aggregates(self, host: str) -> list[Any]:
+        ids = list(self._host_manager.host_aggregates_map.get(host, ()))
+        # An aggregate may be deleted by another thread between the two look-ups.
+        return list(filter(None, map(self._host_manager.aggs_by_id.get, ids)))
+
+    def hosts_in(self, level: str, domain: str) -> list[str]:
+        """Without the hosts that are in the default zone for want of another."""
+        if level == HOST:
+            return [domain]
+        key = property_of(level)
+        listed = {
+            name: None
+            for aggregate in list(self._host_manager.aggs_by_id.values())
+            if domain in aggregate.metadata.get(key, "")
+            for name in aggregate.hosts
+        }
+        return [name for name in listed if self.host(name).domain(level) == domain]
 
     def names(self, level: str) -> frozenset[str]:
         """Every domain of a level other than ``host``."""
@@ -42,5 +59,4 @@ class Topology:
 
 
 def _properties(aggregates: Iterable[Any]) -> dict[str, frozenset[str]]:
-    # An aggregate may be deleted by another thread between the two look-ups.
-    return properties_of(each.metadata for each in aggregates if each)
+    return properties_of(each.metadata for each in aggregates)

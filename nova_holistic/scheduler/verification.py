@@ -79,6 +79,7 @@ class Verifier:
             granted=ledger.unraced(),
             physical=lambda r: worker.physical(self._context, r, ledger[r]),
             project_servers=partial(briefing.read_project, doubting=True),
+            judge=briefing.hearing and briefing.hearing.afresh(),
         )
         if briefing.party:
             briefing.party.index.listings.generations.update(ledger.after)

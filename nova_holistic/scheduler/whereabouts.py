@@ -66,7 +66,7 @@ class Locator:
 
     def read(self, cell: Any, read: Callable[..., Any], *args: Any) -> Any:
         """Call ``read`` with a context for the cell. None if it gives no answer."""
-        return self._ask([cell], read, *args).get(cell.uuid)
+        return self.ask([cell], read, *args).get(cell.uuid)
 
     def of_project(self, project: str, besides: Collection[str]) -> dict[str, Server]:
         mappings = objects.InstanceMappingList.get_by_project_id(self._context, project)
@@ -84,7 +84,7 @@ class Locator:
         mapped = [mapping for mapping in mappings if mapping.cell_mapping]
         cells = {m.cell_mapping.uuid: m.cell_mapping for m in mapped}.values()
         uuids = [mapping.instance_uuid for mapping in mapped]
-        rows = self._ask(cells, _read_cell, uuids)
+        rows = self.ask(cells, _read_cell, uuids)
 
         unsettled = {}
         for mapping in mappings:
@@ -129,7 +129,7 @@ class Locator:
 
     def unfit_hosts(self) -> frozenset[str]:
         """The hosts that are down or disabled."""
-        cells = self._ask(self._cells, database.unfit_hosts, self._servicegroup)
+        cells = self.ask(self._cells, database.unfit_hosts, self._servicegroup)
         return frozenset().union(*cells.values())
 
     def _mappings(self, servers: Collection[str]) -> Any:
@@ -139,7 +139,7 @@ class Locator:
             self._context, list(servers)
         )
 
-    def _ask(self, cells: Iterable[Any], read: Any, *args: Any) -> dict[str, Any]:
+    def ask(self, cells: Iterable[Any], read: Any, *args: Any) -> dict[str, Any]:
         """The answers of the cells that give one."""
         answers = nova_context.scatter_gather_cells(
             self._context, list(cells), nova_context.CELL_TIMEOUT, read, *args
@@ -156,7 +156,7 @@ class Locator:
         providers = {uuid: read(self._context, uuid)["allocations"] for uuid in servers}
         wanted = list({provider for each in providers.values() for provider in each})
         nodes = objects.ComputeNodeList.get_all_by_uuids
-        cells = self._ask(self._cells, nodes, wanted) if wanted else {}
+        cells = self.ask(self._cells, nodes, wanted) if wanted else {}
         # Child and sharing providers match no node, and so drop out.
         hosts = {node.uuid: node.host for cell in cells.values() for node in cell}
         return {
@@ -190,7 +190,7 @@ class Locator:
             # The sources of earlier evacuations stay claimed until they restart.
             filters = {"instance_uuid": instance.uuid, "status": "done"}
             read = objects.MigrationList.get_by_filters
-            for earlier in self._ask(self._cells, read, filters).values():
+            for earlier in self.ask(self._cells, read, filters).values():
                 ends -= {each.source_compute for each in earlier}
         return _on_any(
             sorted(ends) or [source],

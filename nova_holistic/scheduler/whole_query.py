@@ -9,10 +9,11 @@ from nova.scheduler.client import report
 from oslo_log import log as logging
 
 from nova_holistic.model.columns import PLENTY
+from nova_holistic.model.hosts import BASIC
 from nova_holistic.scheduler.index.table import Table
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.placement import PatientClient
-from nova_holistic.scheduler.query import BASIC, Query
+from nova_holistic.scheduler.query import Query
 
 LOG = logging.getLogger(__name__)
 

@@ -9,6 +9,7 @@ from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.prefilters import Prefilters
 from nova_holistic.scheduler.query import Query
 from nova_holistic.scheduler.whereabouts import Locator
@@ -64,6 +65,11 @@ class Worker:
     @property
     def placement(self) -> Any:
         return self._manager.placement_client
+
+    @property
+    def shelf(self) -> Shelf:
+        shelf: Shelf = self._manager.shelf
+        return shelf
 
     def queries(self, context: Any, spec: Any) -> list[Query]:
         return self._prefilters.queries(self.host_manager, context, spec)

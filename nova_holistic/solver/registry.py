@@ -31,6 +31,9 @@ def load_constraints(settings: Settings) -> Sequence[ConstraintFamily]:
 
 def load_costs(settings: Settings) -> Sequence[WeightedCost]:
     names = list(dict.fromkeys(settings.costs))
+    if "policies" not in names:
+        # Loading a policy is the switch. Its warnings rank just below tenants' wishes.
+        names.insert(names.index("wishes") + 1 if "wishes" in names else 0, "policies")
     plugins = _load("cost", names, Cost, settings)
     for name, multiplier in settings.cost_multipliers.items():
         if name not in names:

@@ -16,6 +16,8 @@ from oslo_log import log as logging
 
 from nova_holistic import wire
 from nova_holistic.access import Access
+from nova_holistic.model.text import without_secrets
+from nova_holistic.scheduler import database
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.desk import groups, residents, specs
 from nova_holistic.scheduler.desk.rehearsal import rehearse
@@ -54,7 +56,9 @@ class Desk:
 
     @_answering
     def settings(self, context: Any) -> dict[str, Any]:
-        configuration = self._worker().configuration
+        worker = self._worker()
+        configuration, usage = worker.configuration, worker.configuration.usage
+        is_divided = len(worker.host_manager.cells) > 1
         return {
             "levels": list(configuration.settings.topology_levels),
             "default_rules": [
@@ -62,6 +66,14 @@ class Desk:
                 for policy, rules in configuration.default_rules.items()
                 if rules
             ],
+            "policies": [
+                {"file": source.path.name, "text": source.text}
+                for source in worker.shelf.sources
+            ],
+            "usage": usage._replace(
+                url=usage.url and without_secrets(usage.url)
+            )._asdict(),
+            "cells": database.hosts_by_cell(context) if is_divided else {},
         }
 
     @_answering

@@ -9,6 +9,7 @@ from nova import context as nova_context
 from oslo_log import log as logging
 
 from nova_holistic.scheduler import database
+from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.configuration import Configuration
 from nova_holistic.scheduler.index.keeper import Index
 
@@ -57,7 +58,11 @@ class Gauge:
                     self._manager.servicegroup_api,
                 )
                 index.refresh()
-                index.keep_fresh(lambda: self._configuration().index_refresh_interval)
+                forever(
+                    "index",
+                    index.refresh,
+                    lambda: self._configuration().index_refresh_interval,
+                )
                 # Or each full collection would walk all of it, and all of Nova.
                 gc.freeze()
                 LOG.info("Indexed %d compute nodes", len(index.labels.table))

@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import threading
-import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -64,14 +63,6 @@ class Index:
         #: Queries of the whole cloud, which are the last resort.
         self.last_resorts = SharedReads(at_once=2)
 
-    def keep_fresh(self, interval: Callable[[], float]) -> None:
-        def refresh_forever() -> None:
-            while True:
-                time.sleep(interval())
-                self.refresh()
-
-        threading.Thread(target=refresh_forever, name="index", daemon=True).start()
-
     def refresh(self) -> None:
         try:
             each(self._poll_now, self._host_manager.cells)
@@ -96,6 +87,9 @@ class Index:
 
     def cell_code(self, cell: str) -> int:
         return self._cell(cell).code
+
+    def is_silent(self, cell: str) -> bool:
+        return self._cell(cell).is_silent
 
     def answering(self, cells: Sequence[str], table: Table) -> Mask:
         """The nodes in those of these cells that answered when last asked."""

@@ -94,6 +94,13 @@ class Labels:
         return self._multipliers[weigher]
 
     @cached_property
+    def rows_named(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, name in enumerate(self.table.names):
+            rows.setdefault(name, []).append(row)
+        return rows
+
+    @cached_property
     def _overriding(self) -> Sequence[int]:
         return [
             profile

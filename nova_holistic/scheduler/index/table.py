@@ -11,8 +11,7 @@ import numpy as np
 from oslo_config import cfg
 
 from nova_holistic.model.columns import PLENTY, Domains, Mask, Vector, Whole
-from nova_holistic.model.hosts import Inventory
-from nova_holistic.scheduler.query import BASIC
+from nova_holistic.model.hosts import BASIC, Inventory
 
 #: Seconds for which what was learnt from Placement outweighs an unchanged row.
 _MEMORY = 300

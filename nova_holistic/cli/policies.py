@@ -1,0 +1,141 @@
+"""The policies and the measured use that a command judges a cloud by."""
+
+import argparse
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nova_holistic.cli import options, output
+from nova_holistic.model.errors import ConfigurationError, InputError
+
+if TYPE_CHECKING:
+    from nova_holistic.live.connection import Connection
+    from nova_holistic.offline.cloud import Cloud
+    from nova_holistic.policy.rulebook import Rulebook
+
+
+def add_policy(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--policy",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a policy file, a directory of them, or a name in the library; may be "
+        "repeated. On a live cloud, the scheduler's own policies hold as well",
+    )
+
+
+def add_inputs(parser: argparse.ArgumentParser) -> None:
+    """All that ``Inputs`` reads."""
+    options.add_cloud(parser)
+    add_policy(parser)
+    options.add_connection(parser)
+    add_usage(parser)
+
+
+def add_usage(parser: argparse.ArgumentParser) -> None:
+    usage = parser.add_argument_group(
+        "measured use", "By default, from the cloud file or as the scheduler reads it."
+    )
+    usage.add_argument("--usage-url", metavar="URL", help="of Prometheus, or of Aetos")
+    usage.add_argument(
+        "--usage-source", metavar="NAME", help="prometheus, aetos, or another plugin"
+    )
+    usage.add_argument(
+        "--usage-max-age",
+        type=options.positive,
+        metavar="SECONDS",
+        help="after which a reading is stale",
+    )
+
+
+def read_policies(paths: Sequence[Path], served: Sequence[Any] = ()) -> "Rulebook":
+    """``served`` are the scheduler's files, which give way to those of one name."""
+    from nova_holistic.policy.rulebook import Rulebook
+
+    if not paths and not served:
+        return Rulebook()
+    from nova_holistic.policy import loading
+
+    sources = loading.sources_in(paths)
+    if paths and not sources:
+        raise InputError(f"no policy is in {', '.join(map(str, paths))}")
+    fallbacks = [loading.source_of(each["file"], each["text"]) for each in served]
+    rulebook = loading.load_sources(sources, fallbacks)
+    for remark in rulebook.remarks:
+        output.warn(remark)
+    return rulebook
+
+
+class Inputs:
+    """One reading of them all."""
+
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self._arguments = arguments
+        if arguments.cloud and getattr(arguments, "levels", None):
+            raise InputError("--levels is for a live cloud; a file gives its own")
+
+    @cached_property
+    def connection(self) -> "Connection | None":
+        if self._arguments.cloud:
+            return None
+        from nova_holistic.live.connection import Connection
+
+        return Connection(self._arguments.os_cloud)
+
+    @cached_property
+    def _settings(self) -> dict[str, Any]:
+        if not self.connection:
+            return {}
+        return options.scheduler_settings(self.connection, self._arguments.levels)
+
+    @cached_property
+    def rulebook(self) -> "Rulebook":
+        return read_policies(self._arguments.policy, self._settings.get("policies", ()))
+
+    def cloud(self, meters: Sequence[str] | None = None) -> "Cloud":
+        """With readings of these meters, or else of those that the policies use."""
+        meters = self.rulebook.needs.meters if meters is None else meters
+        if self.connection:
+            from nova_holistic.live.snapshot import Snapshot
+
+            cloud = Snapshot(self.connection, output.tracked).take(self._settings)
+        else:
+            from nova_holistic.offline import reading
+
+            cloud = reading.read(self._arguments.cloud)
+        self._measure(cloud, meters)
+        return cloud
+
+    def _measure(self, cloud: "Cloud", meters: Sequence[str]) -> None:
+        from nova_holistic.model.usage import UsageError, UsageSettings
+
+        chosen = {
+            name: value
+            for name in UsageSettings._fields
+            for value in (
+                self._settings.get("usage", {}).get(name),
+                getattr(self._arguments, f"usage_{name}", None),
+            )
+            if value
+        }
+        if not meters or not (settings := UsageSettings(**chosen)).is_set:
+            return
+        from nova_holistic.usage import reading
+
+        try:
+            session = self.connection.session if self.connection else None
+            source = reading.open_source(settings, session)
+            readings = {meter: reading.read(source, meter) for meter in meters}
+        except ConfigurationError as error:
+            raise InputError(str(error)) from None
+        except UsageError as error:
+            output.warn(f"no measured use: {error}")
+            readings = {}
+        for server in cloud.servers:
+            known_as = server.id or server.name
+            server.usage = {
+                m: r[known_as] for m, r in readings.items() if known_as in r
+            }

@@ -1,0 +1,143 @@
+"""``nova-holistic policy``."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nova_holistic.cli import options, output, policies
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import natural, plain, quoted
+
+if TYPE_CHECKING:
+    from nova_holistic.offline.facts import CloudFacts
+    from nova_holistic.policy.program import Table
+    from nova_holistic.policy.rulebook import Rulebook
+
+_FILES = "a policy file, a directory of them, or a name in the library"
+
+
+def add_to(commands: Any) -> None:
+    parser = commands.add_parser("policy", help="check and try out Datalog policies")
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    check = actions.add_parser(
+        "check",
+        help="validate policies, with no cloud",
+        description="They are checked as one set. Exit status: 0 valid, 2 not.",
+    )
+    check.add_argument("files", type=Path, nargs="+", metavar="FILE", help=_FILES)
+    check.set_defaults(run=_check)
+
+    query = actions.add_parser("query", help="print the rows of a table")
+    query.add_argument(
+        "table", metavar="TABLE", help="error, warning, a policy's own or the cloud's"
+    )
+    policies.add_inputs(query)
+    options.add_format(query, "table", "json", "csv")
+    query.set_defaults(run=_query)
+
+    show = actions.add_parser(
+        "show-lp",
+        help="print the linear rows that the rules become",
+        description="The unknowns are the hosts of some servers.",
+    )
+    show.add_argument(
+        "--server",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a server to place, by name or id; may be repeated (default: all, or "
+        "in a large cloud, those without a host)",
+    )
+    policies.add_inputs(show)
+    show.set_defaults(run=_show_lp)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from nova_holistic.policy.syntax import Clause
+
+    for policy in policies.read_policies(arguments.files).policies:
+        clauses = [each for each in policy.statements if isinstance(each, Clause)]
+        rules = sum(bool(clause.body) for clause in clauses)
+        counts = f"Rules: {rules:,}. Facts: {len(clauses) - rules:,}."
+        print(plain(f"{policy.name} is valid. {counts}"))
+
+
+def _facts(inputs: policies.Inputs, meters: list[str]) -> "CloudFacts":
+    from nova_holistic.offline.atlas import Atlas
+    from nova_holistic.offline.facts import CloudFacts
+
+    facts = CloudFacts(Atlas(inputs.cloud(meters)))
+    if complaint := facts.missing_readings(meters):
+        output.warn(complaint)
+    return facts
+
+
+def _tables(rulebook: "Rulebook", typed: str) -> "dict[str, Table]":
+    """By full name. Several policies may each have a table of the name typed."""
+    from nova_holistic.model.typos import nearest
+    from nova_holistic.policy.linking import prefix
+    from nova_holistic.policy.syntax import ERROR, WARNING
+    from nova_holistic.policy.tables import CLOUD_TABLES
+
+    tables: dict[str, Table] = {**rulebook.tables, **CLOUD_TABLES}
+    own = {prefix(policy.name) for policy in rulebook.policies}
+    spellings: dict[str, dict[str, Table]] = {ERROR: {}, WARNING: {}}
+    for key, table in tables.items():
+        name = key.partition("/")[0]
+        owner, _, short = name.partition(":")
+        for spelling in (name, short)[: 1 + (owner in own)]:
+            spellings.setdefault(spelling, {})[key] = table
+    if prefix(typed) not in spellings:
+        guess = nearest(typed, spellings)
+        raise InputError(f"no table {quoted(typed)}; did you mean {guess}?")
+    return spellings[prefix(typed)]
+
+
+def _query(arguments: argparse.Namespace) -> None:
+    from nova_holistic.policy import judge
+    from nova_holistic.policy.rulebook import needs_of
+
+    inputs = policies.Inputs(arguments)
+    tables = _tables(inputs.rulebook, arguments.table)
+    facts = _facts(inputs, needs_of(tables.values()).meters)
+    rows_of = judge.Judge(inputs.rulebook, facts).table
+    headers = [list(table.columns) for table in tables.values()]
+    header = max(headers, key=len) if headers else []
+    rows: list[list[object]] = []
+    for name, table in tables.items():
+        origin = [name.partition("/")[0]] * (len(tables) > 1)
+        padding = [None] * (len(header) - len(table.columns))
+        rows += ([*origin, *map(judge.plain, r), *padding] for r in rows_of(table))
+    rows.sort(key=lambda row: [natural(str(value)) for value in row])
+    header = ["table"] * (len(tables) > 1) + header
+
+    if arguments.format == "json":
+        output.print_json({"columns": header, "rows": rows})
+    elif arguments.format == "csv":
+        output.print_csv(header, rows)
+    else:
+        if rows and header:
+            shown = [["" if value is None else value for value in row] for row in rows]
+            output.print_table(arguments.table, header, shown)
+        print(f"Rows: {len(rows):,}.")
+
+
+def _show_lp(arguments: argparse.Namespace) -> None:
+    from nova_holistic.policy.listing import MOST_UNKNOWNS, listing
+
+    inputs = policies.Inputs(arguments)
+    if not inputs.rulebook.policies:
+        raise InputError("there is no policy; give --policy")
+    facts = _facts(inputs, inputs.rulebook.needs.meters)
+    everyone = list(facts.servers.values())
+    servers = everyone
+    if len(everyone) * len(list(facts.host_names())) > MOST_UNKNOWNS:
+        servers = [each for each in everyone if each.is_request] or everyone
+    if arguments.server:
+        servers = [s for s in everyone if {s.name, s.id} & set(arguments.server)]
+    for name in arguments.server:
+        if not any(name in (each.name, each.id) for each in servers):
+            raise InputError(f"no server is named {quoted(name)}")
+    for line in listing(inputs.rulebook, facts, list(map(facts.profile, servers))):
+        print(plain(line))

@@ -1,0 +1,37 @@
+"""What a source of measured use implements."""
+
+import abc
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class UsageError(Exception):
+    """The readings cannot be had now. The message says why."""
+
+
+class UsageSettings(NamedTuple):
+    """Each field is the ``[holistic]`` option of that name, after ``usage_``."""
+
+    source: str = "prometheus"
+    url: str | None = None
+    max_age: int = 600
+
+    @property
+    def is_set(self) -> bool:
+        """Only Prometheus cannot be found without a URL."""
+        return bool(self.url) or self.source != "prometheus"
+
+
+class UsageSource(abc.ABC):
+    def __init__(self, url: str | None, max_age: int, session: Any) -> None:
+        """``session`` is keystoneauth's, or None where there are no credentials."""
+        self.url = url
+        self.max_age = max_age
+        self.session = session
+
+    @abc.abstractmethod
+    def read(self, meter: str) -> Mapping[str, float]:
+        """By server id, "memory" in MB or "cpu" in busy vCPUs.
+
+        Leave out any reading that is older than ``max_age`` seconds.
+        """

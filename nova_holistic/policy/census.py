@@ -1,0 +1,67 @@
+"""The servers that an evaluation reads."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+from nova_holistic.model.facts import Facts, Key, Resident, Tenure
+
+
+class Census:
+    """Asks for each server at most once by each key, and for many at a time."""
+
+    def __init__(self, facts: Facts, without: Tenure | None = None) -> None:
+        self.facts = facts
+        self._without = without
+        #: Hosts to read along with the first that is needed.
+        self.likely: list[str] = []
+        #: Of the servers that have been read.
+        self.tenures: set[Tenure] = set()
+        self._by: dict[Key, dict[str, list[Resident]]] = defaultdict(dict)
+        self._all: list[Resident] | None = None
+
+    def residents(self, key: Key | None, values: Collection[str]) -> list[Resident]:
+        if key is None:
+            if self._all is None:
+                self._all = self._kept(self.facts.all_residents())
+            return self._all
+        known = self._by[key]
+        if missing := [value for value in values if value not in known]:
+            if key is Key.HOST:
+                missing += (each for each in self.likely if each not in known)
+                self.likely = []
+            found: dict[str, list[Resident]] = {value: [] for value in missing}
+            for resident in self._kept(self.facts.residents(key, found.keys())):
+                found[key.of(resident.server, resident.host)].append(resident)
+            known.update(found)
+        return [resident for value in values for resident in known[value]]
+
+    def hosts_found(self) -> set[str]:
+        """Those of the servers that were looked up by something other than host."""
+        lists = (
+            x
+            for key, by in self._by.items()
+            if key is not Key.HOST
+            for x in by.values()
+        )
+        return {resident.host for each in lists for resident in each}
+
+    def _kept(self, residents: Iterable[Resident]) -> list[Resident]:
+        kept = [each for each in residents if each.tenure is not self._without]
+        self.tenures.update(each.tenure for each in kept)
+        return kept
+
+
+class BlindCensus(Census):
+    """Shows one server alone, and notes whether any other was asked for."""
+
+    def __init__(self, census: Census, server: str) -> None:
+        super().__init__(census.facts)
+        self._census = census
+        self._server = server
+        self.was_asked = False
+
+    def residents(self, key: Key | None, values: Collection[str]) -> list[Resident]:
+        if key is Key.ID and all(each == self._server for each in values):
+            return self._census.residents(key, values)
+        self.was_asked |= key is None or bool(values)
+        return []

@@ -1,0 +1,52 @@
+"""A worker's latest readings of measured use."""
+
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from keystoneauth1 import loading
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from nova_holistic.model.usage import UsageError, UsageSettings
+from nova_holistic.usage import reading
+
+LOG = logging.getLogger(__name__)
+
+#: By meter, and then by server.
+Readings = Mapping[str, Mapping[str, float]]
+
+
+def _session() -> Any:
+    auth = loading.load_auth_from_conf_options(cfg.CONF, "placement")
+    return loading.load_session_from_conf_options(cfg.CONF, "placement", auth=auth)
+
+
+class Meters:
+    """No decision waits for a reading."""
+
+    def __init__(self, settings: UsageSettings) -> None:
+        self.settings = settings
+        self._source = (
+            reading.open_source(settings, _session()) if settings.is_set else None
+        )
+        self._readings: Readings = {}
+        self._read_at = 0.0
+
+    @property
+    def readings(self) -> Readings:
+        is_fresh = time.monotonic() - self._read_at <= self.settings.max_age
+        return self._readings if is_fresh else {}
+
+    def refresh(self, meters: Collection[str]) -> None:
+        if not self._source:
+            return
+        try:
+            self._readings = {m: reading.read(self._source, m) for m in meters}
+        except UsageError as error:
+            LOG.warning("Cannot read the measured use: %s", error)
+            return
+        self._read_at = time.monotonic()
+        for meter, found in self._readings.items():
+            log = LOG.debug if found else LOG.warning
+            log("%d servers have a fresh reading of %s", len(found), meter)
