@@ -163,6 +163,7 @@ paths:
                 properties:
                   levels: {type: array, items: {type: string}}
                   default_rules: {type: array, items: {type: string}}
+                  cross_az_attach: {type: boolean}
                   policies:
                     description: The Datalog files that are in force
                     type: array

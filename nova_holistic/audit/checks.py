@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nova_holistic.constraints.oversubscription import tightened_ratio
-from nova_holistic.constraints.standing import breaches
+from nova_holistic.constraints.standing import breaches, title
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import HOST, RACK, ZONE, Resource
 from nova_holistic.offline.atlas import Atlas
@@ -82,9 +82,7 @@ class Audit:
         for node, used in self.usage.items():
             host = self.atlas.hosts[node]
             for name, amount in used.items():
-                allowed = node.capacity(name)
-                if ratio := tightened_ratio(host, Resource(host.node, name)):
-                    allowed = min(allowed, int(node.physical(name) * ratio))
+                allowed = self.atlas.allowed(node, name)
                 if not node.physical(name):
                     # Ironic reserves the whole of a node that is in use.
                     allowed = node.resources.get(name, 0)
@@ -97,7 +95,7 @@ class Audit:
 
 def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
     for rule, detail in breaches(group):
-        broken = rule.in_full if rule else f"The {group.policy} policy"
+        broken = title(group, rule)
         hosts = sorted({member.host.name for member in group.members})
         subject = f"{entry.name} ({entry.id})" if entry.id else entry.name
         yield Finding(

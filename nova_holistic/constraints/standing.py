@@ -20,15 +20,27 @@ class Breach(NamedTuple):
 def breaches(group: Group) -> Iterator[Breach]:
     """The constraints judge its members as if all had just been added."""
     broken = set()
-    for limit in _limits(group.policy, group.rules, group.max_per_host):
-        counts = group.occupancy(limit.level).counts
-        origin = limit.cause.origin if limit.cause else None
-        rule = origin if isinstance(origin, Rule) else None
+    for limit in limits_of(group):
+        counts, rule = group.occupancy(limit.level).counts, rule_of(limit)
         if rule not in broken and not limit.allows(counts):
             broken.add(rule)
             shown = [f"{n} in {domain}" for domain, n in counts.most_common(10)]
             detail = ", ".join(shown + ["and more"] * (len(counts) > len(shown)))
             yield Breach(rule, f"By {limit.level}, it has {detail}.")
+
+
+def limits_of(group: Group) -> list[Limit]:
+    """As they are for a group with no members."""
+    return _limits(group.policy, group.rules, group.max_per_host)
+
+
+def rule_of(limit: Limit) -> Rule | None:
+    origin = limit.cause.origin if limit.cause else None
+    return origin if isinstance(origin, Rule) else None
+
+
+def title(group: Group, rule: Rule | None) -> str:
+    return rule.in_full if rule else f"The {group.policy} policy"
 
 
 @functools.lru_cache(maxsize=256)

@@ -8,7 +8,8 @@ from nova_holistic.model import defaults, hints
 from nova_holistic.model.errors import InputError, InvalidHint
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints
-from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host
+from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host, Resource
+from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.model.inheritance import Agreement, Statement, agree
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode
@@ -36,6 +37,13 @@ class Atlas:
 
     def node_of(self, entry: Server | Allocation) -> Node:
         return self._nodes[entry.host or "", entry.node]
+
+    def allowed(self, node: Node, resource_class: str) -> int:
+        """Its capacity, at the lowest ratio that it or an aggregate sets."""
+        host, capacity = self.hosts[node], node.capacity(resource_class)
+        if ratio := tightened_ratio(host, Resource(host.node, resource_class)):
+            return min(capacity, int(node.physical(resource_class) * ratio))
+        return capacity
 
     def level(self, typed: str) -> str:
         levels = {fold(each): each for each in self.levels}
@@ -84,17 +92,22 @@ class Atlas:
                 if is_boot:
                     yield Binding(level, frozenset(reference.targets), True, name)
                 continue
-            domains = set()
-            for uuid in reference.targets:
-                target = self._by_id.get(uuid)
-                if target and target.host and target.project == server.project:
-                    if is_boot or self.node_of(target).up:
-                        domains.add(self.hosts[self.node_of(target)].domain(level))
-                elif is_boot:
-                    raise InvalidHint(f"{name} names {uuid}, which has no host.")
-            if domains:
+            anchors = self.anchors(server, reference, is_boot)
+            if domains := {self.hosts[self.node_of(a)].domain(level) for a in anchors}:
                 inside = reference.key == hints.SAME_AS
                 yield Binding(level, frozenset(domains), inside, name)
+
+    def anchors(
+        self, server: Server, reference: hints.Reference, is_boot: bool
+    ) -> Iterator[Server]:
+        """Those that a ``same_as`` or ``different_from`` holds the server to."""
+        for uuid in reference.targets:
+            target = self._by_id.get(uuid)
+            if target and target.host and target.project == server.project:
+                if is_boot or self.node_of(target).up:
+                    yield target
+            elif is_boot:
+                raise InvalidHint(f"{reference} names {uuid}, which has no host.")
 
     @cached_property
     def _by_id(self) -> dict[str, Server]:
@@ -124,8 +137,8 @@ class Atlas:
             )
         return self._agreements[likeness]
 
-    def group(self, key: str, agreement: Agreement) -> Group:
-        placed = (self.node_of(each) for each in self.members[key] if each.host)
+    def group(self, key: str, agreement: Agreement, besides: Server | None = None) -> Group:
+        placed = (self.node_of(s) for s in self.members[key] if s.host and s is not besides)
         members = tuple(Member(self.hosts[node]) for node in placed)
         entry = self.groups[key]
         return Group(

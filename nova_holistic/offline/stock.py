@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from nova_holistic.model.columns import PLENTY, Domains, Outlook, Vector
+from nova_holistic.model.columns import PLENTY, Domains, Mask, Outlook, Vector
 from nova_holistic.model.hosts import ZONE, Inventory, Resource
 from nova_holistic.model.problem import Option, Preference
 from nova_holistic.offline.atlas import Atlas
@@ -19,7 +19,7 @@ class Stock:
     def __init__(self, atlas: Atlas) -> None:
         self.nodes, self.hosts = list(atlas.hosts), list(atlas.hosts.values())
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
-        self._is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
+        self.is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
         self._cells = np.array([node.cell for node in self.nodes], str)
         usage = atlas.usage()
         self.domains = cache(lambda level: Domains.of(self.hosts, level))
@@ -30,32 +30,47 @@ class Stock:
         self._capacity = cache(
             lambda c: self._column(n.capacity(c) for n in self.nodes)
         )
+        self.allowed = cache(
+            lambda c: self._column(atlas.allowed(n, c) for n in self.nodes)
+        )
         self._total = cache(
             lambda c: self._column(n.resources.get(c, 0) for n in self.nodes)
         )
-        self._used = cache(lambda c: self._column(usage[n][c] for n in self.nodes))
+        self.used = cache(lambda c: self._column(usage[n][c] for n in self.nodes))
 
     @staticmethod
     def _column(amounts: Iterable[int]) -> Vector:
         return np.array(list(amounts), float)
 
-    def outlook(self, server: Server, cell: str | None) -> Outlook:
-        room = PLENTY * self._is_open.astype(float)
-        for name, amount in _wanted(server).items():
+    def free(self, resource_class: str) -> Vector:
+        """Below zero where a host is overbooked."""
+        free: Vector = self.allowed(resource_class) - self.used(resource_class)
+        return free
+
+    def suits(self, server: Server, cell: str | None) -> Mask:
+        """The hosts that could take it, were they empty."""
+        mask: Mask = self.is_open.copy()
+        for name, amount in wanted(server).items():
             # As in Placement, no ratio lets a server be larger than the hardware.
-            free = (self._capacity(name) - self._used(name)) * (
-                self._total(name) >= amount
-            )
-            room = np.minimum(room, np.maximum(0, free // amount))
+            mask &= self._total(name) >= amount
         for key, value in server.extra_specs.items():
             if key.startswith("trait:"):
-                room *= self._having(key.removeprefix("trait:")) == (
-                    value == "required"
-                )
+                mask &= self._having(key.removeprefix("trait:")) == (value == "required")
         if cell is not None:
-            room *= self._cells == cell
+            mask &= self._cells == cell
         if server.zone:
-            room *= self.domains(ZONE).hosts_in([server.zone])
+            mask &= self.domains(ZONE).hosts_in([server.zone])
+        return mask
+
+    def room(self, server: Server) -> Vector:
+        """How many like it each host has the resources for."""
+        room: Vector = np.full(len(self.nodes), float(PLENTY))
+        for name, amount in wanted(server).items():
+            room = np.minimum(room, np.maximum(0, self.free(name) // amount))
+        return room
+
+    def outlook(self, server: Server, cell: str | None) -> Outlook:
+        room = self.room(server) * self.suits(server, cell)
         score: Vector = np.arange(len(room), dtype=np.float64) * -_TIE_BREAK
         for free in self._weights().values():
             score += free / (free.max(initial=0) or 1)
@@ -64,7 +79,7 @@ class Stock:
     def _weights(self) -> Mapping[str, Vector]:
         """What Nova's default weighers go by: only the CPU's takes the ratio in."""
         return {
-            name: np.maximum(0, size(name) - self._used(name))
+            name: np.maximum(0, size(name) - self.used(name))
             for name, size in (
                 ("VCPU", self._capacity),
                 ("MEMORY_MB", self._physical),
@@ -73,9 +88,9 @@ class Stock:
         }
 
     def options(self, server: Server, rows: Iterable[int]) -> tuple[Option, ...]:
-        wanted = _wanted(server).items()
+        amounts = wanted(server).items()
         return tuple(
-            Option(host, {Resource(host.node, name): n for name, n in wanted})
+            Option(host, {Resource(host.node, name): n for name, n in amounts})
             for host in (self.hosts[row] for row in rows)
         )
 
@@ -89,7 +104,7 @@ class Stock:
 
     def inventory(self, resource: Resource) -> Inventory:
         row, name = self.row_of[resource.provider], resource.resource_class
-        return Inventory(int(self._capacity(name)[row]), int(self._used(name)[row]))
+        return Inventory(int(self._capacity(name)[row]), int(self.used(name)[row]))
 
     def physical(self, resource: Resource) -> float:
         return float(
@@ -99,9 +114,9 @@ class Stock:
     def take(self, option: Option) -> Node:
         row = self.row_of[option.host.node]
         for resource, amount in option.uses.items():
-            self._used(resource.resource_class)[row] += amount
+            self.used(resource.resource_class)[row] += amount
         return self.nodes[row]
 
 
-def _wanted(server: Server) -> Amounts:
+def wanted(server: Server) -> Amounts:
     return {name: amount for name, amount in server.resources.items() if amount}

@@ -29,6 +29,10 @@ class Rulebook:
     def forbids(self) -> bool:
         return any(each.is_error and each.table.moves for each in self.verdicts)
 
+    @property
+    def warns(self) -> bool:
+        return any(not each.is_error and each.table.moves for each in self.verdicts)
+
     @cached_property
     def needs(self) -> Need:
         return needs_of(verdict.table for verdict in self.verdicts)

@@ -13,6 +13,7 @@ from nova_holistic.model.plugins import Constraint, Model, Row
 from nova_holistic.model.problem import Problem, Request, Role
 from nova_holistic.solver.ladder import TOLERANCE, Ladder, solved
 from nova_holistic.solver.levelling import level
+from nova_holistic.solver.program import Program
 
 
 class _Rising(NamedTuple):
@@ -21,7 +22,7 @@ class _Rising(NamedTuple):
     price: Callable[[Any, int], float]
 
 
-class Formulation:
+class Formulation(Program):
     """The unknowns and the rows; the objective is up to the caller.
 
     y[r] says whether request r is placed, and x[k, o] counts the servers of kind k
@@ -29,10 +30,8 @@ class Formulation:
     """
 
     def __init__(self, problem: Problem, constraints: Iterable[Constraint]) -> None:
+        super().__init__()
         self.problem = problem
-        self.program = pulp.LpProblem("placement", pulp.LpMinimize)
-        #: Set when a row without unknowns is false, which solvers handle unevenly.
-        self.impossible = False
         self.ladders: list[Ladder] = []
         #: Set while rows stand that only hope for the best; see ``hoping``.
         self.has_hopes = False
@@ -40,7 +39,6 @@ class Formulation:
         self.caps: dict[frozenset[str], int] = {}
         #: While hoping, the rising prices that have only a stand-in so far.
         self.put_off: dict[Any, _Rising] | None = None
-        self._names = itertools.count()
         self.admitted = {request: self.variable(0, 1) for request in problem.requests}
         self._break_symmetry()
 
@@ -54,22 +52,6 @@ class Formulation:
             for view in self.model.views:
                 for row in constraint.rows(view):
                     self.impose(row)
-
-    def variable(
-        self, low: float | None, high: float | None, whole: bool = True
-    ) -> Any:
-        category = pulp.LpInteger if whole else pulp.LpContinuous
-        return self.program.add_variable(f"v{next(self._names)}", low, high, category)
-
-    def require(self, row: Row) -> None:
-        if not isinstance(row, pulp.LpConstraint):
-            self.impossible |= not row
-        elif any(coefficient for _, coefficient in row.items()):
-            self.program += row
-        elif row.sense == pulp.LpConstraintEQ:
-            self.impossible |= abs(row.constant) > TOLERANCE
-        else:
-            self.impossible |= row.constant * row.sense < -TOLERANCE
 
     def impose(self, row: Row) -> None:
         """Require it, and note a cap. A host that can take one needs no ladder."""

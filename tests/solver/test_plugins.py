@@ -103,7 +103,7 @@ def test_promises_to_tenants_cannot_be_configured_away():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"cost_multipliers": {"packing": 2}}, "'packing'. Valid choices: weighers, w"),
+        ({"cost_multipliers": {"packing": 2}}, "'packing'. Valid choices: policies, w"),
         ({"cost_multipliers": {"weighers": -1}}, "must be above zero"),
         ({"solver": "GUROBI"}, "'GUROBI'. Valid choices: .*cbc, highs"),
         ({"max_racks_per_project": 1, "constraints": ()}, "needs project_rack_limit"),

@@ -66,6 +66,7 @@ class Desk:
                 for policy, rules in configuration.default_rules.items()
                 if rules
             ],
+            "cross_az_attach": configuration.settings.cross_az_attach,
             "policies": [
                 {"file": source.path.name, "text": source.text}
                 for source in worker.shelf.sources

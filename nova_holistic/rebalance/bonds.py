@@ -1,0 +1,148 @@
+"""The hard rules that tie servers together, and by how much each is broken."""
+
+import abc
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from nova_holistic.constraints import limits, standing
+from nova_holistic.model import hints
+from nova_holistic.model.layout import Amount
+from nova_holistic.offline.atlas import Atlas
+from nova_holistic.offline.cloud import Server
+
+#: How many of some servers are in each domain of a level.
+Counts = Callable[[Iterable[Server], str], Mapping[str, Amount]]
+
+
+class Arithmetic(Protocol):
+    """So that one formula serves a model and plain numbers."""
+
+    def total(self, amounts: Iterable[Amount]) -> Amount: ...
+
+    def over(self, amount: Amount) -> Amount: ...
+
+    def flag(self, amount: Amount) -> Amount: ...
+
+
+class Numbers:
+    def total(self, amounts: Iterable[Amount]) -> Amount:
+        return sum(amounts)
+
+    def over(self, amount: Amount) -> Amount:
+        return max(0, amount)
+
+    def flag(self, amount: Amount) -> Amount:
+        return int(amount > 0)
+
+
+class Welcome(NamedTuple):
+    """Where a server would keep a rule, if the others stayed."""
+
+    domains: Collection[str] = ()
+    inside: bool = False
+
+
+@dataclass(eq=False)
+class Bond(abc.ABC):
+    subject: str
+    rule: str
+    level: str
+    servers: Sequence[Server]
+    number: int
+
+    @abc.abstractmethod
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        """0 if the rule holds. One move changes it by 1 at most."""
+
+    @abc.abstractmethod
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        """``others`` counts its ``partners``."""
+
+    def partners(self, server: Server) -> Iterable[Server]:
+        return (each for each in self.servers if each is not server)
+
+
+class Cap(Bond):
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        held = counts(self.servers, self.level).values()
+        return do.total(do.over(each - self.number) for each in held)
+
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        return Welcome([domain for domain, n in others.items() if n >= self.number])
+
+
+class Scattering(Bond):
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        held = counts(self.servers, self.level).values()
+        return do.over(self.number - do.total(1 - do.over(1 - each) for each in held))
+
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        return Welcome(others if len(others) < self.number else ())
+
+
+class Gathering(Bond):
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        held = counts(self.servers, self.level).values()
+        return do.over(do.total(map(do.flag, held)) - self.number)
+
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        return Welcome(others, inside=True) if len(others) >= self.number else Welcome()
+
+
+@dataclass(eq=False)
+class Tie(Bond):
+    """The first server's ``same_as`` or ``different_from``, which names the rest."""
+
+    inside: bool
+
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        named = counts(self.servers[1:], self.level)
+        return do.total(
+            do.over(here - named.get(domain, 0))
+            if self.inside
+            else do.over(here + do.flag(named.get(domain, 0)) - 1)
+            for domain, here in counts(self.servers[:1], self.level).items()
+        )
+
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        return Welcome(others, self.inside)
+
+    def partners(self, server: Server) -> Iterable[Server]:
+        return self.servers[1:] if server is self.servers[0] else self.servers[:1]
+
+
+def counter(domain_of: Callable[[Server, str], str]) -> Counts:
+    return lambda servers, level: Counter(domain_of(each, level) for each in servers)
+
+
+def bonds_in(atlas: Atlas) -> Iterator[Bond]:
+    for key, entry in atlas.groups.items():
+        members = [each for each in atlas.members[key] if each.host]
+        if len(members) < 2:
+            continue
+        group = atlas.group(key, atlas.agreement(key))
+        for limit in standing.limits_of(group):
+            rule = standing.title(group, standing.rule_of(limit))
+            about = (entry.name, rule, limit.level, members)
+            if isinstance(limit, limits.MaxDomains):
+                yield Gathering(*about, limit.number)
+            elif isinstance(limit, limits.MinDomains):
+                yield Scattering(*about, min(limit.number, len(members)))
+            elif isinstance(limit, limits.EvenShare):
+                yield Cap(*about, -(-len(members) // limit.number))
+            else:
+                yield Cap(*about, limit.number)
+    for server in atlas.cloud.servers:
+        if server.host and (server.hints or server.extra_specs):
+            yield from _ties(atlas, server)
+
+
+def _ties(atlas: Atlas, server: Server) -> Iterator[Tie]:
+    for reference in atlas.hints(server).references:
+        named = atlas.anchors(server, reference, is_boot=False)
+        others = [each for each in named if each is not server]
+        if others and reference.key != hints.IN:
+            about = (server.name, str(reference), reference.level, [server, *others])
+            yield Tie(*about, 0, inside=reference.key == hints.SAME_AS)

@@ -1,0 +1,158 @@
+"""A cloud in, a plan out."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nova_holistic.model.text import some
+from nova_holistic.offline.atlas import Atlas
+from nova_holistic.offline.cloud import Cloud, Server
+from nova_holistic.policy.judge import Row
+from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.rebalance import bounds
+from nova_holistic.rebalance.bonds import Bond
+from nova_holistic.rebalance.checks import Checks
+from nova_holistic.rebalance.consolidating import Consolidator
+from nova_holistic.rebalance.mending import Mender
+from nova_holistic.rebalance.ordering import carry_out
+from nova_holistic.rebalance.plan import Figure, Move, Plan, Unmended, Wishes
+from nova_holistic.rebalance.scene import Scene
+from nova_holistic.rebalance.troubles import Drain, Trouble, culprits, troubles_in
+from nova_holistic.solver.clock import Deadline
+
+#: The share of the time limit that goes on searching. Ordering takes the rest.
+_SEARCH = 0.8
+#: The share of that which mending may take, if consolidating is to follow.
+_MENDING = 0.7
+
+
+def plan(cloud: Cloud, rulebook: Rulebook, wishes: Wishes) -> Plan:
+    """Leaves the cloud as it would be after the moves."""
+    return _Planner(cloud, rulebook, wishes).plan()
+
+
+class _Planner:
+    def __init__(self, cloud: Cloud, rulebook: Rulebook, wishes: Wishes) -> None:
+        self._deadline = Deadline(_SEARCH * wishes.time_limit)
+        self._wishes = wishes
+        self._most_moves = math.inf if wishes.max_moves is None else wishes.max_moves
+        atlas = Atlas(cloud)
+        drained = {node for each in wishes.drain for node in atlas.nodes_in(*each)}
+        for node in drained:
+            node.enabled = False
+        for server in cloud.servers:
+            is_resting = server.id in wishes.resting and not server.immovable
+            if is_resting and server.host and atlas.node_of(server) not in drained:
+                server.immovable = "cooling down"
+        self._scene = Scene(atlas, rulebook, wishes.keep_zone, wishes.barred)
+        self._checks = Checks(self._scene)
+        self._drained = {
+            row: None for row, node in enumerate(self._scene.nodes) if node in drained
+        }
+        self._is_out_of_time = False
+
+    def plan(self) -> Plan:
+        scene, wishes = self._scene, self._wishes
+        troubles = troubles_in(scene, self._drained, scene.judge().rows())
+        grounds = {t: scene.judge().grounds(t).hosts for t in troubles if isinstance(t, Row)}
+        excesses = {t: scene.excess(t) for t in troubles if isinstance(t, Bond)}
+        hosts_before = int(np.count_nonzero(scene.population))
+        least_hosts = bounds.least_hosts(scene)
+
+        deadline = Deadline(self._deadline.left * (_MENDING if wishes.consolidate else 1))
+        mender = Mender(scene, self._checks, self._most_moves, deadline)
+        mender.mend(troubles, self._drained, wishes.consolidate)
+        self._is_out_of_time = not deadline.left
+        self._shorten()
+        mending = len(scene.steps)
+        if wishes.consolidate and not mender.has_packed:
+            Consolidator(
+                scene, self._checks, self._most_moves, self._deadline
+            ).consolidate(least_hosts)
+            self._shorten()
+        mending = min(mending, len(scene.steps))
+
+        rows = scene.judge().rows()
+        left = troubles_in(scene, self._drained, rows)
+        standing = set(left)
+        least_moves = bounds.least_moves(
+            scene,
+            self._drained,
+            {b: n - scene.excess(b) for b, n in excesses.items() if n > scene.excess(b)},
+            [hosts for row, hosts in grounds.items() if row not in standing],
+        )
+        hosts = int(np.count_nonzero(scene.population))
+        # One rule can be two troubles, such as a spread's two limits.
+        named = dict.fromkeys(map(self._name, troubles))
+        for trouble in left:
+            named.pop(self._name(trouble), None)
+        old = set(troubles)
+        unmended = [u for t in left for u in self._unmended(t, is_new=t not in old)]
+        unmended += (
+            Unmended(*self._name(each.row), "it rests on a missing reading")
+            for each in rows
+            if not each.is_certain and each.row not in grounds
+        )
+        return Plan(
+            moves=list(self._moves()),
+            mended=[": ".join(name) for name in named],
+            unmended=list(dict.fromkeys(unmended)),
+            mending=Figure(mending, mending if mender.is_optimal else least_moves),
+            hosts_before=hosts_before,
+            hosts=Figure(hosts, hosts if mender.has_packed else least_hosts),
+            missing_readings=scene.missing_readings,
+        )
+
+    def _shorten(self) -> None:
+        """A server that has moved twice may be able to go straight to its end."""
+        scene = self._scene
+        targets = {step.server: step.destination for step in scene.steps}
+        if len(targets) < len(scene.steps):
+            steps = scene.rewind(0)
+            if carry_out(scene, self._checks, targets) or len(scene.steps) > len(steps):
+                scene.rewind(0)
+                scene.replay(steps)
+
+    def _moves(self) -> Iterator[Move]:
+        scene = self._scene
+        for server, source, destination in scene.rewind(0):
+            yield Move(
+                server,
+                scene.nodes[source].name,
+                scene.nodes[destination].name,
+                frozenset([server, *scene.bonds_of[server]]),
+                self._checks.is_entangled(server, destination),
+            )
+            scene.move(server, destination)
+
+    def _name(self, trouble: Trouble) -> tuple[str, str]:
+        if isinstance(trouble, Drain):
+            return self._scene.nodes[trouble.row].name, "drain"
+        if isinstance(trouble, Bond):
+            return trouble.subject, trouble.rule
+        return trouble.policy, trouble.text()
+
+    def _unmended(self, trouble: Trouble, is_new: bool) -> Iterator[Unmended]:
+        subject, problem = self._name(trouble)
+        servers = culprits(self._scene, trouble)
+        if is_new:
+            yield Unmended(subject, problem, "it is the price of mending something graver")
+        elif isinstance(trouble, Drain):
+            for server in servers:
+                yield Unmended(server.name, f"drain of {subject}", self._reason([server]))
+        else:
+            yield Unmended(subject, problem, self._reason(servers))
+
+    def _reason(self, servers: Sequence[Server]) -> str:
+        scene = self._scene
+        fixed = [f"{s.name} is {why}" for s in servers if (why := scene.why_fixed(s))]
+        if len(fixed) == len(servers):
+            return some(fixed, 3) or "no server has a part in it"
+        if self._is_out_of_time:
+            reason = "the time limit was reached"
+        else:
+            reason = "no moves were found that fit and break nothing"
+        if self._wishes.max_moves is not None:
+            reason += f", within the limit of {self._wishes.max_moves}"
+        return "; ".join(filter(None, (reason, some(fixed, 3))))

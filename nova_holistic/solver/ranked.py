@@ -1,0 +1,112 @@
+"""A MILP of any shape, with aims that are minimised one after another."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import pulp
+
+from nova_holistic.model.layout import Amount
+from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.engine import Engine, Status
+from nova_holistic.solver.program import Program
+
+_SLACK = 1e-4
+
+
+class Solution(NamedTuple):
+    #: The value of each aim, and then of each watched amount.
+    aims: Sequence[float]
+    watched: Sequence[int]
+    is_optimal: bool
+
+
+class RankedProgram(Program):
+    """No aim may be able to fall below zero."""
+
+    def number(self, low: int, high: int) -> Amount:
+        return self.variable(low, high)
+
+    def total(self, amounts: Iterable[Amount]) -> Amount:
+        return pulp.lpSum(amounts)
+
+    def over(self, amount: Amount) -> Amount:
+        """At least 0 and the amount; so their greater, wherever it is minimised."""
+        low, high = _span(amount)
+        if low >= 0 or high <= 0:
+            return amount if high > 0 else 0
+        unknown = self.variable(0, high, whole=False)
+        self.require(unknown >= amount)
+        return unknown
+
+    def flag(self, amount: Amount) -> Amount:
+        """1 if a whole amount is above 0; and else 0, wherever it is minimised."""
+        low, high = _span(amount)
+        if low > 0 or high <= 0:
+            return int(high > 0)
+        unknown = self.number(0, 1)
+        self.require(amount <= high * unknown)
+        return unknown
+
+    def solve(
+        self,
+        hoped: Sequence[Amount],
+        rest: Sequence[Amount],
+        watched: Sequence[Amount],
+        engine: Engine,
+        deadline: Deadline,
+    ) -> Solution | None:
+        """The ``hoped`` aims rank first, and can usually all be at their least."""
+        aims = [self.total([aim]) for aim in (*hoped, *rest)]
+        floors = [max(0.0, _span(aim)[0]) for aim in aims]
+        caps = [self.variable(None, None, whole=False) for _ in aims]
+        for aim, cap in zip(aims, caps, strict=True):
+            self.require(aim <= cap)
+
+        def minimise(aim: Amount, by: Deadline) -> Status:
+            self.program.setObjective(aim + 0 * caps[0])
+            return engine.run(self.program, by)
+
+        def read(status: Status) -> Solution:
+            values = [round(aim.value() or 0, 4) for aim in aims]
+            chosen = [round(pulp.value(each) or 0) for each in watched]
+            return Solution(values, chosen, status is Status.OPTIMAL)
+
+        if self.impossible:
+            return None
+        best, first = None, len(hoped)
+        for cap, floor in zip(caps[:first], floors, strict=False):
+            cap.upBound = floor + _SLACK
+        status = minimise(aims[first], Deadline(deadline.left / 2))
+        if status in (Status.OPTIMAL, Status.FEASIBLE):
+            best = read(status)
+            caps[first].upBound, first = best.aims[first] + _SLACK, first + 1
+        else:
+            first = 0
+            for cap in caps:
+                cap.upBound = None
+        is_optimal = not best or best.is_optimal
+        for nth in range(first, len(aims)):
+            if any(aims[nth].values()) and not (best and best.aims[nth] <= floors[nth]):
+                # So that a hard aim leaves time for those after it.
+                share = 1 if nth == len(aims) - 1 else 0.5
+                status = minimise(aims[nth], Deadline(share * deadline.left))
+                is_optimal &= status is Status.OPTIMAL
+                if status in (Status.OPTIMAL, Status.FEASIBLE):
+                    found = read(status)
+                    best = min(found, best or found, key=lambda each: each.aims)
+            if best:
+                caps[nth].upBound = best.aims[nth] + _SLACK
+        return best and best._replace(is_optimal=is_optimal)
+
+
+def _span(amount: Any) -> tuple[float, float]:
+    expression = pulp.lpSum([amount])
+    low = high = expression.constant
+    for unknown, weight in expression.items():
+        least = -math.inf if unknown.lowBound is None else unknown.lowBound
+        most = math.inf if unknown.upBound is None else unknown.upBound
+        if weight:
+            low += weight * (least if weight > 0 else most)
+            high += weight * (most if weight > 0 else least)
+    return low, high
