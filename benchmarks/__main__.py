@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import quality, replay, report, speed, tools
+from benchmarks import quality, rebalancing, replay, report, speed, tools
 from benchmarks.bench import Bench, Figure
 from nova_holistic.sandbox.bulk.control import BulkSandbox
 from nova_holistic.sandbox.errors import SandboxError
@@ -32,7 +32,13 @@ def parse() -> argparse.Namespace:
         help="the clouds to time (default: all)",
     )
     add("--no-quality", action="store_true", help="skip the checks of the shortlist")
-    add("--no-tools", action="store_true", help="skip the audit and --help")
+    add("--no-tools", action="store_true", help="skip the audit, the plans and --help")
+    add(
+        "--packing",
+        type=Path,
+        metavar="FOLDER",
+        help="consolidate the vector packing instances in this folder",
+    )
     add(
         "--replay",
         type=Path,
@@ -57,6 +63,8 @@ def parse() -> argparse.Namespace:
     for name in replay.FILES if arguments.replay else ():
         if not (arguments.replay / name).is_file():
             parser.error(f"{arguments.replay} has no {name}")
+    if arguments.packing and not (arguments.packing / rebalancing.OPTIMA).is_file():
+        parser.error(f"{arguments.packing} has no {rebalancing.OPTIMA}")
     if arguments.stock_calls is not None and arguments.stock_calls < 0:
         parser.error("--stock-calls cannot be negative")
     try:
@@ -71,6 +79,9 @@ def measure(
 ) -> Iterator[Figure]:
     if not arguments.no_tools:
         yield from tools.measure()
+        yield from rebalancing.measure()
+    if arguments.packing:
+        yield from rebalancing.measure_packing(arguments.packing, say)
     if not (arguments.hosts or arguments.replay) and arguments.no_quality:
         return
     with tempfile.TemporaryDirectory() as folder:

@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.bench import Figure, peak_megabytes
 from nova_holistic.offline import writing
@@ -18,15 +19,23 @@ _SIZES = (2500, 10_000)
 _GROUP = 5
 
 
+class Run(NamedTuple):
+    seconds: float
+    megabytes: float
+    output: bytes
+
+
 def measure() -> Iterator[Figure]:
-    seconds = statistics.median(_run("--help")[0] for _ in range(9))
+    seconds = statistics.median(run("--help").seconds for _ in range(9))
     yield Figure.under(0.5, "nova-holistic --help", 0, "s", seconds)
     with tempfile.TemporaryDirectory() as folder:
         for form, write in (("json", writing.as_json), ("yaml", writing.as_yaml)):
             path, times = Path(folder, f"cloud.{form}"), []
             for hosts in _SIZES:
                 path.write_text(write(cloud(hosts)))
-                runs = [_run("audit", "--cloud", path, "-f", "json") for _ in range(3)]
+                runs = [
+                    run("audit", "--cloud", path, "-f", "json")[:2] for _ in range(3)
+                ]
                 seconds, peak = map(statistics.median, zip(*runs, strict=True))
                 times.append(seconds)
                 work = f"Audit of {10 * hosts:,} servers in {form.upper()}"
@@ -67,16 +76,21 @@ def cloud(hosts: int) -> Cloud:
     return Cloud(hosts=listed, groups=groups, servers=servers)
 
 
-def _run(*arguments: object) -> tuple[float, float]:
-    """Seconds, and peak MB."""
+def run(*arguments: object) -> Run:
     command = [programs.path("nova-holistic"), *map(str, arguments)]
     started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+    with (
+        tempfile.TemporaryFile() as output,
+        subprocess.Popen(command, stdout=output) as process,
+    ):
         peak = 0.0
         # Not the kernel's count for the child, which starts at this process's size.
         while process.poll() is None:
             peak = max(peak, peak_megabytes(process.pid))
             time.sleep(0.005)
+        seconds = time.perf_counter() - started
+        output.seek(0)
+        printed = output.read()
     if process.returncode not in (0, 1):
         raise RuntimeError(f"{command} ended with {process.returncode}")
-    return time.perf_counter() - started, peak
+    return Run(seconds, peak, printed)

@@ -5,10 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.constraints.standing import breaches, title
 from nova_holistic.model.groups import Group
-from nova_holistic.model.hosts import HOST, RACK, ZONE, Resource
+from nova_holistic.model.hosts import HOST, RACK, ZONE
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
 from nova_holistic.offline.facts import CloudFacts

@@ -65,6 +65,12 @@ def _levels(text: str) -> list[str]:
     return levels
 
 
+def whole(text: str) -> int:
+    if (value := int(text)) < 0:
+        raise ValueError
+    return value
+
+
 def positive(text: str) -> int:
     if (value := int(text)) < 1:
         raise ValueError

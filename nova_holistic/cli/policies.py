@@ -86,14 +86,14 @@ class Inputs:
         return Connection(self._arguments.os_cloud)
 
     @cached_property
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         if not self.connection:
             return {}
         return options.scheduler_settings(self.connection, self._arguments.levels)
 
     @cached_property
     def rulebook(self) -> "Rulebook":
-        return read_policies(self._arguments.policy, self._settings.get("policies", ()))
+        return read_policies(self._arguments.policy, self.settings.get("policies", ()))
 
     def cloud(self, meters: Sequence[str] | None = None) -> "Cloud":
         """With readings of these meters, or else of those that the policies use."""
@@ -101,7 +101,7 @@ class Inputs:
         if self.connection:
             from nova_holistic.live.snapshot import Snapshot
 
-            cloud = Snapshot(self.connection, output.tracked).take(self._settings)
+            cloud = Snapshot(self.connection, output.tracked).take(self.settings)
         else:
             from nova_holistic.offline import reading
 
@@ -116,7 +116,7 @@ class Inputs:
             name: value
             for name in UsageSettings._fields
             for value in (
-                self._settings.get("usage", {}).get(name),
+                self.settings.get("usage", {}).get(name),
                 getattr(self._arguments, f"usage_{name}", None),
             )
             if value

@@ -24,7 +24,7 @@ _THREADS = 8
 #: The second is the key that Watcher honours.
 _OPT_OUTS = ("holistic:rebalance", "optimize")
 _NO = ("false", "no", "off", "never", "0")
-_MOVING = (
+MOVING = (
     *("accepted", "queued", "preparing", "running", "pre-migrating", "migrating"),
     *("post-migrating", "finished", "confirming", "reverting"),
 )
@@ -190,7 +190,7 @@ class Snapshot:
         left = {consumer: held for consumer, held in self._claims.items() if held}
         moving = set()
         # An evacuation's source stays claimed until that host restarts.
-        for status in (*_MOVING, "done") if left else ():
+        for status in (*MOVING, "done") if left else ():
             for move in self._compute.pages(
                 "/os-migrations", "migrations", "uuid", status=status
             ):

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.model import defaults, hints
 from nova_holistic.model.errors import InputError, InvalidHint
 from nova_holistic.model.groups import Group, Member
-from nova_holistic.model.hints import Hints
+from nova_holistic.model.hints import Hints, Reference
 from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host, Resource
-from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.model.inheritance import Agreement, Statement, agree
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode
@@ -98,7 +98,7 @@ class Atlas:
                 yield Binding(level, frozenset(domains), inside, name)
 
     def anchors(
-        self, server: Server, reference: hints.Reference, is_boot: bool
+        self, server: Server, reference: Reference, is_boot: bool
     ) -> Iterator[Server]:
         """Those that a ``same_as`` or ``different_from`` holds the server to."""
         for uuid in reference.targets:
@@ -137,8 +137,12 @@ class Atlas:
             )
         return self._agreements[likeness]
 
-    def group(self, key: str, agreement: Agreement, besides: Server | None = None) -> Group:
-        placed = (self.node_of(s) for s in self.members[key] if s.host and s is not besides)
+    def group(
+        self, key: str, agreement: Agreement, besides: Server | None = None
+    ) -> Group:
+        placed = (
+            self.node_of(s) for s in self.members[key] if s.host and s is not besides
+        )
         members = tuple(Member(self.hosts[node]) for node in placed)
         entry = self.groups[key]
         return Group(

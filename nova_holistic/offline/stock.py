@@ -55,7 +55,9 @@ class Stock:
             mask &= self._total(name) >= amount
         for key, value in server.extra_specs.items():
             if key.startswith("trait:"):
-                mask &= self._having(key.removeprefix("trait:")) == (value == "required")
+                mask &= self._having(key.removeprefix("trait:")) == (
+                    value == "required"
+                )
         if cell is not None:
             mask &= self._cells == cell
         if server.zone:

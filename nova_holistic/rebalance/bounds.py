@@ -23,7 +23,9 @@ def least_moves(
     ``gains`` says by how much each rule's excess fell, and ``grounds`` has the hosts
     that each mended row rested on.
     """
-    leavers = [s for s, row in scene.origin.items() if row in drained and scene.row[s] != row]
+    leavers = [
+        s for s, row in scene.origin.items() if row in drained and scene.row[s] != row
+    ]
     by_group = Counter(server.group for server in leavers)
     for bond, gain in gains.items():
         if not isinstance(bond, Tie):
@@ -46,7 +48,9 @@ def least_hosts(scene: Scene) -> int:
     if not names:
         return int(bool(servers))
     is_held = np.zeros(len(scene.nodes), bool)
-    is_held[[row for server, row in scene.row.items() if scene.why_fixed(server)]] = True
+    is_held[[row for server, row in scene.row.items() if scene.why_fixed(server)]] = (
+        True
+    )
     sizes = np.array([[s.resources.get(n, 0) for n in names] for s in servers], float)
     room = np.array([np.maximum(stock.allowed(n), stock.used(n)) for n in names]).T
 

@@ -47,7 +47,9 @@ class Checks:
         after = counter(
             lambda s, level: scene.hosts[targets.get(s, scene.row[s])].domain(level)
         )
-        for bond in {each: None for server in targets for each in scene.bonds_of[server]}:
+        for bond in {
+            each: None for server in targets for each in scene.bonds_of[server]
+        }:
             if bond.excess(after, Numbers()) > scene.excess(bond):
                 yield bond
         if scene.rulebook:
@@ -63,7 +65,11 @@ class Checks:
         rulebook = scene.rulebook.concerning([scene.facts.profile(server)])
         if not rulebook.forbids:
             return None
-        return scene.judge() if rulebook is scene.rulebook else Judge(rulebook, scene.facts)
+        return (
+            scene.judge()
+            if rulebook is scene.rulebook
+            else Judge(rulebook, scene.facts)
+        )
 
     def _kinds(self, server: Server, bare: Kind) -> Iterator[Kind]:
         """As the scheduler tries it: as it is, and then as one that is stranded."""

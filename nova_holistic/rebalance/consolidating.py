@@ -1,4 +1,4 @@
-"""Using fewer hosts: emptying one at a time, and then repacking what is free to move."""
+"""Using fewer hosts: emptying them one by one, and then repacking the servers."""
 
 import numpy as np
 

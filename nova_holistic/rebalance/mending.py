@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
+from nova_holistic.offline.cloud import Server
 from nova_holistic.rebalance import neighbourhoods
 from nova_holistic.rebalance.checks import Checks
 from nova_holistic.rebalance.model import Model
@@ -74,10 +75,10 @@ class Mender:
         """Make the best moves that can be ordered. Say if none could be better."""
         scene, start = self._scene, len(self._scene.steps)
         budget = self._most_moves - start
-        best: tuple[Sequence[float], list[Step]] | None = None
-        is_optimal = False
+        best: tuple[list[float], list[Step]] | None = None
+        is_optimal, banned = False, set[tuple[Server, int]]()
         for attempt in range(_TRIES + 1):
-            model = Model(scene, choices, troubles, direct=attempt == _TRIES)
+            model = Model(scene, choices, troubles, banned, direct=attempt == _TRIES)
             proposal = model.solve(self._engine, deadline, budget, packs)
             if not proposal or (best and proposal.left > best[0]):
                 break
@@ -85,16 +86,15 @@ class Mender:
             steps = scene.rewind(start)
             if not stuck and len(steps) <= budget:
                 found = (proposal.left, steps)
-                best = min(best or found, found, key=lambda each: (each[0], len(each[1])))
+                best = min(
+                    best or found, found, key=lambda each: (each[0], len(each[1]))
+                )
             # A detour is a move too, which the model has not counted.
-            awkward = stuck or [
-                s for s, _, row in steps if row != proposal.targets[s]
-            ]
+            awkward = stuck or [s for s, _, row in steps if row != proposal.targets[s]]
             if not awkward:
                 is_optimal = proposal.is_optimal and attempt == 0
                 break
-            banned = (awkward[0], proposal.targets[awkward[0]])
-            choices = {s: [r for r in rows if (s, r) != banned] for s, rows in choices.items()}
+            banned.add((awkward[0], proposal.targets[awkward[0]]))
         if best:
             scene.replay(best[1])
         return is_optimal

@@ -5,7 +5,7 @@ speaks only of the end; ``ordering`` finds the way there.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from nova_holistic.model.layout import Amount
@@ -39,7 +39,7 @@ class Tiers(NamedTuple):
 class Proposal(NamedTuple):
     targets: Targets
     #: The tiers, and the hosts in use if they count.
-    left: Sequence[float]
+    left: list[float]
     is_optimal: bool
 
 
@@ -49,6 +49,7 @@ class Model:
         scene: Scene,
         choices: Choices,
         troubles: Collection[Trouble],
+        banned: Collection[tuple[Server, int]],
         *,
         direct: bool,
     ) -> None:
@@ -57,7 +58,9 @@ class Model:
         self._troubles = set(troubles)
         self._milp = milp = RankedProgram()
         self._x = {
-            server: {row: milp.number(0, 1) for row in rows}
+            server: {
+                row: milp.number(0, int((server, row) not in banned)) for row in rows
+            }
             for server, rows in choices.items()
             if rows
         }
@@ -105,7 +108,9 @@ class Model:
             arriving = milp.total(amount * unknown for amount, unknown in each)
             growth[row, name] = arriving + growth.get((row, name), 0)
             if sum(amount for amount, _ in each) > free[name][row]:
-                milp.require((arriving if direct else growth[row, name]) <= free[name][row])
+                milp.require(
+                    (arriving if direct else growth[row, name]) <= free[name][row]
+                )
         return growth
 
     def _counts(self, servers: Iterable[Server], level: str) -> Mapping[str, Amount]:
@@ -130,7 +135,11 @@ class Model:
     def _add_policies(self) -> None:
         scene, tiers, bridge = self._scene, self._tiers, Bridge(self._milp)
         arrivals = [
-            Arrival(scene.facts.profile(s), scene.nodes[row].name, algebra.unknown("x", 1, x))
+            Arrival(
+                scene.facts.profile(s),
+                scene.nodes[row].name,
+                algebra.unknown("x", 1, x),
+            )
             for s, unknowns in self._x.items()
             for row, x in unknowns.items()
         ]
@@ -141,7 +150,9 @@ class Model:
                 if row.is_error:
                     bridge.forbid(effect.is_worse)
                 else:
-                    tiers["new_warnings"].append(row.weight * bridge.amount(effect.is_worse))
+                    tiers["new_warnings"].append(
+                        row.weight * bridge.amount(effect.is_worse)
+                    )
                 # By readings alone, so that no server moves on account of an estimate.
                 if judge is judges[-1] and row in self._troubles:
                     holds = row.weight * bridge.amount(effect.holds)

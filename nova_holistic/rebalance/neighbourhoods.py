@@ -107,14 +107,18 @@ class Neighbourhoods:
         rows = np.flatnonzero(is_fit)
         room = domains.sums(rows, np.maximum(1, stock.room(largest)[rows]).astype(int))
         havens = np.zeros(len(is_fit), bool)
-        for code in _least(-1.0 * room, room > 0, _HAVENS * width + bond.number - 1):
-            havens[_least(-appeal, is_fit & (domains.codes == code), len(movers) + 1)] = True
+        for code in _least(
+            -room.astype(float), room > 0, _HAVENS * width + bond.number - 1
+        ):
+            havens[
+                _least(-appeal, is_fit & (domains.codes == code), len(movers) + 1)
+            ] = True
         return havens
 
     def _make_way(
         self, choices: Choices, suits: dict[Server, Mask], appeal: Vector, width: int
     ) -> None:
-        """Offer some hosts whose servers, or the movers' partners, might go elsewhere."""
+        """Offer full hosts too. Their servers, and the movers' partners, may leave."""
         scene, movers = self._scene, list(choices)
         neediest = sorted(movers, key=lambda server: len(choices[server]))[:width]
         hosts = {
@@ -127,7 +131,10 @@ class Neighbourhoods:
             )
         }
         partners = [p for s in neediest for b in scene.bonds_of[s] for p in b.servers]
-        others = [*(s for row in hosts for s in scene.residents[row]), *partners[:width]]
+        others = [
+            *(s for row in hosts for s in scene.residents[row]),
+            *partners[:width],
+        ]
         for server in movers:
             mine = (row for row in hosts if suits[server][row])
             choices[server] = sorted({*choices[server], *mine})

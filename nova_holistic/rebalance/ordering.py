@@ -9,8 +9,8 @@ from nova_holistic.offline.cloud import Server
 from nova_holistic.rebalance.checks import Checks
 from nova_holistic.rebalance.scene import Scene, Targets
 
-#: Hosts that are tried for one server's detour.
-_MOST_SPARES = 8
+#: Servers that are tried for one detour, and hosts for each of them.
+_MOST_DETOURS, _MOST_SPARES = 30, 8
 
 
 def carry_out(scene: Scene, checks: Checks, targets: Targets) -> list[Server]:
@@ -57,7 +57,8 @@ def _park(
         return not is_in_cycle, server.resources.get("MEMORY_MB", 0)
 
     fallback = None
-    for server in sorted((each for each in pending if each not in parked), key=order):
+    unparked = (each for each in pending if each not in parked)
+    for server in sorted(unparked, key=order)[:_MOST_DETOURS]:
         for spare in _spares(scene, checks, server, pending):
             fallback = fallback or (None if order(server)[0] else (server, spare))
             scene.move(server, spare)

@@ -42,7 +42,9 @@ class Packing:
             if is_open.sum() <= least or not len(closable):
                 break
             worth = ((self._load(bins) + self._room) / self._scale).sum(axis=1)
-            doubt = self._luck.random(len(closable)) * (steps < _PATIENCE * len(bins) ** 2)
+            doubt = self._luck.random(len(closable)) * (
+                steps < _PATIENCE * len(bins) ** 2
+            )
             is_open[closable[np.argmin(worth[closable] + doubt)]] = False
             allowance = _PATIENCE * len(bins) ** 2 // 4 + 1
             found = self._search(bins.copy(), is_open, allowance, deadline)
@@ -61,7 +63,9 @@ class Packing:
             )
         ]
         graph: networkx.Graph[int] = networkx.Graph()
-        for (now, then), n in Counter(zip(bins.tolist(), origins.tolist(), strict=True)).items():
+        for (now, then), n in Counter(
+            zip(bins.tolist(), origins.tolist(), strict=True)
+        ).items():
             if then >= 0 and marks[now] == marks[then]:
                 graph.add_edge(now, ~then, weight=n)
         labels = {max(pair): ~min(pair) for pair in networkx.max_weight_matching(graph)}
@@ -92,10 +96,12 @@ class Packing:
         def put(item: int, bin_: int, step: int) -> None:
             over[bins[item]] -= sizes[item]
             over[bin_] += sizes[item]
-            shut[item, bins[item]] = max(shut[item, bins[item]], step + luck.integers(2, _TENURE + 2))
+            shut[item, bins[item]] = max(
+                shut[item, bins[item]], step + luck.integers(2, _TENURE + 2)
+            )
             bins[item] = bin_
 
-        for item in np.flatnonzero(~is_open[bins]):
+        for item in np.flatnonzero(~is_open[bins]).tolist():
             if not allowed[item].any():
                 return None
             rise = self._fines(over + sizes[item], weights) - self._fines(over, weights)

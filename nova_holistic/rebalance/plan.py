@@ -55,6 +55,7 @@ class Plan:
     unmended: Sequence[Unmended]
     #: The moves that mend, without those that only consolidate.
     mending: Figure
+    consolidates: bool
     hosts_before: int
     hosts: Figure
     missing_readings: str | None

@@ -55,12 +55,16 @@ class _Planner:
     def plan(self) -> Plan:
         scene, wishes = self._scene, self._wishes
         troubles = troubles_in(scene, self._drained, scene.judge().rows())
-        grounds = {t: scene.judge().grounds(t).hosts for t in troubles if isinstance(t, Row)}
+        grounds = {
+            t: scene.judge().grounds(t).hosts for t in troubles if isinstance(t, Row)
+        }
         excesses = {t: scene.excess(t) for t in troubles if isinstance(t, Bond)}
         hosts_before = int(np.count_nonzero(scene.population))
         least_hosts = bounds.least_hosts(scene)
 
-        deadline = Deadline(self._deadline.left * (_MENDING if wishes.consolidate else 1))
+        deadline = Deadline(
+            self._deadline.left * (_MENDING if wishes.consolidate else 1)
+        )
         mender = Mender(scene, self._checks, self._most_moves, deadline)
         mender.mend(troubles, self._drained, wishes.consolidate)
         self._is_out_of_time = not deadline.left
@@ -79,7 +83,11 @@ class _Planner:
         least_moves = bounds.least_moves(
             scene,
             self._drained,
-            {b: n - scene.excess(b) for b, n in excesses.items() if n > scene.excess(b)},
+            {
+                b: n - scene.excess(b)
+                for b, n in excesses.items()
+                if n > scene.excess(b)
+            },
             [hosts for row, hosts in grounds.items() if row not in standing],
         )
         hosts = int(np.count_nonzero(scene.population))
@@ -99,6 +107,7 @@ class _Planner:
             mended=[": ".join(name) for name in named],
             unmended=list(dict.fromkeys(unmended)),
             mending=Figure(mending, mending if mender.is_optimal else least_moves),
+            consolidates=wishes.consolidate,
             hosts_before=hosts_before,
             hosts=Figure(hosts, hosts if mender.has_packed else least_hosts),
             missing_readings=scene.missing_readings,
@@ -137,10 +146,14 @@ class _Planner:
         subject, problem = self._name(trouble)
         servers = culprits(self._scene, trouble)
         if is_new:
-            yield Unmended(subject, problem, "it is the price of mending something graver")
+            yield Unmended(
+                subject, problem, "it is the price of mending something graver"
+            )
         elif isinstance(trouble, Drain):
             for server in servers:
-                yield Unmended(server.name, f"drain of {subject}", self._reason([server]))
+                yield Unmended(
+                    server.name, f"drain of {subject}", self._reason([server])
+                )
         else:
             yield Unmended(subject, problem, self._reason(servers))
 

@@ -120,7 +120,10 @@ class Scene:
     @property
     def judges(self) -> list[Judge]:
         """The first is as the scheduler's. The last goes by readings alone."""
-        return [self.judge(), *[self.judge(Unmeasured.IDLE)] * bool(self.missing_readings)]
+        return [
+            self.judge(),
+            *[self.judge(Unmeasured.IDLE)] * bool(self.missing_readings),
+        ]
 
     def excess(self, bond: Bond) -> int:
         return int(bond.excess(self.counts, Numbers()))
@@ -206,7 +209,7 @@ class Scene:
         A filter may well turn down a host whose aggregates say other things.
         """
         origin = self.origin[server]
-        found: Vector = 1.0 * ~self.around(origin, ZONE)
+        found = np.array(~self.around(origin, ZONE), float)
         found += self._sorts != self._sorts[origin]
         members = self.atlas.members.get(server.group or "", ())
         others = [each for each in members if each.host and each is not server]

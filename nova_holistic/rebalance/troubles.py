@@ -56,7 +56,9 @@ def culprits(scene: Scene, trouble: Trouble) -> list[Server]:
         sign = 1 if scene.gatherings(servers[0]) else -1
         return sorted(
             servers,
-            key=lambda s: sign * counts[scene.hosts[scene.row[s]].domain(trouble.level)],
+            key=lambda s: (
+                sign * counts[scene.hosts[scene.row[s]].domain(trouble.level)]
+            ),
         )
     residents = scene.judge().grounds(trouble).residents
     found = [scene.facts.servers[each.server.id] for each in residents]

@@ -4,12 +4,12 @@ import contextlib
 import hashlib
 import threading
 import time
-import uuid
 from collections.abc import Iterator
 from typing import Any
 
 from oslo_log import log as logging
-from tooz import coordination
+
+from nova_holistic.coordination import connect
 
 LOG = logging.getLogger(__name__)
 
@@ -17,13 +17,6 @@ LOG = logging.getLogger(__name__)
 _PATIENCE = 90
 #: How long a broken backend is left alone, so that it cannot slow every decision.
 _RESPITE = 15
-
-
-def connect(url: str) -> Any:
-    member = f"nova-holistic-{uuid.uuid4()}".encode()
-    coordinator = coordination.get_coordinator(url, member)
-    coordinator.start(start_heart=True)
-    return coordinator
 
 
 class Locks:

@@ -1,6 +1,5 @@
 """A problem as a MILP in PuLP."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial

@@ -31,4 +31,3 @@ class Program:
             self.impossible |= abs(row.constant) > TOLERANCE
         else:
             self.impossible |= row.constant * row.sense < -TOLERANCE
-

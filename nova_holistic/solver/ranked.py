@@ -16,7 +16,7 @@ _SLACK = 1e-4
 
 class Solution(NamedTuple):
     #: The value of each aim, and then of each watched amount.
-    aims: Sequence[float]
+    aims: list[float]
     watched: Sequence[int]
     is_optimal: bool
 

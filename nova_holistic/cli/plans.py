@@ -1,0 +1,91 @@
+"""Showing a rebalancer's plan, and how it went."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from nova_holistic.cli import output
+from nova_holistic.model.text import plain
+from nova_holistic.rebalance.plan import Move, Plan
+
+if TYPE_CHECKING:
+    from nova_holistic.rebalance.dispatch import Outcome
+
+
+def _move(move: Move) -> dict[str, Any]:
+    named = {"server": move.server.name, "from": move.source, "to": move.destination}
+    return named | ({"id": move.server.id} if move.server.id else {})
+
+
+def _document(plan: Plan) -> dict[str, Any]:
+    return {
+        "moves": list(map(_move, plan.moves)),
+        "mended": plan.mended,
+        "unmended": [each._asdict() for each in plan.unmended],
+        "mending_moves": plan.mending._asdict(),
+        "hosts": {"before": plan.hosts_before, **plan.hosts._asdict()},
+    }
+
+
+def show(plan: Plan, is_json: bool) -> None:
+    if plan.missing_readings:
+        output.warn(plan.missing_readings)
+    if is_json:
+        output.print_json(_document(plan))
+        return
+    if plan.moves:
+        rows = [
+            (nth, move.server.name, move.source, move.destination)
+            for nth, move in enumerate(plan.moves, 1)
+        ]
+        output.print_table("Moves, in order", ["", "Server", "From", "To"], rows)
+    if plan.mended:
+        output.print_table("Mended", ["What"], [[each] for each in plan.mended])
+    if plan.unmended:
+        output.print_table("Not mended", ["Subject", "Problem", "Why"], plan.unmended)
+    print(f"Moves: {len(plan.moves):,}. Not mended: {len(plan.unmended):,}.")
+    if plan.mending.gap:
+        print(
+            f"To mend as much takes at least {plan.mending.bound:,} moves; this plan "
+            f"takes {plan.mending.reached:,}, a gap of {plan.mending.gap:.0%}."
+        )
+    if plan.consolidates:
+        print(
+            f"Hosts in use: {plan.hosts_before:,} before and {plan.hosts.reached:,} "
+            f"after. At least {plan.hosts.bound:,} are needed, a gap of "
+            f"{plan.hosts.gap:.0%}."
+        )
+
+
+def follow(
+    plan: Plan, outcomes: Iterator["Outcome"], is_json: bool
+) -> Iterator["Outcome"]:
+    if not is_json:
+        show(plan, is_json)
+    elif plan.missing_readings:
+        output.warn(plan.missing_readings)
+    for outcome in output.tracked(outcomes, len(plan.moves), "Migrating"):
+        move, mishap = outcome
+        if mishap:
+            output.warn(
+                f"{move.server.name} did not move to {move.destination}: {mishap}"
+            )
+        elif not is_json:
+            print(plain(f"Moved {move.server.name} to {move.destination}."), flush=True)
+        yield outcome
+
+
+def conclude(
+    plan: Plan, outcomes: Sequence["Outcome"], is_complete: bool, is_json: bool
+) -> None:
+    """``plan`` is the last of those that were made."""
+    made = [_move(move) for move, mishap in outcomes if not mishap]
+    failed = [_move(move) | {"reason": str(why)} for move, why in outcomes if why]
+    if not is_complete:
+        output.warn("giving up before the plan is complete")
+    if is_json:
+        how = {"moves": made, "failures": failed, "complete": is_complete}
+        output.print_json(
+            _document(plan) | how | ({} if is_complete else {"mended": []})
+        )
+    elif outcomes:
+        print(f"Moved: {len(made):,}. Failed or skipped: {len(failed):,}.")

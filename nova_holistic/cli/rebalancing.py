@@ -1,0 +1,106 @@
+"""Running the rebalancer, once or for ever."""
+
+import argparse
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from nova_holistic.cli import output, plans
+from nova_holistic.cli.policies import Inputs
+from nova_holistic.model.errors import InputError
+from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.rebalance import planner
+from nova_holistic.rebalance.plan import Wishes
+
+_COOL_DOWN = 3600
+
+
+def once(
+    arguments: argparse.Namespace,
+    inputs: Inputs,
+    is_leader: Callable[[], bool] = lambda: True,
+) -> bool:
+    """Whether nothing is left to mend."""
+    wishes = partial(
+        Wishes,
+        drain=arguments.drain,
+        consolidate=arguments.consolidate,
+        keep_zone=arguments.keep_zone
+        or not inputs.settings.get("cross_az_attach", True),
+        max_moves=arguments.max_moves,
+        time_limit=arguments.time_limit,
+    )
+    is_json = arguments.format == "json"
+    if inputs.connection:
+        from nova_holistic.rebalance.applying import Application
+        from nova_holistic.rebalance.dispatch import Limits
+        from nova_holistic.rebalance.migrations import Migrations
+
+        migrations, rest = Migrations(inputs.connection), arguments.cool_down
+        rest = _COOL_DOWN * bool(arguments.watch) if rest is None else rest
+        wishes = partial(wishes, resting=migrations.lately_moved(rest))
+        if arguments.apply:
+            limits = Limits(
+                arguments.concurrency, arguments.per_host, arguments.move_timeout
+            )
+            run = Application(
+                migrations, inputs.cloud, inputs.rulebook, wishes(), limits
+            )
+            plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
+            plans.conclude(plan, run.outcomes, run.is_complete, is_json)
+            return run.is_complete and not plan.unmended
+
+    plan = planner.plan(inputs.cloud(), inputs.rulebook, wishes())
+    plans.show(plan, is_json)
+    if plan.moves and inputs.connection and not is_json:
+        print("Nothing has been changed. To make these moves, add --apply.")
+    return not plan.unmended
+
+
+def watch(arguments: argparse.Namespace) -> None:
+    """Wrong input ends it at the start. Later, an error costs only that round."""
+    from nova_holistic.rebalance.leadership import Leadership
+
+    rulebook, role = Inputs(arguments).rulebook, None
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    url = arguments.coordination_url or os.environ.get(
+        "NOVA_HOLISTIC_COORDINATION_URL", (state / "nova-holistic").as_uri()
+    )
+    with (
+        contextlib.closing(Leadership(url)) as leadership,
+        contextlib.suppress(KeyboardInterrupt),
+    ):
+        while True:
+            # One that only prints must not keep another from acting.
+            leads = not arguments.apply or leadership.seek()
+            if role != (role := "Watching" if leads else "Standing by for the leader"):
+                print(f"{role}.", file=sys.stderr)
+            if leads:
+                rulebook = _round(arguments, rulebook, leadership.is_held)
+            sys.stdout.flush()
+            time.sleep(arguments.watch)
+
+
+def _round(
+    arguments: argparse.Namespace, rulebook: Rulebook, is_leader: Callable[[], bool]
+) -> Rulebook:
+    """Returns the last good policies."""
+    from nova_holistic.live.service import CloudError
+
+    inputs = Inputs(arguments)
+    try:
+        try:
+            rulebook = inputs.rulebook
+        except CloudError:
+            raise
+        except InputError as error:
+            output.warn(f"keeping the earlier policies: {error}")
+            inputs.rulebook = rulebook
+        once(arguments, inputs, is_leader)
+    except InputError as error:
+        output.warn(f"skipping this round: {error}")
+    return rulebook

@@ -1,0 +1,92 @@
+"""Carrying out one plan, with those of its moves at once that cannot interfere."""
+
+import time
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from nova_holistic.rebalance.migrations import (
+    POLL_SECONDS,
+    Failure,
+    Migrations,
+    Surprise,
+)
+from nova_holistic.rebalance.plan import Move
+
+#: Moves further down the plan than this do not overtake.
+_WINDOW = 200
+
+
+class Limits(NamedTuple):
+    at_once: int = 2
+    per_host: int = 1
+    move_timeout: float = 3600
+
+
+class Outcome(NamedTuple):
+    move: Move
+    #: None if it was made.
+    mishap: Surprise | None = None
+
+
+def _interfere(earlier: Move, later: Move) -> bool:
+    return (
+        earlier.is_entangled
+        or later.is_entangled
+        or earlier.source == later.destination
+        or earlier.destination == later.source
+        or not earlier.ties.isdisjoint(later.ties)
+    )
+
+
+def next_move(
+    waiting: Sequence[Move], running: Collection[Move], limits: Limits
+) -> Move | None:
+    if len(running) >= limits.at_once:
+        return None
+    busy = [host for move in running for host in (move.source, move.destination)]
+    for nth, move in enumerate(waiting[:_WINDOW]):
+        has_turn = (
+            max(map(busy.count, (move.source, move.destination))) < limits.per_host
+        )
+        if has_turn and not any(
+            _interfere(e, move) for e in (*running, *waiting[:nth])
+        ):
+            return move
+    return None
+
+
+def dispatch(
+    moves: Sequence[Move],
+    migrations: Migrations,
+    limits: Limits,
+    known: Collection[str] | None,
+    may_go_on: Callable[[], bool],
+) -> Iterator[Outcome]:
+    """After a mishap it starts no more, and sees out those that are running."""
+    waiting, running = list(moves), dict[Move, float]()
+    while waiting or running:
+        while move := next_move(waiting, running, limits):
+            if not may_go_on():
+                waiting.clear()
+                break
+            waiting.remove(move)
+            try:
+                migrations.check(move, known)
+                migrations.start(move)
+                running[move] = time.monotonic() + limits.move_timeout
+            except Surprise as mishap:
+                waiting.clear()
+                yield Outcome(move, mishap)
+        time.sleep(POLL_SECONDS * bool(running))
+        for move, deadline in list(running.items()):
+            try:
+                if not migrations.is_done(move):
+                    if time.monotonic() < deadline:
+                        continue
+                    raise Failure("it is taking too long, and is left to Nova")
+                outcome = Outcome(move)
+            except Surprise as mishap:
+                waiting.clear()
+                outcome = Outcome(move, mishap)
+            del running[move]
+            yield outcome
