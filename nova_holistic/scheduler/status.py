@@ -17,9 +17,10 @@ from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 
 from nova_holistic import conf, wire
+from nova_holistic.coordination import connect
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
-from nova_holistic.scheduler import configuration, drivers, launcher, locks
+from nova_holistic.scheduler import configuration, drivers, launcher
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
@@ -165,7 +166,7 @@ def _file_problem(path: str) -> str | None:
 
 def _service_problem() -> str | None:
     try:
-        coordinator = locks.connect(CONF.coordination.backend_url)
+        coordinator = connect(CONF.coordination.backend_url)
         try:
             with coordinator.get_lock(b"nova-holistic-status")(_PROBE_SECONDS):
                 return None
