@@ -272,6 +272,8 @@ components:
           enum: [affinity, anti-affinity, soft-affinity, soft-anti-affinity]
         max_server_per_host: {type: integer, minimum: 1, maximum: 100000}
         availability_zone: {$ref: "#/components/schemas/Name"}
+        image_id: {$ref: "#/components/schemas/Uuid"}
+        user_id: {type: string, minLength: 1, maxLength: 255}
         image_properties:
           type: object
           maxProperties: 256

@@ -21,6 +21,7 @@ def _document(plan: Plan) -> dict[str, Any]:
         "moves": list(map(_move, plan.moves)),
         "mended": plan.mended,
         "unmended": [each._asdict() for each in plan.unmended],
+        "missing_readings": plan.missing_readings,
         "mending_moves": plan.mending._asdict(),
         "hosts": {"before": plan.hosts_before, **plan.hosts._asdict()},
     }

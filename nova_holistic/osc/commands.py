@@ -115,12 +115,13 @@ class DryRun(Show):
         add("--availability-zone", metavar="<zone>", help="Zone to stay in")
         add("--boot-from-volume", action="store_true", help="Take no local root disk")
         add("--project", dest="project_id", metavar="<id>", help="Project to ask for")
+        add("--user", dest="user_id", metavar="<id>", help="User to ask for")
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         given = vars(parsed_args)
         keys = ["flavor", "count", "policy", "max_server_per_host"]
-        keys += ["availability_zone", "boot_from_volume", "project_id"]
+        keys += ["availability_zone", "boot_from_volume", "project_id", "user_id"]
         body = {key: given[key] for key in keys if given[key] is not None}
         hints = body["hints"] = {}
         for key, value in parsed_args.hint:
@@ -130,7 +131,8 @@ class DryRun(Show):
                 self.find("server_group", parsed_args.server_group)
             )
         if parsed_args.image:
-            body["image_properties"] = self._properties(parsed_args.image)
+            properties = body["image_properties"] = self._properties(parsed_args.image)
+            body["image_id"] = properties["id"]
         reply = self.clients.holistic.call("POST", self.path, body)
         self.status = 0 if reply["fits"] else FINDING
         return self.fields(parsed_args, reply)

@@ -93,14 +93,14 @@ class _Planner:
         hosts = int(np.count_nonzero(scene.population))
         # One rule can be two troubles, such as a spread's two limits.
         named = dict.fromkeys(map(self._name, troubles))
-        for trouble in left:
+        for trouble in (*left, *(each.row for each in rows)):
             named.pop(self._name(trouble), None)
         old = set(troubles)
         unmended = [u for t in left for u in self._unmended(t, is_new=t not in old)]
         unmended += (
             Unmended(*self._name(each.row), "it rests on a missing reading")
             for each in rows
-            if not each.is_certain and each.row not in grounds
+            if not each.is_certain
         )
         return Plan(
             moves=list(self._moves()),

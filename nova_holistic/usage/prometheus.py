@@ -30,12 +30,14 @@ class Prometheus(UsageSource):
             response = self._get(query)
             if not response.ok:
                 raise UsageError(f"{self._title} answers HTTP {response.status_code}")
-            return {
-                server: float(each["value"][1])
+            # In rising order, so that under two labels too, the greater stands.
+            found = sorted(
+                (float(each["value"][1]), server)
                 for each in response.json()["data"]["result"]
                 for label in _LABELS
                 if (server := each["metric"].get(label))
-            }
+            )
+            return {server: value for value, server in found}
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             if isinstance(error, requests.exceptions.MissingSchema):
                 raise UsageError(f"{self._title} needs http:// or https://") from None

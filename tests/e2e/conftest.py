@@ -6,6 +6,10 @@ import pytest
 from nova_holistic.sandbox.control import Sandbox
 from tests import plugins
 from tests.e2e.harness import BASE_SETTINGS, SHAPE, Cloud
+from tests.metering import metering
+from tests.tools.helpers import Command
+
+__all__ = ["metering"]
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +38,15 @@ def cloud(running_cloud, request):
     running_cloud.configure(mark.args[0] if mark else {})
     yield running_cloud
     running_cloud.clean()
+
+
+@pytest.fixture
+def command(cloud, capsys, monkeypatch):
+    for name in [each for each in os.environ if each.startswith("OS_")]:
+        monkeypatch.delenv(name)
+    for name, value in (cloud.sandbox.env() | {"no_proxy": "127.0.0.1"}).items():
+        monkeypatch.setenv(name, value)
+    return Command(capsys)
 
 
 def pytest_collection_modifyitems(items):

@@ -1,6 +1,5 @@
 """``topology``, ``snapshot`` and ``audit`` on a running cloud."""
 
-import os
 import uuid
 
 import pytest
@@ -8,16 +7,6 @@ import pytest
 from nova_holistic.live.service import CloudError, Service
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.harness import SHAPE
-from tests.tools.helpers import Command
-
-
-@pytest.fixture
-def command(cloud, capsys, monkeypatch):
-    for name in [each for each in os.environ if each.startswith("OS_")]:
-        monkeypatch.delenv(name)
-    for name, value in (cloud.sandbox.env() | {"no_proxy": "127.0.0.1"}).items():
-        monkeypatch.setenv(name, value)
-    return Command(capsys)
 
 
 def aggregates(cloud):

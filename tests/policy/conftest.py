@@ -1,9 +1,10 @@
 import pytest
 
 from nova_holistic.policy import rules
+from tests.metering import metering
 from tests.tools.conftest import command, save
 
-__all__ = ["command", "save"]
+__all__ = ["command", "metering", "save"]
 
 
 @pytest.fixture

@@ -50,6 +50,8 @@ def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> As
         image = objects.ImageMeta.from_dict(
             {"properties": properties, "disk_format": disk_format}
         )
+        if "image_id" in request:
+            image.id = request["image_id"].lower()
         numa_policy = hardware.get_pci_numa_policy_constraint(flavor, image)
         spec = objects.RequestSpec.from_components(
             context,
@@ -62,6 +64,7 @@ def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> As
             group,
             zone,
             project_id=request.get("project_id") or owner,
+            user_id=request.get("user_id"),
         )
     except (exception.Invalid, exception.Forbidden, ValueError) as error:
         raise Objection(_BAD, f"The flavor and image cannot be used: {error}") from None

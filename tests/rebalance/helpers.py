@@ -1,0 +1,64 @@
+"""Cloud files, and a replay of a plan that shares no code with the planner."""
+
+import copy
+from collections import Counter
+
+from tests.tools import helpers
+
+HEADROOM = ("--policy", "memory-headroom")
+
+
+def host(name, memory=1000, **fields):
+    return helpers.host(name, **fields) | {"resources": {"MEMORY_MB": memory}}
+
+
+def hosts(*names, **fields):
+    return [host(name, **fields) for name in names]
+
+
+def server(name, on, memory=100, used=None, **fields):
+    usage = {} if used is None else {"usage": {"memory": used}}
+    return {
+        "name": name,
+        "host": on,
+        "resources": {"MEMORY_MB": memory},
+        **usage,
+        **fields,
+    }
+
+
+def members(*places, group="g", **fields):
+    return [
+        server(f"{group}{n}", on, group=group, **fields) for n, on in enumerate(places)
+    ]
+
+
+def rack(name):
+    return name.partition("-")[0]
+
+
+class Replay:
+    def __init__(self, cloud, plan):
+        self.plan = plan
+        self.moves = [(m["server"], m["from"], m["to"]) for m in plan["moves"]]
+        self.reasons = {each["subject"]: each["reason"] for each in plan["unmended"]}
+        self.cloud = copy.deepcopy(cloud)
+        servers = {each["name"]: each for each in self.cloud["servers"]}
+        free = {each["name"]: Counter(each["resources"]) for each in cloud["hosts"]}
+        for each in servers.values():
+            free[each["host"]].subtract(each["resources"])
+        #: Where the servers are before each step, and after the last.
+        self.states = [{name: each["host"] for name, each in servers.items()}]
+        for name, source, destination in self.moves:
+            assert servers[name]["host"] == source != destination
+            free[destination].subtract(servers[name]["resources"])
+            assert min(free[destination].values()) >= 0, f"{name} does not fit"
+            free[source].update(servers[name]["resources"])
+            servers[name]["host"] = destination
+            self.states.append(self.states[-1] | {name: destination})
+        self.end = self.states[-1]
+
+    def racks(self, group="g"):
+        return Counter(
+            rack(on) for name, on in self.end.items() if name.startswith(group)
+        )
