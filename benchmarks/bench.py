@@ -17,6 +17,8 @@ from nova_holistic.sandbox.bulk.nodes import CLASSES, Amounts, Node
 STOCK, OURS = "stock", "holistic"
 #: The holistic driver with no shortlist.
 UNSHORTENED = "unshortened"
+#: The holistic driver with Datalog policies.
+POLICED = "policed"
 
 _IDLE_PERCENT = 20
 _MOST_SECONDS_TO_SETTLE = 60
@@ -27,6 +29,7 @@ _SETTINGS = {
         "filter_scheduler.track_instance_changes": "false",
     },
     OURS: {},
+    POLICED: {},
     UNSHORTENED: {
         "holistic.shortlist_threshold": "1000000",
         "scheduler.max_placement_results": "1000000",

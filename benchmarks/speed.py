@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from benchmarks import policies
 from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal, Stages, peak_megabytes
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.bulk.caller import SMALL, Order
@@ -55,6 +56,7 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
             yield from _by_stage(bench, "100 servers", bench.stages(100, since))
             yield from _three_flavors(bench)
         elif size == 10_000:
+            yield from policies.measure(bench)
             yield from _throughput(bench)
         else:
             yield _under(

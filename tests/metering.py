@@ -72,7 +72,7 @@ class Metering:
         self.url = f"http://{address}"
 
     def report(self, memory, more=lambda: ""):
-        """Have Ceilometer's place taken by these readings, and wait for their scrape."""
+        """Serve readings in Ceilometer's place, and wait until they are scraped."""
         self._serial += 1
         lines = [
             f'ceilometer_memory_usage{{resource="{s}"}} {n}' for s, n in memory.items()

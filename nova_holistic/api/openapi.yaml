@@ -273,7 +273,6 @@ components:
         max_server_per_host: {type: integer, minimum: 1, maximum: 100000}
         availability_zone: {$ref: "#/components/schemas/Name"}
         image_id: {$ref: "#/components/schemas/Uuid"}
-        user_id: {type: string, minLength: 1, maxLength: 255}
         image_properties:
           type: object
           maxProperties: 256
@@ -282,6 +281,9 @@ components:
         project_id:
           $ref: "#/components/schemas/Name"
           description: By default the group's project, or else the caller's
+        user_id:
+          $ref: "#/components/schemas/Name"
+          description: For policies; by default the caller
 
     Outcome:
       type: object

@@ -79,10 +79,11 @@ class Operations:
     def _rehearse(self, rule: str, body: Answer) -> Answer:
         self._require(rule)
         own = self._context.project_id
-        if body.get("project_id", own) != own and not self._sees_hardware:
-            raise Objection(
-                HTTPStatus.FORBIDDEN, "You may ask only for your own project."
-            )
+        for what, mine in (("project", own), ("user", self._context.user_id)):
+            if body.get(f"{what}_id", mine) != mine and not self._sees_hardware:
+                raise Objection(
+                    HTTPStatus.FORBIDDEN, f"You may ask only for your own {what}."
+                )
         if not (own or "project_id" in body):
             raise Objection(
                 HTTPStatus.BAD_REQUEST, "Your token has no project; give project_id."

@@ -40,7 +40,7 @@ def police(running_cloud, metering):
     running_cloud.configure(
         {
             "holistic.policy_dir": "projects-apart,licensed-image,exclusive-host",
-            "holistic.policy_url": f"{metering.site.url}{PAGE}?token=secret",
+            "holistic.policy_url": f"{metering.site.url}{PAGE}?token=hunter2",
             "holistic.policy_poll_interval": "0.2",
             "holistic.usage_url": metering.url,
             "holistic.usage_refresh_interval": "0.2",

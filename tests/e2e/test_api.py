@@ -82,6 +82,7 @@ def test_a_policy_file_opens_dry_runs_but_not_the_hardware(cloud):
     for request, status in (
         ({"hints": {"group": foreign}}, 400),
         ({"project_id": "x"}, 403),
+        ({"user_id": "x"}, 403),
     ):
         assert (
             ask(cloud, "dry-runs", user="demo", **request)["errors"][0]["status"]

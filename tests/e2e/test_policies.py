@@ -53,7 +53,8 @@ def test_a_server_counts_at_both_ends_of_an_unconfirmed_move(cloud, police):
 def test_a_policy_for_one_project(cloud, police):
     police.serve(
         f"""holistic:project("{project(cloud.demo)}")
-        error(s) :- nova:servers(id=s, host_id=h), not holistic:domains(h, "rack", "r4")"""
+        error(s) :- nova:servers(id=s, host_id=h),
+            not holistic:domains(h, "rack", "r4")"""
     )
 
     assert racks(cloud.boot(count=3)) == {"r4": 3}
@@ -116,4 +117,4 @@ def test_a_broken_policy_service_leaves_the_last_good_set(cloud, police, page, c
 
     eventually(lambda: cause in cloud.log, "a complaint")
     assert police.in_force()["site.dl"] == good and cloud.refused() == REFUSAL
-    assert "secret" not in cloud.log
+    assert "hunter2" not in cloud.log

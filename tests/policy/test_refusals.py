@@ -50,7 +50,8 @@ USED = 'holistic:host_usage(h, "memory", a), holistic:host_usage(h, "cpu", b)'
         (f"error(x) :- x = {'1 + ' * 5000}1", "1, column", "nested more than"),
         ("p(1e99)", "1, column 3", "at most 18 digits"),
         (
-            "error(a, b, c) :- nova:servers(id=a), nova:servers(id=b), nova:servers(id=c)",
+            "error(a, b, c) :- nova:servers(id=a), "
+            "nova:servers(id=b), nova:servers(id=c)",
             "1, column",
             "runaway join",
         ),

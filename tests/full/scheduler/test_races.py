@@ -1,10 +1,16 @@
 """Two schedulers that share no lock, made to decide from the same reading."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.e2e.harness import LIVE, hosts, shape, statuses
 
-RACE = {"holistic.costs": "wishes,weighers,rendezvous", "scheduler.workers": "1"}
+RACE = {
+    "holistic.costs": "wishes,weighers,rendezvous",
+    "scheduler.workers": "1",
+    "holistic.policy_dir": str(Path(__file__).with_name("one-giant-a-rack.dl")),
+}
 pytestmark = pytest.mark.settings(RACE, lock="none")
 
 
@@ -24,6 +30,16 @@ def test_boots_under_a_rack_rule(cloud):
 
     assert shape(servers) == [1, 1]
     assert "After a race" in cloud.log
+
+
+def test_boots_under_a_datalog_policy(cloud):
+    cloud.only("r1")
+
+    with cloud.racing():
+        servers = cloud.burst(*[cloud.later(vcpus=5)] * 2)
+
+    assert statuses(servers) == ["ACTIVE", "ERROR"]
+    assert "After a race, it adds or worsens one-giant-a-rack" in cloud.log
 
 
 def test_boots_for_room_that_placement_does_not_guard(cloud):

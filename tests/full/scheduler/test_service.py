@@ -69,7 +69,7 @@ def test_the_workers_run_on_the_chosen_backend(cloud):
 
 
 @pytest.mark.each_release
-def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud):
+def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud, tmp_path):
     group = cloud.group()
     cloud.boot("rack=anti-affinity", group=group, count=4)
     cloud.forget_settings()
@@ -88,8 +88,14 @@ def test_sighup_reloads_options_and_keeps_the_last_good_ones(cloud):
             cloud.await_log("Starting scheduler node", times=started + 4)
 
     assert "anti-affinity" in cloud.refused(group=group)
-    reload(f"relaxed_groups = {group}", "Reloaded the [holistic] options")
-    reload("costs = cheap", "Keeping the earlier [holistic] options: Unknown cost")
+    policy = tmp_path / "sizes.dl"
+    policy.write_text('error(s) :- holistic:allocations(s, _, "VCPU", 7)')
+    options = f"relaxed_groups = {group}\npolicy_dir = {tmp_path}"
+    reload(options, "The policies are now: sizes")
+    policy.write_text("error(s) :-")
+    reload("costs = cheap", "Keeping the earlier policies")
+    assert "Keeping the earlier [holistic] options: Unknown cost" in cloud.log
+    assert "a placement policy" in cloud.refused(vcpus=7)
     assert shape(cloud.boot(group=group, count=2)) == [1, 1]
 
 
