@@ -104,6 +104,11 @@ class Facts(abc.ABC):
     def residents(self, key: Key, values: Collection[str]) -> Iterable[Resident]:
         """The servers with any of these values. One in mid-move is at both ends."""
 
+    def residents_of(self, project: str, hosts: Collection[str]) -> Iterable[Resident]:
+        """The servers of one project on these hosts."""
+        found = self.residents(Key.HOST, hosts)
+        return [each for each in found if each.server.project == project]
+
     @abc.abstractmethod
     def all_residents(self) -> Iterable[Resident]: ...
 

@@ -18,6 +18,8 @@ class Census:
         self.tenures: set[Tenure] = set()
         self._by: dict[Key, dict[str, list[Resident]]] = defaultdict(dict)
         self._all: list[Resident] | None = None
+        #: The hosts on which one project's servers alone have been read.
+        self._partly: dict[str, dict[str, list[Resident]]] = defaultdict(dict)
 
     def residents(self, key: Key | None, values: Collection[str]) -> list[Resident]:
         if key is None:
@@ -34,6 +36,16 @@ class Census:
                 found[key.of(resident.server, resident.host)].append(resident)
             known.update(found)
         return [resident for value in values for resident in known[value]]
+
+    def residents_of(self, project: str, hosts: Collection[str]) -> list[Resident]:
+        """At least those of the project. A rack holds far more of others."""
+        whole, known = self._by[Key.HOST], self._partly[project]
+        if missing := [h for h in hosts if h not in whole and h not in known]:
+            found: dict[str, list[Resident]] = {host: [] for host in missing}
+            for resident in self._kept(self.facts.residents_of(project, found.keys())):
+                found[resident.host].append(resident)
+            known.update(found)
+        return [r for host in hosts for r in (whole if host in whole else known)[host]]
 
     def hosts_found(self) -> set[str]:
         """Those of the servers that were looked up by something other than host."""
@@ -65,3 +77,6 @@ class BlindCensus(Census):
             return self._census.residents(key, values)
         self.was_asked |= key is None or bool(values)
         return []
+
+    def residents_of(self, project: str, hosts: Collection[str]) -> list[Resident]:
+        return self.residents(Key.HOST, hosts)

@@ -106,7 +106,10 @@ class World:
 
         if isinstance(table, ServerTable):
             key = table.key(columns)
-            stays = self._stays(key, wanted(table.keys[key]) if key else ())
+            values = wanted(table.keys[key]) if key else []
+            owner = table.keys.get(Key.PROJECT)
+            projects = wanted(owner) if key is Key.HOST and owner in columns else []
+            stays = self._stays(key, values, projects[0] if len(projects) == 1 else "")
             return self._of_servers(table, stays)
         if isinstance(table, ListTable):
             ids = wanted(0) if 0 in columns and len(keys) == 1 else [None]
@@ -131,21 +134,29 @@ class World:
             return ()
         return [domain] if level == HOST else self.facts.hosts_in(level, domain)
 
-    def _settled(self, key: Key | None, values: Collection[str]) -> list[Stay]:
-        residents = self._census.residents(key, values)
+    def _settled(
+        self, key: Key | None, values: Collection[str], project: str = ""
+    ) -> list[Stay]:
+        """With a project, the key is the host, and others may be left out."""
+        if project:
+            residents = self._census.residents_of(project, values)
+        else:
+            residents = self._census.residents(key, values)
         self.seen.update(dict.fromkeys(residents))
         if key is Key.HOST:
             self.hosts_seen.update(dict.fromkeys(values))
         stays_put = self._stays_put
         return [Stay(s, host, stays_put.get(s.id, 1)) for s, host, _ in residents]
 
-    def _stays(self, key: Key | None, values: Collection[str]) -> list[Stay]:
+    def _stays(
+        self, key: Key | None, values: Collection[str], project: str
+    ) -> list[Stay]:
         stored = values
         if key is Key.ID and self._arrivals:
             # Spares the database a search for ids that were made up here.
             new = self._index(key)
             stored = [id_ for id_ in values if id_ not in new or id_ in self._movers]
-        return [*self._settled(key, stored), *self._arrived(key, values)]
+        return [*self._settled(key, stored, project), *self._arrived(key, values)]
 
     def _arrived(self, key: Key | None, values: Collection[str]) -> list[Stay]:
         index = self._index(key)

@@ -34,6 +34,9 @@ class LiveFacts(Facts):
     def residents(self, key: Key, values: Collection[str]) -> Iterable[Resident]:
         return self.servers.find(key, values)
 
+    def residents_of(self, project: str, hosts: Collection[str]) -> Iterable[Resident]:
+        return self.servers.find(Key.HOST, hosts, project)
+
     def all_residents(self) -> Iterable[Resident]:
         return self.servers.find(None, ())
 

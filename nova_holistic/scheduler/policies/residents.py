@@ -46,7 +46,9 @@ class Residents:
         #: Each server that may have a claim, with all that is known of it so far.
         self._unsettled: dict[str, Profile] | None = None
 
-    def find(self, key: Key | None, values: Collection[str]) -> list[Resident]:
+    def find(
+        self, key: Key | None, values: Collection[str], project: str | None = None
+    ) -> list[Resident]:
         by, wanted = key, values
         if key is Key.GROUP:
             by, wanted = Key.ID, rows.memberships(self._context, key, list(values))
@@ -58,12 +60,12 @@ class Residents:
         if by is Key.HOST:
             cells = {n.cell for name in wanted for n in self._directory.nodes(name)}
 
-        self._locate(self._suspects(by, wanted))
+        self._locate(self._suspects(by, wanted, project))
         listed = list(wanted)
         for first in range(0, len(listed) or 1, _BATCH):
             batch = listed[first : first + _BATCH]
             for cell, found in self._directory.ask(
-                cells, rows.servers, by, batch
+                cells, rows.servers, by, batch, project
             ).items():
                 self._settle(cell, found)
         self._directory.require(cells)
@@ -72,7 +74,8 @@ class Residents:
             each
             for places in self._known.values()
             for each in places
-            if not key or key.of(each.server, each.host) in asked
+            if project in (None, each.server.project)
+            and (not key or key.of(each.server, each.host) in asked)
         ]
 
     def _settle(self, cell: str, found: Sequence[Any]) -> None:
@@ -95,7 +98,7 @@ class Residents:
         return {uuid: each for uuid, each in found.items() if uuid not in self._in_hand}
 
     def _suspects(
-        self, key: Key | None, values: Collection[str]
+        self, key: Key | None, values: Collection[str], project: str | None
     ) -> Mapping[str, Profile]:
         """The unsettled servers that may be among those asked for."""
         if self._unsettled is None:
@@ -111,7 +114,9 @@ class Residents:
         suspects = {
             uuid: server
             for uuid, server in self._unsettled.items()
-            if uuid not in self._located and may_match(uuid, server)
+            if uuid not in self._located
+            and project in (None, server.project)
+            and may_match(uuid, server)
         }
         if not self._is_exact and len(suspects) > _FEW_UNSETTLED:
             self.has_skipped = True

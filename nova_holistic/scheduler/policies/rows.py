@@ -49,10 +49,15 @@ _BOOTS = sa.select(*_BUILDS.c["instance_uuid", "project_id"])
 
 
 @cell_db.pick_context_manager_reader
-def servers(context: Any, key: Key | None, values: Collection[str]) -> Sequence[Any]:
+def servers(
+    context: Any, key: Key | None, values: Collection[str], project: str | None = None
+) -> Sequence[Any]:
     """By host, also those that have left it in a move which may yet be reverted."""
     run, given = context.session.execute, {"given": list(values)}
-    found = list(run(_SERVERS_BY[key] if key else _SERVERS, given))
+    query = _SERVERS_BY[key] if key else _SERVERS
+    if project:
+        query = query.where(_INSTANCES.c.project_id == project)
+    found = list(run(query, given))
     if key is Key.HOST and (left := list(run(_UNCONFIRMED, given).scalars())):
         found += run(_SERVERS_BY[Key.ID], {"given": left})
     return found
