@@ -63,19 +63,23 @@ class Census:
         return kept
 
 
+class OthersNeeded(Exception):
+    pass
+
+
 class BlindCensus(Census):
-    """Shows one server alone, and notes whether any other was asked for."""
+    """Shows one server alone, and raises if any other is asked for."""
 
     def __init__(self, census: Census, server: str) -> None:
         super().__init__(census.facts)
         self._census = census
         self._server = server
-        self.was_asked = False
 
     def residents(self, key: Key | None, values: Collection[str]) -> list[Resident]:
         if key is Key.ID and all(each == self._server for each in values):
             return self._census.residents(key, values)
-        self.was_asked |= key is None or bool(values)
+        if key is None or values:
+            raise OthersNeeded
         return []
 
     def residents_of(self, project: str, hosts: Collection[str]) -> list[Resident]:

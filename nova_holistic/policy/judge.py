@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from nova_holistic.model.facts import Facts, Resident, Tenure
+from nova_holistic.model.facts import Facts, Profile, Resident, Tenure
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Truth
-from nova_holistic.policy.census import BlindCensus, Census
+from nova_holistic.policy.census import BlindCensus, Census, OthersNeeded
 from nova_holistic.policy.changes import Changes
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.policy.evaluation import Evaluator, Found, Lookup, merge, severity
@@ -106,7 +106,8 @@ class Judge:
         self._graded = self._evaluator(self._world, grading=True)
         self._failures: dict[bool | None, PolicyError] = {}
         self._outcomes: dict[Tenure, Judge] = {}
-        self._dependences: dict[Arrival, bool] = {}
+        self._dependent: set[Profile] = set()
+        self._independent: set[Arrival] = set()
 
     def _evaluator(self, world: World, grading: bool = False) -> Evaluator:
         return Evaluator(world, grading, self._fixed)
@@ -129,12 +130,20 @@ class Judge:
                 yield self._outcomes[tenure]
 
     def depends_on_others(self, arrival: Arrival) -> bool:
-        """Whether other servers have any say in the errors that it would make."""
-        if arrival not in self._dependences:
-            census = BlindCensus(self._census, arrival.server.id)
-            Judge(self.rulebook, census).effects([arrival], errors=True)
-            self._dependences[arrival] = census.was_asked
-        return self._dependences[arrival]
+        """Whether other servers may have a say in the errors that it would make.
+
+        If they have on one host, they are taken to have on all.
+        """
+        server = arrival.server
+        if server not in self._dependent and arrival not in self._independent:
+            try:
+                census = BlindCensus(self._census, server.id)
+                Judge(self.rulebook, census).effects([arrival], errors=True)
+            except OthersNeeded:
+                self._dependent.add(server)
+            else:
+                self._independent.add(arrival)
+        return server in self._dependent
 
     def table(self, table: Table) -> list[Values]:
         self._before.begin()

@@ -107,7 +107,7 @@ class World:
         if isinstance(table, ServerTable):
             key = table.key(columns)
             values = wanted(table.keys[key]) if key else []
-            owner = table.keys.get(Key.PROJECT)
+            owner = table.keys.get(Key.PROJECT, -1)
             projects = wanted(owner) if key is Key.HOST and owner in columns else []
             stays = self._stays(key, values, projects[0] if len(projects) == 1 else "")
             return self._of_servers(table, stays)

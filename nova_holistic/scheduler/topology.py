@@ -23,6 +23,7 @@ class Topology:
         self._levels = [level for level in levels if level != HOST]
         self._default_zone: str = cfg.CONF.default_availability_zone
         self._seen: dict[str, Host] = {}
+        self._members: dict[tuple[str, str], list[str]] = {}
 
     def host(self, name: str, node: str = "", cell: str = "") -> Host:
         if name not in self._seen:
@@ -42,14 +43,18 @@ class Topology:
         """Without the hosts that are in the default zone for want of another."""
         if level == HOST:
             return [domain]
-        key = property_of(level)
-        listed = {
-            name: None
-            for aggregate in list(self._host_manager.aggs_by_id.values())
-            if domain in aggregate.metadata.get(key, "")
-            for name in aggregate.hosts
-        }
-        return [name for name in listed if self.host(name).domain(level) == domain]
+        if (level, domain) not in self._members:
+            key = property_of(level)
+            listed = {
+                name: None
+                for aggregate in list(self._host_manager.aggs_by_id.values())
+                if domain in aggregate.metadata.get(key, "")
+                for name in aggregate.hosts
+            }
+            self._members[level, domain] = [
+                name for name in listed if self.host(name).domain(level) == domain
+            ]
+        return self._members[level, domain]
 
     def names(self, level: str) -> frozenset[str]:
         """Every domain of a level other than ``host``."""

@@ -49,6 +49,7 @@ class Hearing:
         self._rulebook = rulebook
         self._context = tickets[0].context.elevated()
         self._in_hand = {server for ticket in tickets for server in ticket.servers}
+        self._unborn = self._in_hand if tickets[0].is_boot else set()
         self._directory = Directory(worker, self._context)
         self._profiler = Profiler(
             self._context, self._directory, rulebook.needs, worker.shelf.meters.readings
@@ -116,7 +117,13 @@ class Hearing:
         context, directory = self._context, self._directory
         locator = self._worker.locator(context)
         servers = Residents(
-            context, directory, locator, self._profiler, self._in_hand, exact=exact
+            context,
+            directory,
+            locator,
+            self._profiler,
+            self._in_hand,
+            self._unborn,
+            exact=exact,
         )
         return LiveFacts(
             context, directory, self._topology, servers, self._rulebook.needs

@@ -30,15 +30,20 @@ class Residents:
         locator: Locator,
         profiler: Profiler,
         in_hand: Collection[str],
+        unborn: Collection[str],
         *,
         exact: bool,
     ) -> None:
-        """Unless ``exact``, claims are passed over where there are many to look up."""
+        """``unborn`` are the boots among those in hand, which have no row.
+
+        Unless ``exact``, claims are passed over where there are many to look up.
+        """
         self._context = context
         self._directory = directory
         self._locator = locator
         self._profiler = profiler
         self._in_hand = in_hand
+        self._unborn = unborn
         self._is_exact = exact
         self.has_skipped = False
         self._known: dict[str, list[Resident]] = {}
@@ -53,7 +58,8 @@ class Residents:
         if key is Key.GROUP:
             by, wanted = Key.ID, rows.memberships(self._context, key, list(values))
         if by is Key.ID:
-            wanted = list(filter(uuidutils.is_uuid_like, wanted))
+            ids = filter(uuidutils.is_uuid_like, wanted)
+            wanted = [each for each in ids if each not in self._unborn]
         if by and not wanted:
             return []
         cells: Collection[str] = self._directory.cells

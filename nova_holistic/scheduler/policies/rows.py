@@ -32,8 +32,8 @@ _COLUMNS = {
     Key.IMAGE: _INSTANCES.c.image_ref,
 }
 _SERVERS_BY = {key: _SERVERS.where(c.in_(_GIVEN)) for key, c in _COLUMNS.items()}
-# Two queries, since a database finds either by an index, and their union by none.
-_UNSETTLED = (
+# Not one query with OR, which a database finds by no index.
+_UNSETTLED = sa.union_all(
     _SERVERS.where(_INSTANCES.c.task_state > ""),
     _SERVERS.where(
         _INSTANCES.c.host.is_(None), _INSTANCES.c.vm_state == vm_states.BUILDING
@@ -66,7 +66,7 @@ def servers(
 @cell_db.pick_context_manager_reader
 def unsettled(context: Any) -> Sequence[Any]:
     """The servers that may have a claim on a host other than that of their row."""
-    return [row for query in _UNSETTLED for row in context.session.execute(query)]
+    return list(context.session.execute(_UNSETTLED))
 
 
 @cell_db.pick_context_manager_reader
