@@ -19,6 +19,18 @@ scheduler, unchanged, for rolling back; it ignores ``holistic:`` hints.
     ),
 ]
 
+VOLUME_SECRET = cfg.StrOpt(
+    "volume_secret",
+    secret=True,
+    help="""
+The key of the tokens that send patterns' volumes to their pools: 32 random
+characters or more, the same here and in cinder.conf.
+
+Set it only once Cinder runs ``HolisticFilter``. Without it, a pattern that has a
+rule for a volume is refused.
+""",
+)
+
 HOLISTIC_OPTS: list[cfg.Opt] = [
     cfg.ListOpt(
         "topology_levels",
@@ -234,6 +246,22 @@ the catalog. With no source, each server is taken to use all of its flavor.
         min=0.1,
         help="Seconds between each worker's readings of the meters that policies use.",
     ),
+    cfg.IntOpt(
+        "hold_seconds",
+        default=900,
+        min=5,
+        help="""
+Seconds for which a pattern's room is held. A server that boots later is placed
+within the pattern's rules, if there is room then.
+""",
+    ),
+    cfg.IntOpt(
+        "hold_check_interval",
+        default=30,
+        min=1,
+        help="Seconds between the rounds that release expired holds and repair others.",
+    ),
+    VOLUME_SECRET,
 ]
 for _option in HOLISTIC_OPTS:
     _option.mutable = True
@@ -273,6 +301,21 @@ Changing it changes every id.
     cfg.PortOpt("bind_port", default=8790, help="Its port."),
 ]
 
+DATABASE_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "connection",
+        default="sqlite:///$state_path/holistic.sqlite",
+        secret=True,
+        help="""
+The database of patterns and their holds, as a URL for SQLAlchemy.
+
+The default, ``holistic.sqlite`` under ``state_path``, is made for the first pattern
+and serves the workers of one node. Schedulers on several nodes must share another,
+made with ``nova-holistic db sync``.
+""",
+    ),
+]
+
 COORDINATION_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "backend_url",
@@ -300,5 +343,6 @@ def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
         ("scheduler", SCHEDULER_OPTS),
         ("holistic", HOLISTIC_OPTS),
         ("holistic_api", API_OPTS),
+        ("holistic_database", DATABASE_OPTS),
         ("coordination", COORDINATION_OPTS),
     ]

@@ -4,7 +4,7 @@ SERVICE_TYPE = "holistic"
 
 #: The scheduler's RPC endpoints beside Nova's own.
 NAMESPACE = "holistic"
-DESK_VERSION = "1.1"
+DESK_VERSION = "1.2"
 
 
 class Objection(Exception):

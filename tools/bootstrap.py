@@ -26,8 +26,8 @@ UNFINISHED = VENV / "bootstrap.unfinished"
 
 EXTRAS = {
     "demo": {"sandbox"},
-    "test": {"sandbox", "test"},
-    "run": {"sandbox", "test", "lint", "doc"},
+    "test": {"sandbox", "sandbox-patterns", "test"},
+    "run": {"sandbox", "sandbox-patterns", "test", "lint", "doc"},
 }
 
 

@@ -15,10 +15,12 @@ from nova_holistic import conf as options
 from nova_holistic.access import Access
 from nova_holistic.api import policy
 from nova_holistic.api.contract import Contract, Route
-from nova_holistic.api.operations import Operations
+from nova_holistic.api.patterns.cloud import UserCloud
+from nova_holistic.api.patterns.operations import PatternOperations
 from nova_holistic.api.scheduler import Scheduler
 from nova_holistic.api.views import Disguise
 from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.patterns import native
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class _Api:
                 f"[holistic_api] locality_secret needs {_LEAST_SECRET} characters or "
                 "more. Make one with: openssl rand -hex 32"
             )
+        self._conf = conf
         self._disguise = Disguise(secret)
         self._contract = Contract()
         self._scheduler = Scheduler(conf)
@@ -83,6 +86,8 @@ class _Api:
             return request.get_response(self._guarded)
         if route.name == "show_openapi":
             return webob.Response(json=self._contract.document)
+        if route.name == "show_pattern_schema":
+            return webob.Response(json=native.schema())
         link = {"rel": "self", "href": f"{request.application_url}/"}
         version = {"id": "v1.0", "status": "CURRENT", "links": [link]}
         return webob.Response(json={"versions": [version]})
@@ -96,7 +101,10 @@ class _Api:
         if "requestBody" in route.operation:
             arguments["body"] = self._contract.body(route, request.body)
         context = RequestContext.from_environ(request.environ)
-        operations = Operations(context, self._scheduler, self._access, self._disguise)
+        cloud = UserCloud(self._conf, request.environ["keystone.token_auth"])
+        operations = PatternOperations(
+            cloud, context, self._scheduler, self._access, self._disguise
+        )
         return webob.Response(json=getattr(operations, route.name)(**arguments))
 
 

@@ -3,8 +3,8 @@ info:
   title: nova-holistic
   version: "1.0"
   description: >-
-    Locality, rules, dry runs and explanations. A property marked "For operators" is
-    given only to those whom the policy rule holistic:see_hardware allows. Replies may
+    Locality, rules, dry runs, explanations and patterns. A property marked "For
+    operators" is given only to those whom the policy rule holistic:see_hardware allows. Replies may
     gain properties.
 security:
   - token: []
@@ -178,7 +178,125 @@ paths:
                     description: The hosts of each cell, if there are several cells
                     type: object
                     additionalProperties: {type: array, items: {type: string}}
+                  ties:
+                    description: Patterns' rules across roles, as in a cloud file
+                    type: array
+                    items: {type: object}
+                  holds:
+                    description: The consumers in Placement that hold room for patterns
+                    type: array
+                    items: {$ref: "#/components/schemas/Uuid"}
         default: {$ref: "#/components/responses/Error"}
+
+  /v1/patterns/schema:
+    get:
+      operationId: show_pattern_schema
+      summary: The JSON Schema of patterns
+      security: []
+      responses:
+        "200":
+          description: The schema
+          content: {application/json: {schema: {type: object, required: [properties]}}}
+
+  /v1/pattern-plans:
+    post:
+      operationId: plan_pattern
+      summary: Where a pattern would go. Nothing is held or made.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              additionalProperties: false
+              properties: &file
+                text: {type: string, description: "A pattern or a Heat template, as YAML or JSON"}
+                file: {$ref: "#/components/schemas/Name", description: For messages}
+                parameters: &parameters
+                  type: object
+                  description: Of a Heat template. They are not stored.
+                  additionalProperties: {type: string}
+      responses:
+        "200":
+          description: The plan, whether or not it fits
+          content:
+            application/json:
+              schema:
+                $ref: "#/components/schemas/Places"
+                required: [fits, reason]
+                properties:
+                  fits: {type: boolean}
+                  reason: {type: [string, "null"]}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/patterns:
+    get:
+      operationId: list_patterns
+      summary: The project's patterns; for operators, everyone's
+      responses:
+        "200":
+          description: Oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [patterns]
+                properties:
+                  patterns: {type: array, items: {$ref: "#/components/schemas/Summary"}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: create_pattern
+      summary: Hold room for a pattern, and give it to Heat
+      description: 409 if it does not fit. Nothing has then been made.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [text]
+              additionalProperties: false
+              properties:
+                <<: *file
+                deploy: {type: boolean, default: true, description: Or else only hold}
+                keep_failed: &keep {type: boolean, default: false}
+      responses: &pattern
+        "200":
+          description: The pattern
+          content: {application/json: {schema: {$ref: "#/components/schemas/Pattern"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/patterns/{pattern}:
+    get:
+      operationId: show_pattern
+      summary: A pattern's places and progress
+      parameters: [$ref: "#/components/parameters/pattern"]
+      responses: *pattern
+    delete:
+      operationId: delete_pattern
+      summary: Release its holds, and begin to delete its stack
+      parameters: [$ref: "#/components/parameters/pattern"]
+      responses:
+        "200":
+          description: It is shown until its stack is gone
+          content: {application/json: {schema: {$ref: "#/components/schemas/Summary"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/patterns/{pattern}/deployment:
+    post:
+      operationId: deploy_pattern
+      summary: Give a pattern that is only held to Heat
+      parameters: [$ref: "#/components/parameters/pattern"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: {parameters: *parameters, keep_failed: *keep}
+      responses: *pattern
 
 components:
   securitySchemes:
@@ -187,6 +305,7 @@ components:
   parameters:
     server: {name: server, in: path, required: true, schema: {$ref: "#/components/schemas/Uuid"}}
     group: {name: group, in: path, required: true, schema: {$ref: "#/components/schemas/Uuid"}}
+    pattern: {name: pattern, in: path, required: true, schema: {$ref: "#/components/schemas/Uuid"}}
 
   responses:
     Explanation:
@@ -194,9 +313,9 @@ components:
       content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}
     Error:
       description: >-
-        400 a bad body; 401 no valid token; 403 not allowed; 404 no such server or
-        group, or another project's; 413 too large; 429 the scheduler is busy with other
-        questions; 503 it gave no answer.
+        400 a bad body; 401 no valid token; 403 not allowed; 404 no such thing, or
+        another project's; 413 too large; 429 the scheduler is busy with other questions;
+        502 another service refused; 503 it, or the scheduler, gave no answer.
       content:
         application/json:
           schema:
@@ -230,12 +349,77 @@ components:
       required: [server, locality]
       properties:
         server: {$ref: "#/components/schemas/Uuid"}
-        locality:
-          type: [object, "null"]
-          description: >-
-            The domain at each level, or null where the host is unlabelled. Null as a
-            whole if the server has no host.
-          additionalProperties: {type: [string, "null"]}
+        locality: {$ref: "#/components/schemas/Locality"}
+
+    Locality:
+      type: [object, "null"]
+      description: >-
+        The domain at each level, or null where the host is unlabelled. Null as a whole
+        if the server has no host.
+      additionalProperties: {type: [string, "null"]}
+
+    Places:
+      type: object
+      required: [servers, volumes, opaque]
+      properties:
+        opaque: {$ref: "#/components/schemas/Opaque"}
+        servers:
+          type: array
+          items:
+            type: object
+            required: [name, role, locality]
+            properties:
+              name: {type: string}
+              role: {type: string}
+              id: {type: [string, "null"], description: Once it is built}
+              held: {type: boolean}
+              locality: {$ref: "#/components/schemas/Locality"}
+        volumes:
+          type: array
+          description: Those whose pool is chosen here, and not by Cinder
+          items:
+            type: object
+            required: [name, server, size, locality]
+            properties:
+              name: {type: string}
+              server: {type: string}
+              size: {type: integer}
+              locality: {$ref: "#/components/schemas/Locality"}
+        traffic:
+          type: object
+          description: By level, the Mbps that the plan sends from one domain to another
+          additionalProperties: {type: number}
+
+    Summary:
+      type: object
+      required: [id, name, project, status, reason, stack, created_at, holds_expire_at]
+      properties:
+        id: {$ref: "#/components/schemas/Uuid"}
+        name: {type: string}
+        project: {type: string}
+        status: {enum: [HELD, DEPLOYING, DEPLOYED, FAILED, DELETING]}
+        reason: {type: [string, "null"], description: Why it failed}
+        stack: {type: [string, "null"], description: Its name in Heat}
+        created_at: {type: string}
+        holds_expire_at: {type: [string, "null"]}
+
+    Pattern:
+      allOf:
+        - $ref: "#/components/schemas/Summary"
+        - $ref: "#/components/schemas/Places"
+      required: [components]
+      properties:
+        template: {type: string, description: "While it is HELD, for its own project"}
+        components:
+          type: array
+          items:
+            type: object
+            required: [name, status, done, servers]
+            properties:
+              name: {type: string}
+              status: {enum: [waiting, running, complete, failed]}
+              done: {type: integer, description: The servers on which it has run}
+              servers: {type: integer}
 
     Rule:
       type: object

@@ -97,17 +97,19 @@ class Operations:
         return self._disguise.resident(project, found)
 
     def _require(self, rule: str) -> None:
-        name = f"holistic:{rule}"
-        if not self._access.allows(name, self._context, self._context.project_id):
-            raise Objection(HTTPStatus.FORBIDDEN, f"Policy does not allow {name}.")
+        if not self._allows(rule, self._context.project_id):
+            raise Objection(
+                HTTPStatus.FORBIDDEN, f"Policy does not allow holistic:{rule}."
+            )
+
+    def _allows(self, rule: str, project: str | None) -> bool:
+        return self._access.allows(f"holistic:{rule}", self._context, project)
 
     def _owner(self, rule: str, **subject: str) -> str:
         """What is not the caller's to see is reported like what does not exist."""
         (kind,) = subject
         project: str | None = self._ask(f"{kind}_owner", **subject)
-        if not (
-            project and self._access.allows(f"holistic:{rule}", self._context, project)
-        ):
+        if not (project and self._allows(rule, project)):
             raise Objection(HTTPStatus.NOT_FOUND, f"There is no such {kind}.")
         return project
 

@@ -7,6 +7,7 @@ from oslo_policy import policy
 SEE_HARDWARE = "holistic:see_hardware"
 
 _OPERATORS = "role:admin or role:service"
+_MEMBER = "(role:member and project_id:%(project_id)s)"
 _OWNER = "(role:reader and project_id:%(project_id)s)"
 
 
@@ -41,7 +42,19 @@ def list_rules() -> list[Any]:
             (
                 "holistic:show_settings",
                 _OPERATORS,
-                "Read the levels, default rules and Datalog policies.",
+                "Read the levels, default rules, policies and patterns' rules.",
+            ),
+            ("holistic:plan_pattern", _MEMBER, "Ask where a pattern would go."),
+            (
+                "holistic:deploy_pattern",
+                _MEMBER,
+                "Hold room for a pattern, and build it.",
+            ),
+            ("holistic:show_pattern", f"{_OPERATORS} or {_OWNER}", "Read patterns."),
+            (
+                "holistic:delete_pattern",
+                f"role:admin or {_MEMBER}",
+                "Delete a pattern.",
             ),
         )
     ]

@@ -18,12 +18,14 @@ class Disguise:
         message = json.dumps([project, level, domain]).encode()
         return hmac.new(self._secret, message, "sha256").hexdigest()[:32]
 
-    def resident(self, project: str, answer: Answer) -> dict[str, Any]:
-        locality = answer["locality"] and {
+    def locality(self, project: str, answer: Answer) -> Any:
+        return answer["locality"] and {
             level: domain and self.id(project, level, domain)
             for level, domain in answer["locality"].items()
         }
-        return resident(answer) | {"locality": locality}
+
+    def resident(self, project: str, answer: Answer) -> dict[str, Any]:
+        return resident(answer) | {"locality": self.locality(project, answer)}
 
 
 def resident(answer: Answer) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from nova_holistic.constraints.standing import breaches, title
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import HOST, RACK, ZONE
+from nova_holistic.model.text import some
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
 from nova_holistic.offline.facts import CloudFacts
@@ -65,6 +66,7 @@ class Audit:
         self.exposures.sort(key=lambda e: (-e.lost / e.members, -e.lost))
         for check in (
             _broken_references,
+            _broken_ties,
             _leaks,
             _straddlers,
             _unlabelled,
@@ -106,12 +108,29 @@ def _broken_references(atlas: Atlas) -> Iterator[Finding]:
     for server in atlas.cloud.servers:
         if server.host and (server.hints or server.extra_specs):
             host = atlas.hosts[atlas.node_of(server)]
-            for binding in atlas.bindings(server, is_boot=False):
+            for binding in atlas.hinted_bindings(server, is_boot=False):
                 domain = host.domain(binding.level)
                 if (domain in binding.domains) != binding.inside:
                     message = f"{binding} is broken. The server is in {domain}."
                     subject = server.id or server.name
                     yield Finding(Check.BROKEN_RULE, subject, message, [host.name])
+
+
+def _broken_ties(atlas: Atlas) -> Iterator[Finding]:
+    for tie in atlas.cloud.ties:
+        roles = [[atlas.hosts[atlas.node_of(s)] for s in x] for x in atlas.parties(tie)]
+        places = [{host.domain(tie.level) for host in role} for role in roles]
+        parties = Counter(d for each in (*places, set(tie.domains)) for d in each)
+        shared = [domain for domain, count in parties.items() if count > 1]
+        if (
+            wrong := (list(parties) if len(parties) > 1 else [])
+            if tie.together
+            else shared
+        ):
+            verb = "They are in" if tie.together else "They share"
+            message = f"{tie.name} is broken. {verb} {some(sorted(wrong))}."
+            hosts = sorted({host.name for role in roles for host in role})
+            yield Finding(Check.BROKEN_RULE, tie.pattern or tie.name, message, hosts)
 
 
 def _policy_rows(atlas: Atlas, rulebook: Rulebook) -> Iterator[Finding]:

@@ -12,8 +12,10 @@ from importlib import metadata
 
 from nova_holistic.cli import (
     audit,
+    database,
     demo,
     interrupts,
+    pattern,
     policy,
     rebalance,
     sandbox,
@@ -66,8 +68,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in (
-        *(topology, audit, snapshot, simulate, policy, rebalance),
-        *(status, demo, sandbox, soak),
+        *(topology, audit, snapshot, simulate, policy, rebalance, pattern),
+        *(status, database, demo, sandbox, soak),
     ):
         command.add_to(commands)
     return parser

@@ -18,7 +18,7 @@ def add_format(parser: argparse.ArgumentParser, *choices: str) -> None:
     parser.add_argument("-f", "--format", choices=choices, default=choices[0])
 
 
-def add_connection(parser: argparse.ArgumentParser, levels: str | None = None) -> None:
+def add_connection(parser: argparse.ArgumentParser, meaning: str | None = None) -> None:
     parser.add_argument(
         "--os-cloud",
         metavar="NAME",
@@ -26,10 +26,10 @@ def add_connection(parser: argparse.ArgumentParser, levels: str | None = None) -
     )
     parser.add_argument(
         "--levels",
-        type=_levels,
+        type=levels,
         default=[],
         metavar="LEVEL,...",
-        help=levels or "the topology levels (default: the scheduler's, from its API)",
+        help=meaning or "the topology levels (default: the scheduler's, from its API)",
     )
 
 
@@ -54,15 +54,22 @@ def seconds(text: str) -> float:
     return value
 
 
-def _levels(text: str) -> list[str]:
+def levels(text: str) -> list[str]:
     from nova_holistic.model import defaults
 
-    levels = [each.strip() for each in text.split(",") if each.strip()]
+    names = [each.strip() for each in text.split(",") if each.strip()]
     try:
-        defaults.check_levels([level for level in levels if level != "zone"])
+        defaults.check_levels([level for level in names if level != "zone"])
     except ConfigurationError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
-    return levels
+    return names
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    return key.strip(), value
 
 
 def whole(text: str) -> int:
@@ -78,17 +85,22 @@ def positive(text: str) -> int:
 
 
 def scheduler_settings(
-    connection: "Connection", levels: Sequence[str]
+    connection: "Connection", levels: Sequence[str], is_needed: bool = False
 ) -> dict[str, Any]:
-    """As the API gives them, with the levels that were typed."""
+    """As the API gives them, with the levels that were typed.
+
+    If they are ``needed``, only a cloud that has no such API can do without.
+    """
     from nova_holistic.cli.output import warn
-    from nova_holistic.live.service import CloudError
+    from nova_holistic.live.service import CloudError, NotInCatalog
     from nova_holistic.model.settings import DEFAULTS
 
     given = [level for level in levels if level != "zone"]
     try:
         settings = connection.settings()
     except CloudError as error:
+        if is_needed and not isinstance(error, NotInCatalog):
+            raise
         given = given or list(DEFAULTS.topology_levels)
         warn(
             f"{error}. Assuming the levels {','.join(given)}, with no default rules "

@@ -89,7 +89,11 @@ class Inputs:
     def settings(self) -> dict[str, Any]:
         if not self.connection:
             return {}
-        return options.scheduler_settings(self.connection, self._arguments.levels)
+        # Moves that are planned without the scheduler's policies may undo their work.
+        is_needed = getattr(self._arguments, "apply", False)
+        return options.scheduler_settings(
+            self.connection, self._arguments.levels, is_needed
+        )
 
     @cached_property
     def rulebook(self) -> "Rulebook":

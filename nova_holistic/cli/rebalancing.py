@@ -12,6 +12,7 @@ from pathlib import Path
 from nova_holistic.cli import output, plans
 from nova_holistic.cli.policies import Inputs
 from nova_holistic.model.errors import InputError
+from nova_holistic.offline.atlas import Atlas
 from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.rebalance import planner
 from nova_holistic.rebalance.plan import Wishes
@@ -42,7 +43,9 @@ def once(
 
         migrations, rest = Migrations(inputs.connection), arguments.cool_down
         rest = _COOL_DOWN * bool(arguments.watch) if rest is None else rest
-        wishes = partial(wishes, resting=migrations.lately_moved(rest))
+        wishes = partial(
+            wishes, resting=migrations.lately_moved(rest), rests_after_moving=bool(rest)
+        )
         if arguments.apply:
             limits = Limits(
                 arguments.concurrency, arguments.per_host, arguments.move_timeout
@@ -65,7 +68,12 @@ def watch(arguments: argparse.Namespace) -> None:
     """Wrong input ends it at the start. Later, an error costs only that round."""
     from nova_holistic.rebalance.leadership import Leadership
 
-    rulebook, role = Inputs(arguments).rulebook, None
+    inputs = Inputs(arguments)
+    rulebook, role = inputs.rulebook, None
+    if arguments.drain:
+        atlas = Atlas(inputs.cloud(meters=()))
+        for level, name in arguments.drain:
+            atlas.nodes_in(level, name)
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     url = arguments.coordination_url or os.environ.get(
         "NOVA_HOLISTIC_COORDINATION_URL", (state / "nova-holistic").as_uri()

@@ -87,6 +87,16 @@ def add_to(commands: Any) -> None:
         help="with --full, the lock that the schedulers share (default: redis if it "
         "is installed, or else file)",
     )
+    up.add_argument(
+        "--with",
+        dest="extras",
+        type=lambda text: [name.strip() for name in text.lower().split(",")],
+        action="extend",
+        default=[],
+        metavar="heat,cinder",
+        help="with --full, these services too. With Heat, the scripts of software "
+        "deployments run on this machine",
+    )
     env.add_argument(
         "--user",
         choices=accounts.USERS,
@@ -152,13 +162,15 @@ def _up(arguments: argparse.Namespace) -> None:
         if driver.strip() not in drivers:
             raise BadInput(f"no driver {driver!r}; there are {', '.join(drivers)}")
 
-    if arguments.lock and not arguments.full:
-        raise BadInput("--lock needs --full")
+    if (arguments.lock or arguments.extras) and not arguments.full:
+        raise BadInput(f"--{'lock' if arguments.lock else 'with'} needs --full")
 
     sandbox = open_sandbox(arguments.dir)
     progress = Progress()
     if arguments.full:
-        open_full_sandbox(arguments.dir).up(shape, settings, progress, arguments.lock)
+        open_full_sandbox(arguments.dir).up(
+            shape, settings, progress, arguments.lock, arguments.extras
+        )
     else:
         sandbox.up(shape, settings, progress)
     progress("Ready")

@@ -29,11 +29,14 @@ _NO_KEY = object()
 
 
 class Document:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, most_aliased: int = MOST_ALIASED) -> None:
         self._source = source
+        self._most_aliased = most_aliased
+        self.is_json = True
         try:
             self.root = self._as_json()
         except (ValueError, RecursionError):
+            self.is_json = False
             # JSON is YAML too, and that reader says better what is wrong.
             self.root = self._as_yaml()
 
@@ -114,8 +117,8 @@ class Document:
                 if event.anchor not in anchors:
                     raise _error(event, f"no anchor {quoted(event.anchor)} ends before")
                 value, size = anchors[event.anchor]
-                if (aliased := aliased + size) > MOST_ALIASED:
-                    raise _error(event, f"aliases add over {MOST_ALIASED:,} values")
+                if (aliased := aliased + size) > (most := self._most_aliased):
+                    raise _error(event, f"aliases add over {most:,} values")
             else:
                 continue
 

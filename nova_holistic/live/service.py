@@ -11,9 +11,16 @@ from nova_holistic.model.errors import InputError
 class CloudError(InputError):
     """The cloud cannot be reached, or refuses a call."""
 
-    def __init__(self, message: str, status: int | None = None) -> None:
+    def __init__(
+        self, message: str, status: int | None = None, reason: str = ""
+    ) -> None:
         super().__init__(message)
+        self.reason = reason
         self.status = status
+
+
+class NotInCatalog(CloudError):
+    pass
 
 
 class Service:
@@ -37,12 +44,14 @@ class Service:
                 path, method, json=body, params=query, raise_exc=False
             )
         except exceptions.ClientException as error:
-            raise CloudError(f"cannot reach {self._title}: {error}") from None
+            is_absent = isinstance(error, exceptions.EndpointNotFound)
+            raise (NotInCatalog if is_absent else CloudError)(
+                f"cannot reach {self._title}: {error}"
+            ) from None
         if not response.ok:
-            raise CloudError(
-                f"{self._title} refused {method} {path}: {_reason(response)}",
-                response.status_code,
-            )
+            status, reason = response.status_code, _reason(response)
+            refusal = f"{self._title} refused {method} {path}: {reason} (HTTP {status})"
+            raise CloudError(refusal, status, reason)
         return response.json() if response.content else None
 
     def get(self, path: str, **query: Any) -> Any:
@@ -70,8 +79,10 @@ class Service:
 
 def _reason(response: Any) -> str:
     try:
-        (fault,) = response.json().values()
+        body = response.json()
+        # Heat has more keys beside it.
+        (fault,) = [body["error"]] if "error" in body else body.values()
         words = fault[0]["detail"] if isinstance(fault, list) else fault["message"]
     except (ValueError, LookupError, TypeError, AttributeError):
         words = response.reason
-    return f"{' '.join(str(words).split())} (HTTP {response.status_code})"
+    return " ".join(str(words).split())

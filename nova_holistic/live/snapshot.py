@@ -1,15 +1,18 @@
 """Reading a whole running cloud into the offline format."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from nova_holistic.files.values import MOST_CHARACTERS
 from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import Connection
+from nova_holistic.live.service import CloudError
 from nova_holistic.model import hints
 from nova_holistic.model.hosts import property_of
+from nova_holistic.model.settings import Settings
+from nova_holistic.model.ties import HOLDER
 from nova_holistic.model.typos import fold
 from nova_holistic.offline.cloud import (
     Allocation,
@@ -18,6 +21,7 @@ from nova_holistic.offline.cloud import (
     Node,
     Server,
     ServerGroup,
+    Tie,
 )
 
 _THREADS = 8
@@ -47,6 +51,7 @@ class Snapshot:
         self._compute, self._placement = connection.compute, connection.placement
         self._track = track
         self._trees: dict[str, list[str]] = defaultdict(list)
+        self._holds: set[str] = set()
         self._nodes: dict[str, Node] = {}
         #: By consumer, what it holds on each node.
         self._claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
@@ -73,6 +78,7 @@ class Snapshot:
             groups=groups,
             servers=servers,
             allocations=list(self._strays()),
+            ties=list(_ties(settings, {each.id for each in servers})),
         )
 
     def _read_nodes(
@@ -209,9 +215,31 @@ class Snapshot:
             is_busy = server.get("OS-EXT-STS:task_state")
             if is_there or is_busy or server["status"] in ("BUILD", "UNKNOWN"):
                 return False
-        providers = self._placement.get(f"/allocations/{consumer}")["allocations"]
+        claim = self._placement.get(f"/allocations/{consumer}")
+        if claim.get("project_id") == HOLDER and not self._is_forgotten(consumer):
+            return False
+        providers = claim["allocations"]
         root = next(uuid for uuid, each in self._nodes.items() if each is node)
         return not providers.keys().isdisjoint(self._trees[root])
+
+    def _is_forgotten(self, hold: str) -> bool:
+        """Without the API there is no telling."""
+        if hold not in self._holds:
+            try:
+                self._holds = set(self._connection.settings()["holds"])
+            except CloudError:
+                return False
+        return hold not in self._holds
+
+
+def _ties(
+    settings: Mapping[str, Any], servers: Collection[str | None]
+) -> Iterator[Tie]:
+    levels = Settings(topology_levels=tuple(settings["levels"])).levels
+    for each in settings.get("ties", ()):
+        roles = [[s for s in role if s in servers] for role in each["roles"]]
+        if any(roles) and each["level"] in levels:
+            yield Tie(**{**each, "roles": list(filter(None, roles))})
 
 
 def why_immovable(listed: Mapping[str, Any]) -> str | None:

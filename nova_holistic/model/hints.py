@@ -19,6 +19,7 @@ from nova_holistic.model.rules import (
 from nova_holistic.model.typos import echo, fold, nearest
 
 SIZE = "size"
+HOLD = "hold"
 SAME_AS = "same_as"
 DIFFERENT_FROM = "different_from"
 IN = "in"
@@ -66,6 +67,8 @@ class Hints:
     references: tuple[Reference, ...] = ()
     size: int | None = None
     errors: tuple[str, ...] = ()
+    #: The token of a pattern's hold.
+    hold: str | None = None
 
     def check(self) -> None:
         if self.errors:
@@ -87,6 +90,7 @@ class Hints:
             references=(*self.references, *inherited),
             size=self.size or flavor.size,
             errors=(*self.errors, *(f"Flavor: {error}" for error in flavor.errors)),
+            hold=self.hold,
         )
 
 
@@ -112,11 +116,14 @@ def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) ->
     if len(names) > MAX_ITEMS:
         return Hints(errors=(f"At most {MAX_ITEMS} {PREFIX}: keys are allowed.",))
 
-    errors = []
+    errors, hold = [], None
     typed: dict[tuple[str, str], list[str]] = {}
     for name in names:
         try:
             values = _values(name, raw[name])
+            if source is Source.HINT and _is_hold(name, levels):
+                hold = _only(spell(HOLD), {value.strip() for value in values})
+                continue
             if fold(name) == _FAILURE_DOMAIN_ALIAS:
                 if not _boolean(name, values):
                     continue
@@ -143,7 +150,12 @@ def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) ->
         except InvalidHint as error:
             errors.append(str(error))
     errors.extend(_opposed(references))
-    return Hints(tuple(rules), tuple(references), size, tuple(errors))
+    return Hints(tuple(rules), tuple(references), size, tuple(errors), hold)
+
+
+def _is_hold(name: str, levels: Sequence[str]) -> bool:
+    """A cloud may have a level of that name."""
+    return fold(name) == spell(HOLD) and HOLD not in map(fold, levels)
 
 
 def _values(name: str, given: str | Sequence[str]) -> list[str]:

@@ -51,6 +51,10 @@ class Layout(abc.ABC):
         """1 if the request is placed, else 0."""
 
     @abc.abstractmethod
+    def chosen(self, choice: Hashable) -> Amount:
+        """1 or 0, for a choice that goes with the hosts, such as a volume's pool."""
+
+    @abc.abstractmethod
     def total(self, amounts: Iterable[Amount]) -> Amount:
         """Their sum."""
 
@@ -117,12 +121,14 @@ class Placement(Layout):
         *,
         later: Sequence[Slot] = (),
         finished: bool = True,
+        choices: frozenset[Hashable] = frozenset(),
     ) -> None:
         """``slots`` hold the requests in hand, and ``later`` those yet to come."""
         self.problem = problem
         self.requests = problem.requested
         self.slots = slots
         self.placed = placed
+        self.choices = choices
         #: False while a search is part-way through a request.
         self.finished = finished
         self.eventual: Placement = self
@@ -138,6 +144,9 @@ class Placement(Layout):
 
     def admitted(self, request: Request) -> int:
         return int(request in self.placed)
+
+    def chosen(self, choice: Hashable) -> int:
+        return int(choice in self.choices)
 
     def total(self, amounts: Iterable[Amount]) -> Amount:
         return sum(amounts)

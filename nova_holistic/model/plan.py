@@ -1,7 +1,7 @@
 """What the solver answers."""
 
 import enum
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
 from nova_holistic.model.problem import Binding, Option, Request
@@ -56,6 +56,8 @@ class Plan:
     placed: Mapping[Request, tuple[Assignment, ...]]
     refused: Mapping[Request, Refusal]
     method: Method
+    #: Those of ``Layout.chosen`` that were made.
+    choices: frozenset[Hashable] = frozenset()
 
     @property
     def options(self) -> list[Option]:

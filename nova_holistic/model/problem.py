@@ -72,6 +72,9 @@ class Kind:
     pinned_to_zone: bool = False
     #: What policies see of these servers. With an id, there is just one.
     profile: Profile = field(default_factory=Profile)
+    #: In a pattern, the role that they are of, and which of its servers they are.
+    role: str = ""
+    numbers: Sequence[int] = ()
 
 
 class Role(enum.Enum):

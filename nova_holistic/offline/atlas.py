@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 from nova_holistic.constraints.oversubscription import tightened_ratio
-from nova_holistic.model import defaults, hints
+from nova_holistic.model import defaults, hints, ties
 from nova_holistic.model.errors import InputError, InvalidHint
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints, Reference
@@ -16,7 +16,14 @@ from nova_holistic.model.rules import Mode
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
-from nova_holistic.offline.cloud import Allocation, Cloud, Node, Server, ServerGroup
+from nova_holistic.offline.cloud import (
+    Allocation,
+    Cloud,
+    Node,
+    Server,
+    ServerGroup,
+    Tie,
+)
 
 
 class Atlas:
@@ -86,6 +93,10 @@ class Atlas:
         return [t for uuid in named if (t := self._by_id.get(uuid)) and t is not server]
 
     def bindings(self, server: Server, is_boot: bool) -> Iterator[Binding]:
+        yield from self.hinted_bindings(server, is_boot)
+        yield from self._tie_bindings(server)
+
+    def hinted_bindings(self, server: Server, is_boot: bool) -> Iterator[Binding]:
         for reference in self.hints(server).references:
             level, name = reference.level, str(reference)
             if reference.key == hints.IN:
@@ -96,6 +107,43 @@ class Atlas:
             if domains := {self.hosts[self.node_of(a)].domain(level) for a in anchors}:
                 inside = reference.key == hints.SAME_AS
                 yield Binding(level, frozenset(domains), inside, name)
+
+    def parties(self, tie: Tie) -> list[list[Server]]:
+        """The servers of each of its roles that have a host."""
+        roles = ([self._by_id[name.lower()] for name in role] for role in tie.roles)
+        return [[server for server in role if server.host] for role in roles]
+
+    def _tie_bindings(self, server: Server) -> Iterator[Binding]:
+        """As the scheduler has them, for a server of a pattern."""
+        for tie, nth in self.ties_of.get(server, ()):
+            level, parties = tie.level, self.parties(tie)
+            domains = {
+                self.hosts[self.node_of(other)].domain(level)
+                for role, servers in enumerate(parties)
+                for other in servers
+                if other is not server and (tie.together or role != nth)
+            }
+            if (
+                tie.together
+                and server.host
+                and not _is_open(own := self.node_of(server))
+            ):
+                home = self.hosts[own].domain(level)
+                if not any(map(_is_open, self.nodes_in(level, home))):
+                    domains.discard(home)
+            yield from ties.binding(
+                tie.name, level, tie.together, {*domains, *tie.domains}
+            )
+
+    @cached_property
+    def ties_of(self) -> dict[Server, list[tuple[Tie, int]]]:
+        """Each server's, with the number of its role."""
+        found = defaultdict(list)
+        for tie in self.cloud.ties:
+            for nth, role in enumerate(tie.roles):
+                for name in role:
+                    found[self._by_id[name.lower()]].append((tie, nth))
+        return dict(found)
 
     def anchors(
         self, server: Server, reference: Reference, is_boot: bool
@@ -148,6 +196,10 @@ class Atlas:
         return Group(
             Mode(entry.policy), agreement.rules, members, entry.max_server_per_host
         )
+
+
+def _is_open(node: Node) -> bool:
+    return node.enabled and node.up
 
 
 def _host(node: Node) -> Host:

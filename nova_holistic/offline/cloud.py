@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from nova_holistic.model.rules import Mode
+
 Amounts = Mapping[str, int]
 RawHints = Mapping[str, Sequence[str]]
 
@@ -90,7 +92,7 @@ class Allocation:
     host: str
     node: str | None = None
     resources: Amounts = field(default_factory=dict)
-    #: Nothing will free it. Otherwise a move holds it.
+    #: Nothing will free it. Otherwise a move or a pattern holds it.
     leaked: bool = False
 
 
@@ -101,6 +103,24 @@ class Flavor:
     ram: int = 0
     disk: int = 0
     extra_specs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Tie:
+    """A pattern's rule: its roles are in one domain, or no domain has two of them."""
+
+    name: str
+    level: str
+    rule: str
+    #: The servers of each, by id, or else by name.
+    roles: Sequence[Sequence[str]]
+    pattern: str = ""
+    #: One more party, which cannot move: where some volumes are.
+    domains: Sequence[str] = ()
+
+    @property
+    def together(self) -> bool:
+        return self.rule == Mode.AFFINITY
 
 
 @dataclass(eq=False)
@@ -115,3 +135,4 @@ class Cloud:
     #: Oldest first.
     servers: Sequence[Server] = ()
     allocations: Sequence[Allocation] = ()
+    ties: Sequence[Tie] = ()

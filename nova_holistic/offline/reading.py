@@ -26,6 +26,7 @@ from nova_holistic.model.inheritance import contradictions
 from nova_holistic.model.rules import POLICIES, Mode
 from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.model.text import quoted
+from nova_holistic.model.ties import MODES
 from nova_holistic.model.typos import fold, nearest
 from nova_holistic.offline.cloud import (
     VERSION,
@@ -35,6 +36,7 @@ from nova_holistic.offline.cloud import (
     Node,
     Server,
     ServerGroup,
+    Tie,
 )
 
 MOST_MEGABYTES = 128
@@ -100,7 +102,14 @@ def _reader() -> values.Reader[Any]:
         "resources": amounts,
         "leaked": values.flag,
     }
+    tie = {
+        **dict.fromkeys(("name", "level", "pattern"), text),
+        "rule": lambda value: _policy(value, MODES),
+        "roles": list_of(values.texts),
+        "domains": values.texts,
+    }
     cloud = {
+        "ties": list_of(record(Tie, tie, "name", "level", "rule", "roles")),
         "version": _version,
         "levels": values.texts,
         "default_rules": values.texts,
@@ -129,10 +138,10 @@ def _positive(value: Any) -> int:
     return number
 
 
-def _policy(value: Any) -> str:
-    if (policy := fold(text(value)).replace("_", "-")) not in POLICIES:
+def _policy(value: Any, choices: Sequence[str] = POLICIES) -> str:
+    if (policy := fold(text(value)).replace("_", "-")) not in choices:
         raise Invalid(
-            f"{quoted(value)} is unknown; did you mean {nearest(value, POLICIES)}?"
+            f"{quoted(value)} is unknown; did you mean {nearest(value, choices)}?"
         )
     return policy
 
@@ -146,7 +155,8 @@ def _check(cloud: Cloud) -> None:
         raise Invalid(str(error), "default_rules") from None
     nodes = _distinct("hosts", [(each.name, each.node) for each in cloud.hosts])
     groups = _distinct("groups", [each.id or each.name for each in cloud.groups])
-    _distinct("servers", [each.id or each.name for each in cloud.servers])
+    servers = _distinct("servers", [each.id or each.name for each in cloud.servers])
+    _check_ties(cloud.ties, servers, levels)
     _check_rules(cloud.groups, levels)
     _check_hosts("servers", cloud.servers, nodes)
     _check_hosts("allocations", cloud.allocations, nodes)
@@ -221,6 +231,19 @@ def _check_rules(groups: Iterable[ServerGroup], levels: Sequence[str]) -> None:
         ]
         if errors:
             raise Invalid(errors[0], "groups", nth, "hints")
+
+
+def _check_ties(
+    ties: Iterable[Tie], servers: Collection[Any], levels: Sequence[str]
+) -> None:
+    for nth, tie in enumerate(ties):
+        if tie.level not in levels:
+            raise Invalid("it is not among the file's levels", "ties", nth, "level")
+        for name in (each for role in tie.roles for each in role):
+            if name not in servers:
+                raise Invalid(
+                    f"no server is named {quoted(name)}", "ties", nth, "roles"
+                )
 
 
 def _check_hosts(

@@ -87,7 +87,11 @@ class Simulation:
             ]
             batches: dict[object, list[Server]] = {}
             for server in ready or [next(iter(waiting))]:
-                batches.setdefault(server.group or server, []).append(server)
+                # A pattern's rules go by where its other servers are by then.
+                is_alone = server in self.atlas.ties_of or not server.group
+                batches.setdefault(server if is_alone else server.group, []).append(
+                    server
+                )
                 del waiting[server]
             for batch in batches.values():
                 self._decide(batch)

@@ -20,6 +20,8 @@ class _Shown(columns.FormattableColumn):  # type: ignore[type-arg]  # Generic on
         value = self.machine_readable()
         if isinstance(value, dict):
             return "\n".join(f"{plain(key)}: {_words(v)}" for key, v in value.items())
+        if isinstance(value, str):
+            value = value.split("\n")
         return (
             "\n".join(map(_words, value)) if isinstance(value, list) else _words(value)
         )
@@ -29,11 +31,13 @@ def _words(value: Any) -> str:
     if isinstance(value, dict) and "stage" in value:
         value = "{stage}: {removed} removed, {left} left".format(**value)
     elif isinstance(value, dict):
-        value = value.get("text") or ", ".join(f"{k}={v}" for k, v in value.items())
+        value = value.get("text") or ", ".join(
+            f"{k}={_words(v) if isinstance(v, dict) else v}" for k, v in value.items()
+        )
     return "" if value is None else plain(str(value))
 
 
-class _Asking(command.Command):
+class Asking(command.Command):
     #: Set when the answer is a finding.
     status = 0
 
@@ -61,12 +65,16 @@ class _Asking(command.Command):
             raise InputError(f"Cannot find {quoted(reference)}: {error}") from None
 
 
-class Show(_Asking, command.ShowOne):
+class Show(Asking, command.ShowOne):
     def fields(self, arguments: argparse.Namespace, reply: Mapping[str, Any]) -> Any:
-        return list(reply), _formatted(arguments, reply.values())
+        values = _formatted(arguments, reply.values())
+        if "template" in reply and arguments.formatter == "value":
+            # It is meant for a file, and YAML has escaped all but its line ends.
+            values[list(reply).index("template")] = reply["template"]
+        return list(reply), values
 
 
-class List(_Asking, command.Lister):
+class List(Asking, command.Lister):
     def table(
         self,
         arguments: argparse.Namespace,
@@ -85,3 +93,10 @@ def _formatted(arguments: argparse.Namespace, values: Iterable[Any]) -> list[Any
     if arguments.formatter in ("value", "shell"):
         return [plain(each) if isinstance(each, str) else each for each in values]
     return list(values)
+
+
+def pair(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"expected key=value, not {quoted(text)}")
+    return key, value

@@ -6,7 +6,7 @@ from typing import Any
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import POLICIES
 from nova_holistic.model.text import quoted
-from nova_holistic.osc.base import FINDING, List, Show
+from nova_holistic.osc.base import FINDING, List, Show, pair
 
 
 class _OfServer(Show):
@@ -99,7 +99,7 @@ class DryRun(Show):
         add(
             "--hint",
             metavar="<key=value>",
-            type=_pair,
+            type=pair,
             action="append",
             default=[],
             help="Scheduler hint (repeat for more)",
@@ -175,10 +175,3 @@ class ShowOpenApi(ShowVersions):
     """Show the API's OpenAPI document, best with -f json or -f yaml"""
 
     path = "/v1/openapi.json"
-
-
-def _pair(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not (key and equals):
-        raise argparse.ArgumentTypeError(f"expected key=value, not {quoted(text)}")
-    return key, value

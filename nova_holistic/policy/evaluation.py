@@ -49,6 +49,7 @@ class Evaluator:
         self._whole: set[tuple[Table, tuple[int, ...]]] = set()
         self._steps = 0
         self.rows_read = 0
+        self.most_steps = MOST_STEPS
 
     def rows(self, table: Table) -> Sequence[Found]:
         return self.lookup(table, (), [()]).get((), ())
@@ -137,7 +138,7 @@ class Evaluator:
     def _spend(self, steps: int) -> None:
         self._steps += steps
         read = self.rows_read + (self._fixed.rows_read if self._fixed else 0)
-        if self._steps > (most := MOST_STEPS + STEPS_PER_ROW * read):
+        if self._steps > (most := self.most_steps + STEPS_PER_ROW * read):
             self._steps = 0
             raise OverflowError(
                 f"runaway join: this rule takes evaluation past {most:,} rows; "

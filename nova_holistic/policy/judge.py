@@ -12,7 +12,14 @@ from nova_holistic.policy.algebra import Linear, Quantity, Truth
 from nova_holistic.policy.census import BlindCensus, Census, OthersNeeded
 from nova_holistic.policy.changes import Changes
 from nova_holistic.policy.errors import PolicyError
-from nova_holistic.policy.evaluation import Evaluator, Found, Lookup, merge, severity
+from nova_holistic.policy.evaluation import (
+    MOST_STEPS,
+    Evaluator,
+    Found,
+    Lookup,
+    merge,
+    severity,
+)
 from nova_holistic.policy.planning import picker
 from nova_holistic.policy.program import Table, Values, Verdict
 from nova_holistic.policy.rulebook import Rulebook
@@ -183,13 +190,25 @@ class Judge:
         return Grounds(list(world.seen), list(dict.fromkeys(hosts)))
 
     def effects(
-        self, arrivals: Sequence[Arrival], errors: bool | None = None
+        self,
+        arrivals: Sequence[Arrival],
+        errors: bool | None = None,
+        most_steps: int = MOST_STEPS,
     ) -> list[Effect]:
         """On the rows that may change: of errors, of warnings, or by default, both."""
         if failure := self._failures.get(errors):
             raise failure
+        by_scope = defaultdict(list)
+        for verdict in self.rulebook.verdicts:
+            if verdict.table.moves and errors in (None, verdict.is_error):
+                by_scope[verdict.policy.scope].append(verdict)
         try:
-            return list(self._effects(arrivals, errors))
+            return [
+                effect
+                for scope, verdicts in by_scope.items()
+                if (bound := [each for each in arrivals if scope.covers(each.server)])
+                for effect in self._effects(bound, verdicts, most_steps)
+            ]
         except PolicyError as error:
             # A decision asks once for each host, and each would fail as slowly.
             if not any(isinstance(each.amount, Linear) for each in arrivals):
@@ -197,17 +216,11 @@ class Judge:
             raise
 
     def _effects(
-        self, arrivals: Sequence[Arrival], errors: bool | None
+        self, arrivals: Sequence[Arrival], verdicts: Sequence[Verdict], most_steps: int
     ) -> Iterator[Effect]:
-        verdicts = [
-            verdict
-            for verdict in self.rulebook.verdicts
-            if verdict.table.moves and errors in (None, verdict.is_error)
-        ]
-        if not verdicts or not arrivals:
-            return
         world = World(self._census, arrivals, self._unmeasured)
         after, graded = self._evaluator(world), self._evaluator(world, grading=True)
+        after.most_steps = graded.most_steps = most_steps
         changes = Changes(self._before, after)
         for verdict in verdicts:
             for evaluator in (self._before, self._graded, after, graded):

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
+from nova_holistic.live.service import CloudError
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud
 from nova_holistic.policy.rulebook import Rulebook
@@ -21,6 +22,8 @@ _MOST_FAILURES = 3
 #: Seconds after which a plan is made afresh, since the load will have changed.
 _SHELF_LIFE = 900
 _PATIENCE_WITH_OTHERS = 300
+#: Seconds before a cloud that did not answer is read again.
+_RESPITE = 5
 
 
 class Onlooker(Protocol):
@@ -43,6 +46,7 @@ class Application:
         self._wishes = wishes
         self._limits = limits
         self._failures: dict[str, set[str]] = defaultdict(set)
+        self._resting = set(wishes.resting)
         self.outcomes: list[Outcome] = []
         #: Whether the last plan was carried out in full.
         self.is_complete = False
@@ -52,7 +56,13 @@ class Application:
         self._migrations.await_others(_PATIENCE_WITH_OTHERS)
         setbacks = 0
         while True:
-            cloud = self._read()
+            try:
+                cloud = self._read()
+            except CloudError:
+                if not self.outcomes or (setbacks := setbacks + 1) >= _MOST_SETBACKS:
+                    raise
+                time.sleep(_RESPITE)
+                continue
             if enabled := self._to_disable(cloud):
                 self._migrations.disable(enabled)
                 # A server may have been booted there meanwhile.
@@ -64,6 +74,11 @@ class Application:
             for move, mishap in outcomes:
                 if isinstance(mishap, Failure):
                     self._failures[move.server.id or ""].add(move.destination)
+            if self._wishes.rests_after_moving:
+                # Not one that is parked on a spare host, with a move still to make.
+                lasts = {move.server.id: move for move in made.moves}.values()
+                arrived = (m for m, mishap in outcomes if not mishap and m in lasts)
+                self._resting.update(move.server.id or "" for move in arrived)
             setbacks = 0 if done else setbacks + 1
             self.is_complete = done == len(made.moves)
             if self.is_complete or setbacks >= _MOST_SETBACKS or not is_leader():
@@ -85,7 +100,7 @@ class Application:
         if most is not None:
             most -= sum(not each.mishap for each in self.outcomes)
         wishes = dataclasses.replace(
-            self._wishes, max_moves=most, barred=self._failures
+            self._wishes, max_moves=most, barred=self._failures, resting=self._resting
         )
         return plan(cloud, self._rulebook, wishes)
 

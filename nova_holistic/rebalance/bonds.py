@@ -113,6 +113,41 @@ class Tie(Bond):
         return self.servers[1:] if server is self.servers[0] else self.servers[:1]
 
 
+@dataclass(eq=False)
+class Parting(Bond):
+    """No domain holds two of a pattern's roles."""
+
+    roles: Sequence[Sequence[Server]]
+
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        held = [counts(role, self.level) for role in self.roles]
+        return do.total(
+            do.over(do.total(do.flag(each.get(domain, 0)) for each in held) - 1)
+            for domain in {domain: None for each in held for domain in each}
+        )
+
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        return Welcome(others)
+
+    def partners(self, server: Server) -> Iterable[Server]:
+        return (each for role in self.roles if server not in role for each in role)
+
+
+@dataclass(eq=False)
+class Mooring(Bond):
+    """Its servers stay near some volumes, or away from them."""
+
+    place: Welcome
+
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        domains, inside = self.place
+        held = counts(self.servers, self.level).items()
+        return do.total(n for domain, n in held if (domain in domains) != inside)
+
+    def welcome(self, others: Mapping[str, int]) -> Welcome:
+        return self.place
+
+
 def counter(domain_of: Callable[[Server, str], str]) -> Counts:
     return lambda servers, level: Counter(domain_of(each, level) for each in servers)
 
@@ -137,6 +172,18 @@ def bonds_in(atlas: Atlas) -> Iterator[Bond]:
     for server in atlas.cloud.servers:
         if server.host and (server.hints or server.extra_specs):
             yield from _ties(atlas, server)
+    yield from _of_patterns(atlas)
+
+
+def _of_patterns(atlas: Atlas) -> Iterator[Bond]:
+    for tie in atlas.cloud.ties:
+        roles = atlas.parties(tie)
+        servers = [server for role in roles for server in role]
+        about = (tie.pattern or tie.name, tie.name, tie.level, servers)
+        if servers and tie.domains:
+            yield Mooring(*about, 0, Welcome(tie.domains, tie.together))
+        if servers[1:]:
+            yield Gathering(*about, 1) if tie.together else Parting(*about, 0, roles)
 
 
 def _ties(atlas: Atlas, server: Server) -> Iterator[Tie]:

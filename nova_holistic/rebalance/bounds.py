@@ -28,8 +28,9 @@ def least_moves(
     ]
     by_group = Counter(server.group for server in leavers)
     for bond, gain in gains.items():
-        if not isinstance(bond, Tie):
-            group = bond.servers[0].group
+        groups = {server.group for server in bond.servers}
+        if not isinstance(bond, Tie) and len(groups) == 1:
+            (group,) = groups
             by_group[group] = max(by_group[group], gain)
 
     # Rows with no host in common each need a move of their own to start or end there.

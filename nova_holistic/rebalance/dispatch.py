@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from nova_holistic.live.service import CloudError
 from nova_holistic.rebalance.migrations import (
     POLL_SECONDS,
     Failure,
@@ -74,13 +75,13 @@ def dispatch(
                 migrations.check(move, known)
                 migrations.start(move)
                 running[move] = time.monotonic() + limits.move_timeout
-            except Surprise as mishap:
+            except (Surprise, CloudError) as error:
                 waiting.clear()
-                yield Outcome(move, mishap)
+                yield Outcome(move, _as_mishap(error))
         time.sleep(POLL_SECONDS * bool(running))
         for move, deadline in list(running.items()):
             try:
-                if not migrations.is_done(move):
+                if not _is_done(migrations, move):
                     if time.monotonic() < deadline:
                         continue
                     raise Failure("it is taking too long, and is left to Nova")
@@ -90,3 +91,20 @@ def dispatch(
                 outcome = Outcome(move, mishap)
             del running[move]
             yield outcome
+
+
+def _as_mishap(error: Surprise | CloudError) -> Surprise:
+    if isinstance(error, Surprise):
+        return error
+    # No new plan will mend a lack of rights.
+    if error.status in (401, 403):
+        raise error
+    return Surprise(str(error))
+
+
+def _is_done(migrations: Migrations, move: Move) -> bool:
+    """The move goes on while an API is away."""
+    try:
+        return migrations.is_done(move)
+    except CloudError:
+        return False

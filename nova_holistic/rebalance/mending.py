@@ -1,8 +1,11 @@
 """Mending troubles: all at once in a small cloud, and else one at a time."""
 
+import contextlib
+import itertools
 from collections.abc import Collection, Sequence
 
 from nova_holistic.offline.cloud import Server
+from nova_holistic.policy.errors import PolicyError
 from nova_holistic.rebalance import neighbourhoods
 from nova_holistic.rebalance.checks import Checks
 from nova_holistic.rebalance.model import Model
@@ -42,7 +45,10 @@ class Mender:
             at_once = packs and sum(map(len, choices.values())) <= _TINY
             half = Deadline(self._deadline.left / 2)
             is_moot = not ((troubles or at_once) and any(choices.values()))
-            self.is_optimal = is_moot or self._solve(choices, troubles, half, at_once)
+            with contextlib.suppress(PolicyError):
+                self.is_optimal = is_moot or self._solve(
+                    choices, troubles, half, at_once
+                )
             self.has_packed = self.is_optimal and at_once
             if self.is_optimal:
                 return
@@ -63,7 +69,15 @@ class Mender:
                 return
             if stands(self._scene, trouble):
                 share = min(left, max(width / 2, left / (len(troubles) - nth)))
-                self._solve(near.around(trouble, width), [trouble], Deadline(share))
+                self._solve_some(near.around(trouble, width), trouble, share)
+
+    def _solve_some(self, choices: Choices, trouble: Trouble, seconds: float) -> None:
+        """With fewer servers, for as long as a policy's joins over them run away."""
+        while choices and self._deadline.left:
+            with contextlib.suppress(PolicyError):
+                self._solve(choices, [trouble], Deadline(seconds))
+                return
+            choices = dict(itertools.islice(choices.items(), len(choices) // 2))
 
     def _solve(
         self,

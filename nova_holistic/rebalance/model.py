@@ -23,6 +23,8 @@ from nova_holistic.solver.ranked import RankedProgram
 
 #: Steps in which the fill of a destination breaks ties.
 _GRADES = 8
+#: A rule that joins servers to servers can make a model too large to build in time.
+_MOST_STEPS = 20_000
 
 
 class Tiers(NamedTuple):
@@ -91,7 +93,9 @@ class Model:
             return None
         chosen = zip(places, found.watched, strict=True)
         targets = dict(place for place, is_chosen in chosen if is_chosen)
-        return Proposal(targets, found.aims[:-2], found.is_optimal)
+        return Proposal(
+            targets, [round(x, 2) for x in found.aims[:-2]], found.is_optimal
+        )
 
     def _add_capacity(self, direct: bool) -> Mapping[tuple[int, str], Amount]:
         """Returns how much more of each resource each host comes to use."""
@@ -145,7 +149,7 @@ class Model:
         ]
         judges = scene.judges
         for judge in judges:
-            for effect in judge.effects(arrivals):
+            for effect in judge.effects(arrivals, most_steps=_MOST_STEPS):
                 row = effect.row
                 if row.is_error:
                     bridge.forbid(effect.is_worse)

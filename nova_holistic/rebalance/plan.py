@@ -17,6 +17,8 @@ class Wishes:
     time_limit: float = 30
     #: The ids of the servers that move only off a drained host.
     resting: Collection[str] = ()
+    #: Whether a server joins them once it has made its moves.
+    rests_after_moving: bool = False
     #: By the id of a server, the hosts that have refused it.
     barred: Mapping[str, Collection[str]] = field(default_factory=dict)
 

@@ -69,7 +69,7 @@ class _Planner:
         mender.mend(troubles, self._drained, wishes.consolidate)
         self._is_out_of_time = not deadline.left
         self._shorten()
-        mending = len(scene.steps)
+        mending = len(scene.steps) if troubles else 0
         if wishes.consolidate and not mender.has_packed:
             Consolidator(
                 scene, self._checks, self._most_moves, self._deadline
@@ -102,14 +102,16 @@ class _Planner:
             for each in rows
             if not each.is_certain
         )
+        is_least = mender.is_optimal and not mender.has_packed
+        is_tightest = mender.has_packed and wishes.max_moves is None
         return Plan(
             moves=list(self._moves()),
             mended=[": ".join(name) for name in named],
             unmended=list(dict.fromkeys(unmended)),
-            mending=Figure(mending, mending if mender.is_optimal else least_moves),
+            mending=Figure(mending, mending if is_least else least_moves),
             consolidates=wishes.consolidate,
             hosts_before=hosts_before,
-            hosts=Figure(hosts, hosts if mender.has_packed else least_hosts),
+            hosts=Figure(hosts, hosts if is_tightest else least_hosts),
             missing_readings=scene.missing_readings,
         )
 

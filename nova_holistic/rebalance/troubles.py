@@ -61,7 +61,8 @@ def culprits(scene: Scene, trouble: Trouble) -> list[Server]:
             ),
         )
     residents = scene.judge().grounds(trouble).residents
-    found = [scene.facts.servers[each.server.id] for each in residents]
+    covers = trouble.verdict.policy.scope.covers
+    found = [scene.facts.servers[r.server.id] for r in residents if covers(r.server)]
     if _FEW < len(found) <= _MOST_SIFTED:
         found = list(_with_a_say(scene, trouble, found))
     # It is the smaller party that should give way, and by whole hosts.

@@ -13,3 +13,7 @@ ROLES = {
 }
 
 USERS = ("admin", "demo", "other", "service")
+
+# Where Heat makes the users that guests sign in as.
+STACK_DOMAIN = "heat"
+STACK_ADMIN = "stack-admin"

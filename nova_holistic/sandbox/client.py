@@ -69,6 +69,9 @@ class Client:
         )
         self.image = adapter.Adapter(signed_in, service_type="image")
         self.holistic = adapter.Adapter(signed_in, service_type="holistic")
+        self.network = adapter.Adapter(signed_in, service_type="network")
+        self.volume = adapter.Adapter(signed_in, service_type="volumev3")
+        self.heat = adapter.Adapter(signed_in, service_type="orchestration")
 
     def create_group(self, policy: str, max_server_per_host: int | None = None) -> str:
         group: dict[str, Any] = {"name": policy, "policy": policy}

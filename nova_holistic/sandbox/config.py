@@ -40,7 +40,7 @@ def write_all(layout: Layout, state: State, settings: Settings) -> None:
         ("nova", "api-paste.ini"),
         ("glance", "glance-api-paste.ini"),
     ):
-        shutil.copyfile(_shipped_file(package, name), layout.etc / name)
+        shutil.copyfile(shipped_file(package, name), layout.etc / name)
     keys = layout.etc / "fernet-keys"
     keys.mkdir(mode=0o700)
     for name in "01":
@@ -88,7 +88,7 @@ def _glance(layout: Layout, state: State) -> Settings:
         "oslo_concurrency.lock_path": str(layout.data / "locks"),
         "paste_deploy.flavor": "keystone",
         "paste_deploy.config_file": str(layout.etc / "glance-api-paste.ini"),
-        **_token_check(state),
+        **token_check(state),
     }
 
 
@@ -99,7 +99,7 @@ def _placement(state: State) -> Settings:
         else "sqlite:///data/placement.db",
         # A connection for each of the web server's threads.
         "placement_database.max_pool_size": "16",
-        **_token_check(state),
+        **token_check(state),
     }
 
 
@@ -136,22 +136,31 @@ def _nova(layout: Layout, state: State) -> Settings:
         "oslo_concurrency.lock_path": str(layout.data / "locks"),
         "vnc.enabled": "false",
         **{f"quota.{name}": "-1" for name in QUOTAS},
-        **_token_check(state),
-        **_credentials("placement", state),
-        **_credentials("neutron", state),
-        **_credentials("service_user", state),
-        **_credentials("vendordata_dynamic_auth", state),
+        **token_check(state),
+        **credentials("placement", state),
+        **credentials("neutron", state),
+        **credentials("service_user", state),
+        **credentials("vendordata_dynamic_auth", state),
+        **(_nova_with_cinder(state) if "cinder" in state.extras else {}),
     }
 
 
-def _token_check(state: State) -> Settings:
+def _nova_with_cinder(state: State) -> Settings:
+    return {
+        "holistic.volume_secret": state.password,
+        "service_user.send_service_user_token": "true",
+        **credentials("cinder", state),
+    }
+
+
+def token_check(state: State) -> Settings:
     return {
         "keystone_authtoken.www_authenticate_uri": state.url("keystone"),
-        **_credentials("keystone_authtoken", state),
+        **credentials("keystone_authtoken", state),
     }
 
 
-def _credentials(section: str, state: State) -> Settings:
+def credentials(section: str, state: State) -> Settings:
     options = {
         "auth_type": "password",
         "auth_url": state.url("keystone"),
@@ -190,7 +199,7 @@ def _as_list(values: str | Sequence[str]) -> list[str]:
     return [values] if isinstance(values, str) else list(values)
 
 
-def _shipped_file(package: str, name: str) -> Path:
+def shipped_file(package: str, name: str) -> Path:
     """Find a file that a package installs under its environment's etc."""
     for file in metadata.files(package) or ():
         if file.name == name and "etc" in file.parts and "tests" not in file.parts:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from keystoneauth1.exceptions import ClientException
@@ -76,12 +76,15 @@ class Sandbox:
         settings: config.Settings | None,
         progress: launch.Progress | None,
         lock: str | None,
+        extras: Sequence[str] = (),
     ) -> None:
         config.check(settings or {})
         made = directory.make(self.directory)
         with directory.locked(self.directory):
             made = max(made, self._clear_remains())
-            state = State(shape, secrets.token_hex(16), {}, made, lock=lock)
+            state = State(
+                shape, secrets.token_hex(16), {}, made, lock=lock, extras=list(extras)
+            )
             try:
                 self._start(state, settings or {}, progress or ignore)
                 self._furnish(state, progress or ignore)
@@ -109,7 +112,10 @@ class Sandbox:
 
     def _furnish(self, state: State, progress: launch.Progress) -> None:
         progress("Adding racks, zones, flavors and an image")
-        furnish.furnish(Client(environment(state, "admin")), state.shape)
+        admin = Client(environment(state, "admin"))
+        furnish.furnish(admin, state.shape)
+        if "heat" in state.extras:
+            furnish.furnish_for_patterns(admin)
 
     def _clear_remains(self) -> int:
         """Clear a sandbox that died, as in a reboot; return the directories it made."""

@@ -1,5 +1,6 @@
 """Give a new sandbox its racks, zones, flavors and image, through the public APIs."""
 
+import uuid
 from typing import Any
 
 from nova_holistic.sandbox.client import IMAGE_ID, IMAGE_NAME, Client
@@ -21,7 +22,14 @@ def furnish(admin: Client, shape: Shape) -> None:
         _add_aggregate(admin, rack, hosts, {"rack": rack})
     for name, (vcpus, ram, disk) in FLAVORS.items():
         admin.create_flavor(vcpus, ram, disk, name=name)
-    _add_image(admin)
+    _add_image(admin, IMAGE_ID, IMAGE_NAME)
+
+
+def furnish_for_patterns(admin: Client) -> None:
+    """What examples/pattern.yaml names."""
+    for name in ("small", "large"):
+        admin.create_flavor(*FLAVORS[name], name=f"m1.{name}")
+    _add_image(admin, str(uuid.uuid4()), "debian")
 
 
 def _add_aggregate(
@@ -35,17 +43,17 @@ def _add_aggregate(
     admin.compute.post(action, json={"set_metadata": {"metadata": metadata}})
 
 
-def _add_image(admin: Client) -> None:
+def _add_image(admin: Client, key: str, name: str) -> None:
     image = {
-        "id": IMAGE_ID,
-        "name": IMAGE_NAME,
+        "id": key,
+        "name": name,
         "visibility": "public",
         "disk_format": "raw",
         "container_format": "bare",
     }
     admin.image.post("/v2/images", json=image)
     admin.image.put(
-        f"/v2/images/{IMAGE_ID}/file",
+        f"/v2/images/{key}/file",
         data=bytes(1024),
         headers={"Content-Type": "application/octet-stream"},
     )

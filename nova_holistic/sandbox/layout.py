@@ -25,6 +25,11 @@ class Layout:
         return self.root / "log"
 
     @property
+    def guests(self) -> Path:
+        """It exists only if there is Heat, and so a use for guests' agents."""
+        return self.data / "guests"
+
+    @property
     def folders(self) -> tuple[Path, ...]:
         return (self.etc, self.data, self.logs)
 

@@ -63,6 +63,6 @@ def copy(source: Path, target: Path) -> None:
 
 
 def cached(service: str, name: str, suffix: str = "db") -> Path:
-    package = "openstack-placement" if service == "placement" else service
+    package = f"openstack-{service}" if service in ("placement", "heat") else service
     versions = "-".join(metadata.version(each) for each in (package, "SQLAlchemy"))
     return platformdirs.user_cache_path("nova-holistic") / f"{name}-{versions}.{suffix}"

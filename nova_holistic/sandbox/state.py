@@ -24,10 +24,12 @@ class State:
     processes: dict[str, Process] = dataclasses.field(default_factory=dict)
     # What the schedulers of a full sandbox lock with. A light one has None.
     lock: str | None = None
+    # Which of Heat and Cinder a full sandbox runs.
+    extras: list[str] = dataclasses.field(default_factory=list)
 
     def url(self, service: str) -> str:
-        path = {"keystone": "/v3", "nova": "/v2.1"}.get(service, "")
-        return f"http://127.0.0.1:{self.ports[service]}{path}"
+        path = {"keystone": "/v3", "nova": "/v2.1", "heat": "/v1", "cinder": "/v3"}
+        return f"http://127.0.0.1:{self.ports[service]}{path.get(service, '')}"
 
     def database_url(self, name: str) -> str:
         """Of a database in a full sandbox's MariaDB."""

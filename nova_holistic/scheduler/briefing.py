@@ -50,7 +50,10 @@ class Briefing:
         *,
         unlimited: bool,
         record: Record,
+        is_held: bool = False,
     ) -> None:
+        """If it ``is_held``, the one candidate is room that is the server's already."""
+        self.is_held = is_held
         self._worker = worker
         self._record = record
         self.topology = topology
@@ -66,13 +69,15 @@ class Briefing:
         #: The server being moved, where rules make its present place matter.
         self.mover: Server | None = None
         #: What has been given up to find a place, for the log.
-        self.concessions: list[str] = []
+        self.concessions: list[str] = ["It takes its hold."] * is_held
+        #: The names of the bindings among that.
+        self.unbound: set[str] = set()
 
         sizes = (t.hints.size or 0 for t in tickets if t.is_boot)
         self._unseen = max(sizes, default=0) - len(group.members) if group else 0
         #: In a large cloud, what finds the hosts that the solver gets to see.
         self.party: Party | None = None
-        if index := worker.host_manager.index:
+        if (index := worker.host_manager.index) and not is_held:
             self.party = Party(
                 worker,
                 index,
@@ -221,6 +226,8 @@ class Briefing:
         if self.party:
             names = self.party.index.labels.table.hosts.by_name
         bindings = tuple(resolver.bindings(ticket, names))
+        if ticket.pattern:
+            bindings += tuple(ticket.pattern.bindings(self.locator, self.topology))
         source = None
         if not ticket.is_boot and (self.group or bindings or self._counts_projects):
             (self.mover,) = self.locator.locate(servers).values()
@@ -272,22 +279,30 @@ class Briefing:
         kind = Kind(
             options=(),
             project=spec.project_id,
-            group=self.group,
             pinned_to_zone=bool("availability_zone" in spec and spec.availability_zone),
             profile=self.hearing.profile(spec, survey.servers)
             if self.hearing
             else Profile(),
+            **self._traits(survey),
             **fields,
         )
         kind = self._with_hosts(kind, survey)
         self.surveys[kind] = survey
         return kind
 
+    def _traits(self, survey: Survey) -> dict[str, Any]:
+        return {"group": self.group}
+
+    def _competitors(self, kind: Kind) -> int:
+        """The servers that its shortlist must have room for."""
+        return max(len(self._in_hand) + len(self._waiting), self._unseen)
+
     def _with_hosts(self, kind: Kind, survey: Survey) -> Kind:
         hosts, backdrop = list(survey.options), None
         if self.party:
-            servers = max(len(self._in_hand) + len(self._waiting), self._unseen)
-            hosts, backdrop = self.party.shortlist(kind, survey, servers)
+            hosts, backdrop = self.party.shortlist(
+                kind, survey, self._competitors(kind)
+            )
         options = tuple(option for host in hosts for option in survey.options[host])
         if set(options) == set(kind.options):
             return kind

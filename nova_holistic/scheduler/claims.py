@@ -18,7 +18,7 @@ from nova_holistic.scheduler.undoing import MoveUndo, Undo, undo_boot
 LOG = logging.getLogger(__name__)
 
 # The last microversion without consumer generations.
-_BLIND_VERSION = "1.27"
+BLIND_VERSION = "1.27"
 _RESENDS = 4
 
 #: For each ticket, an allocation request for each of its servers.
@@ -73,7 +73,7 @@ class Claimer:
         servers = [server for ticket in claim for server in ticket.servers]
         if first.is_boot:
             write = partial(self._claim_boots, claim, version)
-            undo: Undo = partial(undo_boot, self._context, self._placement)
+            undo: Undo = self._undo_boot
         else:
             (request,) = claim[first]
             # Or Nova would take a late claim for an evacuation's source, and keep it.
@@ -121,17 +121,30 @@ class Claimer:
         if not claimed:
             raise Full("Placement rejected the claim")
 
-    def _claim_boots(self, claim: Claim, version: str | None) -> None:
-        body = {
+    def _undo_boot(self, server: str) -> bool:
+        return undo_boot(self._context, self._placement, server)
+
+    def _owner(self, ticket: Ticket) -> tuple[str, str]:
+        """The project and the user."""
+        spec = ticket.spec
+        user = ("user_id" in spec and spec.user_id) or ticket.context.user_id
+        return spec.project_id, user
+
+    def _body(self, claim: Claim) -> dict[str, Any]:
+        return {
             server: {
                 "allocations": request["allocations"],
-                "project_id": ticket.spec.project_id,
-                "user_id": _user(ticket),
+                **dict(
+                    zip(("project_id", "user_id"), self._owner(ticket), strict=True)
+                ),
                 "consumer_generation": None,
             }
             for ticket, requests in claim.items()
             for server, request in zip(ticket.servers, requests, strict=True)
         }
+
+    def _claim_boots(self, claim: Claim, version: str | None) -> None:
+        body = self._body(claim)
         for _ in itertools.islice(attempts(), _RESENDS):
             error = self._post(body, version)
             if error is None:
@@ -140,7 +153,7 @@ class Claimer:
                 self._refuse_to_overwrite(claim)
                 # A rejected POST can leave consumers behind whose generation no
                 # GET reveals. They hold nothing, so there is nothing to protect.
-                version = _BLIND_VERSION
+                version = BLIND_VERSION
                 for consumer in body.values():
                     consumer.pop("consumer_generation", None)
             elif error.get("code") != "placement.concurrent_update":
@@ -187,9 +200,3 @@ class Claimer:
             if not left:
                 return
         raise UndoFailed(f"These servers may have leaked a claim: {' '.join(left)}")
-
-
-def _user(ticket: Ticket) -> str:
-    spec = ticket.spec
-    user: str = ("user_id" in spec and spec.user_id) or ticket.context.user_id
-    return user

@@ -28,6 +28,7 @@ def concede(
     origin = max(blamed, key=_gathers)
     if isinstance(origin, Binding):
         briefing.amend(partial(_unbound, origin))
+        briefing.unbound.add(origin.name)
     elif group := briefing.group:
         briefing.regroup(dataclasses.replace(group, softened=group.softened | {origin}))
     briefing.concessions.append(f"Relaxed {origin}.")

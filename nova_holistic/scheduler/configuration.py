@@ -27,6 +27,9 @@ class Configuration:
     policy_poll_interval: float
     usage: UsageSettings
     usage_refresh_interval: float
+    hold_seconds: int
+    hold_check_interval: int
+    volume_secret: str | None
 
 
 def read(conf: cfg.ConfigOpts) -> Configuration:
@@ -61,6 +64,9 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         options.policy_poll_interval,
         UsageSettings(options.usage_source, options.usage_url, options.usage_max_age),
         options.usage_refresh_interval,
+        options.hold_seconds,
+        options.hold_check_interval,
+        options.volume_secret,
     )
 
 

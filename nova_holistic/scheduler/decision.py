@@ -8,6 +8,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic.model import faults
+from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Plan
 from nova_holistic.scheduler import actions, claims, placement
 from nova_holistic.scheduler.briefing import Briefing
@@ -126,18 +127,12 @@ class Decision:
                 ticket.refuse(_UNREADABLE, causes=("unreadable member",))
             return
 
-        briefing = Briefing(
-            self._worker,
-            tickets,
-            topology,
-            group,
-            unlimited=True,
-            record=self.record,
-        )
+        briefing = self._brief(tickets, topology, group)
         tickets = list(briefing.requests)
         if not tickets or roster.agreement(tickets).rules != group.rules:
             return
-        if tickets[0].is_boot:
+        # A pattern's waiting servers count already, where their holds are.
+        if tickets[0].is_boot and not tickets[0].pattern:
             briefing.look_ahead(roster, roster.waiting(agreement))
         plan = briefing.solve()
         # Those that fit go first, so that no rule gives for their sake.
@@ -155,14 +150,7 @@ class Decision:
             self._carry_out(briefing, plan)
 
     def _place_without_group(self, ticket: Ticket, topology: Topology) -> None:
-        briefing = Briefing(
-            self._worker,
-            [ticket],
-            topology,
-            None,
-            unlimited=self._unlimited,
-            record=self.record,
-        )
+        briefing = self._brief([ticket], topology, None)
         has_struck = False
         while not ticket.answer:
             plan = briefing.solve()
@@ -180,6 +168,21 @@ class Decision:
                 (assignment,) = plan.placed[briefing.requests[ticket]]
                 briefing.strike(assignment.option)
                 has_struck = True
+            else:
+                return
+
+    def _brief(
+        self, tickets: Sequence[Ticket], topology: Topology, group: Group | None
+    ) -> Briefing:
+        unlimited = self._unlimited or group is not None
+        return Briefing(
+            self._worker,
+            tickets,
+            topology,
+            group,
+            unlimited=unlimited,
+            record=self.record,
+        )
 
     def _concede(self, briefing: Briefing, roster: Roster | None, plan: Plan) -> Plan:
         while concede(self._worker, briefing, roster, plan):

@@ -18,6 +18,7 @@ from nova_holistic.access import Access, list_rules
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
+from nova_holistic.patterns.store.records import Records
 from nova_holistic.scheduler import actions, configuration, intake, nova_internals
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
@@ -30,6 +31,10 @@ from nova_holistic.scheduler.index.gauge import Gauge
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
 from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.patterns import keeper
+from nova_holistic.scheduler.patterns.belonging import Belonging
+from nova_holistic.scheduler.patterns.endpoint import PatternDesk
+from nova_holistic.scheduler.patterns.held_boot import HeldBoot
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
@@ -52,6 +57,7 @@ class HolisticManager(manager.SchedulerManager):
         self._just_refused = RecentServers()
         self._worker = Worker(self, configuration.read(CONF), self._just_refused)
         self.shelf = Shelf(self._worker.configuration, Path(CONF.state_path))
+        self.records = Records(CONF.holistic_database.connection)
         self._access = Access(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
@@ -67,6 +73,7 @@ class HolisticManager(manager.SchedulerManager):
         self.additional_endpoints += [
             Identity(),
             Desk(lambda: self._worker, self._access),
+            PatternDesk(lambda: self._worker, self._access, self._locks),
         ]
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.
@@ -88,6 +95,7 @@ class HolisticManager(manager.SchedulerManager):
         if index := self.host_manager.index:
             index.catch_up(())
         self.shelf.keep_fresh()
+        keeper.start(lambda: self._worker)
         if self._exporter:
             self._exporter.start(self._metrics.registry)
 
@@ -109,8 +117,10 @@ class HolisticManager(manager.SchedulerManager):
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._seats.taken():
-                if self.host_manager.is_large and _is_ours(*args, **kwargs):
-                    return self._select_from_index(context, **kwargs)
+                if _is_ours(*args, **kwargs) and (
+                    self.host_manager.is_large or self._has_token(kwargs["spec_obj"])
+                ):
+                    return self._select_without_query(context, **kwargs)
                 return super().select_destinations(context, *args, **kwargs)
         except Exception as error:
             servers = kwargs.get("instance_uuids") or []
@@ -122,7 +132,11 @@ class HolisticManager(manager.SchedulerManager):
                 self._refusal(_NO_CANDIDATES, servers)
             raise
 
-    def _select_from_index(
+    def _has_token(self, spec: Any) -> bool:
+        """Placement does not offer held room, and Nova would refuse for lack of it."""
+        return bool(intake.hints_of(spec, self._worker.configuration.settings).hold)
+
+    def _select_without_query(
         self,
         context: Any,
         *,
@@ -181,20 +195,28 @@ class HolisticManager(manager.SchedulerManager):
         hints = intake.hints_of(spec, settings)
         locator = self._worker.locator(context)
         is_boot = not locator.has_booted(servers[0])
-        if is_boot:
-            try:
+        pattern = None
+        try:
+            if is_boot:
                 intake.check_boot(context, spec, hints, settings, self._access)
-            except InvalidHint as error:
-                answer = Answer(fault=str(error), causes=INVALID_HINT)
-                raise self._refusal(answer, servers) from None
-        elif actions.abandoned(locator, servers[:1], is_boot):
+            if hints.hold:
+                pattern = Belonging.of(self.records, hints.hold, spec, servers, is_boot)
+        except InvalidHint as error:
+            answer = Answer(fault=str(error), causes=INVALID_HINT)
+            raise self._refusal(answer, servers) from None
+        if not is_boot and actions.abandoned(locator, servers[:1], is_boot):
             # Verifying would find this too, but a backlog should cost no decisions.
             late = Answer(fault=INTERNAL_ERROR, detail=Abandoned.reason)
             raise self._refusal(late, servers)
-        else:
+        if not is_boot:
             intake.warn_of_skipped(spec, hints, settings)
         alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
-        return Ticket(context, spec, servers, hints, is_boot, alternates, found)
+        if pattern and is_boot:
+            # Room that others of the pattern hold or will want is no alternate.
+            alternates = 0
+        ticket = Ticket(context, spec, servers, hints, is_boot, alternates, found)
+        ticket.pattern = pattern
+        return ticket
 
     def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:
         worker = self._worker
@@ -208,7 +230,7 @@ class HolisticManager(manager.SchedulerManager):
                 decide,
                 guard=self._locks.held(subject),
                 window=worker.configuration.batch_window,
-                alone=not (ticket.group and ticket.is_boot),
+                alone=bool(ticket.pattern) or not (ticket.group and ticket.is_boot),
             )
         else:
             decide([ticket], False)
@@ -233,7 +255,9 @@ class HolisticManager(manager.SchedulerManager):
         if has_waited:
             for ticket in tickets:
                 ticket.candidates = None
-        decision = Decision(worker, tickets)
+        decision, first = Decision(worker, tickets), tickets[0]
+        if first.pattern and first.is_boot:
+            decision = HeldBoot(worker, first, first.pattern)
         decision.make()
         self._metrics.decided(decision.record)
 

@@ -122,14 +122,14 @@ class Query:
         ``admits_members``.
         """
         left_out = {"root_required", "member_of", "in_tree"}
-        left_out |= {f"required{suffix}" for suffix in self._suffixes}
+        left_out |= {f"required{suffix}" for suffix in self.suffixes}
         kept = [pair for pair in self.parameters if pair[0] not in left_out]
-        return type(self)((*kept, *((f"in_tree{s}", root) for s in self._suffixes)))
+        return type(self)((*kept, *((f"in_tree{s}", root) for s in self.suffixes)))
 
     def admits_traits(
         self, root: str, candidate: Mapping[str, Any], summaries: Mapping[str, Any]
     ) -> bool:
-        groups = {f"required{s}": candidate["mappings"][s] for s in self._suffixes}
+        groups = {f"required{s}": candidate["mappings"][s] for s in self.suffixes}
         return not any(
             unmet(
                 list(self._items(key)),
@@ -139,7 +139,7 @@ class Query:
         )
 
     @cached_property
-    def _suffixes(self) -> list[str]:
+    def suffixes(self) -> list[str]:
         """Of the request groups that ask for resources."""
         return [
             key.removeprefix("resources")

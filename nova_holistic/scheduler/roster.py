@@ -54,6 +54,7 @@ class Roster:
         self._policy = Mode(group.policy)
         self._max_per_host = int((group.rules or {}).get("max_server_per_host", 1))
 
+        self._pattern = tickets[0].pattern if tickets else None
         in_hand = {server for ticket in tickets for server in ticket.servers}
         others = set(group.members or ()).difference(in_hand, besides)
         located = worker.locator(context).locate(others)
@@ -98,6 +99,8 @@ class Roster:
         self, agreement: Agreement, topology: Topology, *, doubting: bool = False
     ) -> Group:
         members = as_members(self.others.values(), topology, doubting=doubting)
+        if self._pattern:
+            members += tuple(self._pattern.expected(self.others, topology))
         return Group(self._policy, agreement.rules, members, self._max_per_host)
 
     def waiting(self, agreement: Agreement) -> list[str]:

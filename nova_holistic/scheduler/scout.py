@@ -15,7 +15,7 @@ from nova.scheduler.filters import (
 )
 from oslo_config import cfg
 
-from nova_holistic.model.columns import PLENTY, Levels, Mask, Outlook, Whole
+from nova_holistic.model.columns import PLENTY, Levels, Mask, Outlook, Vector, Whole
 from nova_holistic.model.hosts import Host
 from nova_holistic.scheduler.index import scores
 from nova_holistic.scheduler.index.keeper import Index
@@ -76,6 +76,8 @@ class Scout:
         self._was_refused = False
         self._leads: Sequence[str] = ()
         self._sample = 0
+        self._steered: Collection[str] = ()
+        self._is_confined = False
         self._sifts_aggregates = False
         self._sifted: dict[Labels, Mask] = {}
         #: The rows that have been looked at, with the host if it passed.
@@ -138,6 +140,14 @@ class Scout:
         """Offer the best of these hosts too, and more that are picked by chance."""
         self._leads = leads
         self._sample = max(_SAMPLE, self._sample * _WIDENING)
+
+    def steer(self, hosts: Collection[str], is_confined: bool) -> None:
+        """Offer these hosts, whatever their score, and if confined, no others."""
+        self._steered, self._is_confined = hosts, is_confined
+
+    def outlook(self, labels: Labels) -> Outlook:
+        room = self._room(labels)
+        return Outlook(room, self._score(labels, room > 0, True), labels.table.cells)
 
     def make_way(self, wanted: Wanted) -> bool:
         """Look a little further, so as to leave more to another kind of server."""
@@ -202,15 +212,16 @@ class Scout:
     ) -> list[int]:
         labels = self._index.labels
         room = self._room(labels)
-        score, self._ranges = scores.estimate(
-            labels, self._survey.host_manager.weighers, room > 0, self._home_cell
-        )
         guidance = wanted.guide(labels.domains)
-        luck = np.random.default_rng(self._seed).random(len(room))
-        self._nudges = nudges(score, (room > 0) & guidance.allowed, luck)
-        score += self._nudges
+        score = self._score(labels, room > 0, guidance.allowed)
         if among_seen:
             room *= np.isin(np.arange(len(room)), list(self._seen))
+        parts = []
+        if self._steered or self._is_confined:
+            is_steered = labels.table.hosts.hosts_in(self._steered)
+            parts.append(np.flatnonzero(is_steered & (room > 0)))
+            if self._is_confined:
+                return list(parts[0].tolist())
 
         def shortlist(by: Any, length: int, among: Mask | None = None) -> Shortlist:
             return Shortlist(
@@ -224,19 +235,29 @@ class Scout:
             )
 
         best = shortlist(score, cfg.CONF.filter_scheduler.host_subset_size)
-        parts = [best.hosts(wanted.alternates)]
+        parts.append(best.hosts(wanted.alternates))
         if not self._foresees:
             # What the index cannot foresee gets as many hosts as Nova would give it.
-            parts.append(
-                shortlist(luck, cfg.CONF.scheduler.max_placement_results).hosts()
-            )
+            most = cfg.CONF.scheduler.max_placement_results
+            parts.append(shortlist(self._luck(len(room)), most).hosts())
         if self._sample:
             is_lead = labels.table.hosts.hosts_in(self._leads)
-            parts.append(shortlist(luck, self._sample).hosts())
+            parts.append(shortlist(self._luck(len(room)), self._sample).hosts())
             parts.append(shortlist(score, self._sample, is_lead).hosts())
         if self._was_refused:
             parts.append(best.witnesses())
         return list(dict.fromkeys(np.concatenate(parts).tolist()))
+
+    def _score(self, labels: Labels, has_room: Mask, allowed: Mask | bool) -> Vector:
+        score, self._ranges = scores.estimate(
+            labels, self._survey.host_manager.weighers, has_room, self._home_cell
+        )
+        self._nudges = nudges(score, has_room & allowed, self._luck(len(score)))
+        score += self._nudges
+        return score
+
+    def _luck(self, hosts: int) -> Vector:
+        return np.random.default_rng(self._seed).random(hosts)
 
     def _room(self, labels: Labels) -> Whole:
         room = self.offers.room(labels) * self._possible(labels)

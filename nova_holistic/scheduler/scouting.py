@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
 from nova.scheduler.filters import affinity_filter
 
-from nova_holistic.model.columns import Levels
+from nova_holistic.model.columns import Levels, Outlook
 from nova_holistic.model.groups import Member, Occupancy
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.plan import Plan, Refusal, Verdict
@@ -16,6 +16,7 @@ from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.index.keeper import Index
+from nova_holistic.scheduler.index.labels import Labels
 from nova_holistic.scheduler.index.scores import Backdrop
 from nova_holistic.scheduler.offers import Offers
 from nova_holistic.scheduler.placement import Stock
@@ -115,6 +116,12 @@ class Party:
     def follow(self, leads: Sequence[str]) -> None:
         for scout in self._scouts.values():
             scout.follow(leads)
+
+    def steer(self, survey: Survey, hosts: Collection[str], is_confined: bool) -> None:
+        self._scouts[survey].steer(hosts, is_confined)
+
+    def outlook(self, survey: Survey, labels: Labels) -> Outlook:
+        return self._scouts[survey].outlook(labels)
 
     def qualify(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> Plan:
         """A refusal speaks for the whole cloud only if the search came to its end."""

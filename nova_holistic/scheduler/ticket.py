@@ -10,6 +10,7 @@ from oslo_serialization import jsonutils
 
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.patterns.belonging import Belonging
 from nova_holistic.scheduler.query import Query
 from nova_holistic.scheduler.record import Record
 
@@ -44,6 +45,8 @@ class Ticket:
     candidates: Candidates | None
     #: In a large cloud, what Nova would have asked Placement.
     queries: Sequence[Query] = ()
+    #: If its server has the token of a pattern's hold.
+    pattern: Belonging | None = field(default=None, init=False)
     arrived: float = field(default_factory=time.monotonic, init=False)
     record: Record | None = field(default=None, init=False)
     answer: Answer | None = field(default=None, init=False)

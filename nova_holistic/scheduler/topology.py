@@ -34,6 +34,9 @@ class Topology:
         seen = self._seen[name]
         return Host(name, node, cell, seen.labels, seen.properties)
 
+    def has(self, level: str) -> bool:
+        return level == HOST or level in self._levels
+
     def aggregates(self, host: str) -> list[Any]:
         ids = list(self._host_manager.host_aggregates_map.get(host, ()))
         # An aggregate may be deleted by another thread between the two look-ups.

@@ -10,10 +10,11 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
+from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import Resource
 from nova_holistic.model.plan import Plan
-from nova_holistic.model.problem import Request
+from nova_holistic.model.problem import Binding, Kind, Request
 from nova_holistic.scheduler import actions
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.claims import Abandoned, Conflict
@@ -65,7 +66,12 @@ class Verifier:
         if group:
             roster = Roster.around(worker, tickets, besides=unplaced)
             group = _group_now(roster, tickets, group, briefing.topology)
-        kinds = {r.kind: dataclasses.replace(r.kind, group=group) for r in requests}
+        kinds = {
+            request.kind: dataclasses.replace(
+                request.kind, group=group, bindings=self._bindings(ticket, request.kind)
+            )
+            for ticket, request in self._placed.items()
+        }
         options = {
             Request(kinds[request.kind], request.count): [
                 assignment.option for assignment in self._plan.placed[request]
@@ -75,12 +81,17 @@ class Verifier:
         problem = dataclasses.replace(
             self._problem,
             requests=tuple(options),
-            inventories=ledger,
-            granted=ledger.unraced(),
-            physical=lambda r: worker.physical(self._context, r, ledger[r]),
             project_servers=partial(briefing.read_project, doubting=True),
             judge=briefing.hearing and briefing.hearing.afresh(),
         )
+        # A swap takes no more room than its hold had.
+        if not briefing.is_held:
+            problem = dataclasses.replace(
+                problem,
+                inventories=ledger,
+                granted=ledger.unraced(),
+                physical=lambda r: worker.physical(self._context, r, ledger[r]),
+            )
         if briefing.party:
             briefing.party.index.listings.generations.update(ledger.after)
         if violation := worker.solver.violation(problem, options):
@@ -90,6 +101,17 @@ class Verifier:
         firsts = {ticket.servers[0]: ticket for ticket in tickets}
         if abandoned := actions.abandoned(briefing.locator, firsts, tickets[0].is_boot):
             raise Abandoned([firsts[server] for server in abandoned])
+
+    def _bindings(self, ticket: Ticket, kind: Kind) -> tuple[Binding, ...]:
+        """With its pattern's as they are now, but for any that was relaxed."""
+        if not ticket.pattern:
+            return kind.bindings
+        briefing = self._briefing
+        try:
+            now = list(ticket.pattern.bindings(briefing.locator, briefing.topology))
+        except InvalidHint as error:
+            raise Conflict(str(error)) from None
+        return (*kind.bindings, *(b for b in now if b.name not in briefing.unbound))
 
 
 def _group_now(

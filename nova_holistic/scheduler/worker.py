@@ -8,6 +8,7 @@ from cachetools import TTLCache
 from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.patterns.store.records import Records
 from nova_holistic.scheduler.configuration import Configuration
 from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.prefilters import Prefilters
@@ -70,6 +71,11 @@ class Worker:
     def shelf(self) -> Shelf:
         shelf: Shelf = self._manager.shelf
         return shelf
+
+    @property
+    def records(self) -> Records:
+        records: Records = self._manager.records
+        return records
 
     def queries(self, context: Any, spec: Any) -> list[Query]:
         return self._prefilters.queries(self.host_manager, context, spec)

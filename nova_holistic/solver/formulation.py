@@ -1,7 +1,7 @@
 """A problem as a MILP in PuLP."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ class Formulation(Program):
         #: While hoping, the rising prices that have only a stand-in so far.
         self.put_off: dict[Any, _Rising] | None = None
         self.admitted = {request: self.variable(0, 1) for request in problem.requests}
+        self.choices: dict[Hashable, Amount] = {}
         self._break_symmetry()
 
         coming = [r for r in problem.requests if r.role is not Role.REQUESTED]
@@ -96,7 +97,8 @@ class Formulation(Program):
             [s._replace(servers=n) for s in slots if (n := solved(s.servers))]
             for slots in (self._now, self._later)
         )
-        return Placement(self.problem, now, placed, later=later)
+        choices = frozenset(key for key, x in self.choices.items() if solved(x))
+        return Placement(self.problem, now, placed, later=later, choices=choices)
 
     def deepen_ladders(self) -> bool:
         """Mend the prices if the last solution was underpriced, and say if it was."""
@@ -147,6 +149,11 @@ class _View(Model):
 
     def admitted(self, request: Request) -> Amount:
         return self._owner.admitted[request]
+
+    def chosen(self, choice: Hashable) -> Amount:
+        if choice not in self._owner.choices:
+            self._owner.choices[choice] = self.binary()
+        return self._owner.choices[choice]
 
     def total(self, amounts: Iterable[Amount]) -> Amount:
         return pulp.lpSum(amounts)

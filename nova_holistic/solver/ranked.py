@@ -94,6 +94,8 @@ class RankedProgram(Program):
                 is_optimal &= status is Status.OPTIMAL
                 if status in (Status.OPTIMAL, Status.FEASIBLE):
                     found = read(status)
+                    # The earlier aims are capped. They differ only by the slack.
+                    found.aims[:nth] = (best or found).aims[:nth]
                     best = min(found, best or found, key=lambda each: each.aims)
             if best:
                 caps[nth].upBound = best.aims[nth] + _SLACK

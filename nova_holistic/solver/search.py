@@ -21,7 +21,8 @@ class Search:
 
     def run(self, task: Task) -> Found | None:
         """The best placement, or None if it must hold every request and cannot."""
-        if sum(request.count for request in task.problem.requests) == 1:
+        servers = sum(request.count for request in task.problem.requests)
+        if servers == 1 and not task.has_choices:
             return _enumerate(task)
 
         task = dataclasses.replace(task, constraints=[*task.constraints, self._cuts])

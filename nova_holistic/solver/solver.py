@@ -3,10 +3,12 @@
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from operator import call
 
 from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.plan import Method, Plan, Refusal, Verdict
+from nova_holistic.model.plugins import Constraint, Cost
 from nova_holistic.model.problem import Option, Problem, Request, Role
 from nova_holistic.model.settings import Settings
 from nova_holistic.solver import registry
@@ -17,6 +19,7 @@ from nova_holistic.solver.explain import blame
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import Found, Task
+from nova_holistic.solver.whole import Whole
 
 LOG = logging.getLogger(__name__)
 
@@ -54,6 +57,33 @@ class Solver:
             found, unplaced = self._solve_greedily(task, Verdict.SOLVER_FAILED)
         placed = assign(task, found.placement, alternates)
         return Plan(placed, refused | unplaced, found.method)
+
+    def solve_whole(
+        self,
+        problem: Problem,
+        constraints: Sequence[Constraint],
+        costs: Sequence[Cost],
+        explain: bool,
+    ) -> Plan:
+        """Place every request or none, under some more rules and costs.
+
+        A refusal lists only the requests that are to blame, if some fail even alone.
+        """
+        if hopeless := [r for r in problem.requests if not _may_fit(problem, r)]:
+            refused = dict.fromkeys(hopeless, Refusal(Verdict.NO_ROOM))
+            return Plan({}, refused, Method.ENUMERATION)
+        task = self._task(problem, problem.requests)
+        task = Task(
+            task.problem,
+            [*task.constraints, *constraints],
+            [*task.costs, *map(registry.WeightedCost, costs)],
+            all_or_none=True,
+            has_choices=True,
+        )
+        whole = Whole(
+            self._engine, self._settings.time_limit, partial(self._task, problem)
+        )
+        return whole.solve(task, explain)
 
     def violation(
         self, problem: Problem, placed: Mapping[Request, Sequence[Option]]

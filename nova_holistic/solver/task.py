@@ -18,6 +18,8 @@ class Task:
     costs: Sequence[WeightedCost] = ()
     #: Place every request in hand or none, rather than as many as fit.
     all_or_none: bool = False
+    #: More than hosts is to be chosen, so even a lone server needs the model.
+    has_choices: bool = False
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
         """What to minimise, most important first. The last is the sum of costs."""

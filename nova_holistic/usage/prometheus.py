@@ -16,15 +16,17 @@ _PATH = "/api/v1/query"
 _LABELS = ("resource", "resource_id")
 _SERIES = {
     MEMORY: "last_over_time(ceilometer_memory_usage[{age}s])",
-    # Not rate(), which understates a series that is younger than the window.
-    CPU: "irate(ceilometer_cpu[{age}s]) / 1e9",
+    # The counter may rise only at each of Ceilometer's polls, so the window must hold
+    # several. A younger series would be understated, and is left out.
+    CPU: "rate(ceilometer_cpu[{window}s]) / 1e9 and ceilometer_cpu offset {window}s "
+    "and count_over_time(ceilometer_cpu[{age}s])",
 }
 
 
 class Prometheus(UsageSource):
     def read(self, meter: str) -> Mapping[str, float]:
         # A server that has just moved has a series for each of its hosts.
-        series = _SERIES[meter].format(age=self.max_age)
+        series = _SERIES[meter].format(age=self.max_age, window=2 * self.max_age)
         query = {"query": f"max by ({', '.join(_LABELS)}) ({series})"}
         try:
             response = self._get(query)

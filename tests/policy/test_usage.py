@@ -33,14 +33,17 @@ def test_both_meters_under_either_label(run, metering, ids):
     a, b = ids
 
     def others():
-        nanoseconds = 2e9 * time.monotonic()
+        # As from a Ceilometer that polls less often than Prometheus scrapes.
+        nanoseconds = 2e9 * int(time.monotonic())
         return (
             f'ceilometer_memory_usage{{resource_id="{b}"}} 222\n'
             f'ceilometer_cpu{{resource="{a}"}} {nanoseconds}\n'
         )
 
     def is_as_reported():
-        rows = run("policy", "query", "holistic:server_usage").json["rows"]
+        rows = run(
+            "policy", "query", "holistic:server_usage", "--usage-max-age", 2
+        ).json["rows"]
         used = {(name, meter): amount for name, _, meter, amount in rows}
         memory = (used[a, "memory"], used[b, "memory"])
         return memory == (111, 222) and 1.8 < used[a, "cpu"] < 2.2

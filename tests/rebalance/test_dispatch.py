@@ -2,7 +2,8 @@
 
 import pytest
 
-from nova_holistic.rebalance.dispatch import Limits, next_move
+from nova_holistic.live.service import CloudError
+from nova_holistic.rebalance.dispatch import Limits, dispatch, next_move
 from nova_holistic.rebalance.plan import Move
 
 ROOMY = Limits(at_once=9, per_host=9)
@@ -34,3 +35,34 @@ def test_a_move_overtakes_only_those_that_it_does_not_depend_on():
     blocked, needy, free = move("ca"), move("dc"), move("ef")
 
     assert next_move([blocked, needy, free], [move("ab")], ROOMY) is free
+
+
+class Flaky:
+    """Its API fails once for each move, at ``step``."""
+
+    def __init__(self, step):
+        self.step, self.failed, self.started = step, set(), []
+
+    def _call(self, step, move):
+        if step == self.step and move not in self.failed:
+            self.failed.add(move)
+            raise CloudError("Nova refused", 503)
+
+    def check(self, move, known):
+        self._call("check", move)
+
+    def start(self, move):
+        self.started.append(move)
+
+    def is_done(self, move):
+        self._call("poll", move)
+        return True
+
+
+@pytest.mark.parametrize(("step", "is_made"), [("poll", True), ("check", False)])
+def test_an_outage_is_ridden_out_or_leads_to_a_new_plan(step, is_made):
+    migrations = Flaky(step)
+
+    (outcome,) = dispatch([move("ab")], migrations, Limits(), None, lambda: True)
+
+    assert (outcome.mishap is None) == bool(migrations.started) == is_made

@@ -282,3 +282,35 @@ def test_bad_input(command, words, message):
     result = command("rebalance", "--cloud", EXAMPLE, *words)
 
     assert result.status == 2 and message in result.err and not result.out
+
+
+def test_a_projects_policy_moves_only_its_own_servers(rebalance):
+    cloud = {
+        "hosts": hosts("r1-h1", "r2-h1"),
+        "servers": [
+            server("mine", "r1-h1", 500, 500, project="a"),
+            server("theirs", "r1-h1", 300, 300, project="b"),
+        ],
+    }
+    policy = """
+        holistic:project("a")
+        warning(h) :- holistic:host_usage(h, "memory", used), used > 750
+    """
+
+    assert rebalance(cloud, policy=policy).moves == [("mine", "r1-h1", "r2-h1")]
+
+
+def test_a_rule_that_joins_servers_to_servers_is_mended_in_parts(rebalance):
+    names = [f"r{n}-h1" for n in range(8)]
+    servers = [
+        server(f"s{n}", names[n % 8], 10, project=f"p{n % 2}") for n in range(80)
+    ]
+    servers[0]["project"] = "p1"
+    policy = """
+        error(a, b) :- nova:servers(id=a, host_id=h, tenant_id=p),
+            nova:servers(id=b, host_id=h, tenant_id=q), p != q
+    """
+
+    done = rebalance({"hosts": hosts(*names), "servers": servers}, policy=policy)
+
+    assert [name for name, *_ in done.moves] == ["s0"] and not done.reasons

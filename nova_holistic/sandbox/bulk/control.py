@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from nova_holistic.sandbox import config, launch
-from nova_holistic.sandbox.full import nova, programs
+from nova_holistic.sandbox.full import extras, nova, programs
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.state import State
 
@@ -26,6 +26,8 @@ class BulkSandbox(FullSandbox):
         """``cache_mb`` is MariaDB's buffer pool, which should hold all the rows."""
         super().__init__(directory)
         self._cache_mb = cache_mb
+        #: Those that Cinder is to have, if it is asked for.
+        self.pools: extras.Pools = {}
 
     def start_scheduler(
         self,
@@ -72,7 +74,9 @@ class BulkSandbox(FullSandbox):
             f"--innodb-buffer-pool-size={self._cache_mb}M",
             f"--innodb-log-file-size={self._cache_mb // 4}M",
         ]
-        with self._foundations(state, progress, ["keystone"], options):
+        with self._foundations(state, progress, ["keystone"], options) as started:
+            launcher, sockets = started
+            extras.start(launcher, self._layout, state, sockets, self.pools)
             nova.write_conf(self._layout, state, settings)
 
     def _furnish(self, state: State, progress: launch.Progress) -> None:

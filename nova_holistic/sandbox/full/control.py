@@ -10,7 +10,7 @@ from nova_holistic.sandbox import config, launch
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.control import Sandbox, environment, ignore
 from nova_holistic.sandbox.errors import BadInput, SandboxError
-from nova_holistic.sandbox.full import mariadb, nova, programs, rabbitmq, redis
+from nova_holistic.sandbox.full import extras, mariadb, nova, programs, rabbitmq, redis
 from nova_holistic.sandbox.full.nova import SCHEDULERS
 from nova_holistic.sandbox.shape import Shape
 from nova_holistic.sandbox.state import State
@@ -46,17 +46,19 @@ class FullSandbox(Sandbox):
         settings: config.Settings | None = None,
         progress: launch.Progress | None = None,
         lock: str | None = None,
+        extras: Sequence[str] = (),
     ) -> None:
         """Start the services, with ``settings`` added to every nova.conf.
 
         The schedulers share a ``lock`` in "redis" (the default, if it is installed)
-        or in a "file", or they share "none".
+        or in a "file", or they share "none". The ``extras`` are "heat" and "cinder".
         """
         lock = lock or programs.default_lock()
         if len(shape.hosts) > MAX_HOSTS:
             raise BadInput(f"a full sandbox holds at most {MAX_HOSTS} hosts")
         programs.require(lock)
-        self._up(shape, settings, progress, lock)
+        programs.require_extras(extras)
+        self._up(shape, settings, progress, lock, list(dict.fromkeys(extras)))
 
     def log(self, name: str) -> Path:
         """A process's log. A restart adds to it."""
@@ -122,6 +124,13 @@ class FullSandbox(Sandbox):
             with launch.listening(ports) as sockets:
                 self._start_nova(launcher, state, settings or {}, sockets)
 
+    def restart_api(self) -> None:
+        """Kill the process of Nova's API and nova-holistic-api, and start it again."""
+        with self._launching() as (launcher, state):
+            state.processes["nova_api"].stop()
+            with launch.listening({x: state.ports[x] for x in NOVA_PORTS}) as sockets:
+                launcher.start_service("nova_api", sockets.values())
+
     def restart_host(self, host: str) -> None:
         """Kill a host's compute service, and wait until it is back.
 
@@ -176,6 +185,7 @@ class FullSandbox(Sandbox):
     ) -> None:
         with self._foundations(state, progress, ["keystone", "glance"]) as started:
             launcher, sockets = started
+            extras.start(launcher, self._layout, state, sockets)
             progress(f"Starting Nova and {len(state.shape.hosts)} hosts")
             self._start_nova(launcher, state, settings, sockets)
 
@@ -191,7 +201,8 @@ class FullSandbox(Sandbox):
         layout = self._layout
         launcher = launch.Launcher(layout, state, progress)
         apis = [api for apis in launch.APIS.values() for api in apis]
-        with launch.listening(dict.fromkeys([*apis, *SERVER_PORTS], 0)) as sockets:
+        ports = dict.fromkeys([*apis, *state.extras, *SERVER_PORTS], 0)
+        with launch.listening(ports) as sockets:
             state.ports = {name: s.getsockname()[1] for name, s in sockets.items()}
             for name in SERVER_PORTS:
                 sockets[name].close()
@@ -208,7 +219,7 @@ class FullSandbox(Sandbox):
             for name in services:
                 launcher.start_service(name, [sockets[name]])
             launcher.wait("mariadb")
-            mariadb.create_databases(launcher, layout)
+            mariadb.create_databases(launcher, layout, state)
             launcher.start_service("placement", [sockets["placement"]])
             launcher.wait("keystone", "placement", "rabbitmq")
             # Keystone loads its policy at first use, and refuses whoever comes then.

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from nova_holistic.patterns.store import migration
 from nova_holistic.sandbox import schemas
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.full import probes, programs
@@ -19,8 +20,10 @@ MIGRATED = {
     "nova_api": ("nova", "nova_api"),
     "nova_cell1": ("nova", "nova_api"),
     "placement": ("placement", "placement"),
+    "heat": ("heat", "heat"),
+    "cinder": ("cinder", "cinder"),
 }
-DATABASES = (*MIGRATED, "nova_cell0")
+DATABASES = (*MIGRATED, "nova_cell0", "holistic")
 
 # The last line of a dump that was not cut short.
 COMPLETE = b"-- Dump completed"
@@ -78,20 +81,22 @@ def start(
     )
 
 
-def create_databases(launcher: Launcher, layout: Layout) -> None:
+def create_databases(launcher: Launcher, layout: Layout, state: State) -> None:
     """Load the schemas from the cache, or else migrate and fill the cache."""
-    dumps = {name: _read_cache(name) for name in MIGRATED}
+    unwanted = set(programs.EXTRAS) - set(state.extras)
+    dumps = {name: _read_cache(name) for name in MIGRATED if name not in unwanted}
     stale = sorted({MIGRATED[name][1] for name, dump in dumps.items() if not dump})
     for name in DATABASES:
         _run(layout, "mariadb", "-e", f"CREATE DATABASE {name} CHARACTER SET utf8")
     launcher.migrate(stale)
-    for name, (_, service) in MIGRATED.items():
-        if service in stale:
+    for name in dumps:
+        if MIGRATED[name][1] in stale:
             dumps[name] = _run(layout, "mariadb-dump", "--no-tablespaces", name)
             _write_cache(name, dumps[name])
         else:
             _run(layout, "mariadb", name, script=dumps[name])
     _run(layout, "mariadb", "nova_cell0", script=dumps["nova_cell1"])
+    migration.upgrade(state.database_url("holistic"))
 
 
 def _run(layout: Layout, program: str, *arguments: str, script: bytes = b"") -> bytes:

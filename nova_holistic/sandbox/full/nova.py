@@ -59,6 +59,7 @@ def base(state: State) -> config.Settings:
         "DEFAULT.transport_url": rabbitmq.url(state),
         "api_database.connection": state.database_url("nova_api"),
         "database.connection": state.database_url("nova_cell1"),
+        "holistic_database.connection": state.database_url("holistic"),
         "conductor.workers": "1",
         "scheduler.workers": str(WORKERS),
         # The scheduler alone must keep a group's policy.

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from nova_holistic.sandbox import sqlite
 from nova_holistic.sandbox.errors import BadInput
+from nova_holistic.sandbox.full.programs import EXTRAS
 from nova_holistic.sandbox.launch import APIS, BAD_CONFIGURATION
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.processes import Process
@@ -47,7 +48,7 @@ def _watch(layout: Layout) -> None:
         known = state.processes
         time.sleep(2)
     # These see it for themselves.
-    watchers = {*APIS, "nova_api"}
+    watchers = {*APIS, *EXTRAS, "nova_api"}
     for name, process in known.items():
         if name not in watchers:
             process.stop()

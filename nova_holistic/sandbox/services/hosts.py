@@ -1,10 +1,13 @@
 """Compute hosts: Nova's compute manager on Nova's fake hypervisor."""
 
+import base64
 import copyreg
 import io
+import json
 import sys
 import threading
 import uuid
+from pathlib import Path
 from typing import Any
 
 from nova import context, exception, objects, service
@@ -26,6 +29,7 @@ def prepare(layout: Layout, shape: Shape) -> None:
     sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
     # Nova 32 copies its provider tree, lock and all, which only eventlet's allows.
     copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))
+    Hypervisor.guests = layout.guests
     Hypervisor.vcpus = shape.vcpus
     Hypervisor.memory_mb = shape.memory_mb
     Hypervisor.local_gb = shape.disk_gb
@@ -50,6 +54,9 @@ def start(host: str) -> None:
 
 
 class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
+    #: Where the guests' agents learn of their servers.
+    guests: Path
+
     def init_host(self, host: str) -> None:
         super().init_host(host)
         # Real guests outlive a restart of Nova.
@@ -78,6 +85,17 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
         if instance.vm_state == "building" and self._host in doomed:
             raise exception.ComputeResourcesUnavailable(reason=f"{FAIL_ON} says so")
         super().spawn(context, instance, *args, **kwargs)
+        if instance.user_data and self.guests.exists():
+            data = base64.b64decode(instance.user_data).decode(errors="replace")
+            draft = self.guests / f"{instance.uuid}.draft"
+            draft.write_text(json.dumps({"name": instance.hostname, "user_data": data}))
+            draft.replace(draft.with_suffix(".json"))
+
+    def destroy(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
+        super().destroy(context, instance, *args, **kwargs)
+        # After a move, the guest lives on elsewhere.
+        if instance.task_state == "deleting":
+            (self.guests / f"{instance.uuid}.json").unlink(missing_ok=True)
 
     def post_live_migration(
         self, context: Any, instance: Any, *args: Any, **kwargs: Any

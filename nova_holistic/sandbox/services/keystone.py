@@ -21,6 +21,8 @@ SERVICE_TYPES = {
     "nova": "compute",
     "neutron": "network",
     "holistic": "holistic",
+    "heat": "orchestration",
+    "cinder": "volumev3",
 }
 
 
@@ -62,19 +64,34 @@ def _add_users(apis: Any, state: State) -> None:
             apis.assignment_api.add_role_to_user_and_project(
                 user["id"], project, roles[role]
             )
+    if "heat" in state.extras:
+        _add_stack_domain(apis, state, roles["admin"])
+
+
+def _add_stack_domain(apis: Any, state: State, admin_role: str) -> None:
+    domain = accounts.STACK_DOMAIN
+    apis.resource_api.create_domain(
+        domain, {"id": domain, "name": domain, "enabled": True}
+    )
+    _create(apis.role_api.create_role, name="heat_stack_user")
+    fields = {"name": accounts.STACK_ADMIN, "domain_id": domain, "enabled": True}
+    user = apis.identity_api.create_user({**fields, "password": state.password})
+    apis.assignment_api.create_grant(admin_role, user_id=user["id"], domain_id=domain)
 
 
 def _add_catalog(apis: Any, state: State) -> None:
     catalog = apis.catalog_api
     catalog.create_region({"id": accounts.REGION})
     for name, kind in SERVICE_TYPES.items():
+        if name not in state.ports:
+            continue
         service = _create(catalog.create_service, name=name, type=kind, enabled=True)
         for interface in ("public", "internal"):
             _create(
                 catalog.create_endpoint,
                 service_id=service,
                 interface=interface,
-                url=state.url(name),
+                url=state.url(name) + "/%(project_id)s" * (name in state.extras),
                 region_id=accounts.REGION,
                 enabled=True,
             )

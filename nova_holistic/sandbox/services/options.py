@@ -11,6 +11,7 @@ from nova_holistic.sandbox.errors import BadInput
 
 # Their options are registered on first use, or on another configuration object.
 CREDENTIALS = (
+    "cinder",
     "keystone_authtoken",
     "neutron",
     "placement",

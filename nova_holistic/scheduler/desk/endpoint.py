@@ -21,6 +21,7 @@ from nova_holistic.scheduler import database
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.desk import groups, residents, specs
 from nova_holistic.scheduler.desk.rehearsal import rehearse
+from nova_holistic.scheduler.patterns import census
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import Objection
 
@@ -30,9 +31,9 @@ LOG = logging.getLogger(__name__)
 _FOR_OPERATORS, _FOR_TENANTS = 2, 1
 
 
-def _answering(method: Callable[..., Any]) -> Callable[..., Any]:
+def answering(method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
-    def answer(self: "Desk", context: Any, **question: Any) -> dict[str, Any]:
+    def answer(self: object, context: Any, **question: Any) -> dict[str, Any]:
         LOG.info("Answering the API's %s", method.__name__)
         try:
             return {"answer": method(self, context, **question)}
@@ -54,7 +55,7 @@ class Desk:
         self._tenants = threading.Semaphore(_FOR_TENANTS)
         self._rosters = SharedReads(at_once=2)
 
-    @_answering
+    @answering
     def settings(self, context: Any) -> dict[str, Any]:
         worker = self._worker()
         configuration, usage = worker.configuration, worker.configuration.usage
@@ -75,9 +76,10 @@ class Desk:
                 url=usage.url and without_secrets(usage.url)
             )._asdict(),
             "cells": database.hosts_by_cell(context) if is_divided else {},
+            **census.for_audit(worker),
         }
 
-    @_answering
+    @answering
     def server_owner(self, context: Any, server: str) -> str | None:
         with contextlib.suppress(exception.InstanceMappingNotFound):
             mapping = objects.InstanceMapping.get_by_instance_uuid(
@@ -86,22 +88,22 @@ class Desk:
             return None if mapping.queued_for_delete else str(mapping.project_id)
         return None
 
-    @_answering
+    @answering
     def group_owner(self, context: Any, group: str) -> str | None:
         with contextlib.suppress(Objection):
             return str(groups.read(context.elevated(), group).project_id)
         return None
 
-    @_answering
+    @answering
     def locate_server(self, context: Any, server: str) -> dict[str, Any]:
         return residents.one(self._worker(), context, server)
 
-    @_answering
+    @answering
     def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
         members = groups.read(context.elevated(), group).members
         return residents.some(self._worker(), context, members)
 
-    @_answering
+    @answering
     def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
         """The server and the rest of its group, with their addresses."""
         elevated, worker = context.elevated(), self._worker()
@@ -117,18 +119,18 @@ class Desk:
         # A cluster's guests all ask at once.
         return self._rosters.read(group, read)
 
-    @_answering
+    @answering
     def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
         return groups.judge(self._worker(), context.elevated(), group)
 
-    @_answering
+    @answering
     def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
         worker = self._worker()
         with self._turn(context):
             asked = specs.hypothetical(worker, context, request)
             return rehearse(worker, self._access, context, asked, explain)
 
-    @_answering
+    @answering
     def explain_server(self, context: Any, server: str) -> Any:
         worker = self._worker()
         with self._turn(context):

@@ -43,7 +43,7 @@ class Remote:
             raise self._fault(f"cannot read it: {type(error).__name__}") from None
         if not data.strip():
             # Far likelier a fault than a wish to lift every rule.
-            raise self._fault("it is empty; to serve no policy, serve []")
+            raise self._fault("it is empty; to serve no policy, serve a # comment")
         return source_of(self._file, data, self._name)
 
     def saved(self) -> Source:

@@ -1,0 +1,1 @@
+"""The routes for patterns. Every other service is called with the user's own token."""

@@ -1,0 +1,157 @@
+"""Finding what a pattern names, and checking the quotas that Nova would."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Any
+
+from oslo_utils import uuidutils
+
+from nova_holistic.api.patterns.cloud import UserCloud
+from nova_holistic.model.text import quoted
+from nova_holistic.model.typos import nearest
+from nova_holistic.patterns.pattern import Named, Pattern, Role
+
+Entry = Mapping[str, Any]
+
+_NOVA_QUOTAS = {"instances": "Instances", "cores": "Cores", "ram": "RAM"}
+#: An image's other fields are properties, or else mean nothing to Nova.
+_TEXT = 4096
+
+
+class OverQuota(Exception):
+    pass
+
+
+class Lookups:
+    def __init__(self, cloud: UserCloud, pattern: Pattern) -> None:
+        self._cloud, self._pattern = cloud, pattern
+        self._listed = cache(self._list)
+
+    def question(self) -> dict[str, Any]:
+        """What the scheduler needs beside the text. It holds no user's token."""
+        found = {
+            "servers": {name: self._role(r) for name, r in self._pattern.roles.items()},
+            "volume_types": self._volume_types(),
+        }
+        limits = self._cloud.compute.get("/limits")["limits"]["absolute"]
+        self._check_groups(limits)
+        self._check_volumes()
+        headroom = {
+            name: most - limits[f"total{word}Used"]
+            for name, word in _NOVA_QUOTAS.items()
+            if (most := limits[f"maxTotal{word}{'Size' * (name == 'ram')}"]) >= 0
+        }
+        return {**found, "headroom": headroom}
+
+    def _role(self, role: Role) -> dict[str, Any]:
+        flavor = self._one("flavor", role.flavor, self._listed("flavors"))
+        found: dict[str, Any] = {"flavor": flavor["id"]}
+        if role.key_name:
+            self._one("key pair", role.key_name, self._listed("keypairs"))
+        if role.image:
+            image = self._one(
+                "image", role.image, self._listed("images", role.image.name)
+            )
+            self._check_image(role, flavor, image)
+            found["image_id"] = image["id"]
+            found["image_properties"] = {
+                k: v for k, v in image.items() if type(v) is str and len(v) <= _TEXT
+            }
+        found["networks"] = [
+            self._one("network", each, self._listed("networks", each.name))["id"]
+            for each in role.networks
+        ]
+        if role.zone and role.zone not in (zones := self._zones()):
+            guess = f"; did you mean {nearest(role.zone, zones)}?" if zones else ""
+            cause = f"no availability zone is named {quoted(role.zone)}{guess}"
+            raise self._pattern.fault((*role.trail, "zone"), cause)
+        return found
+
+    def _zones(self) -> list[str]:
+        return [each["zoneName"] for each in self._listed("zones")]
+
+    def _check_image(self, role: Role, flavor: Entry, image: Entry) -> None:
+        disk = 0 if role.boots_from_volume else flavor["disk"]
+        if image["status"] != "active":
+            cause = "the image is not active"
+        elif image["min_ram"] > flavor["ram"] or 0 < disk < image["min_disk"]:
+            cause = "the flavor is too small for the image"
+        else:
+            return
+        raise self._pattern.fault(role.image.trail if role.image else (), cause)
+
+    def _volume_types(self) -> dict[str, str]:
+        types = {}
+        for volume in self._pattern.every_volume():
+            if named := volume.type:
+                types[named.name] = self._one(
+                    "volume type", named, self._listed("types")
+                )["id"]
+            elif "" not in types:
+                types[""] = self._cloud.volume.get("/types/default")["volume_type"][
+                    "id"
+                ]
+        return types
+
+    def _check_groups(self, limits: Entry) -> None:
+        members = Counter[object]()
+        for role in self._pattern.roles.values():
+            members[role.group] += role.size
+        del members[None]
+        left = limits["maxServerGroups"] - limits["totalServerGroupsUsed"]
+        _require("server groups", len(members), limits["maxServerGroups"], left)
+        most = limits["maxServerGroupMembers"]
+        _require("servers in one group", max(members.values(), default=0), most, most)
+
+    def _check_volumes(self) -> None:
+        if sizes := [volume.size for volume in self._pattern.every_volume()]:
+            limits = self._cloud.volume.get("/limits")["limits"]["absolute"]
+            for what, wanted, most, used in (
+                ("volumes", len(sizes), "maxTotalVolumes", "totalVolumesUsed"),
+                ("GB", sum(sizes), "maxTotalVolumeGigabytes", "totalGigabytesUsed"),
+            ):
+                _require(what, wanted, limits[most], limits[most] - limits[used])
+
+    def _list(self, kind: str, name: str = "") -> list[Entry]:
+        cloud, key = self._cloud, "id" if uuidutils.is_uuid_like(name) else "name"
+        match kind:
+            case "flavors":
+                return list(cloud.compute.pages("/flavors/detail", kind))
+            case "keypairs":
+                return [
+                    each["keypair"] for each in cloud.compute.get("/os-keypairs")[kind]
+                ]
+            case "zones":
+                return list(
+                    cloud.compute.get("/os-availability-zone")["availabilityZoneInfo"]
+                )
+            case "types":
+                return list(cloud.volume.get("/types")["volume_types"])
+            case "images" if key == "id":
+                # A community image is in no list.
+                return list(filter(None, [cloud.image.find(f"/v2/images/{name}")]))
+            case "images":
+                return list(cloud.image.get("/v2/images", name=name)[kind])
+        return list(cloud.network.get("/v2.0/networks", **{key: name})[kind])
+
+    def _one(self, what: str, named: Named, listed: Iterable[Entry]) -> Entry:
+        entries, name = list(listed), named.name
+        by_id = [each for each in entries if each.get("id") == name]
+        found = by_id or [each for each in entries if each.get("name") == name]
+        if len(found) == 1:
+            return found[0]
+        cause = f"no {what} is named {quoted(name)}"
+        if found:
+            cause = f"several are named {quoted(name)}; give the {what}'s id"
+        elif names := [each["name"] for each in entries if each.get("name")]:
+            cause += f"; did you mean {nearest(name, names)}?"
+        raise self._pattern.fault(named.trail, cause)
+
+
+def _require(what: str, wanted: int, most: int, left: int) -> None:
+    if most >= 0 and wanted > max(0, left):
+        raise OverQuota(
+            f"The project's quota leaves {max(0, left):,} {what}, and the pattern "
+            f"needs {wanted:,}."
+        )

@@ -1,0 +1,155 @@
+"""One method for each ``operationId`` that is about patterns."""
+
+import contextlib
+import datetime
+from collections.abc import Iterator, Mapping
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from oslo_log import log as logging
+
+from nova_holistic.api.operations import Operations
+from nova_holistic.api.patterns.cloud import UserCloud
+from nova_holistic.api.patterns.lookups import Lookups, OverQuota
+from nova_holistic.api.patterns.stacks import Stacks
+from nova_holistic.api.views import Answer
+from nova_holistic.live.service import CloudError
+from nova_holistic.model.errors import InputError
+from nova_holistic.patterns import reading
+from nova_holistic.patterns.store.tables import HOLDING, Status
+from nova_holistic.wire import Objection
+
+LOG = logging.getLogger(__name__)
+
+
+class PatternOperations(Operations):
+    def __init__(self, cloud: UserCloud, *others: Any) -> None:
+        super().__init__(*others)
+        self._cloud = cloud
+        self._stacks = Stacks(cloud.heat, self._ask)
+
+    def plan_pattern(self, body: Answer) -> Answer:
+        self._require("plan_pattern")
+        try:
+            found = self._ask("plan_pattern", question=self._question(body))
+        except OverQuota as error:
+            found = {"fits": False, "reason": str(error)}
+        return {**found, **self._places(self._context.project_id, found)}
+
+    def create_pattern(self, body: Answer) -> Answer:
+        self._require("deploy_pattern")
+        try:
+            key = self._ask("hold_pattern", question=self._question(body))
+        except OverQuota as error:
+            raise Objection(HTTPStatus.CONFLICT, str(error)) from None
+        if body.get("deploy", True):
+            return self.deploy_pattern(key, body)
+        return self.show_pattern(key)
+
+    def deploy_pattern(self, pattern: str, body: Answer) -> Answer:
+        found = self._pattern("deploy_pattern", pattern)
+        if found["status"] != Status.HELD or not self._is_own(found):
+            raise Objection(
+                HTTPStatus.CONFLICT,
+                "Only a HELD pattern of your project can be deployed.",
+            )
+        with _from_other_services():
+            keep = body.get("keep_failed", False)
+            self._stacks.create(found, keep, body.get("parameters", {}))
+        return self.show_pattern(pattern)
+
+    def list_patterns(self) -> Answer:
+        self._require("show_pattern")
+        project = None if self._sees_hardware else self._context.project_id or ""
+        for each in self._ask("list_patterns", project=project):
+            self._tend(each)
+        return {
+            "patterns": list(map(_brief, self._ask("list_patterns", project=project)))
+        }
+
+    def show_pattern(self, pattern: str) -> Answer:
+        self._tend(self._pattern("show_pattern", pattern))
+        found = self._pattern("show_pattern", pattern, in_full=True)
+        with _from_other_services():
+            components = self._stacks.progress(found)
+        shown = {**_brief(found), **self._places(found["project"], found)}
+        if found["status"] == Status.HELD and self._is_own(found):
+            shown["template"] = self._ask("pattern_template", key=pattern)
+        return {**shown, "traffic": found["traffic"], "components": components}
+
+    def delete_pattern(self, pattern: str) -> Answer:
+        found = self._pattern("delete_pattern", pattern)
+        with _from_other_services():
+            self._stacks.delete(found)
+        return _brief({**found, "status": Status.DELETING})
+
+    def _question(self, body: Answer) -> dict[str, Any]:
+        if not self._context.project_id:
+            raise Objection(HTTPStatus.BAD_REQUEST, "Your token has no project.")
+        file, parameters = body.get("file", "pattern"), body.get("parameters", {})
+        try:
+            pattern = reading.read(
+                reading.source_of(Path(file), body["text"]), parameters
+            )
+            with _from_other_services():
+                found = Lookups(self._cloud, pattern).question()
+        except InputError as error:
+            raise Objection(HTTPStatus.BAD_REQUEST, str(error)) from None
+        return {"file": file, "text": body["text"], "parameters": parameters, **found}
+
+    def _pattern(self, rule: str, key: str, in_full: bool = False) -> Answer:
+        found: Answer | None = self._ask("show_pattern", key=key, in_full=in_full)
+        if not (found and self._allows(rule, found["project"])):
+            raise Objection(HTTPStatus.NOT_FOUND, "There is no such pattern.")
+        return found
+
+    def _is_own(self, pattern: Answer) -> bool:
+        return bool(pattern["project"] == self._context.project_id)
+
+    def _tend(self, pattern: Answer) -> None:
+        """In case its watcher has died. Heat would show another project no stack."""
+        if self._is_own(pattern):
+            try:
+                self._stacks.tend(pattern)
+            except CloudError as error:
+                LOG.warning("Cannot follow the pattern %s: %s", pattern["id"], error)
+
+    def _places(self, project: str, found: Answer) -> dict[str, Any]:
+        def shown(entry: Answer) -> Mapping[str, Any]:
+            if self._sees_hardware:
+                return entry
+            return {**entry, "locality": self._disguise.locality(project, entry)}
+
+        listed = {
+            key: list(map(shown, found.get(key, ()))) for key in ("servers", "volumes")
+        }
+        return {**listed, "opaque": not self._sees_hardware}
+
+
+def _brief(pattern: Answer) -> dict[str, Any]:
+    def moment(seconds: int) -> str:
+        return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%FT%TZ}"
+
+    is_holding = pattern["status"] in HOLDING
+    return {
+        **{key: pattern[key] for key in ("id", "name", "project", "status")},
+        "reason": pattern["stack"].get("reason"),
+        "stack": pattern["stack"].get("name"),
+        "created_at": moment(pattern["created"]),
+        "holds_expire_at": moment(pattern["expires"]) if is_holding else None,
+    }
+
+
+@contextlib.contextmanager
+def _from_other_services() -> Iterator[None]:
+    try:
+        yield
+    except CloudError as error:
+        if error.status:
+            raise Objection(HTTPStatus.BAD_GATEWAY, f"{error}.") from None
+        # It may name an internal address.
+        LOG.error("%s", error)
+        raise Objection(
+            HTTPStatus.SERVICE_UNAVAILABLE, f"The API {str(error).partition(':')[0]}."
+        ) from None

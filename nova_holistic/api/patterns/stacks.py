@@ -1,0 +1,200 @@
+"""Bringing a pattern's record into line with its stack. Heat does the orchestrating.
+
+Each step can be made again, by a watcher or by any request that reads the pattern.
+"""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from oslo_log import log as logging
+
+from nova_holistic.live.service import CloudError, Service
+from nova_holistic.patterns.rendering import component_of
+from nova_holistic.patterns.store.tables import Status
+from nova_holistic.wire import Objection
+
+LOG = logging.getLogger(__name__)
+
+#: As the scheduler sums up a pattern.
+Summary = Mapping[str, Any]
+
+_POLL_SECONDS = 2
+#: Seconds that Heat may take to accept a stack.
+_GRACE = 360
+_LONGEST_REASON = 1000
+
+
+class Stacks:
+    def __init__(self, heat: Service, ask: Callable[..., Any]) -> None:
+        self._heat, self._ask = heat, ask
+
+    def create(
+        self, pattern: Summary, keep: bool, parameters: Mapping[str, str]
+    ) -> None:
+        stack = {"name": f"{pattern['name']}-{pattern['id'][:8]}", "keep": keep}
+        if not (pattern := self._advance(pattern, Status.DEPLOYING, stack)):
+            return
+        body = {
+            "stack_name": stack["name"],
+            "template": self._ask("pattern_template", key=pattern["id"]),
+            "parameters": parameters,
+            # So that Heat frees what it has made, even if nobody is watching.
+            "disable_rollback": keep,
+        }
+        try:
+            made = self._heat.call("POST", "/stacks", body)["stack"]
+        except CloudError as error:
+            self._advance(pattern, Status.FAILED, {"reason": str(error)})
+        else:
+            if not self._advance(pattern, Status.DEPLOYING, {"id": made["id"]}):
+                self._undo_if_deleted(pattern, made["id"])
+        self._watch(pattern["id"])
+
+    def delete(self, pattern: Summary) -> None:
+        while pattern and pattern["status"] != Status.DELETING:
+            changed = self._advance(pattern, Status.DELETING, {})
+            pattern = changed or self._read(pattern["id"])
+        if pattern and self.tend(pattern):
+            self._watch(pattern["id"])
+
+    def tend(self, pattern: Summary) -> bool:
+        """Take one step. Whether there is more to come."""
+        status, known = pattern["status"], pattern["stack"]
+        is_litter = status == Status.FAILED and "name" in known and not known["keep"]
+        if status not in (Status.DEPLOYING, Status.DELETING) and not is_litter:
+            return False
+        stack = self._stack(known)
+        if status == Status.DEPLOYING:
+            return self._follow(pattern, stack)
+        if not stack:
+            gone = Status.FAILED if is_litter else Status.DELETED
+            self._advance(pattern, gone, {"name": None, "id": None})
+            return False
+        state = stack["stack_status"]
+        if state == "DELETE_FAILED" and known.get("is_deleting"):
+            reason = f"Its stack cannot be deleted: {stack['stack_status_reason']}"
+            fields = {"reason": reason, "keep": True, "is_deleting": None}
+            self._advance(pattern, Status.FAILED, fields)
+            return False
+        if state != "DELETE_IN_PROGRESS" and not (is_litter and "PROGRESS" in state):
+            self._heat.call("DELETE", _path(stack["stack_name"], stack["id"]))
+            self._advance(pattern, status, {"is_deleting": True})
+        return True
+
+    def progress(self, pattern: Summary) -> list[dict[str, Any]]:
+        """For each component, on how many of its servers it has run."""
+        done, running = Counter[str | None](), set()
+        known = pattern["stack"]
+        if pattern["status"] == Status.DEPLOYING and "id" in known:
+            path = f"{_path(known['name'], known['id'])}/resources"
+            for each in (self._heat.find(path) or {}).get("resources", ()):
+                name, state = (
+                    component_of(each["resource_name"]),
+                    each["resource_status"],
+                )
+                done[name] += state == "CREATE_COMPLETE"
+                running |= {name} if state.startswith("CREATE") else set()
+        done.update(known.get("done", {}))
+        return [
+            {
+                "name": name,
+                "done": (
+                    count := total
+                    if pattern["status"] == Status.DEPLOYED
+                    else done[name]
+                ),
+                "servers": total,
+                "status": "failed"
+                if name == known.get("culprit")
+                else "complete"
+                if count == total
+                else "running"
+                if name in running
+                else "waiting",
+            }
+            for name, total in pattern["components"].items()
+        ]
+
+    def _follow(self, pattern: Summary, stack: Summary | None) -> bool:
+        fields: dict[str, Any]
+        state = stack["stack_status"] if stack else ""
+        is_young = time.time() < pattern["changed"] + _GRACE
+        if state == "CREATE_IN_PROGRESS" or not (
+            stack or "id" in pattern["stack"] or not is_young
+        ):
+            return True
+        if not stack or state.startswith("DELETE"):
+            fields = {"reason": "Its stack is gone."}
+        elif state == "CREATE_FAILED" or state.startswith("ROLLBACK"):
+            fields = self._post_mortem(stack)
+        else:
+            self._advance(pattern, Status.DEPLOYED, {"id": stack["id"]})
+            return False
+        self._advance(pattern, Status.FAILED, fields)
+        return True
+
+    def _post_mortem(self, stack: Summary) -> dict[str, Any]:
+        """From its events, since a rollback deletes the resources."""
+        path = f"{_path(stack['stack_name'], stack['id'])}/events"
+        events = self._heat.get(path, resource_action="CREATE", sort_dir="asc")[
+            "events"
+        ]
+        failures = [e for e in events if e["resource_status"] == "CREATE_FAILED"]
+        made = {
+            e["resource_name"] for e in events if "COMPLETE" in e["resource_status"]
+        }
+        first = failures[0] if failures else {}
+        reason = first.get("resource_status_reason") or stack["stack_status_reason"]
+        return {
+            "id": stack["id"],
+            "reason": reason[:_LONGEST_REASON],
+            "culprit": component_of(first.get("resource_name", "")),
+            "done": Counter(filter(None, map(component_of, made))),
+        }
+
+    def _stack(self, known: Summary) -> Summary | None:
+        if "name" not in known:
+            return None
+        path = _path(known["name"], known.get("id"))
+        found = self._heat.find(f"{path}?resolve_outputs=false")
+        stack: Summary | None = found and found["stack"]
+        return None if stack and stack["stack_status"] == "DELETE_COMPLETE" else stack
+
+    def _undo_if_deleted(self, pattern: Summary, stack: str) -> None:
+        """Whoever deleted the pattern meanwhile may have found no stack yet."""
+        if not self._read(pattern["id"]):
+            self._heat.call("DELETE", _path(pattern["stack"]["name"], stack))
+
+    def _read(self, key: str) -> Any:
+        return self._ask("show_pattern", key=key, in_full=False)
+
+    def _advance(self, pattern: Summary, status: str, fields: Summary) -> Any:
+        """The pattern as it then is, or None if another has changed its status."""
+        merged = {**pattern["stack"], **fields}
+        stack = {key: value for key, value in merged.items() if value is not None}
+        change = {"origin": pattern["status"], "status": str(status), "stack": stack}
+        is_done = self._ask("advance_pattern", key=pattern["id"], **change)
+        return {**pattern, "status": status, "stack": stack} if is_done else None
+
+    def _watch(self, key: str) -> None:
+        def watch() -> None:
+            while True:
+                time.sleep(_POLL_SECONDS)
+                try:
+                    if not ((pattern := self._read(key)) and self.tend(pattern)):
+                        return
+                except (CloudError, Objection) as error:
+                    LOG.warning("Cannot follow the pattern %s: %s", key, error)
+                    # The user's token has expired, or does not allow it.
+                    if error.status in (401, 403):
+                        return
+                    time.sleep(10 * _POLL_SECONDS)
+
+        threading.Thread(target=watch, name="pattern", daemon=True).start()
+
+
+def _path(name: str, key: str | None) -> str:
+    return f"/stacks/{name}/{key}" if key else f"/stacks/{name}"

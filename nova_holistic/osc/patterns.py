@@ -1,0 +1,195 @@
+"""The commands for patterns. Each one's docstring is its help."""
+
+import argparse
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from oslo_utils import uuidutils
+
+from nova_holistic.files.source import Source
+from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import plain, quoted
+from nova_holistic.osc.base import FINDING, Asking, List, Show, pair
+
+_POLL_SECONDS = 2
+_DOES_NOT_FIT = 409
+
+Reply = Mapping[str, Any]
+
+
+class _OfPatterns(Asking):
+    def key(self, reference: str) -> str:
+        if uuidutils.is_uuid_like(reference):
+            return reference
+        listed = self.clients.holistic.get("/v1/patterns")["patterns"]
+        keys = [each["id"] for each in listed if each["name"] == reference]
+        if len(keys) != 1:
+            what = "Several patterns are" if keys else "No pattern is"
+            raise InputError(f"{what} named {quoted(reference)}.")
+        return str(keys[0])
+
+    def polls(self, key: str) -> Iterator[Reply]:
+        """The pattern, again and again until it is gone."""
+        while reply := self.clients.holistic.find(f"/v1/patterns/{key}"):
+            yield reply
+            time.sleep(_POLL_SECONDS)
+
+
+class _OfFile(Show, _OfPatterns):
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "file", metavar="<file>", help="A pattern, or a Heat template"
+        )
+        parser.add_argument(
+            "--parameter",
+            metavar="<key=value>",
+            type=pair,
+            action="append",
+            default=[],
+            help="For a Heat template (repeat for more)",
+        )
+        return parser
+
+    def body(self, arguments: argparse.Namespace) -> dict[str, Any]:
+        source = Source(Path(arguments.file), 1)
+        parameters = dict(arguments.parameter)
+        return {"file": source.path.name, "text": source.text, "parameters": parameters}
+
+    def create(self, arguments: argparse.Namespace, **options: bool) -> Reply:
+        from nova_holistic.live.service import CloudError
+
+        try:
+            body = self.body(arguments) | options
+            return dict(self.clients.holistic.call("POST", "/v1/patterns", body))
+        except CloudError as error:
+            if error.status != _DOES_NOT_FIT:
+                raise
+            return {"fits": False, "reason": error.reason}
+
+
+class PlanPattern(_OfFile):
+    """Ask where a whole application would go, without creating anything"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--hold",
+            action="store_true",
+            help="Hold the room too, and show the Heat template that would take it",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        if parsed_args.hold:
+            reply = self.create(parsed_args, deploy=False)
+        else:
+            body = self.body(parsed_args)
+            reply = self.clients.holistic.call("POST", "/v1/pattern-plans", body)
+        self.status = 0 if reply.get("fits", True) else FINDING
+        return self.fields(parsed_args, reply)
+
+
+class DeployPattern(_OfFile):
+    """Place an application and have Heat build it. <file> may be a held one's ID"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_argument
+        add("--keep-failed", action="store_true", help="Keep the stack if it fails")
+        add("--no-wait", action="store_true", help="Return once Heat has the stack")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        keep = parsed_args.keep_failed
+        if uuidutils.is_uuid_like(parsed_args.file):
+            body = {"keep_failed": keep, "parameters": dict(parsed_args.parameter)}
+            path = f"/v1/patterns/{parsed_args.file}/deployment"
+            reply = self.clients.holistic.call("POST", path, body)
+        else:
+            reply = self.create(parsed_args, keep_failed=keep)
+        if "id" in reply and not parsed_args.no_wait:
+            reply = self._wait(reply, keep)
+        is_well = reply.get("status") in ("DEPLOYING", "DEPLOYED")
+        self.status = 0 if is_well else FINDING
+        return self.fields(parsed_args, reply)
+
+    def _wait(self, first: Reply, keep: bool) -> Reply:
+        said = set()
+        for reply in self.polls(first["id"]):
+            for line in _progress(reply):
+                if line not in said:
+                    said.add(line)
+                    print(plain(line), file=sys.stderr)
+            is_tidying = reply["status"] == "FAILED" and reply["stack"] and not keep
+            if reply["status"] != "DEPLOYING" and not (
+                is_tidying and "cannot be deleted" not in reply["reason"]
+            ):
+                return reply
+        raise InputError("The pattern has been deleted.")
+
+
+def _progress(reply: Reply) -> Iterator[str]:
+    yield f"Pattern {reply['id']}: {reply['status']}"
+    built = sum(bool(each["id"]) for each in reply["servers"])
+    if reply["status"] != "FAILED":
+        yield f"  servers: {built} of {len(reply['servers'])} placed"
+    for each in reply["components"]:
+        yield "  {name}: {status}, {done} of {servers}".format(**each)
+
+
+class ShowPattern(Show, _OfPatterns):
+    """Show a pattern's places, and the progress of each component"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("pattern", metavar="<pattern>", help="Pattern (name or ID)")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        reply = self.clients.holistic.get(
+            f"/v1/patterns/{self.key(parsed_args.pattern)}"
+        )
+        return self.fields(parsed_args, reply)
+
+
+class ListPatterns(List):
+    """List the project's patterns, or for an operator, everyone's"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        listed = self.clients.holistic.get("/v1/patterns")["patterns"]
+        keys = ("id", "name", "project", "status", "stack", "created_at")
+        return self.table(parsed_args, keys, listed)
+
+
+class DeletePattern(_OfPatterns):
+    """Delete a pattern, its stack and its holds"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument("pattern", metavar="<pattern>", help="Pattern (name or ID)")
+        parser.add_argument(
+            "--no-wait", action="store_true", help="Return before the stack is gone"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        key = self.key(parsed_args.pattern)
+        self.clients.holistic.call("DELETE", f"/v1/patterns/{key}")
+        for reply in () if parsed_args.no_wait else self.polls(key):
+            if reply["status"] != "DELETING":
+                print(plain(reply["reason"] or reply["status"]), file=sys.stderr)
+                return FINDING
+        return 0
+
+
+class ShowSchema(Show):
+    """Show the JSON Schema of patterns"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        return self.fields(
+            parsed_args, self.clients.holistic.get("/v1/patterns/schema")
+        )

@@ -1,0 +1,1 @@
+"""Whole applications: read, placed as one, and rendered for Heat."""

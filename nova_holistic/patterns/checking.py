@@ -1,0 +1,175 @@
+"""Checks of a pattern as a whole."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Sequence
+
+from nova_holistic.files.documents import Trail
+from nova_holistic.files.values import Invalid
+from nova_holistic.model import hints
+from nova_holistic.model.inheritance import contradictions
+from nova_holistic.model.text import quoted
+from nova_holistic.model.typos import fold, nearest
+from nova_holistic.patterns import components
+from nova_holistic.patterns.pattern import (
+    BACK_END,
+    MOST_ROLES,
+    MOST_SERVERS,
+    MOST_VOLUMES,
+    POOL,
+    SERVER,
+    Output,
+    Pattern,
+    Pin,
+    Role,
+    Volume,
+    party,
+)
+
+_MOST_ENTRIES = 500
+_MOST_RUNS = 5000
+
+
+def check(pattern: Pattern) -> None:
+    _check_sizes(pattern)
+    roles = pattern.roles
+    parties = [*roles, *(party(*each) for each in pattern.volumes())]
+    for role, volume in pattern.volumes():
+        if volume.name == SERVER:
+            raise Invalid("near and apart give that name a meaning", *volume.trail)
+        others = [SERVER, *(v.name for v in role.volumes if v is not volume)]
+        for relation in volume.relations:
+            _known("volume", relation.other, others, volume.trail)
+    for role in roles.values():
+        if len(role.pins) > role.size:
+            raise Invalid("there are more pins than servers", *role.trail, "pin")
+    for tie, trail in zip(pattern.ties, _tie_trails(pattern), strict=True):
+        for name in tie.parties:
+            _known("role or volume", name, parties, (*trail, "between"))
+    for nth, link in enumerate(pattern.links):
+        for name in link[:2]:
+            _known("role", name, roles, ("links", nth, "between"))
+    _check_components(pattern)
+
+
+def _tie_trails(pattern: Pattern) -> Iterable[Trail]:
+    """The ties of one entry share its list of parties."""
+    entries: dict[int, int] = {}
+    for tie in pattern.ties:
+        yield "rules", entries.setdefault(id(tie.parties), len(entries))
+
+
+def _check_sizes(pattern: Pattern) -> None:
+    roles = pattern.roles.values()
+    section = "resources" if pattern.template else "servers"
+    if not roles:
+        raise Invalid("there is no server to place", section)
+    runs = (pattern.roles.get(each.server) for each in pattern.components.values())
+    volumes = sum(role.size * len(role.volumes) for role in roles)
+    for what, number, most, key in (
+        ("roles", len(roles), MOST_ROLES, section),
+        ("servers", sum(role.size for role in roles), MOST_SERVERS, section),
+        ("volumes", volumes + len(pattern.loose_volumes), MOST_VOLUMES, section),
+        ("rules", len(pattern.ties), _MOST_ENTRIES, "rules"),
+        ("links", len(pattern.links), _MOST_ENTRIES, "links"),
+        ("components", len(pattern.components), _MOST_ENTRIES, "components"),
+        ("runs", sum(r.size for r in runs if r), _MOST_RUNS, "components"),
+    ):
+        if number > most:
+            raise Invalid(f"there are {number:,} {what}; the limit is {most:,}", key)
+
+
+def _check_components(pattern: Pattern) -> None:
+    known = pattern.components
+    for name, component in known.items():
+        trail = ("components", name)
+        _known("role", component.server, pattern.roles, (*trail, "server"))
+        for earlier in component.after:
+            _known("component", earlier, known, (*trail, "after"))
+        for key, source in component.inputs.items():
+            if isinstance(source, Output):
+                place, giver = (*trail, "inputs", key), source.component
+                _known("component", giver, known, place)
+                _known(f"output of {giver}", source.name, known[giver].outputs, place)
+    if cycle := components.cycle(pattern):
+        words = " waits for ".join([*cycle, cycle[0]])
+        raise Invalid(f"there is a cycle: {words}", "components", cycle[0])
+
+
+def _known(what: str, name: str, choices: Collection[str], trail: Trail) -> None:
+    if name not in choices:
+        guess = f"; did you mean {nearest(name, choices)}?" if choices else ""
+        raise Invalid(f"no {what} is named {quoted(name)}{guess}", *trail)
+
+
+def settle_levels(pattern: Pattern, levels: Sequence[str]) -> None:
+    """Check the rules against a cloud's levels, and spell each as the cloud does."""
+    try:
+        for role in pattern.roles.values():
+            _check_hints(role, levels, is_native=pattern.template is None)
+            role.pin = _pin(role.pin, levels, role.trail)
+            role.pins = [_pin(each, levels, role.trail) for each in role.pins]
+            role.volumes = [_volume(each, levels) for each in role.volumes]
+        pattern.ties = [
+            tie._replace(
+                level=_level(
+                    tie.level,
+                    levels if pattern.roles.keys() & set(tie.parties) else _all(levels),
+                    (*trail, tie.level),
+                )
+            )
+            for tie, trail in zip(pattern.ties, _tie_trails(pattern), strict=True)
+        ]
+    except Invalid as error:
+        raise pattern.fault(error.trail, str(error)) from None
+
+
+def _all(levels: Sequence[str]) -> list[str]:
+    return [*levels, POOL, BACK_END]
+
+
+def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
+    parsed = hints.parse(role.hints, levels)
+    errors = list(parsed.errors)
+    if parsed.hold:
+        errors.append("It has a hold already. Give the template as you wrote it.")
+    if is_native and (parsed.references or parsed.size):
+        errors.append("Only a group's rules go here. See pin, and the pattern's rules.")
+    if group := role.group:
+        errors += contradictions(parsed.rules, group.policy, group.max_per_host)
+    elif needy := hints.needing_a_group(role.hints, levels):
+        errors.append(f"{needy[0]} needs a server group.")
+    if errors:
+        raise Invalid(errors[0], *role.trail, *["rules"] * is_native)
+
+
+def _volume(volume: Volume, levels: Sequence[str]) -> Volume:
+    trail, of_pools = volume.trail, _all(levels)
+    return dataclasses.replace(
+        volume,
+        relations=[
+            each._replace(
+                level=_level(
+                    each.level,
+                    levels if each.other == SERVER else of_pools,
+                    (*trail, "near" if each.together else "apart"),
+                )
+            )
+            for each in volume.relations
+        ],
+        rules={
+            _level(level, of_pools, (*trail, "rules")): mode
+            for level, mode in volume.rules.items()
+        },
+        pin=_pin(volume.pin, of_pools, trail),
+    )
+
+
+def _pin(pin: Pin, levels: Sequence[str], trail: Trail) -> Pin:
+    return {_level(key, levels, (*trail, "pin")): pin[key] for key in pin}
+
+
+def _level(typed: str, levels: Sequence[str], trail: Trail) -> str:
+    known = {fold(level): level for level in levels}
+    if fold(typed) not in known:
+        _known("level", typed, levels, trail)
+    return known[fold(typed)]

@@ -1,0 +1,234 @@
+"""A plain Heat template as a pattern. What bears on placement must be known."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, ClassVar
+
+import yaml
+
+from nova_holistic.files import values
+from nova_holistic.files.documents import Document, Trail
+from nova_holistic.files.source import Source
+from nova_holistic.files.values import Invalid
+from nova_holistic.model.rules import POLICIES, PREFIX, Mode
+from nova_holistic.model.text import quoted
+from nova_holistic.patterns import pattern as parts
+from nova_holistic.patterns.hot_values import Properties, Scope
+from nova_holistic.patterns.native import within
+from nova_holistic.patterns.pattern import Named, Pattern, Relation, Role, Volume
+
+VERSION_KEY = "heat_template_version"
+SERVER = "OS::Nova::Server"
+SERVER_GROUP = "OS::Nova::ServerGroup"
+RESOURCE_GROUP = "OS::Heat::ResourceGroup"
+VOLUME = "OS::Cinder::Volume"
+ATTACHMENT = "OS::Cinder::VolumeAttachment"
+HINTS = "scheduler_hints"
+NEAR, APART = f"{PREFIX}:near", f"{PREFIX}:apart"
+
+_PORT, _NETWORK = "OS::Neutron::Port", "OS::Neutron::Net"
+#: These make no server or volume, and restrict none.
+_HARMLESS = {
+    *(SERVER_GROUP, ATTACHMENT, _PORT, _NETWORK, "OS::Nova::KeyPair"),
+    *(
+        f"OS::Neutron::{name}"
+        for name in (
+            *("Subnet", "Router", "RouterInterface", "SecurityGroup"),
+            *("SecurityGroupRule", "FloatingIP", "FloatingIPAssociation"),
+        )
+    ),
+    *(
+        f"OS::Heat::{name}"
+        for name in (
+            *("SoftwareConfig", "SoftwareDeployment", "SoftwareDeploymentGroup"),
+            *("StructuredConfig", "StructuredDeployment", "CloudConfig", "None"),
+            *("MultipartMime", "RandomString", "Value", "Delay"),
+            *("WaitCondition", "WaitConditionHandle"),
+        )
+    ),
+}
+
+
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]  # With libyaml, if it is there.
+    """As in Heat, a date stays text."""
+
+    yaml_constructors: ClassVar[dict[Any, Any]] = {
+        **yaml.SafeLoader.yaml_constructors,
+        "tag:yaml.org,2002:timestamp": yaml.SafeLoader.construct_yaml_str,
+    }
+
+
+def read(
+    source: Source, document: Document, name: str, parameters: Mapping[str, str]
+) -> Pattern:
+    """The document is within the limits, but Heat needs the values' types too."""
+    try:
+        typed = json.loads(source.text) if document.is_json else _load(source.text)
+        # Through JSON, so that no two resources share a mapping.
+        template = json.loads(json.dumps(typed, allow_nan=False))
+    except (yaml.YAMLError, TypeError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = "it has a tag or a value that Heat does not take"
+        raise source.fault(cause, mark and mark.line + 1) from None
+    reader = _Reader(Scope(template, parameters))
+    return Pattern(
+        name=name,
+        roles=reader.roles,
+        loose_volumes=reader.loose_volumes,
+        template=template,
+        fault=document.fault,
+    )
+
+
+def _load(text: str) -> Any:
+    return next(filter(None, yaml.load_all(text, _Loader)))
+
+
+class _Reader:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self.roles: dict[str, Role] = {}
+        self.loose_volumes: list[Volume] = []
+        self._volumes: dict[str, Volume] = {}
+        attachments: list[tuple[str | None, str | None]] = []
+        for name in scope.resources:
+            kind, properties = scope.resource(name)
+            count = None
+            if kind == RESOURCE_GROUP:
+                count, kind, properties = _members(properties)
+            if kind in (SERVER, VOLUME):
+                scope.require_certain(name)
+            if kind == SERVER and count != 0:
+                self.roles[name] = self._role(name, count, properties)
+                if count is None:
+                    attachments += ((name, v) for v in _mapped_volumes(properties))
+            elif kind == VOLUME and (volume := _volume(name, properties)):
+                if count is None:
+                    self._volumes[name] = volume
+                else:
+                    self._leave_loose([volume] * count)
+            elif kind == ATTACHMENT:
+                server = properties.resource("instance_uuid")
+                attachments.append((server, properties.resource("volume_id")))
+            elif kind not in (*_HARMLESS, SERVER, VOLUME):
+                cause = f"cannot tell what a {quoted(kind)} would place"
+                raise Invalid(cause, *properties.trail[:-1], "type")
+        for server, attached in attachments:
+            if server in self.roles and attached in self._volumes:
+                role = self.roles[server]
+                role.volumes = [*role.volumes, self._volumes.pop(attached)]
+        self._leave_loose(list(self._volumes.values()))
+
+    def _leave_loose(self, volumes: list[Volume]) -> None:
+        for volume in volumes:
+            if volume.relations:
+                cause = "it has a rule, but no single server here attaches it"
+                raise Invalid(cause, *volume.trail)
+        self.loose_volumes += volumes
+
+    def _role(self, name: str, count: int | None, server: Properties) -> Role:
+        if not (flavor := server.named("flavor")):
+            raise Invalid("flavor is missing", *server.trail)
+        image = server.named("image")
+        boots_from_volume = not image
+        for disk in _disks(server):
+            if str(disk.get("boot_index")) == "0" or disk.get("device_name") == "vda":
+                boots_from_volume = True
+                image = disk.named("image") or disk.named("image_id") or image
+        hints = server.mapping(HINTS)
+        return Role(
+            name=name,
+            trail=server.trail,
+            count=count,
+            flavor=flavor,
+            image=image,
+            boots_from_volume=boots_from_volume,
+            networks=list(self._networks(server)),
+            zone=server.read("availability_zone", values.text),
+            group=self._group(hints),
+            hints={
+                key: hints.read(key, values.texts) or []
+                for key in hints.keys
+                if key != "group"
+            },
+        )
+
+    def _group(self, hints: Properties) -> parts.ServerGroup | None:
+        if "group" not in hints.keys:
+            return None
+        name = hints.resource("group")
+        kind, group = self._scope.resource(name) if name else ("", hints)
+        if not name or kind != SERVER_GROUP:
+            cause = f"it must be get_resource of an {SERVER_GROUP} in this template"
+            raise Invalid(cause, *hints.trail, "group")
+        policies = group.read("policies", values.texts) or [Mode.ANTI_AFFINITY]
+        if len(policies) != 1 or policies[0] not in POLICIES:
+            cause = f"expected one of {', '.join(POLICIES)}"
+            raise Invalid(cause, *group.trail, "policies")
+        most = group.mapping("rules").read(
+            "max_server_per_host", within(parts.MOST_SERVERS)
+        )
+        return parts.ServerGroup(name, Mode(policies[0]), most or 1)
+
+    def _networks(self, server: Properties) -> Iterator[Named]:
+        """Those that exist already. One that the template makes is not routed."""
+        for entry in server.items("networks"):
+            if port := entry.resource("port"):
+                _, entry = self._scope.resource(port)
+            keys = {"network", "network_id", "uuid"}.intersection(entry.keys)
+            for key in keys:
+                if not entry.resource(key) and (network := entry.named(key)):
+                    yield network
+            if not (keys or entry.resource("subnet") or entry.get("allocate_network")):
+                cause = "give its network too, which may limit the hosts"
+                raise Invalid(cause, *entry.trail)
+
+
+def _members(group: Properties) -> tuple[int, str, Properties]:
+    if "removal_policies" in group.keys:
+        raise Invalid(
+            "cannot tell which members remain", *group.trail, "removal_policies"
+        )
+    count = group.read("count", values.whole)
+    if count and count > parts.MOST_SERVERS:
+        raise Invalid(f"the limit is {parts.MOST_SERVERS:,}", *group.trail, "count")
+    member = group.mapping("resource_def")
+    properties = member.mapping("properties")
+    properties.index = group.read("index_var", values.text) or "%index%"
+    kind = member.read("type", values.text) or ""
+    return 1 if count is None else count, kind, properties
+
+
+def _disks(server: Properties) -> Iterator[Properties]:
+    yield from server.items("block_device_mapping")
+    yield from server.items("block_device_mapping_v2")
+
+
+def _mapped_volumes(server: Properties) -> Iterator[str | None]:
+    return (disk.resource("volume_id") for disk in _disks(server))
+
+
+def _volume(name: str, volume: Properties) -> Volume | None:
+    """None if its size is left to its source."""
+    hints = volume.mapping(HINTS)
+    trail: Trail = volume.trail
+    for key in hints.keys:
+        if key.lower().startswith(PREFIX) and key not in (NEAR, APART):
+            raise Invalid(f"expected {NEAR} or {APART}", *hints.trail, key)
+    relations = [
+        Relation(parts.SERVER, level, key == NEAR)
+        for key in (NEAR, APART)
+        if (level := hints.read(key, values.text))
+    ]
+    if not (size := volume.read("size", values.whole)):
+        if relations:
+            raise Invalid("size is missing", *trail)
+        return None
+    return Volume(
+        name=f"[{name}]",
+        trail=trail,
+        size=size,
+        type=volume.named("volume_type"),
+        zone=volume.read("availability_zone", values.text),
+        relations=relations,
+    )

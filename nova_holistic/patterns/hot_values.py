@@ -1,0 +1,146 @@
+"""The values of a Heat template that can be known before its stack is made."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, TypeVar
+
+from nova_holistic.files import values
+from nova_holistic.files.documents import Trail
+from nova_holistic.files.values import Invalid
+from nova_holistic.model.text import quoted
+from nova_holistic.patterns.pattern import Named
+
+Value = TypeVar("Value")
+
+_FUNCTIONS = {
+    *("get_attr", "get_resource", "resource_facade", "if", "yaql", "digest", "repeat"),
+    *("list_join", "list_concat", "list_concat_unique", "filter", "contains"),
+    *("map_merge", "map_replace", "make_url", "str_split"),
+    *("str_replace", "str_replace_strict", "str_replace_vstrict"),
+}
+
+
+class Scope:
+    def __init__(self, template: Mapping[str, Any], given: Mapping[str, str]) -> None:
+        self._declared = _mapping(template.get("parameters"), ("parameters",))
+        self._given = given
+        self.resources = _mapping(template.get("resources"), ("resources",))
+        for name in given.keys() - self._declared.keys():
+            raise Invalid(f"it has none named {quoted(name)}", "parameters")
+        _refuse_files(template, ())
+
+    def resource(self, name: str) -> tuple[str, "Properties"]:
+        trail = ("resources", name)
+        entry = Properties(self, self.resources.get(name), trail)
+        if not (kind := entry.read("type", values.text)):
+            raise Invalid("it is no resource with a type", *trail)
+        return kind, entry.mapping("properties")
+
+    def require_certain(self, name: str) -> None:
+        for key in {"condition", "external_id"}.intersection(self.resources[name]):
+            raise Invalid("cannot tell whether it will be made", "resources", name, key)
+
+    def resolved(self, value: Any, trail: Trail) -> Any:
+        """Its outermost layer, with any parameter put in."""
+        if type(value) is not dict or len(value) != 1:
+            return value
+        ((function, argument),) = value.items()
+        if function in _FUNCTIONS:
+            cause = f"placement depends on it, and {function} is not understood here"
+            raise Invalid(cause, *trail)
+        if function != "get_param":
+            return value
+        path = argument if type(argument) is list else [argument]
+        try:
+            name, *steps = (self.resolved(each, trail) for each in path)
+            found = self._parameter(name)
+            for step in steps:
+                found = found[int(step) if type(found) is list else step]
+        except (LookupError, TypeError, ValueError, AttributeError):
+            raise Invalid(
+                f"the parameter {quoted(argument)} has no value", *trail
+            ) from None
+        return found
+
+    def _parameter(self, name: str) -> Any:
+        declared = self._declared[name]
+        value = self._given[name] if name in self._given else declared["default"]
+        if type(value) is str and declared.get("type") == "json":
+            return json.loads(value)
+        if type(value) is str and declared.get("type") == "comma_delimited_list":
+            return value.split(",")
+        return value
+
+
+class Properties:
+    """A mapping in the template."""
+
+    def __init__(self, scope: Scope, value: Any, trail: Trail, index: str = "") -> None:
+        self._scope = scope
+        self._values = _mapping(scope.resolved(value, trail), trail)
+        self.trail = trail
+        #: What stands for a member's number, within a resource group.
+        self.index = index
+
+    @property
+    def keys(self) -> list[str]:
+        return [key for key, value in self._values.items() if value is not None]
+
+    def get(self, key: str) -> Any:
+        return self._scope.resolved(self._values.get(key), (*self.trail, key))
+
+    def read(self, key: str, read: values.Reader[Value]) -> Value | None:
+        trail = (*self.trail, key)
+        if (value := self.get(key)) in (None, ""):
+            return None
+        if type(value) is list:
+            value = [_as_text(self._scope.resolved(each, trail)) for each in value]
+        if self.index and self.index in str(value):
+            raise Invalid("the members must be alike in this", *trail)
+        try:
+            return read(_as_text(value))
+        except Invalid as error:
+            raise error.under(*trail) from None
+
+    def named(self, key: str) -> Named | None:
+        name = self.read(key, values.text)
+        return Named(name, (*self.trail, key)) if name else None
+
+    def resource(self, key: str) -> str | None:
+        """The name that it gives to get_resource, if that is what it does."""
+        value = self._values.get(key)
+        name = value.get("get_resource") if type(value) is dict else None
+        return name if type(name) is str else None
+
+    def mapping(self, key: str) -> "Properties":
+        """Any parameter is put in for good, so that a hint can be added."""
+        found = Properties(
+            self._scope, self._values.get(key), (*self.trail, key), self.index
+        )
+        if key in self._values:
+            found._values = self._values[key] = dict(found._values)
+        return found
+
+    def items(self, key: str) -> Iterator["Properties"]:
+        if type(listed := self.get(key) or []) is not list:
+            raise Invalid("expected a list", *self.trail, key)
+        for nth, each in enumerate(listed):
+            yield Properties(self._scope, each, (*self.trail, key, nth), self.index)
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _mapping(value: Any, trail: Trail) -> dict[str, Any]:
+    if value is not None and type(value) is not dict:
+        raise Invalid("expected a mapping", *trail)
+    return {} if value is None else value
+
+
+def _refuse_files(value: Any, trail: Trail) -> None:
+    if type(value) is dict and list(value) == ["get_file"]:
+        raise Invalid("get_file is not supported; put the text in its place", *trail)
+    if type(value) in (dict, list):
+        for key, each in value.items() if type(value) is dict else enumerate(value):
+            _refuse_files(each, (*trail, key))

@@ -1,0 +1,1 @@
+"""The rules and costs that tie the parts of a pattern together."""

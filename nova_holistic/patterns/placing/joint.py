@@ -1,0 +1,45 @@
+"""One problem for a whole pattern."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Option, Problem
+from nova_holistic.patterns.pattern import Pattern
+from nova_holistic.patterns.placing import ties
+from nova_holistic.patterns.placing.storage import Copy, Pool, Pools, Storage
+from nova_holistic.patterns.placing.traffic import Traffic
+from nova_holistic.solver.solver import Solver
+
+
+class Brief(NamedTuple):
+    """All that a pattern's own rules need to know."""
+
+    pattern: Pattern
+    levels: Sequence[str]
+    pools: Pools
+    #: What other patterns put on each rack's uplink. It may be dear to find out.
+    loads: Callable[[], Mapping[str, float]]
+
+
+class Outcome(NamedTuple):
+    plan: Plan
+    #: By role and number. Empty, like ``pools``, if the plan is a refusal.
+    servers: Mapping[tuple[str, int], Option]
+    pools: Mapping[Copy, Pool]
+
+
+def solve(solver: Solver, brief: Brief, problem: Problem, is_final: bool) -> Outcome:
+    """Only a ``final`` try looks at every pool, and explains a refusal."""
+    pattern = brief.pattern
+    storage = Storage(pattern, brief.pools, problem, in_full=is_final)
+    traffic = Traffic(pattern, brief.levels, brief.loads)
+    constraints = [
+        *storage.constraints(),
+        *ties.constraints(pattern, storage),
+        *traffic.constraints(),
+    ]
+    plan = solver.solve_whole(problem, constraints, [traffic, storage], is_final)
+    if plan.refused:
+        return Outcome(plan, {}, {})
+    return Outcome(plan, storage.options_in(plan), storage.pools_in(plan))

@@ -1,0 +1,165 @@
+"""Traffic between roles: a cost by distance, and a limit on each rack's uplink.
+
+A link's traffic is shared evenly among the pairs of its servers. With a[d] and b[d]
+of its two roles in domain d, a[d] * b[d] of the pairs stay within d.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from nova_holistic.model.hosts import HOST, RACK, Host
+from nova_holistic.model.layout import Amount, Layout
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.plugins import Constraint, Cost, Model, Row
+from nova_holistic.patterns.pattern import Link, Pattern
+from nova_holistic.patterns.placing.stated import Stated, servers_of
+
+UPLINK = "uplink_mbps"
+#: The weight of the busiest pair. Whole weights keep the solver's sums exact.
+_SCALE = 1000
+#: In Mbps, for the solver's rounding.
+_SLACK = 1e-3
+
+#: The servers of a role in each domain.
+Counts = Mapping[str, Amount]
+
+
+def uplink(host: Host) -> float:
+    """The lowest limit that the host's aggregates give its rack."""
+
+    def number(text: str) -> float:
+        try:
+            return float(text) if float(text) >= 0 else math.inf
+        except ValueError:
+            return math.inf
+
+    values = host.properties.get(UPLINK, ()) if host.is_labelled(RACK) else ()
+    return min(map(number, values), default=math.inf)
+
+
+def pair_mbps(link: Link, one: int, other: int) -> float:
+    """For each ordered pair, given the sizes of the roles."""
+    pairs = one * (other - (link.one == link.other))
+    return link.mbps / pairs if pairs else 0
+
+
+def uplink_loads(
+    links: Iterable[Link], domains: Mapping[str, Sequence[str]]
+) -> dict[str, float]:
+    """The Mbps that cross each domain's edge, given where each role's servers are."""
+    loads: dict[str, float] = defaultdict(float)
+    for link in links:
+        one, other = domains.get(link.one, ()), domains.get(link.other, ())
+        rate = pair_mbps(link, len(one), len(other))
+        for domain in {*one, *other}:
+            a, b = one.count(domain), other.count(domain)
+            loads[domain] += rate * (a * len(other) + b * len(one) - 2 * a * b)
+    return loads
+
+
+def crossing(links: Iterable[Link], domains: Mapping[str, Sequence[str]]) -> float:
+    """The Mbps that go from one domain to another."""
+    return sum(uplink_loads(links, domains).values()) / 2
+
+
+class Traffic(Cost):
+    """Distance is the number of levels, bar the host, at which two servers differ."""
+
+    def __init__(
+        self,
+        pattern: Pattern,
+        levels: Sequence[str],
+        loads: Callable[[], Mapping[str, float]],
+    ) -> None:
+        """``loads`` gives what other patterns put on each rack's uplink."""
+        self._sizes = sizes = {name: role.size for name, role in pattern.roles.items()}
+        self._levels = [level for level in levels if level != HOST]
+        self._loads = loads
+        self._rates: dict[tuple[str, str], float] = defaultdict(float)
+        for link in pattern.links:
+            if rate := pair_mbps(link, sizes[link.one], sizes[link.other]):
+                self._rates[min(link[:2]), max(link[:2])] += rate
+
+    def aims(self, layout: Layout) -> Iterator[Amount]:
+        unit = max(self._rates.values(), default=0) / _SCALE
+        kept: list[Amount] = []
+        for level in self._levels:
+            counts = self._counts(layout, level)
+            for pair, rate in self._rates.items():
+                weight = max(1, round(rate / unit))
+                shared = (d for d in counts[pair[0]] if d in counts[pair[1]])
+                kept += (weight * self._pairs(layout, pair, counts, d) for d in shared)
+        yield -layout.total(kept)
+
+    def constraints(self) -> Iterator[Constraint]:
+        if self._rates and RACK in self._levels:
+            cause = Cause("the uplinks of the racks", "Try less traffic.")
+            yield Stated(cause, self._uplinks)
+
+    def _counts(self, layout: Layout, level: str) -> dict[str, Counts]:
+        roles = {role for pair in self._rates for role in pair}
+        counts: dict[str, Counts] = {r: servers_of(layout, r, level) for r in roles}
+        # A role with but one domain is all there, which keeps its products linear.
+        return {
+            role: each if len(each) > 1 else dict.fromkeys(each, self._sizes[role])
+            for role, each in counts.items()
+        }
+
+    def _uplinks(self, layout: Layout) -> Iterator[Row]:
+        limits: dict[str, float] = {}
+        for host in layout.problem.options_on:
+            if (limit := uplink(host)) < limits.get(host.domain(RACK), math.inf):
+                limits[host.domain(RACK)] = limit
+        counts = self._counts(layout, RACK) if limits else {}
+        # The guard is the more lenient, so that rounding cannot set the two at odds.
+        slack = _SLACK if isinstance(layout, Model) else 100 * _SLACK
+        for rack, limit in limits.items():
+            load = layout.total(
+                rate * self._leaving(layout, pair, counts, rack)
+                for pair, rate in self._rates.items()
+            )
+            yield load <= max(0, limit - self._loads().get(rack, 0)) + slack
+
+    def _leaving(
+        self,
+        layout: Layout,
+        pair: tuple[str, str],
+        counts: Mapping[str, Counts],
+        d: str,
+    ) -> Amount:
+        a, b = (counts[role].get(d, 0) for role in pair)
+        ends = a * self._sizes[pair[1]] + b * self._sizes[pair[0]]
+        return ends - 2 * self._pairs(layout, pair, counts, d)
+
+    def _pairs(
+        self,
+        layout: Layout,
+        pair: tuple[str, str],
+        counts: Mapping[str, Counts],
+        d: str,
+    ) -> Amount:
+        """At most a[d] * b[d]. Both its uses gain from its being as high as it can."""
+        a, b = (counts[role].get(d, 0) for role in pair)
+        if isinstance(a, int) or isinstance(b, int):
+            return a * b
+        assert isinstance(layout, Model)
+        (few, a), (many, b) = sorted(
+            (
+                (int(min(self._sizes[role], layout.most(each))), each)
+                for role, each in zip(pair, (a, b), strict=True)
+            ),
+            key=lambda each: each[0],
+        )
+        # The lesser is written in binary, and each bit lets the other through.
+        bits = [a] if few <= 1 else [layout.binary() for _ in range(few.bit_length())]
+        if few > 1:
+            layout.require(a == layout.total(2**k * bit for k, bit in enumerate(bits)))
+        shares = [layout.number(0, many) for _ in bits]
+        for bit, share in zip(bits, shares, strict=True):
+            layout.require(share <= many * bit)
+            layout.require(share <= b)
+        product = layout.total(2**k * share for k, share in enumerate(shares))
+        if few > 1:
+            layout.require(product <= few * b)
+        return product

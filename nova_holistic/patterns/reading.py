@@ -1,0 +1,40 @@
+"""Reading a pattern or a Heat template, and checking it whole."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from nova_holistic.files.documents import Document
+from nova_holistic.files.source import Source
+from nova_holistic.files.values import Invalid
+from nova_holistic.patterns import checking, hot, native
+from nova_holistic.patterns.pattern import Pattern
+
+MOST_MEGABYTES = 1
+_MOST_ALIASED = 50_000
+
+
+def source_of(path: Path, text: str | None = None) -> Source:
+    return Source(path, MOST_MEGABYTES, None if text is None else text.encode())
+
+
+def read(source: Source, parameters: Mapping[str, str] | None = None) -> Pattern:
+    """All is checked but what depends on the cloud, such as its levels."""
+    document = Document(source, _MOST_ALIASED)
+    root, name = document.root, _as_name(source.path.stem)
+    try:
+        if type(root) is dict and hot.VERSION_KEY in root:
+            pattern = hot.read(source, document, name, parameters or {})
+        elif parameters:
+            raise Invalid("only a Heat template takes parameters")
+        else:
+            pattern = native.read(document, name)
+        checking.check(pattern)
+    except Invalid as error:
+        raise document.fault(error.trail, str(error)) from None
+    return pattern
+
+
+def _as_name(stem: str) -> str:
+    """As Heat takes it for a stack."""
+    return re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9_-]", "", stem)[:40] or "pattern"

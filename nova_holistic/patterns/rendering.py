@@ -1,0 +1,202 @@
+"""A pattern as one flat Heat template."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import yaml
+
+from nova_holistic.model.hints import HOLD
+from nova_holistic.model.rules import spell
+from nova_holistic.patterns import hot, scripts
+from nova_holistic.patterns.pattern import Component, Output, Pattern, Role, Volume
+from nova_holistic.patterns.tokens import POOL_HINT
+
+Resources = Iterator[tuple[str, dict[str, Any]]]
+
+_COMPONENT = "component"
+
+
+class Steering(NamedTuple):
+    token: str
+    zone: str | None
+
+
+@dataclass
+class Tokens:
+    #: By role. A server's own token is that, a full stop and its number.
+    holds: Mapping[str, str] = field(default_factory=dict)
+    #: By role, server and volume.
+    pools: Mapping[tuple[str, int, str], Steering] = field(default_factory=dict)
+
+
+def render(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
+    if pattern.template:
+        return _with_hints(pattern, tokens)
+    resources: dict[str, Any] = {}
+    for role in pattern.roles.values():
+        resources |= dict(_servers(pattern, role, tokens))
+    for component in pattern.components.values():
+        resources |= dict(_software(pattern, component))
+    outputs = {
+        f"{name}.{key}": {"value": _value(pattern, Output(name, key))}
+        for name, component in pattern.components.items()
+        for key in component.outputs
+    }
+    return {
+        hot.VERSION_KEY: "2021-04-16",
+        "description": f"The pattern {pattern.name}",
+        "resources": resources,
+        "outputs": outputs,
+    }
+
+
+def component_of(resource: str) -> str | None:
+    kind, *rest = resource.split(".")
+    return rest[0] if kind == _COMPONENT and rest else None
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> Any:
+        return super().represent_scalar(tag, value, "|" if "\n" in value else style)
+
+
+def as_yaml(template: Mapping[str, Any]) -> str:
+    return yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=1000)
+
+
+def _resource(kind: str, **properties: Any) -> dict[str, Any]:
+    return {"type": kind, "properties": {k: v for k, v in properties.items() if v}}
+
+
+def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
+    hints: dict[str, Any] = {key: value for key, (value,) in role.hints.items()}
+    if role.group:
+        hints["group"] = {"get_resource": (group := f"group.{role.name}")}
+        name, policies = f"{pattern.name}-{role.name}", [role.group.policy.value]
+        yield group, _resource(hot.SERVER_GROUP, name=name, policies=policies)
+    has_agent = any(each.server == role.name for each in pattern.components.values())
+    for nth in range(role.size):
+        server, name = f"server.{role.name}.{nth}", f"{pattern.name}-{role.server(nth)}"
+        yield (
+            server,
+            _resource(
+                hot.SERVER,
+                name=name,
+                flavor=role.flavor.name,
+                image=role.image and role.image.name,
+                key_name=role.key_name and role.key_name.name,
+                networks=[{"network": each.name} for each in role.networks],
+                security_groups=role.security_groups,
+                availability_zone=role.zone,
+                scheduler_hints=hints | _hold(tokens, role, str(nth)),
+                user_data_format=has_agent and "SOFTWARE_CONFIG",
+                software_config_transport=has_agent and "POLL_SERVER_HEAT",
+            ),
+        )
+        for volume in role.volumes:
+            key = f"{role.name}.{nth}.{volume.name}"
+            made = _resource(
+                hot.VOLUME,
+                name=f"{name}-{volume.name}",
+                size=volume.size,
+                volume_type=volume.type and volume.type.name,
+            )
+            _steer(made["properties"], tokens, role, nth, volume)
+            yield f"volume.{key}", made
+            # Not a block device of the server's, which would delay its boot.
+            yield (
+                f"attachment.{key}",
+                _resource(
+                    hot.ATTACHMENT,
+                    instance_uuid={"get_resource": server},
+                    volume_id={"get_resource": f"volume.{key}"},
+                ),
+            )
+
+
+def _hold(tokens: Tokens, role: Role, nth: str) -> dict[str, str]:
+    token = tokens.holds.get(role.name)
+    return {spell(HOLD): f"{token}.{nth}"} if token else {}
+
+
+def _steer(
+    properties: dict[str, Any], tokens: Tokens, role: Role, nth: int, volume: Volume
+) -> None:
+    if steering := tokens.pools.get((role.name, nth, volume.name)):
+        properties.setdefault(hot.HINTS, {})[POOL_HINT] = steering.token
+        if steering.zone:
+            # Or Cinder would look in its default zone alone.
+            properties["availability_zone"] = steering.zone
+
+
+def _software(pattern: Pattern, component: Component) -> Resources:
+    config, role = f"config.{component.name}", pattern.roles[component.server]
+    inputs = {key: _value(pattern, each) for key, each in component.inputs.items()}
+    yield (
+        config,
+        _resource(
+            "OS::Heat::SoftwareConfig",
+            group="script",
+            inputs=[
+                {"name": key, "type": "Json" if type(value) is list else "String"}
+                for key, value in inputs.items()
+            ],
+            outputs=[{"name": name} for name in component.outputs],
+            config=scripts.guarded(component),
+        ),
+    )
+    earlier = [run for name in component.after for run in _runs(pattern, name)]
+    for nth, run in enumerate(_runs(pattern, component.name)):
+        deployment = _resource(
+            "OS::Heat::SoftwareDeployment",
+            name=component.name,
+            config={"get_resource": config},
+            server={"get_resource": f"server.{role.name}.{nth}"},
+            signal_transport="HEAT_SIGNAL",
+            input_values=inputs,
+        )
+        disks = [f"attachment.{role.name}.{nth}.{each.name}" for each in role.volumes]
+        yield (
+            run,
+            deployment | ({"depends_on": earlier + disks} if earlier + disks else {}),
+        )
+
+
+def _runs(pattern: Pattern, name: str) -> list[str]:
+    role = pattern.roles[pattern.components[name].server]
+    return [f"{_COMPONENT}.{name}.{nth}" for nth in range(role.size)]
+
+
+def _value(pattern: Pattern, source: Output | str) -> Any:
+    if not isinstance(source, Output):
+        return source
+    role = pattern.roles[pattern.components[source.component].server]
+    each = [
+        {"get_attr": [run, source.name]} for run in _runs(pattern, source.component)
+    ]
+    return each[0] if role.count is None else each
+
+
+def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
+    template = dict(copy.deepcopy(pattern.template or {}))
+
+    def at(trail: Any) -> Any:
+        found: Any = template
+        for key in trail:
+            found = found[key]
+        return found
+
+    for role in pattern.roles.values():
+        nth = "0"
+        if role.count is not None:
+            nth = at(role.trail[:3]).get("index_var") or "%index%"
+        if hold := _hold(tokens, role, nth):
+            at(role.trail).setdefault(hot.HINTS, {}).update(hold)
+        for volume in role.volumes:
+            _steer(at(volume.trail), tokens, role, 0, volume)
+    return template

@@ -1,0 +1,1 @@
+"""The database of patterns and their holds."""

@@ -1,0 +1,1 @@
+"""One revision a file. A released one never changes."""

@@ -1,0 +1,78 @@
+"""The tables, as the latest migration leaves them."""
+
+import enum
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import mysql
+
+METADATA = sa.MetaData()
+
+
+class Status(enum.StrEnum):
+    #: Recorded, so that nothing leaks, but its holds are not yet verified.
+    PLANNING = "PLANNING"
+    HELD = "HELD"
+    DEPLOYING = "DEPLOYING"
+    DEPLOYED = "DEPLOYED"
+    FAILED = "FAILED"
+    DELETING = "DELETING"
+    #: Shown to nobody, and kept until a last sweep of its holds.
+    DELETED = "DELETED"
+
+
+#: Those in which a pattern may have holds.
+HOLDING = (Status.PLANNING, Status.HELD, Status.DEPLOYING)
+UNSEEN = (Status.PLANNING, Status.DELETED)
+
+PATTERNS = sa.Table(
+    "patterns",
+    METADATA,
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("project", sa.String(255), nullable=False, index=True),
+    sa.Column("user", sa.String(255), nullable=False),
+    sa.Column("name", sa.String(255), nullable=False),
+    sa.Column("status", sa.String(16), nullable=False),
+    # Seconds since 1970.
+    sa.Column("created", sa.BigInteger, nullable=False),
+    sa.Column("changed", sa.BigInteger, nullable=False),
+    sa.Column("expires", sa.BigInteger, nullable=False),
+    # When a worker last took it in hand; null once nothing of it can leak.
+    sa.Column("tended", sa.BigInteger, index=True),
+    # Its ties, links, volumes and components.
+    sa.Column("plan", sa.JSON, nullable=False),
+    # What the API has learnt from Heat.
+    sa.Column("stack", sa.JSON, nullable=False),
+    sa.Column("template", sa.Text().with_variant(mysql.LONGTEXT, "mysql", "mariadb")),
+    mysql_charset="utf8mb4",
+)
+
+HOLDS = sa.Table(
+    "holds",
+    METADATA,
+    # Its consumer in Placement.
+    sa.Column("id", sa.String(36), primary_key=True),
+    sa.Column("pattern", sa.String(36), nullable=False, index=True),
+    sa.Column("token", sa.String(64), nullable=False, unique=True),
+    sa.Column("role", sa.String(255), nullable=False),
+    sa.Column("nth", sa.Integer, nullable=False),
+    sa.Column("name", sa.String(255), nullable=False),
+    sa.Column("host", sa.String(255), nullable=False),
+    sa.Column("is_held", sa.Boolean, nullable=False),
+    # The one that may swap it, or has.
+    sa.Column("server", sa.String(36)),
+    # What is held, and for what kind of server.
+    sa.Column("terms", sa.JSON, nullable=False),
+    mysql_charset="utf8mb4",
+)
+
+# Heat may replace a server, so a hold's token may come to have several.
+MEMBERS = sa.Table(
+    "members",
+    METADATA,
+    sa.Column("server", sa.String(36), primary_key=True),
+    sa.Column("hold", sa.String(36), nullable=False),
+    sa.Column("pattern", sa.String(36), nullable=False, index=True),
+    # Until Nova has given it a cell, a claim made for it could leak.
+    sa.Column("is_settled", sa.Boolean, nullable=False, index=True),
+    mysql_charset="utf8mb4",
+)

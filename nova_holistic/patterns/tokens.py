@@ -1,0 +1,20 @@
+"""Tokens that send a volume to a pool, and tell their bearer nothing."""
+
+import hmac
+import json
+import secrets
+
+from nova_holistic.model.rules import PREFIX
+
+POOL_HINT = f"{PREFIX}:pool"
+
+
+def for_pool(secret: str, project: str, pool: str, salt: str | None = None) -> str:
+    salt = secrets.token_hex(8) if salt is None else salt
+    message = json.dumps([POOL_HINT, salt, project, pool]).encode()
+    return f"{salt}.{hmac.new(secret.encode(), message, 'sha256').hexdigest()[:32]}"
+
+
+def is_for_pool(token: str, secret: str, project: str, pool: str) -> bool:
+    expected = for_pool(secret, project, pool, token.partition(".")[0])
+    return token.isascii() and hmac.compare_digest(token, expected)

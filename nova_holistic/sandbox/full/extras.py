@@ -1,0 +1,103 @@
+"""Heat and Cinder, which a full sandbox runs on request."""
+
+import json
+import socket
+from collections.abc import Mapping
+
+from nova_holistic.sandbox import accounts, config
+from nova_holistic.sandbox.full import rabbitmq
+from nova_holistic.sandbox.launch import Launcher
+from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.state import State
+
+BACK_ENDS = ("store1", "store2", "store3")
+POOL_GB = 1000
+
+#: For each back end, the capabilities that label each of its pools, by name.
+Pools = Mapping[str, Mapping[str, Mapping[str, str]]]
+
+_DRIVER = "nova_holistic.sandbox.services.back_end.Driver"
+_FILTERS = "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter,HolisticFilter"
+
+
+def start(
+    launcher: Launcher,
+    layout: Layout,
+    state: State,
+    sockets: Mapping[str, socket.socket],
+    pools: Pools | None = None,
+) -> None:
+    """Without ``pools``, each back end is one pool, in one of the first racks."""
+    if "heat" in state.extras:
+        config.write(layout.conf("heat"), _heat(layout, state))
+        layout.guests.mkdir()
+        launcher.start_service("guests")
+    if "cinder" in state.extras:
+        config.write(layout.conf("cinder"), _cinder(layout, state, pools or {}))
+    for name in state.extras:
+        launcher.start_service(name, [sockets[name]])
+
+
+def _common(name: str, layout: Layout, state: State) -> config.Settings:
+    return {
+        "DEFAULT.host": name,
+        "DEFAULT.transport_url": rabbitmq.url(state),
+        "database.connection": state.database_url(name),
+        "oslo_concurrency.lock_path": str(layout.data / "locks"),
+        **config.token_check(state),
+    }
+
+
+def _heat(layout: Layout, state: State) -> config.Settings:
+    trustee = config.credentials("trustee", state)
+    paste = config.shipped_file("openstack-heat", "api-paste.ini")
+    return {
+        **_common("heat", layout, state),
+        "DEFAULT.auth_encryption_key": state.password,
+        "DEFAULT.region_name_for_services": accounts.REGION,
+        "DEFAULT.stack_user_domain_id": accounts.STACK_DOMAIN,
+        "DEFAULT.stack_domain_admin": accounts.STACK_ADMIN,
+        "DEFAULT.stack_domain_admin_password": state.password,
+        "DEFAULT.plugin_dirs": str(layout.etc / "none"),
+        "DEFAULT.environment_dir": str(layout.etc / "none"),
+        # Each try at a server that cannot be placed would take longer than the last.
+        "DEFAULT.action_retry_limit": "1",
+        "clients_keystone.auth_uri": state.url("keystone"),
+        "paste_deploy.api_paste_config": str(paste),
+        # A trust has its own scope.
+        **{
+            k: v for k, v in trustee.items() if "project" not in k and "region" not in k
+        },
+    }
+
+
+def _cinder(layout: Layout, state: State, pools: Pools) -> config.Settings:
+    shape = state.shape
+    zone_of = {host: z for z, hosts in shape.zone_hosts.items() for host in hosts}
+    racks = [(rack, zone_of[hosts[0]]) for rack, hosts in shape.rack_hosts.items()]
+    settings = {
+        **_common("cinder", layout, state),
+        "DEFAULT.my_ip": "127.0.0.1",
+        "DEFAULT.state_path": str(layout.data),
+        "DEFAULT.api_paste_config": str(config.shipped_file("cinder", "api-paste.ini")),
+        "DEFAULT.enabled_backends": ",".join(BACK_ENDS),
+        "DEFAULT.default_availability_zone": racks[0][1],
+        "DEFAULT.scheduler_default_filters": _FILTERS,
+        "DEFAULT.scheduler_driver_init_wait_time": "1",
+        "DEFAULT.report_interval": "0",
+        "DEFAULT.service_down_time": config.TEN_YEARS,
+        "DEFAULT.quota_volumes": "-1",
+        "DEFAULT.quota_gigabytes": "-1",
+        "holistic.volume_secret": state.password,
+        **config.credentials("nova", state),
+        **config.credentials("service_user", state),
+    }
+    for nth, name in enumerate(BACK_ENDS):
+        rack, zone = racks[nth % len(racks)]
+        settings |= {
+            f"{name}.volume_driver": _DRIVER,
+            f"{name}.backend_availability_zone": zone,
+            f"{name}.extra_capabilities": json.dumps({} if pools else {"rack": rack}),
+            f"{name}.sandbox_pools": json.dumps(pools.get(name, {"pool": {}})),
+        }
+    return settings

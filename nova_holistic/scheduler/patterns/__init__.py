@@ -1,0 +1,1 @@
+"""Planning patterns, holding their room, and handing it to their servers."""

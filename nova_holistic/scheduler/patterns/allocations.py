@@ -1,0 +1,34 @@
+"""Holds in Placement."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from nova_holistic.model.ties import HOLDER
+from nova_holistic.patterns.store.records import Row
+from nova_holistic.scheduler.concurrency import each
+from nova_holistic.scheduler.placement import PlacementFailed
+from nova_holistic.scheduler.undoing import undo_boot
+from nova_holistic.scheduler.worker import Worker
+
+
+def entry(allocations: Mapping[str, Any], **fields: Any) -> dict[str, Any]:
+    """For a write. A tenant's own project would be charged for hold and boot alike."""
+    return {
+        "allocations": allocations,
+        "project_id": HOLDER,
+        "user_id": HOLDER,
+        **fields,
+    }
+
+
+def delete(worker: Worker, context: Any, consumers: Sequence[str]) -> None:
+    if not all(each(partial(undo_boot, context, worker.placement), consumers).values()):
+        raise PlacementFailed("Placement did not delete an allocation")
+
+
+def release(worker: Worker, context: Any, holds: Sequence[Row]) -> None:
+    """The record first, or a repair could bring one back."""
+    if held := [hold.id for hold in holds if hold.is_held]:
+        worker.records.end_holds(held)
+        delete(worker, context, held)

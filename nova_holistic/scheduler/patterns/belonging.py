@@ -1,0 +1,140 @@
+"""What a server's pattern asks of its boot, and of every move after."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from nova_holistic.model import ties
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.groups import Member
+from nova_holistic.model.hints import HOLD
+from nova_holistic.model.problem import Binding
+from nova_holistic.model.rules import spell
+from nova_holistic.model.ties import Tie
+from nova_holistic.patterns.store.records import Records, Row
+from nova_holistic.patterns.store.tables import UNSEEN, Status
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.whereabouts import Locator, Server, State
+
+
+class Belonging:
+    """Each call reads the records afresh."""
+
+    def __init__(
+        self, records: Records, pattern: Row, hold: Row, server: str, is_boot: bool
+    ) -> None:
+        self._records = records
+        self._pattern = pattern
+        self.hold = hold
+        self._server = server
+        self._is_boot = is_boot
+
+    @classmethod
+    def of(
+        cls,
+        records: Records,
+        token: str,
+        spec: Any,
+        servers: Sequence[str],
+        is_boot: bool,
+    ) -> Self | None:
+        """None for a move of one whose pattern has been deleted."""
+        hold = records.hold(token)
+        pattern = hold and records.pattern(hold.pattern)
+        is_gone = not pattern or pattern.status in (*UNSEEN, Status.DELETING)
+        if not (hold and pattern) or is_gone or pattern.project != spec.project_id:
+            if is_boot:
+                raise InvalidHint(f"{spell(HOLD)} names no hold of yours.")
+            return None
+        if len(servers) > 1:
+            raise InvalidHint(f"{spell(HOLD)} is for one server.")
+        return cls(records, pattern, hold, servers[0], is_boot)
+
+    def expected(
+        self, members: Mapping[str, Server], topology: Topology
+    ) -> list[Member]:
+        """The rest of its group that is still to come, where the plan has it.
+
+        A rule such as ``spread`` need not hold of the few that happen to boot first.
+        """
+        if not self._is_boot:
+            return []
+
+        def is_coming(hold: Row) -> bool:
+            state = members[hold.server].state if hold.server in members else None
+            return state is State.WAITING or (
+                hold.is_held and state is not State.PLACED
+            )
+
+        return [
+            Member(topology.host(hold.host))
+            for hold in self._records.holds([self._pattern.id])
+            if hold.id != self.hold.id
+            and hold.terms["group"] == self.hold.terms["group"]
+            and is_coming(hold)
+        ]
+
+    def bindings(self, locator: Locator, topology: Topology) -> Iterator[Binding]:
+        terms = self.hold.terms
+        for level, domains in terms["pins"] if self._is_boot else ():
+            yield Binding(level, frozenset(domains), True, "the pattern's pin")
+        for name, level, together, domains in terms["volumes"]:
+            if topology.has(level):
+                yield from ties.binding(name, level, together, domains)
+        stated = (Tie(*each) for each in self._pattern.plan["ties"])
+        mine = [
+            t for t in stated if self.hold.role in t.parties and topology.has(t.level)
+        ]
+        hosts = (
+            self._hosts(locator, {p for tie in mine for p in tie.parties})
+            if mine
+            else []
+        )
+        for tie in mine:
+            partners = set(tie.parties) - (
+                {self.hold.role} if not tie.together else set()
+            )
+            domains = {
+                topology.host(host).domain(tie.level)
+                for role, host in hosts
+                if role in partners
+            }
+            if tie.together:
+                domains -= self._forsaken(locator, topology, tie.level)
+            yield from ties.binding(str(tie), tie.level, tie.together, domains)
+
+    def _hosts(self, locator: Locator, roles: set[str]) -> list[tuple[str, str]]:
+        """Every host that another server of these roles is on, or may come to."""
+        key = [self._pattern.id]
+        # Holds first: a server is a member, with a claim, before its hold ends.
+        holds = {h.id: h for h in self._records.holds(key) if h.role in roles}
+        found = [
+            (hold.role, hold.host)
+            for hold in holds.values()
+            if hold.is_held and hold.id != self.hold.id
+        ]
+        members = {
+            each.server: holds[each.hold].role
+            for each in self._records.members(key)
+            if each.hold in holds and each.server != self._server
+        }
+        for uuid, server in locator.locate(members).items():
+            if server.state is State.UNKNOWN:
+                raise InvalidHint(
+                    "The place of a server of the pattern cannot be read now, so the "
+                    "pattern's rules cannot be checked. Try again later."
+                )
+            found += (
+                (members[uuid], h) for h in (server.host, server.destination) if h
+            )
+        return found
+
+    def _forsaken(self, locator: Locator, topology: Topology, level: str) -> set[str]:
+        """Its own domain, if all of that is down or disabled. The rest will follow."""
+        host: str | None = self.hold.host
+        if not self._is_boot:
+            (own,) = locator.locate([self._server]).values()
+            host = own.evacuated_from or own.host
+        if not host or host not in (unfit := locator.unfit_hosts()):
+            return set()
+        domain = topology.host(host).domain(level)
+        return {domain} if unfit.issuperset(topology.hosts_in(level, domain)) else set()

@@ -1,0 +1,148 @@
+"""The hosts that a whole pattern is offered: a draft's first, and at last all."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nova_holistic.model.columns import PLENTY, Domains, Outlook
+from nova_holistic.model.groups import Occupancy
+from nova_holistic.model.problem import Kind
+from nova_holistic.patterns.placing import joint
+from nova_holistic.patterns.placing.drafting import Draft, Landscape
+from nova_holistic.patterns.placing.joint import Brief, Outcome
+from nova_holistic.scheduler.briefing import Briefing
+from nova_holistic.scheduler.patterns.casting import Part
+from nova_holistic.scheduler.record import Record, Stage
+from nova_holistic.scheduler.survey import Survey
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.worker import Worker
+
+#: Up to so many options in all, the model needs no draft.
+_FEW = 100
+#: For each try before the last, the hosts afar that each server is offered too.
+_WIDTHS = (0, 2)
+
+
+class PatternBriefing(Briefing):
+    def __init__(
+        self, worker: Worker, parts: Sequence[Part], topology: Topology, record: Record
+    ) -> None:
+        self._parts = {part.ticket.servers[0]: part for part in parts}
+        #: The hosts of the latest draft, and whether no other is offered.
+        self._drafted: Mapping[Survey, Collection[str]] | None = None
+        self._is_confined = False
+        #: In a small cloud, each kind with all its options.
+        self._everywhere: dict[Survey, Kind] = {}
+        tickets = [part.ticket for part in parts]
+        for ticket in tickets:
+            if worker.host_manager.is_large and not ticket.queries:
+                ticket.queries = worker.queries(ticket.context, ticket.spec)
+        super().__init__(worker, tickets, topology, None, unlimited=True, record=record)
+
+    def part(self, survey: Survey) -> Part:
+        return self._parts[survey.servers[0]]
+
+    def place(self, brief: Brief) -> Outcome:
+        options = sum(len(kind.options) for kind in self.surveys)
+        is_large = self.party or (
+            options > _FEW and all(k.options for k in self.surveys)
+        )
+        for width in _WIDTHS if is_large else ():
+            self._follow_draft(brief, width)
+            outcome = self._solve(brief, is_final=False)
+            if not outcome.plan.refused:
+                return outcome
+        self._is_confined = False
+        if self.party:
+            self.party.restart_clocks()
+        self._shortlist_again()
+        return self._solve(brief, is_final=True)
+
+    def _solve(self, brief: Brief, is_final: bool) -> Outcome:
+        while True:
+            with self._record.stage(Stage.SOLVE):
+                solver = self._worker.solver
+                outcome = joint.solve(solver, brief, self.problem(), is_final)
+            plan = outcome.plan
+            self._record.method = plan.method
+            if plan.refused and not is_final:
+                return outcome
+            if plan.refused and self.hearing and self.hearing.make_exact():
+                continue
+            if not self.party:
+                return outcome
+            kinds = [r.kind for r in plan.refused] or self.surveys
+            if not self.party.reconsider(plan, {k: self.surveys[k] for k in kinds}):
+                return outcome._replace(plan=self.party.qualify(plan, self.surveys))
+            self._shortlist_again()
+
+    def _shortlist_again(self) -> None:
+        """In a small cloud too."""
+        self._replace(lambda kind: self._with_hosts(kind, self.surveys[kind]))
+
+    def _follow_draft(self, brief: Brief, width: int) -> None:
+        """Twice if Nova turns a drafted host down, since the index learns from that."""
+        for _ in range(2):
+            draft = Draft(brief, self._landscape(), self._worker.configuration.settings)
+            drafted = {s: draft.hosts(kind, width) for kind, s in self.surveys.items()}
+            self._drafted, self._is_confined = drafted, True
+            self._shortlist_again()
+            if all(
+                drafted[survey] <= {option.host.name for option in kind.options}
+                for kind, survey in self.surveys.items()
+            ):
+                return
+
+    def _landscape(self) -> Landscape:
+        @cache
+        def occupancy(project: str, level: str) -> Occupancy:
+            return Occupancy(self._project_servers(project), level, doubting=True)
+
+        if party := self.party:
+            labels = party.index.labels
+            return Landscape(
+                labels.domains,
+                lambda row: self.topology.host(labels.table.names[row]),
+                {k: party.outlook(s, labels) for k, s in self.surveys.items()},
+                occupancy,
+            )
+        hosts = sorted({h for survey in self.surveys.values() for h in survey.options})
+        problem, outlooks = self.problem(), {}
+        for kind, survey in self.surveys.items():
+            offers = (survey.options.get(host, ()) for host in hosts)
+            room = [max([0, *(problem.room(o, PLENTY) for o in x)]) for x in offers]
+            score = [kind.preference.score(host) for host in hosts]
+            outlooks[kind] = Outlook(
+                np.array(room, np.int64),
+                np.array(score),
+                np.zeros(len(hosts), np.int64),
+            )
+        levels = cache(lambda level: Domains.of(hosts, level))
+        return Landscape(levels, hosts.__getitem__, outlooks, occupancy)
+
+    def _traits(self, survey: Survey) -> dict[str, Any]:
+        part = self.part(survey)
+        return {"group": part.group, "role": part.role.name, "numbers": part.numbers}
+
+    def _competitors(self, kind: Kind) -> int:
+        """Its group, since the draft has found other hosts for other roles."""
+        group = (p for p in self._parts.values() if p.group and p.group is kind.group)
+        return sum(len(part.numbers) for part in group) or len(kind.numbers)
+
+    def _with_hosts(self, kind: Kind, survey: Survey) -> Kind:
+        names = self._drafted[survey] if self._drafted else ()
+        if self.party:
+            if not self._drafted:
+                return kind
+            self.party.steer(survey, names, self._is_confined)
+            return super()._with_hosts(kind, survey)
+        if survey not in self._everywhere:
+            self._everywhere[survey] = super()._with_hosts(kind, survey)
+        whole = self._everywhere[survey]
+        options = (
+            o for o in whole.options if not self._is_confined or o.host.name in names
+        )
+        return dataclasses.replace(whole, options=tuple(options))

@@ -1,0 +1,146 @@
+"""A pattern's roles as the requests that Nova would make of them."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from nova import exception, objects
+from nova.network import neutron
+from nova.scheduler import utils
+
+from nova_holistic.access import NAME_DOMAIN, Access
+from nova_holistic.model import hints
+from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.groups import Group
+from nova_holistic.model.inheritance import Statement, agree
+from nova_holistic.model.rules import Mode, spell
+from nova_holistic.patterns.pattern import Pattern, Pin, Role, ServerGroup
+from nova_holistic.scheduler import intake
+from nova_holistic.scheduler.desk import specs
+from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import Objection
+
+
+class Part(NamedTuple):
+    """Servers of one role that are interchangeable."""
+
+    role: Role
+    numbers: Sequence[int]
+    #: Its servers' UUIDs are made up, and become the holds' consumers.
+    ticket: Ticket
+    group: Group | None
+    #: For each routed network, the aggregates of the hosts that reach it.
+    segments: Sequence[Sequence[str]]
+
+
+def cast(
+    worker: Worker,
+    access: Access,
+    context: Any,
+    pattern: Pattern,
+    found: Mapping[str, Any],
+) -> list[Part]:
+    """``found`` has each role's flavor, image and networks, as the API found them."""
+    has_pins = any(role.pin or role.pins for role in pattern.roles.values()) or any(
+        volume.pin for _, volume in pattern.volumes()
+    )
+    if has_pins and not access.allows(NAME_DOMAIN, context, context.project_id):
+        raise Objection(HTTPStatus.FORBIDDEN, f"{intake.FORBIDDEN} pin.")
+    segments_of = cache(lambda network: _segments(worker, context, network))
+    parts = []
+    for role in pattern.roles.values():
+        request = dict(found[role.name])
+        segments = list(filter(None, map(segments_of, request.pop("networks"))))
+        for numbers, pin in _pinned(role):
+            ticket = _ticket(worker, context, role, request, numbers, pin)
+            try:
+                settings = worker.configuration.settings
+                intake.check_boot(context, ticket.spec, ticket.hints, settings, access)
+            except InvalidHint as error:
+                raise pattern.fault(role.trail, str(error)) from None
+            keep_within(ticket.spec, segments)
+            parts.append(Part(role, numbers, ticket, None, segments))
+    groups = dict(_groups(worker, pattern, parts))
+    return [part._replace(group=groups.get(part.role.group)) for part in parts]
+
+
+def keep_within(spec: Any, segments: Iterable[Sequence[str]]) -> None:
+    """Nova does this for a boot only if an option says so."""
+    for aggregates in segments:
+        if not ("requested_destination" in spec and spec.requested_destination):
+            spec.requested_destination = objects.Destination()
+        spec.requested_destination.require_aggregates(aggregates)
+
+
+def _segments(worker: Worker, context: Any, network: str) -> list[str]:
+    try:
+        return list(
+            utils.get_aggregates_for_routed_network(
+                context, neutron.API(), worker.placement, network
+            )
+        )
+    except exception.InvalidRoutedNetworkConfiguration:
+        raise Objection(
+            HTTPStatus.SERVICE_UNAVAILABLE,
+            "The hosts that reach a network cannot be found. Ask the operator.",
+        ) from None
+
+
+def _pinned(role: Role) -> Iterator[tuple[list[int], Pin]]:
+    pins = [*role.pins, *[role.pin] * (role.size - len(role.pins))]
+    alike = defaultdict(list)
+    for nth, pin in enumerate(pins):
+        alike[repr(pin)].append(nth)
+    return ((numbers, pins[numbers[0]]) for numbers in alike.values())
+
+
+def _ticket(
+    worker: Worker,
+    context: Any,
+    role: Role,
+    found: Mapping[str, Any],
+    numbers: Sequence[int],
+    pin: Pin,
+) -> Ticket:
+    stated = {
+        **role.hints,
+        **{spell(level, hints.IN): list(names) for level, names in pin.items()},
+        # Or like roles would become one kind.
+        "_part": [f"{role.name} {numbers[0]}"],
+    }
+    request = {
+        **found,
+        "count": len(numbers),
+        "hints": stated,
+        "boot_from_volume": role.boots_from_volume,
+        **({"availability_zone": role.zone} if role.zone else {}),
+    }
+    if group := role.group:
+        request["policy"] = group.policy.value
+        if group.policy is Mode.ANTI_AFFINITY:
+            request["max_server_per_host"] = group.max_per_host
+    asked = specs.hypothetical(worker, context, request)
+    wanted = intake.hints_of(asked.spec, worker.configuration.settings)
+    # The pattern has the whole group, so no member is yet to come.
+    wanted = dataclasses.replace(wanted, size=None)
+    return Ticket(context, asked.spec, asked.servers, wanted, True, 0, None)
+
+
+def _groups(
+    worker: Worker, pattern: Pattern, parts: Sequence[Part]
+) -> Iterator[tuple[ServerGroup | None, Group]]:
+    for group in {part.role.group for part in parts if part.role.group}:
+        members = [part for part in parts if part.role.group == group]
+        agreement = agree(
+            [Statement(part.role, part.ticket.hints.rules) for part in members],
+            worker.configuration.default_rules.get(group.policy, ()),
+            group.policy,
+            group.max_per_host,
+        )
+        for part in (each for each in members if each.role in agreement.rejected):
+            raise pattern.fault(part.role.trail, agreement.rejected[part.role])
+        yield group, Group(group.policy, agreement.rules, (), group.max_per_host)

@@ -1,0 +1,108 @@
+"""What the patterns on record amount to now."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from nova_holistic.model.facts import Key
+from nova_holistic.model.hosts import RACK
+from nova_holistic.model.ties import MODES, Tie
+from nova_holistic.patterns.pattern import Link
+from nova_holistic.patterns.placing import traffic
+from nova_holistic.patterns.store.records import Row
+from nova_holistic.patterns.store.tables import HOLDING
+from nova_holistic.scheduler.policies import rows
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.worker import Worker
+
+
+def charge(flavor: Any) -> dict[str, int]:
+    """What one server takes of a quota."""
+    return {"instances": 1, "cores": flavor.vcpus, "ram": flavor.memory_mb}
+
+
+def quota_held(worker: Worker, context: Any) -> Counter[str]:
+    """A spent hold counts until its server is in a cell, where Nova counts it."""
+    holds = worker.records.holds_of_project(context.project_id)
+    swapped = [hold.server for hold in holds if hold.server]
+    counted = worker.locator(context).booted(swapped) if swapped else ()
+    held = Counter[str]()
+    for hold in holds:
+        if (hold.is_held or hold.server) and hold.server not in counted:
+            held.update(hold.terms["charge"])
+    return held
+
+
+def places(
+    worker: Worker, context: Any, patterns: Sequence[Row]
+) -> list[tuple[Row, str | None, str | None]]:
+    """Each hold, with its server and its host: the real one, or else the planned."""
+    records, keys = worker.records, [each.id for each in patterns]
+    holds, members = records.holds(keys), records.members(keys)
+    hold_of, built = {each.server: each.hold for each in members}, {}
+    if members:
+        cells = worker.host_manager.cells.values()
+        answers = worker.locator(context).ask(
+            cells, rows.servers, Key.ID, list(hold_of)
+        )
+        built = {
+            hold_of[r.uuid]: r for each in answers.values() for r in each if r.host
+        }
+    coming = {each.id for each in patterns if each.status in HOLDING}
+    return [
+        (hold, built[hold.id].uuid, built[hold.id].host)
+        if hold.id in built
+        else (hold, None, hold.host if hold.pattern in coming else None)
+        for hold in holds
+    ]
+
+
+def uplink_loads(
+    worker: Worker, context: Any, topology: Topology
+) -> Mapping[str, float]:
+    """By rack, in Mbps."""
+    linked = [each for each in worker.records.living() if each.plan["links"]]
+    racks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for hold, _, host in places(worker, context, linked):
+        if host:
+            racks[hold.pattern][hold.role].append(topology.host(host).domain(RACK))
+    loads: dict[str, float] = defaultdict(float)
+    for pattern in linked:
+        links = [Link(*each) for each in pattern.plan["links"]]
+        for rack, mbps in traffic.uplink_loads(links, racks[pattern.id]).items():
+            loads[rack] += mbps
+    return loads
+
+
+def for_audit(worker: Worker) -> dict[str, Any]:
+    """The holds' consumers, and the ties as a cloud file has them."""
+    patterns = {each.id: each for each in worker.records.living()}
+    holds = {hold.id: hold for hold in worker.records.holds(patterns)}
+    members = defaultdict(list)
+    for member in worker.records.members(patterns):
+        if hold := holds.get(member.hold):
+            members[member.pattern].append((member.server, hold))
+    return {
+        "holds": [key for key, hold in holds.items() if hold.is_held],
+        "ties": [
+            tie for key, its in members.items() for tie in _ties(patterns[key], its)
+        ],
+    }
+
+
+def _ties(pattern: Row, members: Sequence[tuple[str, Row]]) -> Iterator[dict[str, Any]]:
+    def entry(name: str, level: str, together: bool) -> dict[str, Any]:
+        mode = MODES[not together].value
+        return {"name": name, "pattern": pattern.name, "level": level, "rule": mode}
+
+    for tie in (Tie(*each) for each in pattern.plan["ties"]):
+        roles = [[s for s, h in members if h.role == name] for name in tie.parties]
+        yield entry(str(tie), tie.level, tie.together) | {
+            "roles": list(filter(None, roles))
+        }
+    for server, hold in members:
+        for name, level, together, domains in hold.terms["volumes"]:
+            yield entry(name, level, together) | {
+                "roles": [[server]],
+                "domains": domains,
+            }

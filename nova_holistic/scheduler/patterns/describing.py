@@ -1,0 +1,112 @@
+"""Plans and patterns as the API is told of them, and as they are recorded."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.patterns.pattern import SERVER, Pattern, Role, party
+from nova_holistic.patterns.placing import traffic
+from nova_holistic.patterns.placing.joint import Outcome
+from nova_holistic.patterns.store.records import Row
+from nova_holistic.scheduler.patterns import census
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.worker import Worker
+
+
+def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, Any]:
+    """What is kept of a pattern, beside its holds."""
+    roles = pattern.roles
+    sizes = {
+        (role.name, volume.name): volume.size for role, volume in pattern.volumes()
+    }
+
+    def domains(level: str) -> dict[str, list[str]]:
+        return {
+            name: [
+                outcome.servers[name, n].host.domain(level) for n in range(role.size)
+            ]
+            for name, role in roles.items()
+        }
+
+    return {
+        "ties": [list(tie) for tie in pattern.ties],
+        "links": [list(link) for link in pattern.links],
+        "traffic": {
+            level: round(traffic.crossing(pattern.links, domains(level)), 3)
+            for level in levels
+        },
+        "volumes": [
+            {
+                "name": name.strip("[]"),
+                "server": roles[role].server(nth),
+                "size": sizes[role, name],
+                "locality": dict(pool.labels),
+            }
+            for (role, nth, name), pool in outcome.pools.items()
+        ],
+        "components": {n: roles[c.server].size for n, c in pattern.components.items()},
+    }
+
+
+def fit(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, Any]:
+    servers = [
+        {
+            "name": role.server(nth),
+            "role": name,
+            "locality": _locality(outcome.servers[name, nth].host, levels),
+        }
+        for name, role in pattern.roles.items()
+        for nth in range(role.size)
+    ]
+    kept = plan(pattern, outcome, levels)
+    return {"servers": servers, "volumes": kept["volumes"], "traffic": kept["traffic"]}
+
+
+def volume_ties(
+    pattern: Pattern, outcome: Outcome, role: Role, nth: int
+) -> Iterator[list[Any]]:
+    """What a server's volumes, and others', ask of it. They do not move."""
+    for volume in role.volumes:
+        for other, level, together in volume.relations:
+            if other == SERVER:
+                domain = outcome.pools[role.name, nth, volume.name].labels[level]
+                word = "near" if together else "apart from"
+                name = f"{party(role, volume)} {word} its server by {level}"
+                yield [name, level, together, [domain]]
+    for tie in (each for each in pattern.ties if role.name in each.parties):
+        if domains := {
+            pool.labels[tie.level]
+            for (owner, _, name), pool in outcome.pools.items()
+            if f"{owner}.{name}" in tie.parties
+        }:
+            yield [str(tie), tie.level, tie.together, sorted(domains)]
+
+
+def summary(pattern: Row) -> dict[str, Any]:
+    keys = ("id", "name", "project", "status", "created", "changed", "expires", "stack")
+    return {key: getattr(pattern, key) for key in keys} | {
+        "components": pattern.plan["components"]
+    }
+
+
+def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
+    levels = worker.configuration.settings.levels
+    topology = Topology(worker.host_manager, levels)
+    servers = [
+        {
+            "name": hold.name,
+            "role": hold.role,
+            "id": server,
+            "held": hold.is_held,
+            "locality": host and _locality(topology.host(host), levels),
+        }
+        for hold, server, host in census.places(worker, context, [pattern])
+    ]
+    kept = {key: pattern.plan[key] for key in ("volumes", "traffic")}
+    return {**summary(pattern), **kept, "servers": servers}
+
+
+def _locality(host: Host, levels: Sequence[str]) -> dict[str, str | None]:
+    return {
+        each: host.name if each == HOST else host.labels.get(each) for each in levels
+    }

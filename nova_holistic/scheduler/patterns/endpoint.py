@@ -1,0 +1,114 @@
+"""The RPC endpoint for patterns. The API decides who may ask."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from http import HTTPStatus
+from typing import Any
+
+from oslo_log import log as logging
+
+from nova_holistic.access import Access
+from nova_holistic.model.errors import InputError
+from nova_holistic.patterns.store.tables import HOLDING, UNSEEN
+from nova_holistic.scheduler.desk.endpoint import Desk, answering
+from nova_holistic.scheduler.locks import Locks
+from nova_holistic.scheduler.patterns import allocations, describing, holding
+from nova_holistic.scheduler.patterns.planning import Misfit, Planning
+from nova_holistic.scheduler.placement import OUTAGES
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import Objection
+
+LOG = logging.getLogger(__name__)
+
+#: Patterns that a worker plans at once, and that may wait beside them.
+_AT_ONCE, _WAITING = 2, 6
+
+Answer = dict[str, Any]
+
+
+class PatternDesk:
+    """Every public method is callable over RPC."""
+
+    target = Desk.target
+
+    def __init__(
+        self, worker: Callable[[], Worker], access: Access, locks: Locks
+    ) -> None:
+        self._worker = worker
+        self._access = access
+        self._locks = locks
+        self._turns = threading.Semaphore(_AT_ONCE)
+        self._queue = threading.Semaphore(_AT_ONCE + _WAITING)
+
+    @answering
+    def plan_pattern(self, context: Any, question: Mapping[str, Any]) -> Answer:
+        try:
+            with self._planning(context, question) as planning:
+                _, brief, outcome = planning.place()
+        except Misfit as misfit:
+            return {"fits": False, "reason": str(misfit)}
+        fit = describing.fit(brief.pattern, outcome, brief.levels)
+        return {"fits": True, "reason": None, **fit}
+
+    @answering
+    def hold_pattern(self, context: Any, question: Mapping[str, Any]) -> str:
+        try:
+            with (
+                self._planning(context, question) as planning,
+                # So that one project's patterns do not race for its quota.
+                self._locks.held(f"patterns of {context.project_id}"),
+            ):
+                return holding.hold(planning)
+        except Misfit as misfit:
+            raise Objection(HTTPStatus.CONFLICT, str(misfit)) from None
+
+    @answering
+    def list_patterns(self, context: Any, project: str | None) -> list[Answer]:
+        return list(map(describing.summary, self._worker().records.listed(project)))
+
+    @answering
+    def show_pattern(self, context: Any, key: str, in_full: bool) -> Answer | None:
+        worker = self._worker()
+        if not (pattern := worker.records.pattern(key)) or pattern.status in UNSEEN:
+            return None
+        if in_full:
+            return describing.in_full(worker, context, pattern)
+        return describing.summary(pattern)
+
+    @answering
+    def pattern_template(self, context: Any, key: str) -> str:
+        return self._worker().records.template(key)
+
+    @answering
+    def advance_pattern(
+        self, context: Any, key: str, origin: str, status: str, stack: Any
+    ) -> bool:
+        """Whether it was still in the status ``origin``."""
+        worker = self._worker()
+        has_changed = worker.records.advance(key, [origin], status, stack)
+        if has_changed and status not in HOLDING:
+            # Or else a later round does it.
+            with contextlib.suppress(*OUTAGES):
+                allocations.release(worker, context, worker.records.holds([key]))
+        return has_changed
+
+    @contextlib.contextmanager
+    def _planning(
+        self, context: Any, question: Mapping[str, Any]
+    ) -> Iterator[Planning]:
+        if not self._queue.acquire(blocking=False):
+            raise Objection(
+                HTTPStatus.TOO_MANY_REQUESTS, "The scheduler is busy. Try again."
+            )
+        try:
+            with self._turns:
+                planning = Planning(self._worker(), self._access, context, question)
+                yield planning
+            planning.record.finish()
+            record, name = planning.record, planning.pattern.name
+            LOG.info("Planned the pattern %s by %s. %s", name, record.method, record)
+        except InputError as error:
+            raise Objection(HTTPStatus.BAD_REQUEST, str(error)) from None
+        finally:
+            self._queue.release()

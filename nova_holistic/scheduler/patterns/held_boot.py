@@ -1,0 +1,113 @@
+"""The boot of a server that has a hold's token."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from oslo_log import log as logging
+
+from nova_holistic.model.groups import Group
+from nova_holistic.model.plan import Plan
+from nova_holistic.scheduler import claims
+from nova_holistic.scheduler.briefing import Briefing
+from nova_holistic.scheduler.decision import Decision
+from nova_holistic.scheduler.patterns import allocations, casting, swapping
+from nova_holistic.scheduler.patterns.belonging import Belonging
+from nova_holistic.scheduler.roster import Roster
+from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.worker import Worker
+
+LOG = logging.getLogger(__name__)
+
+
+class HeldBoot(Decision):
+    """It takes its hold if filters and rules still allow that, or else any place."""
+
+    def __init__(self, worker: Worker, ticket: Ticket, belonging: Belonging) -> None:
+        super().__init__(worker, [ticket])
+        self._ticket, self._token = ticket, belonging.hold.token
+        (self._server,) = ticket.servers
+        self._hold = belonging.hold
+        self._may_swap = True
+        self._offer: swapping.Offer | None = None
+
+    def _keep_trying(self) -> None:
+        ticket, records = self._ticket, self._worker.records
+        records.join(self._hold, self._server)
+        if segments := self._hold.terms["segments"]:
+            casting.keep_within(ticket.spec, segments)
+            ticket.queries = self._worker.queries(ticket.context, ticket.spec)
+        super()._keep_trying()
+        if ticket.is_placed:
+            return
+        if not ticket.doubts:
+            records.leave(self._server, self._hold.id)
+        if not ((hold := records.hold(self._token)) and hold.is_held):
+            # A swap that was undone may have brought back a hold that had just ended.
+            allocations.delete(self._worker, ticket.context, [self._hold.id])
+
+    def _attempt(self) -> None:
+        self._hold = self._worker.records.hold(self._token) or self._hold
+        self._offer = None
+        if self._may_swap and self._has_hold:
+            self._offer = swapping.offer(
+                self._worker.placement, self._ticket, self._hold
+            )
+        super()._attempt()
+
+    @property
+    def _has_hold(self) -> bool:
+        return bool(self._hold.is_held and self._hold.server == self._server)
+
+    def _brief(
+        self, tickets: Sequence[Ticket], topology: Topology, group: Group | None
+    ) -> Briefing:
+        if not self._offer:
+            return super()._brief(tickets, topology, group)
+        self._ticket.candidates = self._offer.candidates
+        return Briefing(
+            self._worker,
+            tickets,
+            topology,
+            group,
+            unlimited=True,
+            record=self.record,
+            is_held=True,
+        )
+
+    def _concede(self, briefing: Briefing, roster: Roster | None, plan: Plan) -> Plan:
+        return plan if self._offer else super()._concede(briefing, roster, plan)
+
+    def _claimer(self, ticket: Ticket) -> claims.Claimer:
+        if not self._offer:
+            return super()._claimer(ticket)
+        placement, generation = self._worker.placement, self._offer.generation
+        return swapping.Swapper(ticket.context, placement, self._hold, generation)
+
+    def _claim(self, briefing: Briefing, *args: Any) -> None:
+        try:
+            super()._claim(briefing, *args)
+        except claims.Full:
+            self._may_swap = False
+            raise
+        try:
+            self._release()
+        except Exception:
+            # The claim is made, so it must be answered. The hold will expire.
+            LOG.exception("Cannot release a hold")
+
+    def _refuse(
+        self, tickets: Sequence[Ticket], briefing: Briefing, plan: Plan
+    ) -> None:
+        if tickets and self._offer:
+            LOG.info("Its held host will no longer do", instance_uuid=self._server)
+            self._may_swap = False
+        elif tickets and self._has_hold:
+            # Its own hold may be all that is in the way.
+            self._release()
+        else:
+            super()._refuse(tickets, briefing, plan)
+
+    def _release(self) -> None:
+        if self._has_hold:
+            allocations.release(self._worker, self._ticket.context, [self._hold])

@@ -1,0 +1,130 @@
+"""One joint yes or no for a pattern."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+from nova import exception
+from oslo_log import log as logging
+
+from nova_holistic.access import Access
+from nova_holistic.model import faults
+from nova_holistic.model.hosts import ZONE
+from nova_holistic.model.plan import Plan, Verdict
+from nova_holistic.model.text import some
+from nova_holistic.patterns import checking, reading
+from nova_holistic.patterns.pattern import SERVER, Relation, party
+from nova_holistic.patterns.placing.joint import Brief, Outcome
+from nova_holistic.patterns.placing.storage import Pools
+from nova_holistic.patterns.store.tables import HOLDING
+from nova_holistic.scheduler.patterns import casting, census
+from nova_holistic.scheduler.patterns.briefing import PatternBriefing
+from nova_holistic.scheduler.patterns.pools import Cinder
+from nova_holistic.scheduler.record import Record
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR
+from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import Objection
+
+LOG = logging.getLogger(__name__)
+
+_TITLES = {"instances": "servers", "cores": "cores", "ram": "MB of memory"}
+
+
+class Misfit(Exception):
+    """The pattern cannot be placed. The reason is fit for a tenant."""
+
+
+class Planning:
+    """Of one question: a pattern's text, and what the API has found out about it."""
+
+    def __init__(
+        self, worker: Worker, access: Access, context: Any, question: Mapping[str, Any]
+    ) -> None:
+        self.worker, self.context = worker, context
+        self._access, self._question = access, question
+        self._settings = settings = worker.configuration.settings
+        source = reading.source_of(Path(question["file"]), question["text"])
+        self.pattern = reading.read(source, question["parameters"])
+        checking.settle_levels(self.pattern, settings.levels)
+        if not settings.cross_az_attach:
+            for _, volume in self.pattern.volumes():
+                volume.relations = [*volume.relations, Relation(SERVER, ZONE, True)]
+        self.record = Record(1, sum(r.size for r in self.pattern.roles.values()))
+
+    def place(self) -> tuple[PatternBriefing, Brief, Outcome]:
+        """On the cloud as it is now."""
+        worker, pattern, levels = self.worker, self.pattern, self._settings.levels
+        found = self._question["servers"]
+        parts = casting.cast(worker, self._access, self.context, pattern, found)
+        wanted = Counter[str]()
+        for part in parts:
+            for _ in part.numbers:
+                wanted.update(census.charge(part.ticket.spec.flavor))
+        self.check_quota(wanted)
+        topology = Topology(worker.host_manager, levels)
+        loads = cache(lambda: census.uplink_loads(worker, self.context, topology))
+        brief = Brief(pattern, levels, self._pools(), loads)
+        try:
+            briefing = PatternBriefing(worker, parts, topology, self.record)
+        except exception.NoValidHost:
+            raise Misfit(faults.NO_ROOM) from None
+        for part in parts:
+            if (answer := part.ticket.answer) and answer.fault == INTERNAL_ERROR:
+                raise Objection(HTTPStatus.SERVICE_UNAVAILABLE, INTERNAL_ERROR)
+            if answer:
+                raise pattern.fault(part.role.trail, str(answer.fault))
+        outcome = briefing.place(brief)
+        if outcome.plan.refused:
+            raise Misfit(self._reason(outcome.plan))
+        return briefing, brief, outcome
+
+    def check_quota(self, wanted: Counter[str]) -> None:
+        """Together with the project's holds, which Nova knows nothing of."""
+        held = census.quota_held(self.worker, self.context)
+        for name, left in self._question["headroom"].items():
+            if wanted[name] + held[name] > left:
+                raise Misfit(
+                    f"The project's quota leaves {max(0, left):,} {_TITLES[name]}, and "
+                    f"its patterns would hold {wanted[name] + held[name]:,}."
+                )
+
+    def _pools(self) -> Pools:
+        pattern, worker = self.pattern, self.worker
+        steered = [each for each in pattern.volumes() if pattern.is_steered(*each)]
+        if not worker.configuration.volume_secret:
+            if steered:
+                cause = "this cloud does not choose pools for volumes; ask its operator"
+                raise pattern.fault(steered[0][1].trail, cause)
+            return {}
+        if not (volumes := dict.fromkeys(pattern.every_volume())):
+            return {}
+        promised = Counter[str]()
+        for other in (p for p in worker.records.living() if p.status in HOLDING):
+            for each in other.plan["volumes"]:
+                promised[each["locality"]["pool"]] += each["size"]
+        cinder = Cinder(self._settings.levels, self._question["volume_types"], promised)
+        pools = {volume: cinder.pools(volume) for volume in volumes}
+        free = {pool: pool.free for each in pools.values() for pool in each}
+        if sum(each.size for each in pattern.every_volume()) > sum(
+            free.values()
+        ) or any(
+            all(pool.free < volume.size for pool in pools[volume]) for volume in volumes
+        ):
+            raise Misfit("There is not enough space for the volumes.")
+        return {party(role, volume): pools[volume] for role, volume in steered}
+
+    def _reason(self, plan: Plan) -> str:
+        request, refusal = next(iter(plan.refused.items()))
+        LOG.info("Refused a pattern. %s", faults.detail(refusal, request.kind))
+        roles = dict.fromkeys(each.kind.role for each in plan.refused)
+        reason = faults.describe(refusal) or faults.NO_ROOM
+        if refusal.causes and refusal.verdict is not Verdict.RULE:
+            among = faults.describe(dataclasses.replace(refusal, verdict=Verdict.RULE))
+            reason += f" Among the hosts that were tried: {among}"
+        is_partial = len(roles) < len(self.pattern.roles)
+        return f"For {some(roles, 5)}: {reason}" if is_partial else reason
