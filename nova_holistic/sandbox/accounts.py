@@ -15,5 +15,5 @@ ROLES = {
 USERS = ("admin", "demo", "other", "service")
 
 # Where Heat makes the users that guests sign in as.
-STACK_DOMAIN = "heat"
+STACK_DOMAIN = "4ea70000000040008000000000000001"
 STACK_ADMIN = "stack-admin"

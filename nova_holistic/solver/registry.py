@@ -1,5 +1,6 @@
 """Loading constraint and cost plugins by name."""
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 from importlib import metadata
@@ -61,10 +62,18 @@ def _load(
 
 def load_class(what: str, namespace: str, name: str) -> object:
     """The object behind an entry point, or an error that lists the choices."""
-    choices = metadata.entry_points(group=namespace).names
-    if name not in choices:
-        raise ConfigurationError.unknown(what, name, choices)
+    if name not in _names(namespace):
+        # It may have been installed since.
+        _names.cache_clear()
+        if name not in _names(namespace):
+            raise ConfigurationError.unknown(what, name, _names(namespace))
     try:
         return stevedore.DriverManager(namespace, name).driver
     except Exception as error:
         raise ConfigurationError(f"Cannot load the {what} {name!r}: {error}") from error
+
+
+@functools.cache
+def _names(namespace: str) -> set[str]:
+    """Kept, since this reads the metadata of every package."""
+    return metadata.entry_points(group=namespace).names

@@ -1,11 +1,25 @@
 """Calling nova-holistic-api."""
 
+import re
+
 import requests
 
 from nova_holistic.api.contract import Contract
 from tests.e2e.harness import ours
 
 CONTRACT = Contract()
+HARDWARE = re.compile(r"\b(r[1-4]|az[12])\b")
+CALLERS = ("admin", "service", "demo", "other", None)
+#: The status for each of the callers. ``demo`` owns the pattern.
+PATTERN_ROUTES = {
+    "GET /v1/patterns/schema": (200, 200, 200, 200, 200),
+    "POST /v1/pattern-plans": (200, 200, 200, 200, 401),
+    "POST /v1/patterns": (200, 200, 200, 200, 401),
+    "GET /v1/patterns": (200, 200, 200, 200, 401),
+    "GET /v1/patterns/{pattern}": (200, 200, 200, 404, 401),
+    "DELETE /v1/patterns/{pattern}": (200, 404, 200, 404, 401),
+    "POST /v1/patterns/{pattern}/deployment": (404, 404, 200, 404, 401),
+}
 
 
 def send(cloud, user, method, path, **options):

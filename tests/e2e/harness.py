@@ -12,6 +12,7 @@ from nova_holistic.sandbox.shape import Shape
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
 BASE_SETTINGS = {
     "holistic.topology_levels": "rack,power,failure_domain",
+    "holistic.hold_check_interval": "1",
     "DEFAULT.allow_resize_to_same_host": "true",
     "DEFAULT.default_log_levels": "nova_holistic=DEBUG,nova.conductor=DEBUG",
 }
@@ -165,7 +166,7 @@ class Cloud:
         self.admin.compute.put(f"/os-services/{service['id']}", json=fields)
 
     def label(self, hosts, **properties):
-        """Put hosts in a new aggregate, until the test ends."""
+        """Put hosts in a new aggregate, until the test ends. Returns its UUID."""
         compute = self.admin.compute
         body = {"aggregate": {"name": repr((hosts[0], properties))[:200]}}
         aggregate = compute.post("/os-aggregates", json=body).json()["aggregate"]
@@ -176,6 +177,7 @@ class Cloud:
         for host in hosts:
             act(json={"add_host": {"host": host}})
             self.undo.callback(act, json={"remove_host": {"host": host}})
+        return aggregate["uuid"]
 
 
 def hosts(servers):

@@ -1,16 +1,13 @@
 """Every route of nova-holistic-api, for every kind of caller."""
 
 import json
-import re
 import uuid
 
 import pytest
 from openapi_spec_validator import validate
 
-from tests.e2e.api import CONTRACT, ask, failed, send
+from tests.e2e.api import CALLERS, CONTRACT, HARDWARE, PATTERN_ROUTES, ask, failed, send
 
-HARDWARE = re.compile(r"\b(r[1-4]|az[12])\b")
-CALLERS = ("admin", "service", "demo", "other", None)
 #: The status for each of the callers. ``demo`` owns everything.
 ROUTES = {
     "GET /": (200, 200, 200, 200, 200),
@@ -29,9 +26,10 @@ ROUTES = {
 def test_the_document_is_valid_and_has_just_these_routes():
     validate(CONTRACT.document)
     paths = CONTRACT.document["paths"].items()
-    assert {f"{m.upper()} {path}" for path, methods in paths for m in methods} == set(
-        ROUTES
-    )
+    assert {f"{m.upper()} {path}" for path, methods in paths for m in methods} == {
+        *ROUTES,
+        *PATTERN_ROUTES,
+    }
 
 
 def test_each_route_for_each_caller(cloud):

@@ -21,6 +21,7 @@ def full_sandbox(tmp_path_factory):
     # By the commands, since a second sandbox just to test them would cost a minute.
     up = cli(
         *("sandbox", "up", "--full", "--lock", "redis", "--dir", directory),
+        "--with=heat,cinder",
         f"--racks={SHAPE.racks}",
         f"--hosts-per-rack={SHAPE.hosts_per_rack}",
         f"--zones={SHAPE.zones}",

@@ -24,6 +24,7 @@ def install_obstacles(folder):
     (info / "METADATA").write_text("Name: obstacles\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
         "[nova_holistic.costs]\nrendezvous = obstacles:Rendezvous\n"
-        "[nova_holistic.constraints]\nmarket_split = obstacles:MarketSplit\n"
+        "[nova_holistic.constraints]\nfatal = obstacles:Fatal\n"
+        "market_split = obstacles:MarketSplit\n"
     )
     return folder

@@ -2,7 +2,9 @@
 
 import os
 import random
+import signal
 import time
+import traceback
 from pathlib import Path
 
 from nova.scheduler import weights
@@ -20,6 +22,20 @@ class Rendezvous(Cost):
         while folder.exists() and len(list(folder.iterdir())) < 2:
             time.sleep(0.05)
         return 0
+
+
+class Fatal(Constraint):
+    """If the file exists, a worker that has just claimed takes it and dies."""
+
+    def rows(self, model):
+        return ()
+
+    def violations(self, placement):
+        file = Path(os.environ["FATAL"])
+        if file.exists() and any(f.name == "verify" for f in traceback.extract_stack()):
+            file.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return ()
 
 
 class MarketSplit(Constraint):

@@ -71,7 +71,7 @@ def _add_users(apis: Any, state: State) -> None:
 def _add_stack_domain(apis: Any, state: State, admin_role: str) -> None:
     domain = accounts.STACK_DOMAIN
     apis.resource_api.create_domain(
-        domain, {"id": domain, "name": domain, "enabled": True}
+        domain, {"id": domain, "name": "heat", "enabled": True}
     )
     _create(apis.role_api.create_role, name="heat_stack_user")
     fields = {"name": accounts.STACK_ADMIN, "domain_id": domain, "enabled": True}

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from nova import context as nova_context
 from nova.volume import cinder
 from oslo_log import log as logging
+from oslo_utils import specs_matcher, strutils
 
 from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.patterns.pattern import BACK_END, POOL, Volume
@@ -19,8 +20,7 @@ from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
 
-#: The first that lists the pools of one volume type.
-_MICROVERSION = "3.35"
+_ZONES = "RESKEY:availability_zones"
 _ENDLESS_GB = 10**9
 
 
@@ -33,23 +33,27 @@ class Cinder:
         self._types = types
         self._promised = promised
         self._client = cache(
-            lambda: (
-                cinder.cinderclient(
-                    nova_context.get_admin_context(),
-                    _MICROVERSION,
-                    skip_version_check=True,
-                ).client
-            )
+            lambda: cinder.cinderclient(nova_context.get_admin_context()).client
         )
         self._get = cache(self._read)
 
     def pools(self, volume: Volume) -> list[Pool]:
         kind = quote(self._types[volume.type.name if volume.type else ""])
-        listed = self._get(f"/scheduler-stats/get_pools?detail=True&volume_type={kind}")
+        specs = self._get(f"/types/{kind}")["volume_type"].get("extra_specs") or {}
+        # Cinder could filter by type, but its capacity filter then fails.
+        listed = self._get("/scheduler-stats/get_pools?detail=True")["pools"]
         services = self._get("/os-services?binary=cinder-volume")["services"]
         zones = {s.get("cluster") or s["host"]: s["zone"] for s in services}
-        pools = (self._pool(each, zones) for each in listed["pools"])
-        return [pool for pool in pools if volume.zone in (None, pool.zone)]
+        pools = (
+            self._pool(x, zones) for x in listed if _suits(x["capabilities"], specs)
+        )
+        allowed = [z.strip() for z in specs.get(_ZONES, "").split(",") if z.strip()]
+        return [
+            pool
+            for pool in pools
+            if volume.zone in (None, pool.zone)
+            and (not allowed or pool.zone in allowed)
+        ]
 
     def _pool(self, listed: Mapping[str, Any], zones: Mapping[str, str]) -> Pool:
         name, capabilities = listed["name"], listed["capabilities"]
@@ -76,6 +80,30 @@ class Cinder:
                 HTTPStatus.SERVICE_UNAVAILABLE,
                 "The space for volumes cannot be read. Ask the operator.",
             ) from None
+
+
+def _suits(capabilities: Mapping[str, Any], specs: Mapping[str, str]) -> bool:
+    """Whether a pool has what a volume type asks. Other scopes are for the driver."""
+    for key, wanted in specs.items():
+        if ":" in key and not key.startswith("capabilities:"):
+            continue
+        found: Any = capabilities
+        for step in key.removeprefix("capabilities:").split(":"):
+            found = found.get(step) if isinstance(found, Mapping) else None
+        values = found if isinstance(found, list) else [found]
+        if not any(each is not None and _matches(each, wanted) for each in values):
+            return False
+    return True
+
+
+def _matches(value: object, wanted: str) -> bool:
+    operator, _, operand = wanted.partition(" ")
+    if operator == "<is>":
+        return strutils.bool_from_string(value) == strutils.bool_from_string(operand)
+    try:
+        return bool(specs_matcher.match(str(value), wanted))
+    except (TypeError, ValueError):
+        return False
 
 
 def _free(capabilities: Mapping[str, Any]) -> float:

@@ -9,6 +9,7 @@ import pytest
 
 from tests import plugins
 from tests.e2e.harness import BASE_SETTINGS, Cloud
+from tests.metering import eventually
 
 #: tox sets this for the schedulers. The sandbox's other services stay on threads.
 ON_EVENTLET = os.environ.get("NOVA_HOLISTIC_TEST_BACKEND") == "eventlet"
@@ -22,9 +23,11 @@ class FullCloud(Cloud):
     def __init__(self, sandbox, folder):
         super().__init__(sandbox)
         self._rendezvous = folder / "rendezvous"
+        self._fatal = folder / "fatal"
         self._env = {
             "PYTHONPATH": str(plugins.install_obstacles(folder)),
             "RENDEZVOUS": str(self._rendezvous),
+            "FATAL": str(self._fatal),
             "OS_NOVA_DISABLE_EVENTLET_PATCHING": str(not ON_EVENTLET),
         }
         self.forget_settings()
@@ -51,6 +54,16 @@ class FullCloud(Cloud):
             yield
         finally:
             shutil.rmtree(self._rendezvous)
+
+    def is_anyone_waiting(self):
+        return any(self._rendezvous.iterdir())
+
+    @contextlib.contextmanager
+    def dying(self):
+        """The next worker to claim is killed as it verifies. Leaving waits for that."""
+        self._fatal.touch()
+        yield
+        eventually(lambda: not self._fatal.exists(), "the worker's death")
 
     @contextlib.contextmanager
     def stalled(self):

@@ -1,0 +1,203 @@
+"""Patterns built by real Heat, with volumes in real Cinder."""
+
+import json
+import subprocess
+
+import pytest
+
+from nova_holistic.sandbox.client import HOST
+from nova_holistic.sandbox.full import programs
+from tests.e2e.api import HARDWARE, send
+from tests.e2e.harness import rack_of, statuses
+from tests.e2e.patterns import detail
+from tests.metering import eventually
+from tests.patterns.helpers import EXAMPLE, TEMPLATE, role
+
+POOL = "os-vol-host-attr:host"
+#: The rack of each back end.
+RACKS = {f"cinder@store{n}#pool": f"r{n}" for n in (1, 2, 3)}
+
+
+@pytest.fixture
+def openstack(cloud):
+    def run(*words):
+        line = [programs.path("openstack"), "holistic", "pattern", *map(str, words)]
+        return subprocess.run(
+            line, env=cloud.sandbox.env("demo"), capture_output=True, text=True
+        )
+
+    return run
+
+
+def volumes(cloud):
+    listed = cloud.admin.volume.get("/volumes/detail", params={"all_tenants": "true"})
+    return listed.json()["volumes"]
+
+
+def stacks(cloud):
+    return cloud.demo.heat.get("/stacks").json()["stacks"]
+
+
+def settled(patterns, pattern):
+    def shown():
+        found = patterns.show(pattern)
+        return found["status"] != "DEPLOYING" and found
+
+    return eventually(shown, "the end of the deployment", seconds=300)
+
+
+def test_the_example(cloud, patterns, openstack):
+    deployed = openstack("deploy", EXAMPLE, "-f", "json")
+
+    assert deployed.returncode == 0, deployed.stdout + deployed.stderr
+    assert "grant: complete, 3 of 3" in deployed.stderr
+    assert not HARDWARE.search(deployed.stdout) and "store" not in deployed.stdout
+    pattern = json.loads(deployed.stdout)
+    (stack,) = stacks(cloud)
+    assert stack["stack_status"] == "CREATE_COMPLETE" and not patterns.held()
+
+    planned = dict(
+        patterns.sql(f"SELECT name, host FROM holds WHERE pattern = '{pattern['id']}'")
+    )
+    servers = {each["id"]: each for each in cloud.admin.servers()}
+    assert {
+        s["name"].removeprefix("shop-"): s[HOST] for s in servers.values()
+    } == planned
+    pools = {
+        v["server"]: v["locality"]["pool"] for v in patterns.show(pattern)["volumes"]
+    }
+    assert len(volumes(cloud)) == len(set(pools.values())) == 3
+    for volume in volumes(cloud):
+        server = servers[volume["attachments"][0]["server_id"]]
+        assert volume[POOL] == pools[server["name"].removeprefix("shop-")]
+        assert RACKS[volume[POOL]] == rack_of(server[HOST])
+
+    def deployment(name):
+        path = f"/stacks/{stack['stack_name']}/{stack['id']}/resources/component.{name}"
+        key = cloud.demo.heat.get(path).json()["resource"]["physical_resource_id"]
+        return cloud.demo.heat.get(f"/software_deployments/{key}").json()[
+            "software_deployment"
+        ]
+
+    urls = [f"postgres://shop-db-{n}" for n in range(3)]
+    assert deployment("app.0")["input_values"] == {"db_urls": urls}
+    assert (
+        deployment("grant.2")["output_values"]["deploy_stdout"]
+        == "allow app-shop-web\n"
+    )
+
+    assert openstack("delete", "shop").returncode == 0
+    assert not (
+        stacks(cloud) or volumes(cloud) or cloud.vcpus_used() or patterns.listed()
+    )
+    assert not cloud.demo.compute.get("/os-server-groups").json()["server_groups"]
+
+
+def test_a_plain_template(cloud, patterns):
+    body = {"text": TEMPLATE.read_text(), "parameters": {"workers": "3"}}
+
+    pattern = send(cloud, "demo", "POST", "/v1/patterns", json=body).json()
+
+    assert settled(patterns, pattern)["status"] == "DEPLOYED"
+    servers = {each["id"]: rack_of(each[HOST]) for each in cloud.admin.servers()}
+    assert sorted(servers.values()) == ["r1", "r2", "r3", "r4"]
+    (journal,) = volumes(cloud)
+    assert RACKS[journal[POOL]] == servers[journal["attachments"][0]["server_id"]]
+    assert cloud.log.count("It takes its hold.") == 4
+
+
+def test_what_one_by_one_strands_is_held_against_a_competitor_and_built(
+    cloud, patterns
+):
+    cloud.only("r1-h1", "r1-h2")
+    halves = [cloud.boot(flavor="large")[0] for _ in range(2)]
+    cloud.refused(flavor="whole-host")
+    cloud.admin.delete(each["id"] for each in halves)
+
+    pattern = patterns.hold(
+        {"half": role(2, "large"), "whole": role(flavor="whole-host")}
+    )
+    rivals = cloud.burst(*(cloud.later(user=cloud.other) for _ in range(3)))
+    send(cloud, "demo", "POST", f"/v1/patterns/{pattern['id']}/deployment", json={})
+
+    assert statuses(rivals) == ["ERROR"] * 3
+    assert settled(patterns, pattern)["status"] == "DEPLOYED"
+    assert cloud.vcpus_used() == {"r1-h1": 16, "r1-h2": 16} and not patterns.held()
+
+
+@pytest.mark.parametrize("keep", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a_missing_output_fails_the_deployment(
+    cloud, patterns, openstack, tmp_path, keep
+):
+    components = {
+        "mute": {"server": "a", "run": "true", "outputs": ["word"]},
+        "next": {"server": "a", "run": "true", "inputs": {"word": "mute.word"}},
+    }
+    file = tmp_path / "mute.json"
+    file.write_text(json.dumps({"servers": {"a": role()}, "components": components}))
+
+    failed = openstack("deploy", file, "-f", "json", *["--keep-failed"] * keep)
+
+    pattern = json.loads(failed.stdout)
+    assert (failed.returncode, pattern["status"]) == (1, "FAILED")
+    assert [each["status"] for each in pattern["components"]] == ["failed", "waiting"]
+    assert "non-zero status code" in pattern["reason"] and not patterns.held()
+    assert len(stacks(cloud)) == len(cloud.admin.servers()) == keep
+
+
+def test_a_stack_that_heat_refuses_leaves_no_hold(cloud, patterns):
+    text = TEMPLATE.read_text().replace("name: worker", "nmae: worker")
+
+    pattern = send(cloud, "demo", "POST", "/v1/patterns", json={"text": text}).json()
+
+    assert pattern["status"] == "FAILED" and "nmae" in pattern["reason"]
+    assert not (patterns.held() or stacks(cloud))
+
+
+def test_volumes_need_space_of_their_type_and_their_own_token(cloud, patterns):
+    def server(count=None, **volume):
+        return {"a": role(count, volumes={"v": {"size": 600, **volume}})}
+
+    specs = {"volume_backend_name": "store3", "thick_provisioning_support": "<is> True"}
+    kind = {"volume_type": {"name": "third", "extra_specs": specs}}
+    made = cloud.admin.volume.post("/types", json=kind).json()["volume_type"]
+    cloud.undo.callback(cloud.admin.volume.delete, f"/types/{made['id']}")
+    pinned = patterns.plan(server(near="rack", pin={"pool": "cinder@store2#pool"}))
+
+    assert pinned["servers"][0]["locality"]["rack"] == "r2"
+    assert "space for volumes" in patterns.plan(server(4, near="zone"))["reason"]
+    held = patterns.hold(server(near="rack", type="third"))
+    assert rack_of(patterns.hosts(held)["a"]) == "r3"
+    assert "space" in detail(patterns.try_hold(server(type="third")))[1]
+
+    token = held["template"].partition("holistic:pool: ")[2].split()[0]
+    for user, status in ((cloud.other, "error"), (cloud.demo, "available")):
+        body = {
+            "volume": {"size": 1},
+            "OS-SCH-HNT:scheduler_hints": {"holistic:pool": token},
+        }
+        path = (
+            f"/volumes/{user.volume.post('/volumes', json=body).json()['volume']['id']}"
+        )
+        while (volume := cloud.admin.volume.get(path).json()["volume"])[
+            "status"
+        ] == "creating":
+            pass
+        user.volume.delete(path)
+        assert volume["status"] == status
+    assert RACKS[volume[POOL]] == "r3"
+    eventually(lambda: not volumes(cloud), "the volumes' deletion")
+
+
+@pytest.mark.long
+def test_the_other_commands(openstack, patterns):
+    assert "opaque" in openstack("plan", EXAMPLE).stdout and not patterns.held()
+    held = openstack("plan", EXAMPLE, "--hold", "-f", "value", "-c", "template")
+
+    assert "\n        holistic:hold: " in held.stdout and patterns.held() == 25
+    assert "HELD" in openstack("list").stdout
+    assert "waiting" in openstack("show", "shop").stdout
+    assert "properties" in json.loads(openstack("schema", "-f", "json").stdout)
+    assert openstack("plan", TEMPLATE, "--parameter", "workers=9").returncode == 1
+    assert openstack("plan", __file__).returncode == 2
+    assert openstack("deploy", patterns.listed()[0]["id"], "--no-wait").returncode == 0

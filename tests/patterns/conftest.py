@@ -1,0 +1,3 @@
+from tests.tools.conftest import command, save
+
+__all__ = ["command", "save"]

@@ -1,0 +1,119 @@
+"""Bad patterns get a message with the line, and good ones agree with the schema."""
+
+import jsonschema
+import pytest
+import yaml
+
+from nova_holistic.patterns import native
+from tests.patterns.helpers import EXAMPLE, TEMPLATE
+
+BOMB = "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"x-{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+
+
+def refusal(command, save, original, old, new):
+    text = original.read_text()
+    assert old in text
+    result = command("pattern", "render", save(text.replace(old, new, 1)))
+    assert (result.status, result.out) == (2, "")
+    return result.err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("count: 3", "cuont: 3", "line 5: cuont: unknown key; did you mean count?"),
+        ("count: 3", "count: 3\n    count: 4", "line 6: duplicate key 'count'"),
+        ("count: 3", "count: 1000000000", "line 5: count: it must be from 1 to 1,000"),
+        ("count: 3", "count: 0", "line 5: count: it must be from 1"),
+        ("count: 3", "count: 1000", "line 3: servers: there are 1,001 servers"),
+        ("name: shop", BOMB, "line 6: aliases add over 50,000 values"),
+        ("name: shop", "name: " + "[" * 100, "line 2: it is nested more than 20"),
+        ("name: shop", "name: a;b", "line 2: name: 'a;b' will not do as a name"),
+        ("name: shop", "version: 2", "line 2: version: this release reads version 1"),
+        ("    flavor: m1.small\n", "", "line 11: web: flavor is missing"),
+        ("rack: spread", "rack: sprad", "line 8: rules: Unknown value 'sprad'"),
+        ("rack: spread", "rak: spread", "line 8: rules: Unknown key"),
+        ("rack: spread", "rack: ", "line 8: rack: it is empty"),
+        ("rack: spread", "'rack:in': r1", "line 8: rules: Only a group's rules"),
+        ("host: anti-affinity", "host: affinity", "line 8: rules: There is a contra"),
+        ("near: rack", "near: rak", "line 10: near: no level is named 'rak'"),
+        ("near: rack", "apart: {wal: pool}", "line 10: data: no volume is named"),
+        ("size: 100", "size: 100G", "line 10: size: expected a number"),
+        ("[web, db]", "[web, dv]", "line 15: between: no role is named 'dv'; did you"),
+        ("[web, db]", "[web]", "line 15: between: name two roles"),
+        ("database.url", "database.uri", "line 24: db_urls: no output of database is"),
+        ("database.url", "databse.url", "line 24: db_urls: no component is named"),
+        ("{db_urls:", "{PATH:", "line 24: PATH: 'PATH' will not do as a name"),
+        ("server: web", "server: www", "line 23: server: no role is named 'www'"),
+        (
+            "outputs: [url]",
+            "outputs: [url]\n    after: grant",
+            "a cycle: database waits for grant waits for app waits for database",
+        ),
+        (
+            "links:",
+            "rules:\n  - {between: [db, web], rack: spread}\nlinks:",
+            "line 15: rack: expected affinity or anti-affinity",
+        ),
+        (
+            "links:",
+            "rules:\n  - {between: [db, web], pool: affinity}\nlinks:",
+            "line 15: pool: no level is named 'pool'",
+        ),
+    ],
+)
+def test_a_bad_pattern(command, save, old, new, message):
+    assert message in refusal(command, save, EXAMPLE, old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("OS::Nova::Server\n", "nested.yaml\n", "line 10: type: cannot tell what a"),
+        ("m1.large", "{get_attr: [a, b]}", "line 12: flavor: placement depends on it"),
+        ("m1.large", "{get_param: size}", "line 12: flavor: the parameter 'size' has"),
+        ("m1.large", "{get_file: f}", "line 12: flavor: get_file is not supported"),
+        ("m1.small", "size-%index%", "line 23: flavor: the members must be alike"),
+        ("default: 2", "default: 5000", "line 18: count: the limit is 1,000"),
+        ("{get_resource: apart}", "some-uuid", "line 14: group: it must be get_res"),
+        ("  master:\n", "  master:\n    condition: c\n", "line 10: condition: cannot"),
+        ("{get_resource: master}", "uuid", "line 28: properties: it has a rule, but"),
+        ("m1.large", "m1.large\n      networks: [{port: p}]", "give its network too"),
+        ("m1.large", "!!python/name:os.system", "line 12: it has a tag"),
+    ],
+)
+def test_what_a_template_leaves_unknown_is_named(command, save, old, new, message):
+    assert message in refusal(command, save, TEMPLATE, old, new)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: b"\xef\xbb\xbf" + text.encode(),
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.encode("utf-16"),
+        lambda text: f"---\n{text}\n...\n",
+        lambda text: text.replace("host: anti-affinity", "Host: Anti_Affinity"),
+        lambda text: yaml.safe_load(text),
+    ],
+)
+def test_a_file_as_people_save_it(command, save, change):
+    clean = command("pattern", "render", EXAMPLE).out
+
+    assert command("pattern", "render", save(change(EXAMPLE.read_text()))).out == clean
+
+
+def test_the_schema_has_the_readers_keys_and_takes_the_example():
+    schema = native.schema()
+    jsonschema.Draft202012Validator.check_schema(schema)
+    example = yaml.safe_load(EXAMPLE.read_text())
+
+    jsonschema.validate(example, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(example | {"link": []}, schema)
+    assert schema["properties"].keys() == native.PATTERN.keys()
+    for name in ("role", "volume", "link", "component"):
+        readers = getattr(native, name.upper())
+        assert schema["$defs"][name]["properties"].keys() == readers.keys()
