@@ -3,14 +3,16 @@
 import argparse
 import contextlib
 import logging
+import multiprocessing
 import signal
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import quality, rebalancing, replay, report, speed, tools
+from benchmarks import patterns, quality, rebalancing, replay, report, speed, tools
 from benchmarks.bench import Bench, Figure
 from nova_holistic.sandbox.bulk.control import BulkSandbox
 from nova_holistic.sandbox.errors import SandboxError
@@ -33,6 +35,7 @@ def parse() -> argparse.Namespace:
     )
     add("--no-quality", action="store_true", help="skip the checks of the shortlist")
     add("--no-tools", action="store_true", help="skip the audit, the plans and --help")
+    add("--no-patterns", action="store_true", help="skip planning and deploying them")
     add(
         "--packing",
         type=Path,
@@ -74,6 +77,19 @@ def parse() -> argparse.Namespace:
     return arguments
 
 
+def _measure_patterns() -> list[Figure]:
+    _set_up_process()
+    return list(patterns.measure(print))
+
+
+def _set_up_process() -> None:
+    # The broker's client warns of its future defaults at each connection.
+    for name in ("oslo.messaging", "oslo_messaging"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    # So that the sandbox is taken down.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
 def measure(
     arguments: argparse.Namespace, say: Callable[[str], object]
 ) -> Iterator[Figure]:
@@ -82,6 +98,11 @@ def measure(
         yield from rebalancing.measure()
     if arguments.packing:
         yield from rebalancing.measure_packing(arguments.packing, say)
+    if not arguments.no_patterns:
+        # In a process of its own, since Nova can be set up for one sandbox only.
+        spawning = multiprocessing.get_context("spawn")
+        with ProcessPoolExecutor(1, spawning) as pool:
+            yield from pool.submit(_measure_patterns).result()
     if not (arguments.hosts or arguments.replay) and arguments.no_quality:
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -108,11 +129,7 @@ def measure(
 
 def main() -> int:
     arguments, console = parse(), Console(markup=False)
-    # The broker's client warns of its future defaults at each connection.
-    for name in ("oslo.messaging", "oslo_messaging"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    # So that the sandbox is taken down.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _set_up_process()
     figures: list[Figure] = []
     with contextlib.closing(measure(arguments, console.print)) as measured:
         for figure in measured:

@@ -1,7 +1,7 @@
 # A plain Heat template, which `openstack holistic pattern deploy` takes as it is.
 heat_template_version: 2021-04-16
 parameters:
-  workers: {type: number, default: 2}
+  size: {type: number, default: 2}
 resources:
   apart:
     type: OS::Nova::ServerGroup
@@ -12,10 +12,11 @@ resources:
       flavor: m1.large
       image: debian
       scheduler_hints: {group: {get_resource: apart}, "holistic:rack": anti-affinity}
+      networks: &auto [{allocate_network: auto}]
   workers:
     type: OS::Heat::ResourceGroup
     properties:
-      count: {get_param: workers}
+      count: {get_param: size}
       resource_def:
         type: OS::Nova::Server
         properties:
@@ -23,6 +24,7 @@ resources:
           flavor: m1.small
           image: debian
           scheduler_hints: {group: {get_resource: apart}}
+          networks: *auto
   journal:
     type: OS::Cinder::Volume
     properties:

@@ -82,6 +82,7 @@ def _role(name: str, fields: Fields) -> Role:
             Named(each, (*trail, "networks", nth))
             for nth, each in enumerate(fields.get("networks", ()))
         ],
+        allocate_network="none" if "networks" in fields else "auto",
         security_groups=fields.get("security_groups", ()),
         zone=fields.get("zone"),
         group=group,

@@ -67,6 +67,8 @@ class Role:
     boots_from_volume: bool = False
     key_name: Named | None = None
     networks: Sequence[Named] = ()
+    #: What Nova is to do if there are none: "auto" or "none".
+    allocate_network: str = "auto"
     security_groups: Sequence[str] = ()
     zone: str | None = None
     group: ServerGroup | None = None

@@ -90,11 +90,12 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
                 flavor=role.flavor.name,
                 image=role.image and role.image.name,
                 key_name=role.key_name and role.key_name.name,
-                networks=[{"network": each.name} for each in role.networks],
+                networks=[{"network": each.name} for each in role.networks]
+                or [{"allocate_network": role.allocate_network}],
                 security_groups=role.security_groups,
                 availability_zone=role.zone,
                 scheduler_hints=hints | _hold(tokens, role, str(nth)),
-                user_data_format=has_agent and "SOFTWARE_CONFIG",
+                user_data_format="SOFTWARE_CONFIG" if has_agent else "RAW",
                 software_config_transport=has_agent and "POLL_SERVER_HEAT",
             ),
         )

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from nova_holistic import wire
 from nova_holistic.sandbox.attach import attach
 from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
 from nova_holistic.sandbox.bulk.rows import CELL, Rows
@@ -164,6 +165,46 @@ class Caller:
             fault = refusal.format_message().partition("\nTraceback")[0]
             return Outcome(time.perf_counter() - started, fault=fault)
         return Outcome(time.perf_counter() - started, selections)
+
+    def flavor(
+        self, name: str, amounts: Amounts, extra_specs: Mapping[str, str] | None = None
+    ) -> None:
+        """Store one, for a pattern to name."""
+        sizes = dict(zip(("vcpus", "memory_mb", "root_gb"), amounts, strict=True))
+        specs = dict(extra_specs or {})
+        self.objects.Flavor(
+            self.context, name=name, flavorid=name, extra_specs=specs, **sizes
+        ).create()
+
+    def ask(self, scheduler: str, method: str, **question: Any) -> Any:
+        """As nova-holistic-api does."""
+        client = self._client.prepare(
+            server=scheduler,
+            namespace=wire.NAMESPACE,
+            version=wire.DESK_VERSION,
+            version_cap=wire.DESK_VERSION,
+            timeout=_PATIENCE,
+        )
+        reply = client.call(_new_context(), method, **question)
+        if "objection" in reply:
+            raise wire.Objection(*reply["objection"])
+        return reply["answer"]
+
+    def ask_about_pattern(
+        self, scheduler: str, method: str, document: Any, volume_type: str = ""
+    ) -> Any:
+        roles = document["servers"].items()
+        question = {
+            "file": "pattern",
+            "text": json.dumps(document),
+            "parameters": {},
+            "servers": {
+                name: {"flavor": r["flavor"], "networks": []} for name, r in roles
+            },
+            "volume_types": {"": volume_type},
+            "headroom": {},
+        }
+        return self.ask(scheduler, method, question=question)
 
     def broadcast(self, method: str, **arguments: Any) -> None:
         """Tell every scheduler something, as the API and the computes do."""

@@ -62,6 +62,8 @@ def _heat(layout: Layout, state: State) -> config.Settings:
         "DEFAULT.environment_dir": str(layout.etc / "none"),
         # Each try at a server that cannot be placed would take longer than the last.
         "DEFAULT.action_retry_limit": "1",
+        # Heat writes it into a server's data by default. Nothing here calls it.
+        "DEFAULT.heat_metadata_server_url": state.url("heat"),
         "clients_keystone.auth_uri": state.url("keystone"),
         "paste_deploy.api_paste_config": str(paste),
         # A trust has its own scope.
@@ -86,6 +88,7 @@ def _cinder(layout: Layout, state: State, pools: Pools) -> config.Settings:
         "DEFAULT.scheduler_driver_init_wait_time": "1",
         "DEFAULT.report_interval": "0",
         "DEFAULT.service_down_time": config.TEN_YEARS,
+        "DEFAULT.use_default_quota_class": "false",
         "DEFAULT.quota_volumes": "-1",
         "DEFAULT.quota_gigabytes": "-1",
         "holistic.volume_secret": state.password,

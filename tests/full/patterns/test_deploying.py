@@ -94,7 +94,7 @@ def test_the_example(cloud, patterns, openstack):
 
 
 def test_a_plain_template(cloud, patterns):
-    body = {"text": TEMPLATE.read_text(), "parameters": {"workers": "3"}}
+    body = {"text": TEMPLATE.read_text(), "parameters": {"size": "3"}}
 
     pattern = send(cloud, "demo", "POST", "/v1/patterns", json=body).json()
 
@@ -198,6 +198,6 @@ def test_the_other_commands(openstack, patterns):
     assert "HELD" in openstack("list").stdout
     assert "waiting" in openstack("show", "shop").stdout
     assert "properties" in json.loads(openstack("schema", "-f", "json").stdout)
-    assert openstack("plan", TEMPLATE, "--parameter", "workers=9").returncode == 1
+    assert openstack("plan", TEMPLATE, "--parameter", "size=9").returncode == 1
     assert openstack("plan", __file__).returncode == 2
     assert openstack("deploy", patterns.listed()[0]["id"], "--no-wait").returncode == 0

@@ -1,0 +1,66 @@
+"""Patterns in a cloud that has an index, where a draft stands in for the whole."""
+
+from collections import Counter
+
+import pytest
+
+from nova_holistic.sandbox.bulk.caller import SMALL
+from tests.large.conftest import SCHEDULER
+from tests.patterns.helpers import link, role
+
+
+@pytest.fixture(scope="module")
+def plan(large_cloud):
+    large_cloud.caller.flavor("small", SMALL)
+
+    def ask(servers, **others):
+        document = {"servers": servers, **others}
+        return large_cloud.caller.ask_about_pattern(SCHEDULER, "plan_pattern", document)
+
+    return ask
+
+
+def domains(found, name, level="rack"):
+    return Counter(s["locality"][level] for s in found["servers"] if s["role"] == name)
+
+
+def test_linked_roles_share_a_zone_and_racks_at_little_cost(cloud, plan):
+    spread = {"host": "anti-affinity", "rack": "spread"}
+    servers = {
+        "db": role(4, rules=spread),
+        "web": role(20),
+        "cache": role(9),
+        "dr": role(3),
+    }
+    links = [link("web", "db"), link("web", "cache", 900), link("dr", "web")]
+
+    with cloud.metered() as cost:
+        found = plan(
+            servers,
+            links=links,
+            rules=[{"between": ["dr", "db"], "rack": "anti-affinity"}],
+        )
+
+    db, web, cache, dr = (domains(found, name) for name in servers)
+    assert len(db) == 4 and len(web) == 1 and web.keys() == cache.keys()
+    assert found["traffic"]["zone"] == 0 and not dr.keys() & db.keys()
+    assert cost.whole_queries == 0 and cost.rows_read < 20_000
+
+
+def test_a_needle_that_only_placement_knows_draws_its_partner(cloud, plan):
+    cloud.caller.flavor("rare", SMALL, cloud.trait_on("h1234"))
+
+    found = plan({"a": role(flavor="rare"), "b": role(3)}, links=[link("a", "b")])
+
+    assert domains(found, "a", "host") == {"h1234": 1}
+    assert domains(found, "b") == {"r30": 3}
+
+
+def test_refusals(cloud, plan):
+    wide = {"a": role(5, rules={"zone": "anti-affinity"}), "b": role()}
+    pinned = {name: role(pin={"rack": "r7"}) for name in "ab"}
+
+    assert "For a: Cannot satisfy holistic:zone=anti-affinity" in plan(wide)["reason"]
+    refused = plan(pinned, rules=[{"between": ["a", "b"], "rack": "anti-affinity"}])
+    assert refused["reason"].startswith("Cannot satisfy")
+    assert "rack=anti-affinity between a and b" in refused["reason"]
