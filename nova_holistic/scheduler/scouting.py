@@ -120,6 +120,9 @@ class Party:
     def steer(self, survey: Survey, hosts: Collection[str], is_confined: bool) -> None:
         self._scouts[survey].steer(hosts, is_confined)
 
+    def confirm(self, survey: Survey, hosts: Collection[Host]) -> bool:
+        return self._scouts[survey].confirm(hosts)
+
     def outlook(self, survey: Survey, labels: Labels) -> Outlook:
         return self._scouts[survey].outlook(labels)
 

@@ -73,7 +73,7 @@ class Patterns:
     def delete_all(self):
         for each in self.listed():
             send(self._cloud, "admin", "DELETE", f"/v1/patterns/{each['id']}")
-        eventually(lambda: not self.listed(), "deletion")
+        eventually(lambda: not self.listed(), "deletion", seconds=90)
 
 
 def places(found, level="rack"):

@@ -28,7 +28,11 @@ def command(running_cloud, tmp_path):
     [
         ("driver = chance", "driver 'chance'", "filter_scheduler, holistic"),
         ("[holistic]\nconstraints = racks", "constraint 'racks'", "no_maintenance"),
-        ("[holistic]\ncosts = cheap", "cost 'cheap'", "packing, project_closeness"),
+        (
+            "[holistic]\ncosts = cheap",
+            "cost 'cheap'",
+            "packing, policies, project_closeness",
+        ),
         ("[holistic]\nsolver = simplex", "solver 'simplex'", "cbc, highs"),
         (
             "[holistic]\ndefault_rules = anti-affinity: rack=sprad",

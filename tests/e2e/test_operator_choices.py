@@ -88,6 +88,7 @@ def test_the_only_valid_host_is_found_past_placements_limit(cloud):
 
 
 @pytest.mark.settings({"holistic.time_limit": "0.001"})
+@pytest.mark.long
 def test_a_solver_out_of_time_falls_back_or_refuses_honestly(cloud):
     assert shape(cloud.boot("rack=spread", group=cloud.group(), count=6)) == [
         2,
@@ -102,6 +103,7 @@ def test_a_solver_out_of_time_falls_back_or_refuses_honestly(cloud):
     assert cloud.vcpus_used().total() == 6
 
 
+@pytest.mark.long
 def test_a_solver_that_crashes_falls_back_or_refuses_honestly(
     cloud, tmp_path, monkeypatch
 ):
@@ -136,6 +138,7 @@ def test_the_stock_driver_rolls_back_to_ignoring_hints(cloud):
         "holistic.cost_multipliers": "project_closeness:20",
     }
 )
+@pytest.mark.long
 def test_servers_go_near_the_rest_of_their_project(cloud):
     first = cloud.boot()
 

@@ -35,6 +35,7 @@ def test_a_licence_binds_boots_moves_and_dry_runs(cloud, police):
     assert {moved[HOST], lone[HOST]} == licensed
 
 
+@pytest.mark.long
 def test_a_server_counts_at_both_ends_of_an_unconfirmed_move(cloud, police):
     police.serve(
         f'site:apart("{project(cloud.demo)}", "{project(cloud.other)}", "rack")'
@@ -73,6 +74,7 @@ def test_a_policy_for_one_project(cloud, police):
     ],
     ids=["servers", "flavors", "allocations", "groups", "aggregates"],
 )
+@pytest.mark.long
 def test_the_scheduler_and_the_commands_see_the_same_tables(
     cloud, police, command, condition
 ):

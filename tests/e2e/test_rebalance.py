@@ -122,6 +122,7 @@ def test_locked_stopped_and_opted_out_servers_stay(cloud, command):
 
 
 @pytest.mark.parametrize("mishap", ["filled", "disabled", "locked"])
+@pytest.mark.long
 def test_it_plans_again_when_the_cloud_changes(cloud, command, monkeypatch, mishap):
     (server,) = on_one_host(cloud, 1)
     plan, spoilt = applying.plan, []
@@ -148,6 +149,7 @@ def test_it_plans_again_when_the_cloud_changes(cloud, command, monkeypatch, mish
     assert (server[HOST] == "r1-h1") == (mishap == "locked") == bool(result.status)
 
 
+@pytest.mark.long
 def test_it_is_safe_to_kill_and_run_again(cloud, command, spawn):
     servers = on_one_host(cloud, 4)
     process, output = spawn("log", "--drain", "r1-h1", "--apply")
@@ -162,6 +164,7 @@ def test_it_is_safe_to_kill_and_run_again(cloud, command, spawn):
     eventually(lambda: cloud.vcpus_used().total() == 4, "one allocation each")
 
 
+@pytest.mark.long
 def test_one_watcher_leads_and_no_server_bounces(cloud, police, spawn, tmp_path):
     def shun(host):
         police.serve(f'warning(s) :- nova:servers(id=s, host_id="{host}")')

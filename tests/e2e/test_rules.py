@@ -143,7 +143,9 @@ def test_size_has_a_limit(cloud):
     )
 
 
-@pytest.mark.parametrize("key", ["holistic:rack:same_as", "same_rack"])
+@pytest.mark.parametrize(
+    "key", ["holistic:rack:same_as", pytest.param("same_rack", marks=pytest.mark.long)]
+)
 def test_same_as_joins_the_rack_of_any_named_server(cloud, key):
     ids = [cloud.put(host)["id"] for host in ("r2-h1", "r4-h1")]
 
@@ -157,7 +159,13 @@ def test_same_as_joins_the_rack_of_any_named_server(cloud, key):
     assert racks(with_commas) == {"r4": 1}
 
 
-@pytest.mark.parametrize("key", ["holistic:rack:different_from", "different_rack"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        "holistic:rack:different_from",
+        pytest.param("different_rack", marks=pytest.mark.long),
+    ],
+)
 def test_different_from_avoids_the_racks_of_all_named_servers(cloud, key):
     ids = [cloud.put(host)["id"] for host in ("r1-h1", "r3-h1")]
 

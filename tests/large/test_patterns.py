@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pytest
+import yaml
 
 from nova_holistic.sandbox.bulk.caller import SMALL
 from tests.large.conftest import SCHEDULER
@@ -54,6 +55,23 @@ def test_a_needle_that_only_placement_knows_draws_its_partner(cloud, plan):
 
     assert domains(found, "a", "host") == {"h1234": 1}
     assert domains(found, "b") == {"r30": 3}
+
+
+def test_a_hold_is_swapped_though_the_index_knows_nothing_of_it(cloud, plan):
+    document = {"servers": {"a": role(pin={"host": "h77"})}}
+    caller = cloud.caller
+    key = caller.ask_about_pattern(SCHEDULER, "hold_pattern", document)
+    template = yaml.safe_load(caller.ask(SCHEDULER, "pattern_template", key=key))
+    hints = template["resources"]["server.a.0"]["properties"]["scheduler_hints"]
+    order = cloud.order(hints=hints)
+    order.spec.flavor.flavorid = "small"
+
+    assert (
+        cloud.call(order).hosts == ["h77"] and cloud.logged("It takes its hold.") == 1
+    )
+    caller.ask(
+        SCHEDULER, "advance_pattern", key=key, origin="HELD", status="DELETED", stack={}
+    )
 
 
 def test_refusals(cloud, plan):

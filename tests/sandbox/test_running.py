@@ -134,6 +134,7 @@ def test_a_build_told_to_fail_goes_to_an_alternate(admin):
     assert (server["status"], server[HOST]) == ("ACTIVE", "r2-h2")
 
 
+@pytest.mark.long
 def test_servers_move_in_every_way(admin):
     (server,) = admin.wait(admin.boot())
     for action, status in (
@@ -161,6 +162,7 @@ def test_servers_move_in_every_way(admin):
     assert evacuated[HOST] != server[HOST]
 
 
+@pytest.mark.long
 def test_a_restart_swaps_settings_and_keeps_servers(sandbox, admin):
     (server,) = admin.wait(admin.boot())
 

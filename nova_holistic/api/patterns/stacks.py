@@ -11,7 +11,7 @@ from typing import Any
 
 from oslo_log import log as logging
 
-from nova_holistic.live.service import CloudError, Service
+from nova_holistic.live.service import CloudError, NotInCatalog, Service
 from nova_holistic.patterns.rendering import component_of
 from nova_holistic.patterns.store.tables import Status
 from nova_holistic.wire import Objection
@@ -47,7 +47,12 @@ class Stacks:
         try:
             made = self._heat.call("POST", "/stacks", body)["stack"]
         except CloudError as error:
-            self._advance(pattern, Status.FAILED, {"reason": str(error)})
+            fields: dict[str, Any] = {"reason": error.reason or "Heat gave no answer."}
+            LOG.warning("Cannot create the stack %s: %s", stack["name"], error)
+            if isinstance(error, NotInCatalog) or 400 <= (error.status or 0) < 500:
+                # After any other error, it may have been made all the same.
+                fields["name"] = None
+            self._advance(pattern, Status.FAILED, fields)
         else:
             if not self._advance(pattern, Status.DEPLOYING, {"id": made["id"]}):
                 self._undo_if_deleted(pattern, made["id"])

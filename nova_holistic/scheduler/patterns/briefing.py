@@ -16,6 +16,7 @@ from nova_holistic.patterns.placing.joint import Brief, Outcome
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.patterns.casting import Part
 from nova_holistic.scheduler.record import Record, Stage
+from nova_holistic.scheduler.scouting import Party
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
@@ -32,8 +33,10 @@ class PatternBriefing(Briefing):
     ) -> None:
         self._parts = {part.ticket.servers[0]: part for part in parts}
         #: The hosts of the latest draft, and whether no other is offered.
-        self._drafted: Mapping[Survey, Collection[str]] | None = None
+        self._drafted: Mapping[Survey, Collection[str]] = {}
         self._is_confined = False
+        #: Hosts that have passed, for roles that the index knows too little about.
+        self._vetted: dict[Survey, Collection[str]] = {}
         #: In a small cloud, each kind with all its options.
         self._everywhere: dict[Survey, Kind] = {}
         tickets = [part.ticket for part in parts]
@@ -84,17 +87,30 @@ class PatternBriefing(Briefing):
         self._replace(lambda kind: self._with_hosts(kind, self.surveys[kind]))
 
     def _follow_draft(self, brief: Brief, width: int) -> None:
-        """Twice if Nova turns a drafted host down, since the index learns from that."""
-        for _ in range(2):
-            draft = Draft(brief, self._landscape(), self._worker.configuration.settings)
+        """Again if Nova turns drafted hosts down, since the index learns from that."""
+        settings = self._worker.configuration.settings
+        for is_last in (False, True):
+            draft = Draft(brief, self._landscape(), settings)
             drafted = {s: draft.hosts(kind, width) for kind, s in self.surveys.items()}
             self._drafted, self._is_confined = drafted, True
             self._shortlist_again()
-            if all(
-                drafted[survey] <= {option.host.name for option in kind.options}
-                for kind, survey in self.surveys.items()
-            ):
+            if is_last or not self.party or not self._has_lost_hosts(self.party):
                 return
+
+    def _has_lost_hosts(self, party: Party) -> bool:
+        """A role that has lost most searches by itself, and keeps to what it finds."""
+        has_lost = False
+        for kind, survey in self.surveys.items():
+            drafted = self._drafted[survey]
+            if not party.confirm(survey, {option.host for option in kind.options}):
+                kind = self._with_hosts(kind, survey)
+            kept = len({option.host for option in kind.options})
+            has_lost |= kept < len(drafted)
+            if 2 * kept < len(drafted):
+                party.steer(survey, (), is_confined=False)
+                hosts, _ = party.shortlist(kind, survey, self._competitors(kind))
+                self._vetted[survey] = [host.name for host in hosts]
+        return has_lost
 
     def _landscape(self) -> Landscape:
         @cache
@@ -103,10 +119,17 @@ class PatternBriefing(Briefing):
 
         if party := self.party:
             labels = party.index.labels
+
+            def outlook(survey: Survey) -> Outlook:
+                found = party.outlook(survey, labels)
+                if vetted := self._vetted.get(survey):
+                    found.room[~labels.table.hosts.hosts_in(vetted)] = 0
+                return found
+
             return Landscape(
                 labels.domains,
                 lambda row: self.topology.host(labels.table.names[row]),
-                {k: party.outlook(s, labels) for k, s in self.surveys.items()},
+                {k: outlook(s) for k, s in self.surveys.items()},
                 occupancy,
             )
         hosts = sorted({h for survey in self.surveys.values() for h in survey.options})
@@ -133,7 +156,7 @@ class PatternBriefing(Briefing):
         return sum(len(part.numbers) for part in group) or len(kind.numbers)
 
     def _with_hosts(self, kind: Kind, survey: Survey) -> Kind:
-        names = self._drafted[survey] if self._drafted else ()
+        names = self._drafted.get(survey, ())
         if self.party:
             if not self._drafted:
                 return kind

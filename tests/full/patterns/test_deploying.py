@@ -145,6 +145,7 @@ def test_a_missing_output_fails_the_deployment(
     assert len(stacks(cloud)) == len(cloud.admin.servers()) == keep
 
 
+@pytest.mark.long
 def test_a_stack_that_heat_refuses_leaves_no_hold(cloud, patterns):
     text = TEMPLATE.read_text().replace("name: worker", "nmae: worker")
 

@@ -96,6 +96,7 @@ def test_boots_into_an_empty_affinity_group(cloud):
 
 
 @pytest.mark.settings(RACE, lock="redis")
+@pytest.mark.long
 def test_a_shared_lock_saves_the_retry_and_its_death_breaks_no_rule(cloud):
     def boot_pair():
         return cloud.burst(
