@@ -35,7 +35,9 @@ def volumes(cloud):
 
 
 def stacks(cloud):
-    return cloud.demo.heat.get("/stacks").json()["stacks"]
+    # Heat lists one for a moment after it is gone.
+    listed = cloud.demo.heat.get("/stacks").json()["stacks"]
+    return [each for each in listed if each["stack_status"] != "DELETE_COMPLETE"]
 
 
 def settled(patterns, pattern):
