@@ -215,7 +215,7 @@ paths:
                 file: {$ref: "#/components/schemas/Name", description: For messages}
                 parameters: &parameters
                   type: object
-                  description: Of a Heat template. They are not stored.
+                  description: Of a Heat template. Only those that placement reads are stored.
                   additionalProperties: {type: string}
       responses:
         "200":

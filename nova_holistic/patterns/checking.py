@@ -27,6 +27,8 @@ from nova_holistic.patterns.pattern import (
 
 _MOST_ENTRIES = 500
 _MOST_RUNS = 5000
+#: Characters that the template repeats for each server, in all.
+_MOST_REPEATED = 2**21
 
 
 def check(pattern: Pattern) -> None:
@@ -73,9 +75,26 @@ def _check_sizes(pattern: Pattern) -> None:
         ("links", len(pattern.links), _MOST_ENTRIES, "links"),
         ("components", len(pattern.components), _MOST_ENTRIES, "components"),
         ("runs", sum(r.size for r in runs if r), _MOST_RUNS, "components"),
+        ("characters to render", _repeated(pattern), _MOST_REPEATED, section),
     ):
         if number > most:
             raise Invalid(f"there are {number:,} {what}; the limit is {most:,}", key)
+
+
+def _repeated(pattern: Pattern) -> int:
+    """Roughly."""
+    if pattern.template:
+        return 0
+    each = {
+        name: len(repr((r.flavor, r.image, r.key_name, r.zone, r.hints, r.networks)))
+        + len(repr((r.security_groups, [volume.type for volume in r.volumes])))
+        for name, r in pattern.roles.items()
+    }
+    for c in (c for c in pattern.components.values() if c.server in each):
+        entries = len(c.inputs) + len(c.after) + len(c.outputs)
+        entries += len(pattern.roles[c.server].volumes)
+        each[c.server] += len(repr(c.inputs)) + 60 * entries
+    return sum(role.size * each[name] for name, role in pattern.roles.items())
 
 
 def _check_components(pattern: Pattern) -> None:

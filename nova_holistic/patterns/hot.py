@@ -26,7 +26,8 @@ ATTACHMENT = "OS::Cinder::VolumeAttachment"
 HINTS = "scheduler_hints"
 NEAR, APART = f"{PREFIX}:near", f"{PREFIX}:apart"
 
-_PORT, _NETWORK = "OS::Neutron::Port", "OS::Neutron::Net"
+_PORT, _NETWORK, _SUBNET = (f"OS::Neutron::{x}" for x in ("Port", "Net", "Subnet"))
+_ADDRESSING = {"subnet", "fixed_ip", "fixed_ips"}
 #: These make no server or volume, and restrict none.
 _HARMLESS = {
     *(SERVER_GROUP, ATTACHMENT, _PORT, _NETWORK, "OS::Nova::KeyPair"),
@@ -70,12 +71,13 @@ def read(
         mark = getattr(error, "problem_mark", None)
         cause = "it has a tag or a value that Heat does not take"
         raise source.fault(cause, mark and mark.line + 1) from None
-    reader = _Reader(Scope(template, parameters))
+    reader = _Reader(scope := Scope(template, parameters))
     return Pattern(
         name=name,
         roles=reader.roles,
         loose_volumes=reader.loose_volumes,
         template=template,
+        parameters=scope.used,
         fault=document.fault,
     )
 
@@ -97,9 +99,12 @@ class _Reader:
             if kind == RESOURCE_GROUP:
                 count, kind, properties = _members(properties)
             if kind in (SERVER, VOLUME):
-                scope.require_certain(name)
+                scope.refuse(name, "condition", "external_id")
+            elif kind in (SERVER_GROUP, _NETWORK, _PORT, _SUBNET):
+                scope.refuse(name, "external_id")
             if kind == SERVER and count != 0:
                 self.roles[name] = self._role(name, count, properties)
+                self._leave_loose(list(_new_disks(properties)) * (count or 1))
                 if count is None:
                     attachments += ((name, v) for v in _mapped_volumes(properties))
             elif kind == VOLUME and (volume := _volume(name, properties)):
@@ -134,7 +139,10 @@ class _Reader:
         for disk in _disks(server):
             if str(disk.get("boot_index")) == "0" or disk.get("device_name") == "vda":
                 boots_from_volume = True
+                if volume := disk.resource("volume_id"):
+                    _, disk = self._scope.resource(volume)
                 image = disk.named("image") or disk.named("image_id") or image
+        networks = list(self._networks(server))
         hints = server.mapping(HINTS)
         return Role(
             name=name,
@@ -143,7 +151,10 @@ class _Reader:
             flavor=flavor,
             image=image,
             boots_from_volume=boots_from_volume,
-            networks=list(self._networks(server)),
+            index=server.index,
+            networks=[network for network, _ in networks],
+            addressed=[network for network, is_addressed in networks if is_addressed],
+            allocate_network="auto" if _is_automatic(server) else "none",
             zone=server.read("availability_zone", values.text),
             group=self._group(hints),
             hints={
@@ -170,15 +181,18 @@ class _Reader:
         )
         return parts.ServerGroup(name, Mode(policies[0]), most or 1)
 
-    def _networks(self, server: Properties) -> Iterator[Named]:
-        """Those that exist already. One that the template makes is not routed."""
+    def _networks(self, server: Properties) -> Iterator[tuple[Named, bool]]:
+        """Those that exist already, each with whether it asks for a part of that.
+
+        One that the template makes is not routed.
+        """
         for entry in server.items("networks"):
             if port := entry.resource("port"):
                 _, entry = self._scope.resource(port)
             keys = {"network", "network_id", "uuid"}.intersection(entry.keys)
             for key in keys:
                 if not entry.resource(key) and (network := entry.named(key)):
-                    yield network
+                    yield network, not _ADDRESSING.isdisjoint(entry.keys)
             if not (keys or entry.resource("subnet") or entry.get("allocate_network")):
                 cause = "give its network too, which may limit the hosts"
                 raise Invalid(cause, *entry.trail)
@@ -204,6 +218,19 @@ def _disks(server: Properties) -> Iterator[Properties]:
     yield from server.items("block_device_mapping_v2")
 
 
+def _is_automatic(server: Properties) -> bool:
+    return any(x.get("allocate_network") == "auto" for x in server.items("networks"))
+
+
+def _new_disks(server: Properties) -> Iterator[Volume]:
+    """The volumes that Nova would make."""
+    for disk in _disks(server):
+        if "volume_id" not in disk.keys and (
+            size := disk.read("volume_size", values.whole)
+        ):
+            yield Volume(name="", trail=disk.trail, size=size)
+
+
 def _mapped_volumes(server: Properties) -> Iterator[str | None]:
     return (disk.resource("volume_id") for disk in _disks(server))
 
@@ -220,6 +247,12 @@ def _volume(name: str, volume: Properties) -> Volume | None:
         for key in (NEAR, APART)
         if (level := hints.read(key, values.text))
     ]
+    for key in {"snapshot_id", "source_volid"}.intersection(
+        volume.keys if relations else ()
+    ):
+        raise Invalid(
+            "Cinder keeps it beside its source, so no rule can hold", *trail, key
+        )
     if not (size := volume.read("size", values.whole)):
         if relations:
             raise Invalid("size is missing", *trail)

@@ -24,6 +24,8 @@ class Scope:
     def __init__(self, template: Mapping[str, Any], given: Mapping[str, str]) -> None:
         self._declared = _mapping(template.get("parameters"), ("parameters",))
         self._given = given
+        #: The parameters that have been read, with any value that was given.
+        self.used: dict[str, str | None] = {}
         self.resources = _mapping(template.get("resources"), ("resources",))
         for name in given.keys() - self._declared.keys():
             raise Invalid(f"it has none named {quoted(name)}", "parameters")
@@ -36,9 +38,9 @@ class Scope:
             raise Invalid("it is no resource with a type", *trail)
         return kind, entry.mapping("properties")
 
-    def require_certain(self, name: str) -> None:
-        for key in {"condition", "external_id"}.intersection(self.resources[name]):
-            raise Invalid("cannot tell whether it will be made", "resources", name, key)
+    def refuse(self, name: str, *keys: str) -> None:
+        for key in set(keys).intersection(self.resources[name]):
+            raise Invalid("cannot tell what will be made", "resources", name, key)
 
     def resolved(self, value: Any, trail: Trail) -> Any:
         """Its outermost layer, with any parameter put in."""
@@ -64,6 +66,7 @@ class Scope:
 
     def _parameter(self, name: str) -> Any:
         declared = self._declared[name]
+        self.used[name] = self._given.get(name)
         value = self._given[name] if name in self._given else declared["default"]
         if type(value) is str and declared.get("type") == "json":
             return json.loads(value)

@@ -64,9 +64,13 @@ class Role:
     image: Named | None
     #: None for one server, whose outputs are then no lists.
     count: int | None = None
+    #: In a resource group, what stands for a member's number.
+    index: str = ""
     boots_from_volume: bool = False
     key_name: Named | None = None
     networks: Sequence[Named] = ()
+    #: Those of them on which it asks for a subnet or an address.
+    addressed: Sequence[Named] = ()
     #: What Nova is to do if there are none: "auto" or "none".
     allocate_network: str = "auto"
     security_groups: Sequence[str] = ()
@@ -123,6 +127,8 @@ class Pattern:
     loose_volumes: Sequence[Volume] = ()
     #: The template that it was read from, if it was.
     template: Mapping[str, Any] | None = None
+    #: Its parameters that placement depends on, with None where the default was used.
+    parameters: Mapping[str, str | None] = field(default_factory=dict)
     #: Makes a complaint that gives the line.
     fault: Callable[[Trail, str], InputError]
 

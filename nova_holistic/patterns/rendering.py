@@ -69,7 +69,7 @@ def as_yaml(template: Mapping[str, Any]) -> str:
     return yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=1000)
 
 
-def _resource(kind: str, **properties: Any) -> dict[str, Any]:
+def _resource(kind: str, /, **properties: Any) -> dict[str, Any]:
     return {"type": kind, "properties": {k: v for k, v in properties.items() if v}}
 
 
@@ -144,15 +144,25 @@ def _software(pattern: Pattern, component: Component) -> Resources:
             "OS::Heat::SoftwareConfig",
             group="script",
             inputs=[
-                {"name": key, "type": "Json" if type(value) is list else "String"}
-                for key, value in inputs.items()
+                {"name": key, "type": "Json" if _is_list(pattern, each) else "String"}
+                for key, each in component.inputs.items()
             ],
             outputs=[{"name": name} for name in component.outputs],
             config=scripts.guarded(component),
         ),
     )
-    earlier = [run for name in component.after for run in _runs(pattern, name)]
-    for nth, run in enumerate(_runs(pattern, component.name)):
+    earlier = [f"done.{name}" for name in component.after]
+    runs = _runs(pattern, component.name)
+    # Each stands for all the runs, or every run of the next would have to list them.
+    if any(component.name in other.after for other in pattern.components.values()):
+        yield f"done.{component.name}", {"type": "OS::Heat::None", "depends_on": runs}
+    for name in component.outputs if role.count else ():
+        listed = [{"get_attr": [run, name]} for run in runs]
+        yield (
+            f"output.{component.name}.{name}",
+            _resource("OS::Heat::Value", type="json", value=listed),
+        )
+    for nth, run in enumerate(runs):
         deployment = _resource(
             "OS::Heat::SoftwareDeployment",
             name=component.name,
@@ -173,14 +183,18 @@ def _runs(pattern: Pattern, name: str) -> list[str]:
     return [f"{_COMPONENT}.{name}.{nth}" for nth in range(role.size)]
 
 
+def _is_list(pattern: Pattern, source: Output | str) -> bool:
+    if not isinstance(source, Output):
+        return False
+    return bool(pattern.roles[pattern.components[source.component].server].count)
+
+
 def _value(pattern: Pattern, source: Output | str) -> Any:
     if not isinstance(source, Output):
         return source
-    role = pattern.roles[pattern.components[source.component].server]
-    each = [
-        {"get_attr": [run, source.name]} for run in _runs(pattern, source.component)
-    ]
-    return each[0] if role.count is None else each
+    if _is_list(pattern, source):
+        return {"get_attr": [f"output.{source.component}.{source.name}", "value"]}
+    return {"get_attr": [_runs(pattern, source.component)[0], source.name]}
 
 
 def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
@@ -192,11 +206,11 @@ def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
             found = found[key]
         return found
 
+    for name, value in pattern.parameters.items():
+        if value is not None:
+            template["parameters"][name]["default"] = value
     for role in pattern.roles.values():
-        nth = "0"
-        if role.count is not None:
-            nth = at(role.trail[:3]).get("index_var") or "%index%"
-        if hold := _hold(tokens, role, nth):
+        if hold := _hold(tokens, role, role.index or "0"):
             at(role.trail).setdefault(hot.HINTS, {}).update(hold)
         for volume in role.volumes:
             _steer(at(volume.trail), tokens, role, 0, volume)

@@ -57,7 +57,8 @@ class Roster:
         self._pattern = tickets[0].pattern if tickets else None
         in_hand = {server for ticket in tickets for server in ticket.servers}
         others = set(group.members or ()).difference(in_hand, besides)
-        located = worker.locator(context).locate(others)
+        self._locator = worker.locator(context)
+        located = self._locator.locate(others)
         self.others = {
             uuid: server
             for uuid, server in located.items()
@@ -100,7 +101,9 @@ class Roster:
     ) -> Group:
         members = as_members(self.others.values(), topology, doubting=doubting)
         if self._pattern:
-            members += tuple(self._pattern.expected(self.others, topology))
+            members += tuple(
+                self._pattern.expected(self.others, self._locator, topology)
+            )
         return Group(self._policy, agreement.rules, members, self._max_per_host)
 
     def waiting(self, agreement: Agreement) -> list[str]:

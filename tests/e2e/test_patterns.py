@@ -53,7 +53,7 @@ def test_a_link_a_rule_across_roles_and_a_pin_each_change_the_placement(patterns
     assert len(set(racks(PAIR, links=LINKED))) == 1
     # As near as the rule allows: in one zone.
     assert set(racks(PAIR, links=LINKED, rules=APART)) in ({"r1", "r3"}, {"r2", "r4"})
-    assert racks(pinned, links=LINKED) == ["r4", "r4"]
+    assert racks(pinned) != racks(pinned, links=LINKED) == ["r4", "r4"]
     assert racks(pinned, links=LINKED, rules=APART) == ["r4", "r2"]
     assert places(patterns.plan(each), "host") == {"a-0": "r2-h3", "a-1": "r1-h1"}
     assert detail(patterns.try_hold(pinned)) == (
@@ -91,6 +91,11 @@ def test_a_role_on_a_routed_network_goes_only_where_that_reaches(cloud, patterns
     subnet = {"network_id": network, "segment_id": segment}
     admin.network.post("/v2.0/subnets", json={"subnet": subnet})
 
+    # Nova would pick the only network there is.
+    assert set(places(patterns.plan({"a": role(9)}), "host").values()) == {
+        "r2-h2",
+        "r4-h1",
+    }
     pattern = patterns.hold({"a": role(networks="routed")})
     (held,) = patterns.hosts(pattern).values()
     cloud.lose(held)
@@ -173,6 +178,14 @@ def test_when_a_held_host_dies_its_server_goes_elsewhere_within_the_rules(
 
     assert patterns.boot(pattern, "a.0")[HOST] == spare
     assert patterns.held() == 1
+
+
+def test_a_role_with_affinity_leaves_a_dead_host_together(cloud, patterns):
+    pattern = patterns.hold({"a": role(2, rules={"host": "affinity"})})
+    cloud.lose(patterns.hosts(pattern)["a-0"])
+    group = cloud.group("affinity")
+
+    assert len({patterns.boot(pattern, f"a.{n}", group)[HOST] for n in (0, 1)}) == 1
 
 
 def test_a_rule_across_roles_binds_moves_and_is_audited_and_mended(

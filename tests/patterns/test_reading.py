@@ -81,6 +81,8 @@ def test_a_bad_pattern(command, save, old, new, message):
         ("  master:\n", "  master:\n    condition: c\n", "line 10: condition: cannot"),
         ("{get_resource: master}", "uuid", "line 30: properties: it has a rule, but"),
         ("allocate_network: auto", "port: p", "line 15: networks: give its network"),
+        ("  apart:\n", "  apart:\n    external_id: x\n", "line 7: external_id: cannot"),
+        ("size: 10", "size: 10\n      snapshot_id: s", "snapshot_id: Cinder keeps it"),
         ("m1.large", "!!python/name:os.system", "line 12: it has a tag"),
     ],
 )

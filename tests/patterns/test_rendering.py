@@ -31,8 +31,12 @@ def test_servers_wait_for_nothing_and_components_only_for_their_inputs(command):
     assert nx.is_directed_acyclic_graph(waits) and set(waits) == set(resources)
     assert set(waits["server.db.0"]) == {"group.db"} and not waits["server.web.0"]
     assert set(waits["component.app.0"]) == {
-        *("config.app", "server.web.0"),
-        *(f"component.database.{n}" for n in range(3)),
+        "config.app",
+        "server.web.0",
+        "output.database.url",
+    }
+    assert set(waits["output.database.url"]) == {
+        f"component.database.{n}" for n in range(3)
     }
     assert "attachment.db.1.data" in waits["component.database.1"]
     assert resources["component.grant.2"]["properties"]["input_values"] == {
@@ -49,6 +53,7 @@ def test_a_template_comes_back_with_hints_and_no_other_change():
     )
     expected = yaml.safe_load(TEMPLATE.read_text())
     expected["heat_template_version"] = "2021-04-16"
+    expected["parameters"]["size"]["default"] = "3"
     assert rendering.render(pattern, rendering.Tokens()) == copy.deepcopy(expected)
 
     master, workers, journal = (
@@ -63,6 +68,25 @@ def test_a_template_comes_back_with_hints_and_no_other_change():
     journal["availability_zone"] = "az1"
     assert rendering.render(pattern, given) == expected
     assert [each.size for each in pattern.roles.values()] == [1, 3]
+
+
+def test_a_template_grows_in_step_with_the_servers(command, save):
+    def size(count, word="x"):
+        inputs = {"peers": "announce.ip", "word": {"value": word}}
+        components = {
+            "announce": {"server": "a", "run": "true", "outputs": "ip"},
+            "join": {
+                "server": "a",
+                "run": "true",
+                "inputs": inputs,
+                "after": "announce",
+            },
+        }
+        file = save({"servers": {"a": role(count)}, "components": components})
+        return len(command("pattern", "render", file, "-f", "json").out)
+
+    assert 0 < size(200) < 2.1 * size(100)
+    assert not size(200, "x" * 60_000)
 
 
 @pytest.fixture

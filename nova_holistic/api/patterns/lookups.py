@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from oslo_utils import uuidutils
@@ -62,11 +62,24 @@ class Lookups:
             self._one("network", each, self._listed("networks", each.name))["id"]
             for each in role.networks
         ]
+        if not role.networks and role.allocate_network == "auto":
+            found["networks"] = self._automatic_network
         if role.zone and role.zone not in (zones := self._zones()):
             guess = f"; did you mean {nearest(role.zone, zones)}?" if zones else ""
             cause = f"no availability zone is named {quoted(role.zone)}{guess}"
             raise self._pattern.fault((*role.trail, "zone"), cause)
         return found
+
+    @cached_property
+    def _automatic_network(self) -> list[str]:
+        """Nova takes the one that the project can use, if there is just one."""
+        own = {"tenant_id": self._cloud.get_session().get_project_id(), "shared": False}
+        usable = {
+            each["id"]
+            for query in (own, {"shared": True})
+            for each in self._cloud.network.get("/v2.0/networks", **query)["networks"]
+        }
+        return list(usable) if len(usable) == 1 else []
 
     def _zones(self) -> list[str]:
         return [each["zoneName"] for each in self._listed("zones")]

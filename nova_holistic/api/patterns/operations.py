@@ -16,6 +16,7 @@ from nova_holistic.api.patterns.stacks import Stacks
 from nova_holistic.api.views import Answer
 from nova_holistic.live.service import CloudError
 from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import quoted
 from nova_holistic.patterns import reading
 from nova_holistic.patterns.store.tables import HOLDING, Status
 from nova_holistic.wire import Objection
@@ -54,6 +55,12 @@ class PatternOperations(Operations):
                 HTTPStatus.CONFLICT,
                 "Only a HELD pattern of your project can be deployed.",
             )
+        for name, value in body.get("parameters", {}).items():
+            if found["parameters"].get(name, value) != value:
+                raise Objection(
+                    HTTPStatus.CONFLICT,
+                    f"The room was held for another value of {quoted(name)}.",
+                )
         with _from_other_services():
             keep = body.get("keep_failed", False)
             self._stacks.create(found, keep, body.get("parameters", {}))

@@ -5,14 +5,13 @@ Each step can be made again, by a watcher or by any request that reads the patte
 
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from oslo_log import log as logging
 
+from nova_holistic.api.patterns import progress
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
-from nova_holistic.patterns.rendering import component_of
 from nova_holistic.patterns.store.tables import Status
 from nova_holistic.wire import Objection
 
@@ -24,7 +23,6 @@ Summary = Mapping[str, Any]
 _POLL_SECONDS = 2
 #: Seconds that Heat may take to accept a stack.
 _GRACE = 360
-_LONGEST_REASON = 1000
 
 
 class Stacks:
@@ -34,11 +32,12 @@ class Stacks:
     def create(
         self, pattern: Summary, keep: bool, parameters: Mapping[str, str]
     ) -> None:
-        stack = {"name": f"{pattern['name']}-{pattern['id'][:8]}", "keep": keep}
+        name = f"{pattern['name']}-{pattern['id'][:8]}"
+        stack = {"name": name, "keep": keep, "asked": time.time()}
         if not (pattern := self._advance(pattern, Status.DEPLOYING, stack)):
             return
         body = {
-            "stack_name": stack["name"],
+            "stack_name": name,
             "template": self._ask("pattern_template", key=pattern["id"]),
             "parameters": parameters,
             # So that Heat frees what it has made, even if nobody is watching.
@@ -48,14 +47,13 @@ class Stacks:
             made = self._heat.call("POST", "/stacks", body)["stack"]
         except CloudError as error:
             fields: dict[str, Any] = {"reason": error.reason or "Heat gave no answer."}
-            LOG.warning("Cannot create the stack %s: %s", stack["name"], error)
+            LOG.warning("Cannot create the stack %s: %s", name, error)
             if isinstance(error, NotInCatalog) or 400 <= (error.status or 0) < 500:
                 # After any other error, it may have been made all the same.
                 fields["name"] = None
             self._advance(pattern, Status.FAILED, fields)
         else:
-            if not self._advance(pattern, Status.DEPLOYING, {"id": made["id"]}):
-                self._undo_if_deleted(pattern, made["id"])
+            self._advance(pattern, Status.DEPLOYING, {"id": made["id"]})
         self._watch(pattern["id"])
 
     def delete(self, pattern: Summary) -> None:
@@ -72,6 +70,9 @@ class Stacks:
         if status not in (Status.DEPLOYING, Status.DELETING) and not is_litter:
             return False
         stack = self._stack(known)
+        is_awaited = "name" in known and "id" not in known
+        if not stack and is_awaited and time.time() < known["asked"] + _GRACE:
+            return True
         if status == Status.DEPLOYING:
             return self._follow(pattern, stack)
         if not stack:
@@ -79,6 +80,10 @@ class Stacks:
             self._advance(pattern, gone, {"name": None, "id": None})
             return False
         state = stack["stack_status"]
+        if is_litter and not state.startswith(("CREATE", "ROLLBACK", "DELETE")):
+            # Its owner has taken it in hand.
+            self._advance(pattern, status, {"keep": True})
+            return False
         if state == "DELETE_FAILED" and known.get("is_deleting"):
             reason = f"Its stack cannot be deleted: {stack['stack_status_reason']}"
             fields = {"reason": reason, "keep": True, "is_deleting": None}
@@ -86,79 +91,31 @@ class Stacks:
             return False
         if state != "DELETE_IN_PROGRESS" and not (is_litter and "PROGRESS" in state):
             self._heat.call("DELETE", _path(stack["stack_name"], stack["id"]))
-            self._advance(pattern, status, {"is_deleting": True})
+            self._advance(pattern, status, {"id": stack["id"], "is_deleting": True})
         return True
 
     def progress(self, pattern: Summary) -> list[dict[str, Any]]:
-        """For each component, on how many of its servers it has run."""
-        done, running = Counter[str | None](), set()
-        known = pattern["stack"]
+        known, found = pattern["stack"], None
         if pattern["status"] == Status.DEPLOYING and "id" in known:
-            path = f"{_path(known['name'], known['id'])}/resources"
-            for each in (self._heat.find(path) or {}).get("resources", ()):
-                name, state = (
-                    component_of(each["resource_name"]),
-                    each["resource_status"],
-                )
-                done[name] += state == "CREATE_COMPLETE"
-                running |= {name} if state.startswith("CREATE") else set()
-        done.update(known.get("done", {}))
-        return [
-            {
-                "name": name,
-                "done": (
-                    count := total
-                    if pattern["status"] == Status.DEPLOYED
-                    else done[name]
-                ),
-                "servers": total,
-                "status": "failed"
-                if name == known.get("culprit")
-                else "complete"
-                if count == total
-                else "running"
-                if name in running
-                else "waiting",
-            }
-            for name, total in pattern["components"].items()
-        ]
+            found = self._heat.find(f"{_path(known['name'], known['id'])}/resources")
+        return progress.components(pattern, found["resources"] if found else ())
 
     def _follow(self, pattern: Summary, stack: Summary | None) -> bool:
-        fields: dict[str, Any]
-        state = stack["stack_status"] if stack else ""
-        is_young = time.time() < pattern["changed"] + _GRACE
-        if state == "CREATE_IN_PROGRESS" or not (
-            stack or "id" in pattern["stack"] or not is_young
-        ):
+        if not stack or stack["stack_status"].startswith("DELETE"):
+            self._advance(pattern, Status.FAILED, {"reason": "Its stack is gone."})
             return True
-        if not stack or state.startswith("DELETE"):
-            fields = {"reason": "Its stack is gone."}
-        elif state == "CREATE_FAILED" or state.startswith("ROLLBACK"):
-            fields = self._post_mortem(stack)
-        else:
-            self._advance(pattern, Status.DEPLOYED, {"id": stack["id"]})
-            return False
-        self._advance(pattern, Status.FAILED, fields)
-        return True
-
-    def _post_mortem(self, stack: Summary) -> dict[str, Any]:
-        """From its events, since a rollback deletes the resources."""
-        path = f"{_path(stack['stack_name'], stack['id'])}/events"
-        events = self._heat.get(path, resource_action="CREATE", sort_dir="asc")[
-            "events"
-        ]
-        failures = [e for e in events if e["resource_status"] == "CREATE_FAILED"]
-        made = {
-            e["resource_name"] for e in events if "COMPLETE" in e["resource_status"]
-        }
-        first = failures[0] if failures else {}
-        reason = first.get("resource_status_reason") or stack["stack_status_reason"]
-        return {
-            "id": stack["id"],
-            "reason": reason[:_LONGEST_REASON],
-            "culprit": component_of(first.get("resource_name", "")),
-            "done": Counter(filter(None, map(component_of, made))),
-        }
+        state, fields = stack["stack_status"], {"id": stack["id"]}
+        if state == "CREATE_IN_PROGRESS":
+            return True
+        if state == "CREATE_FAILED" or state.startswith("ROLLBACK"):
+            # Not its resources, which a rollback deletes.
+            path = f"{_path(stack['stack_name'], stack['id'])}/events"
+            found = self._heat.get(path, resource_action="CREATE", sort_dir="asc")
+            if failure := progress.failure(stack, found["events"]):
+                self._advance(pattern, Status.FAILED, fields | failure)
+                return True
+        self._advance(pattern, Status.DEPLOYED, fields)
+        return False
 
     def _stack(self, known: Summary) -> Summary | None:
         if "name" not in known:
@@ -167,11 +124,6 @@ class Stacks:
         found = self._heat.find(f"{path}?resolve_outputs=false")
         stack: Summary | None = found and found["stack"]
         return None if stack and stack["stack_status"] == "DELETE_COMPLETE" else stack
-
-    def _undo_if_deleted(self, pattern: Summary, stack: str) -> None:
-        """Whoever deleted the pattern meanwhile may have found no stack yet."""
-        if not self._read(pattern["id"]):
-            self._heat.call("DELETE", _path(pattern["stack"]["name"], stack))
 
     def _read(self, key: str) -> Any:
         return self._ask("show_pattern", key=key, in_full=False)

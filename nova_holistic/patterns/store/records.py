@@ -92,7 +92,9 @@ class Records:
     def holds_of_project(self, project: str) -> Sequence[Row]:
         """Those of its patterns that may have some."""
         its = sa.select(PATTERNS.c.id).where(
-            PATTERNS.c.project == project, PATTERNS.c.status.in_(HOLDING)
+            PATTERNS.c.project == project,
+            PATTERNS.c.status.in_(HOLDING),
+            PATTERNS.c.expires > time.time(),
         )
         return self._read(HOLDS.select().where(HOLDS.c.pattern.in_(its)))
 

@@ -27,6 +27,8 @@ class Belonging:
         self.hold = hold
         self._server = server
         self._is_boot = is_boot
+        #: Set for a boot that cannot take its hold.
+        self.is_displaced = False
 
     @classmethod
     def of(
@@ -50,7 +52,7 @@ class Belonging:
         return cls(records, pattern, hold, servers[0], is_boot)
 
     def expected(
-        self, members: Mapping[str, Server], topology: Topology
+        self, members: Mapping[str, Server], locator: Locator, topology: Topology
     ) -> list[Member]:
         """The rest of its group that is still to come, where the plan has it.
 
@@ -58,6 +60,8 @@ class Belonging:
         """
         if not self._is_boot:
             return []
+        # Those whose hosts are lost will be placed again too, and so anchor nothing.
+        lost = locator.unfit_hosts() if self.is_displaced else ()
 
         def is_coming(hold: Row) -> bool:
             state = members[hold.server].state if hold.server in members else None
@@ -71,6 +75,7 @@ class Belonging:
             if hold.id != self.hold.id
             and hold.terms["group"] == self.hold.terms["group"]
             and is_coming(hold)
+            and hold.host not in lost
         ]
 
     def bindings(self, locator: Locator, topology: Topology) -> Iterator[Binding]:

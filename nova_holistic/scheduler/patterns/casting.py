@@ -54,7 +54,14 @@ def cast(
     parts = []
     for role in pattern.roles.values():
         request = dict(found[role.name])
-        segments = list(filter(None, map(segments_of, request.pop("networks"))))
+        reaches = list(map(segments_of, request.pop("networks")))
+        for network, is_routed in zip(role.networks, reaches, strict=False):
+            if is_routed and network in role.addressed:
+                cause = (
+                    "cannot tell which hosts reach a subnet or address of this network"
+                )
+                raise pattern.fault(network.trail, cause)
+        segments = list(filter(None, reaches))
         for numbers, pin in _pinned(role):
             ticket = _ticket(worker, context, role, request, numbers, pin)
             try:

@@ -1,5 +1,6 @@
 """What the patterns on record amount to now."""
 
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,6 +15,11 @@ from nova_holistic.patterns.store.tables import HOLDING
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
+
+
+def is_coming(pattern: Row) -> bool:
+    """Whether its plan still counts. Its status may be stale, but its expiry is not."""
+    return bool(pattern.status in HOLDING and time.time() < pattern.expires)
 
 
 def charge(flavor: Any) -> dict[str, int]:
@@ -48,7 +54,7 @@ def places(
         built = {
             hold_of[r.uuid]: r for each in answers.values() for r in each if r.host
         }
-    coming = {each.id for each in patterns if each.status in HOLDING}
+    coming = {each.id for each in patterns if is_coming(each)}
     return [
         (hold, built[hold.id].uuid, built[hold.id].host)
         if hold.id in built

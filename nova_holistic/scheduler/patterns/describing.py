@@ -29,6 +29,7 @@ def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str,
         }
 
     return {
+        "parameters": dict(pattern.parameters),
         "ties": [list(tie) for tie in pattern.ties],
         "links": [list(link) for link in pattern.links],
         "traffic": {
@@ -85,7 +86,7 @@ def volume_ties(
 def summary(pattern: Row) -> dict[str, Any]:
     keys = ("id", "name", "project", "status", "created", "changed", "expires", "stack")
     return {key: getattr(pattern, key) for key in keys} | {
-        "components": pattern.plan["components"]
+        key: pattern.plan[key] for key in ("components", "parameters")
     }
 
 

@@ -27,7 +27,7 @@ class HeldBoot(Decision):
         super().__init__(worker, [ticket])
         self._ticket, self._token = ticket, belonging.hold.token
         (self._server,) = ticket.servers
-        self._hold = belonging.hold
+        self._belonging, self._hold = belonging, belonging.hold
         self._may_swap = True
         self._offer: swapping.Offer | None = None
 
@@ -37,14 +37,18 @@ class HeldBoot(Decision):
         if segments := self._hold.terms["segments"]:
             casting.keep_within(ticket.spec, segments)
             ticket.queries = self._worker.queries(ticket.context, ticket.spec)
-        super()._keep_trying()
-        if ticket.is_placed:
-            return
-        if not ticket.doubts:
-            records.leave(self._server, self._hold.id)
-        if not ((hold := records.hold(self._token)) and hold.is_held):
-            # A swap that was undone may have brought back a hold that had just ended.
-            allocations.delete(self._worker, ticket.context, [self._hold.id])
+        try:
+            super()._keep_trying()
+        finally:
+            if not (ticket.is_placed or ticket.doubts):
+                records.leave(self._server, self._hold.id)
+            if self.record.conflicts or ticket.doubts or not ticket.is_placed:
+                self._sweep()
+
+    def _sweep(self) -> None:
+        """A swap that was undone may have brought back a hold that had just ended."""
+        if not ((hold := self._worker.records.hold(self._token)) and hold.is_held):
+            allocations.delete(self._worker, self._ticket.context, [self._hold.id])
 
     def _attempt(self) -> None:
         self._hold = self._worker.records.hold(self._token) or self._hold
@@ -53,6 +57,7 @@ class HeldBoot(Decision):
             self._offer = swapping.offer(
                 self._worker.placement, self._ticket, self._hold
             )
+        self._belonging.is_displaced = not self._offer
         super()._attempt()
 
     @property

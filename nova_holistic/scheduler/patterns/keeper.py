@@ -58,8 +58,11 @@ class Round:
         ]
         if built:
             self._records.settle(built)
-        for uuid, server in locator.locate(members).items():
-            if server.state is State.GONE:
+        gone = [u for u, s in locator.locate(members).items() if s.state is State.GONE]
+        # One that was built while it was being located looks gone too, but has a cell.
+        cells = locator.cells_of(gone)
+        for uuid in gone:
+            if uuid not in cells or cells[uuid].is_cell0():
                 allocations.delete(self._worker, self._context, [uuid])
                 self._records.leave(uuid, members[uuid].hold)
 

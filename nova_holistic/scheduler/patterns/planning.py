@@ -20,7 +20,6 @@ from nova_holistic.patterns import checking, reading
 from nova_holistic.patterns.pattern import SERVER, Relation, party
 from nova_holistic.patterns.placing.joint import Brief, Outcome
 from nova_holistic.patterns.placing.storage import Pools
-from nova_holistic.patterns.store.tables import HOLDING
 from nova_holistic.scheduler.patterns import casting, census
 from nova_holistic.scheduler.patterns.briefing import PatternBriefing
 from nova_holistic.scheduler.patterns.pools import Cinder
@@ -51,7 +50,7 @@ class Planning:
         source = reading.source_of(Path(question["file"]), question["text"])
         self.pattern = reading.read(source, question["parameters"])
         checking.settle_levels(self.pattern, settings.levels)
-        if not settings.cross_az_attach:
+        if worker.configuration.volume_secret and not settings.cross_az_attach:
             for _, volume in self.pattern.volumes():
                 volume.relations = [*volume.relations, Relation(SERVER, ZONE, True)]
         self.record = Record(1, sum(r.size for r in self.pattern.roles.values()))
@@ -104,7 +103,7 @@ class Planning:
         if not (volumes := dict.fromkeys(pattern.every_volume())):
             return {}
         promised = Counter[str]()
-        for other in (p for p in worker.records.living() if p.status in HOLDING):
+        for other in filter(census.is_coming, worker.records.living()):
             for each in other.plan["volumes"]:
                 promised[each["locality"]["pool"]] += each["size"]
         cinder = Cinder(self._settings.levels, self._question["volume_types"], promised)

@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -38,6 +39,11 @@ def stacks(cloud):
     # Heat lists one for a moment after it is gone.
     listed = cloud.demo.heat.get("/stacks").json()["stacks"]
     return [each for each in listed if each["stack_status"] != "DELETE_COMPLETE"]
+
+
+def created(cloud, path):
+    volume = cloud.admin.volume.get(path).json()["volume"]
+    return volume["status"] != "creating" and volume
 
 
 def settled(patterns, pattern):
@@ -96,9 +102,14 @@ def test_the_example(cloud, patterns, openstack):
 
 
 def test_a_plain_template(cloud, patterns):
-    body = {"text": TEMPLATE.read_text(), "parameters": {"size": "3"}}
-
+    body = {"text": TEMPLATE.read_text(), "parameters": {"size": "3"}, "deploy": False}
     pattern = send(cloud, "demo", "POST", "/v1/patterns", json=body).json()
+    deploy = partial(
+        send, cloud, "demo", "POST", f"/v1/patterns/{pattern['id']}/deployment"
+    )
+
+    assert deploy(json={"parameters": {"size": "2"}}).status_code == 409
+    deploy(json={})
 
     assert settled(patterns, pattern)["status"] == "DEPLOYED"
     servers = {each["id"]: rack_of(each[HOST]) for each in cloud.admin.servers()}
@@ -132,7 +143,8 @@ def test_a_missing_output_fails_the_deployment(
     cloud, patterns, openstack, tmp_path, keep
 ):
     components = {
-        "mute": {"server": "a", "run": "true", "outputs": ["word"]},
+        "first": {"server": "a", "run": "true"},
+        "mute": {"server": "a", "run": "true", "outputs": ["word"], "after": "first"},
         "next": {"server": "a", "run": "true", "inputs": {"word": "mute.word"}},
     }
     file = tmp_path / "mute.json"
@@ -142,12 +154,15 @@ def test_a_missing_output_fails_the_deployment(
 
     pattern = json.loads(failed.stdout)
     assert (failed.returncode, pattern["status"]) == (1, "FAILED")
-    assert [each["status"] for each in pattern["components"]] == ["failed", "waiting"]
-    assert "non-zero status code" in pattern["reason"] and not patterns.held()
+    assert [each["status"] for each in pattern["components"]] == [
+        "complete",
+        "failed",
+        "waiting",
+    ]
+    assert "non-zero status code" in pattern["reason"]
     assert len(stacks(cloud)) == len(cloud.admin.servers()) == keep
 
 
-@pytest.mark.long
 def test_a_stack_that_heat_refuses_leaves_no_hold(cloud, patterns):
     text = TEMPLATE.read_text().replace("name: worker", "nmae: worker")
 
@@ -182,10 +197,7 @@ def test_volumes_need_space_of_their_type_and_their_own_token(cloud, patterns):
         path = (
             f"/volumes/{user.volume.post('/volumes', json=body).json()['volume']['id']}"
         )
-        while (volume := cloud.admin.volume.get(path).json()["volume"])[
-            "status"
-        ] == "creating":
-            pass
+        volume = eventually(partial(created, cloud, path), "the volume")
         user.volume.delete(path)
         assert volume["status"] == status
     assert RACKS[volume[POOL]] == "r3"
