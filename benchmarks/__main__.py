@@ -78,16 +78,7 @@ def parse() -> argparse.Namespace:
 
 
 def _measure_patterns() -> list[Figure]:
-    _set_up_process()
     return list(patterns.measure(print))
-
-
-def _set_up_process() -> None:
-    # The broker's client warns of its future defaults at each connection.
-    for name in ("oslo.messaging", "oslo_messaging"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    # So that the sandbox is taken down.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def measure(
@@ -100,8 +91,7 @@ def measure(
         yield from rebalancing.measure_packing(arguments.packing, say)
     if not arguments.no_patterns:
         # In a process of its own, since Nova can be set up for one sandbox only.
-        spawning = multiprocessing.get_context("spawn")
-        with ProcessPoolExecutor(1, spawning) as pool:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             yield from pool.submit(_measure_patterns).result()
     if not (arguments.hosts or arguments.replay) and arguments.no_quality:
         return
@@ -129,7 +119,11 @@ def measure(
 
 def main() -> int:
     arguments, console = parse(), Console(markup=False)
-    _set_up_process()
+    # The broker's client warns of its future defaults at each connection.
+    for name in ("oslo.messaging", "oslo_messaging"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    # So that the sandbox is taken down.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     figures: list[Figure] = []
     with contextlib.closing(measure(arguments, console.print)) as measured:
         for figure in measured:

@@ -17,6 +17,7 @@ BAD = {
 
 
 @pytest.mark.settings({"holistic.batch_window": "2"})
+@pytest.mark.long
 def test_bad_hints_harm_neither_their_batch_nor_later_boots(cloud):
     group = cloud.group()
     first = cloud.boot("rack=spread", group=group)

@@ -67,6 +67,7 @@ def test_mixed_flavors_are_solved_together_and_a_misfit_sinks_no_other(cloud):
 
 @WINDOW
 @pytest.mark.parametrize("rules", [[], ["zone=affinity"], ["rack=affinity"]])
+@pytest.mark.long
 def test_a_refused_requests_rule_does_not_bind_its_batch(cloud, rules):
     cloud.only("r1-h1", "r2-h1")
     group = cloud.group()

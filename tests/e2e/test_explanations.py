@@ -99,6 +99,7 @@ def test_a_suggestion_that_overrides_a_flavor_works_for_a_real_boot(cloud):
     cloud.boot(*hints, **options)
 
 
+@pytest.mark.long
 def test_the_admin_is_told_of_a_forbidden_hint_and_of_a_stranded_server(cloud):
     forbidden = failed(cloud, "rack:in=r1")
     stranded = cloud.put("r1-h1", "host=affinity", group=cloud.group())

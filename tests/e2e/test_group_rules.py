@@ -89,6 +89,7 @@ def test_the_api_refuses_a_wrong_extra_spec(cloud, rule, message):
 
 
 @pytest.mark.settings({"holistic.default_rules": ["anti-affinity: rack:max_servers=1"]})
+@pytest.mark.long
 def test_defaults_serve_clients_that_send_only_a_group(cloud):
     def group():
         return cloud.group("anti-affinity")

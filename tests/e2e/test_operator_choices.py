@@ -72,6 +72,7 @@ LIMITS = {"holistic.max_racks_per_project": "2", "scheduler.max_placement_result
 
 
 @pytest.mark.settings(LIMITS)
+@pytest.mark.long
 def test_a_project_keeps_to_its_racks_even_in_a_burst(cloud):
     servers = cloud.burst(*[cloud.later(vcpus=16)] * 7)
 
@@ -81,6 +82,7 @@ def test_a_project_keeps_to_its_racks_even_in_a_burst(cloud):
 
 
 @pytest.mark.settings(LIMITS)
+@pytest.mark.long
 def test_the_only_valid_host_is_found_past_placements_limit(cloud):
     for host in ("r1-h1", "r2-h2", "r4-h3"):
         assert hosts(cloud.boot(f"host:in={host}", user=cloud.admin)) == [host]

@@ -92,6 +92,7 @@ def test_the_scheduler_and_the_commands_see_the_same_tables(
     assert hosts(cloud.boot()) == ["r3-h2"]
 
 
+@pytest.mark.long
 def test_measured_use_steers_a_boot_and_never_refuses_one(cloud, police):
     police.serve((LIBRARY / "memory-headroom.dl").read_text())
     busy, idle = cloud.put("r1-h1"), cloud.put("r2-h1", vcpus=4)

@@ -104,6 +104,7 @@ def test_a_rack_is_drained_and_every_group_keeps_its_rules(cloud, command):
     assert shape(near := now(cloud, near)) == [3] and len(set(hosts(near))) == 3
 
 
+@pytest.mark.long
 def test_locked_stopped_and_opted_out_servers_stay(cloud, command):
     locked, stopped, opted_out, free = servers = on_one_host(cloud, 4)
     cloud.act(locked, "lock")

@@ -31,6 +31,7 @@ def test_spread_is_as_even_as_it_can_be_and_is_one_milp(cloud):
     assert cloud.log.count("by MILP, in a batch of 1") == 1
 
 
+@pytest.mark.long
 def test_spread_passes_over_a_full_rack(cloud):
     cloud.only("r1", "r2", "r3")
     cloud.fill("r3-h1", "r3-h2", "r3-h3")
@@ -70,6 +71,7 @@ def test_soft_affinity_uses_as_few_racks_as_it_can(cloud):
 
 
 @pytest.mark.parametrize("wish", ["soft-anti-affinity", "soft-spread"])
+@pytest.mark.long
 def test_soft_anti_affinity_is_even_but_never_refuses(cloud, wish):
     group = cloud.group("soft-affinity")
     assert shape(cloud.boot(f"rack={wish}", group=group, count=4)) == [1] * 4
@@ -79,6 +81,7 @@ def test_soft_anti_affinity_is_even_but_never_refuses(cloud, wish):
     assert shape(cloud.boot(group=group, count=2)) == [2]
 
 
+@pytest.mark.long
 def test_none_cancels_a_flavors_rule(cloud):
     flavor = cloud.flavor(1, "rack=anti-affinity", "rack:max_servers=1")
 
@@ -209,6 +212,7 @@ def test_in_is_refused_to_tenants_whether_or_not_the_rack_exists(cloud):
     )
 
 
+@pytest.mark.long
 def test_a_private_cloud_can_open_in_to_tenants(cloud):
     policy = cloud.sandbox.nova_conf.with_name("open.yaml")
     policy.write_text('"holistic:hints:in": "role:member"')
@@ -244,6 +248,7 @@ def test_levels_need_not_nest_and_labels_apply_at_once(cloud):
     assert sorted(hosts(servers)) == ["r1-h1", "r1-h2"]
 
 
+@pytest.mark.long
 def test_different_failure_domain_is_an_alias(cloud):
     cloud.label(["r1-h1", "r1-h2"], failure_domain="a")
     cloud.label(["r4-h3"], failure_domain="b")
@@ -267,6 +272,7 @@ def test_a_host_in_two_racks_is_unlabelled(cloud):
     assert hosts(last_resort) == ["r1-h1"]
 
 
+@pytest.mark.long
 def test_case_spaces_and_separators_are_forgiven(cloud):
     hints = {"Holistic:RACK ": " Soft_Affinity", **ours("rack:Max-Servers= 2")}
 

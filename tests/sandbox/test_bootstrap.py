@@ -24,6 +24,7 @@ def bootstrap(tmp_path):
     return module
 
 
+@pytest.mark.long
 def test_it_installs_only_what_is_new_and_mends_a_half_made_venv(bootstrap):
     venv.create(bootstrap.VENV, with_pip=False)
     bootstrap.prepare({"sandbox"})

@@ -33,6 +33,7 @@ def chromium(tmp_path):
     return document
 
 
+@pytest.mark.long
 def test_ten_thousand_hosts_are_mapped_and_searched(command, save, tmp_path, chromium):
     hosts = [*racks(250, hosts=40), host(HOSTILE)]
     groups = [group("rack=spread", name=HOSTILE)]

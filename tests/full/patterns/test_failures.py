@@ -54,6 +54,7 @@ def test_of_two_racing_for_an_uplink_exactly_one_wins(cloud, patterns):
     assert patterns.held() == 2
 
 
+@pytest.mark.long
 def test_of_two_racing_for_a_quota_exactly_one_wins(cloud, patterns):
     path = f"/os-quota-sets/{cloud.demo.compute.get_project_id()}"
     cloud.admin.compute.put(path, json={"quota_set": {"instances": 3}})

@@ -56,6 +56,7 @@ def test_boots_for_room_that_placement_does_not_guard(cloud):
 @pytest.mark.parametrize(
     ("action", "body"), [("os-migrateLive", LIVE), ("migrate", None)]
 )
+@pytest.mark.long
 def test_migrations(cloud, pair, action, body):
     """LP 1821755."""
     cloud.fill("r4-h1", vcpus=8)
