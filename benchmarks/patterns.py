@@ -157,6 +157,8 @@ def deploying(user: Client) -> Figure:
 
     def as_pattern() -> str:
         made = user.holistic.post("/v1/patterns", json={"text": json.dumps(document)})
+        if made.json()["reason"]:
+            raise RuntimeError(made.json()["reason"])
         return str(made.json()["stack"])
 
     def server_by_server() -> str:

@@ -160,7 +160,7 @@ def _software(pattern: Pattern, component: Component) -> Resources:
         listed = [{"get_attr": [run, name]} for run in runs]
         yield (
             f"output.{component.name}.{name}",
-            _resource("OS::Heat::Value", type="json", value=listed),
+            _resource("OS::Heat::Value", value=listed),
         )
     for nth, run in enumerate(runs):
         deployment = _resource(
