@@ -1,6 +1,7 @@
 """Nova's private names: that ours still exist, and that no others are used."""
 
 import ast
+import importlib
 import inspect
 from pathlib import Path
 
@@ -90,7 +91,7 @@ def test_each_private_name_is_used_in_its_own_module_alone():
     used = {
         (name, str(path.relative_to(PACKAGE)))
         for path in PACKAGE.rglob("*.py")
-        for name in borrowed_private_names(path.read_text())
+        for name in borrowed_private_names(path.read_text(), inherited(path))
     }
 
     assert used == {(name, user) for name, (*_, user) in USED.items()}, (
@@ -112,8 +113,31 @@ def test_the_search_finds_each_way_of_borrowing(source, borrowed):
     assert borrowed_private_names(source) == borrowed
 
 
-def borrowed_private_names(source):
+def inherited(path):
+    """The names that a module's classes get from base classes of ours."""
+    parts = path.relative_to(PACKAGE).with_suffix("").parts
+    module = importlib.import_module(".".join(("nova_holistic.scheduler", *parts)))
+    bases = {
+        base
+        for _, each in inspect.getmembers(module, inspect.isclass)
+        if each.__module__ == module.__name__
+        for base in each.__mro__[1:]
+        if base.__module__.startswith("nova_holistic.")
+    }
+    return {name for base in bases for name in names_in(inspect.getsource(base))[1]}
+
+
+def borrowed_private_names(source, own=frozenset()):
     """Those that a module uses without defining, or overrides in Nova's managers."""
+    used, defined = names_in(source)
+    names = used - defined - own
+    names |= defined & {*dir(SchedulerManager), *dir(HostManager)}
+    # Public on a named tuple.
+    names -= {"_asdict", "_replace"}
+    return {name for name in names if name[0] == "_" and not name.endswith("__")}
+
+
+def names_in(source):
     used, defined = set(), set()
     for node in ast.walk(ast.parse(source)):
         match node:
@@ -127,7 +151,4 @@ def borrowed_private_names(source):
                 func=ast.Name("getattr" | "setattr"), args=[_, ast.Constant(name), *_]
             ):
                 used.add(name)
-    names = (used - defined) | (defined & {*dir(SchedulerManager), *dir(HostManager)})
-    # Public on a named tuple.
-    names -= {"_asdict", "_replace"}
-    return {name for name in names if name[0] == "_" and not name.endswith("__")}
+    return used, defined

@@ -141,7 +141,9 @@ class Draft:
         np.subtract.at(self._taken, self._rows[kind], share[self._rows[kind]])
         mine = self._rows[kind] = []
         pull = self._pull(kind)
-        tastes = list(self._tastes(kind))
+        # Of hosts with equal pull, those near its own, so that partners can join all.
+        company = np.zeros(self._hosts)
+        strain, tastes = self._strain(kind), list(self._tastes(kind))
         for _ in kind.numbers:
             guidance = self._guidance(kind)
             fits = self._taken + share <= 1 + _TIED
@@ -151,13 +153,15 @@ class Draft:
             rows = rows[self._has_space(kind, rows)]
             if not len(rows):
                 return
-            keys = [*self._wishes(kind, guidance), -pull, *tastes, self._taken - score]
-            for key in keys:
+            keys = [*self._wishes(kind, guidance), -pull, strain, -company, *tastes]
+            for key in (*keys, self._taken - score):
                 rows = rows[key[rows] <= key[rows].min() + _TIED]
             mine.append(row := int(rows[0]))
             self._taken[row] += share[row]
-            if edge := self._graph.get_edge_data(kind.role, kind.role):
-                pull += 2 * edge["rate"] * self._closeness([row])
+            if self._graph.degree(kind.role):
+                company += (closeness := self._closeness([row]))
+                if edge := self._graph.get_edge_data(kind.role, kind.role):
+                    pull += 2 * edge["rate"] * closeness
 
     def _guidance(self, kind: Kind, besides: Kind | None = None) -> Guidance:
         mates = [
@@ -187,14 +191,18 @@ class Draft:
             if tie.together and kind.role in tie.parties:
                 yield -self._roominess(kind, tie.level, self._servers(tie.parties))
 
+    def _strain(self, kind: Kind) -> Vector:
+        """The traffic of its part of the pattern that each uplink could not carry."""
+        if RACK not in self._coarse or not self._graph.degree(kind.role):
+            return np.zeros(self._hosts)
+        traffic: float = self._graph.subgraph(self._kin[kind.role]).size("mbps")
+        return np.maximum(0, traffic - self._headroom())
+
     def _tastes(self, kind: Kind) -> Iterator[Any]:
         """Where the rest of its part of the pattern is, or else could go."""
         if not self._graph.degree(kind.role):
             return
         kin = self._kin[kind.role]
-        if RACK in self._coarse:
-            traffic = self._graph.subgraph(kin).size("mbps")
-            yield -np.minimum(self._headroom(), traffic)
         for level in self._coarse:
             yield -self._beside(self._placed(kin), level)
             yield -self._roominess(kind, level, self._servers(kin))

@@ -1,0 +1,57 @@
+"""The first guess at a pattern's places, on clouds whose hosts score by chance."""
+
+import numpy as np
+import pytest
+
+from nova_holistic.model import rules
+from nova_holistic.model.columns import Domains, Outlook
+from nova_holistic.model.groups import Group
+from nova_holistic.model.hosts import Host
+from nova_holistic.model.problem import Kind
+from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.model.settings import DEFAULTS
+from nova_holistic.patterns.placing.drafting import Draft, Landscape
+from nova_holistic.patterns.placing.joint import Brief
+from tests.patterns.helpers import LEVELS, link, parse, role
+
+HOSTS = [
+    Host(f"h{n}", f"h{n}", "", {"zone": f"z{n // 10 % 4}", "rack": f"r{n // 10}"})
+    for n in range(240)
+]
+DOMAINS = {level: Domains.of(HOSTS, level) for level in LEVELS}
+SIZES = {"db": 4, "web": 20, "cache": 9}
+SPREAD = Group(Mode.ANTI_AFFINITY, (Rule("rack", rules.MODE, Mode.SPREAD),))
+
+
+def draft(seed, links):
+    servers = {name: role(size) for name, size in SIZES.items()}
+    brief = Brief(parse({"servers": servers, "links": links}), LEVELS, {}, dict)
+    room, cells = np.full(len(HOSTS), 8), np.zeros(len(HOSTS), int)
+    score = np.random.default_rng(seed).random(len(HOSTS))
+    kinds = [
+        Kind(options=(), role=r, numbers=range(n), group=SPREAD if r == "db" else None)
+        for r, n in SIZES.items()
+    ]
+    outlooks = dict.fromkeys(kinds, Outlook(room, score, cells))
+    made = Draft(
+        brief, Landscape(DOMAINS.get, HOSTS.__getitem__, outlooks, None), DEFAULTS
+    )
+    names = {kind.role: made.hosts(kind, 0) for kind in kinds}
+    return {r: [h for h in HOSTS if h.name in each] for r, each in names.items()}
+
+
+def domains(hosts, level):
+    return {host.domain(level) for host in hosts}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_spread_role_does_not_scatter_its_partners_over_zones(seed):
+    found = draft(seed, [link("web", "db"), link("web", "cache", 900)])
+
+    assert len(domains(found["db"], "rack")) == 4
+    assert len(domains(found["web"] + found["cache"], "rack")) == 1
+    assert len(domains(found["db"] + found["web"], "zone")) == 1
+
+
+def test_roles_with_no_links_take_the_best_hosts_of_any_zone():
+    assert len(domains(draft(0, [])["web"], "zone")) > 1
