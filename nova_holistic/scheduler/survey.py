@@ -82,6 +82,9 @@ class Survey:
                 candidates.by_provider.get(state.uuid, ())
             )
         offered = [state for state in states if state.allocation_candidates]
+        if not offered:
+            # Or Nova would log that the first filter had removed every host.
+            return []
         passed = set(self.host_manager.get_filtered_hosts(offered, self.spec, 0) or ())
         self.rejected += (
             (each, candidates.by_provider[each.uuid])

@@ -79,7 +79,7 @@ def test_metrics_are_summed_over_workers_and_outlive_them(cloud):
     orders = [cloud.order() for _ in range(8)]
     hints = {"holistic:zone:max_servers": "1"}
     orders += [
-        cloud.order(1, SMALL._replace(vcpus=999)),
+        cloud.order(1, SMALL._replace(vcpus=99_999)),
         cloud.order(9, group=cloud.group("anti-affinity"), hints=hints),
     ]
     for order in orders:
