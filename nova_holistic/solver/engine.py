@@ -6,12 +6,17 @@ from collections.abc import Callable
 from operator import call
 from typing import Any
 
+import highspy
 import pulp
 
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.solver.clock import Deadline
 
 _GAP = 1e-7
+#: How far from a whole number a value may be and count as one.
+_WHOLE = 1e-7
+#: The most seconds, and the largest share of the limit, that go on a relaxation.
+_GLANCE = 0.05
 
 #: Calls a function with arguments, somewhere that it may block for long.
 Offload = Callable[..., object]
@@ -30,6 +35,25 @@ class SolverFailed(Exception):
     """The solver gave up for some reason other than time, or its answer is wrong."""
 
 
+class _Highs(pulp.HiGHS):  # type: ignore[misc]
+    """Tries the relaxation first, which is far quicker and often has a whole answer."""
+
+    def callSolver(self, lp: Any) -> None:
+        model = lp.solverModel
+        model.setOptionValue("solve_relaxation", True)
+        model.setOptionValue("time_limit", _GLANCE * min(1.0, self.timeLimit))
+        model.run()
+        if model.getModelStatus() == highspy.HighsModelStatus.kOptimal:
+            values = model.getSolution().col_value
+            counts = (values[x.index] for x in lp.variables() if x.isInteger())
+            if all(abs(each - round(each)) <= _WHOLE for each in counts):
+                return
+        model.clearSolver()
+        model.setOptionValue("solve_relaxation", False)
+        model.setOptionValue("time_limit", float(self.timeLimit))
+        model.run()
+
+
 class Engine:
     def __init__(self, name: str, offload: Offload = call) -> None:
         self._name = name
@@ -45,7 +69,7 @@ class Engine:
         exact = {"gapRel": 0, "gapAbs": _GAP}
         if self._name.lower() == "highs":
             # HiGHS is safe among threads and across forks only with one of its own.
-            return pulp.HiGHS(threads=1, **options, **exact)
+            return _Highs(threads=1, **options, **exact)
         if self._name.lower() == "cbc":
             path = pulp.PULP_CBC_CMD.pulp_cbc_path
             return pulp.COIN_CMD(path=path, **options, **exact)
