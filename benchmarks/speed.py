@@ -134,7 +134,7 @@ def _three_flavors(bench: Bench) -> Iterator[Figure]:
     bench.start(OURS, {"holistic.batch_window": "0.3"})
     bench.place(OURS, _spread(bench, 2))
     since = bench.log_position
-    seconds = {STOCK: [run(STOCK)], OURS: [run(OURS) for _ in range(3)]}
+    seconds = {STOCK: [run(STOCK)], OURS: [run(OURS) for _ in range(7)]}
     work = "500 servers of three flavors"
     yield bench.compare(work, seconds, 8)
     decided = sorted(set(bench.stages(500, since)))

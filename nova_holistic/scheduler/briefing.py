@@ -28,6 +28,7 @@ from nova_holistic.scheduler.trial import FilterTrial
 from nova_holistic.scheduler.weighing import weigh
 from nova_holistic.scheduler.whereabouts import Server
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.solver.shares import Shares
 
 LOG = logging.getLogger(__name__)
 
@@ -100,6 +101,8 @@ class Briefing:
                 likeness = ticket.servers[0]
             alike.setdefault(likeness, []).append(ticket)
         kinds = {}
+        if self.party and len(alike) > 1 and self._may_share_out:
+            self.party.shares = Shares(len(self._in_hand))
         for each in alike.values():
             if kind := self._kind_or_refuse(each, alone=len(alike) == 1):
                 kinds.update(dict.fromkeys(each, kind))
@@ -108,6 +111,19 @@ class Briefing:
             self.requests[ticket] = Request(
                 kinds[ticket], len(ticket.servers), size=size
             )
+        if self.party and (shares := self.party.shares):
+            # Only the first solve makes do with shares.
+            self.party.shares = None
+            if not shares.are_sound:
+                self._shortlist_again()
+
+    @property
+    def _may_share_out(self) -> bool:
+        servers = len(self._in_hand)
+        has_more_to_it = self.hearing or self._counts_projects or self._unseen > servers
+        if has_more_to_it or "wishes" not in self._worker.configuration.settings.costs:
+            return False
+        return bool(self.group and Shares.suit(self.group, servers))
 
     def look_ahead(self, roster: Roster, waiting: Sequence[str]) -> None:
         kinds: dict[str, Kind | None] = {
@@ -261,6 +277,8 @@ class Briefing:
         worker = self._worker
         survey = Survey(worker.host_manager, spec, servers, self.topology)
         if self.party:
+            if self.party.shares:
+                survey.weigh_no_members()
             queries = ticket and ticket.queries
             self.party.enlist(survey, context, queries or worker.queries(context, spec))
             return survey

@@ -40,6 +40,9 @@ _SAMPLE = 8
 #: Hosts read in one go, and the most that are read only to improve on a shortlist.
 _BATCH = 1000
 
+#: Takes one kind's share from a shortlist's rows.
+Cut = Callable[[Sequence[int]], list[int]]
+
 
 class Wanted(NamedTuple):
     guide: Callable[[Levels], Guidance]
@@ -87,19 +90,20 @@ class Scout:
         self._nudges = np.zeros(0)
         self.is_out_of_time = False
 
-    def hosts(self, wanted: Wanted) -> list[Host]:
+    def hosts(self, wanted: Wanted, cut: Cut | None = None) -> list[Host]:
         """The shortlist, filled up again wherever Nova turns a host down."""
+        share = cut if cut and self._foresees else list
         width, budget = self._width, len(self._seen) + _BATCH
         for turn in range(PLENTY):
             if self.offers.wants_whole:
                 self.make_exact(wanted)
-            rows = self._shortlist(wanted, self._width)
+            rows = share(self._shortlist(wanted, self._width))
             if not (unread := [row for row in rows if row not in self._seen]):
                 break
             has_enough = len(self._seen) > budget and any(self._seen.values())
             # A second turn even so, since one silent cell can take all the time.
             if has_enough or (turn > 1 and not self._deadline.left):
-                rows = self._shortlist(wanted, self._width, among_seen=True)
+                rows = share(self._shortlist(wanted, self._width, among_seen=True))
                 break
             if turn:
                 # To ask about hosts ahead of need would waste calls.

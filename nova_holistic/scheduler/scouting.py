@@ -25,6 +25,7 @@ from nova_holistic.scheduler.scout import Scout, Wanted
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.solver.guidance import Guidance
+from nova_holistic.solver.shares import Shares
 
 _PROVED = (Verdict.NO_ROOM, Verdict.RULE)
 
@@ -48,6 +49,8 @@ class Party:
         self._alternates = alternates
         self._scouts: dict[Survey, Scout] = {}
         self._wanted: dict[Survey, Wanted] = {}
+        #: While set, each kind is offered only its share of a shortlist.
+        self.shares: Shares | None = None
         self._states: dict[tuple[str, ...], dict[str, Any]] = {}
 
     def enlist(self, survey: Survey, context: Any, queries: Sequence[Query]) -> None:
@@ -86,7 +89,9 @@ class Party:
 
         wanted = self._wanted[survey] = Wanted(guide, servers, self._alternates)
         scout = self._scouts[survey]
-        return scout.hosts(wanted), scout.backdrop
+        shares = self.shares
+        cut = partial(shares.cut, survey, len(survey.servers)) if shares else None
+        return scout.hosts(wanted, cut), scout.backdrop
 
     def reconsider(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> bool:
         """Whether the shortlists have changed, so that the plan must be made again."""

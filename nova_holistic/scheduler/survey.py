@@ -6,6 +6,7 @@ from typing import Any
 
 from nova import objects
 from nova.scheduler.filters import affinity_filter
+from nova.scheduler.weights import affinity
 
 from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.problem import Option
@@ -51,6 +52,14 @@ class Survey:
         self.allocations: dict[Option, dict[str, Any]] = {}
         self.inventories: dict[Resource, Inventory] = {}
         self._selections: dict[Option, Any] = {}
+
+    def weigh_no_members(self) -> None:
+        """For a group with none yet. Nova would read every instance to count them."""
+        self.host_manager.weighers = [
+            each
+            for each in self.host_manager.weighers
+            if type(each) is not affinity.ServerGroupSoftAntiAffinityWeigher
+        ]
 
     @property
     def destination(self) -> Any:

@@ -203,6 +203,29 @@ def test_a_weigher_that_the_index_cannot_foresee_keeps_its_effect(cloud):
     assert list(map(rack, cloud.boot())) == [49]
 
 
+@pytest.mark.long
+@pytest.mark.settings({"holistic.batch_window": "2"})
+@pytest.mark.parametrize("policy", ["anti-affinity", "soft-anti-affinity"])
+@pytest.mark.parametrize("is_choosy", [False, True])
+def test_flavors_that_share_out_a_shortlist_get_the_best_hosts(fast, policy, is_choosy):
+    """If it ``is_choosy``, the last flavor needs hosts that the first would take."""
+    group, best = fast.group(policy), fast.emptiest(100)
+    needs = fast.trait_on(*best[:10]) if is_choosy else {}
+    orders = [
+        fast.order(30, group=group),
+        fast.order(20, Amounts(4, 8192, 40), group=group),
+        fast.order(10, Amounts(8, 16384, 80), group=group, extra_specs=needs),
+    ]
+
+    with ThreadPoolExecutor(3) as pool:
+        outcomes = list(pool.map(fast.call, orders))
+
+    hosts = [host for outcome in outcomes for host in outcome.hosts]
+    assert len(set(hosts)) == 60 and set(hosts) <= set(fast.emptiest(200))
+    assert not is_choosy or set(outcomes[2].hosts) == set(best[:10])
+    assert all(len(each) == 3 for each in outcomes[0].selections)
+
+
 def test_shared_storage_takes_the_whole_query(cloud):
     pool = until_the_end(cloud, cloud.caller.share_storage("r9", 100_000))
 

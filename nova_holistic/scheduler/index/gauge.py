@@ -65,5 +65,7 @@ class Gauge:
                 )
                 # Or each full collection would walk all of it, and all of Nova.
                 gc.freeze()
+                # A decision makes many objects, and keeps them to its end.
+                gc.set_threshold(10_000)
                 LOG.info("Indexed %d compute nodes", len(index.labels.table))
                 hosts.index = index
