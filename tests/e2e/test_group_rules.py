@@ -16,6 +16,7 @@ def test_anti_affinity_is_named_when_it_is_the_cause(cloud):
     assert "the group's anti-affinity policy" in cloud.refused(group=group)
 
 
+@pytest.mark.long
 def test_affinity_finds_a_host_with_room_for_all(cloud):
     # Nova's weighers would start on the host with the most free memory.
     cloud.only("r1-h1", "r2-h1")
@@ -61,6 +62,7 @@ def test_a_failed_boot_states_no_rule(cloud):
     assert shape(cloud.boot("rack=affinity", group=group, count=2)) == [2]
 
 
+@pytest.mark.long
 def test_a_flavors_rule_binds_the_group_and_is_ignored_without_one(cloud):
     flavor = cloud.flavor(1, "rack=affinity")
     group = cloud.group()

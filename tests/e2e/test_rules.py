@@ -42,6 +42,7 @@ def test_spread_passes_over_a_full_rack(cloud):
     assert "r3" not in racks(servers)
 
 
+@pytest.mark.long
 def test_spread_caps_the_roomy_rack(cloud):
     cloud.only("r1", "r2-h1")
 
@@ -54,6 +55,7 @@ def test_spread_caps_the_roomy_rack(cloud):
     ]
 
 
+@pytest.mark.long
 def test_spread_is_refused_in_one_rack(cloud):
     cloud.only("r1")
 
@@ -62,6 +64,7 @@ def test_spread_is_refused_in_one_rack(cloud):
     )
 
 
+@pytest.mark.long
 def test_soft_affinity_uses_as_few_racks_as_it_can(cloud):
     servers = cloud.boot("rack=soft-affinity", group=cloud.group(), count=3)
     too_many = cloud.boot("rack=soft-affinity", group=cloud.group(), count=4, vcpus=16)
@@ -92,6 +95,7 @@ def test_none_cancels_a_flavors_rule(cloud):
     assert len(servers) == 5
 
 
+@pytest.mark.long
 def test_max_servers_is_hard_even_beside_a_wish(cloud):
     group = cloud.group()
     rules = ("rack=soft-affinity", "rack:max_servers=2")

@@ -98,6 +98,7 @@ def test_a_host_that_nova_will_not_move_between_zones_stops_no_other(cloud, sync
     ]
 
 
+@pytest.mark.long
 def test_a_run_that_is_cut_off_after_any_write_is_finished_by_the_next(
     cloud, command, sync, monkeypatch
 ):

@@ -63,6 +63,7 @@ def test_of_two_racing_for_a_quota_exactly_one_wins(cloud, patterns):
     assert race(cloud, patterns, ("demo", "demo"), {"a": role(2)}) == [200, 409]
 
 
+@pytest.mark.long
 def test_racing_moves_of_two_roles_stay_apart(cloud, patterns):
     with cloud.only("r1-h1", "r2-h1"):
         pattern = patterns.hold({"a": role(), "b": role()}, rules=APART)
