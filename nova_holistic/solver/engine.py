@@ -50,7 +50,8 @@ class _Highs(pulp.HiGHS):  # type: ignore[misc]
                 return
         model.clearSolver()
         model.setOptionValue("solve_relaxation", False)
-        model.setOptionValue("time_limit", float(self.timeLimit))
+        left = max(0.0, self.timeLimit - model.getRunTime())
+        model.setOptionValue("time_limit", left)
         model.run()
 
 
