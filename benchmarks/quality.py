@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from benchmarks.bench import OURS, UNSHORTENED, Bench, Figure, Goal
@@ -42,6 +44,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     judge = _Judge(bench)
     yield _lone_servers(bench, judge)
     yield from _groups(bench, judge)
+    yield _mixed_group(bench, judge)
     for percent in (90, 95, 99):
         yield from _nearly_full(bench, percent)
     cut_short = bench.logged("cut short, in|ran out of time", name=UNSHORTENED)
@@ -126,6 +129,22 @@ def _groups(bench: Bench, judge: _Judge) -> Iterator[Figure]:
         None,
         Goal("none", not unwished),
     )
+
+
+def _mixed_group(bench: Bench, judge: _Judge) -> Figure:
+    """Enough servers of three flavors for them to share out one shortlist."""
+    weights, totals = judge.weights(bench.caller.order()), {}
+    for name in (UNSHORTENED, OURS):
+        bench.start(name, {"holistic.batch_window": "2"})
+        group = bench.caller.group("anti-affinity")
+        orders = [bench.caller.order(30, size, group=group) for size in _FLAVORS[:3]]
+        with ThreadPoolExecutor(len(orders)) as clients:
+            outcomes = list(clients.map(partial(bench.caller.call, name), orders))
+        settled = map(bench.settle, orders, outcomes)
+        totals[name] = sum(weights[host] for each in settled for host in each.hosts)
+    gap = 100 * (totals[UNSHORTENED] - totals[OURS]) / abs(totals[UNSHORTENED])
+    work = "Excess cost of 90 servers of three flavors"
+    return Figure(work, bench.hosts, "%", gap, None, Goal("2", gap <= 2))
 
 
 def _shape(hosts: Sequence[str], hints: Mapping[str, str]) -> list[int]:
