@@ -111,11 +111,9 @@ class Briefing:
             self.requests[ticket] = Request(
                 kinds[ticket], len(ticket.servers), size=size
             )
-        if self.party and (shares := self.party.shares):
-            # Only the first solve makes do with shares.
-            self.party.shares = None
-            if not shares.are_sound:
-                self._shortlist_again()
+        shares = self.party and self.party.shares
+        if shares and not shares.vouch_for(shares.owned):
+            self._shortlist_again()
 
     @property
     def _may_share_out(self) -> bool:
@@ -192,6 +190,7 @@ class Briefing:
 
     def _shortlist_again(self) -> None:
         if self.party:
+            self.party.shares = None
             self._replace(lambda kind: self._with_hosts(kind, self.surveys[kind]))
 
     def _replace(self, change: Callable[[Kind], Kind]) -> None:

@@ -40,8 +40,8 @@ _SAMPLE = 8
 #: Hosts read in one go, and the most that are read only to improve on a shortlist.
 _BATCH = 1000
 
-#: Takes one kind's share from a shortlist's rows.
-Cut = Callable[[Sequence[int]], list[int]]
+#: Takes one kind's share from a shortlist's rows, given every row's score.
+Cut = Callable[[Sequence[int], Vector], list[int]]
 
 
 class Wanted(NamedTuple):
@@ -87,12 +87,15 @@ class Scout:
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
         self._ranges: scores.Ranges = {}
-        self._nudges = np.zeros(0)
+        self._nudges = self._scores = np.zeros(0)
         self.is_out_of_time = False
 
     def hosts(self, wanted: Wanted, cut: Cut | None = None) -> list[Host]:
         """The shortlist, filled up again wherever Nova turns a host down."""
-        share = cut if cut and self._foresees else list
+
+        def share(rows: list[int]) -> list[int]:
+            return cut(rows, self._scores) if cut and self._foresees else rows
+
         width, budget = self._width, len(self._seen) + _BATCH
         for turn in range(PLENTY):
             if self.offers.wants_whole:
@@ -159,6 +162,11 @@ class Scout:
             return False
         self._width *= _WIDENING
         return True
+
+    def spread_out(self, wanted: Wanted) -> bool:
+        """Look a little further for servers that share a host against their wish."""
+        guidance = wanted.guide(self._index.labels.domains)
+        return not (guidance.gatherings or self._is_confined) and self.make_way(wanted)
 
     def make_exact(self, wanted: Wanted) -> bool:
         """Start again from Placement's word on room. False if that has been done."""
@@ -257,8 +265,8 @@ class Scout:
             labels, self._survey.host_manager.weighers, has_room, self._home_cell
         )
         self._nudges = nudges(score, has_room & allowed, self._luck(len(score)))
-        score += self._nudges
-        return score
+        self._scores = score + self._nudges
+        return self._scores
 
     def _luck(self, hosts: int) -> Vector:
         return np.random.default_rng(self._seed).random(hosts)

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 
@@ -54,8 +56,16 @@ class LargeCloud:
             self._settings = settings
 
     def call(self, order):
+        return self._settle(order, self.caller.call(SCHEDULER, order))
+
+    def call_at_once(self, orders):
+        with ThreadPoolExecutor(len(orders)) as pool:
+            outcomes = list(pool.map(partial(self.caller.call, SCHEDULER), orders))
+        # Here, since the database connection is for one thread.
+        return list(map(self._settle, orders, outcomes))
+
+    def _settle(self, order, outcome):
         """The claims must match the answer. They are freed after the test."""
-        outcome = self.caller.call(SCHEDULER, order)
         self.undo.callback(self.caller.release, order)
         assert self.caller.claimed_hosts(order) == outcome.hosts
         return outcome
@@ -86,6 +96,17 @@ class LargeCloud:
     def change(self, statement, undo, *values):
         self.rows.run(statement, *values)
         self.undo.callback(self.rows.run, undo, *values)
+
+    def set_property(self, aggregate, key, value):
+        self.undo.callback(self.caller.announce, aggregate, to=SCHEDULER)
+        self.change(
+            "INSERT INTO nova_api.aggregate_metadata (aggregate_id, `key`, value) "
+            "SELECT id, %s, %s FROM nova_api.aggregates WHERE name = %s",
+            "DELETE FROM nova_api.aggregate_metadata WHERE `key` = %s AND value = %s "
+            "AND aggregate_id IN (SELECT id FROM nova_api.aggregates WHERE name = %s)",
+            *(key, value, aggregate),
+        )
+        self.caller.announce(aggregate, to=SCHEDULER)
 
     def fill_in_placement(self, hosts):
         """Leave no VCPU on the hosts, with no sign of it in Nova's rows."""

@@ -24,18 +24,6 @@ def fast(cloud):
     assert not cost.whole_queries
 
 
-def set_property(cloud, aggregate, key, value):
-    cloud.undo.callback(cloud.caller.announce, aggregate, to=SCHEDULER)
-    cloud.change(
-        "INSERT INTO nova_api.aggregate_metadata (aggregate_id, `key`, value) "
-        "SELECT id, %s, %s FROM nova_api.aggregates WHERE name = %s",
-        "DELETE FROM nova_api.aggregate_metadata WHERE `key` = %s AND value = %s AND "
-        "aggregate_id IN (SELECT id FROM nova_api.aggregates WHERE name = %s)",
-        *(key, value, aggregate),
-    )
-    cloud.caller.announce(aggregate, to=SCHEDULER)
-
-
 def until_the_end(cloud, provider):
     cloud.undo.callback(cloud.placement.delete, f"/resource_providers/{provider}")
     return provider
@@ -83,7 +71,7 @@ def test_a_forbidden_trait_holds_for_hosts_and_alternates(fast):
 
 
 def test_a_tenant_stays_in_its_aggregate(fast):
-    set_property(fast, "r17", "filter_tenant_id", "isolated")
+    fast.set_property("r17", "filter_tenant_id", "isolated")
 
     assert set(map(rack, fast.boot(3, project="isolated"))) == {17}
 
@@ -201,29 +189,6 @@ def test_racing_requests_fill_a_rack_exactly(cloud):
 )
 def test_a_weigher_that_the_index_cannot_foresee_keeps_its_effect(cloud):
     assert list(map(rack, cloud.boot())) == [49]
-
-
-@pytest.mark.long
-@pytest.mark.settings({"holistic.batch_window": "2"})
-@pytest.mark.parametrize("policy", ["anti-affinity", "soft-anti-affinity"])
-@pytest.mark.parametrize("is_choosy", [False, True])
-def test_flavors_that_share_out_a_shortlist_get_the_best_hosts(fast, policy, is_choosy):
-    """If it ``is_choosy``, the last flavor needs hosts that the first would take."""
-    group, best = fast.group(policy), fast.emptiest(100)
-    needs = fast.trait_on(*best[:10]) if is_choosy else {}
-    orders = [
-        fast.order(30, group=group),
-        fast.order(20, Amounts(4, 8192, 40), group=group),
-        fast.order(10, Amounts(8, 16384, 80), group=group, extra_specs=needs),
-    ]
-
-    with ThreadPoolExecutor(3) as pool:
-        outcomes = list(pool.map(fast.call, orders))
-
-    hosts = [host for outcome in outcomes for host in outcome.hosts]
-    assert len(set(hosts)) == 60 and set(hosts) <= set(fast.emptiest(200))
-    assert not is_choosy or set(outcomes[2].hosts) == set(best[:10])
-    assert all(len(each) == 3 for each in outcomes[0].selections)
 
 
 def test_shared_storage_takes_the_whole_query(cloud):

@@ -7,7 +7,7 @@ import time
 import traceback
 from pathlib import Path
 
-from nova.scheduler import weights
+from nova.scheduler import filters, weights
 
 from nova_holistic.plugin import Constraint, Cost
 
@@ -61,3 +61,17 @@ class LastRackWeigher(weights.BaseHostWeigher):
 
     def _weigh_object(self, host_state, spec):
         return any(each.name == "r49" for each in host_state.aggregates)
+
+
+class TellingFilter(filters.BaseHostFilter):
+    """Says in the log which hosts it is shown."""
+
+    run_filter_once_per_request = True
+
+    def host_passes(self, host_state, spec):
+        print(f"Shown {host_state.host}", flush=True)
+        return True
+
+
+def every_filter():
+    return [*filters.all_filters(), TellingFilter]

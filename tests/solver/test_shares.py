@@ -1,5 +1,6 @@
 """Dividing a shortlist among kinds."""
 
+import numpy as np
 import pytest
 
 from nova_holistic.model.groups import Group, Member
@@ -8,36 +9,58 @@ from nova_holistic.model.rules import MODE, Mode, Rule
 from nova_holistic.solver.shares import Shares
 
 BEST, SPARES = list(range(100)), list(range(100, 110))
+SCORE = np.linspace(3, 2, 1000)
+
+
+def shared(first, second, score=SCORE):
+    shares = Shares(100)
+    shares.cut("a", 60, first, score)
+    shares.cut("b", 40, second, score)
+    return shares
 
 
 def test_each_kind_gets_its_own_hosts_and_all_the_spares():
     shares = Shares(100)
 
-    assert shares.cut("a", 60, BEST + SPARES) == BEST[:60] + SPARES
-    assert shares.cut("b", 40, BEST + SPARES) == BEST[60:] + SPARES
-    assert shares.are_sound
+    assert shares.cut("a", 60, BEST + SPARES, SCORE) == BEST[:60] + SPARES
+    assert shares.cut("b", 40, BEST + SPARES, SCORE) == BEST[60:] + SPARES
+    assert shares.vouch_for(shares.owned)
 
 
 def test_a_host_that_is_turned_down_is_replaced():
     shares, without = Shares(100), [*BEST[1:], *SPARES, 110]
-    shares.cut("a", 60, BEST + SPARES)
+    shares.cut("a", 60, BEST + SPARES, SCORE)
 
-    assert shares.cut("a", 60, without)[:60] == BEST[1:61]
-    assert shares.cut("b", 40, without)[:40] == [*BEST[61:], 100]
-    assert shares.are_sound
+    assert shares.cut("a", 60, without, SCORE)[:60] == BEST[1:61]
+    assert shares.cut("b", 40, without, SCORE)[:40] == [*BEST[61:], 100]
+    assert shares.vouch_for(shares.owned)
 
 
 @pytest.mark.parametrize(
-    "later",
-    [BEST[:70], [*BEST[:60], *range(500, 550)]],
-    ids=["too few are left", "only worse ones are left"],
+    ("first", "second"),
+    [
+        (BEST + SPARES, BEST[:70]),
+        (BEST + SPARES, [*BEST[:60], *range(500, 550)]),
+        (BEST[:70], [*BEST[:60], *range(500, 550)]),
+    ],
+    ids=["too few are left", "only worse ones are left", "both are choosy"],
 )
-def test_shares_are_unsound_if_one_kind_takes_what_another_needs(later):
-    shares = Shares(100)
-    shares.cut("a", 60, BEST + SPARES)
-    shares.cut("b", 40, later)
+def test_shares_fall_short_if_one_kind_takes_what_another_needs(first, second):
+    shares = shared(first, second)
 
-    assert not shares.are_sound
+    assert not shares.vouch_for(shares.owned)
+
+
+@pytest.mark.parametrize(("step", "will_do"), [(0, True), (1, False)])
+def test_the_next_best_hosts_will_do_only_if_they_are_nearly_as_good(step, will_do):
+    score = SCORE - step * (np.arange(1000) >= 100)
+    shares = shared(BEST + SPARES, BEST[:95] + SPARES, score)
+
+    assert shares.vouch_for(shares.owned) is will_do
+
+
+def test_a_plan_that_puts_two_on_a_host_falls_short():
+    assert not shared(BEST + SPARES, BEST + SPARES).vouch_for(set(BEST[:99]))
 
 
 @pytest.mark.parametrize(
