@@ -111,8 +111,7 @@ class Briefing:
             self.requests[ticket] = Request(
                 kinds[ticket], len(ticket.servers), size=size
             )
-        shares = self.party and self.party.shares
-        if shares and not shares.vouch_for(shares.owned):
+        if self.party and self.party.shares and not self.party.shares.are_fair:
             self._shortlist_again()
 
     @property

@@ -96,7 +96,7 @@ class Party:
 
     def reconsider(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> bool:
         """Whether the shortlists have changed, so that the plan must be made again."""
-        if self.shares and not self.shares.vouch_for(self._rows(plan)):
+        if self.shares and not self.shares.vouch_for(plan):
             return True
         needs = dict(self._needs(plan))
         is_sized = any(request.size for request in plan.refused)
@@ -199,10 +199,6 @@ class Party:
             mine = ((r, n) for r, n in option.uses.items() if r.provider == root)
             if not all(_could_give(stocks[root], *use) for use in mine):
                 table.is_odd[table.row_of[root]] = True
-
-    def _rows(self, plan: Plan) -> set[int]:
-        row_of = self.index.labels.table.row_of
-        return {row_of[option.host.node] for option in plan.options}
 
     def _needs(self, plan: Plan) -> Iterator[tuple[Kind, int]]:
         """For each refused kind, the fewest servers that a better plan would place."""

@@ -6,11 +6,15 @@ weighed and modelled on its own share alone.
 
 import heapq
 from collections import ChainMap
-from collections.abc import Hashable, Sequence, Set
+from collections.abc import Hashable, Mapping, Sequence, Set
+from typing import TypeVar
 
 from nova_holistic.model.columns import Vector
 from nova_holistic.model.groups import Group
+from nova_holistic.model.plan import Plan
 from nova_holistic.model.rules import Mode
+
+Key = TypeVar("Key")
 
 #: For fewer servers there is little to save.
 _LEAST = 50
@@ -45,12 +49,27 @@ class Shares:
         return list(dict.fromkeys([*own, *rows[self._servers :]]))
 
     @property
-    def owned(self) -> set[int]:
-        return {row for own in self._own.values() for row in own}
+    def are_fair(self) -> bool:
+        """Whether, by the index, no kind has taken what another needed."""
+        owned = {row for own in self._own.values() for row in own}
+        loss = _loss(owned, ChainMap(*self._listed.values()))
+        return self._will_do(len(owned), loss)
 
-    def vouch_for(self, rows: Set[int]) -> bool:
-        """Whether these are a host each, and about as good as whole lists give."""
-        scores = ChainMap(*self._listed.values())
-        best = sum(heapq.nlargest(self._servers, scores.values()))
-        loss = best - sum(scores[row] for row in rows)
-        return len(rows) == self._servers and loss <= _TOLERANCE * self._servers
+    def vouch_for(self, plan: Plan) -> bool:
+        """Whether no constraint has driven the plan off the best that was offered."""
+        used, loss = {option.host for option in plan.options}, 0.0
+        for request, assignments in plan.placed.items():
+            own = {assignment.option.host for assignment in assignments}
+            # Nova's scores, as the solver goes. The index also counts recent claims.
+            scores = request.kind.preference.scores
+            free = scores.keys() - used
+            loss += _loss(own, {host: scores[host] for host in own | free})
+        return self._will_do(len(used), loss)
+
+    def _will_do(self, hosts: int, loss: float) -> bool:
+        return hosts == self._servers and loss <= _TOLERANCE * self._servers
+
+
+def _loss(chosen: Set[Key], scores: Mapping[Key, float]) -> float:
+    best = heapq.nlargest(len(chosen), scores.values())
+    return sum(best) - sum(scores[key] for key in chosen)

@@ -35,7 +35,10 @@ def boot_sixty(cloud, policy, needs_of_last=None):
     return outcomes, {host for outcome in outcomes for host in outcome.hosts}
 
 
-def test_each_flavor_is_filtered_on_its_share_alone(cloud):
+@pytest.mark.parametrize("unbuilt_batches", [0, 1])
+def test_each_flavor_is_filtered_on_its_share_alone(cloud, unbuilt_batches):
+    for _ in range(unbuilt_batches):
+        boot_sixty(cloud, "soft-anti-affinity")
     before = cloud.logged("Shown h")
 
     outcomes, hosts = boot_sixty(cloud, "soft-anti-affinity")

@@ -5,9 +5,12 @@ import pytest
 
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hosts import Host
+from nova_holistic.model.plan import Assignment, Method, Plan
+from nova_holistic.model.problem import Kind, Option, Preference, Request
 from nova_holistic.model.rules import MODE, Mode, Rule
 from nova_holistic.solver.shares import Shares
 
+HOSTS = [Host(f"h{row}") for row in range(1000)]
 BEST, SPARES = list(range(100)), list(range(100, 110))
 SCORE = np.linspace(3, 2, 1000)
 
@@ -24,7 +27,7 @@ def test_each_kind_gets_its_own_hosts_and_all_the_spares():
 
     assert shares.cut("a", 60, BEST + SPARES, SCORE) == BEST[:60] + SPARES
     assert shares.cut("b", 40, BEST + SPARES, SCORE) == BEST[60:] + SPARES
-    assert shares.vouch_for(shares.owned)
+    assert shares.are_fair
 
 
 def test_a_host_that_is_turned_down_is_replaced():
@@ -33,7 +36,7 @@ def test_a_host_that_is_turned_down_is_replaced():
 
     assert shares.cut("a", 60, without, SCORE)[:60] == BEST[1:61]
     assert shares.cut("b", 40, without, SCORE)[:40] == [*BEST[61:], 100]
-    assert shares.vouch_for(shares.owned)
+    assert shares.are_fair
 
 
 @pytest.mark.parametrize(
@@ -48,7 +51,7 @@ def test_a_host_that_is_turned_down_is_replaced():
 def test_shares_fall_short_if_one_kind_takes_what_another_needs(first, second):
     shares = shared(first, second)
 
-    assert not shares.vouch_for(shares.owned)
+    assert not shares.are_fair
 
 
 @pytest.mark.parametrize(("step", "will_do"), [(0, True), (1, False)])
@@ -56,11 +59,39 @@ def test_the_next_best_hosts_will_do_only_if_they_are_nearly_as_good(step, will_
     score = SCORE - step * (np.arange(1000) >= 100)
     shares = shared(BEST + SPARES, BEST[:95] + SPARES, score)
 
-    assert shares.vouch_for(shares.owned) is will_do
+    assert shares.are_fair is will_do
 
 
-def test_a_plan_that_puts_two_on_a_host_falls_short():
-    assert not shared(BEST + SPARES, BEST + SPARES).vouch_for(set(BEST[:99]))
+def placed(rows, offered, score):
+    preference = Preference({HOSTS[row]: float(score[row]) for row in offered})
+    request = Request(Kind(options=(), preference=preference), len(rows))
+    return {request: tuple(Assignment(Option(HOSTS[row], {})) for row in rows)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "score", "stands"),
+    [
+        (BEST, SCORE, True),
+        ([*BEST[:99], 0], np.ones(1000), False),
+        (BEST[10:] + SPARES, SCORE, False),
+        (BEST[10:] + SPARES, SCORE[::-1], True),
+    ],
+    ids=["the best", "two on a host", "driven to spares", "Nova prefers the spares"],
+)
+def test_a_plan_stands_if_it_has_the_hosts_that_nova_likes_best(rows, score, stands):
+    shares = shared(BEST + SPARES, BEST + SPARES)
+
+    plan = Plan(placed(rows, BEST + SPARES, score), {}, Method.MILP)
+
+    assert shares.vouch_for(plan) is stands
+
+
+def test_a_kind_is_not_blamed_for_hosts_that_only_another_was_offered():
+    shares = shared(BEST + SPARES, BEST + SPARES)
+    first = placed(BEST[:60], BEST[:60] + SPARES, SCORE)
+    second = placed(range(500, 540), range(500, 550), SCORE)
+
+    assert shares.vouch_for(Plan(first | second, {}, Method.MILP))
 
 
 @pytest.mark.parametrize(
