@@ -110,7 +110,8 @@ def _small_cloud(bench: Bench) -> Iterator[Figure]:
 
 
 def _spread_group(bench: Bench) -> Figure:
-    seconds = bench.race(partial(_spread, bench, 100), 1, 5)
+    rounds = 3 if bench.hosts <= 1000 else 1
+    seconds = bench.race(partial(_spread, bench, 100), rounds, 9 // rounds)
     hosts = bench.place(OURS, _spread(bench, 100)).hosts
     racks = Counter(nodes.rack_number(host) for host in hosts)
     if len(set(hosts)) < 100 or max(racks.values()) > -(
