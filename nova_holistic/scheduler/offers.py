@@ -109,7 +109,7 @@ class Offers:
             room[list(self._vouched)] = list(self._vouched.values())
         return room
 
-    def _can_afford(self, hosts: int) -> bool:
+    def can_afford(self, hosts: int) -> bool:
         """Whether to ask about so many more is cheaper than the whole query."""
         budget = max(
             _LEAST_QUESTIONS, len(self._index.labels.table) // _HOSTS_PER_QUESTION
@@ -126,9 +126,9 @@ class Offers:
         """From now on, miss no room that these nodes have."""
         self.believed.clear()
         self.believes = False
-        if not self.wants_whole and self._can_afford(len(rows)):
+        if not self.wants_whole and self.can_afford(len(rows)):
             self._index.listings.read_sharing(self._context)
-        if self.wants_whole or self._may_share or not self._can_afford(len(rows)):
+        if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
             self._ask_whole()
         else:
             self._vouched = dict.fromkeys(rows.tolist(), PLENTY)
@@ -139,7 +139,7 @@ class Offers:
         if self._whole:
             return whole_query.narrowed(self._whole, [table.uuids[row] for row in rows])
         asked = [row for row in rows if table.is_odd[row] or not self.believes]
-        if not self._can_afford(len(asked)) or self.wants_whole:
+        if not self.can_afford(len(asked)) or self.wants_whole:
             self.wants_whole = True
             return None
         by_provider: dict[str, list[dict[str, Any]]] = {}

@@ -163,10 +163,27 @@ class Scout:
         self._width *= _WIDENING
         return True
 
-    def spread_out(self, wanted: Wanted) -> bool:
-        """Look a little further for servers that share a host against their wish."""
-        guidance = wanted.guide(self._index.labels.domains)
-        return not (guidance.gatherings or self._is_confined) and self.make_way(wanted)
+    def spread_out(self, wanted: Wanted, crowded: Collection[Host]) -> bool:
+        """Look a little further, if that is cheap and could relieve these hosts."""
+        labels = self._index.labels
+        guidance = wanted.guide(labels.domains)
+        if guidance.gatherings or self._is_confined or not self._deadline.left:
+            return False
+        # A rule that drove servers into a small domain would do so again.
+        is_peer = self._room(labels) > 0
+        is_peer[list(self._offered)] = False
+        rows = [labels.table.row_of[host.node] for host in crowded]
+        for codes in (labels.domains(level).codes for level in guidance.ruled_levels):
+            is_peer &= np.isin(codes, codes[rows])
+        if not is_peer.any():
+            return False
+        unread = set(self._shortlist(wanted, self._width * _WIDENING)) - set(self._seen)
+        is_cheap = self.offers.is_free or self.offers.can_afford(len(unread))
+        return is_cheap and self.make_way(wanted)
+
+    def narrow(self) -> None:
+        """Undo ``spread_out``."""
+        self._width //= _WIDENING
 
     def make_exact(self, wanted: Wanted) -> bool:
         """Start again from Placement's word on room. False if that has been done."""

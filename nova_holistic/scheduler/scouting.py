@@ -9,13 +9,13 @@ from typing import Any
 from nova.scheduler.filters import affinity_filter
 
 from nova_holistic.model.columns import Levels, Outlook
-from nova_holistic.model.groups import Group, Member, Occupancy
+from nova_holistic.model.groups import Member, Occupancy
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.plan import Plan, Refusal, Verdict
 from nova_holistic.model.problem import Kind, Option
-from nova_holistic.model.rules import Mode
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler.concurrency import each
+from nova_holistic.scheduler.crowding import Crowding
 from nova_holistic.scheduler.index.keeper import Index
 from nova_holistic.scheduler.index.labels import Labels
 from nova_holistic.scheduler.index.scores import Backdrop
@@ -50,6 +50,7 @@ class Party:
         self._alternates = alternates
         self._scouts: dict[Survey, Scout] = {}
         self._wanted: dict[Survey, Wanted] = {}
+        self._crowding = Crowding()
         #: While set, each kind is offered only its share of a shortlist.
         self.shares: Shares | None = None
         self._states: dict[tuple[str, ...], dict[str, Any]] = {}
@@ -96,7 +97,9 @@ class Party:
 
     def reconsider(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> bool:
         """Whether the shortlists have changed, so that the plan must be made again."""
-        if self.shares and not self.shares.vouch_for(plan):
+        if self.shares and not self.shares.vouch_for(plan, self._alternates):
+            return True
+        if self._crowding.take_back(plan):
             return True
         needs = dict(self._needs(plan))
         is_sized = any(request.size for request in plan.refused)
@@ -110,10 +113,8 @@ class Party:
                 widened |= scout.make_way(wanted) or (
                     is_sized and scout.make_exact(wanted)
                 )
-        # The index knows nothing of constraints, which may forbid the hosts listed.
-        for survey in () if needs else map(surveys.__getitem__, _crowded(plan)):
-            widened |= self._scouts[survey].spread_out(self._wanted[survey])
-        if widened:
+        scouts = {k: (self._scouts[s], self._wanted[s]) for k, s in surveys.items()}
+        if widened or self._crowding.relieve(plan, scouts):
             return True
         hosts: dict[Kind, set[Host]] = {}
         for request, assignments in plan.placed.items():
@@ -233,20 +234,6 @@ class Party:
         servers = self._worker.locator(self._context).locate(targets).values()
         ends = ((s.host, s.destination, s.evacuated_from) for s in servers)
         return {host for hosts in ends for host in hosts if host}
-
-
-def _crowded(plan: Plan) -> set[Kind]:
-    """The kinds of each soft-anti-affinity group that would put two on one host."""
-    hosts: dict[Group, list[str]] = {}
-    for request, assignments in plan.placed.items():
-        if (group := request.kind.group) and group.policy is Mode.SOFT_ANTI_AFFINITY:
-            hosts.setdefault(group, []).extend(a.option.host.name for a in assignments)
-    groups = {
-        group
-        for group, names in hosts.items()
-        if len(set(names) - {m.host.name for m in group.members}) < len(names)
-    }
-    return {request.kind for request in plan.placed if request.kind.group in groups}
 
 
 def _could_give(stock: Mapping[str, Stock], resource: Resource, amount: int) -> bool:

@@ -5,7 +5,6 @@ weighed and modelled on its own share alone.
 """
 
 import heapq
-from collections import ChainMap
 from collections.abc import Hashable, Mapping, Sequence, Set
 from typing import TypeVar
 
@@ -25,9 +24,10 @@ _TOLERANCE = 0.002
 class Shares:
     def __init__(self, servers: int) -> None:
         self._servers = servers
-        #: For each kind, its shortlist with the scores, and its share of that.
-        self._listed: dict[Hashable, dict[int, float]] = {}
+        #: For each kind, its shortlist, its share of that, and every row's score.
+        self._listed: dict[Hashable, Sequence[int]] = {}
         self._own: dict[Hashable, Sequence[int]] = {}
+        self._scores: dict[Hashable, Vector] = {}
 
     @staticmethod
     def suit(group: Group, servers: int) -> bool:
@@ -44,7 +44,7 @@ class Shares:
     ) -> list[int]:
         """From a shortlist for all: a host for each of its servers, and the spares."""
         taken = {row for k, own in self._own.items() if k is not kind for row in own}
-        self._listed[kind] = dict(zip(rows, score[rows].tolist(), strict=True))
+        self._listed[kind], self._scores[kind] = rows, score
         own = self._own[kind] = [row for row in rows if row not in taken][:count]
         return list(dict.fromkeys([*own, *rows[self._servers :]]))
 
@@ -52,13 +52,20 @@ class Shares:
     def are_fair(self) -> bool:
         """Whether, by the index, no kind has taken what another needed."""
         owned = {row for own in self._own.values() for row in own}
-        loss = _loss(owned, ChainMap(*self._listed.values()))
-        return self._will_do(len(owned), loss)
+        rows = list(owned.union(*self._listed.values()))
+        # Each kind's scores have a scale of their own.
+        losses = (
+            _loss(owned, dict(zip(rows, score[rows].tolist(), strict=True)))
+            for score in self._scores.values()
+        )
+        return self._will_do(len(owned), max(losses, default=0))
 
-    def vouch_for(self, plan: Plan) -> bool:
-        """Whether no constraint has driven the plan off the best that was offered."""
+    def vouch_for(self, plan: Plan, alternates: int) -> bool:
+        """Whether the plan has the best that was offered, and all its alternates."""
         used, loss = {option.host for option in plan.options}, 0.0
         for request, assignments in plan.placed.items():
+            if any(len(each.alternates) < alternates for each in assignments):
+                return False
             own = {assignment.option.host for assignment in assignments}
             # Nova's scores, as the solver goes. The index also counts recent claims.
             scores = request.kind.preference.scores

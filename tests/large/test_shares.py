@@ -67,3 +67,18 @@ def test_hosts_that_a_constraint_forbids_leave_nobody_sharing_a_host(cloud, poli
 
     assert len(hosts) == 60
     assert min(int(host[1:]) // 40 for host in hosts) >= 15
+
+
+def test_a_rule_that_crowds_a_small_zone_sets_off_no_search(cloud):
+    # The one rack of az0 has 40 hosts for its 50 servers.
+    racks = ",".join(["r0", *(f"r{number}" for number in range(1, 50, 4))])
+    before = cloud.logged("Shown h")
+
+    hosts = cloud.boot(
+        100,
+        group=cloud.group("soft-anti-affinity"),
+        hints={"holistic:zone": "spread", "holistic:rack:in": racks},
+    )
+
+    assert len(set(hosts)) == 90
+    assert cloud.logged("Shown h") - before < 150

@@ -62,6 +62,17 @@ def test_the_next_best_hosts_will_do_only_if_they_are_nearly_as_good(step, will_
     assert shares.are_fair is will_do
 
 
+def test_a_choosy_kinds_poor_hosts_do_not_pass_for_good_on_its_own_scale():
+    shares = Shares(100)
+    poor = list(range(500, 540))
+    among_its_own = np.where(np.arange(1000) < 60, 4.0, 3.0)
+
+    shares.cut("a", 60, BEST + SPARES, SCORE)
+    shares.cut("b", 40, BEST[:60] + poor, among_its_own)
+
+    assert not shares.are_fair
+
+
 def placed(rows, offered, score):
     preference = Preference({HOSTS[row]: float(score[row]) for row in offered})
     request = Request(Kind(options=(), preference=preference), len(rows))
@@ -83,7 +94,7 @@ def test_a_plan_stands_if_it_has_the_hosts_that_nova_likes_best(rows, score, sta
 
     plan = Plan(placed(rows, BEST + SPARES, score), {}, Method.MILP)
 
-    assert shares.vouch_for(plan) is stands
+    assert shares.vouch_for(plan, 0) is stands
 
 
 def test_a_kind_is_not_blamed_for_hosts_that_only_another_was_offered():
@@ -91,7 +102,19 @@ def test_a_kind_is_not_blamed_for_hosts_that_only_another_was_offered():
     first = placed(BEST[:60], BEST[:60] + SPARES, SCORE)
     second = placed(range(500, 540), range(500, 550), SCORE)
 
-    assert shares.vouch_for(Plan(first | second, {}, Method.MILP))
+    assert shares.vouch_for(Plan(first | second, {}, Method.MILP), 0)
+
+
+@pytest.mark.parametrize(("alternates", "stands"), [(1, True), (2, False)])
+def test_a_plan_stands_only_with_all_its_alternates(alternates, stands):
+    shares = shared(BEST + SPARES, BEST + SPARES)
+    spare = Option(HOSTS[100], {})
+    backed = {
+        request: tuple(Assignment(each.option, (spare,)) for each in assignments)
+        for request, assignments in placed(BEST, BEST + SPARES, SCORE).items()
+    }
+
+    assert shares.vouch_for(Plan(backed, {}, Method.MILP), alternates) is stands
 
 
 @pytest.mark.parametrize(
