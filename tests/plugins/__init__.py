@@ -24,6 +24,7 @@ def install_obstacles(folder):
     (info / "METADATA").write_text("Name: obstacles\nVersion: 1\n")
     (info / "entry_points.txt").write_text(
         "[nova_holistic.costs]\nrendezvous = obstacles:Rendezvous\n"
+        "gate = obstacles:Gate\n"
         "[nova_holistic.constraints]\nfatal = obstacles:Fatal\n"
         "market_split = obstacles:MarketSplit\n"
     )

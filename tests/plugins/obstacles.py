@@ -24,6 +24,15 @@ class Rendezvous(Cost):
         return 0
 
 
+class Gate(Cost):
+    """While the rendezvous folder exists, nobody solves."""
+
+    def cost(self, layout):
+        while Path(os.environ["RENDEZVOUS"]).exists():
+            time.sleep(0.05)
+        return 0
+
+
 class Fatal(Constraint):
     """If the file exists, a worker that has just claimed takes it and dies."""
 
