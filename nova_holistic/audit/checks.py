@@ -1,10 +1,11 @@
 """The audit's checks."""
 
-import enum
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from nova_holistic.audit.findings import Check, Finding
+from nova_holistic.audit.leaks import leaks
 from nova_holistic.constraints.standing import breaches, title
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import HOST, RACK, ZONE
@@ -14,25 +15,6 @@ from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
 from nova_holistic.offline.facts import CloudFacts
 from nova_holistic.policy.judge import Judge
 from nova_holistic.policy.rulebook import Rulebook
-
-
-class Check(enum.StrEnum):
-    POLICY_ERROR = "policy-error"
-    BROKEN_RULE = "broken-rule"
-    OVERBOOKED_HOST = "overbooked-host"
-    LEAKED_ALLOCATION = "leaked-allocation"
-    POLICY_WARNING = "policy-warning"
-    MISSING_USAGE = "missing-usage"
-    RACK_SPANS_ZONES = "rack-spans-zones"
-    UNLABELLED_HOST = "unlabelled-host"
-    INVALID_HINT = "invalid-hint"
-
-
-class Finding(NamedTuple):
-    check: Check
-    subject: str
-    message: str
-    hosts: Sequence[str] = ()
 
 
 class Exposure(NamedTuple):
@@ -67,7 +49,7 @@ class Audit:
         for check in (
             _broken_references,
             _broken_ties,
-            _leaks,
+            leaks,
             _straddlers,
             _unlabelled,
             _invalid_hints,
@@ -142,14 +124,6 @@ def _policy_rows(atlas: Atlas, rulebook: Rulebook) -> Iterator[Finding]:
         yield Finding(check, row.policy, f"{row.text(values)} holds.{doubt}", hosts)
     if complaint := facts.missing_readings(rulebook.needs.meters):
         yield Finding(Check.MISSING_USAGE, "servers", complaint)
-
-
-def _leaks(atlas: Atlas) -> Iterator[Finding]:
-    for each in atlas.cloud.allocations:
-        if each.leaked:
-            amounts = ", ".join(f"{n} {name}" for name, n in each.resources.items())
-            message = f"It holds {amounts} on {each.host}, where it has no server."
-            yield Finding(Check.LEAKED_ALLOCATION, each.consumer, message, [each.host])
 
 
 def _straddlers(atlas: Atlas) -> Iterator[Finding]:

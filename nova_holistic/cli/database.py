@@ -26,7 +26,7 @@ def _sync(arguments: argparse.Namespace) -> None:
     from sqlalchemy.exc import SQLAlchemyError
 
     from nova_holistic import conf as options
-    from nova_holistic.patterns.store import migration
+    from nova_holistic.store import migration
 
     conf = cfg.ConfigOpts()
     options.register_opts(conf)

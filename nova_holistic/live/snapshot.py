@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 from nova_holistic.files.values import MOST_CHARACTERS
 from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import Connection
-from nova_holistic.live.service import CloudError
+from nova_holistic.live.strays import Strays
 from nova_holistic.model import hints
 from nova_holistic.model.hosts import property_of
 from nova_holistic.model.settings import Settings
-from nova_holistic.model.ties import HOLDER
 from nova_holistic.model.typos import fold
 from nova_holistic.offline.cloud import (
-    Allocation,
     Cloud,
     Flavor,
     Node,
@@ -28,10 +26,6 @@ _THREADS = 8
 #: The second is the key that Watcher honours.
 _OPT_OUTS = ("holistic:rebalance", "optimize")
 _NO = ("false", "no", "off", "never", "0")
-MOVING = (
-    *("accepted", "queued", "preparing", "running", "pre-migrating", "migrating"),
-    *("post-migrating", "finished", "confirming", "reverting"),
-)
 
 #: Wraps a list of work, to show how far it has got.
 Track = Callable[[Iterator[Any], int], Iterator[Any]]
@@ -51,7 +45,6 @@ class Snapshot:
         self._compute, self._placement = connection.compute, connection.placement
         self._track = track
         self._trees: dict[str, list[str]] = defaultdict(list)
-        self._holds: set[str] = set()
         self._nodes: dict[str, Node] = {}
         #: By consumer, what it holds on each node.
         self._claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
@@ -77,7 +70,9 @@ class Snapshot:
             flavors=list(self._flavors()),
             groups=groups,
             servers=servers,
-            allocations=list(self._strays()),
+            allocations=list(
+                Strays(self._connection, self._nodes, self._trees).among(self._claims)
+            ),
             ties=list(_ties(settings, {each.id for each in servers})),
         )
 
@@ -191,45 +186,6 @@ class Snapshot:
             },
             immovable=why_immovable(listed) if node else None,
         )
-
-    def _strays(self) -> Iterator[Allocation]:
-        left = {consumer: held for consumer, held in self._claims.items() if held}
-        moving = set()
-        # An evacuation's source stays claimed until that host restarts.
-        for status in (*MOVING, "done") if left else ():
-            for move in self._compute.pages(
-                "/os-migrations", "migrations", "uuid", status=status
-            ):
-                if status != "done" or move["migration_type"] == "evacuation":
-                    moving |= {move["uuid"], move["instance_uuid"]}
-        for consumer, held in left.items():
-            for node, amounts in held.items():
-                leaked = consumer not in moving and self._is_leaked(consumer, node)
-                yield Allocation(consumer, node.name, node.node, dict(amounts), leaked)
-
-    def _is_leaked(self, consumer: str, node: Node) -> bool:
-        """Looks again, since the cloud has moved on while it was read."""
-        if found := self._compute.find(f"/servers/{consumer}"):
-            server = found["server"]
-            is_there = server.get("OS-EXT-SRV-ATTR:host") == node.name
-            is_busy = server.get("OS-EXT-STS:task_state")
-            if is_there or is_busy or server["status"] in ("BUILD", "UNKNOWN"):
-                return False
-        claim = self._placement.get(f"/allocations/{consumer}")
-        if claim.get("project_id") == HOLDER and not self._is_forgotten(consumer):
-            return False
-        providers = claim["allocations"]
-        root = next(uuid for uuid, each in self._nodes.items() if each is node)
-        return not providers.keys().isdisjoint(self._trees[root])
-
-    def _is_forgotten(self, hold: str) -> bool:
-        """Without the API there is no telling."""
-        if hold not in self._holds:
-            try:
-                self._holds = set(self._connection.settings()["holds"])
-            except CloudError:
-                return False
-        return hold not in self._holds
 
 
 def _ties(

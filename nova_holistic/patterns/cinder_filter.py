@@ -6,12 +6,12 @@ from cinder.scheduler import filters
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from nova_holistic import conf
+from nova_holistic.conf.scheduler import VOLUME_SECRET
 from nova_holistic.patterns import tokens
 
 LOG = logging.getLogger(__name__)
 
-cfg.CONF.register_opt(conf.VOLUME_SECRET, group="holistic")
+cfg.CONF.register_opt(VOLUME_SECRET, group="holistic")
 
 
 class HolisticFilter(filters.BaseBackendFilter):  # type: ignore[misc]  # Untyped base.

@@ -10,7 +10,8 @@ from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.hints import Hints
 from nova_holistic.model.rules import Source, spell
 from nova_holistic.model.settings import Settings
-from nova_holistic.scheduler.ticket import group_of
+from nova_holistic.scheduler.ticket import Ticket, group_of
+from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
@@ -23,9 +24,9 @@ def hints_of(spec: Any, settings: Settings) -> Hints:
     return hints.of_server(stated or {}, extra_specs or {}, settings.levels)
 
 
-def check_boot(
-    context: Any, spec: Any, wanted: Hints, settings: Settings, access: Access
-) -> None:
+def check_boot(worker: Worker, access: Access, ticket: Ticket) -> None:
+    context, spec, wanted = ticket.context, ticket.spec, ticket.hints
+    settings = worker.configuration.settings
     wanted.check()
     for reference in wanted.references:
         # A flavor is the operator's own work, whoever boots from it.

@@ -18,8 +18,13 @@ from nova_holistic.access import Access, list_rules
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
-from nova_holistic.patterns.store.records import Records
-from nova_holistic.scheduler import actions, configuration, intake, nova_internals
+from nova_holistic.scheduler import (
+    actions,
+    background,
+    configuration,
+    intake,
+    nova_internals,
+)
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
 from nova_holistic.scheduler.decision import Decision
@@ -31,7 +36,6 @@ from nova_holistic.scheduler.index.gauge import Gauge
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
 from nova_holistic.scheduler.nova_internals import Candidates
-from nova_holistic.scheduler.patterns import keeper
 from nova_holistic.scheduler.patterns.belonging import Belonging
 from nova_holistic.scheduler.patterns.endpoint import PatternDesk
 from nova_holistic.scheduler.patterns.held_boot import HeldBoot
@@ -39,6 +43,7 @@ from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
 from nova_holistic.scheduler.worker import RecentServers, Worker
+from nova_holistic.store.records import Records
 
 CONF = cfg.CONF
 LOG = logging.getLogger(__name__)
@@ -57,7 +62,8 @@ class HolisticManager(manager.SchedulerManager):
         self._just_refused = RecentServers()
         self._worker = Worker(self, configuration.read(CONF), self._just_refused)
         self.shelf = Shelf(self._worker.configuration, Path(CONF.state_path))
-        self.records = Records(CONF.holistic_database.connection)
+        self.store = background.open_store(CONF)
+        self.records = Records(self.store)
         self._access = Access(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
@@ -95,7 +101,7 @@ class HolisticManager(manager.SchedulerManager):
         if index := self.host_manager.index:
             index.catch_up(())
         self.shelf.keep_fresh()
-        keeper.start(lambda: self._worker)
+        background.start(lambda: self._worker)
         if self._exporter:
             self._exporter.start(self._metrics.registry)
 
@@ -195,12 +201,18 @@ class HolisticManager(manager.SchedulerManager):
         hints = intake.hints_of(spec, settings)
         locator = self._worker.locator(context)
         is_boot = not locator.has_booted(servers[0])
-        pattern = None
+        alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
+        if hints.hold and is_boot:
+            # Room that others of the pattern hold or will want is no alternate.
+            alternates = 0
+        ticket = Ticket(context, spec, servers, hints, is_boot, alternates, found)
         try:
             if is_boot:
-                intake.check_boot(context, spec, hints, settings, self._access)
+                intake.check_boot(self._worker, self._access, ticket)
             if hints.hold:
-                pattern = Belonging.of(self.records, hints.hold, spec, servers, is_boot)
+                ticket.pattern = Belonging.of(
+                    self.records, hints.hold, spec, servers, is_boot
+                )
         except InvalidHint as error:
             answer = Answer(fault=str(error), causes=INVALID_HINT)
             raise self._refusal(answer, servers) from None
@@ -210,12 +222,6 @@ class HolisticManager(manager.SchedulerManager):
             raise self._refusal(late, servers)
         if not is_boot:
             intake.warn_of_skipped(spec, hints, settings)
-        alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
-        if pattern and is_boot:
-            # Room that others of the pattern hold or will want is no alternate.
-            alternates = 0
-        ticket = Ticket(context, spec, servers, hints, is_boot, alternates, found)
-        ticket.pattern = pattern
         return ticket
 
     def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:

@@ -8,13 +8,14 @@ from cachetools import TTLCache
 from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
-from nova_holistic.patterns.store.records import Records
 from nova_holistic.scheduler.configuration import Configuration
 from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.prefilters import Prefilters
 from nova_holistic.scheduler.query import Query
 from nova_holistic.scheduler.whereabouts import Locator
 from nova_holistic.solver.solver import Solver
+from nova_holistic.store.database import Database
+from nova_holistic.store.records import Records
 
 _REMEMBERED = 100_000
 
@@ -71,6 +72,11 @@ class Worker:
     def shelf(self) -> Shelf:
         shelf: Shelf = self._manager.shelf
         return shelf
+
+    @property
+    def store(self) -> Database:
+        store: Database = self._manager.store
+        return store
 
     @property
     def records(self) -> Records:

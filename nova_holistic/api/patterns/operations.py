@@ -18,7 +18,7 @@ from nova_holistic.live.service import CloudError
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns import reading
-from nova_holistic.patterns.store.tables import HOLDING, Status
+from nova_holistic.store.tables import HOLDING, Status
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)

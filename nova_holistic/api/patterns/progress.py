@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from nova_holistic.patterns.rendering import component_of
-from nova_holistic.patterns.store.tables import Status
+from nova_holistic.store.tables import Status
 
 Entry = Mapping[str, Any]
 

@@ -12,7 +12,7 @@ from oslo_log import log as logging
 
 from nova_holistic.api.patterns import progress
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
-from nova_holistic.patterns.store.tables import Status
+from nova_holistic.store.tables import Status
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)

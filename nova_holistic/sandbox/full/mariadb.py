@@ -7,13 +7,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from nova_holistic.patterns.store import migration
 from nova_holistic.sandbox import schemas
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.full import probes, programs
 from nova_holistic.sandbox.launch import Launcher
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import SERVER_USER, State
+from nova_holistic.store import migration
 
 # Each database that is migrated, with its project and the service that does it.
 MIGRATED = {

@@ -51,7 +51,7 @@ def rehearse(
         if asked.forbidden:
             raise InvalidHint(asked.forbidden)
         if asked.is_boot:
-            intake.check_boot(context, spec, hints, settings, access)
+            intake.check_boot(worker, access, ticket)
         if worker.host_manager.is_large:
             ticket.queries = worker.queries(context, spec)
     except InvalidHint as error:

@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from nova_holistic.model.ties import HOLDER
-from nova_holistic.patterns.store.records import Row
 from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.placement import PlacementFailed
 from nova_holistic.scheduler.undoing import undo_boot
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import Row
 
 
 def entry(allocations: Mapping[str, Any], **fields: Any) -> dict[str, Any]:

@@ -10,10 +10,11 @@ from nova_holistic.model.hints import HOLD
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import spell
 from nova_holistic.model.ties import Tie
-from nova_holistic.patterns.store.records import Records, Row
-from nova_holistic.patterns.store.tables import UNSEEN, Status
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.whereabouts import Locator, Server, State
+from nova_holistic.store.database import Row
+from nova_holistic.store.records import Records
+from nova_holistic.store.tables import UNSEEN, Status
 
 
 class Belonging:

@@ -65,8 +65,7 @@ def cast(
         for numbers, pin in _pinned(role):
             ticket = _ticket(worker, context, role, request, numbers, pin)
             try:
-                settings = worker.configuration.settings
-                intake.check_boot(context, ticket.spec, ticket.hints, settings, access)
+                intake.check_boot(worker, access, ticket)
             except InvalidHint as error:
                 raise pattern.fault(role.trail, str(error)) from None
             keep_within(ticket.spec, segments)

@@ -10,11 +10,11 @@ from nova_holistic.model.hosts import RACK
 from nova_holistic.model.ties import MODES, Tie
 from nova_holistic.patterns.pattern import Link
 from nova_holistic.patterns.placing import traffic
-from nova_holistic.patterns.store.records import Row
-from nova_holistic.patterns.store.tables import HOLDING
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import Row
+from nova_holistic.store.tables import HOLDING
 
 
 def is_coming(pattern: Row) -> bool:

@@ -7,10 +7,10 @@ from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.patterns.pattern import SERVER, Pattern, Role, party
 from nova_holistic.patterns.placing import traffic
 from nova_holistic.patterns.placing.joint import Outcome
-from nova_holistic.patterns.store.records import Row
 from nova_holistic.scheduler.patterns import census
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import Row
 
 
 def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, Any]:

@@ -10,13 +10,13 @@ from oslo_log import log as logging
 
 from nova_holistic.access import Access
 from nova_holistic.model.errors import InputError
-from nova_holistic.patterns.store.tables import HOLDING, UNSEEN
 from nova_holistic.scheduler.desk.endpoint import Desk, answering
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.patterns import allocations, describing, holding
 from nova_holistic.scheduler.patterns.planning import Misfit, Planning
 from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.tables import HOLDING, UNSEEN
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)

@@ -19,7 +19,6 @@ from nova_holistic.patterns import rendering, tokens
 from nova_holistic.patterns.placing import traffic
 from nova_holistic.patterns.placing.joint import Brief, Outcome
 from nova_holistic.patterns.rendering import Steering, Tokens
-from nova_holistic.patterns.store.tables import Status
 from nova_holistic.scheduler import claims, placement
 from nova_holistic.scheduler.patterns import census, describing
 from nova_holistic.scheduler.patterns.briefing import PatternBriefing
@@ -27,6 +26,7 @@ from nova_holistic.scheduler.patterns.planning import Misfit, Planning
 from nova_holistic.scheduler.record import Stage
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.verification import Verifier
+from nova_holistic.store.tables import Status
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from nova import context as nova_context
 from oslo_log import log as logging
 
-from nova_holistic.patterns.store.records import Row
-from nova_holistic.patterns.store.tables import HOLDING, Status
 from nova_holistic.scheduler.claims import BLIND_VERSION
 from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.patterns import allocations
 from nova_holistic.scheduler.whereabouts import State
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import Row
+from nova_holistic.store.tables import HOLDING, Status
 
 LOG = logging.getLogger(__name__)
 

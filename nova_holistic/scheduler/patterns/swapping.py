@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from nova.scheduler.client import report
 
-from nova_holistic.patterns.store.records import Row
 from nova_holistic.scheduler import claims
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.patterns import allocations
@@ -15,6 +14,7 @@ from nova_holistic.scheduler.placement import PatientClient
 from nova_holistic.scheduler.query import Query
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.undoing import undo_boot
+from nova_holistic.store.database import Row
 
 _VERSION = report.SAME_SUBTREE_VERSION
 # Many swaps at once on one host use up Placement's connections.

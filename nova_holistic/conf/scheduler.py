@@ -1,4 +1,4 @@
-"""The options that nova-holistic adds to nova.conf."""
+"""The options of the scheduler."""
 
 from oslo_config import cfg
 
@@ -282,40 +282,6 @@ workers, or 0 for none. They are served without authentication.
     ),
 ]
 
-API_OPTS: list[cfg.Opt] = [
-    cfg.StrOpt(
-        "locality_secret",
-        secret=True,
-        help="""
-The key from which tenants' opaque domain ids are made: 32 random characters or
-more, the same on every node. ``nova-holistic-api`` does not start without it.
-
-Changing it changes every id.
-""",
-    ),
-    cfg.HostAddressOpt(
-        "bind_host",
-        default="127.0.0.1",
-        help="The address on which the ``nova-holistic-api`` command listens.",
-    ),
-    cfg.PortOpt("bind_port", default=8790, help="Its port."),
-]
-
-DATABASE_OPTS: list[cfg.Opt] = [
-    cfg.StrOpt(
-        "connection",
-        default="sqlite:///$state_path/holistic.sqlite",
-        secret=True,
-        help="""
-The database of patterns and their holds, as a URL for SQLAlchemy.
-
-The default, ``holistic.sqlite`` under ``state_path``, is made for the first pattern
-and serves the workers of one node. Schedulers on several nodes must share another,
-made with ``nova-holistic db sync``.
-""",
-    ),
-]
-
 COORDINATION_OPTS: list[cfg.Opt] = [
     cfg.StrOpt(
         "backend_url",
@@ -331,18 +297,3 @@ the backend is down.
 """,
     ),
 ]
-
-
-def register_opts(conf: cfg.ConfigOpts) -> None:
-    for group, opts in list_opts():
-        conf.register_opts(opts, group=group)
-
-
-def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
-    return [
-        ("scheduler", SCHEDULER_OPTS),
-        ("holistic", HOLISTIC_OPTS),
-        ("holistic_api", API_OPTS),
-        ("holistic_database", DATABASE_OPTS),
-        ("coordination", COORDINATION_OPTS),
-    ]

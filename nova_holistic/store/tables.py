@@ -76,3 +76,18 @@ MEMBERS = sa.Table(
     sa.Column("is_settled", sa.Boolean, nullable=False, index=True),
     mysql_charset="utf8mb4",
 )
+
+# Where Nova's conductor may still send a server without asking the scheduler.
+ALTERNATES = sa.Table(
+    "alternates",
+    METADATA,
+    sa.Column("server", sa.String(36), primary_key=True),
+    # A broker may deliver one request twice, so a server can have several rows.
+    sa.Column("decision", sa.String(36), primary_key=True),
+    # The chosen host, and then the alternates in the order in which Nova tries them.
+    sa.Column("hosts", sa.JSON, nullable=False),
+    # The migration of a resize; null for a boot.
+    sa.Column("migration", sa.String(36)),
+    sa.Column("created", sa.BigInteger, nullable=False, index=True),
+    mysql_charset="utf8mb4",
+)

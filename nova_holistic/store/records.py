@@ -1,17 +1,13 @@
 """Reading and writing the records. Each change is one transaction, and checks first."""
 
-import threading
 import time
 from collections.abc import Collection, Mapping, Sequence
-from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
-from oslo_db import api as retrying
-from oslo_db.sqlalchemy import enginefacade
 
-from nova_holistic.patterns.store import migration
-from nova_holistic.patterns.store.tables import (
+from nova_holistic.store.database import Database, Row
+from nova_holistic.store.tables import (
     HOLDING,
     HOLDS,
     MEMBERS,
@@ -20,25 +16,12 @@ from nova_holistic.patterns.store.tables import (
     Status,
 )
 
-#: A row, with its columns as attributes.
-Row = Any
-
 _LEAN = sa.select(*(column for column in PATTERNS.c if column.name != "template"))
 
 
 class Records:
-    """It connects at first use, so it can be made before a fork."""
-
-    def __init__(self, url: str) -> None:
-        self._url = url
-        self._file = migration.sqlite_file(url)
-        self._connecting = threading.Lock()
-        self._facade: Any = None
-
-    @property
-    def exists(self) -> bool:
-        """A cloud that has never had a pattern has no SQLite file."""
-        return not self._file or self._file.exists()
+    def __init__(self, database: Database) -> None:
+        self._read, self._write = database.read, database.write
 
     def add(
         self, pattern: Mapping[str, Any], holds: Sequence[Mapping[str, Any]]
@@ -149,29 +132,6 @@ class Records:
                 HOLDS.delete().where(HOLDS.c.pattern == key),
                 PATTERNS.delete().where(is_it),
             )
-
-    def _read(self, query: Any) -> Sequence[Row]:
-        if not self.exists:
-            return []
-        with self._connected().reader.connection.using(SimpleNamespace()) as connection:
-            return list(connection.execute(query))
-
-    @retrying.wrap_db_retry(retry_on_deadlock=True, retry_interval=0.05)  # type: ignore[untyped-decorator]  # oslo.db has no types.
-    def _write(self, *statements: Any) -> bool:
-        """Whether the last one matched a row."""
-        with self._connected().writer.connection.using(SimpleNamespace()) as connection:
-            counts = [connection.execute(each).rowcount for each in statements]
-        return bool(counts[-1])
-
-    def _connected(self) -> Any:
-        with self._connecting:
-            if not self._facade:
-                if self._file:
-                    migration.upgrade(self._url)
-                facade = enginefacade.transaction_context()
-                facade.configure(connection=self._url, max_retries=0)
-                self._facade = facade
-            return self._facade
 
 
 def _unchanged(key: str, tended: int) -> Any:

@@ -1,1 +1,0 @@
-"""The database of patterns and their holds."""
