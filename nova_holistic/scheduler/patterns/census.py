@@ -1,6 +1,5 @@
 """What the patterns on record amount to now."""
 
-import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -10,16 +9,11 @@ from nova_holistic.model.hosts import RACK
 from nova_holistic.model.ties import MODES, Tie
 from nova_holistic.patterns.pattern import Link
 from nova_holistic.patterns.placing import traffic
+from nova_holistic.scheduler.patterns import linking
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
-from nova_holistic.store.tables import HOLDING
-
-
-def is_coming(pattern: Row) -> bool:
-    """Whether its plan still counts. Its status may be stale, but its expiry is not."""
-    return bool(pattern.status in HOLDING and time.time() < pattern.expires)
 
 
 def charge(flavor: Any) -> dict[str, int]:
@@ -54,7 +48,7 @@ def places(
         built = {
             hold_of[r.uuid]: r for each in answers.values() for r in each if r.host
         }
-    coming = {each.id for each in patterns if is_coming(each)}
+    coming = {each.id for each in patterns if linking.is_coming(each)}
     return [
         (hold, built[hold.id].uuid, built[hold.id].host)
         if hold.id in built
@@ -81,14 +75,16 @@ def uplink_loads(
 
 
 def for_audit(worker: Worker) -> dict[str, Any]:
-    """The holds' consumers, and the ties as a cloud file has them."""
+    """The holds' consumers, and the ties and links as a cloud file has them."""
     patterns = {each.id: each for each in worker.records.living()}
     holds = {hold.id: hold for hold in worker.records.holds(patterns)}
     members = defaultdict(list)
     for member in worker.records.members(patterns):
         if hold := holds.get(member.hold):
             members[member.pattern].append((member.server, hold))
+    linked = [each for each in patterns.values() if each.plan["links"]]
     return {
+        "links": list(linking.for_audit(worker.records, linked)),
         "holds": [key for key, hold in holds.items() if hold.is_held],
         "ties": [
             tie for key, its in members.items() for tie in _ties(patterns[key], its)

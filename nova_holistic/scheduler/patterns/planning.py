@@ -20,7 +20,7 @@ from nova_holistic.patterns import checking, reading
 from nova_holistic.patterns.pattern import SERVER, Relation, party
 from nova_holistic.patterns.placing.joint import Brief, Outcome
 from nova_holistic.patterns.placing.storage import Pools
-from nova_holistic.scheduler.patterns import casting, census
+from nova_holistic.scheduler.patterns import casting, census, linking
 from nova_holistic.scheduler.patterns.briefing import PatternBriefing
 from nova_holistic.scheduler.patterns.pools import Cinder
 from nova_holistic.scheduler.record import Record
@@ -103,7 +103,7 @@ class Planning:
         if not (volumes := dict.fromkeys(pattern.every_volume())):
             return {}
         promised = Counter[str]()
-        for other in filter(census.is_coming, worker.records.living()):
+        for other in filter(linking.is_coming, worker.records.living()):
             for each in other.plan["volumes"]:
                 promised[each["locality"]["pool"]] += each["size"]
         cinder = Cinder(self._settings.levels, self._question["volume_types"], promised)
