@@ -7,37 +7,49 @@ from nova_holistic.model.errors import InputError
 
 
 def add_to(commands: Any) -> None:
-    parser = commands.add_parser("db", help="manage the database of patterns")
+    parser = commands.add_parser("db", help="manage the schedulers' tables")
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    sync = actions.add_parser(
-        "sync", help="create its tables, or bring them up to date"
-    )
+    sync = actions.add_parser("sync", help="create them now, or bring them up to date")
     sync.add_argument(
         "--config-file",
         action="append",
         metavar="FILE",
-        help="with [holistic_database] connection (default: Nova's usual files)",
+        help="the schedulers' nova.conf (default: Nova's usual files)",
     )
     sync.set_defaults(run=_sync)
 
 
 def _sync(arguments: argparse.Namespace) -> None:
     from oslo_config import cfg
-    from sqlalchemy.exc import SQLAlchemyError
 
     from nova_holistic import conf as options
-    from nova_holistic.store import migration
+    from nova_holistic.store.database import ERRORS, Database
 
     conf = cfg.ConfigOpts()
     options.register_opts(conf)
+    # Nova's own options, which are not registered without Nova.
     conf.register_opt(cfg.StrOpt("state_path", default=""))
+    for name in ("connection", "connection_parameters"):
+        conf.register_opt(cfg.StrOpt(name, default=""), group="api_database")
     try:
         conf([], project="nova", default_config_files=arguments.config_file)
-        if migration.sqlite_file(url := conf.holistic_database.connection):
+        if conf.holistic_database.connection:
+            database = Database.at(conf.holistic_database.connection)
+        elif conf.api_database.connection:
+            database = Database.at(
+                conf.api_database.connection,
+                connection_parameters=conf.api_database.connection_parameters,
+            )
+        else:
+            raise InputError(
+                "Neither [holistic_database] connection nor [api_database] connection "
+                "is set. Give the schedulers' nova.conf with --config-file."
+            )
+        if database.file and not database.file.exists():
             # Made here, its owner might not be the scheduler's user.
-            print("The scheduler makes and upgrades an SQLite database by itself.")
+            print("The scheduler makes an SQLite database by itself.")
             return
-        migration.upgrade(url)
-    except (cfg.Error, SQLAlchemyError, ImportError) as error:
+        database.upgrade()
+    except (cfg.Error, *ERRORS, ImportError, OSError) as error:
         raise InputError(str(error).splitlines()[0]) from None
     print("The database is up to date.")

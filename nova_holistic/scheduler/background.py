@@ -1,17 +1,56 @@
-"""The store, and the work that each worker does on it between requests."""
+"""The store, and the work that each worker does between requests."""
 
 from collections.abc import Callable
+from pathlib import Path
 
+from nova.db.api import api as api_db
 from oslo_config import cfg
+from oslo_log import log as logging
 
+from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.patterns import keeper
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.store.database import Database
+from nova_holistic.store import importing
+from nova_holistic.store.database import ERRORS, Database
+
+LOG = logging.getLogger(__name__)
+
+_IMPORT_RETRY_SECONDS = 30
 
 
 def open_store(conf: cfg.ConfigOpts) -> Database:
-    return Database(conf.holistic_database.connection)
+    url = conf.holistic_database.connection
+    return Database.at(url) if url else Database(api_db.context_manager)
+
+
+def old_file(conf: cfg.ConfigOpts) -> Path:
+    return Path(conf.state_path, importing.FILE_NAME)
 
 
 def start(worker: Callable[[], Worker]) -> None:
+    # Before the first request, which may be the boot of a server that the file holds.
+    importer = _Importer(worker().store, old_file(cfg.CONF))
+    importer.attempt()
+    if not importer.is_done:
+        forever("import", importer.attempt, lambda: _IMPORT_RETRY_SECONDS)
     keeper.start(worker)
+
+
+class _Importer:
+    """A file that cannot be imported does not stop the scheduling of other servers."""
+
+    def __init__(self, store: Database, file: Path) -> None:
+        self._store, self._file = store, file
+        self.is_done = False
+
+    def attempt(self) -> None:
+        if self.is_done:
+            return
+        try:
+            count = importing.import_file(self._store, self._file)
+        except (*ERRORS, OSError):
+            LOG.exception("Cannot import %s, and will try again", self._file)
+            return
+        self.is_done = True
+        if count:
+            LOG.info("Imported %d patterns from %s", count, self._file)

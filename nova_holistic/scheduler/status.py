@@ -20,10 +20,12 @@ from nova_holistic import conf, wire
 from nova_holistic.coordination import connect
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
-from nova_holistic.scheduler import configuration, drivers, launcher
+from nova_holistic.scheduler import background, configuration, drivers, launcher
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
+from nova_holistic.store import importing, migration
+from nova_holistic.store.database import ERRORS
 
 CONF = cfg.CONF
 
@@ -48,6 +50,7 @@ class Checks(UpgradeCommands):
             ("Nova version", _guarded(self._nova_version)),
             ("Options and plugins", _guarded(self._options)),
             ("Lock backend", _guarded(self._lock_backend)),
+            ("Store", _guarded(self._store)),
             ("Host labels", _guarded(self._labels)),
             ("Schedulers on the queue", _guarded(self._schedulers)),
         ]
@@ -96,6 +99,40 @@ class Checks(UpgradeCommands):
                 "more. Set [coordination] backend_url.",
             )
         return Result(Code.SUCCESS, f"The {url.scheme} backend works.")
+
+    def _store(self) -> Result:
+        store, file = background.open_store(CONF), background.old_file(CONF)
+        is_apart = CONF.holistic_database.connection
+        where = "[holistic_database] connection" if is_apart else "Nova's API database"
+        try:
+            revision = store.revision()
+        except ERRORS as error:
+            return Result(Code.FAILURE, f"Cannot use {where}: {_first_line(error)}")
+        if store.file and len(self._scheduler_hosts) > 1:
+            return Result(
+                Code.FAILURE,
+                "Schedulers on several nodes cannot share an SQLite file. "
+                "Unset [holistic_database] connection, or name a database server.",
+            )
+        try:
+            waiting = importing.waiting(store, file)
+        except (*ERRORS, OSError) as error:
+            return Result(Code.FAILURE, f"Cannot read {file}: {_first_line(error)}")
+        if waiting:
+            return Result(
+                Code.WARNING,
+                f"{len(waiting)} patterns in {file} have not been imported. This "
+                "node's scheduler imports them as it starts, or logs why it cannot.",
+            )
+        if revision is None:
+            return Result(Code.SUCCESS, f"In {where}. No table has been needed yet.")
+        if revision != migration.HEAD:
+            return Result(
+                Code.WARNING,
+                f"The tables in {where} are not up to date. A scheduler upgrades them "
+                "when it next uses them; so does 'nova-holistic db sync'.",
+            )
+        return Result(Code.SUCCESS, f"In {where}, at revision {revision}.")
 
     def _labels(self) -> Result:
         admin = context.get_admin_context()
@@ -154,6 +191,11 @@ def _guarded(check: Any) -> Result:
     except Exception as error:
         return Result(Code.FAILURE, f"Cannot check: {error!r}")
     return result
+
+
+def _first_line(error: Exception) -> str:
+    """SQLAlchemy adds the statement and a link."""
+    return str(error).partition("\n")[0]
 
 
 def _file_problem(path: str) -> str | None:

@@ -1,29 +1,48 @@
-"""Bringing the database's schema up to date."""
+"""The revision of the store's tables, and bringing them up to date."""
 
-import contextlib
-import fcntl
-from pathlib import Path
+import threading
 
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
+#: The revision that ``tables`` describes.
+HEAD = "2"
+#: Nova keeps its own revision in ``alembic_version``.
+VERSION_TABLE = "holistic_alembic_version"
 
-def sqlite_file(url: str) -> Path | None:
-    parsed = sa.make_url(url)
-    is_file = parsed.get_backend_name() == "sqlite" and parsed.database
-    return Path(str(parsed.database)) if is_file else None
+# Alembic keeps the running migration in global variables.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+def revision(connection: sa.Connection) -> str | None:
+    """None if there are no tables yet; empty if they are only partly made."""
+    names = sa.inspect(connection).get_table_names()
+    if VERSION_TABLE in names:
+        return _number_in(connection, VERSION_TABLE)
+    return "1" if {"patterns", "holds", "members"}.issubset(names) else None
+
+
+def has_revision_1(connection: sa.Connection) -> bool:
+    name = "alembic_version"
+    return (
+        sa.inspect(connection).has_table(name) and _number_in(connection, name) == "1"
+    )
+
+
+def run(connection: sa.Connection) -> None:
+    config = Config()
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    config.attributes.update(connection=connection, version_table=VERSION_TABLE)
+    with _ONE_AT_A_TIME:
+        command.upgrade(config, HEAD)
+
+
+def _number_in(connection: sa.Connection, table: str) -> str:
+    query = sa.table(table, sa.column("version_num")).select()
+    return str(connection.scalar(query) or "")
 
 
 def upgrade(url: str) -> None:
-    with contextlib.ExitStack() as stack:
-        if path := sqlite_file(url):
-            # Each worker does this at first use. The file holds tenants' scripts.
-            fcntl.flock(stack.enter_context(open(f"{path}.lock", "a")), fcntl.LOCK_EX)
-            path.touch(mode=0o600)
-        engine = sa.create_engine(url, poolclass=sa.NullPool)
-        stack.callback(engine.dispose)
-        config = Config()
-        config.set_main_option("script_location", f"{__package__}:migrations")
-        config.attributes["connection"] = stack.enter_context(engine.begin())
-        command.upgrade(config, "head")
+    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
+        run(connection)

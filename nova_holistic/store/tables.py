@@ -25,7 +25,7 @@ HOLDING = (Status.PLANNING, Status.HELD, Status.DEPLOYING)
 UNSEEN = (Status.PLANNING, Status.DELETED)
 
 PATTERNS = sa.Table(
-    "patterns",
+    "holistic_patterns",
     METADATA,
     sa.Column("id", sa.String(36), primary_key=True),
     sa.Column("project", sa.String(255), nullable=False, index=True),
@@ -47,7 +47,7 @@ PATTERNS = sa.Table(
 )
 
 HOLDS = sa.Table(
-    "holds",
+    "holistic_holds",
     METADATA,
     # Its consumer in Placement.
     sa.Column("id", sa.String(36), primary_key=True),
@@ -67,7 +67,7 @@ HOLDS = sa.Table(
 
 # Heat may replace a server, so a hold's token may come to have several.
 MEMBERS = sa.Table(
-    "members",
+    "holistic_members",
     METADATA,
     sa.Column("server", sa.String(36), primary_key=True),
     sa.Column("hold", sa.String(36), nullable=False),
@@ -79,7 +79,7 @@ MEMBERS = sa.Table(
 
 # Where Nova's conductor may still send a server without asking the scheduler.
 ALTERNATES = sa.Table(
-    "alternates",
+    "holistic_alternates",
     METADATA,
     sa.Column("server", sa.String(36), primary_key=True),
     # A broker may deliver one request twice, so a server can have several rows.
@@ -89,5 +89,13 @@ ALTERNATES = sa.Table(
     # The migration of a resize; null for a boot.
     sa.Column("migration", sa.String(36)),
     sa.Column("created", sa.BigInteger, nullable=False, index=True),
+    mysql_charset="utf8mb4",
+)
+
+# The patterns that have been imported from a node's holistic.sqlite.
+IMPORTS = sa.Table(
+    "holistic_imports",
+    METADATA,
+    sa.Column("pattern", sa.String(36), primary_key=True),
     mysql_charset="utf8mb4",
 )

@@ -5,6 +5,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from nova_holistic.store.database import Database
+from nova_holistic.store.migration import VERSION_TABLE
 from nova_holistic.store.records import Records
 from nova_holistic.store.tables import METADATA, Status
 
@@ -18,19 +19,22 @@ def add(records):
 
 
 def test_it_is_made_for_the_first_pattern_as_the_tables_describe_it(tmp_path):
-    records = Records(Database(url := f"sqlite:///{tmp_path}/db"))
+    records = Records(Database.at(url := f"sqlite:///{tmp_path}/db"))
     assert records.living() == [] and not list(tmp_path.iterdir())
 
     add(records)
 
     with sa.create_engine(url, poolclass=sa.NullPool).connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
+        context = MigrationContext.configure(
+            connection, opts={"version_table": VERSION_TABLE}
+        )
+        assert compare_metadata(context, METADATA) == []
     assert (tmp_path / "db").stat().st_mode & 0o077 == 0
-    assert [each.id for each in Records(Database(url)).living()] == ["p"]
+    assert [each.id for each in Records(Database.at(url)).living()] == ["p"]
 
 
 def test_a_hold_goes_to_the_first_server_and_a_turn_to_the_first_worker(tmp_path):
-    add(records := Records(Database(f"sqlite:///{tmp_path}/db")))
+    add(records := Records(Database.at(f"sqlite:///{tmp_path}/db")))
 
     for server in ("first", "second"):
         records.join(records.hold("t"), server)

@@ -1,0 +1,84 @@
+"""Importing ``holistic.sqlite``, where each node kept its patterns at revision 1.
+
+Each pattern is copied in one transaction, together with a note that it has been. So
+any number of workers may import at once, or die half-way, and a pattern that is deleted
+later stays deleted. The file is left as it is, since it may be read-only.
+"""
+
+import contextlib
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+import sqlalchemy as sa
+from oslo_db import exception
+
+from nova_holistic.store import migration
+from nova_holistic.store.database import Database
+from nova_holistic.store.tables import HOLDS, IMPORTS, MEMBERS, PATTERNS
+
+FILE_NAME = "holistic.sqlite"
+
+#: By its name in the file: the table to copy to, and its column for the pattern's id.
+_TABLES = {
+    "patterns": (PATTERNS, "id"),
+    "holds": (HOLDS, "pattern"),
+    "members": (MEMBERS, "pattern"),
+}
+
+
+def waiting(database: Database, file: Path) -> list[str]:
+    """The ids of the file's patterns that have not been imported."""
+    if not file.exists() or (database.file and _is_same(database.file, file)):
+        return []
+    with _opened(file) as source:
+        if not migration.has_revision_1(source):
+            return []
+        # A member may outlive its pattern's row.
+        keys = {
+            key
+            for name, (_, column) in _TABLES.items()
+            for key in source.scalars(sa.table(name, sa.column(column)).select())
+        }
+    if keys and database.revision() == migration.HEAD:
+        keys -= {row.pattern for row in database.read(IMPORTS.select())}
+    return sorted(keys)
+
+
+def import_file(database: Database, file: Path) -> int:
+    """Returns the number of patterns that this call imported."""
+    if not (keys := waiting(database, file)):
+        return 0
+    imported = 0
+    with _opened(file) as source:
+        old = sa.MetaData()
+        old.reflect(source, only=list(_TABLES))
+        for key in keys:
+            statements = [IMPORTS.insert().values(pattern=key)]
+            for name, (table, column) in _TABLES.items():
+                query = old.tables[name].select().where(sa.column(column) == key)
+                rows = source.execute(query).mappings()
+                statements += [table.insert().values(**row) for row in rows]
+            # A duplicate means that another worker has just imported it.
+            with contextlib.suppress(exception.DBDuplicateEntry):
+                database.write(*statements)
+                imported += 1
+    return imported
+
+
+def _is_same(first: Path, second: Path) -> bool:
+    return first.resolve() == second.resolve()
+
+
+@contextlib.contextmanager
+def _opened(file: Path) -> Iterator[sa.Connection]:
+    # Not "ro": SQLite must be able to roll back what a killed writer left. It opens
+    # a file that it cannot write for reading.
+    uri = f"{file.resolve().as_uri()}?mode=rw"
+    engine = sa.create_engine(
+        "sqlite://",
+        creator=lambda: sqlite3.connect(uri, uri=True),
+        poolclass=sa.NullPool,
+    )
+    with engine.connect() as connection:
+        yield connection
