@@ -189,9 +189,19 @@ class Client:
             next(polls)
 
     def _any_moving(self, ids: list[str]) -> bool:
-        return self._is_admin and any(
+        if not self._is_admin:
+            return False
+        pages = [self.compute.get("/os-migrations").json()]
+        if "migrations_links" in pages[0]:
+            # The newest come first, so one page is enough for one server.
+            pages = [
+                self.compute.get("/os-migrations", params={"instance_uuid": x}).json()
+                for x in ids
+            ]
+        return any(
             migration["status"] in MOVING and migration["instance_uuid"] in ids
-            for migration in self.compute.get("/os-migrations").json()["migrations"]
+            for page in pages
+            for migration in page["migrations"]
         )
 
     def _ids(self) -> set[str]:

@@ -12,6 +12,7 @@ from nova_holistic.sandbox import accounts, config, directory, furnish, launch
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.pauses import Pause
 from nova_holistic.sandbox.shape import Shape
 from nova_holistic.sandbox.state import State
 
@@ -53,6 +54,17 @@ class Sandbox:
         if user not in accounts.USERS:
             raise BadInput(f"no user {user!r}; there are {', '.join(accounts.USERS)}")
         return environment(self._running_state(), user)
+
+    def database_url(self, name: str) -> str:
+        """Of "nova_api", "nova_cell0", "nova_cell1" or "placement", for SQLAlchemy."""
+        state = self._running_state()
+        if state.lock:
+            return state.database_url(name)
+        return config.database_url(self._layout.database(name))
+
+    def pause(self, server: str, step: str) -> Pause:
+        """Where a server waits if its property ``sandbox_pause`` names this step."""
+        return Pause(self._layout.pauses, server, step)
 
     def restart_nova(self, settings: config.Settings | None = None) -> None:
         """Restart Nova with these settings in place of the earlier ones.

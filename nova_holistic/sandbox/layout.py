@@ -30,6 +30,10 @@ class Layout:
         return self.data / "guests"
 
     @property
+    def pauses(self) -> Path:
+        return self.data / "pauses"
+
+    @property
     def folders(self) -> tuple[Path, ...]:
         return (self.etc, self.data, self.logs)
 

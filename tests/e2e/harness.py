@@ -1,10 +1,15 @@
 """A sandbox as the end-to-end tests use it: only over HTTP."""
 
 import contextlib
+import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
+import sqlalchemy
+from oslo_utils import timeutils
+
+from nova_holistic.sandbox import properties
 from nova_holistic.sandbox.client import HOST, Client
 from nova_holistic.sandbox.shape import Shape
 
@@ -29,6 +34,20 @@ def ours(*rules):
     return dict(f"holistic:{rule}".split("=", 1) for rule in rules)
 
 
+def failing(*hosts, after=0, resize=False):
+    """Metadata: builds, or else resizes, fail on these hosts or on the first tried."""
+    key = properties.FAIL_RESIZE_ON if resize else properties.FAIL_ON
+    return {key: ",".join(hosts) or properties.FIRST, properties.FAIL_AFTER: str(after)}
+
+
+def pausing(*steps):
+    """Metadata: wait at "build", "resize" or "reschedule", once in each request.
+
+    A light sandbox builds four servers at a time, so pause no more than three.
+    """
+    return {properties.PAUSE: ",".join(steps)}
+
+
 class Cloud:
     def __init__(self, sandbox):
         self.sandbox = sandbox
@@ -48,6 +67,8 @@ class Cloud:
         self._start_log()
 
     def clean(self):
+        # Or Nova would ask Manila, which is not there, to release them.
+        self._sql("nova_cell1", "DELETE FROM share_mapping")
         self.admin.delete_all()
         self.undo.close()
         assert not self.vcpus_used(), "an allocation has leaked"
@@ -125,6 +146,68 @@ class Cloud:
         """Run an action as the admin, and return the server once it has settled."""
         self.admin.compute.post(f"/servers/{server['id']}/action", json={action: body})
         return self.admin.wait([server["id"]])[0]
+
+    def paused(self, server_id, step):
+        """Wait until a ``pausing`` server has stopped at this step; return the host."""
+        return self.sandbox.pause(server_id, step).host()
+
+    def release(self, server_id, step, fail=False):
+        """Let it go on. A "build" or a "resize" that fails is rescheduled."""
+        self.sandbox.pause(server_id, step).release(fail)
+
+    def tpm_flavor(self, vcpus=1):
+        """Nova answers 400 to a live migration of a server that has this flavor."""
+        specs = {"hw:tpm_version": "2.0"}
+        return self.admin.create_flavor(vcpus, vcpus * 1024, 1, specs)
+
+    def attach_share(self, server):
+        """Record a share as Nova does. It then answers 409 to a live migration."""
+        self._sql(
+            "nova_cell1",
+            "INSERT INTO share_mapping"
+            " (uuid, instance_uuid, share_id, status, tag, export_location,"
+            " share_proto)"
+            " VALUES (:key, :server, :key, 'active', 'data', '127.0.0.1:/data', 'NFS')",
+            key=str(uuid.uuid4()),
+            server=server["id"],
+        )
+
+    def upgrade_hypervisors(self, *hosts):
+        """Give these hosts a newer hypervisor than the rest, until the test ends."""
+        for host in hosts:
+            self._change_node(host, "hypervisor_version = hypervisor_version + 1000")
+            self.undo.callback(
+                self._change_node,
+                host,
+                "hypervisor_version = hypervisor_version - 1000",
+            )
+
+    def unmap(self, host):
+        """Put an empty host back to before ``discover_hosts``, until the test ends."""
+        rename = partial(
+            self._sql, "nova_api", "UPDATE host_mappings SET host = :b WHERE host = :a"
+        )
+        rename(a=host, b=f"not-{host}")
+        self.undo.callback(rename, a=f"not-{host}", b=host)
+        self._change_node(host, "mapped = 0")
+        self.undo.callback(self._change_node, host, "mapped = 1")
+
+    def _change_node(self, host, change):
+        self._sql(
+            "nova_cell1",
+            f"UPDATE compute_nodes SET {change}, updated_at = :now WHERE host = :host",
+            host=host,
+            now=str(timeutils.utcnow()),
+        )
+
+    def _sql(self, database, statement, **values):
+        url = self.sandbox.database_url(database)
+        waiting = {"timeout": 120} if url.startswith("sqlite") else {}
+        engine = sqlalchemy.create_engine(
+            url, poolclass=sqlalchemy.NullPool, connect_args=waiting
+        )
+        with engine.begin() as connection:
+            connection.execute(sqlalchemy.text(statement), values)
 
     def allocation(self, server):
         path = f"/allocations/{server['id']}"

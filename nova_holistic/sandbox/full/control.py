@@ -64,10 +64,6 @@ class FullSandbox(Sandbox):
         """A process's log. A restart adds to it."""
         return self._layout.log(name)
 
-    def database_url(self, name: str) -> str:
-        """Of "nova_api", "nova_cell0", "nova_cell1" or "placement", for SQLAlchemy."""
-        return self._running_state().database_url(name)
-
     def scheduler_pids(self) -> list[int]:
         """The schedulers' parent processes, which take SIGTERM and SIGHUP."""
         state = self._running_state()

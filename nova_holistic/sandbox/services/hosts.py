@@ -10,18 +10,27 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from nova import context, exception, objects, service
+import os_traits
+from nova import context, objects, service, utils
 from nova.compute import manager, resource_tracker, rpcapi
+from nova.conductor import api as conductor
 from nova.image import glance
 from nova.network import model
 from nova.virt import fake
 
+from nova_holistic.sandbox import pauses
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.services.failures import Failures
 from nova_holistic.sandbox.shape import Shape
 
-# Server metadata: the hosts, with commas between, on which its build is to fail.
-FAIL_ON = "sandbox_fail_on"
+# What libvirt reports where it can emulate a TPM. Nova's API refuses to live-migrate
+# a server that has one.
+TPM_TRAITS = (
+    "COMPUTE_SECURITY_TPM_2_0",
+    "COMPUTE_SECURITY_TPM_TIS",
+    "COMPUTE_SECURITY_TPM_SECRET_SECURITY_USER",
+)
 
 
 def prepare(layout: Layout, shape: Shape) -> None:
@@ -29,6 +38,8 @@ def prepare(layout: Layout, shape: Shape) -> None:
     sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
     # Nova 32 copies its provider tree, lock and all, which only eventlet's allows.
     copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))
+    Failures.folder = layout.pauses
+    layout.pauses.mkdir(exist_ok=True)
     Hypervisor.guests = layout.guests
     Hypervisor.vcpus = shape.vcpus
     Hypervisor.memory_mb = shape.memory_mb
@@ -78,12 +89,15 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
         # Nova's fake reports no free disk, which would mislead its disk weigher.
         return {**resources, "uuid": _node_uuid(nodename), "disk_available_least": None}
 
+    def update_provider_tree(
+        self, provider_tree: Any, nodename: str, allocations: Any = None
+    ) -> None:
+        super().update_provider_tree(provider_tree, nodename, allocations)
+        provider_tree.add_traits(nodename, *os_traits.check_traits(TPM_TRAITS)[0])
+
     def spawn(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
-        doomed = [
-            host.strip() for host in instance.metadata.get(FAIL_ON, "").split(",")
-        ]
-        if instance.vm_state == "building" and self._host in doomed:
-            raise exception.ComputeResourcesUnavailable(reason=f"{FAIL_ON} says so")
+        if instance.vm_state == "building":
+            Failures(self._host).attempt(context, instance, pauses.BUILD)
         super().spawn(context, instance, *args, **kwargs)
         if instance.user_data and self.guests.exists():
             data = base64.b64decode(instance.user_data).decode(errors="replace")
@@ -121,11 +135,55 @@ class Tracker(resource_tracker.ResourceTracker):  # type: ignore[misc]  # Untype
             super()._update_to_placement(context, node, startup)
             self.has_reported = True
 
+    def build_failed(self, nodename: str) -> None:
+        super().build_failed(nodename)
+        self._report_failed_builds(nodename)
+
+    def build_succeeded(self, nodename: str) -> None:
+        had_failed = self.stats[nodename].get("failed_builds")
+        super().build_succeeded(nodename)
+        if had_failed:
+            self._report_failed_builds(nodename)
+
+    @utils.synchronized(resource_tracker.COMPUTE_RESOURCE_SEMAPHORE, fair=True)  # type: ignore[untyped-decorator]  # Nova has no types.
+    def _report_failed_builds(self, nodename: str) -> None:
+        """A real host's periodic task would do this within a minute."""
+        node = self.compute_nodes[nodename]
+        node.stats = self.stats[nodename]
+        self._update(context.get_admin_context(), node)
+
+
+class Conductor(conductor.ComputeTaskAPI):  # type: ignore[misc]  # Untyped base.
+    """A host makes these two calls only to have a server rescheduled."""
+
+    def __init__(self, failures: Failures) -> None:
+        super().__init__()
+        self._failures = failures
+
+    def build_instances(
+        self, context: Any, instances: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        self._failures.before_reschedule(context, instances[0])
+        super().build_instances(context, instances, *args, **kwargs)
+
+    def resize_instance(
+        self, context: Any, instance: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        self._failures.before_reschedule(context, instance)
+        super().resize_instance(context, instance, *args, **kwargs)
+
 
 class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.rt = Tracker(self.host, self.driver, reportclient=self.reportclient)
+        self.compute_task_api = Conductor(Failures(self.host))
+
+    def _prep_resize(
+        self, context: Any, image: Any, instance: Any, *args: Any, **kwargs: Any
+    ) -> None:
+        Failures(self.host).attempt(context, instance, pauses.RESIZE)
+        super()._prep_resize(context, image, instance, *args, **kwargs)
 
     def _allocate_network_async(self, *args: Any, **kwargs: Any) -> Any:
         """Give a server no ports, even if it asked for an automatic network."""
