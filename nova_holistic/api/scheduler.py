@@ -8,6 +8,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import wire
+from nova_holistic.conf import queues
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ _PATIENCE = 300
 class Scheduler:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         messaging.set_transport_defaults("nova")
+        queues.name_service(conf, "nova-holistic-api")
         target = messaging.Target(
             topic="scheduler", namespace=wire.NAMESPACE, version=wire.DESK_VERSION
         )
