@@ -17,6 +17,7 @@ from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 
 from nova_holistic import conf, wire
+from nova_holistic.conf import queues
 from nova_holistic.coordination import connect
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
@@ -37,6 +38,7 @@ _PROBE_SECONDS = 10
 
 def configure(arguments: Sequence[str]) -> None:
     conf.register_opts(CONF)
+    queues.name_at_random(CONF)
     launcher.take_novas_name()
     config.parse_args([sys.argv[0], *arguments])
     objects.register_all()

@@ -92,6 +92,15 @@ ALTERNATES = sa.Table(
     mysql_charset="utf8mb4",
 )
 
+# What one worker has in hand, so that the others leave it alone.
+LEASES = sa.Table(
+    "holistic_leases",
+    METADATA,
+    sa.Column("subject", sa.String(36), primary_key=True),
+    sa.Column("expires", sa.BigInteger, nullable=False),
+    mysql_charset="utf8mb4",
+)
+
 # The patterns that have been imported from a node's holistic.sqlite.
 IMPORTS = sa.Table(
     "holistic_imports",

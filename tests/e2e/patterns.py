@@ -63,8 +63,8 @@ class Patterns:
 
     def expire(self):
         """Bring every expiry forward to now, and wait for its sweep."""
-        self.sql("UPDATE patterns SET expires = 0")
-        untended = "SELECT id FROM patterns WHERE tended IS NOT NULL"
+        self.sql("UPDATE holistic_patterns SET expires = 0")
+        untended = "SELECT id FROM holistic_patterns WHERE tended IS NOT NULL"
         eventually(lambda: not self.sql(untended), "the sweep")
 
     def listed(self):

@@ -16,7 +16,7 @@ APART = [{"between": ["a", "b"], "rack": "anti-affinity"}]
 
 @pytest.fixture
 def patterns(cloud):
-    found = Patterns(cloud, f"sqlite:///{cloud.sandbox.directory}/data/holistic.sqlite")
+    found = Patterns(cloud, f"sqlite:///{cloud.sandbox.directory}/data/nova_api.db")
     yield found
     found.delete_all()
 
@@ -214,7 +214,7 @@ def test_a_rule_across_roles_binds_moves_and_is_audited_and_mended(
 def test_a_deleted_hold_is_repaired_and_an_expired_one_released(cloud, patterns):
     pattern = patterns.hold(PAIR)
     for (hold,) in patterns.sql(
-        f"SELECT id FROM holds WHERE pattern = '{pattern['id']}'"
+        f"SELECT id FROM holistic_holds WHERE pattern = '{pattern['id']}'"
     ):
         cloud.admin.placement.delete(f"/allocations/{hold}")
 
@@ -223,4 +223,6 @@ def test_a_deleted_hold_is_repaired_and_an_expired_one_released(cloud, patterns)
 
     assert not patterns.held() and "expired" in patterns.show(pattern)["reason"]
     patterns.delete_all()
-    assert eventually(lambda: not patterns.sql("SELECT id FROM holds"), "the purge")
+    assert eventually(
+        lambda: not patterns.sql("SELECT id FROM holistic_holds"), "the purge"
+    )

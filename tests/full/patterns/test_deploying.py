@@ -65,7 +65,9 @@ def test_the_example(cloud, patterns, openstack):
     assert stack["stack_status"] == "CREATE_COMPLETE" and not patterns.held()
 
     planned = dict(
-        patterns.sql(f"SELECT name, host FROM holds WHERE pattern = '{pattern['id']}'")
+        patterns.sql(
+            f"SELECT name, host FROM holistic_holds WHERE pattern = '{pattern['id']}'"
+        )
     )
     servers = {each["id"]: each for each in cloud.admin.servers()}
     assert {

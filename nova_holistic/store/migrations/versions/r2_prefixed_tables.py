@@ -67,6 +67,11 @@ _table(
     sa.Column("migration", sa.String(36)),
     sa.Column("created", sa.BigInteger, nullable=False, index=True),
 )
+_table(
+    "leases",
+    sa.Column("subject", sa.String(36), primary_key=True),
+    sa.Column("expires", sa.BigInteger, nullable=False),
+)
 _table("imports", sa.Column("pattern", sa.String(36), primary_key=True))
 
 
