@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from nova_holistic.cli import options, output
-from nova_holistic.labelling import applying, reading
+from nova_holistic.labelling import applying, reading, spelling
 from nova_holistic.labelling.applying import Failure
 from nova_holistic.labelling.changes import Change, Difference
-from nova_holistic.labelling.listing import Listing, from_names
+from nova_holistic.labelling.listing import NAME_THE_ENCODING, Listing, from_names
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
 from nova_holistic.model.hosts import ZONE
@@ -19,11 +19,15 @@ from nova_holistic.model.text import plain, some
 
 def run(arguments: argparse.Namespace) -> None:
     # The file first, so that a fault in it needs no cloud to be found.
-    listing = reading.read(arguments.file, arguments.levels) if arguments.file else None
+    listing = None
+    if arguments.file:
+        listing = reading.read(arguments.file, arguments.levels, arguments.encoding)
     connection = Connection(arguments.os_cloud)
     hosts = connection.compute_hosts()
     listing = listing or from_names(arguments.from_name, list(hosts), arguments.levels)
-    difference = Difference(listing, hosts, connection.aggregates(), arguments.prune)
+    aggregates = connection.aggregates()
+    difference = Difference(listing, hosts, aggregates, arguments.prune)
+    spelling.check(listing, difference, aggregates)
     if len(difference.unknown) == len(listing.hosts):
         raise listing.fault(
             f"it lists no compute host of this cloud, such as {some(hosts, 3)}",
@@ -117,6 +121,11 @@ def _warn(connection: Connection, listing: Listing, difference: Difference) -> N
     ):
         if names:
             output.warn(f"{what}: {some(names)}")
+    if guessed := spelling.guessed(listing):
+        output.warn(
+            f"The file is not UTF-8, and was read as Western text: {some(guessed)}. "
+            f"If that is wrong, {NAME_THE_ENCODING}"
+        )
     for host, level, domain, aggregate in difference.conflicts[: output.MOST_ROWS]:
         output.warn(
             f"{host} cannot get the {level} {domain}: the aggregate {aggregate}, "

@@ -36,6 +36,12 @@ def add_to(commands: Any) -> None:
         help="take domains from the hosts' names, as in '^(?P<rack>r[0-9]+)-'",
     )
     sync.add_argument(
+        "--encoding",
+        default="",
+        metavar="NAME",
+        help="of a CSV file, such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)",
+    )
+    sync.add_argument(
         "--dry-run", action="store_true", help="only show what would change"
     )
     sync.add_argument(

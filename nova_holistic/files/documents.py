@@ -6,12 +6,13 @@ gone through again to find it.
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import yaml
 
-from nova_holistic.files.source import Source
+from nova_holistic.files.source import SAVE_AS_UTF8, Source, line_at
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
 
@@ -26,6 +27,7 @@ _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _MERGE = "<<"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NO_KEY = object()
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class Document:
@@ -57,11 +59,15 @@ class Document:
         return line
 
     def _events(self) -> Iterator[Any]:
-        return iter(_Loader(self._source.text).get_event, None)
+        data = self._source.data
+        if self.is_json:
+            # Only lines are sought, and libyaml stops at JSON's escapes for an emoji.
+            data = _SURROGATE.sub(rb"\\uFF", data)
+        return iter(_Loader(data).get_event, None)
 
     def _as_json(self) -> Any:
         return json.loads(
-            self._source.text,
+            self._source.data,
             object_pairs_hook=_without_duplicates,
             parse_int=str,
             parse_float=lambda number: number.removesuffix(".0"),
@@ -74,14 +80,25 @@ class Document:
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             cause = ", ".join(filter(None, (error.context, error.problem)))
-            if mark and "\t" in "".join(self._source.text.split("\n")[mark.line :][:1]):
-                cause += "; indent with spaces, not tabs"
+            cause += self._advice(error)
             raise self._source.fault(cause, mark.line + 1 if mark else None) from None
-        except yaml.YAMLError as error:
-            raise self._source.fault(str(error).splitlines()[0]) from None
+        except yaml.reader.ReaderError as error:
+            line = line_at(self._source.data, error.position)
+            raise self._source.fault(f"{error.reason}; {SAVE_AS_UTF8}", line) from None
         if len(documents) > 1:
             raise self._source.fault("it holds several YAML documents; keep one")
         return documents[0] if documents else None
+
+    def _advice(self, error: yaml.MarkedYAMLError) -> str:
+        """Names a character that looks like a space, where YAML wants a real one."""
+        lines = self._source.text.split("\n")
+        for mark in filter(None, (error.problem_mark, error.context_mark)):
+            line = "".join(lines[mark.line : mark.line + 1])
+            if "\t" in line:
+                return "; indent with spaces, not tabs"
+            if "\N{NO-BREAK SPACE}" in line:
+                return f"; line {mark.line + 1} has a no-break space, type a plain one"
+        return ""
 
     def _build(self) -> list[Any]:
         """One flat loop, since a large cloud has millions of events."""

@@ -5,6 +5,13 @@ from functools import cached_property
 from pathlib import Path
 
 from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import quoted
+
+SAVE_AS_UTF8 = "save the file as UTF-8, and check its accents"
+
+
+def line_at(data: bytes, offset: int) -> int:
+    return 1 + max(data.count(end, 0, offset) for end in (b"\n", b"\r"))
 
 
 class Source:
@@ -27,13 +34,20 @@ class Source:
 
     @cached_property
     def text(self) -> str:
+        """UTF-8, or the UTF-16 that Windows calls Unicode. A bad byte is refused."""
+        return self.decode(json.detect_encoding(self.data))
+
+    def decode(self, encoding: str) -> str:
         try:
-            text = self.data.decode(json.detect_encoding(self.data))
-        except UnicodeError:
-            # What Excel calls CSV, in the West.
-            text = self.data.decode("cp1252", "replace")
+            text = self.data.decode(encoding)
+        except UnicodeDecodeError as error:
+            name = encoding.removesuffix("-sig")
+            cause = f"a byte is not valid {name}; {SAVE_AS_UTF8}"
+            raise self.fault(cause, line_at(error.object, error.start)) from None
+        except (LookupError, ValueError):
+            raise InputError(f"no encoding is named {quoted(encoding)}") from None
         if "\0" in text:
-            raise self.fault("it is not text; save it as UTF-8")
+            raise self.fault(f"it is not text; {SAVE_AS_UTF8}")
         return text
 
     def fault(self, cause: str, place: int | str | None = None) -> InputError:

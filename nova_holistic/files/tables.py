@@ -5,13 +5,20 @@ import io
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from nova_holistic.files.source import Source
+from bs4.dammit import UnicodeDammit
+
+from nova_holistic.files.source import SAVE_AS_UTF8, Source
 
 #: The header must be within so many rows of the top.
 HEADER_ROWS = 50
 
+#: Tried in turn, if there is no byte-order mark. A few names cannot tell one Windows
+#: code page from another: statistical detectors misread many Western lists, and some in
+#: UTF-8. Latin-1 takes any byte, so that remarks in another code page do no harm.
+_ENCODINGS = ["utf-8", "windows-1252", "iso-8859-1"]
 _DELIMITERS = ",;\t|"
 _COMMENT = re.compile(r"#+\s")
 _ERROR = re.compile(r"#(N/A|NV|NAME\?|[A-Z/0]+!)")
@@ -40,16 +47,25 @@ def tidy(text: str) -> str:
     return text.replace("\N{NO-BREAK SPACE}", " ").strip()
 
 
-def read_csv(source: Source, likeness: Likeness) -> list[Table]:
+def decode(source: Source) -> tuple[str, bool]:
+    """A spreadsheet's CSV as text, and whether its code page is only a guess."""
+    read = UnicodeDammit(source.data, user_encodings=_ENCODINGS)
+    return read.unicode_markup or "", read.original_encoding in _ENCODINGS[1:]
+
+
+def read_csv(source: Source, text: str, likeness: Likeness) -> list[Table]:
     """The delimiter is the one that gives the best header."""
+    if _END in text:
+        raise source.fault(f"it is not text; {SAVE_AS_UTF8}")
+    lines = partial(_lines, source, text.removeprefix("\N{BYTE ORDER MARK}"))
 
     def merit(delimiter: str) -> tuple[int, int]:
-        top = itertools.islice(_lines(source, delimiter, strict=False), HEADER_ROWS)
+        top = itertools.islice(lines(delimiter, strict=False), HEADER_ROWS)
         return max((_merit(row, likeness) for row in top), default=(0, 0))
 
     if not merit(delimiter := max(_DELIMITERS, key=merit))[0]:
         return []
-    return list(tables_in(_lines(source, delimiter, strict=True), likeness))
+    return list(tables_in(lines(delimiter, strict=True), likeness))
 
 
 def tables_in(rows: Iterable[Row], likeness: Likeness) -> Iterator[Table]:
@@ -66,8 +82,8 @@ def _merit(row: Row, likeness: Likeness) -> tuple[int, int]:
     return likeness(row.cells), sum(map(bool, row.cells))
 
 
-def _lines(source: Source, delimiter: str, strict: bool) -> Iterator[Row]:
-    lines = itertools.chain(io.StringIO(source.text + "\n", newline=None), [_END])
+def _lines(source: Source, text: str, delimiter: str, strict: bool) -> Iterator[Row]:
+    lines = itertools.chain(io.StringIO(text + "\n", newline=None), [_END])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:

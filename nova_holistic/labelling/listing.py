@@ -1,6 +1,7 @@
 """A list of hosts with their domains, from wherever it came."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -16,6 +17,9 @@ from nova_holistic.model.typos import fold
 MOST_CHARACTERS = 190
 
 _UNPRINTABLE = "has a line break or the like; is a quote left open?"
+NAME_THE_ENCODING = (
+    "save the file as CSV UTF-8, or name its code page, as in --encoding cp1252"
+)
 _ZONE_NAMES = (ZONE, "az", "availability_zone")
 _REMARKS = (
     "note",
@@ -46,6 +50,8 @@ class Listing:
     fault: Callable[[str, Any], InputError]
     #: The only levels to take, as the operator spells them; else all that are given.
     wanted: Sequence[str] = ()
+    #: Whether the file is in a Windows code page that nobody has named.
+    is_guessed: bool = False
     levels: list[str] = field(default_factory=list)
     #: Headings that are no level.
     ignored: set[str] = field(default_factory=set)
@@ -98,9 +104,12 @@ class Listing:
         self.hosts[entry.host.lower()] = earlier._replace(domains=domains)
 
     def _objection(self, level: str, domain: str) -> str | None:
-        spelling = self._spellings.setdefault((level, domain.lower()), domain)
+        folded = unicodedata.normalize("NFC", domain).lower()
+        spelling = self._spellings.setdefault((level, folded), domain)
         if spelling != domain:
             return f"is {quoted(spelling)} above; spell them alike, or rename one"
+        if self.is_guessed and not (domain.isprintable() or domain.isascii()):
+            return f"is not Western text; {NAME_THE_ENCODING}"
         if not domain.isprintable():
             return _UNPRINTABLE
         if "," in domain:

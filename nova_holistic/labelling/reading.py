@@ -29,20 +29,25 @@ _LIKE_YAML = re.compile(r"(?m)^\s*(- |[\[{]|\S+:\s*$)")
 Record = tuple[Entry, str | None]
 
 
-def read(path: Path, wanted: Sequence[str] = ()) -> Listing:
+def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Listing:
+    """``encoding`` is that of a CSV file, if the operator names it."""
     source = Source(path, MOST_MEGABYTES)
+    listing = Listing(source.fault, wanted)
     if workbooks.is_workbook(source):
         found = workbooks.read(source, _likeness)
     elif path.suffix.lower() in (".yaml", ".yml", ".json"):
         return _from_document(Document(source), wanted)
     else:
-        found = tables.read_csv(source, _likeness)
-        if not found and _LIKE_YAML.search(source.text[:4096]):
+        if encoding:
+            text = source.decode(encoding)
+        else:
+            text, listing.is_guessed = tables.decode(source)
+        found = tables.read_csv(source, text, _likeness)
+        if not found and _LIKE_YAML.search(text[:4096]):
             return _from_document(Document(source), wanted)
     if not found:
         rows = tables.HEADER_ROWS
         raise source.fault(f"none of its first {rows} rows has a host column")
-    listing = Listing(source.fault, wanted)
     # A sheet headed Name and Phone is no list of hosts, if another sheet is.
     found = [t for t in found if _likeness(t.header.cells) > 1] or found
     _add(listing, [record for table in found for record in _records(listing, table)])

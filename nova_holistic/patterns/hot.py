@@ -64,7 +64,7 @@ def read(
 ) -> Pattern:
     """The document is within the limits, but Heat needs the values' types too."""
     try:
-        typed = json.loads(source.text) if document.is_json else _load(source.text)
+        typed = json.loads(source.data) if document.is_json else _load(source.data)
         # Through JSON, so that no two resources share a mapping.
         template = json.loads(json.dumps(typed, allow_nan=False))
     except (yaml.YAMLError, TypeError, ValueError) as error:
@@ -82,8 +82,8 @@ def read(
     )
 
 
-def _load(text: str) -> Any:
-    return next(filter(None, yaml.load_all(text, _Loader)))
+def _load(data: bytes) -> Any:
+    return next(filter(None, yaml.load_all(data, _Loader)))
 
 
 class _Reader:

@@ -1,5 +1,6 @@
 """Policy files, as Datalog or as Congress's YAML."""
 
+import dataclasses
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -66,7 +67,11 @@ def load_sources(
 ) -> Rulebook:
     """A policy among the ``fallbacks`` gives way to another of its name."""
     policies: dict[str, Policy] = {}
+    empty = []
     for source in sources:
+        if not source.data.strip():
+            # A failed copy or download leaves such a file.
+            empty.append(f"{source.name} is empty, so it states no rule")
         for policy in _policies(source):
             if (
                 first := policies.setdefault(prefix(policy.name), policy)
@@ -75,7 +80,8 @@ def load_sources(
                 raise source.fault(cause)
     for policy in (each for source in fallbacks for each in _policies(source)):
         policies.setdefault(prefix(policy.name), policy)
-    return link(list(policies.values()))
+    rulebook = link(list(policies.values()))
+    return dataclasses.replace(rulebook, remarks=[*empty, *rulebook.remarks])
 
 
 def _text(source: Source) -> str:
@@ -83,10 +89,11 @@ def _text(source: Source) -> str:
 
 
 def _policies(source: Source) -> Iterator[Policy]:
-    suffix, text = source.path.suffix.lower(), _text(source)
-    if suffix in _YAML or (suffix != _DATALOG and _YAML_START.match(text)):
+    suffix = source.path.suffix.lower()
+    if suffix in _YAML or (suffix != _DATALOG and _YAML_START.match(_text(source))):
         yield from _from_yaml(source)
     else:
+        text = _text(source)
         origin = Origin(source.name, partial(line_and_column, text))
         yield _policy(source, source.path.stem, parse(text, origin))
 

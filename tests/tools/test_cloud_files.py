@@ -14,7 +14,7 @@ SIZE = "{VCPU: 32, MEMORY_MB: 131072, DISK_GB: 1000}"
 VARIANTS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "Windows": f"# café\n{CLEAN}".replace("\n", "\r\n").encode("cp1252"),
+    "Windows": f"# café\n{CLEAN}".replace("\n", "\r\n").encode(),
     "markers": f"---\n{CLEAN}...\n---\n",
     "numbers": CLEAN.replace("32,", "32.0,").replace("131072", "131_072"),
     "letter case": CLEAN.replace("VCPU", "vcpu")

@@ -1,0 +1,60 @@
+"""Keeping a list whose code page was guessed from relabelling hosts by mistake.
+
+Every Windows code page agrees on ASCII. Any other name may have been misread, and would
+then stand for a new domain: one rack would count as two.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nova_holistic.labelling.changes import Difference
+from nova_holistic.labelling.listing import NAME_THE_ENCODING, Listing
+from nova_holistic.model.hosts import properties_of, property_of
+from nova_holistic.model.text import quoted
+
+
+def guessed(listing: Listing) -> dict[str, Any]:
+    """The names that may have been misread, each with its first place."""
+    places: dict[str, Any] = {}
+    for entry in listing.hosts.values() if listing.is_guessed else ():
+        for name in (entry.host, *entry.domains, *entry.domains.values()):
+            if not name.isascii():
+                places.setdefault(name, entry.place)
+    return places
+
+
+def check(
+    listing: Listing, difference: Difference, aggregates: Sequence[Mapping[str, Any]]
+) -> None:
+    """A name that the cloud has already was read rightly. Others may only add."""
+    places = guessed(listing)
+    for name in _harmful(listing, difference, aggregates) if places else ():
+        if name in places:
+            raise listing.fault(
+                f"{quoted(name)} is new to this cloud and may be misread, since the "
+                f"file is not UTF-8; {NAME_THE_ENCODING}",
+                places[name],
+            )
+
+
+def _harmful(
+    listing: Listing, difference: Difference, aggregates: Sequence[Mapping[str, Any]]
+) -> list[str]:
+    """The names that would do harm if they were misread."""
+    properties = properties_of([each["metadata"] for each in aggregates])
+    names = []
+    for level in listing.levels:
+        known = set(properties.get(property_of(level), ()))
+        listed = {entry.domains.get(level) for entry in listing.hosts.values()}
+        # A new name may be this domain's, misread.
+        is_one_missing = any(not domain.isascii() for domain in known - listed)
+        names += [
+            change.domain
+            for change in difference.changes
+            if change.level == level and change.domain and change.domain not in known
+            if change.leaves or is_one_missing
+        ]
+    if any(not (c.domain or c.host.isascii()) for c in difference.changes):
+        # The host that is pruned may be listed under one of these.
+        names += difference.unknown
+    return names
