@@ -1,5 +1,6 @@
 """The WSGI application."""
 
+import contextlib
 from http import HTTPStatus
 from typing import Any
 
@@ -15,6 +16,7 @@ from nova_holistic import conf as options
 from nova_holistic.access import Access
 from nova_holistic.api import policy
 from nova_holistic.api.contract import Contract, Route
+from nova_holistic.api.limits import RETRY_AFTER, Limits
 from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.patterns.operations import PatternOperations
 from nova_holistic.api.scheduler import Scheduler
@@ -27,6 +29,7 @@ LOG = logging.getLogger(__name__)
 
 _LEAST_SECRET = 32
 _ROUTE = "holistic.route"
+_TRY_AGAIN = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def create(conf: cfg.ConfigOpts) -> Any:
@@ -46,7 +49,8 @@ class _Api:
         self._conf = conf
         self._disguise = Disguise(secret)
         self._contract = Contract()
-        self._scheduler = Scheduler(conf)
+        self._limits = Limits(conf.holistic_api.threads)
+        self._scheduler = Scheduler(conf, self._limits.patience)
         self._access = Access(conf, policy.list_rules())
         limited = sizelimit.RequestBodySizeLimiter(
             webob.dec.wsgify(self._operate), conf
@@ -97,15 +101,20 @@ class _Api:
         if request.headers.get("X-Identity-Status") != "Confirmed":
             raise Objection(HTTPStatus.UNAUTHORIZED, "It needs a valid token.")
         route: Route = request.environ[_ROUTE]
+        context = RequestContext.from_environ(request.environ)
+        with self._limits.turn(route.limit, context.project_id or context.user_id):
+            return self._serve(request, route, context)
+
+    def _serve(self, request: Any, route: Route, context: RequestContext) -> Any:
         arguments: dict[str, Any] = dict(route.parameters)
         if "requestBody" in route.operation:
             arguments["body"] = self._contract.body(route, request.body)
-        context = RequestContext.from_environ(request.environ)
         cloud = UserCloud(self._conf, request.environ["keystone.token_auth"])
         operations = PatternOperations(
             cloud, context, self._scheduler, self._access, self._disguise
         )
-        return webob.Response(json=getattr(operations, route.name)(**arguments))
+        with contextlib.closing(cloud):
+            return webob.Response(json=getattr(operations, route.name)(**arguments))
 
 
 def _error(request: Any, status: int, detail: str, response: Any = None) -> Any:
@@ -119,4 +128,6 @@ def _error(request: Any, status: int, detail: str, response: Any = None) -> Any:
     error["request_id"] = request.environ[request_id.ENV_REQUEST_ID]
     response.status, response.content_type = int(status), "application/json"
     response.json = {"errors": [error]}
+    if status in _TRY_AGAIN:
+        response.retry_after = RETRY_AFTER
     return response

@@ -9,9 +9,15 @@ from importlib import metadata
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from nova_holistic import conf as options
+from nova_holistic.api import limits
+from nova_holistic.conf import runtime
 from nova_holistic.model.errors import ConfigurationError
 
 LOG = logging.getLogger(__name__)
+
+#: At cheroot's default of 5, one client's burst makes the kernel drop others' calls.
+_BACKLOG = 1024
 
 
 def configure(arguments: Sequence[str]) -> cfg.ConfigOpts:
@@ -29,6 +35,19 @@ def configure(arguments: Sequence[str]) -> cfg.ConfigOpts:
     return conf
 
 
+def set_up_process(conf: cfg.ConfigOpts) -> None:
+    logging.setup(conf, "nova-holistic-api")
+    runtime.share_arenas()
+    sys.setswitchinterval(runtime.SWITCH_INTERVAL)
+
+
+def own_threads(conf: cfg.ConfigOpts) -> int:
+    """How many to start, for a server of our own. Call it before making the app."""
+    options.register_opts(conf)
+    conf.set_default("threads", limits.THREADS, "holistic_api")
+    return int(conf.holistic_api.threads)
+
+
 def main() -> None:
     from cheroot import wsgi
 
@@ -36,10 +55,11 @@ def main() -> None:
 
     try:
         conf = configure(sys.argv[1:])
-        logging.setup(conf, "nova-holistic-api")
+        set_up_process(conf)
+        threads = own_threads(conf)
         app = application.create(conf)
         address = (conf.holistic_api.bind_host, conf.holistic_api.bind_port)
-        server = wsgi.Server(address, app)
+        server = wsgi.Server(address, app, threads, request_queue_size=_BACKLOG)
         server.max_request_header_size = 2**16
         server.prepare()
     except (ConfigurationError, cfg.Error, OSError) as error:

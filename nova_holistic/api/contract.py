@@ -26,6 +26,11 @@ class Route(NamedTuple):
         return str(self.operation["operationId"])
 
     @property
+    def limit(self) -> str:
+        """Which of a project's limits it counts against."""
+        return str(self.operation["x-limit"])
+
+    @property
     def is_public(self) -> bool:
         return self.operation.get("security") == []
 
@@ -72,7 +77,12 @@ class Contract:
                 else f"it fails {error.validator}"
             )
             raise Objection(HTTPStatus.BAD_REQUEST, f"Invalid {where}: {cause}.")
-        return body
+        defaults = {
+            name: each["default"]
+            for name, each in schema.get("properties", {}).items()
+            if "default" in each
+        }
+        return defaults | body
 
     def validator(self, schema: Mapping[str, Any]) -> Any:
         return jsonschema.Draft202012Validator(

@@ -33,6 +33,7 @@ paths:
   /v1/servers/{server}/locality:
     get:
       operationId: show_server_locality
+      x-limit: reading
       summary: The domains that a server is in
       parameters: [$ref: "#/components/parameters/server"]
       responses:
@@ -50,6 +51,7 @@ paths:
   /v1/servers/{server}/explanation:
     get:
       operationId: explain_server
+      x-limit: solving
       summary: Why a failed server's request does not fit the cloud as it is now
       description: 409 if the server is not in ERROR.
       parameters: [$ref: "#/components/parameters/server"]
@@ -60,6 +62,7 @@ paths:
   /v1/groups/{group}/locality:
     get:
       operationId: show_group_locality
+      x-limit: reading
       summary: The domains of each member that has a host
       parameters: [$ref: "#/components/parameters/group"]
       responses:
@@ -79,6 +82,7 @@ paths:
   /v1/groups/{group}/rules:
     get:
       operationId: show_group_rules
+      x-limit: reading
       summary: A group's rules, where each came from, and whether it holds
       parameters: [$ref: "#/components/parameters/group"]
       responses:
@@ -97,6 +101,7 @@ paths:
   /v1/dry-runs:
     post:
       operationId: dry_run
+      x-limit: solving
       summary: Whether a request would fit. Nothing is claimed.
       requestBody: &request
         required: true
@@ -110,6 +115,7 @@ paths:
   /v1/explanations:
     post:
       operationId: explain
+      x-limit: solving
       summary: Why a request would not fit, and what would. Nothing is claimed.
       requestBody: *request
       responses:
@@ -119,6 +125,7 @@ paths:
   /v1/vendordata:
     post:
       operationId: vendordata
+      x-limit: none
       summary: A guest's locality and its group's, for Nova's dynamic vendordata
       requestBody:
         required: true
@@ -151,6 +158,7 @@ paths:
   /v1/settings:
     get:
       operationId: show_settings
+      x-limit: reading
       summary: What the operator's commands need to judge a cloud as the scheduler does
       responses:
         "200":
@@ -164,6 +172,7 @@ paths:
                   levels: {type: array, items: {type: string}}
                   default_rules: {type: array, items: {type: string}}
                   cross_az_attach: {type: boolean}
+                  skip_hypervisor_version_check_on_lm: {type: boolean}
                   policies:
                     description: The Datalog files that are in force
                     type: array
@@ -201,6 +210,7 @@ paths:
   /v1/pattern-plans:
     post:
       operationId: plan_pattern
+      x-limit: solving
       summary: Where a pattern would go. Nothing is held or made.
       requestBody:
         required: true
@@ -233,6 +243,7 @@ paths:
   /v1/patterns:
     get:
       operationId: list_patterns
+      x-limit: heat
       summary: The project's patterns; for operators, everyone's
       responses:
         "200":
@@ -247,6 +258,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     post:
       operationId: create_pattern
+      x-limit: solving
       summary: Hold room for a pattern, and give it to Heat
       description: 409 if it does not fit. Nothing has then been made.
       requestBody:
@@ -261,6 +273,12 @@ paths:
                 <<: *file
                 deploy: {type: boolean, default: true, description: Or else only hold}
                 keep_failed: &keep {type: boolean, default: false}
+                timeout_mins: &timeout
+                  type: integer
+                  description: After so many minutes Heat fails a stack that is not complete
+                  minimum: 1
+                  maximum: 43200
+                  default: 1440
       responses: &pattern
         "200":
           description: The pattern
@@ -270,11 +288,13 @@ paths:
   /v1/patterns/{pattern}:
     get:
       operationId: show_pattern
+      x-limit: heat
       summary: A pattern's places and progress
       parameters: [$ref: "#/components/parameters/pattern"]
       responses: *pattern
     delete:
       operationId: delete_pattern
+      x-limit: heat
       summary: Release its holds, and begin to delete its stack
       parameters: [$ref: "#/components/parameters/pattern"]
       responses:
@@ -286,6 +306,7 @@ paths:
   /v1/patterns/{pattern}/deployment:
     post:
       operationId: deploy_pattern
+      x-limit: heat
       summary: Give a pattern that is only held to Heat
       parameters: [$ref: "#/components/parameters/pattern"]
       requestBody:
@@ -295,7 +316,7 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              properties: {parameters: *parameters, keep_failed: *keep}
+              properties: {parameters: *parameters, keep_failed: *keep, timeout_mins: *timeout}
       responses: *pattern
 
 components:
@@ -314,8 +335,13 @@ components:
     Error:
       description: >-
         400 a bad body; 401 no valid token; 403 not allowed; 404 no such thing, or
-        another project's; 413 too large; 429 the scheduler is busy with other questions;
-        502 another service refused; 503 it, or the scheduler, gave no answer.
+        another project's; 413 too large; 429 the project has too many requests of this
+        x-limit open; 502 another service refused; 503 it, or the scheduler, gave no
+        answer or is overloaded.
+      headers:
+        Retry-After:
+          description: With 429 and 503, the seconds to wait
+          schema: {type: integer}
       content:
         application/json:
           schema:

@@ -1,5 +1,6 @@
 """Asking a scheduler, over the queue that Nova's conductors use."""
 
+import time
 from http import HTTPStatus
 from typing import Any
 
@@ -15,10 +16,13 @@ LOG = logging.getLogger(__name__)
 
 #: Seconds for a scheduler that shows that it is at work.
 _PATIENCE = 300
+_POLL_SECONDS = 0.5
 
 
 class Scheduler:
-    def __init__(self, conf: cfg.ConfigOpts) -> None:
+    def __init__(self, conf: cfg.ConfigOpts, wait: float = 0) -> None:
+        """A question may ``wait`` so many seconds for its project's turn."""
+        self._wait = wait
         messaging.set_transport_defaults("nova")
         queues.name_service(conf, "nova-holistic-api")
         target = messaging.Target(
@@ -30,6 +34,18 @@ class Scheduler:
         )
 
     def ask(self, context: Any, method: str, **question: Any) -> Any:
+        deadline = time.monotonic() + self._wait
+        while True:
+            try:
+                return self._ask_once(context, method, question)
+            except Objection as objection:
+                # Another process of the API has the project's turn.
+                is_taken = objection.status == HTTPStatus.TOO_MANY_REQUESTS
+                if not is_taken or time.monotonic() >= deadline:
+                    raise
+            time.sleep(_POLL_SECONDS)
+
+    def _ask_once(self, context: Any, method: str, question: dict[str, Any]) -> Any:
         caller = context.to_dict() | {"user_id": context.user_id, "auth_token": None}
         try:
             reply = self._client.call(caller, method, **question)

@@ -1,10 +1,8 @@
 """For uWSGI and the like: ``nova_holistic.api.wsgi:application``."""
 
-from oslo_log import log as logging
-
 from nova_holistic.api.application import create
-from nova_holistic.api.command import configure
+from nova_holistic.api.command import configure, set_up_process
 
 _conf = configure([])
-logging.setup(_conf, "nova-holistic-api")
+set_up_process(_conf)
 application = create(_conf)

@@ -19,4 +19,16 @@ Changing it changes every id.
         help="The address on which the ``nova-holistic-api`` command listens.",
     ),
     cfg.PortOpt("bind_port", default=8790, help="Its port."),
+    cfg.IntOpt(
+        "threads",
+        min=8,
+        help="""
+The threads of one process of the API. The limits on each project's open
+requests are shares of this number.
+
+The ``nova-holistic-api`` command starts this many, 128 by default. Under a WSGI
+server, set it to the number that the server gives each process. If it is not
+set there, no request waits for its turn, and a project gets 429 sooner.
+""",
+    ),
 ]

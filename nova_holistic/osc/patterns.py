@@ -59,7 +59,7 @@ class _OfFile(Show, _OfPatterns):
         parameters = dict(arguments.parameter)
         return {"file": source.path.name, "text": source.text, "parameters": parameters}
 
-    def create(self, arguments: argparse.Namespace, **options: bool) -> Reply:
+    def create(self, arguments: argparse.Namespace, **options: Any) -> Reply:
         from nova_holistic.live.service import CloudError
 
         try:
@@ -100,17 +100,26 @@ class DeployPattern(_OfFile):
         parser = super().get_parser(prog_name)
         add = parser.add_argument
         add("--keep-failed", action="store_true", help="Keep the stack if it fails")
+        add(
+            "--timeout",
+            metavar="<minutes>",
+            type=int,
+            help="Fail the stack if it is not complete by then (default: a day)",
+        )
         add("--no-wait", action="store_true", help="Return once Heat has the stack")
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         keep = parsed_args.keep_failed
+        options = {"keep_failed": keep}
+        if parsed_args.timeout is not None:
+            options["timeout_mins"] = parsed_args.timeout
         if uuidutils.is_uuid_like(parsed_args.file):
-            body = {"keep_failed": keep, "parameters": dict(parsed_args.parameter)}
+            body = {**options, "parameters": dict(parsed_args.parameter)}
             path = f"/v1/patterns/{parsed_args.file}/deployment"
             reply = self.clients.holistic.call("POST", path, body)
         else:
-            reply = self.create(parsed_args, keep_failed=keep)
+            reply = self.create(parsed_args, **options)
         if "id" in reply and not parsed_args.no_wait:
             reply = self._wait(reply, keep)
         is_well = reply.get("status") in ("DEPLOYING", "DEPLOYED")

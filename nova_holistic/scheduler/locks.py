@@ -38,19 +38,43 @@ class Locks:
                 with self._forgiving("release"):
                     lock.release()
 
+    @contextlib.contextmanager
+    def if_free(self, project: str) -> Iterator[bool]:
+        """Hold a project's lock, without waiting. Yields False if another has it."""
+        lock, is_free = None, True
+        if time.monotonic() >= self._broken_until:
+            # The name is not shared, or one project could shut out another.
+            name = f"project-{hashlib.sha256(project.encode()).hexdigest()[:32]}"
+            with self._forgiving("take"):
+                if (found := self._named(name)) and (
+                    is_free := found.acquire(blocking=False)
+                ):
+                    lock = found
+        try:
+            yield is_free
+        finally:
+            if lock:
+                with self._forgiving("release"):
+                    lock.release()
+
+    def _named(self, name: str) -> Any:
+        """None if the backend cannot be reached."""
+        with self._connecting, self._forgiving("take"):
+            # Or each group in the queue would wait out the same time-out in turn.
+            if time.monotonic() >= self._broken_until:
+                self._coordinator = self._coordinator or connect(self._url)
+        if not self._coordinator:
+            return None
+        return self._coordinator.get_lock(f"nova-holistic-{name}".encode())
+
     def _acquire(self, subject: str) -> tuple[Any, bool]:
         if time.monotonic() < self._broken_until:
             return None, False
         # Lock files are never deleted, so subjects share a bounded set of names.
-        name = f"nova-holistic-{hashlib.sha256(subject.encode()).hexdigest()[:4]}"
+        name = hashlib.sha256(subject.encode()).hexdigest()[:4]
         with self._forgiving("take"):
-            with self._connecting, self._forgiving("take"):
-                # Or each group in the queue would wait out the same time-out in turn.
-                if time.monotonic() >= self._broken_until:
-                    self._coordinator = self._coordinator or connect(self._url)
-            if not self._coordinator:
+            if not (lock := self._named(name)):
                 return None, True
-            lock = self._coordinator.get_lock(name.encode())
             if lock.acquire(blocking=False):
                 return lock, False
             if lock.acquire(blocking=_PATIENCE):

@@ -15,6 +15,7 @@ from oslo_log import log as logging
 
 from nova_holistic import conf
 from nova_holistic.access import Access, list_rules
+from nova_holistic.conf import runtime
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
@@ -29,6 +30,7 @@ from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.desk.endpoint import Desk
+from nova_holistic.scheduler.desk.turns import Turns
 from nova_holistic.scheduler.exporter import Exporter
 from nova_holistic.scheduler.host_manager import HostManager
 from nova_holistic.scheduler.identity import Identity
@@ -57,6 +59,7 @@ class HolisticManager(manager.SchedulerManager):
     """Every public method is callable over RPC, so this class adds none."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        runtime.share_arenas()
         conf.register_opts(CONF)
         # Before Nova's own set-up, so that a wrong option fails at once.
         self._just_refused = RecentServers()
@@ -76,10 +79,11 @@ class HolisticManager(manager.SchedulerManager):
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
         self._gauge = Gauge(self, lambda: self._worker.configuration)
+        turns = Turns(self._locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
             Identity(),
-            Desk(lambda: self._worker, self._access),
-            PatternDesk(lambda: self._worker, self._access, self._locks),
+            Desk(lambda: self._worker, self._access, turns),
+            PatternDesk(lambda: self._worker, self._access, self._locks, turns),
         ]
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.

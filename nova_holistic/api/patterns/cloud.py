@@ -22,6 +22,10 @@ class UserCloud:
         self.volume = Service("Cinder", self, "block-storage")
         self.heat = Service("Heat", self, "orchestration")
 
+    def close(self) -> None:
+        """Close the connections. A later call opens new ones."""
+        self._session.session.close()
+
     def get_session(self) -> Any:
         return self._session
 

@@ -44,7 +44,7 @@ class PatternOperations(Operations):
             key = self._ask("hold_pattern", question=self._question(body))
         except OverQuota as error:
             raise Objection(HTTPStatus.CONFLICT, str(error)) from None
-        if body.get("deploy", True):
+        if body["deploy"]:
             return self.deploy_pattern(key, body)
         return self.show_pattern(key)
 
@@ -62,8 +62,12 @@ class PatternOperations(Operations):
                     f"The room was held for another value of {quoted(name)}.",
                 )
         with _from_other_services():
-            keep = body.get("keep_failed", False)
-            self._stacks.create(found, keep, body.get("parameters", {}))
+            self._stacks.create(
+                found,
+                body["keep_failed"],
+                body.get("parameters", {}),
+                int(body["timeout_mins"]),
+            )
         return self.show_pattern(pattern)
 
     def list_patterns(self) -> Answer:

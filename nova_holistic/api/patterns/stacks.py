@@ -30,7 +30,7 @@ class Stacks:
         self._heat, self._ask = heat, ask
 
     def create(
-        self, pattern: Summary, keep: bool, parameters: Mapping[str, str]
+        self, pattern: Summary, keep: bool, parameters: Mapping[str, str], minutes: int
     ) -> None:
         name = f"{pattern['name']}-{pattern['id'][:8]}"
         stack = {"name": name, "keep": keep, "asked": time.time()}
@@ -42,6 +42,8 @@ class Stacks:
             "parameters": parameters,
             # So that Heat frees what it has made, even if nobody is watching.
             "disable_rollback": keep,
+            # Without it, Heat gives up after its stack_action_timeout, an hour.
+            "timeout_mins": minutes,
         }
         try:
             made = self._heat.call("POST", "/stacks", body)["stack"]

@@ -12,6 +12,7 @@ from nova_holistic.sandbox.services import web
 def serve(layout: Layout, listener: socket.socket) -> None:
     conf = command.configure([f"--config-file={layout.conf('nova')}"])
     try:
-        web.serve(listener, application.create(conf))
+        threads = command.own_threads(conf)
+        web.serve(listener, application.create(conf), threads)
     except ConfigurationError as error:
         raise BadInput(str(error)) from None

@@ -23,11 +23,11 @@ class _Server(wsgi.Server):
     # Closing an idle connection races with the client that is about to reuse it.
     keep_alive_conn_limit = 1000
 
-    def __init__(self, listener: socket.socket, application: Any) -> None:
+    def __init__(self, listener: socket.socket, application: Any, threads: int) -> None:
         super().__init__(
             listener.getsockname(),
             application,
-            numthreads=16,
+            numthreads=threads,
             request_queue_size=1024,
             timeout=3600,
         )
@@ -40,8 +40,8 @@ class _Server(wsgi.Server):
         return self._listener
 
 
-def serve(listener: socket.socket, application: Any) -> None:
+def serve(listener: socket.socket, application: Any, threads: int = 16) -> None:
     """Serve from other threads until the process ends."""
-    server = _Server(listener, application)
+    server = _Server(listener, application, threads)
     server.prepare()
     threading.Thread(target=server.serve, daemon=True).start()

@@ -5,13 +5,12 @@ The API decides who may ask, and what of an answer they see.
 
 import contextlib
 import functools
-import threading
-from collections.abc import Callable, Iterator, Mapping
-from http import HTTPStatus
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import oslo_messaging as messaging
 from nova import exception, objects
+from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import wire
@@ -21,14 +20,12 @@ from nova_holistic.scheduler import database
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.desk import groups, residents, specs
 from nova_holistic.scheduler.desk.rehearsal import rehearse
+from nova_holistic.scheduler.desk.turns import Turns
 from nova_holistic.scheduler.patterns import census
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
-
-#: Rehearsals at once in a worker, where they compete with real requests.
-_FOR_OPERATORS, _FOR_TENANTS = 2, 1
 
 
 def answering(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,16 +40,27 @@ def answering(method: Callable[..., Any]) -> Callable[..., Any]:
     return answer
 
 
+def in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For a question that needs solving. Its desk must have ``_turns``."""
+
+    @functools.wraps(method)
+    def solve(self: Any, context: Any, **question: Any) -> Any:
+        return self._turns.run(context, lambda: method(self, context, **question))
+
+    return solve
+
+
 class Desk:
     """Every public method is callable over RPC."""
 
     target = messaging.Target(namespace=wire.NAMESPACE, version=wire.DESK_VERSION)
 
-    def __init__(self, worker: Callable[[], Worker], access: Access) -> None:
+    def __init__(
+        self, worker: Callable[[], Worker], access: Access, turns: Turns
+    ) -> None:
         self._worker = worker
         self._access = access
-        self._operators = threading.Semaphore(_FOR_OPERATORS)
-        self._tenants = threading.Semaphore(_FOR_TENANTS)
+        self._turns = turns
         self._rosters = SharedReads(at_once=2)
 
     @answering
@@ -68,6 +76,9 @@ class Desk:
                 if rules
             ],
             "cross_az_attach": configuration.settings.cross_az_attach,
+            "skip_hypervisor_version_check_on_lm": (
+                cfg.CONF.workarounds.skip_hypervisor_version_check_on_lm
+            ),
             "policies": [
                 {"file": source.path.name, "text": source.text}
                 for source in worker.shelf.sources
@@ -124,27 +135,15 @@ class Desk:
         return groups.judge(self._worker(), context.elevated(), group)
 
     @answering
+    @in_turn
     def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
         worker = self._worker()
-        with self._turn(context):
-            asked = specs.hypothetical(worker, context, request)
-            return rehearse(worker, self._access, context, asked, explain)
+        asked = specs.hypothetical(worker, context, request)
+        return rehearse(worker, self._access, context, asked, explain)
 
     @answering
+    @in_turn
     def explain_server(self, context: Any, server: str) -> Any:
         worker = self._worker()
-        with self._turn(context):
-            asked = specs.of_failed(worker, context, server)
-            return rehearse(worker, self._access, context, asked, explain=True)
-
-    @contextlib.contextmanager
-    def _turn(self, context: Any) -> Iterator[None]:
-        turns = self._operators if context.is_admin else self._tenants
-        if not turns.acquire(blocking=False):
-            raise Objection(
-                HTTPStatus.TOO_MANY_REQUESTS, "The scheduler is busy. Try again."
-            )
-        try:
-            yield
-        finally:
-            turns.release()
+        asked = specs.of_failed(worker, context, server)
+        return rehearse(worker, self._access, context, asked, explain=True)

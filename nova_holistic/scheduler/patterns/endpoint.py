@@ -1,7 +1,6 @@
 """The RPC endpoint for patterns. The API decides who may ask."""
 
 import contextlib
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
 from typing import Any
@@ -10,7 +9,8 @@ from oslo_log import log as logging
 
 from nova_holistic.access import Access
 from nova_holistic.model.errors import InputError
-from nova_holistic.scheduler.desk.endpoint import Desk, answering
+from nova_holistic.scheduler.desk.endpoint import Desk, answering, in_turn
+from nova_holistic.scheduler.desk.turns import Turns
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.patterns import allocations, describing, holding
 from nova_holistic.scheduler.patterns.planning import Misfit, Planning
@@ -21,9 +21,6 @@ from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
 
-#: Patterns that a worker plans at once, and that may wait beside them.
-_AT_ONCE, _WAITING = 2, 6
-
 Answer = dict[str, Any]
 
 
@@ -33,15 +30,15 @@ class PatternDesk:
     target = Desk.target
 
     def __init__(
-        self, worker: Callable[[], Worker], access: Access, locks: Locks
+        self, worker: Callable[[], Worker], access: Access, locks: Locks, turns: Turns
     ) -> None:
         self._worker = worker
         self._access = access
         self._locks = locks
-        self._turns = threading.Semaphore(_AT_ONCE)
-        self._queue = threading.Semaphore(_AT_ONCE + _WAITING)
+        self._turns = turns
 
     @answering
+    @in_turn
     def plan_pattern(self, context: Any, question: Mapping[str, Any]) -> Answer:
         try:
             with self._planning(context, question) as planning:
@@ -52,6 +49,7 @@ class PatternDesk:
         return {"fits": True, "reason": None, **fit}
 
     @answering
+    @in_turn
     def hold_pattern(self, context: Any, question: Mapping[str, Any]) -> str:
         try:
             with (
@@ -97,18 +95,11 @@ class PatternDesk:
     def _planning(
         self, context: Any, question: Mapping[str, Any]
     ) -> Iterator[Planning]:
-        if not self._queue.acquire(blocking=False):
-            raise Objection(
-                HTTPStatus.TOO_MANY_REQUESTS, "The scheduler is busy. Try again."
-            )
         try:
-            with self._turns:
-                planning = Planning(self._worker(), self._access, context, question)
-                yield planning
+            planning = Planning(self._worker(), self._access, context, question)
+            yield planning
             planning.record.finish()
             record, name = planning.record, planning.pattern.name
             LOG.info("Planned the pattern %s by %s. %s", name, record.method, record)
         except InputError as error:
             raise Objection(HTTPStatus.BAD_REQUEST, str(error)) from None
-        finally:
-            self._queue.release()

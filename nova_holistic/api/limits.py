@@ -1,0 +1,174 @@
+"""How many requests a project may have open in one process of the API.
+
+A request holds a thread until it is answered. So each kind of request has a share of
+the threads, and each project a part of that share. The threads that are left serve
+vendordata, which Nova asks for on behalf of every project.
+"""
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator, MutableMapping
+from dataclasses import dataclass
+from http import HTTPStatus
+
+from cachetools import TTLCache
+
+from nova_holistic.wire import Objection
+
+#: Those of the ``nova-holistic-api`` command, by default.
+THREADS = 128
+#: Seconds for which a client that was refused is told to stay away.
+RETRY_AFTER = 1
+
+#: With fewer threads than this, none is spent on a request that cannot start at once.
+_THREADS_TO_WAIT = 32
+_LONGEST_WAIT = 60
+#: A project counts as flooding for so many seconds after a refusal.
+_FLOOD_SECONDS = 2 * RETRY_AFTER
+#: Without this pause, a client that ignores Retry-After would use a whole core.
+_PAUSE = 0.5
+#: After each of its requests, a flooding project rests twice as long as that took.
+_REST, _LONGEST_REST = 2, 5
+_REMEMBERED = 10_000
+
+
+class Limits:
+    def __init__(self, threads: int | None) -> None:
+        """If the server's ``threads`` are not known, there may be only one."""
+        can_wait = (threads or 0) >= _THREADS_TO_WAIT
+        threads = threads or THREADS
+        #: Seconds that a request may wait for the same project's earlier ones.
+        self.patience = _LONGEST_WAIT if can_wait else 0
+        pauses = threading.Semaphore(threads // 4 if can_wait else 0)
+
+        def share(what: str, at_once: int, most: int, total: int) -> Share:
+            at_once = min(at_once, total // 2)
+            each = max(at_once, most) if can_wait else at_once
+            return Share(what, at_once, each, total, self.patience, pauses)
+
+        #: By the ``x-limit`` of an operation in openapi.yaml.
+        self._shares = {
+            "solving": share(
+                "plans, dry runs and explanations", 1, threads // 16, threads * 3 // 8
+            ),
+            "heat": share("requests about patterns", 4, threads // 16, threads // 4),
+            "reading": share("questions", 4, threads // 8, threads),
+        }
+
+    def turn(self, kind: str, project: str) -> contextlib.AbstractContextManager[None]:
+        if kind == "none":
+            return contextlib.nullcontext()
+        return self._shares[kind].turn(project)
+
+
+@dataclass
+class _Project:
+    turns: threading.Semaphore
+    open: int = 0
+
+
+class Share:
+    """The threads for one kind of request.
+
+    A project has ``at_once`` requests served, and ``each`` open, counting those that
+    wait. All projects together have ``total``. Half of that is kept for projects that
+    have none open, so a few projects cannot take it all.
+    """
+
+    def __init__(
+        self,
+        what: str,
+        at_once: int,
+        each: int,
+        total: int,
+        patience: float,
+        pauses: threading.Semaphore,
+    ) -> None:
+        self._what, self._at_once, self._each, self._total = what, at_once, each, total
+        self._patience, self._pauses = patience, pauses
+        self._lock = threading.Lock()
+        self._open = 0
+        self._projects: dict[str, _Project] = {}
+        self._flooding: MutableMapping[str, None] = TTLCache(
+            _REMEMBERED, _FLOOD_SECONDS
+        )
+        self._rests_until: MutableMapping[str, float] = TTLCache(
+            _REMEMBERED, _LONGEST_REST
+        )
+
+    @contextlib.contextmanager
+    def turn(self, project: str) -> Iterator[None]:
+        turns = self._enter(project)
+        try:
+            if not turns.acquire(timeout=self._patience):
+                raise self._too_many()
+            try:
+                time.sleep(self._rest_left(project))
+                with self._rest_after(project):
+                    yield
+            finally:
+                turns.release()
+        finally:
+            self._leave(project)
+
+    def _enter(self, project: str) -> threading.Semaphore:
+        cannot_start = not self._patience and self._rest_left(project)
+        with self._lock:
+            own = self._projects.get(project)
+            if not (cannot_start or (own and self._has_enough(own))):
+                if self._open >= self._total:
+                    raise Objection(
+                        HTTPStatus.SERVICE_UNAVAILABLE,
+                        f"Too many projects have {self._what} open. Try again.",
+                    )
+                own = own or _Project(threading.Semaphore(self._at_once))
+                self._projects[project] = own
+                own.open += 1
+                self._open += 1
+                return own.turns
+            is_repeated = project in self._flooding
+            self._flooding[project] = None
+        if is_repeated and self._pauses.acquire(blocking=False):
+            time.sleep(_PAUSE)
+            self._pauses.release()
+        raise self._too_many()
+
+    def _has_enough(self, own: _Project) -> bool:
+        is_crowded = self._open >= self._total / 2
+        return own.open >= (self._at_once if is_crowded else self._each)
+
+    def _leave(self, project: str) -> None:
+        with self._lock:
+            self._open -= 1
+            self._projects[project].open -= 1
+            if not self._projects[project].open:
+                del self._projects[project]
+
+    def _rest_left(self, project: str) -> float:
+        with self._lock:
+            return max(0, self._rests_until.get(project, 0) - time.monotonic())
+
+    @contextlib.contextmanager
+    def _rest_after(self, project: str) -> Iterator[None]:
+        started, rest = time.monotonic(), 0.0
+        try:
+            yield
+        except Objection as objection:
+            if objection.status == HTTPStatus.TOO_MANY_REQUESTS:
+                # The scheduler is solving for this project, through another process.
+                rest = RETRY_AFTER
+            raise
+        finally:
+            with self._lock:
+                now = time.monotonic()
+                if project in self._flooding:
+                    rest = max(rest, min(_LONGEST_REST, _REST * (now - started)))
+                if rest:
+                    self._rests_until[project] = now + rest
+
+    def _too_many(self) -> Objection:
+        return Objection(
+            HTTPStatus.TOO_MANY_REQUESTS,
+            f"Your project has too many {self._what} open. Try again.",
+        )
