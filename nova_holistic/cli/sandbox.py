@@ -82,6 +82,13 @@ def add_to(commands: Any) -> None:
         "each, and a process for each host",
     )
     up.add_argument(
+        "--production",
+        action="store_true",
+        help="with --full, be like a real cloud: the options of kolla-ansible and "
+        "openstack-helm, Nova's default quotas, small pages, two hypervisor versions "
+        "and a node that is not mapped yet",
+    )
+    up.add_argument(
         "--lock",
         choices=programs.LOCKS,
         help="with --full, the lock that the schedulers share (default: redis if it "
@@ -162,14 +169,24 @@ def _up(arguments: argparse.Namespace) -> None:
         if driver.strip() not in drivers:
             raise BadInput(f"no driver {driver!r}; there are {', '.join(drivers)}")
 
-    if (arguments.lock or arguments.extras) and not arguments.full:
-        raise BadInput(f"--{'lock' if arguments.lock else 'with'} needs --full")
+    for flag, value in (
+        ("lock", arguments.lock),
+        ("with", arguments.extras),
+        ("production", arguments.production),
+    ):
+        if value and not arguments.full:
+            raise BadInput(f"--{flag} needs --full")
 
     sandbox = open_sandbox(arguments.dir)
     progress = Progress()
     if arguments.full:
         open_full_sandbox(arguments.dir).up(
-            shape, settings, progress, arguments.lock, arguments.extras
+            shape,
+            settings,
+            progress,
+            arguments.lock,
+            arguments.extras,
+            arguments.production,
         )
     else:
         sandbox.up(shape, settings, progress)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from nova_holistic.sandbox import accounts
+from nova_holistic.sandbox import accounts, production
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import State
@@ -19,6 +19,13 @@ Settings = Mapping[str, str | Sequence[str]]
 TEN_YEARS = str(10 * 365 * 24 * 3600)
 
 QUOTAS = ("instances", "cores", "ram", "server_groups", "server_group_members")
+
+# Where a sandbox departs from Nova's defaults, unless it is to be like production.
+LENIENT: Settings = {
+    # A build failed on purpose must not sway later placements.
+    "filter_scheduler.build_failure_weight_multiplier": "0",
+    **{f"quota.{name}": "-1" for name in QUOTAS},
+}
 
 COMMON: Settings = {"DEFAULT.use_stderr": "true"}
 
@@ -130,12 +137,10 @@ def _nova(layout: Layout, state: State) -> Settings:
         "api.vendordata_dynamic_targets": f"holistic@{vendordata}",
         "api_database.connection": database_url(layout.database("nova_api")),
         "database.connection": database_url(layout.database("nova_cell1")),
-        # A build failed on purpose must not sway later placements.
-        "filter_scheduler.build_failure_weight_multiplier": "0",
         "holistic_api.locality_secret": state.password,
         "oslo_concurrency.lock_path": str(layout.data / "locks"),
         "vnc.enabled": "false",
-        **{f"quota.{name}": "-1" for name in QUOTAS},
+        **(production.SETTINGS if state.is_production else LENIENT),
         **token_check(state),
         **credentials("placement", state),
         **credentials("neutron", state),

@@ -89,13 +89,20 @@ class Sandbox:
         progress: launch.Progress | None,
         lock: str | None,
         extras: Sequence[str] = (),
+        is_production: bool = False,
     ) -> None:
         config.check(settings or {})
         made = directory.make(self.directory)
         with directory.locked(self.directory):
             made = max(made, self._clear_remains())
             state = State(
-                shape, secrets.token_hex(16), {}, made, lock=lock, extras=list(extras)
+                shape,
+                secrets.token_hex(16),
+                {},
+                made,
+                lock=lock,
+                extras=list(extras),
+                is_production=is_production,
             )
             try:
                 self._start(state, settings or {}, progress or ignore)
@@ -126,6 +133,8 @@ class Sandbox:
         progress("Adding racks, zones, flavors and an image")
         admin = Client(environment(state, "admin"))
         furnish.furnish(admin, state.shape)
+        if state.is_production:
+            furnish.furnish_for_production(admin)
         if "heat" in state.extras:
             furnish.furnish_for_patterns(admin)
 

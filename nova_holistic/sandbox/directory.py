@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from nova_holistic.sandbox import production
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.layout import Layout
 
@@ -48,6 +49,7 @@ def clear(layout: Layout) -> None:
     for folder in layout.folders:
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(folder)
+    production.delete_queue_counters(layout)
     layout.state.with_suffix(".new").unlink(missing_ok=True)
     # Last, so that a clean-up that is cut short can be run again.
     layout.state.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 import uuid
 from typing import Any
 
+from nova_holistic.sandbox import production
 from nova_holistic.sandbox.client import IMAGE_ID, IMAGE_NAME, Client
 from nova_holistic.sandbox.shape import Shape
 
@@ -23,6 +24,11 @@ def furnish(admin: Client, shape: Shape) -> None:
     for name, (vcpus, ram, disk) in FLAVORS.items():
         admin.create_flavor(vcpus, ram, disk, name=name)
     _add_image(admin, IMAGE_ID, IMAGE_NAME)
+
+
+def furnish_for_production(admin: Client) -> None:
+    tpm = {"hw:tpm_version": "2.0"}
+    admin.create_flavor(*FLAVORS["small"], tpm, name=production.TPM_FLAVOR)
 
 
 def furnish_for_patterns(admin: Client) -> None:

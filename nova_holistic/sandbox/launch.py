@@ -29,6 +29,7 @@ TITLES = {
     "mariadb": "MariaDB",
     "rabbitmq": "RabbitMQ",
     "nova_api": "Nova's API",
+    "holistic_api": "nova-holistic-api",
     "guests": "The guests' agent",
     "hypervisors": "Every host",
 }

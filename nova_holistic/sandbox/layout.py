@@ -37,6 +37,10 @@ class Layout:
     def folders(self) -> tuple[Path, ...]:
         return (self.etc, self.data, self.logs)
 
+    def node(self, name: str) -> Path:
+        """The ``state_path`` of one node of a full sandbox."""
+        return self.data / name
+
     def conf(self, service: str) -> Path:
         return self.etc / (
             "glance-api.conf" if service == "glance" else f"{service}.conf"

@@ -26,6 +26,8 @@ class State:
     lock: str | None = None
     # Which of Heat and Cinder a full sandbox runs.
     extras: list[str] = dataclasses.field(default_factory=list)
+    # Whether a full sandbox is set up as the module ``production`` describes.
+    is_production: bool = False
 
     def url(self, service: str) -> str:
         path = {"keystone": "/v3", "nova": "/v2.1", "heat": "/v1", "cinder": "/v3"}

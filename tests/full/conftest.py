@@ -1,15 +1,28 @@
 import pytest
 
+from nova_holistic.sandbox import config, production
+from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
+from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.shape import Shape
 from tests.sandbox.helpers import cli, processes_in, require_servers
 
-#: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU.
+#: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU. The hosts of r4 have
+#: an older hypervisor, and the host new-h1 is disabled and not mapped.
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
 SETTINGS = {
     "holistic.topology_levels": "rack,power,failure_domain",
     "DEFAULT.allow_resize_to_same_host": "true",
 }
+
+
+def lift_quotas(sandbox):
+    """For the projects that tests share. Any other has Nova's defaults."""
+    admin = Client(sandbox.env("admin"))
+    unlimited = {"quota_set": dict.fromkeys(config.QUOTAS, -1)}
+    for user in ("admin", "demo", "other"):
+        project = Client(sandbox.env(user)).compute.get_project_id()
+        admin.compute.put(f"/os-quota-sets/{project}", json=unlimited)
 
 
 @pytest.fixture(scope="session")
@@ -20,7 +33,16 @@ def full_sandbox(tmp_path_factory):
     directory = parent / "my sandbox"
     # By the commands, since a second sandbox just to test them would cost a minute.
     up = cli(
-        *("sandbox", "up", "--full", "--lock", "redis", "--dir", directory),
+        *(
+            "sandbox",
+            "up",
+            "--full",
+            "--production",
+            "--lock",
+            "redis",
+            "--dir",
+            directory,
+        ),
         "--with=heat,cinder",
         f"--racks={SHAPE.racks}",
         f"--hosts-per-rack={SHAPE.hosts_per_rack}",
@@ -29,9 +51,12 @@ def full_sandbox(tmp_path_factory):
     )
     try:
         assert up.returncode == 0, up.stderr
-        yield FullSandbox(directory)
+        sandbox = FullSandbox(directory)
+        lift_quotas(sandbox)
+        yield sandbox
     finally:
         down = cli("sandbox", "down", "--dir", directory)
     assert down.returncode == 0, down.stderr
     assert processes_in(parent) == []
+    assert production.queue_counters(Layout(directory.resolve())) == []
     assert list(parent.iterdir()) == []

@@ -29,6 +29,7 @@ from tests.sandbox.helpers import SCRIPTS, cli, processes_in
         (["--set", "DEFAULT.debug=true\n[api]"], "must be on one line"),
         (["--set", "scheduler.max_attempts=many"], "max_attempts"),
         (["--lock", "file"], "--lock needs --full"),
+        (["--production"], "--production needs --full"),
         (["--full", "--lock", "etcd"], "invalid choice"),
         (["--full", "--racks", "50"], "a full sandbox holds at most 100 hosts"),
     ],

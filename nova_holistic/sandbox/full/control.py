@@ -18,9 +18,10 @@ from nova_holistic.sandbox.state import State
 # Each costs a process, and connections to the database and the broker.
 MAX_HOSTS = 100
 
-# These bind their own ports, unlike the APIs, which inherit theirs.
-SERVER_PORTS = ("mariadb", "epmd", "erlang", "rabbitmq", "redis")
-NOVA_PORTS = launch.APIS["nova"]
+# These bind their own ports, unlike the other APIs, which inherit theirs.
+SERVER_PORTS = ("mariadb", "epmd", "erlang", "rabbitmq", "redis", "holistic")
+NOVA_PORTS = ("nova", "neutron")
+APIS = ("nova_api", "holistic_api")
 
 STOPPABLE = ("placement", "redis")
 
@@ -28,9 +29,9 @@ STOPPABLE = ("placement", "redis")
 class FullSandbox(Sandbox):
     """A sandbox in which races are real.
 
-    Its processes are ``nova_api``, ``conductor``, ``scheduler-1``, ``scheduler-2``,
-    ``hypervisors``, ``placement``, ``keystone``, ``glance``, ``mariadb``, ``epmd``,
-    ``rabbitmq`` and ``redis``.
+    Its processes are ``nova_api``, ``holistic_api``, ``conductor``, ``scheduler-1``,
+    ``scheduler-2``, ``hypervisors``, ``placement``, ``keystone``, ``glance``,
+    ``mariadb``, ``epmd``, ``rabbitmq`` and ``redis``.
     """
 
     def __init__(self, directory: str | Path) -> None:
@@ -39,6 +40,7 @@ class FullSandbox(Sandbox):
         self.conductor_log = self.log("conductor")
         self.scheduler_logs = [self.log(name) for name in SCHEDULERS]
         self.scheduler_confs = [self._layout.conf(name) for name in SCHEDULERS]
+        self.scheduler_state_paths = [self._layout.node(name) for name in SCHEDULERS]
 
     def up(
         self,
@@ -47,18 +49,22 @@ class FullSandbox(Sandbox):
         progress: launch.Progress | None = None,
         lock: str | None = None,
         extras: Sequence[str] = (),
+        production: bool = False,
     ) -> None:
         """Start the services, with ``settings`` added to every nova.conf.
 
         The schedulers share a ``lock`` in "redis" (the default, if it is installed)
         or in a "file", or they share "none". The ``extras`` are "heat" and "cinder".
+        With ``production``, Nova is set up as deployment tools do it.
         """
         lock = lock or programs.default_lock()
         if len(shape.hosts) > MAX_HOSTS:
             raise BadInput(f"a full sandbox holds at most {MAX_HOSTS} hosts")
         programs.require(lock)
         programs.require_extras(extras)
-        self._up(shape, settings, progress, lock, list(dict.fromkeys(extras)))
+        self._up(
+            shape, settings, progress, lock, list(dict.fromkeys(extras)), production
+        )
 
     def log(self, name: str) -> Path:
         """A process's log. A restart adds to it."""
@@ -114,16 +120,18 @@ class FullSandbox(Sandbox):
         """Restart all of Nova with these settings in place of the earlier ones."""
         config.check(settings or {})
         with self._launching() as (launcher, state):
-            for name in ("nova_api", "conductor", "hypervisors", *SCHEDULERS):
+            for name in (*APIS, "conductor", "hypervisors", *SCHEDULERS):
                 state.processes[name].stop()
             ports = {api: state.ports[api] for api in NOVA_PORTS}
             with launch.listening(ports) as sockets:
                 self._start_nova(launcher, state, settings or {}, sockets)
 
     def restart_api(self) -> None:
-        """Kill the process of Nova's API and nova-holistic-api, and start it again."""
+        """Kill Nova's API and nova-holistic-api, and start them again."""
         with self._launching() as (launcher, state):
-            state.processes["nova_api"].stop()
+            for name in APIS:
+                state.processes[name].stop()
+            nova.start_holistic_api(launcher, self._layout, state)
             with launch.listening({x: state.ports[x] for x in NOVA_PORTS}) as sockets:
                 launcher.start_service("nova_api", sockets.values())
 
@@ -235,6 +243,7 @@ class FullSandbox(Sandbox):
         launcher.start_service("hypervisors")
         # It checks nova.conf, and explains a mistake better than a traceback does.
         launcher.wait("nova_api")
+        nova.start_holistic_api(launcher, self._layout, state)
         nova.start_conductor(launcher, self._layout, state, settings)
         self._start_schedulers(launcher, state, settings)
 

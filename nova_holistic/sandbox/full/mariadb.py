@@ -13,7 +13,6 @@ from nova_holistic.sandbox.full import probes, programs
 from nova_holistic.sandbox.launch import Launcher
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import SERVER_USER, State
-from nova_holistic.store import migration
 
 # Each database that is migrated, with its project and the service that does it.
 MIGRATED = {
@@ -23,6 +22,7 @@ MIGRATED = {
     "heat": ("heat", "heat"),
     "cinder": ("cinder", "cinder"),
 }
+# The last stays empty, unless [holistic_database] connection is set to it.
 DATABASES = (*MIGRATED, "nova_cell0", "holistic")
 
 # The last line of a dump that was not cut short.
@@ -96,7 +96,6 @@ def create_databases(launcher: Launcher, layout: Layout, state: State) -> None:
         else:
             _run(layout, "mariadb", name, script=dumps[name])
     _run(layout, "mariadb", "nova_cell0", script=dumps["nova_cell1"])
-    migration.upgrade(state.database_url("holistic"))
 
 
 def _run(layout: Layout, program: str, *arguments: str, script: bytes = b"") -> bytes:

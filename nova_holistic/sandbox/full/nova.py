@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Mapping
 
-from nova_holistic.sandbox import config
+from nova_holistic.sandbox import config, production
 from nova_holistic.sandbox.full import probes, programs, rabbitmq, redis
 from nova_holistic.sandbox.launch import Launcher
 from nova_holistic.sandbox.layout import Layout
@@ -18,14 +18,38 @@ PATIENT = {"placement.connect_retries": "6"}
 
 
 def write_conf(layout: Layout, state: State, settings: config.Settings) -> None:
-    config.write_nova(layout, state, base(state), PATIENT, settings)
+    """Write the file that both APIs read, and the one that the hosts read."""
+    # kolla-ansible names the process, since a web server's own name is not Nova's.
+    named = {"oslo_messaging_rabbit.processname": "nova-api"}
+    config.write_nova(
+        layout,
+        state,
+        base(state),
+        _controller(layout, state, "controller"),
+        named if state.is_production else {},
+        {"holistic_api.bind_port": str(state.ports["holistic"])},
+        PATIENT,
+        settings,
+    )
+    name = "hypervisors"
+    layers = (base(state), _node(layout, name), PATIENT, settings)
+    config.write_nova(layout, state, *layers, name=name)
+
+
+def start_holistic_api(launcher: Launcher, layout: Layout, state: State) -> None:
+    launcher.start_program(
+        "holistic_api",
+        [programs.path("nova-holistic-api"), "--config-file", str(layout.conf("nova"))],
+        functools.partial(probes.accepts, state.ports["holistic"]),
+    )
 
 
 def start_conductor(
     launcher: Launcher, layout: Layout, state: State, settings: config.Settings
 ) -> None:
     name = "conductor"
-    config.write_nova(layout, state, base(state), PATIENT, settings, name=name)
+    layers = (base(state), _node(layout, "controller"), PATIENT, settings)
+    config.write_nova(layout, state, *layers, name=name)
     launcher.start_program(
         name,
         [programs.path("nova-conductor"), "--config-file", str(layout.conf(name))],
@@ -44,7 +68,12 @@ def start_schedulers(
     workers = _workers(settings)
     program = programs.path("nova-scheduler-holistic")
     for name in SCHEDULERS:
-        layers = (base(state), _lock(state, lock, name), settings)
+        layers = (
+            base(state),
+            _controller(layout, state, name),
+            _lock(layout, state, lock),
+            settings,
+        )
         config.write_nova(layout, state, *layers, {"DEFAULT.host": name}, name=name)
         launcher.start_program(
             name,
@@ -59,7 +88,6 @@ def base(state: State) -> config.Settings:
         "DEFAULT.transport_url": rabbitmq.url(state),
         "api_database.connection": state.database_url("nova_api"),
         "database.connection": state.database_url("nova_cell1"),
-        "holistic_database.connection": state.database_url("holistic"),
         "conductor.workers": "1",
         "scheduler.workers": str(WORKERS),
         # The scheduler alone must keep a group's policy.
@@ -67,11 +95,28 @@ def base(state: State) -> config.Settings:
     }
 
 
-def _lock(state: State, lock: str, scheduler: str) -> config.Settings:
+def _node(layout: Layout, node: str) -> config.Settings:
+    """Services on different nodes share no file."""
+    folder = layout.node(node)
+    folder.mkdir(exist_ok=True)
+    return {
+        "DEFAULT.state_path": str(folder),
+        "oslo_concurrency.lock_path": str(folder / "locks"),
+        "oslo_messaging_rabbit.hostname": production.node_name(layout, node),
+    }
+
+
+def _controller(layout: Layout, state: State, node: str) -> config.Settings:
+    """In production, the services above the cells have cell0 as their database."""
+    cell = "nova_cell0" if state.is_production else "nova_cell1"
+    return {**_node(layout, node), "database.connection": state.database_url(cell)}
+
+
+def _lock(layout: Layout, state: State, lock: str) -> config.Settings:
     urls = {
         "redis": redis.url(state),
-        "file": "file://$state_path/holistic-locks",
-        "none": f"file://$state_path/{scheduler}-locks",
+        "file": f"file://{layout.data}/holistic-locks",
+        "none": "file://$state_path/holistic-locks",
     }
     return {"coordination.backend_url": urls[lock]}
 

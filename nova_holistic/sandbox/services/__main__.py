@@ -9,7 +9,7 @@ import time
 import traceback
 from pathlib import Path
 
-from nova_holistic.sandbox import sqlite
+from nova_holistic.sandbox import production, sqlite
 from nova_holistic.sandbox.errors import BadInput
 from nova_holistic.sandbox.full.programs import EXTRAS
 from nova_holistic.sandbox.launch import APIS, BAD_CONFIGURATION
@@ -52,6 +52,7 @@ def _watch(layout: Layout) -> None:
     for name, process in known.items():
         if name not in watchers:
             process.stop()
+    production.delete_queue_counters(layout)
 
 
 def run() -> int:

@@ -17,12 +17,17 @@ from nova.conductor import api as conductor
 from nova.image import glance
 from nova.network import model
 from nova.virt import fake
+from oslo_config import cfg
 
-from nova_holistic.sandbox import pauses
+from nova_holistic.sandbox import pauses, production
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.services.failures import Failures
-from nova_holistic.sandbox.shape import Shape
+from nova_holistic.sandbox.state import State
+
+# QEMU 8.2 and 6.2, in Nova's notation.
+VERSION = 8_002_000
+OLD_VERSION = 6_002_000
 
 # What libvirt reports where it can emulate a TPM. Nova's API refuses to live-migrate
 # a server that has one.
@@ -33,7 +38,8 @@ TPM_TRAITS = (
 )
 
 
-def prepare(layout: Layout, shape: Shape) -> None:
+def prepare(layout: Layout, state: State) -> None:
+    shape = state.shape
     # Nova loads drivers only from under nova.virt.
     sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
     # Nova 32 copies its provider tree, lock and all, which only eventlet's allows.
@@ -41,11 +47,12 @@ def prepare(layout: Layout, shape: Shape) -> None:
     Failures.folder = layout.pauses
     layout.pauses.mkdir(exist_ok=True)
     Hypervisor.guests = layout.guests
+    Hypervisor.old_hosts = production.old_hosts(shape) if state.is_production else []
     Hypervisor.vcpus = shape.vcpus
     Hypervisor.memory_mb = shape.memory_mb
     Hypervisor.local_gb = shape.disk_gb
     # A host will not restart without this file, though the driver never reads it.
-    (layout.data / "compute_id").write_text(_node_uuid("unused"))
+    Path(cfg.CONF.state_path, "compute_id").write_text(_node_uuid("unused"))
 
 
 def start(host: str) -> None:
@@ -67,9 +74,12 @@ def start(host: str) -> None:
 class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
     #: Where the guests' agents learn of their servers.
     guests: Path
+    old_hosts: list[str]
 
     def init_host(self, host: str) -> None:
         super().init_host(host)
+        version = OLD_VERSION if host in self.old_hosts else VERSION
+        self.host_status_base["hypervisor_version"] = version
         # Real guests outlive a restart of Nova.
         for server in objects.InstanceList.get_by_host(
             context.get_admin_context(), host, expected_attrs=[]

@@ -14,6 +14,7 @@ from collections.abc import Callable
 
 from nova import monkey_patch
 
+from nova_holistic.sandbox import production
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import State
@@ -32,25 +33,24 @@ def serve(layout: Layout, state: State) -> None:
 
     from nova_holistic.sandbox.services import options
 
+    conf = layout.conf("hypervisors")
     with options.refused_as_bad_input():
-        config.parse_args(["nova"], default_config_files=[str(layout.conf("nova"))])
-        options.check_values(layout.conf("nova"))
+        config.parse_args(["nova"], default_config_files=[str(conf)])
+        options.check_values(conf)
     logging.setup(cfg.CONF, "nova")
     objects.register_all()
 
     from nova_holistic.sandbox.services import hosts
 
-    hosts.prepare(layout, state.shape)
+    hosts.prepare(layout, state)
     # The collector would otherwise touch, and so copy, every shared page.
     gc.freeze()
     gc.enable()
-    for host in state.shape.hosts:
-        _fork_host(layout, host)
-    while not all(layout.ready(host).exists() for host in state.shape.hosts):
-        time.sleep(0.1)
-        if pid := os.waitpid(-1, os.WNOHANG)[0]:
-            raise SandboxError(f"host {_hosts[pid]} did not start")
-    if os.waitpid(_fork(_discover), 0)[1]:
+    unmapped = [production.NEW_HOST] if state.is_production else []
+    # First, so that it is Nova's first page of hypervisors that comes out short.
+    _start_hosts(layout, unmapped)
+    _start_hosts(layout, state.shape.hosts)
+    if os.waitpid(_fork(functools.partial(_discover, unmapped)), 0)[1]:
         raise SandboxError("the hosts could not be mapped to their cell")
 
 
@@ -60,6 +60,15 @@ def watch(layout: Layout) -> None:
         # One that fails by itself would only fail again.
         if os.waitstatus_to_exitcode(status) == -signal.SIGKILL:
             _fork_host(layout, _hosts.pop(pid))
+
+
+def _start_hosts(layout: Layout, names: list[str]) -> None:
+    for host in names:
+        _fork_host(layout, host)
+    while not all(layout.ready(host).exists() for host in names):
+        time.sleep(0.1)
+        if pid := os.waitpid(-1, os.WNOHANG)[0]:
+            raise SandboxError(f"host {_hosts[pid]} did not start")
 
 
 def _fork_host(layout: Layout, host: str) -> None:
@@ -85,6 +94,10 @@ def _run_host(layout: Layout, host: str) -> None:
 
     parent = os.getppid()
     cfg.CONF.set_override("host", host)
+    if host == production.NEW_HOST:
+        # Any scheduler would choose so empty a host, and the conductor would then
+        # fail each boot for want of a mapping.
+        cfg.CONF.set_override("enable_new_services", False)
     hosts.start(host)
     draft = layout.ready(host).with_suffix(".draft")
     draft.write_text(str(os.getpid()))
@@ -94,8 +107,15 @@ def _run_host(layout: Layout, host: str) -> None:
         time.sleep(2)
 
 
-def _discover() -> None:
-    from nova import context
+def _discover(unmapped: list[str]) -> None:
+    from nova import context, objects
     from nova.objects import host_mapping
 
-    host_mapping.discover_hosts(context.get_admin_context())
+    admin = context.get_admin_context()
+    host_mapping.discover_hosts(admin)
+    # Nova can map only all of a cell's new hosts at once.
+    for host in unmapped:
+        objects.HostMapping.get_by_host(admin, host).destroy()
+        (node,) = objects.ComputeNodeList.get_all_by_host(admin, host)
+        node.mapped = 0
+        node.save()

@@ -82,7 +82,7 @@ def serve(
 
     gc.freeze()
     gc.enable()
-    hosts.prepare(layout, state.shape)
+    hosts.prepare(layout, state)
     for host in state.shape.hosts:
         hosts.start(host)
     host_mapping.discover_hosts(admin)

@@ -47,11 +47,10 @@ def serve(
     state: State,
     api: socket.socket,
     network: socket.socket,
-    holistic: socket.socket,
 ) -> list[str]:
     """Start the API, and return warnings about nova.conf."""
 
-    from nova_holistic.sandbox.services import compute_api, holistic_api, options
+    from nova_holistic.sandbox.services import compute_api, options
     from nova_holistic.scheduler import drivers
 
     # For its options, which are checked here on every service's behalf.
@@ -59,5 +58,4 @@ def serve(
     compute_api.configure(layout.conf("nova"))
     web.serve(network, neutron.application)
     web.serve(api, compute_api.application())
-    holistic_api.serve(layout, holistic)
     return options.warnings(layout.conf("nova"))

@@ -20,6 +20,6 @@ def cloud(running_full_cloud):
 
 @pytest.fixture
 def patterns(cloud):
-    found = Patterns(cloud, cloud.sandbox.database_url("holistic"))
+    found = Patterns(cloud, cloud.sandbox.database_url("nova_api"))
     yield found
     found.delete_all()
