@@ -17,6 +17,9 @@ ROWS = {
     "seed": "Seed",
     "operations": "Operations",
     "kinds": "Of which",
+    "with_named_server": "With same_as or different_from",
+    "failed_on_first_host": "Made to fail on their first host",
+    "rescheduled": "Of those, rescheduled",
     "faults": "Faults",
     "had_room": "Had room",
     "succeeded": "Succeeded",
@@ -26,7 +29,8 @@ ROWS = {
     "hosts_overbooked": "Hosts overbooked",
     "allocations_lost": "Allocations lost",
     "allocations_leaked": "Allocations leaked",
-    "leaked_by_killed_workers": "Leaked by killed workers",
+    "claims_freed": "Stray claims freed in time",
+    "slowest_freed_seconds": "Seconds for the slowest, at most",
 }
 
 
@@ -34,9 +38,9 @@ def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "soak",
         help="check the scheduler's guarantees under races and faults",
-        description="Boot, delete, migrate and evacuate servers in parallel, in a "
-        "temporary full sandbox, and check every result. The exit status is 1 if a "
-        "guarantee was not kept.",
+        description="Boot, delete, resize, migrate and evacuate servers in parallel, "
+        "in a sandbox that is set up like production, and check every result. The "
+        "exit status is 1 if a guarantee was not kept.",
     )
     parser.set_defaults(run=_run)
     parser.add_argument(
@@ -98,7 +102,7 @@ def _soak(directory: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     progress = Progress()
     settings = {**runner.SETTINGS, **runner.SCHEDULERS[arguments.scheduler]}
     try:
-        sandbox.up(runner.SHAPE, settings, progress, lock="redis")
+        sandbox.up(runner.SHAPE, settings, progress, lock="redis", production=True)
         soak = runner.Soak(sandbox, arguments.seed, progress)
         soak.run(arguments.operations, arguments.faults)
     except ClientException as error:

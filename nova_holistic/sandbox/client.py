@@ -67,6 +67,7 @@ class Client:
         self.placement = adapter.Adapter(
             signed_in, service_type="placement", default_microversion="1.39"
         )
+        self.identity = adapter.Adapter(signed_in, service_type="identity")
         self.image = adapter.Adapter(signed_in, service_type="image")
         self.holistic = adapter.Adapter(signed_in, service_type="holistic")
         self.network = adapter.Adapter(signed_in, service_type="network")

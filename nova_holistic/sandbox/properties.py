@@ -9,6 +9,8 @@ FIRST = "first"
 
 #: How many seconds pass before each such failure.
 FAIL_AFTER = "sandbox_fail_after"
+#: How many more pass between the loss of its allocation and the call to the conductor.
+RESCHEDULE_AFTER = "sandbox_reschedule_after"
 MAX_SECONDS = 3600
 
 #: The steps, with commas between, at which to wait. See the module ``pauses``.

@@ -12,7 +12,7 @@ from tests.sandbox.helpers import cli, processes_in, require_servers
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
 SETTINGS = {
     "holistic.topology_levels": "rack,power,failure_domain",
-    "DEFAULT.allow_resize_to_same_host": "true",
+    "holistic.hold_check_interval": "1",
 }
 
 

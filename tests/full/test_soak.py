@@ -32,7 +32,8 @@ def test_faults_do_no_harm(soak):
         facts.BOOT,
         facts.EVACUATE,
     }
-    assert report.harms == []
+    assert any(outcome.tried and not outcome.failure for outcome in report.outcomes)
+    assert report.findings == []
     # One kill can cost so short a run more than 5%, so go by the cause instead.
     assert len(report.failed_with_room) <= runner.AT_ONCE
     assert all(checker.UNANSWERED in each.failure for each in report.failed_with_room)

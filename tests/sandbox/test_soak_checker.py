@@ -5,24 +5,26 @@ from collections import Counter
 
 import pytest
 
-from nova_holistic.sandbox.soak import checker, facts
+from nova_holistic.sandbox.furnish import FLAVORS
+from nova_holistic.sandbox.soak import checker, facts, leaks
 from nova_holistic.sandbox.soak.checker import Checker, Finding
 from nova_holistic.sandbox.soak.facts import (
     Group,
     Host,
     Outcome,
+    Relation,
     Round,
     Server,
     Snapshot,
 )
 from nova_holistic.sandbox.soak.report import Report
 from nova_holistic.sandbox.soak.rules import hard_rules
-from nova_holistic.sandbox.soak.workload import TENANTS, Workload
+from nova_holistic.sandbox.soak.workload import MAX_CORES, NEW, TENANTS, Workload
 
 ONE = {"VCPU": 1}
 #: Racks a, b and c of two hosts, each of which holds three servers.
 HOSTS = {
-    f"{rack}{n}": Host({"host": f"{rack}{n}", "rack": rack}, {"VCPU": 3})
+    f"{rack}{n}": Host({"host": f"{rack}{n}", "rack": rack}, {"VCPU": 3, "DISK_GB": 9})
     for rack in "abc"
     for n in "12"
 }
@@ -49,7 +51,9 @@ def failed(kind, server, reason="No valid host was found."):
 
 
 def found(round, group=FREE):
-    return [each.kind for each in Checker(HOSTS, {"g": group}).findings(round)]
+    findings = Checker(HOSTS, {"g": group}).findings(round)
+    leaked = [checker.LEAKED for _ in checker.strays(round)]
+    return [*(each.kind for each in findings), *leaked]
 
 
 def with_room(round, group=FREE):
@@ -70,6 +74,7 @@ def with_room(round, group=FREE):
         (rack(":max_servers=2"), "a1 a2", "a1 a2 b1", "a1 a2 a1"),
         (rack(":min_domains=2"), "a1", "a1 b1", "a1 a2"),
         (rack(":max_domains=2"), "a1 b1", "a1 b1 b2", "a1 b1 c1"),
+        (Group("soft-affinity", {"holistic:host": "affinity"}), "a1", "a1 a1", "a1 a2"),
         # Broken already, as by deletes: it must only not get worse.
         (rack("=spread"), "a1 a1 a2", "a1 a1 a2 b1", "a1 a1 a2 a2"),
         (rack("=anti-affinity"), "a1 a2 b1", "a2 a2 b1", "a1 a2 a1"),
@@ -106,11 +111,11 @@ def test_a_dead_workers_claim_excuses_those_who_counted_it():
 
     def judge(ghost):
         after = state("a1 a2", [("s2", ghost)])
-        round = Round(state(""), after, unanswered, killed_worker=True)
+        round = Round(state(""), after, unanswered)
         return found(round, rack("=spread"))
 
-    assert judge("b1") == [checker.LEAKED_BY_KILL]
-    assert judge("a1") == [checker.RULE_BROKEN, checker.LEAKED_BY_KILL]
+    assert judge("b1") == [checker.LEAKED]
+    assert judge("a1") == [checker.RULE_BROKEN, checker.LEAKED]
 
 
 def test_an_overbooked_host_is_found_in_either_account_and_once():
@@ -148,19 +153,112 @@ def test_an_evacuations_source_is_held_only_while_its_host_is_down():
     assert found(round) == [checker.LEAKED]
 
 
+def test_a_first_host_excuses_nothing_once_the_server_is_built_elsewhere():
+    def judge(after, failure):
+        boot = Outcome(facts.BOOT, "s2", "g", ONE, failure, tried="b1")
+        return found(Round(state(""), state(after), (boot,)), rack("=spread"))
+
+    assert judge("a1 a2 a1", None) == [checker.RULE_BROKEN]
+    assert judge("a1 a2", "Exhausted all hosts") == []
+
+
 @pytest.mark.parametrize(
-    ("killed", "reason", "kind"),
+    ("is_same", "before", "kept", "broken"),
     [
-        (True, "MessagingTimeout", checker.LEAKED_BY_KILL),
-        (False, "MessagingTimeout", checker.LEAKED),
-        (True, "No valid host was found.", checker.LEAKED),
+        # s1 names s0, whose build failed on b2 if it is new.
+        (True, "", "a1 a2", "a1 b1"),
+        (False, "", "a1 b1", "a1 a2"),
+        (True, "a1 a1", "a1 a2", "a1 b1"),
+        # The target moved too, perhaps afterwards.
+        (True, "a1", "c1 a2", "c1 b1"),
+        # Broken already, by the target's move.
+        (True, "a1 b1", "a1 b2", "a1 c1"),
     ],
 )
-def test_a_leak_is_a_killed_workers_only_if_it_left_no_answer(killed, reason, kind):
-    outcomes = (failed(facts.BOOT, "s0", reason),)
-    round = Round(state(""), state("", [("s0", "a1")]), outcomes, killed_worker=killed)
+def test_a_server_that_names_another_must_keep_to_it(is_same, before, kept, broken):
+    outcomes = (
+        Outcome(facts.BOOT, "s0", None, ONE, tried="b2"),
+        Outcome(facts.BOOT, "s1", None, ONE, relation=Relation("rack", is_same, "s0")),
+    )
 
-    assert found(round) == [kind]
+    assert found(Round(state(before), state(kept), outcomes)) == []
+    assert found(Round(state(before), state(broken), outcomes)) == [checker.RULE_BROKEN]
+
+
+def test_a_refusal_had_room_only_where_the_named_server_allowed():
+    def judge(places, is_same):
+        relation = Relation("host", is_same, "s0")
+        boot = Outcome(facts.BOOT, "x", None, ONE, "refused", relation=relation)
+        return with_room(Round(state(places), state(places), (boot,)))
+
+    assert judge("a1 a1", True) == judge("a1 a1 a1", False) == ["x"]
+    assert judge("a1 a1 a1", True) == judge("", False) == []
+
+
+def test_a_failed_build_must_be_retried_unless_it_has_a_hard_rule():
+    boot = (Outcome(facts.BOOT, "x", "g", ONE, "Exhausted all hosts", tried="a1"),)
+    round = Round(state(""), state(""), boot)
+
+    assert with_room(round) == ["x"]
+    assert with_room(round, rack("=anti-affinity")) == []
+
+
+def test_an_older_hypervisor_is_no_room_for_a_live_migration():
+    hosts = HOSTS | {"a1": dataclasses.replace(HOSTS["a1"], hypervisor_version=2)}
+
+    def judge(kind):
+        round = Round(state("a1"), state("a1"), (failed(kind, "s0"),))
+        return len(Checker(hosts, {"g": FREE}).failed_with_room(round))
+
+    assert (judge(facts.LIVE), judge(facts.COLD)) == (0, 1)
+
+
+def test_a_claim_that_nova_never_heard_of_is_known_even_once_it_is_freed():
+    outcomes = (failed(facts.EVACUATE, "s0", "MessagingTimeout"),)
+    seen = state("a1 b1", [("s0", "c1")]).allocations
+
+    left = checker.unanswered(Round(state("a1"), state("a1 b1"), outcomes), seen)
+
+    assert left == {("s0", "c1"): ONE}
+
+
+class Ledger(leaks.Leaks):
+    """One stray claim, in a Placement and under a clock that the test sets."""
+
+    CLAIM = ("s0", "a1")
+
+    def __init__(self, fault):
+        self.now, self.answer = 0, ONE
+        super().__init__(lambda claim: self.answer, lambda: self.now)
+        self.add({self.CLAIM: ONE}, fault)
+
+    def overdue_at(self, now, answer):
+        self.now, self.answer = now, answer
+        self.look()
+        return self.take_overdue()
+
+
+def test_a_claim_that_is_freed_within_five_minutes_is_no_leak():
+    ledger = Ledger(fault=0)
+
+    assert ledger.overdue_at(290, ONE) == ledger.overdue_at(295, None) == []
+    assert not ledger.are_judged
+    assert ledger.overdue_at(299, {}) == []
+    assert (ledger.freed, ledger.outstanding) == ([299], {})
+
+
+def test_a_claim_that_outlasts_five_minutes_is_a_leak_even_if_it_goes_later():
+    ledger = Ledger(fault=0)
+    ledger.now = 300
+    ledger.look()
+
+    assert ledger.are_judged
+    assert ledger.overdue_at(310, {}) == [Ledger.CLAIM]
+    assert ledger.freed == []
+
+
+def test_a_claim_that_no_fault_explains_is_a_leak_at_once():
+    assert Ledger(fault=None).overdue_at(0, ONE) == [Ledger.CLAIM]
 
 
 def test_failures_share_the_room_that_there_was():
@@ -193,7 +291,7 @@ def test_room_that_was_not_there_throughout_does_not_count():
     [
         (0, 0, None, True),
         (1, 0, None, False),
-        (5, 1, checker.LEAKED_BY_KILL, True),
+        (5, 1, None, True),
         (6, 1, None, False),
         (0, 1, checker.LEAKED, False),
     ],
@@ -222,11 +320,18 @@ def test_a_seed_fixes_the_steps_and_deletes_keep_to_their_own_groups():
 
     assert steps(1) == steps(1) != steps(2)
     kinds = set()
-    for seed in range(20):
+    for seed in range(50):
         deleting = {s.tenant for s in steps(seed) if s.kind == facts.DELETE}
         assert not deleting & {s.tenant for s in steps(seed) if s.kind != facts.DELETE}
         kinds |= {step.kind for step in steps(seed)}
-    assert kinds == {facts.BOOT, facts.DELETE, facts.COLD, facts.LIVE, facts.EVACUATE}
+    assert kinds == {
+        facts.BOOT,
+        facts.DELETE,
+        facts.COLD,
+        facts.LIVE,
+        facts.EVACUATE,
+        facts.RESIZE,
+    }
 
 
 def test_a_failure_that_left_a_claim_had_room():
@@ -235,4 +340,24 @@ def test_a_failure_that_left_a_claim_had_room():
     # A delete made way for it.
     after = state(f"- {full[3:]}", [("x", "a1")])
 
-    assert with_room(Round(state(full), after, boot, killed_worker=True)) == ["x"]
+    assert with_room(Round(state(full), after, boot)) == ["x"]
+
+
+def test_steps_keep_to_the_quota_and_leave_a_server_with_a_stray_claim_alone():
+    now = state(" ".join([*HOSTS] * 3))
+    owners = dict.fromkeys(["s0", "s1"], len(TENANTS) - 1)
+    targets = set()
+
+    for seed in range(20):
+        steps = Workload(seed, HOSTS).steps(200, now, owners, frozenset(["a1"]), ["s0"])
+        cores, leaders = Counter(), set()
+        for step in steps:
+            cores[step.tenant] += FLAVORS[step.flavor][0] if step.flavor else 0
+            assert step.server != "s0"
+            # Or the boot would wait for ever for its target.
+            assert step.target != NEW or step.tenant in leaders
+            if step.kind == facts.BOOT and not step.target:
+                leaders.add(step.tenant)
+        assert max(cores.values()) <= MAX_CORES
+        targets |= {step.target for step in steps}
+    assert NEW in targets

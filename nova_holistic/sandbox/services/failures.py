@@ -29,7 +29,9 @@ class Failures:
         if is_paused and is_first and self._pause(context, instance, step):
             raise exception.ComputeResourcesUnavailable(reason="released to fail")
         if self._host in doomed or (is_first and properties.FIRST in doomed):
-            time.sleep(_seconds(instance))
+            # Both are read here, where a bad value can still end the attempt cleanly.
+            _seconds(instance, properties.RESCHEDULE_AFTER)
+            time.sleep(_seconds(instance, properties.FAIL_AFTER))
             raise exception.ComputeResourcesUnavailable(reason=f"{key} says so")
 
     def before_reschedule(self, context: Any, instance: Any) -> None:
@@ -37,6 +39,7 @@ class Failures:
         is_paused = step in _listed(instance, properties.PAUSE)
         if is_paused and self._is_first(context, instance, step):
             self._pause(context, instance, step)
+        time.sleep(_seconds(instance, properties.RESCHEDULE_AFTER))
 
     def _is_first(self, context: Any, instance: Any, step: str) -> bool:
         # A request keeps its id from host to host. Nova's own count of attempts
@@ -71,8 +74,8 @@ def _listed(instance: Any, key: str) -> set[str]:
     return {word.strip() for word in instance.metadata.get(key, "").split(",")} - {""}
 
 
-def _seconds(instance: Any) -> float:
-    text = instance.metadata.get(properties.FAIL_AFTER, "0")
+def _seconds(instance: Any, key: str) -> float:
+    text = instance.metadata.get(key, "0")
     try:
         if 0 <= float(text) <= properties.MAX_SECONDS:
             return float(text)
@@ -80,6 +83,6 @@ def _seconds(instance: Any) -> float:
         pass
     raise exception.BuildAbortException(
         instance_uuid=instance.uuid,
-        reason=f"{properties.FAIL_AFTER} must be a number of seconds from 0 to "
+        reason=f"{key} must be a number of seconds from 0 to "
         f"{properties.MAX_SECONDS}, not {text!r}",
     )

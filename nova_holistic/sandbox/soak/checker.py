@@ -6,7 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
 from nova_holistic.sandbox.soak import facts
-from nova_holistic.sandbox.soak.facts import Group, Host, Outcome, Round
+from nova_holistic.sandbox.soak.facts import (
+    Claim,
+    Group,
+    Host,
+    Outcome,
+    Resources,
+    Round,
+)
 from nova_holistic.sandbox.soak.rules import Places, hard_rules
 
 POLICY_BROKEN = "nova_policies_broken"
@@ -14,9 +21,8 @@ RULE_BROKEN = "topology_rules_broken"
 OVERBOOKED = "hosts_overbooked"
 LOST = "allocations_lost"
 LEAKED = "allocations_leaked"
-LEAKED_BY_KILL = "leaked_by_killed_workers"
 
-KINDS = (POLICY_BROKEN, RULE_BROKEN, OVERBOOKED, LOST, LEAKED, LEAKED_BY_KILL)
+KINDS = (POLICY_BROKEN, RULE_BROKEN, OVERBOOKED, LOST, LEAKED)
 
 # How Nova records a call that the scheduler never answered.
 UNANSWERED = "MessagingTimeout"
@@ -34,11 +40,13 @@ class Checker:
     groups: Mapping[str, Group]
 
     def findings(self, round: Round) -> list[Finding]:
-        return [*self._broken_rules(round), *self.accounts(round)]
+        """All but leaks, which take time to judge. See ``strays``."""
+        broken = [*self._broken_rules(round), *self._broken_relations(round)]
+        return [*broken, *self.accounts(round)]
 
     def accounts(self, round: Round) -> list[Finding]:
         """What is wrong with the allocations after the round."""
-        return [*self._overbooked(round), *_lost(round), *_leaked(round)]
+        return [*self._overbooked(round), *_lost(round)]
 
     def failed_with_room(self, round: Round) -> list[Outcome]:
         """The failures that had a host, whatever the order of the round's events.
@@ -50,12 +58,12 @@ class Checker:
         granted: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
         found = []
         for outcome in round.outcomes:
-            if outcome.failure is None:
+            if outcome.failure is None or self._may_lack_alternates(outcome):
                 continue
             if outcome.kind != facts.DELETE:
                 room = self._room(round, outcome, used, granted)
                 # A claim that it left behind settles the matter.
-                host = dict(strays(round)).get(outcome.server) or next(room, None)
+                host = dict(_left(round)).get(outcome.server) or next(room, None)
                 if host is None:
                     continue
                 used[host].update(outcome.size)
@@ -63,10 +71,14 @@ class Checker:
             found.append(outcome)
         return found
 
+    def _may_lack_alternates(self, outcome: Outcome) -> bool:
+        """Under a hard rule, a host with room need not have been a safe alternate."""
+        has_rules = outcome.group and hard_rules(self.groups[outcome.group])
+        return bool(outcome.tried and (has_rules or outcome.relation))
+
     def _broken_rules(self, round: Round) -> Iterator[Finding]:
         for name, group in self.groups.items():
             before, after = round.before.places(name), round.after.places(name)
-            # A dead worker's claim looks like a member to the others.
             ghosts = [pair for pair in _ghosts(round) if _group(round, pair[0]) == name]
             views = [
                 {**after, **dict(chosen)}
@@ -83,6 +95,35 @@ class Checker:
                         f"group {name} ({rule.name}) went from {was} to {now}",
                     )
 
+    def _broken_relations(self, round: Round) -> Iterator[Finding]:
+        for outcome in round.outcomes:
+            relation = outcome.relation
+            host = outcome.visited or _host(round.after, outcome.server)
+            if not (relation and host) or outcome.failure:
+                continue
+            source = _host(round.before, outcome.server)
+            if source and self._are_together(relation.level, source, host):
+                continue
+            # A host on which the target failed to build is not among these.
+            targets = _stays(round, relation.target)
+            is_skipped = source and not round.down.isdisjoint(targets)
+            if (
+                targets
+                and not is_skipped
+                and not any(self._keeps(relation, host, target) for target in targets)
+            ):
+                yield Finding(
+                    RULE_BROKEN,
+                    f"server {outcome.server} ({relation.hint}={relation.target}) "
+                    f"went to {host}, and its target was on {sorted(targets)}",
+                )
+
+    def _keeps(self, relation: facts.Relation, host: str, target: str) -> bool:
+        return self._are_together(relation.level, host, target) == relation.is_same
+
+    def _are_together(self, level: str, one: str, other: str) -> bool:
+        return self.hosts[one].domains[level] == self.hosts[other].domains[level]
+
     def _overbooked(self, round: Round) -> Iterator[Finding]:
         claimed: dict[str, Counter[str]] = defaultdict(Counter)
         running: dict[str | None, Counter[str]] = defaultdict(Counter)
@@ -90,8 +131,11 @@ class Checker:
             claimed[name].update(resources)
         for server in round.after.servers.values():
             running[server.host].update(server.size)
-        newcomers = round.after.allocations.keys() - round.before.allocations.keys()
-        entered = {host for _, host in newcomers} | {
+        entered = {
+            host
+            for (consumer, host), held in round.after.allocations.items()
+            if Counter(held) - Counter(round.before.allocations.get((consumer, host)))
+        } | {
             server.host
             for name, server in round.after.servers.items()
             if server.host != _host(round.before, name)
@@ -115,7 +159,9 @@ class Checker:
             views = _views(round, outcome, granted.get(outcome.group, []))
         source = _host(round.before, outcome.server)
         for name, host in self.hosts.items():
-            if name in round.down or name == source:
+            if name in round.down or name in (source, outcome.tried):
+                continue
+            if not self._is_open_to(round, outcome, name):
                 continue
             fits = used[name] + Counter(outcome.size) <= Counter(host.capacity)
             if fits and not any(
@@ -124,6 +170,24 @@ class Checker:
                 for view in views
             ):
                 yield name
+
+    def _is_open_to(self, round: Round, outcome: Outcome, host: str) -> bool:
+        """Whether the hypervisor and the server's own rule allowed it throughout."""
+        source = _host(round.before, outcome.server)
+        if source and outcome.kind == facts.LIVE:
+            version = self.hosts[host].hypervisor_version
+            if version < self.hosts[source].hypervisor_version:
+                return False
+        if (relation := outcome.relation) is None:
+            return True
+        if not (source or _host(round.after, relation.target)):
+            return False
+        targets = _stays(round, relation.target)
+        if _host(round.before, relation.target):
+            # The scheduler cannot know how its move will end.
+            passing = (*_visits(round), *_ghosts(round))
+            targets |= {where for who, where in passing if who == relation.target}
+        return all(self._keeps(relation, host, target) for target in targets)
 
 
 def _views(
@@ -148,19 +212,33 @@ def _views(
 
 def _peak_usage(round: Round) -> dict[str, Counter[str]]:
     """As if all that was on a host at some time had been there at once."""
-    sizes = {outcome.server: outcome.size for outcome in round.outcomes}
+    outcomes = {outcome.server: outcome for outcome in round.outcomes}
     held = {
         **round.before.allocations,
+        **round.leaks,
         **round.after.allocations,
-        **{(server, host): sizes[server] for server, host in _visits(round)},
+        **{(server, host): outcomes[server].size for server, host in _visits(round)},
     }
     used: dict[str, Counter[str]] = defaultdict(Counter)
-    failed = {outcome.server for outcome in round.outcomes if outcome.failure}
     for (consumer, host), resources in held.items():
+        outcome = outcomes.get(consumer)
+        is_source = host == _host(round.before, consumer)
+        if outcome and is_source and _is_resized_on(round, outcome, host):
+            # A resize in place needs room for both flavors.
+            used[host].update(round.before.servers[consumer].size)
+            used[host].update(outcome.size)
         # A failure's own stray claim would hide that it had room.
-        if consumer not in failed or host == _host(round.before, consumer):
+        elif not (outcome and outcome.failure) or is_source or host == outcome.tried:
             used[host].update(resources)
     return used
+
+
+def _is_resized_on(round: Round, outcome: Outcome, host: str) -> bool:
+    end = None if outcome.failure else _host(round.after, outcome.server)
+    return outcome.kind == facts.RESIZE and host in (
+        outcome.tried,
+        outcome.visited or end,
+    )
 
 
 def _lost(round: Round) -> Iterator[Finding]:
@@ -178,43 +256,74 @@ def _lacks(snapshot: facts.Snapshot, name: str) -> bool:
     return False
 
 
-def _leaked(round: Round) -> Iterator[Finding]:
-    ghosts = _ghosts(round)
-    for consumer, host in strays(round):
-        kind = LEAKED_BY_KILL if (consumer, host) in ghosts else LEAKED
-        yield Finding(kind, f"consumer {consumer} holds too much on {host}")
-
-
-def strays(round: Round) -> list[tuple[str, str]]:
-    """The consumer and host of each allocation that exceeds a server there."""
-    found = []
-    for (consumer, host), held in round.after.allocations.items():
+def strays(round: Round) -> dict[Claim, Resources]:
+    """Each allocation that exceeds a server there, except for the known leaks."""
+    found = {}
+    for claim, held in round.after.allocations.items():
+        consumer, host = claim
         if _host(round.after, consumer) == host:
             is_stray = bool(Counter(held) - Counter(round.after.servers[consumer].size))
         else:
             # An evacuation's source stays claimed until that host is back.
-            is_stray = not (
-                host in round.down and _host(round.before, consumer) == host
-            )
-        if is_stray:
-            found.append((consumer, host))
+            is_stray = not (host in round.down and claim in round.before.allocations)
+        if is_stray and claim not in round.leaks:
+            found[claim] = held
     return found
 
 
-def _ghosts(round: Round) -> list[tuple[str, str]]:
-    """The stray claims of requests that a killed worker left unanswered."""
-    unanswered = {o.server for o in round.outcomes if UNANSWERED in (o.failure or "")}
-    if not round.killed_worker:
-        return []
-    return [pair for pair in strays(round) if pair[0] in unanswered]
+def unanswered(round: Round, seen: Mapping[Claim, Resources]) -> dict[Claim, Resources]:
+    """The claims among those ``seen`` in the round that Nova never heard of."""
+    servers = {o.server for o in round.outcomes if UNANSWERED in (o.failure or "")}
+    return {
+        claim: held
+        for claim, held in seen.items()
+        if claim[0] in servers and claim not in round.before.allocations
+    }
 
 
-def _visits(round: Round) -> list[tuple[str, str]]:
-    return [(o.server, o.visited) for o in round.outcomes if o.visited]
+def _left(round: Round) -> list[Claim]:
+    """The claims that failed operations left behind, in this round or earlier."""
+    failed = {outcome.server for outcome in round.outcomes if outcome.failure}
+    return [*round.leaks, *(claim for claim in strays(round) if claim[0] in failed)]
+
+
+def _ghosts(round: Round) -> list[Claim]:
+    """What looked like a member to other decisions, and never became one there.
+
+    Like a delete, its going can leave a group in too few domains. The first host of
+    a server that was then built on another is not one: its alternates had to be safe.
+    """
+    lost_builds = [
+        (outcome.server, outcome.tried)
+        for outcome in round.outcomes
+        if outcome.kind == facts.BOOT and outcome.failure and outcome.tried
+    ]
+    return [*_left(round), *lost_builds]
+
+
+def _visits(round: Round) -> list[Claim]:
+    return [
+        (outcome.server, host)
+        for outcome in round.outcomes
+        for host in (outcome.tried, outcome.visited)
+        if host
+    ]
+
+
+def _stays(round: Round, server: str) -> set[str]:
+    """The hosts on which a server ran during the round. None, if it ends on none."""
+    if not (end := _host(round.after, server)):
+        return set()
+    visited = (o.visited for o in round.outcomes if o.server == server)
+    return {host for host in (_host(round.before, server), *visited, end) if host}
 
 
 def _group(round: Round, server: str) -> str | None:
-    return next((o.group for o in round.outcomes if o.server == server), None)
+    groups = (
+        *(o.group for o in round.outcomes if o.server == server),
+        *(name for name, members in round.before.members.items() if server in members),
+    )
+    return next(iter(groups), None)
 
 
 def _host(snapshot: facts.Snapshot, name: str) -> str | None:

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 
 # A resource class to its amount.
 Resources = Mapping[str, int]
+# A consumer in Placement, and a host on which it has an allocation.
+Claim = tuple[str, str]
 
 BOOT = "boot"
 DELETE = "delete"
 COLD = "cold migration"
+RESIZE = "resize"
 LIVE = "live migration"
 EVACUATE = "evacuation"
 
@@ -23,10 +26,25 @@ class Group:
 
 
 @dataclasses.dataclass(frozen=True)
+class Relation:
+    """A server's ``same_as`` or ``different_from`` hint."""
+
+    level: str
+    is_same: bool
+    target: str = ""
+
+    @property
+    def hint(self) -> str:
+        key = "same_as" if self.is_same else "different_from"
+        return f"holistic:{self.level}:{key}"
+
+
+@dataclasses.dataclass(frozen=True)
 class Host:
     # Its domain at each level.
     domains: Mapping[str, str]
     capacity: Resources
+    hypervisor_version: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,8 +60,7 @@ class Snapshot:
     """Nova's and Placement's accounts, at a moment when nothing is under way."""
 
     servers: Mapping[str, Server]
-    # By consumer and host.
-    allocations: Mapping[tuple[str, str], Resources]
+    allocations: Mapping[Claim, Resources]
     # The members of each group.
     members: Mapping[str, frozenset[str]]
 
@@ -65,8 +82,11 @@ class Outcome:
     size: Resources
     # Why it failed, or None if it succeeded.
     failure: str | None = None
-    # The destination of a cold migration that was then reverted.
+    # The destination of a resize or a cold migration that was then reverted.
     visited: str | None = None
+    # The first host, if the build or the resize was made to fail there.
+    tried: str | None = None
+    relation: Relation | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,4 +98,5 @@ class Round:
     outcomes: tuple[Outcome, ...] = ()
     # The hosts that were forced down throughout.
     down: frozenset[str] = frozenset()
-    killed_worker: bool = False
+    # The stray claims that were known before the round's end. Some may be gone by then.
+    leaks: Mapping[Claim, Resources] = dataclasses.field(default_factory=dict)

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
+from keystoneauth1.exceptions import ClientException
+
 from nova_holistic.sandbox.client import HOST, Client
-from nova_holistic.sandbox.soak.facts import Host, Resources, Server, Snapshot
+from nova_holistic.sandbox.soak.facts import Claim, Host, Resources, Server, Snapshot
 
 # Later ones load each server's request spec, and leave an evacuated server stopped.
 MICROVERSION = "2.94"
@@ -19,11 +21,12 @@ class Observer:
         self._admin = admin
         listed = admin.placement.get("/resource_providers").json()
         self._providers = {
-            provider["name"]: f"/resource_providers/{provider['uuid']}"
+            provider["name"]: provider["uuid"]
             for provider in listed["resource_providers"]
         }
 
     def hosts(self) -> dict[str, Host]:
+        """Those that are in a rack, which a node that is not mapped cannot be."""
         domains: dict[str, dict[str, str]] = defaultdict(dict)
         for aggregate in self._compute("/os-aggregates")["aggregates"]:
             for host in aggregate["hosts"]:
@@ -31,8 +34,10 @@ class Observer:
                     if key in aggregate["metadata"]:
                         domains[host][level] = aggregate["metadata"][key]
         return {
-            host: Host({"host": host, **domains[host]}, self._capacity(host))
-            for host in sorted(self._providers)
+            host: Host(
+                {"host": host, **levels}, self._capacity(host), self._version(host)
+            )
+            for host, levels in sorted(domains.items())
         }
 
     def snapshot(self) -> Snapshot:
@@ -45,14 +50,34 @@ class Observer:
             # Oldest first, so that a seed picks like servers in like runs.
             for server in reversed(self._servers())
         }
-        allocations = {
+        members = {g["id"]: frozenset(g["members"]) for g in self._groups()}
+        return Snapshot(servers, self.allocations(), members)
+
+    def allocations(self) -> dict[Claim, Resources]:
+        return {
             (consumer, host): held["resources"]
             for host in self._providers
             for consumer, held in self._placement(host, "allocations").items()
         }
-        groups = self._compute("/os-server-groups", all_projects="true")
-        members = {g["id"]: frozenset(g["members"]) for g in groups["server_groups"]}
-        return Snapshot(servers, allocations, members)
+
+    def held(self, claim: Claim) -> Resources | None:
+        """None if Placement does not answer."""
+        consumer, host = claim
+        try:
+            found = self._placement(host, "allocations")
+        except ClientException:
+            return None
+        return found[consumer]["resources"] if consumer in found else {}
+
+    def _groups(self) -> list[dict[str, Any]]:
+        # Nova cuts this list at [api] max_limit too, but gives no link to the rest.
+        found: list[dict[str, Any]] = []
+        while True:
+            query = {"all_projects": "true", "offset": str(len(found))}
+            page = self._compute("/os-server-groups", **query)["server_groups"]
+            if not page:
+                return found
+            found += page
 
     def _servers(self) -> list[dict[str, Any]]:
         query = {"all_tenants": "true"}
@@ -70,12 +95,17 @@ class Observer:
             for name, each in self._placement(host, "inventories").items()
         }
 
+    def _version(self, host: str) -> int:
+        shown = self._compute(f"/os-hypervisors/{self._providers[host]}")
+        return int(shown["hypervisor"]["hypervisor_version"])
+
     def _compute(self, path: str, **query: str) -> Any:
         answer = self._admin.compute.get(path, params=query, microversion=MICROVERSION)
         return answer.json()
 
     def _placement(self, host: str, what: str) -> Any:
-        return self._admin.placement.get(f"{self._providers[host]}/{what}").json()[what]
+        path = f"/resource_providers/{self._providers[host]}/{what}"
+        return self._admin.placement.get(path).json()[what]
 
 
 def size(flavor: Mapping[str, Any]) -> Resources:

@@ -1,16 +1,21 @@
 """Carry out one step through the compute API, and see how it ends."""
 
+import dataclasses
+import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from typing import Any
 
 from keystoneauth1.exceptions import HttpError
 
+from nova_holistic.sandbox import properties
 from nova_holistic.sandbox.client import HOST, Client
 from nova_holistic.sandbox.furnish import FLAVORS
 from nova_holistic.sandbox.soak import facts, observer
-from nova_holistic.sandbox.soak.facts import Outcome, Snapshot
+from nova_holistic.sandbox.soak.facts import Outcome, Relation, Snapshot
+from nova_holistic.sandbox.soak.projects import Project
 from nova_holistic.sandbox.soak.watcher import Watcher
-from nova_holistic.sandbox.soak.workload import TENANTS, Step
+from nova_holistic.sandbox.soak.workload import NEW, TENANTS, Step
 
 State = dict[str, Any]
 
@@ -23,60 +28,113 @@ ACTIONS = {
     facts.EVACUATE: {"evacuate": {}},
 }
 
+# What a host records when it starts a build, or prepares for a resize.
+ATTEMPTS = ("compute__do_build_and_run_instance", "compute_prep_resize")
+
 
 class Failed(Exception):
     """An operation did not do what was asked."""
 
 
 class Operator:
-    """``groups`` holds the id of each tenant's group, or None."""
+    """``projects`` holds one for each tenant."""
 
     def __init__(
-        self,
-        admin: Client,
-        user: Client,
-        watcher: Watcher,
-        groups: Sequence[str | None],
+        self, admin: Client, watcher: Watcher, projects: Sequence[Project]
     ) -> None:
         self._admin = admin
-        self._user = user
         self._watcher = watcher
-        self._groups = groups
+        self._projects = projects
+        self._relations: dict[str, Relation] = {}
+        # By tenant, the id of the server that a NEW target stands for.
+        self._new: list[Future[str]] = []
+
+    def begin_round(self) -> None:
+        self._new = [Future() for _ in self._projects]
 
     def perform(self, step: Step, before: Snapshot) -> Outcome:
+        project = self._projects[step.tenant]
         server, failure, visited = step.server, None, None
+        time.sleep(step.delay)
         try:
             if step.kind == facts.BOOT:
                 server = self._ask_for_boot(step)
                 self._wait(server, lambda state: state["status"] == "ACTIVE")
             elif step.kind == facts.DELETE:
-                self._user.compute.delete(f"/servers/{server}")
+                project.user.compute.delete(f"/servers/{server}")
                 self._wait(server, lambda state: state["status"] == "DELETED")
             else:
                 visited = self._move(step, before.servers[server].host)
         except (Failed, HttpError) as error:
             failure = str(error)
-        group = self._groups[step.tenant]
-        return Outcome(step.kind, server, group, _size(step, before), failure, visited)
+        return Outcome(
+            step.kind,
+            server,
+            project.group,
+            _size(step, before),
+            failure,
+            visited,
+            self._first_host(server) if step.doom and server else None,
+            self._relations.get(server),
+        )
 
     def _ask_for_boot(self, step: Step) -> str:
-        group = TENANTS[step.tenant].group
-        hints = {"group": self._groups[step.tenant], **group.hints} if group else {}
-        return self._user.boot(flavor=step.flavor, hints=hints, name="soak")[0]
+        tenant, project = TENANTS[step.tenant], self._projects[step.tenant]
+        hints = {"group": project.group, **tenant.group.hints} if tenant.group else {}
+        relation = None
+        if tenant.relation and (target := self._target(step)):
+            relation = dataclasses.replace(tenant.relation, target=target)
+            hints[relation.hint] = target
+        server = ""
+        try:
+            metadata = _metadata(step, properties.FAIL_ON) if step.doom else {}
+            (server,) = project.user.boot(
+                flavor=step.flavor, hints=hints, name="soak", metadata=metadata
+            )
+        finally:
+            if tenant.relation and not step.target:
+                self._new[step.tenant].set_result(server)
+        if relation:
+            self._relations[server] = relation
+        return server
+
+    def _target(self, step: Step) -> str:
+        if step.target != NEW:
+            return step.target
+        # Any sooner, and the boot would rightly be refused.
+        if target := self._new[step.tenant].result():
+            self._watcher.await_host(target, TIMEOUT)
+        return target
 
     def _move(self, step: Step, source: str | None) -> str | None:
         """Return the destination if the server came back from it."""
         server = step.server
-        request = self._act(server, ACTIONS[step.kind])
-        status = "VERIFY_RESIZE" if step.kind == facts.COLD else "ACTIVE"
-        moved = self._wait(
-            server, lambda s: s["status"] == status and s[HOST] != source, request
-        )
-        if step.kind == facts.COLD:
-            ending = "revertResize" if step.reverts else "confirmResize"
-            request = self._act(server, {ending: None})
-            self._wait(server, lambda state: state["status"] == "ACTIVE", request)
+        if step.kind in (facts.LIVE, facts.EVACUATE):
+            request = self._act(server, ACTIONS[step.kind])
+            self._wait(
+                server, lambda s: s["status"] == "ACTIVE" and s[HOST] != source, request
+            )
+            return None
+        metadata = {"metadata": _metadata(step, properties.FAIL_RESIZE_ON)}
+        self._admin.compute.post(f"/servers/{server}/metadata", json=metadata)
+        resize = {"resize": {"flavorRef": step.flavor}}
+        request = self._act(server, ACTIONS.get(step.kind, resize))
+        moved = self._wait(server, lambda s: s["status"] == "VERIFY_RESIZE", request)
+        ending = "revertResize" if step.reverts else "confirmResize"
+        request = self._act(server, {ending: None})
+        self._wait(server, lambda state: state["status"] == "ACTIVE", request)
         return moved[HOST] if step.reverts else None
+
+    def _first_host(self, server: str) -> str | None:
+        """Of the latest build or resize. None if that reached no host."""
+        listed = self._admin.compute.get(f"/servers/{server}/os-instance-actions")
+        # Nova lists the newest first, here and below.
+        for action in listed.json()["instanceActions"]:
+            if action["action"] in ("create", "migrate", "resize"):
+                events = self._events(server, action["request_id"])
+                hosts = [each["host"] for each in events if each["event"] in ATTEMPTS]
+                return hosts[-1] if hosts else None
+        return None
 
     def _act(self, server: str, action: object) -> str:
         """Return the id of the request."""
@@ -112,14 +170,27 @@ class Operator:
         return state
 
     def _check_action(self, server: str, request: str) -> None:
-        path = f"/servers/{server}/os-instance-actions/{request}"
-        for event in self._admin.compute.get(path).json()["instanceAction"]["events"]:
+        for event in self._events(server, request):
             if event["result"] == "Error":
                 raise Failed(event.get("details") or event["event"])
 
+    def _events(self, server: str, request: str) -> Any:
+        path = f"/servers/{server}/os-instance-actions/{request}"
+        return self._admin.compute.get(path).json()["instanceAction"]["events"]
+
+
+def _metadata(step: Step, key: str) -> dict[str, str]:
+    if step.doom is None:
+        return {key: ""}
+    return {
+        key: properties.FIRST,
+        properties.FAIL_AFTER: f"{step.doom.fail_after:.1f}",
+        properties.RESCHEDULE_AFTER: f"{step.doom.reschedule_after:.1f}",
+    }
+
 
 def _size(step: Step, before: Snapshot) -> facts.Resources:
-    if step.kind != facts.BOOT:
+    if not step.flavor:
         return before.servers[step.server].size
     vcpus, ram, disk = FLAVORS[step.flavor]
     return observer.size({"vcpus": vcpus, "ram": ram, "disk": disk})

@@ -1,6 +1,7 @@
 """Add up the rounds of a soak."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import Any
@@ -19,6 +20,8 @@ class Report:
     outcomes: list[Outcome] = dataclasses.field(default_factory=list)
     failed_with_room: list[Outcome] = dataclasses.field(default_factory=list)
     findings: list[Finding] = dataclasses.field(default_factory=list)
+    # For each claim that a fault left and that was freed in time, the seconds it took.
+    freed: list[float] = dataclasses.field(default_factory=list)
 
     @property
     def succeeded(self) -> int:
@@ -33,24 +36,26 @@ class Report:
         return self.succeeded / self.had_room if self.had_room else 1.0
 
     @property
-    def harms(self) -> list[Finding]:
-        """The findings but for killed workers' leaks, which nothing can prevent."""
-        return [each for each in self.findings if each.kind != checker.LEAKED_BY_KILL]
-
-    @property
     def passed(self) -> bool:
-        return not self.harms and self.share >= (GOAL_WITH_FAULTS if self.faults else 1)
+        goal = GOAL_WITH_FAULTS if self.faults else 1
+        return not self.findings and self.share >= goal
 
     def as_json(self) -> dict[str, Any]:
         counts = Counter(finding.kind for finding in self.findings)
+        doomed = [outcome for outcome in self.outcomes if outcome.tried]
         return {
             "operations": len(self.outcomes),
             "kinds": _tally(outcome.kind for outcome in self.outcomes),
+            "with_named_server": sum(bool(each.relation) for each in self.outcomes),
+            "failed_on_first_host": len(doomed),
+            "rescheduled": sum(outcome.failure is None for outcome in doomed),
             "faults": dict(self.faults),
             "had_room": self.had_room,
             "succeeded": self.succeeded,
             "share": round(self.share, 4),
             **{kind: counts[kind] for kind in checker.KINDS},
+            "claims_freed": len(self.freed),
+            "slowest_freed_seconds": math.ceil(max(self.freed, default=0)),
             "passed": self.passed,
             "findings": [dataclasses.asdict(finding) for finding in self.findings],
             "failed_with_room": [

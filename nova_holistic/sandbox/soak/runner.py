@@ -1,19 +1,22 @@
 """Run a soak, round by round, on a full sandbox."""
 
+import contextlib
 import dataclasses
 import itertools
 import math
 import random
+import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.launch import Progress
 from nova_holistic.sandbox.shape import Shape
-from nova_holistic.sandbox.soak import checker, facts, faults
-from nova_holistic.sandbox.soak.facts import Outcome, Round, Snapshot
+from nova_holistic.sandbox.soak import checker, faults, projects
+from nova_holistic.sandbox.soak.facts import Claim, Outcome, Resources, Round, Snapshot
+from nova_holistic.sandbox.soak.leaks import Leaks
 from nova_holistic.sandbox.soak.observer import Observer
 from nova_holistic.sandbox.soak.operations import Operator
 from nova_holistic.sandbox.soak.report import Report
@@ -33,7 +36,6 @@ SCHEDULERS = {
         **STOCK,
         "filter_scheduler.shuffle_best_same_weighed_hosts": "true",
         "filter_scheduler.host_subset_size": "10",
-        "scheduler.max_attempts": "10",
     },
 }
 
@@ -41,72 +43,93 @@ ROUND = 40
 AT_ONCE = 12
 # Nova frees an allocation a moment after an operation looks finished.
 SECOND_LOOKS = 3
+# Seconds between looks at the stray claims.
+LEAK_INTERVAL = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class _Aftermath:
+    """When a fault came, and the allocations just after it."""
+
+    time: float | None = None
+    allocations: Mapping[Claim, Resources] = dataclasses.field(default_factory=dict)
 
 
 class Soak:
-    """It deletes only the servers and groups that it makes, and all of those."""
+    """It deletes only the projects and servers that it makes, and all of those."""
 
     def __init__(self, sandbox: FullSandbox, seed: int, progress: Progress) -> None:
         self._sandbox = sandbox
         self._progress = progress
-        self._admin, self._user = (Client(sandbox.env(u)) for u in ("admin", "demo"))
+        self._admin = Client(sandbox.env("admin"))
         self._observer = Observer(self._admin)
         hosts = self._observer.hosts()
         self._workload = Workload(seed, hosts)
         self._chance = random.Random(seed)
-        ids = [self._create_group(t.group) if t.group else None for t in TENANTS]
+        env = sandbox.env("demo")
+        self._projects = [projects.create(self._admin, env, t.group) for t in TENANTS]
         groups = {
-            i: t.group for i, t in zip(ids, TENANTS, strict=True) if i and t.group
+            project.group: tenant.group
+            for project, tenant in zip(self._projects, TENANTS, strict=True)
+            if project.group and tenant.group
         }
         self._checker = checker.Checker(hosts, groups)
         self._watcher = Watcher(sandbox.database_url("nova_cell1"))
-        self._operator = Operator(self._admin, self._user, self._watcher, ids)
+        self._operator = Operator(self._admin, self._watcher, self._projects)
+        self._leaks = Leaks(self._observer.held)
         # The tenant of each server.
         self._owners: dict[str, int] = {}
-        self.report = Report()
+        self._down: frozenset[str] = frozenset()
+        self.report = Report(freed=self._leaks.freed)
 
     def run(self, operations: int, with_faults: bool) -> None:
         """Fill in ``report``. Even a short run has a round for each fault."""
         size = min(ROUND, math.ceil(operations / len(faults.FAULTS)))
         now = self._observer.snapshot()
-        for number in itertools.count():
-            left = operations - len(self.report.outcomes)
-            if left <= 0:
-                return
-            fault = faults.FAULTS[number % len(faults.FAULTS)] if with_faults else None
-            # Every other round, so that evacuations meet each fault in turn.
-            down = self._workload.hosts_to_fail(now) if number % 2 else frozenset()
-            steps = self._workload.steps(min(size, left), now, self._owners, down)
-            if steps:
-                now = self._round(now, steps, down, fault)
+        with self._following_leaks():
+            for number in itertools.count():
+                left = operations - len(self.report.outcomes)
+                if left <= 0:
+                    break
+                # Every other round, so that evacuations meet each fault in turn.
+                if number % 2:
+                    self._lose(self._workload.hosts_to_fail(now, self._down))
+                fault = faults.FAULTS[number % len(faults.FAULTS)]
+                now = self._round(now, min(size, left), fault if with_faults else None)
+            while known := self._leaks.outstanding:
+                self._await_leaks()
+                now = self._tidy(now, known)
 
     def clean_up(self) -> None:
         self._watcher.close()
         self._admin.delete(self._owners.keys() & self._observer.snapshot().servers)
-        for group in self._checker.groups:
-            self._user.compute.delete(f"/os-server-groups/{group}")
+        self._revive(self._down)
+        for project in self._projects:
+            projects.delete(self._admin, project)
 
-    def _round(
-        self, now: Snapshot, steps: list[Step], down: frozenset[str], fault: str | None
-    ) -> Snapshot:
-        self._force(down, True)
-        try:
-            outcomes = self._perform(steps, now, fault)
-            round = self._settled(Round(now, now, outcomes, down, fault == faults.KILL))
-            self._record(round, fault)
-            self._clear_failures(round)
-        finally:
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(self._sandbox.restart_host, down))
-            self._force(down, False)
-        # The restarts and the deletes must leave the accounts straight too.
-        tidied = self._settled(Round(round.after, round.after))
-        self._note(self._checker.accounts(tidied))
-        return self._observer.snapshot() if self._free_strays(tidied) else tidied.after
+    def _round(self, now: Snapshot, count: int, fault: str | None) -> Snapshot:
+        known = self._leaks.outstanding
+        untouched = {consumer for consumer, _ in known}
+        untouched |= {
+            k for k, server in now.servers.items() if server.status != "ACTIVE"
+        }
+        steps = self._workload.steps(count, now, self._owners, self._down, untouched)
+        if not steps:
+            return self._tidy(now, known)
+        outcomes, aftermath = self._perform(steps, now, fault)
+        round = Round(now, now, outcomes, self._down)
+        left = checker.unanswered(round, aftermath.allocations)
+        round = self._settled(dataclasses.replace(round, leaks=known | left))
+        self._record(round, fault)
+        left |= checker.strays(round)
+        self._leaks.add(left, aftermath.time if fault in faults.MAY_LEAK else None)
+        for consumer, host in left:
+            self._progress(f"  consumer {consumer} was left with a claim on {host}")
+        return self._tidy(round.after, known | left)
 
     def _perform(
         self, steps: list[Step], now: Snapshot, fault: str | None
-    ) -> tuple[Outcome, ...]:
+    ) -> tuple[tuple[Outcome, ...], _Aftermath]:
         # A step waits for a free thread, so the fault comes when this one starts.
         trigger = self._chance.randrange(len(steps))
         pool, aside = ThreadPoolExecutor(AT_ONCE), ThreadPoolExecutor(1)
@@ -114,30 +137,33 @@ class Soak:
 
         def perform(index: int, step: Step) -> Outcome:
             if fault and index == trigger:
-                inflicted.append(
-                    aside.submit(faults.inflict, fault, self._sandbox, self._chance)
-                )
+                inflicted.append(aside.submit(self._inflict, fault))
             outcome = self._operator.perform(step, now)
             self._owners[outcome.server] = step.tenant
             return outcome
 
+        self._operator.begin_round()
         try:
             outcomes = tuple(pool.map(perform, itertools.count(), steps))
         finally:
             # After an interrupt the steps under way end when the sandbox does.
             pool.shutdown(wait=False, cancel_futures=True)
             aside.shutdown()
-        for each in inflicted:
-            each.result()
-        return outcomes
+        return outcomes, inflicted[0].result() if inflicted else _Aftermath()
+
+    def _inflict(self, fault: str) -> _Aftermath:
+        began = faults.inflict(fault, self._sandbox, self._watcher, self._chance)
+        # Now, since a dead worker's claim may be freed before the round is over. The
+        # pause lets a claim that was on its way reach Placement.
+        time.sleep(1)
+        return _Aftermath(began, self._observer.allocations())
 
     def _settled(self, round: Round) -> Round:
         """The round with a fresh ``after``, read again if it looks wrong."""
         for look in range(SECOND_LOOKS + 1):
             time.sleep(look)
             round = dataclasses.replace(round, after=self._observer.snapshot())
-            kinds = {finding.kind for finding in self._checker.accounts(round)}
-            if kinds <= {checker.LEAKED_BY_KILL}:
+            if not (self._checker.accounts(round) or checker.strays(round)):
                 break
         return round
 
@@ -161,23 +187,72 @@ class Soak:
         for finding in findings:
             self._progress(f"  {finding.kind}: {finding.detail}")
 
-    def _clear_failures(self, round: Round) -> None:
-        """Do as an operator would, so that nothing is reported twice."""
-        self._free_strays(round)
-        self._admin.delete(
-            outcome.server
-            for outcome in round.outcomes
-            if (server := round.after.servers.get(outcome.server))
-            and server.status != "ACTIVE"
-        )
+    @contextlib.contextmanager
+    def _following_leaks(self) -> Iterator[None]:
+        """In a thread, since a claim's time may be up in the middle of a round."""
+        done = threading.Event()
 
-    def _free_strays(self, round: Round) -> bool:
-        """Delete each stray allocation, with its server if it has one."""
-        consumers = {consumer for consumer, _ in checker.strays(round)}
-        self._admin.delete(consumers & self._owners.keys() & round.after.servers.keys())
-        for consumer in consumers - round.after.servers.keys():
-            self._admin.placement.delete(f"/allocations/{consumer}", raise_exc=False)
-        return bool(consumers)
+        def follow() -> None:
+            while not done.wait(LEAK_INTERVAL):
+                self._leaks.look()
+
+        with ThreadPoolExecutor(1) as aside:
+            following = aside.submit(follow)
+            try:
+                yield
+            finally:
+                done.set()
+        following.result()
+
+    def _await_leaks(self) -> None:
+        self._progress(f"Waiting for {len(self._leaks.outstanding)} claims to be freed")
+        while not self._leaks.are_judged:
+            time.sleep(LEAK_INTERVAL)
+            self._leaks.look()
+
+    def _tidy(self, now: Snapshot, known: Mapping[Claim, Resources]) -> Snapshot:
+        """Delete the failed servers and bring the hosts back, as an operator would.
+
+        A server with a stray claim is kept, since its deletion would free the claim.
+        If it failed to be evacuated, its host stays down: once back, that host would
+        free its own allocation, as if the evacuation had worked.
+        """
+        self._leaks.look()
+        self._free_overdue(now)
+        kept = {consumer for consumer, _ in self._leaks.outstanding}
+        self._admin.delete(
+            name
+            for name, server in now.servers.items()
+            if name in self._owners and name not in kept and server.status != "ACTIVE"
+        )
+        needed = {now.servers[name].host for name in kept & now.servers.keys()}
+        self._revive(self._down - needed)
+        # The restarts and the deletes must leave the accounts straight too.
+        tidied = self._settled(Round(now, now, (), self._down, known))
+        self._note(self._checker.accounts(tidied))
+        self._leaks.add(checker.strays(tidied), None)
+        return tidied.after
+
+    def _free_overdue(self, now: Snapshot) -> None:
+        """Report each leak, and delete it, with its server if it has one."""
+        for consumer, host in self._leaks.take_overdue():
+            detail = f"consumer {consumer} still holds too much on {host}"
+            self._note([checker.Finding(checker.LEAKED, detail)])
+            if consumer in self._owners and consumer in now.servers:
+                self._admin.delete([consumer])
+            elif consumer not in now.servers:
+                path = f"/allocations/{consumer}"
+                self._admin.placement.delete(path, raise_exc=False)
+
+    def _lose(self, hosts: frozenset[str]) -> None:
+        self._force(hosts - self._down, True)
+        self._down |= hosts
+
+    def _revive(self, hosts: frozenset[str]) -> None:
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._sandbox.restart_host, hosts))
+        self._force(hosts, False)
+        self._down -= hosts
 
     def _force(self, hosts: Iterable[str], down: bool) -> None:
         compute = self._admin.compute
@@ -185,7 +260,3 @@ class Soak:
             query = {"host": host, "binary": "nova-compute"}
             (service,) = compute.get("/os-services", params=query).json()["services"]
             compute.put(f"/os-services/{service['id']}", json={"forced_down": down})
-
-    def _create_group(self, group: facts.Group) -> str:
-        cap = group.max_server_per_host
-        return self._user.create_group(group.policy, cap if cap > 1 else None)

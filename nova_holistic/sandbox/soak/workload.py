@@ -2,21 +2,24 @@
 
 import dataclasses
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from nova_holistic.sandbox.furnish import FLAVORS
 from nova_holistic.sandbox.soak import facts
-from nova_holistic.sandbox.soak.facts import Group, Host, Snapshot
+from nova_holistic.sandbox.soak.facts import Group, Host, Relation, Snapshot
 
 
 @dataclasses.dataclass(frozen=True)
 class Tenant:
-    """Servers of one kind: a group, or else servers without one."""
+    """A project, with servers of one kind: a group, or else servers without one."""
 
     group: Group | None
     # It grows no larger. Some cannot get there, so that there are refusals too.
     most: int
+    # With several, its servers are also resized from one to another.
     flavors: tuple[str, ...] = ("small",)
+    # How most of its servers are tied to another one, which each boot chooses.
+    relation: Relation | None = None
 
 
 def _group(policy: str, *rules: str, per_host: int = 1) -> Group:
@@ -26,27 +29,49 @@ def _group(policy: str, *rules: str, per_host: int = 1) -> Group:
 
 APART = "soft-anti-affinity"
 TWO_PLUS_ONE = ("rack:max_servers=2", "rack:min_domains=2", "rack:max_domains=2")
+MIXED = ("small", "small", "medium")
 
 TENANTS = (
     Tenant(_group("anti-affinity"), 10),
-    Tenant(_group("anti-affinity"), 6, ("medium",)),
+    Tenant(_group("anti-affinity"), 5, ("medium", "medium", "small")),
     Tenant(_group("anti-affinity", "rack:max_servers=3", per_host=2), 10),
     Tenant(_group("anti-affinity", "rack=affinity"), 3),
     Tenant(_group("affinity"), 4),
-    Tenant(_group("soft-affinity", "rack=affinity"), 6),
+    Tenant(_group("soft-affinity", "rack=affinity"), 6, MIXED),
     Tenant(_group("soft-affinity", "rack=spread"), 8),
-    Tenant(_group(APART, "rack=anti-affinity"), 5),
+    Tenant(_group(APART, "rack=anti-affinity"), 5, MIXED),
     Tenant(_group(APART, "rack=spread", "rack:min_domains=3"), 9),
     Tenant(_group(APART, "zone=spread", "rack:max_servers=2"), 7),
     Tenant(_group(APART, *TWO_PLUS_ONE), 3, ("medium",)),
+    Tenant(_group(APART, "host=anti-affinity", "rack=affinity"), 3, MIXED),
+    Tenant(_group("soft-affinity", "host:max_servers=2", "rack:max_domains=2"), 8),
+    Tenant(_group(APART, "host=affinity"), 4),
+    Tenant(None, 6, MIXED, Relation("rack", is_same=True)),
+    Tenant(None, 6, MIXED, Relation("rack", is_same=False)),
+    Tenant(None, 4, relation=Relation("host", is_same=True)),
+    Tenant(None, 6, relation=Relation("host", is_same=False)),
     # Big enough to race for a host's last places.
-    Tenant(None, 24, ("medium", "medium", "large")),
-    Tenant(None, 24, ("small", "medium")),
+    *[Tenant(None, 5, ("medium", "medium", "large"))] * 4,
 )
 
+# Nova's default quota. No tenant asks for more, so a refusal for quota is a failure.
+MAX_CORES = 20
 # The share of the VCPUs beyond which deletes become likelier than boots.
 FULL = 0.75
 BURST = 6
+# The share of builds, resizes and cold migrations that fail on their first host.
+DOOMED = 0.2
+
+#: As a step's target: the server that its tenant boots without one in this round.
+NEW = "new"
+
+
+@dataclasses.dataclass(frozen=True)
+class Doom:
+    """The seconds until a step fails on its first host, and then between hosts."""
+
+    fail_after: float
+    reschedule_after: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,10 +79,15 @@ class Step:
     kind: str
     # Its place in TENANTS.
     tenant: int
-    # A boot has a flavor, and the others a server.
+    # All but a boot have a server. A boot and a resize have a flavor.
     server: str = ""
     flavor: str = ""
     reverts: bool = False
+    doom: Doom | None = None
+    # The server that a boot names in its tenant's relation.
+    target: str = ""
+    # Seconds before it starts.
+    delay: float = 0
 
 
 class Workload:
@@ -65,13 +95,19 @@ class Workload:
         self._random = random.Random(seed)
         self._hosts = hosts
 
-    def hosts_to_fail(self, now: Snapshot) -> frozenset[str]:
-        """Two, so that members of one group are evacuated at once."""
-        occupied = sorted({s.host for s in now.servers.values() if s.host})
-        return frozenset(self._random.sample(occupied, min(2, len(occupied))))
+    def hosts_to_fail(self, now: Snapshot, down: frozenset[str]) -> frozenset[str]:
+        """Two with those that are ``down``, so that a group's members flee at once."""
+        occupied = sorted({s.host for s in now.servers.values() if s.host} - down)
+        count = min(2 - len(down), len(occupied))
+        return down.union(self._random.sample(occupied, count))
 
     def steps(
-        self, count: int, now: Snapshot, owners: Mapping[str, int], down: frozenset[str]
+        self,
+        count: int,
+        now: Snapshot,
+        owners: Mapping[str, int],
+        down: frozenset[str],
+        untouched: Collection[str] = (),
     ) -> list[Step]:
         """At most ``count`` steps. Each tenant's are adjacent, to start together."""
         owned: dict[int, list[str]] = {index: [] for index in range(len(TENANTS))}
@@ -81,36 +117,90 @@ class Workload:
         capacity = sum(host.capacity["VCPU"] for host in self._hosts.values())
         spare = FULL * capacity - sum(a["VCPU"] for a in now.allocations.values())
 
-        stranded = [s for each in owned.values() for s in each if _on(now, s, down)]
-        fleeing = stranded[: count // 3]
+        free = [s for each in owned.values() for s in each if s not in untouched]
+        fleeing = [server for server in free if _on(now, server, down)][: count // 3]
         steps = [Step(facts.EVACUATE, owners[server], server) for server in fleeing]
         evacuating = {step.tenant for step in steps}
         for tenant in self._random.sample(sorted(owned), len(owned)):
-            usable = [s for s in owned[tenant] if not _on(now, s, down)]
+            usable = [s for s in owned[tenant] if s in free and not _on(now, s, down)]
             self._random.shuffle(usable)
             room = TENANTS[tenant].most - len(owned[tenant])
-            odds = (0.2 if room > 1 else 0.5) if spare > 0 else 0.7
+            odds = (0.2 if room > 1 else 0.4) if spare > 0 else 0.7
             # A delete may leave a rule broken, which would hide what a decision did.
             if usable and tenant not in evacuating and self._random.random() < odds:
                 doomed = usable[: self._random.randint(2, BURST)]
                 steps += [Step(facts.DELETE, tenant, server) for server in doomed]
-                spare += sum(now.servers[server].size["VCPU"] for server in doomed)
-            else:
-                boots = list(self._boots(tenant, room))
-                steps += [*boots, *self._moves(tenant, usable)]
-                spare -= sum(FLAVORS[step.flavor][0] for step in boots)
+                spare += sum(_cores(now, server) for server in doomed)
+                continue
+            quota = MAX_CORES - sum(_cores(now, server) for server in owned[tenant])
+            wanted = [
+                *self._boots(tenant, room, usable),
+                *self._moves(tenant, usable, now),
+            ]
+            for step in _within(quota, wanted, now):
+                steps.append(step)
+                spare -= _growth(step, now)
         return steps[:count]
 
-    def _boots(self, tenant: int, room: int) -> Iterator[Step]:
-        for _ in range(min(room, self._random.randint(2, BURST))):
-            flavor = self._random.choice(TENANTS[tenant].flavors)
-            yield Step(facts.BOOT, tenant, flavor=flavor)
+    def _boots(self, tenant: int, room: int, usable: list[str]) -> Iterator[Step]:
+        chance, kind = self._random, TENANTS[tenant]
+        target, last_doom = "", None
+        if kind.relation and usable and chance.random() < 0.3:
+            target = chance.choice(usable)
+        for _ in range(min(room, chance.randint(2, BURST))):
+            leads = bool(kind.relation and not target)
+            doom = self._doom(0.6 if leads else DOOMED)
+            # Some are decided while an earlier one is failing, or is between hosts.
+            delay = 0.0
+            if last_doom and chance.random() < 0.5:
+                delay = last_doom.fail_after + chance.uniform(0, 3)
+            flavor = chance.choice(kind.flavors)
+            yield Step(
+                facts.BOOT, tenant, flavor=flavor, doom=doom, target=target, delay=delay
+            )
+            last_doom = doom or last_doom
+            if leads:
+                target = NEW
 
-    def _moves(self, tenant: int, usable: list[str]) -> Iterator[Step]:
-        for server in usable[: self._random.randint(0, 3)]:
-            kind = self._random.choice((facts.COLD, facts.LIVE))
-            reverts = kind == facts.COLD and self._random.random() < 0.25
-            yield Step(kind, tenant, server, reverts=reverts)
+    def _moves(self, tenant: int, usable: list[str], now: Snapshot) -> Iterator[Step]:
+        chance = self._random
+        for server in usable[: chance.randint(0, 3)]:
+            cores = _cores(now, server)
+            others = [x for x in TENANTS[tenant].flavors if FLAVORS[x][0] != cores]
+            kinds = [facts.COLD, facts.LIVE, *([facts.RESIZE] if others else [])]
+            kind = chance.choice(kinds)
+            if kind == facts.LIVE:
+                yield Step(kind, tenant, server)
+                continue
+            flavor = chance.choice(others) if kind == facts.RESIZE else ""
+            reverts = chance.random() < 0.25
+            yield Step(kind, tenant, server, flavor, reverts, self._doom(DOOMED))
+
+    def _doom(self, odds: float) -> Doom | None:
+        if self._random.random() >= odds:
+            return None
+        return Doom(self._random.uniform(1, 5), self._random.uniform(0, 3))
+
+
+def _within(quota: int, steps: list[Step], now: Snapshot) -> Iterator[Step]:
+    """Those that the quota of cores allows, in whatever order they end."""
+    has_new_target = False
+    for step in steps:
+        if _growth(step, now) <= quota and (has_new_target or step.target != NEW):
+            quota -= _growth(step, now)
+            has_new_target |= step.kind == facts.BOOT
+            yield step
+
+
+def _growth(step: Step, now: Snapshot) -> int:
+    if not step.flavor:
+        return 0
+    had = _cores(now, step.server) if step.server else 0
+    return max(FLAVORS[step.flavor][0] - had, 0)
+
+
+def _cores(now: Snapshot, server: str) -> int:
+    return now.servers[server].size["VCPU"]
 
 
 def _on(now: Snapshot, server: str, hosts: frozenset[str]) -> bool:
