@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from nova_holistic.costs.links import link_aims
 from nova_holistic.costs.mending import mending_aims
 from nova_holistic.model.groups import Group
 from nova_holistic.model.layout import Amount, Layout
@@ -30,6 +31,7 @@ class Wishes(Cost):
                     )
                     measure = _squares if separates else _opened
                     yield measure(view, group, kinds, level)
+        yield from link_aims(layout, self.settings.levels)
 
 
 def _squares(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> Amount:

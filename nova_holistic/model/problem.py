@@ -68,6 +68,8 @@ class Kind:
     preference: Preference = field(default_factory=Preference)
     #: Where the server is now, if this is a move.
     source: Host | None = None
+    #: For one server of a pattern, the Mbps between it and the servers on each host.
+    partners: Mapping[Host, float] = field(default_factory=dict)
     #: The options are all in one zone because the request says so.
     pinned_to_zone: bool = False
     #: What policies see of these servers. With an id, there is just one.

@@ -12,9 +12,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import RACK, Host
+from nova_holistic.model.problem import Binding
 
 #: The property of an aggregate that limits the uplink of its hosts' rack.
 UPLINK = "uplink_mbps"
+#: The name of that rule, in a refusal.
+UPLINKS = "the uplinks of the racks"
 #: In Mbps. A load may pass its limit by this much, because the solver rounds.
 SLACK = 0.1
 
@@ -95,6 +98,64 @@ def loads(flows: Iterable[Flow], places: Places) -> dict[str, float]:
 def crossing(flows: Iterable[Flow], places: Places) -> float:
     """The Mbps that go from one domain to another."""
     return sum(loads(flows, places).values()) / 2
+
+
+def worsened(
+    before: Mapping[str, float], after: Mapping[str, float], limits: Mapping[str, float]
+) -> list[str]:
+    """The racks that a change takes over their limits, or further over.
+
+    So an overload that exists already forbids only what adds to it.
+    """
+    return [
+        rack
+        for rack, mbps in after.items()
+        if mbps > max(limits.get(rack, math.inf), before.get(rack, 0)) + SLACK
+    ]
+
+
+def partners(server: str, flows: Iterable[Flow]) -> dict[str, float]:
+    """The Mbps between a server and each that it is linked to."""
+    found: dict[str, float] = defaultdict(float)
+    for flow in flows:
+        for mine, others in ((flow.one, flow.other), (flow.other, flow.one)):
+            for other in others if server in mine else ():
+                found[other] += flow.pair_mbps
+    found.pop(server, None)
+    return dict(found)
+
+
+def by_domain(mbps: Mapping[Host, float], level: str) -> Counter[str]:
+    """Sums, in whole kbps, for each domain of a level."""
+    found = Counter[str]()
+    for host, amount in mbps.items():
+        found[host.domain(level)] += round(1000 * amount)
+    return found
+
+
+def binding(
+    server: str, flows: Sequence[Flow], places: Places, limits: Mapping[str, float]
+) -> list[Binding]:
+    """The racks that a server may go to, if the uplinks rule any out.
+
+    ``places`` has racks, and has the server where it comes from.
+    """
+    its = [flow for flow in flows if server in flow.one or server in flow.other]
+    before, own = loads(flows, places), loads(its, places)
+
+    def with_server_in(rack: str) -> dict[str, float]:
+        new = loads(its, {**places, server: [rack]})
+        return {r: before.get(r, 0) - own.get(r, 0) + new[r] for r in new}
+
+    allowed = {r for r in own if not worsened(before, with_server_in(r), limits)}
+    # In any rack that has no server of these links, the traffic is the same.
+    elsewhere = with_server_in("")
+    added = elsewhere.pop("", 0)
+    if worsened(before, elsewhere, limits):
+        return [Binding(RACK, frozenset(allowed), True, UPLINKS, is_relaxable=True)]
+    others = {r: before.get(r, 0) + added for r in limits if r not in own}
+    closed = frozenset({*worsened(before, others, limits), *(own.keys() - allowed)})
+    return [Binding(RACK, closed, False, UPLINKS, is_relaxable=True)] if closed else []
 
 
 class _Role:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import oslo_messaging
 from nova import exception, objects
+from nova.limit import placement as unified_limits
 from nova.scheduler import host_manager as nova_hosts
 from nova.scheduler import manager
 from oslo_serialization import jsonutils
@@ -93,6 +94,11 @@ def as_objects(context: Any, object_class: Any, rows: Sequence[Any]) -> list[Any
 
 def consume(host_state: Any, spec: Any, server: str) -> None:
     manager.SchedulerManager._consume_selected_host(host_state, spec, server)
+
+
+def limits_enforcer(context: Any, project: str) -> Any:
+    """oslo.limit's Enforcer, which counts usage as Nova does."""
+    return unified_limits._get_enforcer(context, project)
 
 
 class HookedHostManager(nova_hosts.HostManager, abc.ABC):

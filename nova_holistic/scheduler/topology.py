@@ -42,6 +42,11 @@ class Topology:
         # An aggregate may be deleted by another thread between the two look-ups.
         return list(filter(None, map(self._host_manager.aggs_by_id.get, ids)))
 
+    def having(self, key: str) -> list[Any]:
+        """The aggregates with this property."""
+        aggregates = list(self._host_manager.aggs_by_id.values())
+        return [each for each in aggregates if key in each.metadata]
+
     def hosts_in(self, level: str, domain: str) -> list[str]:
         """Without the hosts that are in the default zone for want of another."""
         if level == HOST:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nova_holistic.model import rules
+from nova_holistic.model import rules, traffic
 from nova_holistic.model.columns import (
     UNLABELLED,
     Domains,
@@ -142,6 +142,10 @@ class Guidance:
 
     def haunts(self) -> Iterator[Mask]:
         """For a move, sets of hosts that a rule may single out: each needs a chance."""
+        for level in self._settings.levels if self.kind.partners else ():
+            if level != HOST:
+                busiest = traffic.by_domain(self.kind.partners, level).most_common(3)
+                yield from (self.levels(level).hosts_in([name]) for name, _ in busiest)
         if not self.kind.source:
             return
         levels = {limit.level for limit in self._limits}

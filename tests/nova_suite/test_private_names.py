@@ -6,6 +6,7 @@ import inspect
 from pathlib import Path
 
 import pytest
+from nova.limit import placement as unified_limits
 from nova.objects.compute_node import ComputeNode
 from nova.objects.request_spec import RequestSpec
 from nova.scheduler.host_manager import HostManager
@@ -45,6 +46,7 @@ USED = {
         "context, compute, db_compute",
         "nova_internals.py",
     ),
+    "_get_enforcer": (unified_limits, "context, project_id", "nova_internals.py"),
     "_get_by_instance_uuids_from_db": (
         RequestSpec,
         "context, instance_uuids",
