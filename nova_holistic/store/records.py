@@ -73,13 +73,15 @@ class Records:
         )
 
     def holds_of_project(self, project: str) -> Sequence[Row]:
-        """Those of its patterns that may have some."""
-        its = sa.select(PATTERNS.c.id).where(
+        """Those that are held now, each with its pattern's ``user`` and ``status``."""
+        query = sa.select(HOLDS, PATTERNS.c.user, PATTERNS.c.status).where(
             PATTERNS.c.project == project,
             PATTERNS.c.status.in_(HOLDING),
             PATTERNS.c.expires > time.time(),
+            HOLDS.c.pattern == PATTERNS.c.id,
+            HOLDS.c.is_held,
         )
-        return self._read(HOLDS.select().where(HOLDS.c.pattern.in_(its)))
+        return self._read(query)
 
     def members(self, patterns: Collection[str]) -> Sequence[Row]:
         return self._read(MEMBERS.select().where(MEMBERS.c.pattern.in_(patterns)))

@@ -1,6 +1,5 @@
-"""Finding what a pattern names, and checking the quotas that Nova would."""
+"""Finding what a pattern names, and checking Cinder's quota."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from typing import Any
@@ -14,7 +13,6 @@ from nova_holistic.patterns.pattern import Named, Pattern, Role
 
 Entry = Mapping[str, Any]
 
-_NOVA_QUOTAS = {"instances": "Instances", "cores": "Cores", "ram": "RAM"}
 #: An image's other fields are properties, or else mean nothing to Nova.
 _TEXT = 4096
 
@@ -34,15 +32,8 @@ class Lookups:
             "servers": {name: self._role(r) for name, r in self._pattern.roles.items()},
             "volume_types": self._volume_types(),
         }
-        limits = self._cloud.compute.get("/limits")["limits"]["absolute"]
-        self._check_groups(limits)
         self._check_volumes()
-        headroom = {
-            name: most - limits[f"total{word}Used"]
-            for name, word in _NOVA_QUOTAS.items()
-            if (most := limits[f"maxTotal{word}{'Size' * (name == 'ram')}"]) >= 0
-        }
-        return {**found, "headroom": headroom}
+        return found
 
     def _role(self, role: Role) -> dict[str, Any]:
         flavor = self._one("flavor", role.flavor, self._listed("flavors"))
@@ -106,16 +97,6 @@ class Lookups:
                     "id"
                 ]
         return types
-
-    def _check_groups(self, limits: Entry) -> None:
-        members = Counter[object]()
-        for role in self._pattern.roles.values():
-            members[role.group] += role.size
-        del members[None]
-        left = limits["maxServerGroups"] - limits["totalServerGroupsUsed"]
-        _require("server groups", len(members), limits["maxServerGroups"], left)
-        most = limits["maxServerGroupMembers"]
-        _require("servers in one group", max(members.values(), default=0), most, most)
 
     def _check_volumes(self) -> None:
         if sizes := [volume.size for volume in self._pattern.every_volume()]:

@@ -20,6 +20,8 @@ class Brief(NamedTuple):
     pools: Pools
     #: What other patterns put on each rack's uplink. It may be dear to find out.
     loads: Callable[[], Mapping[str, float]]
+    #: The racks' limits. The host that gives a rack its limit may not be offered.
+    uplinks: Callable[[], Mapping[str, float]] = dict
 
 
 class Outcome(NamedTuple):
@@ -33,7 +35,7 @@ def solve(solver: Solver, brief: Brief, problem: Problem, is_final: bool) -> Out
     """Only a ``final`` try looks at every pool, and explains a refusal."""
     pattern = brief.pattern
     storage = Storage(pattern, brief.pools, problem, in_full=is_final)
-    traffic = Traffic(pattern, brief.levels, brief.loads)
+    traffic = Traffic(pattern, brief.levels, brief.loads, brief.uplinks)
     constraints = [
         *storage.constraints(),
         *ties.constraints(pattern, storage),

@@ -8,18 +8,17 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, RACK, Host
 from nova_holistic.model.layout import Amount, Layout
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Cost, Model, Row
+from nova_holistic.model.traffic import Flow, Places
 from nova_holistic.patterns.pattern import Link, Pattern
 from nova_holistic.patterns.placing.stated import Stated, servers_of
 
-UPLINK = "uplink_mbps"
 #: The weight of the busiest pair. Whole weights keep the solver's sums exact.
 _SCALE = 1000
-#: In Mbps, for the solver's rounding.
-_SLACK = 1e-3
 
 #: The servers of a role in each domain.
 Counts = Mapping[str, Amount]
@@ -27,40 +26,33 @@ Counts = Mapping[str, Amount]
 
 def uplink(host: Host) -> float:
     """The lowest limit that the host's aggregates give its rack."""
-
-    def number(text: str) -> float:
-        try:
-            return float(text) if float(text) >= 0 else math.inf
-        except ValueError:
-            return math.inf
-
-    values = host.properties.get(UPLINK, ()) if host.is_labelled(RACK) else ()
-    return min(map(number, values), default=math.inf)
+    return min(traffic.limits([host]).values(), default=math.inf)
 
 
 def pair_mbps(link: Link, one: int, other: int) -> float:
     """For each ordered pair, given the sizes of the roles."""
-    pairs = one * (other - (link.one == link.other))
+    pairs = traffic.pairs(one, other, link.one == link.other)
     return link.mbps / pairs if pairs else 0
 
 
-def uplink_loads(
+def as_flows(
     links: Iterable[Link], domains: Mapping[str, Sequence[str]]
-) -> dict[str, float]:
-    """The Mbps that cross each domain's edge, given where each role's servers are."""
-    loads: dict[str, float] = defaultdict(float)
-    for link in links:
-        one, other = domains.get(link.one, ()), domains.get(link.other, ())
-        rate = pair_mbps(link, len(one), len(other))
-        for domain in {*one, *other}:
-            a, b = one.count(domain), other.count(domain)
-            loads[domain] += rate * (a * len(other) + b * len(one) - 2 * a * b)
-    return loads
+) -> tuple[list[Flow], Places]:
+    """``domains`` has, for each role, the domain of each of its servers."""
+    servers = {
+        role: {f"{role}.{nth}": [domain] for nth, domain in enumerate(its)}
+        for role, its in domains.items()
+    }
+    flows = [
+        Flow("", list(servers[link.one]), list(servers[link.other]), link.mbps)
+        for link in links
+    ]
+    return flows, {key: at for each in servers.values() for key, at in each.items()}
 
 
 def crossing(links: Iterable[Link], domains: Mapping[str, Sequence[str]]) -> float:
     """The Mbps that go from one domain to another."""
-    return sum(uplink_loads(links, domains).values()) / 2
+    return traffic.crossing(*as_flows(links, domains))
 
 
 class Traffic(Cost):
@@ -71,11 +63,12 @@ class Traffic(Cost):
         pattern: Pattern,
         levels: Sequence[str],
         loads: Callable[[], Mapping[str, float]],
+        uplinks: Callable[[], Mapping[str, float]],
     ) -> None:
-        """``loads`` gives what other patterns put on each rack's uplink."""
+        """``loads`` and ``uplinks`` are those of a ``Brief``."""
         self._sizes = sizes = {name: role.size for name, role in pattern.roles.items()}
         self._levels = [level for level in levels if level != HOST]
-        self._loads = loads
+        self._loads, self._limits = loads, uplinks
         self._rates: dict[tuple[str, str], float] = defaultdict(float)
         for link in pattern.links:
             if rate := pair_mbps(link, sizes[link.one], sizes[link.other]):
@@ -94,7 +87,7 @@ class Traffic(Cost):
 
     def constraints(self) -> Iterator[Constraint]:
         if self._rates and RACK in self._levels:
-            cause = Cause("the uplinks of the racks", "Try less traffic.")
+            cause = Cause(traffic.UPLINKS, "Try less traffic.")
             yield Stated(cause, self._uplinks)
 
     def _counts(self, layout: Layout, level: str) -> dict[str, Counts]:
@@ -107,13 +100,13 @@ class Traffic(Cost):
         }
 
     def _uplinks(self, layout: Layout) -> Iterator[Row]:
-        limits: dict[str, float] = {}
-        for host in layout.problem.options_on:
-            if (limit := uplink(host)) < limits.get(host.domain(RACK), math.inf):
-                limits[host.domain(RACK)] = limit
+        hosts = layout.problem.options_on
+        racks = {host.domain(RACK) for host in hosts}
+        known = {**traffic.limits(hosts), **self._limits()}
+        limits = {rack: limit for rack, limit in known.items() if rack in racks}
         counts = self._counts(layout, RACK) if limits else {}
         # The guard is the more lenient, so that rounding cannot set the two at odds.
-        slack = _SLACK if isinstance(layout, Model) else 100 * _SLACK
+        slack = traffic.SLACK / 100 if isinstance(layout, Model) else traffic.SLACK
         for rack, limit in limits.items():
             load = layout.total(
                 rate * self._leaving(layout, pair, counts, rack)

@@ -1,20 +1,28 @@
 """What a server's pattern asks of its boot, and of every move after."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from nova_holistic.model import ties
+from nova_holistic.model import ties, traffic
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.groups import Member
 from nova_holistic.model.hints import HOLD
+from nova_holistic.model.hosts import RACK, Host
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import spell
 from nova_holistic.model.ties import Tie
+from nova_holistic.scheduler.patterns import linking
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.whereabouts import Locator, Server, State
 from nova_holistic.store.database import Row
 from nova_holistic.store.records import Records
 from nova_holistic.store.tables import UNSEEN, Status
+
+_UNREADABLE = (
+    "The place of a server of the pattern cannot be read now, so the pattern's rules "
+    "cannot be checked. Try again later."
+)
 
 
 class Belonging:
@@ -107,6 +115,56 @@ class Belonging:
             if tie.together:
                 domains -= self._forsaken(locator, topology, tie.level)
             yield from ties.binding(str(tie), tie.level, tie.together, domains)
+        if self._is_moving_traffic and (limits := linking.uplink_limits(topology)):
+            links = linking.Links(self._records, self._records.living())
+            racks = linking.places(self._linked(links, locator, topology), topology)
+            if links.unreadable & traffic.partners(self._server, links.flows).keys():
+                raise InvalidHint(_UNREADABLE)
+            yield from traffic.binding(self._server, links.flows, racks, limits)
+
+    def partners(self, locator: Locator, topology: Topology) -> dict[Host, float]:
+        """The Mbps between its server and each host of those that it is linked to."""
+        if not self._is_moving_traffic:
+            return {}
+        links = linking.Links(self._records, [self._pattern])
+        hosts = self._linked(links, locator, topology)
+        found: dict[Host, float] = defaultdict(float)
+        for partner, mbps in traffic.partners(self._server, links.flows).items():
+            for name in (ends := hosts.get(partner, ())):
+                found[topology.host(name)] += mbps / len(ends)
+        return dict(found)
+
+    @property
+    def _is_moving_traffic(self) -> bool:
+        """A boot on its hold adds nothing, since its traffic counts there already."""
+        is_linked = any(
+            self.hold.role in ends for *ends, _ in self._pattern.plan["links"]
+        )
+        return is_linked and (self.is_displaced or not self._is_boot)
+
+    def _linked(
+        self, links: linking.Links, locator: Locator, topology: Topology
+    ) -> linking.Hosts:
+        """With its own server where it comes from, even once its claim is made."""
+        hosts = links.hosts(locator)
+        source = (
+            links.held.get(self._server) if self._is_boot else self._source(locator)
+        )
+        hosts[self._server] = [source] if source else []
+        if topology.has(RACK) and (lost := self._forsaken(locator, topology, RACK)):
+            # Its partners there must follow, and one of them has to be the first.
+            for key in traffic.partners(self._server, links.flows):
+                hosts[key] = [
+                    h for h in hosts[key] if topology.host(h).domain(RACK) not in lost
+                ]
+        return hosts
+
+    def _source(self, locator: Locator) -> str | None:
+        """The host that it is leaving, or was to boot on. A shelved server has none."""
+        if self._is_boot:
+            return str(self.hold.host)
+        (own,) = locator.locate([self._server]).values()
+        return own.evacuated_from or (None if own.is_tentative else own.host)
 
     def _hosts(self, locator: Locator, roles: set[str]) -> list[tuple[str, str]]:
         """Every host that another server of these roles is on, or may come to."""
@@ -125,10 +183,7 @@ class Belonging:
         }
         for uuid, server in locator.locate(members).items():
             if server.state is State.UNKNOWN:
-                raise InvalidHint(
-                    "The place of a server of the pattern cannot be read now, so the "
-                    "pattern's rules cannot be checked. Try again later."
-                )
+                raise InvalidHint(_UNREADABLE)
             found += (
                 (members[uuid], h) for h in (server.host, server.destination) if h
             )
@@ -136,10 +191,7 @@ class Belonging:
 
     def _forsaken(self, locator: Locator, topology: Topology, level: str) -> set[str]:
         """Its own domain, if all of that is down or disabled. The rest will follow."""
-        host: str | None = self.hold.host
-        if not self._is_boot:
-            (own,) = locator.locate([self._server]).values()
-            host = own.evacuated_from or own.host
+        host = self._source(locator)
         if not host or host not in (unfit := locator.unfit_hosts()):
             return set()
         domain = topology.host(host).domain(level)

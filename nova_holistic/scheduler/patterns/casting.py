@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from nova import exception, objects
 from nova.network import neutron
-from nova.scheduler import utils
 
 from nova_holistic.access import NAME_DOMAIN, Access
 from nova_holistic.model import hints
@@ -55,6 +54,9 @@ def cast(
     for role in pattern.roles.values():
         request = dict(found[role.name])
         reaches = list(map(segments_of, request.pop("networks")))
+        if None in reaches:
+            cause = "cannot tell which hosts reach a routed network with only IPv6"
+            raise pattern.fault(role.trail, cause)
         for network, is_routed in zip(role.networks, reaches, strict=False):
             if is_routed and network in role.addressed:
                 cause = (
@@ -82,18 +84,27 @@ def keep_within(spec: Any, segments: Iterable[Sequence[str]]) -> None:
         spec.requested_destination.require_aggregates(aggregates)
 
 
-def _segments(worker: Worker, context: Any, network: str) -> list[str]:
+def _segments(worker: Worker, context: Any, network: str) -> list[str] | None:
+    """The aggregates of its segments. None if it has several, and none is known.
+
+    Neutron gives a segment a provider only once it has an IPv4 subnet. Nova's own
+    look-up fails on any other, so here such a segment's hosts are just not used.
+    """
+    unknown = Objection(
+        HTTPStatus.SERVICE_UNAVAILABLE,
+        "The hosts that reach a network cannot be found. Ask the operator.",
+    )
     try:
-        return list(
-            utils.get_aggregates_for_routed_network(
-                context, neutron.API(), worker.placement, network
-            )
-        )
+        segments = set(neutron.API().get_segment_ids_for_network(context, network))
     except exception.InvalidRoutedNetworkConfiguration:
-        raise Objection(
-            HTTPStatus.SERVICE_UNAVAILABLE,
-            "The hosts that reach a network cannot be found. Ask the operator.",
-        ) from None
+        raise unknown from None
+    found = [worker.placement.labels(context, s, "aggregates") for s in segments]
+    providers = [each for each in found if each.generation is not None]
+    if not all(each.names for each in providers):
+        raise unknown
+    if len(segments) > 1 and not providers:
+        return None
+    return sorted(name for each in providers for name in each.names)
 
 
 def _pinned(role: Role) -> Iterator[tuple[list[int], Pin]]:

@@ -1,36 +1,17 @@
 """What the patterns on record amount to now."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from nova.compute import vm_states
+
 from nova_holistic.model.facts import Key
-from nova_holistic.model.hosts import RACK
 from nova_holistic.model.ties import MODES, Tie
-from nova_holistic.patterns.pattern import Link
-from nova_holistic.patterns.placing import traffic
 from nova_holistic.scheduler.patterns import linking
 from nova_holistic.scheduler.policies import rows
-from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
-
-
-def charge(flavor: Any) -> dict[str, int]:
-    """What one server takes of a quota."""
-    return {"instances": 1, "cores": flavor.vcpus, "ram": flavor.memory_mb}
-
-
-def quota_held(worker: Worker, context: Any) -> Counter[str]:
-    """A spent hold counts until its server is in a cell, where Nova counts it."""
-    holds = worker.records.holds_of_project(context.project_id)
-    swapped = [hold.server for hold in holds if hold.server]
-    counted = worker.locator(context).booted(swapped) if swapped else ()
-    held = Counter[str]()
-    for hold in holds:
-        if (hold.is_held or hold.server) and hold.server not in counted:
-            held.update(hold.terms["charge"])
-    return held
 
 
 def places(
@@ -46,7 +27,10 @@ def places(
             cells, rows.servers, Key.ID, list(hold_of)
         )
         built = {
-            hold_of[r.uuid]: r for each in answers.values() for r in each if r.host
+            hold_of[row.uuid]: row
+            for answer in answers.values()
+            for row in answer
+            if row.host or row.vm_state == vm_states.SHELVED_OFFLOADED
         }
     coming = {each.id for each in patterns if linking.is_coming(each)}
     return [
@@ -57,23 +41,6 @@ def places(
     ]
 
 
-def uplink_loads(
-    worker: Worker, context: Any, topology: Topology
-) -> Mapping[str, float]:
-    """By rack, in Mbps."""
-    linked = [each for each in worker.records.living() if each.plan["links"]]
-    racks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for hold, _, host in places(worker, context, linked):
-        if host:
-            racks[hold.pattern][hold.role].append(topology.host(host).domain(RACK))
-    loads: dict[str, float] = defaultdict(float)
-    for pattern in linked:
-        links = [Link(*each) for each in pattern.plan["links"]]
-        for rack, mbps in traffic.uplink_loads(links, racks[pattern.id]).items():
-            loads[rack] += mbps
-    return loads
-
-
 def for_audit(worker: Worker) -> dict[str, Any]:
     """The holds' consumers, and the ties and links as a cloud file has them."""
     patterns = {each.id: each for each in worker.records.living()}
@@ -82,9 +49,8 @@ def for_audit(worker: Worker) -> dict[str, Any]:
     for member in worker.records.members(patterns):
         if hold := holds.get(member.hold):
             members[member.pattern].append((member.server, hold))
-    linked = [each for each in patterns.values() if each.plan["links"]]
     return {
-        "links": list(linking.for_audit(worker.records, linked)),
+        "links": list(linking.for_audit(worker.records, patterns.values())),
         "holds": [key for key, hold in holds.items() if hold.is_held],
         "ties": [
             tie for key, its in members.items() for tie in _ties(patterns[key], its)

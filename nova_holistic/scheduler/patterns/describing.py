@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.model.traffic import Flow, Places
 from nova_holistic.patterns.pattern import SERVER, Pattern, Role, party
-from nova_holistic.patterns.placing import traffic
 from nova_holistic.patterns.placing.joint import Outcome
+from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.scheduler.patterns import census
+from nova_holistic.scheduler.patterns.linking import Links, places
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
@@ -20,20 +23,12 @@ def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str,
         (role.name, volume.name): volume.size for role, volume in pattern.volumes()
     }
 
-    def domains(level: str) -> dict[str, list[str]]:
-        return {
-            name: [
-                outcome.servers[name, n].host.domain(level) for n in range(role.size)
-            ]
-            for name, role in roles.items()
-        }
-
     return {
         "parameters": dict(pattern.parameters),
         "ties": [list(tie) for tie in pattern.ties],
         "links": [list(link) for link in pattern.links],
         "traffic": {
-            level: round(traffic.crossing(pattern.links, domains(level)), 3)
+            level: round(traffic.crossing(*flows(pattern, outcome, level)), 3)
             for level in levels
         },
         "volumes": [
@@ -47,6 +42,15 @@ def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str,
         ],
         "components": {n: roles[c.server].size for n, c in pattern.components.items()},
     }
+
+
+def flows(pattern: Pattern, outcome: Outcome, level: str) -> tuple[list[Flow], Places]:
+    """Its links, and its servers' domains, as planned."""
+    domains = {
+        name: [outcome.servers[name, n].host.domain(level) for n in range(role.size)]
+        for name, role in pattern.roles.items()
+    }
+    return as_flows(pattern.links, domains)
 
 
 def fit(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, Any]:
@@ -103,8 +107,19 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
         }
         for hold, server, host in census.places(worker, context, [pattern])
     ]
-    kept = {key: pattern.plan[key] for key in ("volumes", "traffic")}
-    return {**summary(pattern), **kept, "servers": servers}
+    links = Links(worker.records, [pattern])
+    # A server that is moving counts where it still is.
+    hosts = {k: h[:1] for k, h in links.hosts(worker.locator(context)).items()}
+    crossing = {
+        level: round(traffic.crossing(links.flows, places(hosts, topology, level)), 3)
+        for level in levels
+    }
+    found = {
+        "volumes": pattern.plan["volumes"],
+        "traffic": crossing,
+        "servers": servers,
+    }
+    return summary(pattern) | found
 
 
 def _locality(host: Host, levels: Sequence[str]) -> dict[str, str | None]:

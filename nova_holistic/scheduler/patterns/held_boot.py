@@ -7,7 +7,7 @@ from oslo_log import log as logging
 
 from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Plan
-from nova_holistic.scheduler import claims
+from nova_holistic.scheduler import claims, quota
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.patterns import allocations, casting, swapping
@@ -38,12 +38,21 @@ class HeldBoot(Decision):
             casting.keep_within(ticket.spec, segments)
             ticket.queries = self._worker.queries(ticket.context, ticket.spec)
         try:
+            self._check_quota()
             super()._keep_trying()
+        except quota.Exceeded as error:
+            ticket.refuse(str(error), causes=quota.CAUSES)
         finally:
             if not (ticket.is_placed or ticket.doubts):
                 records.leave(self._server, self._hold.id)
             if self.record.conflicts or ticket.doubts or not ticket.is_placed:
                 self._sweep()
+
+    def _check_quota(self) -> None:
+        """Two boots with one token may both have been let in on the one hold."""
+        hold = self._worker.records.hold(self._token)
+        if not self._hold.server and hold and hold.server != self._server:
+            quota.check_request(self._worker, self._ticket)
 
     def _sweep(self) -> None:
         """A swap that was undone may have brought back a hold that had just ended."""

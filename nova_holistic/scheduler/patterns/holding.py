@@ -3,7 +3,6 @@
 import contextlib
 import secrets
 import time
-from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from http import HTTPStatus
@@ -12,17 +11,17 @@ from typing import Any
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.patterns import rendering, tokens
-from nova_holistic.patterns.placing import traffic
 from nova_holistic.patterns.placing.joint import Brief, Outcome
 from nova_holistic.patterns.rendering import Steering, Tokens
-from nova_holistic.scheduler import claims, placement
-from nova_holistic.scheduler.patterns import census, describing
+from nova_holistic.scheduler import claims, limits, placement, quota
+from nova_holistic.scheduler.patterns import describing, linking
 from nova_holistic.scheduler.patterns.briefing import PatternBriefing
-from nova_holistic.scheduler.patterns.planning import Misfit, Planning
+from nova_holistic.scheduler.patterns.planning import Planning
 from nova_holistic.scheduler.record import Stage
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.verification import Verifier
@@ -30,9 +29,6 @@ from nova_holistic.store.tables import Status
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
-
-#: In Mbps, as the model allows for rounding.
-_SLACK = 0.1
 
 
 class _Holder(claims.Claimer):
@@ -109,28 +105,20 @@ class _Holding:
 
     def _verify_totals(self) -> None:
         """Of the records, which now have this pattern and any that raced with it."""
+        worker, topology = self._worker, self._briefing.topology
         try:
-            self._planning.check_quota(Counter())
-        except Misfit as misfit:
-            raise claims.Conflict(f"After a race: {misfit}") from None
-        racks = {
-            name: [
-                self._outcome.servers[name, n].host.domain(RACK) for n in range(r.size)
-            ]
-            for name, r in self._pattern.roles.items()
-        }
-        ours = traffic.uplink_loads(self._pattern.links, racks)
-        hosts = {option.host for option in self._outcome.servers.values()}
-        limited = [
-            (host.domain(RACK), limit)
-            for host in hosts
-            if (limit := traffic.uplink(host)) < float("inf")
-            and ours.get(host.domain(RACK), 0) > _SLACK
-        ]
-        if limited:
-            topology = self._briefing.topology
-            loads = census.uplink_loads(self._worker, self._context, topology)
-            if any(loads[rack] > limit + _SLACK for rack, limit in limited):
+            quota.check_pattern(worker, self._context, self._planning.charge, self._id)
+        except quota.Exceeded as error:
+            raise claims.Conflict(f"After a race: {error}") from None
+        if not self._pattern.links:
+            return
+        flows, racks = describing.flows(self._pattern, self._outcome, RACK)
+        ours, uplinks = traffic.loads(flows, racks), self._brief.uplinks()
+        if any(mbps and rack in uplinks for rack, mbps in ours.items()):
+            locator = worker.locator(self._context)
+            loads = linking.uplink_loads(worker.records, locator, topology)
+            others = {rack: loads[rack] - ours.get(rack, 0) for rack in loads}
+            if traffic.worsened(others, loads, uplinks):
                 raise claims.Conflict("After a race, an uplink is over its limit")
 
     def _record(self) -> Mapping[str, Any]:
@@ -171,7 +159,7 @@ class _Holding:
                 "node": option.host.node,
                 "request": survey.allocations[option],
                 "flavor": flavor.flavorid,
-                "charge": census.charge(flavor),
+                "charge": dict(limits.legacy_charge(flavor)),
                 "group": role.group and role.group.name,
                 "segments": part.segments,
                 "volumes": list(volumes),

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
@@ -20,7 +20,8 @@ from nova_holistic.patterns import checking, reading
 from nova_holistic.patterns.pattern import SERVER, Relation, party
 from nova_holistic.patterns.placing.joint import Brief, Outcome
 from nova_holistic.patterns.placing.storage import Pools
-from nova_holistic.scheduler.patterns import casting, census, linking
+from nova_holistic.scheduler import limits, quota
+from nova_holistic.scheduler.patterns import casting, linking
 from nova_holistic.scheduler.patterns.briefing import PatternBriefing
 from nova_holistic.scheduler.patterns.pools import Cinder
 from nova_holistic.scheduler.record import Record
@@ -30,8 +31,6 @@ from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import Objection
 
 LOG = logging.getLogger(__name__)
-
-_TITLES = {"instances": "servers", "cores": "cores", "ram": "MB of memory"}
 
 
 class Misfit(Exception):
@@ -54,20 +53,20 @@ class Planning:
             for _, volume in self.pattern.volumes():
                 volume.relations = [*volume.relations, Relation(SERVER, ZONE, True)]
         self.record = Record(1, sum(r.size for r in self.pattern.roles.values()))
+        #: What its servers take of the quota. It is known once they are placed.
+        self.charge = Counter[str]()
 
     def place(self) -> tuple[PatternBriefing, Brief, Outcome]:
         """On the cloud as it is now."""
         worker, pattern, levels = self.worker, self.pattern, self._settings.levels
         found = self._question["servers"]
         parts = casting.cast(worker, self._access, self.context, pattern, found)
-        wanted = Counter[str]()
-        for part in parts:
-            for _ in part.numbers:
-                wanted.update(census.charge(part.ticket.spec.flavor))
-        self.check_quota(wanted)
+        self._check_quota(parts)
         topology = Topology(worker.host_manager, levels)
-        loads = cache(lambda: census.uplink_loads(worker, self.context, topology))
-        brief = Brief(pattern, levels, self._pools(), loads)
+        locator = worker.locator(self.context)
+        loads = cache(lambda: linking.uplink_loads(worker.records, locator, topology))
+        uplinks = cache(lambda: linking.uplink_limits(topology))
+        brief = Brief(pattern, levels, self._pools(), loads, uplinks)
         try:
             briefing = PatternBriefing(worker, parts, topology, self.record)
         except exception.NoValidHost:
@@ -82,15 +81,20 @@ class Planning:
             raise Misfit(self._reason(outcome.plan))
         return briefing, brief, outcome
 
-    def check_quota(self, wanted: Counter[str]) -> None:
-        """Together with the project's holds, which Nova knows nothing of."""
-        held = census.quota_held(self.worker, self.context)
-        for name, left in self._question["headroom"].items():
-            if wanted[name] + held[name] > left:
-                raise Misfit(
-                    f"The project's quota leaves {max(0, left):,} {_TITLES[name]}, and "
-                    f"its patterns would hold {wanted[name] + held[name]:,}."
-                )
+    def _check_quota(self, parts: Sequence[casting.Part]) -> None:
+        """Before any host is looked at, so that a refusal tells nothing of them."""
+        members = Counter[object]()
+        for part in (each for each in parts if each.role.group):
+            members[part.role.group] += len(part.numbers)
+        self.charge = Counter()
+        for part in parts:
+            charge = limits.charge(part.ticket.spec)
+            self.charge.update({k: n * len(part.numbers) for k, n in charge.items()})
+        try:
+            quota.check_groups(self.context, members.values())
+            quota.check_pattern(self.worker, self.context, self.charge)
+        except quota.Exceeded as error:
+            raise Misfit(str(error)) from None
 
     def _pools(self) -> Pools:
         pattern, worker = self.pattern, self.worker
@@ -108,7 +112,9 @@ class Planning:
                 promised[each["locality"]["pool"]] += each["size"]
         cinder = Cinder(self._settings.levels, self._question["volume_types"], promised)
         pools = {volume: cinder.pools(volume) for volume in volumes}
-        free = {pool: pool.free for each in pools.values() for pool in each}
+        # A pool has more room for thin volumes than for thick ones.
+        offered = (pool for each in pools.values() for pool in each)
+        free = {pool: pool.free for pool in sorted(offered, key=lambda p: p.free)}
         if sum(each.size for each in pattern.every_volume()) > sum(
             free.values()
         ) or any(

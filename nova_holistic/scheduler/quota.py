@@ -1,0 +1,251 @@
+"""The two rules of quota that Nova cannot apply by itself.
+
+Holds and servers together stay within the quota. Each request is on record before it
+is checked: a hold in our store, and a boot or a move in Nova's databases. It passes
+only if it fits beside every other on record. So of two that race, at least one sees
+the other, and no lock is needed. If they do not all fit, the later one is refused,
+and the earlier one waits for that.
+
+And the scheduler looks no further ahead than the quota could reach, since its answer
+would tell a tenant how much hardware there is.
+"""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from oslo_log import log as logging
+
+from nova_holistic.model import hints
+from nova_holistic.model.rules import spell
+from nova_holistic.scheduler import limits, placement, uncounted
+from nova_holistic.scheduler.limits import GROUPS, MEMBERS, Charge, Quota
+from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.uncounted import Item, Turn, Uncounted
+from nova_holistic.scheduler.whereabouts import State
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import ERRORS, Row
+
+LOG = logging.getLogger(__name__)
+
+#: What the metrics put a refusal down to.
+CAUSES = ("quota",)
+
+_CONTESTED = "Other requests of the project may take the rest of its quota. Try again."
+
+Waiting = Callable[[], contextlib.AbstractContextManager[object]]
+
+
+class Exceeded(Exception):
+    """The reason is fit for a tenant, and tells nothing of the hardware."""
+
+
+def check_request(
+    worker: Worker, ticket: Ticket, waiting: Waiting = contextlib.nullcontext
+) -> None:
+    """For a real boot or move. Any wait for other requests is within ``waiting``."""
+    spec = ticket.spec
+    if ticket.is_boot and ticket.hints.size:
+        _check_reach(worker, ticket)
+    try:
+        holds = worker.records.holds_of_project(spec.project_id)
+    except ERRORS as error:
+        # No hold can be made meanwhile, and Nova still limits the servers themselves.
+        LOG.error("Not counting holds against the quota. The store: %r", error)
+        return
+    if not holds or any(_is_paid_by(hold, ticket) for hold in holds):
+        return
+    reader = Uncounted(worker, ticket.context, spec.project_id)
+    if ticket.is_boot:
+        reader.specs = dict.fromkeys(ticket.servers, spec)
+    # Nova's own check is enough for a resource of which nothing is held.
+    held = {name for hold in holds for name in limits.charge_of_hold(hold.terms)}
+    quotas = limits.quotas(ticket.context, spec.project_id, spec.user_id)
+    with waiting():
+        _check_total(quotas, held, reader.read, set(ticket.servers))
+
+
+def check_question(worker: Worker, ticket: Ticket) -> None:
+    """For a boot's dry run or explanation. An operator may ask about any count."""
+    if ticket.hints.size or not ticket.context.is_admin:
+        _check_reach(worker, ticket)
+
+
+def check_groups(context: Any, sizes: Collection[int]) -> None:
+    """For the server groups that a pattern would make."""
+    wanted = {GROUPS: len(sizes), MEMBERS: max(sizes, default=0)}
+    for quota in _quotas_of(context) if sizes else ():
+        for name, most in quota.limits(wanted).items():
+            left = most - (quota.usage([name])[name] if name == GROUPS else 0)
+            if wanted[name] > left:
+                raise Exceeded(_shortage(quota, name, left, wanted[name]))
+
+
+def check_pattern(
+    worker: Worker, context: Any, wanted: Charge, recorded_as: str | None = None
+) -> None:
+    """For a pattern's servers: before planning, and again once they are on record."""
+    reader = Uncounted(worker, context, context.project_id)
+    plan = Item("", context.user_id, (Turn.PLAN, 0, ""), wanted, Counter())
+
+    def read() -> dict[str, Item]:
+        # Refused boots count here, since Nova will count them when Heat asks.
+        items = {
+            key: each for key, each in reader.read().items() if not each.is_refused
+        }
+        return items if recorded_as else items | {plan.owner: plan}
+
+    _check_total(_quotas_of(context), wanted, read, {recorded_as or plan.owner})
+
+
+def _quotas_of(context: Any) -> list[Quota]:
+    return limits.quotas(context, context.project_id, context.user_id)
+
+
+def _is_paid_by(hold: Row, ticket: Ticket) -> bool:
+    """Whether the server takes the place of this hold, and needs no more."""
+    spec = ticket.spec
+    return (
+        ticket.is_boot
+        and hold.token == ticket.hints.hold
+        and hold.server in (None, ticket.servers[0])
+        and not (spec.force_hosts or spec.force_nodes)
+        and limits.charge(spec) <= limits.charge_of_hold(hold.terms)
+    )
+
+
+def _check_total(
+    quotas: Iterable[Quota],
+    resources: Collection[str],
+    read: Callable[[], Mapping[str, Item]],
+    owners: Collection[str],
+) -> None:
+    """Return once the items of these owners fit beside all the others."""
+    limited = {quota: most for quota in quotas if (most := quota.limits(resources))}
+    if not limited:
+        return
+    for _ in placement.attempts():
+        before = read()
+        mine = [item for item in before.values() if item.owner in owners]
+        if not (wanted := _total(item.coming for item in mine)):
+            return
+        usages = {quota: quota.usage(most) for quota, most in limited.items()}
+        # Nova's count was made at some moment between the two readings.
+        others = [each for each in _between(before, read()) if each.owner not in owners]
+        order, counted = max(i.order for i in mine), _total(i.counted for i in mine)
+        fits = True
+        for quota, most in limited.items():
+            used = usages[quota] - counted
+            room = {name: most[name] - used[name] for name in most if wanted[name]}
+            its = [each for each in others if quota.covers(each.user)]
+            _refuse_if_late(quota, room, wanted, order, its)
+            fits &= _fits_beside_all(room, wanted, its)
+        if fits:
+            return
+    raise Exceeded(_CONTESTED)
+
+
+class _Range(NamedTuple):
+    """An item as it may have been at any moment between two readings."""
+
+    owner: str
+    user: str | None
+    order: tuple[Turn, int, str]
+    least_coming: Charge
+    most_coming: Charge
+    least_counted: Charge
+    most_counted: Charge
+
+
+def _between(before: Mapping[str, Item], after: Mapping[str, Item]) -> Iterator[_Range]:
+    for key, item in {**before, **after}.items():
+        absent = item._replace(coming=Counter(), counted=Counter())
+        one, other = before.get(key, absent), after.get(key, absent)
+        coming = one.coming & other.coming, one.coming | other.coming
+        counted = one.counted & other.counted, one.counted | other.counted
+        yield _Range(item.owner, item.user, item.order, *coming, *counted)
+
+
+def _fits_beside_all(
+    room: Mapping[str, int], wanted: Charge, others: Collection[_Range]
+) -> bool:
+    coming = wanted + _total(each.most_coming for each in others)
+    counted = _total(each.least_counted for each in others)
+    return all(coming[name] - counted[name] <= room[name] for name in room)
+
+
+def _refuse_if_late(
+    quota: Quota,
+    room: Mapping[str, int],
+    wanted: Charge,
+    order: tuple[Turn, int, str],
+    others: Collection[_Range],
+) -> None:
+    """Raise if the holds, and the earlier requests that fit, leave too little."""
+    counted = _total(each.most_counted for each in others)
+    left, held = {name: room[name] + counted[name] for name in room}, Counter[str]()
+    for each in sorted((e for e in others if e.order < order), key=lambda e: e.order):
+        coming, is_held = each.least_coming, each.order[0] is Turn.HELD
+        if is_held:
+            held += coming
+        if is_held or all(coming[name] <= left[name] for name in left):
+            left = {name: left[name] - coming[name] for name in left}
+    for name in (name for name in left if wanted[name] > left[name]):
+        reason = _shortage(quota, name, left[name], wanted[name])
+        if held[name]:
+            reason += (
+                f" Patterns hold {held[name]:,} until they are deployed or deleted."
+            )
+        raise Exceeded(reason)
+
+
+def _shortage(quota: Quota, resource: str, left: int, wanted: int) -> str:
+    return (
+        f"{str(quota).capitalize()} leaves {max(0, left):,} {limits.title(resource)}, "
+        f"and this needs {wanted:,}."
+    )
+
+
+def _check_reach(worker: Worker, ticket: Ticket) -> None:
+    """Raise if the group would pass a limit even if the project had nothing else."""
+    spec, size = ticket.spec, ticket.hints.size or 0
+    each = limits.charge(spec) + Counter({MEMBERS: int(bool(ticket.group))})
+    listed = set(spec.instance_group.members or ()) if ticket.group else set()
+    listed.difference_update(ticket.servers)
+    for quota in limits.quotas(ticket.context, spec.project_id, spec.user_id):
+        most = quota.limits(each)
+        servers = max(size, len(listed) + len(ticket.servers))
+        # The members need not be read if that many of this flavor are allowed.
+        if all(servers * each[name] <= most[name] for name in most):
+            continue
+        members = list(_charges_of_members(worker, ticket, listed, quota))
+        servers, present = (
+            max(size - len(members), len(ticket.servers)),
+            _total(members),
+        )
+        for name, limit in most.items():
+            if present[name] + servers * each[name] > limit:
+                what = spell(hints.SIZE) if servers > len(ticket.servers) else "This"
+                raise Exceeded(
+                    f"{what} needs more than {quota} of {limit:,} {limits.title(name)}."
+                )
+
+
+def _charges_of_members(
+    worker: Worker, ticket: Ticket, listed: Collection[str], quota: Quota
+) -> Iterator[Charge]:
+    """Of the members that the scheduler counts towards a size."""
+    located = worker.locator(ticket.context).locate(listed)
+    living = [uuid for uuid, each in located.items() if each.state is not State.GONE]
+    project, user = ticket.spec.project_id, ticket.spec.user_id
+    for spec in uncounted.stored_specs(ticket.context.elevated(), living).values():
+        is_its = spec.project_id == project and quota.covers(spec.user_id)
+        charge = limits.charge(spec) if is_its else Counter()
+        # Legacy quotas limit the members that each user has in a group.
+        charge[MEMBERS] = int(limits.is_unified() or spec.user_id == user)
+        yield charge
+
+
+def _total(charges: Iterable[Charge]) -> Charge:
+    return sum(charges, Counter[str]())
