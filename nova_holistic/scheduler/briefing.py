@@ -240,7 +240,9 @@ class Briefing:
         if self.party:
             names = self.party.index.labels.table.hosts.by_name
         bindings = tuple(resolver.bindings(ticket, names))
+        partners = {}
         if ticket.pattern:
+            partners = ticket.pattern.partners(self.locator, self.topology)
             bindings += tuple(ticket.pattern.bindings(self.locator, self.topology))
         source = None
         if not ticket.is_boot and (self.group or bindings or self._counts_projects):
@@ -248,7 +250,9 @@ class Briefing:
             name = self.mover.evacuated_from or self.mover.host
             source = self.topology.host(name) if name else None
         self._weighed[survey] = alone
-        return self._register(survey, bindings=bindings, source=source)
+        return self._register(
+            survey, bindings=bindings, source=source, partners=partners
+        )
 
     @property
     def _counts_projects(self) -> bool:

@@ -25,6 +25,7 @@ from nova_holistic.scheduler import (
     configuration,
     intake,
     nova_internals,
+    quota,
 )
 from nova_holistic.scheduler.batching import Batcher, Seats
 from nova_holistic.scheduler.claims import Abandoned
@@ -226,6 +227,11 @@ class HolisticManager(manager.SchedulerManager):
             raise self._refusal(late, servers)
         if not is_boot:
             intake.warn_of_skipped(spec, hints, settings)
+        try:
+            quota.check_request(self._worker, ticket, self._seats.vacated)
+        except quota.Exceeded as error:
+            answer = Answer(fault=str(error), causes=quota.CAUSES)
+            raise self._refusal(answer, servers) from None
         return ticket
 
     def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:

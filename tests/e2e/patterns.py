@@ -76,6 +76,14 @@ class Patterns:
         eventually(lambda: not self.listed(), "deletion", seconds=90)
 
 
+def set_quota(cloud, **limits):
+    """The legacy quota of the project ``demo``, until the test ends."""
+    path = f"/os-quota-sets/{cloud.demo.compute.get_project_id()}"
+    cloud.admin.compute.put(path, json={"quota_set": limits})
+    endless = {"quota_set": dict.fromkeys(limits, -1)}
+    cloud.undo.callback(cloud.admin.compute.put, path, json=endless)
+
+
 def places(found, level="rack"):
     return {each["name"]: each["locality"][level] for each in found["servers"]}
 

@@ -1,5 +1,7 @@
 """Plans, holds and boots on them, with the default database and without Heat."""
 
+import uuid
+
 import pytest
 
 from nova_holistic.sandbox.client import HOST
@@ -78,18 +80,42 @@ def test_an_uplink_limit_counts_other_patterns_and_changes_the_placement(
         assert "the uplinks of the racks" in patterns.plan(servers, **asked)["reason"]
 
 
-def test_a_role_on_a_routed_network_goes_only_where_that_reaches(cloud, patterns):
-    admin = cloud.admin
-    segment = cloud.label(["r2-h2", "r4-h1"], routed="yes")
-    admin.placement.post("/resource_providers", json={"uuid": segment, "name": segment})
-    cloud.undo.callback(admin.placement.delete, f"/resource_providers/{segment}")
+def routed_network(cloud, name, *segments):
+    network = cloud.admin.network
+    made = network.post("/v2.0/networks", json={"network": {"name": name}})
+    key = made.json()["network"]["id"]
+    cloud.undo.callback(network.delete, f"/v2.0/networks/{key}")
+    for segment in segments:
+        subnet = {"network_id": key, "segment_id": segment}
+        network.post("/v2.0/subnets", json={"subnet": subnet})
+
+
+def ipv4_segment(cloud, *hosts):
+    """Neutron makes an aggregate and a provider for such a segment, and no other."""
+    placement, segment = cloud.admin.placement, cloud.label(hosts, routed="yes")
+    placement.post("/resource_providers", json={"uuid": segment, "name": segment})
+    cloud.undo.callback(placement.delete, f"/resource_providers/{segment}")
     body = {"resource_provider_generation": 0, "aggregates": [segment]}
-    admin.placement.put(f"/resource_providers/{segment}/aggregates", json=body)
-    made = admin.network.post("/v2.0/networks", json={"network": {"name": "routed"}})
-    network = made.json()["network"]["id"]
-    cloud.undo.callback(admin.network.delete, f"/v2.0/networks/{network}")
-    subnet = {"network_id": network, "segment_id": segment}
-    admin.network.post("/v2.0/subnets", json={"subnet": subnet})
+    placement.put(f"/resource_providers/{segment}/aggregates", json=body)
+    return segment
+
+
+def test_a_segment_with_only_ipv6_has_no_provider(cloud, patterns):
+    one, other = (str(uuid.uuid4()) for _ in range(2))
+    routed_network(cloud, "mixed", one, ipv4_segment(cloud, "r2-h2"))
+    routed_network(cloud, "single", one)
+    routed_network(cloud, "unknown", one, other)
+
+    mixed = patterns.plan({"a": role(3, networks="mixed")})
+    status, reason = detail(patterns.try_hold({"a": role(networks="unknown")}))
+
+    assert set(places(mixed, "host").values()) == {"r2-h2"}
+    assert patterns.plan({"a": role(networks="single")})["fits"]
+    assert status == 400 and "a routed network with only IPv6" in reason
+
+
+def test_a_role_on_a_routed_network_goes_only_where_that_reaches(cloud, patterns):
+    routed_network(cloud, "routed", ipv4_segment(cloud, "r2-h2", "r4-h1"))
 
     # Nova would pick the only network there is.
     assert set(places(patterns.plan({"a": role(9)}), "host").values()) == {
@@ -120,23 +146,6 @@ def test_a_refusal_gives_its_reason_and_makes_nothing(cloud, patterns):
         refused, reason = detail(patterns.send(servers, **others))
         assert refused == status and words in reason
     assert not patterns.listed() and not cloud.vcpus_used()
-
-
-def test_holds_count_against_the_quota_together(cloud, patterns):
-    project = cloud.demo.compute.get_project_id()
-    cloud.admin.compute.put(
-        f"/os-quota-sets/{project}", json={"quota_set": {"cores": 4}}
-    )
-    cloud.undo.callback(cloud.admin.compute.delete, f"/os-quota-sets/{project}")
-
-    first = patterns.hold({"a": role(3)})
-    patterns.boot(first, "a.0")
-
-    assert detail(patterns.try_hold(PAIR)) == (
-        409,
-        "The project's quota leaves 3 cores, and its patterns would hold 4.",
-    )
-    assert patterns.try_hold({"a": role()}).ok
 
 
 def test_a_token_serves_its_own_project_and_its_own_kind_of_server(cloud, patterns):

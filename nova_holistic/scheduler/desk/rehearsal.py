@@ -12,7 +12,7 @@ from nova_holistic.model import faults
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.plan import Plan, Verdict
 from nova_holistic.model.rules import Source
-from nova_holistic.scheduler import intake
+from nova_holistic.scheduler import intake, quota
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.desk.specs import Asked
@@ -52,9 +52,10 @@ def rehearse(
             raise InvalidHint(asked.forbidden)
         if asked.is_boot:
             intake.check_boot(worker, access, ticket)
+            quota.check_question(worker, ticket)
         if worker.host_manager.is_large:
             ticket.queries = worker.queries(context, spec)
-    except InvalidHint as error:
+    except (InvalidHint, quota.Exceeded) as error:
         ticket.refuse(str(error))
     except exception.NoValidHost:
         ticket.refuse(faults.NO_ROOM)
