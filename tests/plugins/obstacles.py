@@ -1,5 +1,8 @@
 """Plugins that hold a decision up, so that races and long solves are certain."""
 
+import contextlib
+import functools
+import inspect
 import os
 import random
 import signal
@@ -10,18 +13,34 @@ from pathlib import Path
 from nova.scheduler import filters, weights
 
 from nova_holistic.plugin import Constraint, Cost
+from nova_holistic.solver.solver import Solver
 
 
 class Rendezvous(Cost):
-    """While the folder exists, no worker solves until another has read the cloud."""
+    """While the folder exists, no worker acts on a plan until another has made one.
 
-    def cost(self, layout):
+    It waits after the solver returns. A wait in ``cost`` would be too early: policies
+    read the cloud later than that, and could see the other worker's claim.
+    """
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        for name in ("solve", "solve_whole"):
+            setattr(Solver, name, _then_meet(inspect.unwrap(getattr(Solver, name))))
+
+
+def _then_meet(solve):
+    @functools.wraps(solve)
+    def solve_and_wait(*args, **kwargs):
+        plan = solve(*args, **kwargs)
         folder = Path(os.environ["RENDEZVOUS"])
-        if folder.exists():
+        with contextlib.suppress(FileNotFoundError):
             (folder / str(os.getpid())).touch()
-        while folder.exists() and len(list(folder.iterdir())) < 2:
-            time.sleep(0.05)
-        return 0
+            while len(list(folder.iterdir())) < 2:
+                time.sleep(0.05)
+        return plan
+
+    return solve_and_wait
 
 
 class Gate(Cost):

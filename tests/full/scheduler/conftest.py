@@ -48,7 +48,7 @@ class FullCloud(Cloud):
 
     @contextlib.contextmanager
     def racing(self):
-        """Make the next two decisions read the cloud before either claims."""
+        """Make the next two decisions finish their plans before either claims."""
         self._rendezvous.mkdir()
         try:
             yield
