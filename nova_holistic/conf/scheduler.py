@@ -123,6 +123,20 @@ Boots that arrive while their group is busy are batched even at 0. It does not
 delay moves, or requests without a group.
 """,
     ),
+    cfg.FloatOpt(
+        "reschedule_wait",
+        default=180.0,
+        min=0.0,
+        max=900.0,
+        help="""
+Seconds that a request may wait for another server's build or resize to end.
+
+Nova sends a failed build to an alternate host without asking the scheduler. A request
+waits only if that could break one of its hard rules, and it fits nowhere else. When
+the time is up it is refused. Raise this if builds take longer, as on bare metal, and
+keep it below ``[DEFAULT] long_rpc_timeout``.
+""",
+    ),
     cfg.IntOpt(
         "shortlist_threshold",
         default=250,

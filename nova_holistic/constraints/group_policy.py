@@ -34,5 +34,5 @@ def limits_of(group: Group, kinds: frozenset[Kind]) -> Iterator[Limit]:
         policy_anchors = Occupancy(group.members, HOST, doubting=True)
         yield MaxDomains(HOST, 1, kinds, policy_anchors, _AFFINITY)
     elif group.policy is Mode.ANTI_AFFINITY:
-        hosts = group.occupancy(HOST)
+        hosts = group.occupancy(HOST, with_alternates=True)
         yield MaxServers(HOST, group.max_per_host, kinds, hosts, _ANTI_AFFINITY)

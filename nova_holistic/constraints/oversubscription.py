@@ -1,11 +1,13 @@
 """Allocation ratios that an aggregate tightens."""
 
+import copy
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.layout import Amount, Layout, Placement
 from nova_holistic.model.plugins import Constraint, Model, Reach, Row
+from nova_holistic.model.problem import Problem
 
 PROPERTIES = {
     "VCPU": "cpu_allocation_ratio",
@@ -23,6 +25,34 @@ class Oversubscription(Constraint):
     """
 
     cause = None
+    #: Each resource class, ratio and capacity that has proved tighter than Placement.
+    _tight: set[tuple[str, float, int]]
+
+    def parts(self, problem: Problem) -> Iterable[Constraint]:
+        part = copy.copy(self)
+        part._tight = set()
+        return [part]
+
+    def allows_alternate(
+        self, placement: Placement, primary: Host, alternate: Host
+    ) -> bool:
+        """The conductor's claim heeds Placement's ratio alone, and may come late."""
+        problem = placement.problem
+        if problem.physical is None:
+            return True
+        for resource in (r for o in problem.options_on[alternate] for r in o.uses):
+            if (ratio := tightened_ratio(alternate, resource)) is None:
+                continue
+            capacity = problem.inventories[resource].capacity
+            # Like hosts are not asked about again, since each costs a call.
+            like = (resource.resource_class, ratio, capacity)
+            if (
+                like in self._tight
+                or int(problem.physical(resource) * ratio) < capacity
+            ):
+                self._tight.add(like)
+                return False
+        return True
 
     def reach(self) -> Reach:
         return Reach.NEIGHBOURS

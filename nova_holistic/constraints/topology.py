@@ -43,9 +43,7 @@ def limits_of(group: Group, kinds: frozenset[Kind]) -> Iterator[limits.Limit]:
     spread = {r.level: r for r in binding if r.value is Mode.SPREAD}
     for bound in rules.bounds(binding):
         level = bound.level
-        gathers = bound.key == rules.MAX_DOMAINS
-        members = group.anchors(level) if gathers else group.occupancy(level)
-        scope = (level, bound.number, kinds, members)
+        scope = (level, bound.number, kinds, group.counted_by(bound))
         yield _LIMITS[bound.key](*scope, _cause(bound.rule))
         if bound.key == rules.MIN_DOMAINS and level in spread:
             yield limits.EvenShare(*scope, _cause(spread[level]))

@@ -1,5 +1,6 @@
 """A server group as it stands before a decision."""
 
+import math
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
@@ -7,9 +8,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import HOST, Host
-from nova_holistic.model.rules import Mode, Rule, bounds
+from nova_holistic.model.rules import MAX_DOMAINS, Bound, Mode, Rule, bounds
 
 _SEPARATING = (Mode.SPREAD, Mode.SOFT_ANTI_AFFINITY)
+_HARD_POLICIES = (Mode.AFFINITY, Mode.ANTI_AFFINITY)
 _MOST_OUTCOMES = 256
 
 
@@ -25,10 +27,12 @@ class Member(NamedTuple):
     destination: Host | None = None
     #: Its claim is all that is known of it, and may yet be undone.
     may_vanish: bool = False
+    #: Where Nova may send it if its build or resize fails.
+    alternates: tuple[Host, ...] = ()
 
 
 class Occupancy:
-    """How some servers stand at one level, leaving out the ``ignored`` hosts."""
+    """How some servers may come to stand at one level, but for ``ignored`` hosts."""
 
     def __init__(
         self,
@@ -40,16 +44,25 @@ class Occupancy:
     ) -> None:
         self.total = len(members)
         self._ends = [
-            {None if h.name in ignored else h.domain(level) for h in (host, other) if h}
+            {
+                None if each.name in ignored else each.domain(level)
+                for each in (host, destination, *alternates)
+                if each
+            }
             | ({None} if doubting and may_vanish else set())
-            for host, other, may_vanish in members
+            for host, destination, may_vanish, alternates in members
         ]
         #: The most servers that each domain may come to hold.
         self.counts = Counter(d for ends in self._ends for d in ends if d is not None)
 
+    @property
+    def has_many_outcomes(self) -> bool:
+        """Whether ``outcomes`` may leave some out."""
+        return math.prod(map(len, self._ends)) > _MOST_OUTCOMES
+
     @cached_property
     def outcomes(self) -> list[frozenset[str]]:
-        """The domains that may be in use once each move is confirmed or reverted."""
+        """The domains that may be in use once each build and each move has ended."""
         certain = {d for ends in self._ends if len(ends) == 1 for d in ends}
         outcomes = {frozenset(certain)}
         for ends in (each for each in self._ends if len(each) > 1):
@@ -73,7 +86,7 @@ class Group:
     vacating: frozenset[str] = frozenset()
     #: Hard rules that are mere wishes for this decision.
     softened: frozenset[Rule] = frozenset()
-    _occupancies: dict[str, Occupancy] = field(
+    _occupancies: dict[tuple[str, bool], Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )
 
@@ -83,8 +96,7 @@ class Group:
 
     @property
     def has_hard_rules(self) -> bool:
-        hard_policy = self.policy in (Mode.AFFINITY, Mode.ANTI_AFFINITY)
-        return hard_policy or bool(bounds(self.rules))
+        return self.policy in _HARD_POLICIES or bool(bounds(self.rules))
 
     @property
     def limits_hosts(self) -> bool:
@@ -92,15 +104,31 @@ class Group:
         is_apart = self.policy is Mode.ANTI_AFFINITY
         return is_apart or any(rule.level == HOST for rule in self.rules)
 
-    def occupancy(self, level: str) -> Occupancy:
-        if level not in self._occupancies:
-            self._occupancies[level] = Occupancy(self.members, level)
-        return self._occupancies[level]
+    @property
+    def hard_levels(self) -> set[str]:
+        """The levels at which a rule or the policy can refuse a server."""
+        levels = {bound.level for bound in bounds(self.binding_rules)}
+        return levels | {HOST} if self.policy in _HARD_POLICIES else levels
+
+    def occupancy(self, level: str, *, with_alternates: bool = False) -> Occupancy:
+        """Hard rules count the members' alternates. Wishes do not: few builds fail."""
+        if (key := (level, with_alternates)) not in self._occupancies:
+            members = self.members
+            if not with_alternates:
+                members = tuple(each._replace(alternates=()) for each in members)
+            self._occupancies[key] = Occupancy(members, level)
+        return self._occupancies[key]
 
     def anchors(self, level: str) -> Occupancy:
         """The members that a gathering rule must stay with."""
         # Or two racers in one new domain would each take it to be open already.
         return Occupancy(self.members, level, self.vacating, doubting=True)
+
+    def counted_by(self, bound: Bound) -> Occupancy:
+        """The members as one of the group's hard rules sees them."""
+        if bound.key == MAX_DOMAINS:
+            return self.anchors(bound.level)
+        return self.occupancy(bound.level, with_alternates=True)
 
     def wishes(self, levels: Sequence[str]) -> list[Wish]:
         """Strongest first: separating before gathering, then in order of level."""

@@ -2,7 +2,8 @@
 
 import enum
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from nova_holistic.model.problem import Binding, Option, Request
 from nova_holistic.model.rules import Rule
@@ -40,6 +41,11 @@ class Assignment:
     option: Option
     alternates: tuple[Option, ...] = ()
 
+    @property
+    def in_order(self) -> tuple[Option, ...]:
+        """As Nova's conductor tries them."""
+        return (self.option, *self.alternates)
+
 
 class Method(enum.StrEnum):
     ENUMERATION = "enumeration"
@@ -63,3 +69,14 @@ class Plan:
     def options(self) -> list[Option]:
         """One for each server that is placed."""
         return [each.option for placed in self.placed.values() for each in placed]
+
+    def with_alternates(self, most: Mapping[Request, int]) -> Self:
+        """With no more than so many for each server of each request."""
+        placed = {
+            request: tuple(
+                Assignment(each.option, each.alternates[: most[request]])
+                for each in assignments
+            )
+            for request, assignments in self.placed.items()
+        }
+        return replace(self, placed=placed)

@@ -44,6 +44,8 @@ class Preference:
     decay: Mapping[Host, float] = field(default_factory=dict)
     #: How many servers each host would get if Nova placed them one by one.
     one_by_one: Mapping[Host, int] = field(default_factory=dict)
+    #: Each host's rank by recent build failures and by cell. The safest have none.
+    risks: Mapping[Host, int] = field(default_factory=dict)
 
     def score(self, host: Host, earlier: int = 0) -> float:
         """The host's score after some servers, held level where it would rise."""

@@ -10,11 +10,11 @@ from oslo_log import log as logging
 
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.facts import Profile
-from nova_holistic.model.groups import Group, Member
+from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
-from nova_holistic.scheduler import nova_internals
+from nova_holistic.scheduler import nova_internals, reschedules
 from nova_holistic.scheduler.placement import OUTAGES
 from nova_holistic.scheduler.policies.hearing import Hearing
 from nova_holistic.scheduler.record import Record, Stage
@@ -63,7 +63,11 @@ class Briefing:
         self._context = tickets[0].context
         self.locator = worker.locator(self._context)
         self._in_hand = {server for ticket in tickets for server in ticket.servers}
-        self._project_servers = functools.cache(self.read_project)
+        self._is_dry_run = tickets[0].is_dry_run
+        self._in_project = functools.cache(self.read_project)
+        self._project_servers = functools.cache(
+            lambda project: as_members(self._in_project(project).values(), topology)
+        )
         self.surveys: dict[Kind, Survey] = {}
         self.requests: dict[Ticket, Request] = {}
         self._waiting: list[Request] = []
@@ -219,6 +223,10 @@ class Briefing:
             return self._kind(tickets, alone)
         except InvalidHint as error:
             answer = Answer(fault=str(error), causes=INVALID_HINT)
+        except reschedules.MustWait as wait:
+            for ticket in tickets:
+                ticket.wait_for(wait.servers)
+            return None
         except OUTAGES:
             raise
         except Exception:
@@ -234,8 +242,12 @@ class Briefing:
     def _kind(self, tickets: Sequence[Ticket], alone: bool) -> Kind:
         ticket = tickets[-1]
         servers = [server for each in tickets for server in each.servers]
+        if self._counts_projects:
+            in_project = self._in_project(ticket.spec.project_id)
+            if awaited := reschedules.unpredictable(in_project):
+                raise reschedules.MustWait(awaited)
         survey = self._survey(ticket.context, ticket.spec, servers, ticket)
-        resolver = Resolver(self.locator, self.topology)
+        resolver = Resolver(self.locator, self.topology, self._worker.store)
         names: Collection[str] = {host.name for host in survey.states}
         if self.party:
             names = self.party.index.labels.table.hosts.by_name
@@ -331,6 +343,9 @@ class Briefing:
             preference = weigh(survey, hosts, backdrop, alone=self._weighed[survey])
         return dataclasses.replace(kind, options=options, preference=preference)
 
-    def read_project(self, project: str, doubting: bool = False) -> tuple[Member, ...]:
+    def read_project(self, project: str) -> dict[str, Server]:
+        """Its other servers, read afresh."""
         servers = self.locator.of_project(project, besides=self._in_hand)
-        return as_members(servers.values(), self.topology, doubting=doubting)
+        if self._is_dry_run:
+            return servers
+        return reschedules.with_alternates(self._worker.store, servers)

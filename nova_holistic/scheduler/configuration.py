@@ -18,6 +18,7 @@ class Configuration:
     settings: Settings
     default_rules: dict[Mode, tuple[Rule, ...]]
     batch_window: float
+    reschedule_wait: float
     relax_rules_on_evacuate: bool
     relaxed_groups: frozenset[str]
     shortlist_threshold: int
@@ -55,6 +56,7 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         settings,
         rules,
         options.batch_window,
+        options.reschedule_wait,
         options.relax_rules_on_evacuate,
         frozenset(map(_group, _names(options.relaxed_groups))),
         options.shortlist_threshold,

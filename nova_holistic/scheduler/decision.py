@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from oslo_config import cfg
 from oslo_log import log as logging
@@ -10,7 +11,8 @@ from oslo_log import log as logging
 from nova_holistic.model import faults
 from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Plan
-from nova_holistic.scheduler import actions, claims, placement
+from nova_holistic.model.problem import Option, Request
+from nova_holistic.scheduler import actions, alternates, claims, placement, reschedules
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.concessions import concede, may_relax
 from nova_holistic.scheduler.record import Record, Stage
@@ -70,7 +72,7 @@ class Decision:
     def _note_refusals(self) -> None:
         """Nova still shows these as waiting, and their rules must stop counting."""
         for ticket in self._tickets:
-            if ticket.answer and not ticket.is_placed:
+            if ticket.answer and not (ticket.is_placed or ticket.answer.awaited):
                 self._worker.just_refused.add(list(ticket.servers))
 
     def _keep_trying(self) -> None:
@@ -126,6 +128,10 @@ class Decision:
             for ticket in tickets:
                 ticket.refuse(_UNREADABLE, causes=("unreadable member",))
             return
+        if awaited := roster.unpredictable(group, topology):
+            for ticket in tickets:
+                ticket.wait_for(awaited)
+            return
 
         briefing = self._brief(tickets, topology, group)
         tickets = list(briefing.requests)
@@ -135,6 +141,8 @@ class Decision:
         if tickets[0].is_boot and not tickets[0].pattern:
             briefing.look_ahead(roster, roster.waiting(agreement))
         plan = briefing.solve()
+        if _wait_for_members(self._worker, briefing, roster, plan):
+            return
         # Those that fit go first, so that no rule gives for their sake.
         defers_misfits = bool(plan.placed) and may_relax(self._worker, briefing)
         if not defers_misfits:
@@ -190,35 +198,39 @@ class Decision:
         return plan
 
     def _carry_out(self, briefing: Briefing, plan: Plan) -> None:
-        claim, answers, version = {}, {}, None
-        for ticket, request in briefing.requests.items():
-            if request not in plan.placed:
-                continue
-            survey, assignments = briefing.surveys[request.kind], plan.placed[request]
-            version = survey.candidates.version
-            claim[ticket] = [survey.allocations[each.option] for each in assignments]
-            selections = [
-                [*map(survey.selection, (a.option, *a.alternates[: ticket.alternates]))]
-                for a in assignments
-            ]
-            hosts = ", ".join(each.option.host.name for each in assignments)
-            batch = len(briefing.requests)
-            detail = f"Placed on {hosts} by {plan.method}, in a batch of {batch}."
-            answers[ticket] = Answer(
-                selections, detail=" ".join([detail, *briefing.concessions])
-            )
-
-        # Last, so that nothing which could fail comes between claim and answer.
-        if claim:
-            self._claim(briefing, plan, claim, version)
-        for ticket, answer in answers.items():
-            ticket.answer = answer
+        if plan.placed:
+            with alternates.recorded(self._worker, briefing, plan) as offered:
+                self._place(briefing, offered)
         misfits = [t for t, r in briefing.requests.items() if r in plan.refused]
         self._refuse(misfits, briefing, plan)
 
+    def _place(self, briefing: Briefing, plan: Plan) -> None:
+        placed = {t: r for t, r in briefing.requests.items() if r in plan.placed}
+        claim, version = {}, None
+        selections: dict[tuple[Request, Option], Any] = {}
+        for ticket, request in placed.items():
+            survey, chosen = briefing.surveys[request.kind], plan.placed[request]
+            version = survey.candidates.version
+            claim[ticket] = [survey.allocations[each.option] for each in chosen]
+            for option in (o for each in chosen for o in each.in_order):
+                selections[request, option] = survey.selection(option)
+
+        # Last, so that nothing which could fail comes between claim and answer.
+        plan = self._claim(briefing, plan, claim, version)
+        for ticket, request in placed.items():
+            chosen = plan.placed[request]
+            hosts = ", ".join(each.option.host.name for each in chosen)
+            batch = len(briefing.requests)
+            detail = f"Placed on {hosts} by {plan.method}, in a batch of {batch}."
+            ticket.answer = Answer(
+                [[selections[request, o] for o in each.in_order] for each in chosen],
+                detail=" ".join([detail, *briefing.concessions]),
+            )
+
     def _claim(
         self, briefing: Briefing, plan: Plan, claim: claims.Claim, version: str | None
-    ) -> None:
+    ) -> Plan:
+        """Returns the plan without the alternates that a race has made unsafe."""
         others = (t for t in self._tickets if t not in claim and not t.is_placed)
         unplaced = [server for ticket in others for server in ticket.servers]
         record, claimer = self.record, self._claimer(next(iter(claim)))
@@ -232,7 +244,7 @@ class Decision:
                 claimer.tentatively(claim, version),
                 record.stage(Stage.VERIFY),
             ):
-                verifier.verify(unplaced)
+                return verifier.verify(unplaced)
         except claims.Conflict:
             record.conflicts += 1
             if briefing.party:
@@ -249,6 +261,28 @@ class Decision:
             if briefing.hearing:
                 detail += briefing.hearing.detail(refusal, request.kind)
             ticket.refuse(faults.describe(refusal), detail, faults.labels(refusal))
+
+
+def _wait_for_members(
+    worker: Worker, briefing: Briefing, roster: Roster, plan: Plan
+) -> bool:
+    """Put off each ticket that may fit once the members' alternates no longer count."""
+    group = briefing.group
+    misfits = [
+        ticket
+        for ticket, request in briefing.requests.items()
+        if request in plan.refused and plan.refused[request].causes
+    ]
+    if not (misfits and group and group.has_hard_rules):
+        return False
+    awaited = reschedules.may_leave_domain(
+        roster.with_alternates, group.hard_levels, briefing.topology
+    )
+    for ticket in misfits if awaited else ():
+        # Once the wait is over, a request that has a way out of a refusal takes it.
+        if ticket.may_wait or not (briefing.mover or may_relax(worker, briefing)):
+            ticket.wait_for(awaited)
+    return any(ticket.answer for ticket in misfits)
 
 
 def _most_at_fault(briefing: Briefing, plan: Plan) -> list[Ticket]:

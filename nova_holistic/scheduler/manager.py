@@ -19,6 +19,7 @@ from nova_holistic.conf import runtime
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
+from nova_holistic.model.text import some
 from nova_holistic.scheduler import (
     actions,
     background,
@@ -45,6 +46,7 @@ from nova_holistic.scheduler.patterns.held_boot import HeldBoot
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
+from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.scheduler.worker import RecentServers, Worker
 from nova_holistic.store.records import Records
 
@@ -72,6 +74,7 @@ class HolisticManager(manager.SchedulerManager):
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
         self._batcher = Batcher[Ticket](self._seats)
+        self._waiter = BuildWaiter(self._seats)
         self._metrics = Metrics(self._index_age)
         self._exporter = None
         if port := CONF.holistic.metrics_port:
@@ -207,8 +210,8 @@ class HolisticManager(manager.SchedulerManager):
         locator = self._worker.locator(context)
         is_boot = not locator.has_booted(servers[0])
         alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
-        if hints.hold and is_boot:
-            # Room that others of the pattern hold or will want is no alternate.
+        if hints.hold:
+            # A pattern's ties and uplinks are checked for the chosen host alone.
             alternates = 0
         ticket = Ticket(context, spec, servers, hints, is_boot, alternates, found)
         try:
@@ -236,6 +239,34 @@ class HolisticManager(manager.SchedulerManager):
 
     def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:
         worker = self._worker
+        until = ticket.arrived + worker.configuration.reschedule_wait
+        self._submit(worker, ticket)
+        # Outside the group's lock, so that other requests go ahead meanwhile.
+        while ticket.answer and (awaited := ticket.answer.awaited):
+            LOG.info(
+                "Waiting for the build or resize of %s",
+                some(sorted(awaited), 5),
+                instance_uuid=ticket.servers[0],
+            )
+            locator, project = worker.locator(ticket.context), ticket.spec.project_id
+            ticket.may_wait = self._waiter.wait(project, locator, awaited, until)
+            ticket.answer = ticket.candidates = None
+            self._submit(worker, ticket)
+
+        # Logged here, in the ticket's own thread, to carry its own request id.
+        answer = ticket.answer or Answer(fault=INTERNAL_ERROR)
+        if record := ticket.record:
+            waited = record.started - ticket.arrived
+            self._metrics.waited(waited)
+            detail = f"{answer.detail} wait={waited:.3f} {record}"
+            answer = dataclasses.replace(answer, detail=detail)
+        if answer.fault is not None:
+            raise self._refusal(answer, ticket.servers)
+        self._metrics.placed()
+        LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
+        return answer.selections
+
+    def _submit(self, worker: Worker, ticket: Ticket) -> None:
         decide = partial(self._decide, worker)
         # A limit on the project's racks ties all its servers together.
         is_limited = worker.configuration.settings.max_racks_per_project
@@ -250,19 +281,6 @@ class HolisticManager(manager.SchedulerManager):
             )
         else:
             decide([ticket], False)
-
-        # Logged here, in the ticket's own thread, to carry its own request id.
-        answer = ticket.answer or Answer(fault=INTERNAL_ERROR)
-        if record := ticket.record:
-            waited = record.started - ticket.arrived
-            self._metrics.waited(waited)
-            detail = f"{answer.detail} wait={waited:.3f} {record}"
-            answer = dataclasses.replace(answer, detail=detail)
-        if answer.fault is not None:
-            raise self._refusal(answer, ticket.servers)
-        self._metrics.placed()
-        LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
-        return answer.selections
 
     def _decide(
         self, worker: Worker, tickets: Sequence[Ticket], has_waited: bool

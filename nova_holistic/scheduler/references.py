@@ -10,15 +10,18 @@ from nova_holistic.model.hosts import HOST
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Source
 from nova_holistic.model.typos import echo, fold
+from nova_holistic.scheduler import reschedules
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.whereabouts import Locator, Server, State
+from nova_holistic.store.database import Database
 
 
 @dataclass(frozen=True)
 class Resolver:
     locator: Locator
     topology: Topology
+    store: Database
 
     def bindings(self, ticket: Ticket, hosts: Collection[str]) -> Iterator[Binding]:
         """``hosts`` are the names of those that the ticket might go to."""
@@ -34,9 +37,7 @@ class Resolver:
     ) -> Iterator[Binding]:
         level, inside = reference.level, reference.key == hints.SAME_AS
         places = []
-        for uuid, server in self.locator.locate(reference.targets).items():
-            if server.project != ticket.spec.project_id:
-                server = Server(State.GONE)
+        for uuid, server in self._targets(ticket, reference).items():
             if ticket.is_boot:
                 _require_host(reference, uuid, server)
             elif not server.host or not self._is_up(server) or uuid in ticket.servers:
@@ -49,6 +50,23 @@ class Resolver:
             yield Binding(
                 level, frozenset().union(*certain), inside, str(reference), True
             )
+
+    def _targets(self, ticket: Ticket, reference: Reference) -> dict[str, Server]:
+        """The servers that it names, once none can be rescheduled out of its domain."""
+        project = ticket.spec.project_id
+        targets = {
+            uuid: server if server.project == project else Server(State.GONE)
+            for uuid, server in self.locator.locate(reference.targets).items()
+        }
+        if ticket.is_dry_run:
+            return targets
+        others = {u: s for u, s in targets.items() if u not in ticket.servers}
+        others = reschedules.with_alternates(self.store, others)
+        awaited = reschedules.may_leave_domain(others, [reference.level], self.topology)
+        awaited.update(u for u, s in others.items() if s.is_building and not s.host)
+        if awaited:
+            raise reschedules.MustWait(awaited)
+        return targets
 
     def _is_up(self, server: Server) -> bool:
         host = server.destination or server.host or ""

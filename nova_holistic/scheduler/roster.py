@@ -1,6 +1,8 @@
 """A server group as it stands now: its members' places, and its rules."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 from nova import exception, objects
@@ -8,8 +10,8 @@ from nova import exception, objects
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import of_server
 from nova_holistic.model.inheritance import Agreement, Statement, agree
-from nova_holistic.model.rules import Mode, Rule
-from nova_holistic.scheduler import nova_internals
+from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Mode, Rule, bounds
+from nova_holistic.scheduler import nova_internals, reschedules
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.whereabouts import Server, State
@@ -27,12 +29,15 @@ def as_members(
     for server in servers:
         is_doubted = doubting and server.is_tentative
         other = server.destination or (is_doubted and server.evacuated_from)
-        if server.host:
+        # Between a failed build and its next claim, it has alternates and no host.
+        if names := list(filter(None, (server.host, *(server.alternates or ())))):
+            host, *alternates = map(topology.host, names)
             members.append(
                 Member(
-                    topology.host(server.host),
+                    host,
                     topology.host(other) if other else None,
                     may_vanish=is_doubted and not other,
+                    alternates=tuple(alternates),
                 )
             )
     return tuple(members)
@@ -51,6 +56,8 @@ class Roster:
     ) -> None:
         """``besides`` are members to pass over, such as those about to be refused."""
         self._configuration = worker.configuration
+        self._store = worker.store
+        self._is_dry_run = all(ticket.is_dry_run for ticket in tickets)
         self._policy = Mode(group.policy)
         self._max_per_host = int((group.rules or {}).get("max_server_per_host", 1))
 
@@ -99,12 +106,37 @@ class Roster:
     def group(
         self, agreement: Agreement, topology: Topology, *, doubting: bool = False
     ) -> Group:
-        members = as_members(self.others.values(), topology, doubting=doubting)
+        group = Group(self._policy, agreement.rules, (), self._max_per_host)
+        others = self.with_alternates if group.has_hard_rules else self.others
+        members = as_members(others.values(), topology, doubting=doubting)
         if self._pattern:
             members += tuple(
                 self._pattern.expected(self.others, self._locator, topology)
             )
-        return Group(self._policy, agreement.rules, members, self._max_per_host)
+        return dataclasses.replace(group, members=members)
+
+    @cached_property
+    def with_alternates(self) -> dict[str, Server]:
+        """``others``, with the hosts that Nova may still send each one to."""
+        if self._is_dry_run:
+            return self.others
+        return reschedules.with_alternates(self._store, self.others)
+
+    def unpredictable(self, group: Group, topology: Topology) -> set[str]:
+        """The members whose builds must end before the rules can be checked."""
+        if not group.has_hard_rules:
+            return set()
+        levels = [
+            bound.level
+            for bound in bounds(group.rules)
+            if bound.key in (MIN_DOMAINS, MAX_DOMAINS)
+            and (members := group.counted_by(bound)).has_many_outcomes
+            and (
+                bound.key == MAX_DOMAINS
+                or min(map(len, members.outcomes)) < bound.number
+            )
+        ]
+        return reschedules.may_leave_domain(self.with_alternates, levels, topology)
 
     def waiting(self, agreement: Agreement) -> list[str]:
         """Members that will be scheduled under the same rules, oldest first."""

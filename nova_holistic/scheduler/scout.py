@@ -37,6 +37,8 @@ _AGGREGATE_FILTERS = (
 _WIDENING = 8
 #: Hosts that are first added for the sake of a policy.
 _SAMPLE = 8
+#: Degrees of risk that each get a shortlist of their own, from the safest.
+_RISKS = 3
 #: Hosts read in one go, and the most that are read only to improve on a shortlist.
 _BATCH = 1000
 
@@ -87,14 +89,18 @@ class Scout:
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
         self._ranges: scores.Ranges = {}
-        self._nudges = self._scores = np.zeros(0)
+        self._nudges = self._scores = self._risks = np.zeros(0)
         self.is_out_of_time = False
 
     def hosts(self, wanted: Wanted, cut: Cut | None = None) -> list[Host]:
         """The shortlist, filled up again wherever Nova turns a host down."""
 
         def share(rows: list[int]) -> list[int]:
-            return cut(rows, self._scores) if cut and self._foresees else rows
+            # A share of failing hosts is worse than a place beside another member.
+            is_even = not self._risks[rows].any()
+            return (
+                cut(rows, self._scores) if cut and self._foresees and is_even else rows
+            )
 
         width, budget = self._width, len(self._seen) + _BATCH
         for turn in range(PLENTY):
@@ -155,6 +161,13 @@ class Scout:
     def outlook(self, labels: Labels) -> Outlook:
         room = self._room(labels)
         return Outlook(room, self._score(labels, room > 0, True), labels.table.cells)
+
+    def risks(self, labels: Labels, among: Mask) -> Vector:
+        """How far Nova's safety weighers put each node below the best of ``among``."""
+        weighers = scores.for_safety(self._survey.host_manager.weighers)
+        score, _ = scores.estimate(labels, weighers, among, self._home_cell)
+        risks: Vector = np.maximum(0, score.max(where=among, initial=-np.inf) - score)
+        return risks
 
     def make_way(self, wanted: Wanted) -> bool:
         """Look a little further, so as to leave more to another kind of server."""
@@ -245,6 +258,8 @@ class Scout:
         score = self._score(labels, room > 0, guidance.allowed)
         if among_seen:
             room *= np.isin(np.arange(len(room)), list(self._seen))
+        is_open = (room > 0) & guidance.allowed
+        self._risks = self.risks(labels, is_open)
         parts = []
         if self._steered or self._is_confined:
             is_steered = labels.table.hosts.hosts_in(self._steered)
@@ -265,6 +280,13 @@ class Scout:
 
         best = shortlist(score, cfg.CONF.filter_scheduler.host_subset_size)
         parts.append(best.hosts(wanted.alternates))
+        # Wishes and rules choose by domain first, and may pass the safest hosts over.
+        if self._risks[parts[-1]].any():
+            for risk in np.unique(self._risks[is_open])[:-1][:_RISKS]:
+                is_safer = self._risks <= risk
+                parts.append(shortlist(score, 0, is_safer).hosts(wanted.alternates))
+                if guidance.ceiling(room * is_safer) >= wanted.servers:
+                    break
         if not self._foresees:
             # What the index cannot foresee gets as many hosts as Nova would give it.
             most = cfg.CONF.scheduler.max_placement_results

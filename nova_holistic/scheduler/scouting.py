@@ -8,7 +8,7 @@ from typing import Any
 
 from nova.scheduler.filters import affinity_filter
 
-from nova_holistic.model.columns import Levels, Outlook
+from nova_holistic.model.columns import Levels, Mask, Outlook, Vector
 from nova_holistic.model.groups import Member, Occupancy
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.plan import Plan, Refusal, Verdict
@@ -138,6 +138,9 @@ class Party:
     def outlook(self, survey: Survey, labels: Labels) -> Outlook:
         return self._scouts[survey].outlook(labels)
 
+    def risks(self, survey: Survey, labels: Labels, among: Mask) -> Vector:
+        return self._scouts[survey].risks(labels, among)
+
     def qualify(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> Plan:
         """A refusal speaks for the whole cloud only if the search came to its end."""
         refused = dict(plan.refused)
@@ -186,8 +189,25 @@ class Party:
             }
             table.take(table.row_of[root], amounts)
 
-    def learn(self, options: Sequence[Option]) -> None:
-        """Read what the hosts of a lost claim really have."""
+    def has_room(self, options: Sequence[Option]) -> bool:
+        """Ask Placement, for a plan that no claim will check."""
+        believed = self.believed
+        unchecked = [option for option in options if option.host.node in believed]
+        stocks = self.learn(unchecked)
+        used = Counter[Resource]()
+        for option in unchecked:
+            used.update(option.uses)
+        return all(
+            _could_give(stocks[resource.provider], resource, amount)
+            and used[resource]
+            <= stocks[resource.provider][resource.resource_class].inventory.free
+            for option in unchecked
+            for resource, amount in option.uses.items()
+            if resource.provider in stocks
+        )
+
+    def learn(self, options: Sequence[Option]) -> Mapping[str, Mapping[str, Stock]]:
+        """Read what the hosts really have, and correct the index."""
         placement, table = self._worker.placement, self.index.labels.table
         roots = {option.host.node for option in options}
         stocks = each(partial(placement.stock, self._context), roots)
@@ -200,6 +220,7 @@ class Party:
             mine = ((r, n) for r, n in option.uses.items() if r.provider == root)
             if not all(_could_give(stocks[root], *use) for use in mine):
                 table.is_odd[table.row_of[root]] = True
+        return stocks
 
     def _needs(self, plan: Plan) -> Iterator[tuple[Kind, int]]:
         """For each refused kind, the fewest servers that a better plan would place."""

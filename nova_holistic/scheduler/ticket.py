@@ -1,7 +1,7 @@
 """One call to the scheduler, from its arrival to its answer."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from oslo_serialization import jsonutils
 
 from nova_holistic.model.hints import Hints
+from nova_holistic.model.text import some
 from nova_holistic.scheduler.nova_internals import Candidates
 from nova_holistic.scheduler.patterns.belonging import Belonging
 from nova_holistic.scheduler.query import Query
@@ -16,6 +17,10 @@ from nova_holistic.scheduler.record import Record
 
 INTERNAL_ERROR = "The scheduler met an error; there may be room. Ask the operator."
 INVALID_HINT = ("invalid hint",)
+STILL_BUILDING = (
+    "Its rules depend on a server that is still being built or resized, and that may "
+    "yet change host. Try again when that has ended."
+)
 
 # Nothing that decides where a server may go, given that the group is the same.
 _INCIDENTAL = {"id", "instance_uuid", "num_instances", "instance_group"}
@@ -31,6 +36,8 @@ class Answer:
     detail: str = ""
     #: What the metrics put a refusal down to.
     causes: Sequence[str] = ("error",)
+    #: If set, decide again when Nova can no longer reschedule one of these servers.
+    awaited: Collection[str] = ()
 
 
 @dataclass(eq=False)
@@ -45,6 +52,10 @@ class Ticket:
     candidates: Candidates | None
     #: In a large cloud, what Nova would have asked Placement.
     queries: Sequence[Query] = ()
+    #: It claims nothing. So it takes builds to end where they are, and never waits.
+    is_dry_run: bool = False
+    #: False once it has waited as long as it may for other servers' builds.
+    may_wait: bool = field(default=True, init=False)
     #: If its server has the token of a pattern's hold.
     pattern: Belonging | None = field(default=None, init=False)
     arrived: float = field(default_factory=time.monotonic, init=False)
@@ -73,6 +84,15 @@ class Ticket:
         self, fault: str, detail: str = "", causes: Sequence[str] = Answer.causes
     ) -> None:
         self.answer = Answer(fault=fault, detail=detail, causes=causes)
+
+    def wait_for(self, servers: Collection[str]) -> None:
+        """Refuse it, unless it may still wait for these servers."""
+        self.answer = Answer(
+            fault=STILL_BUILDING,
+            detail=f"It waited for {some(sorted(servers), 5)}.",
+            causes=("unfinished build",),
+            awaited=servers if self.may_wait else (),
+        )
 
 
 def group_of(spec: Any) -> str | None:

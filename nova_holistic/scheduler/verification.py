@@ -8,19 +8,19 @@ give way: letting one win a tie would be unsafe, since the other may have answer
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
+from functools import cache
 
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.groups import Group
+from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hosts import Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Binding, Kind, Request
-from nova_holistic.scheduler import actions
+from nova_holistic.scheduler import actions, reschedules
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.claims import Abandoned, Conflict
 from nova_holistic.scheduler.ledger import Ledger
 from nova_holistic.scheduler.placement import Scope
-from nova_holistic.scheduler.roster import Roster
+from nova_holistic.scheduler.roster import Roster, as_members
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
@@ -55,10 +55,11 @@ class Verifier:
             scope=scope,
         )
 
-    def verify(self, unplaced: Sequence[str]) -> None:
+    def verify(self, unplaced: Sequence[str]) -> Plan:
         """Raise unless the plan, now claimed, breaks no rule and is still wanted.
 
         ``unplaced`` are the batch's other servers, which had no say in its rules.
+        Returns the plan without any alternate that a racer has made unsafe.
         """
         worker, briefing, ledger = self._worker, self._briefing, self._ledger
         tickets, requests = list(self._placed), self._placed.values()
@@ -81,9 +82,16 @@ class Verifier:
         problem = dataclasses.replace(
             self._problem,
             requests=tuple(options),
-            project_servers=partial(briefing.read_project, doubting=True),
-            judge=briefing.hearing and briefing.hearing.afresh(),
+            project_servers=cache(self._project_servers),
         )
+        plan = self._plan
+        if self._may_have_raced(group):
+            now = dict(zip(options, requests, strict=True))
+            before = {new: plan.placed[old] for new, old in now.items()}
+            safe = worker.solver.keep_safe_alternates(problem, before)
+            plan = dataclasses.replace(plan, placed={now[r]: safe[r] for r in now})
+        judge = briefing.hearing and briefing.hearing.afresh()
+        problem = dataclasses.replace(problem, judge=judge)
         # A swap takes no more room than its hold had.
         if not briefing.is_held:
             problem = dataclasses.replace(
@@ -101,6 +109,24 @@ class Verifier:
         firsts = {ticket.servers[0]: ticket for ticket in tickets}
         if abandoned := actions.abandoned(briefing.locator, firsts, tickets[0].is_boot):
             raise Abandoned([firsts[server] for server in abandoned])
+        return plan
+
+    def _project_servers(self, project: str) -> tuple[Member, ...]:
+        servers = self._briefing.read_project(project)
+        if reschedules.unpredictable(servers):
+            raise Conflict("After a race, a server of the project may go to any host")
+        return as_members(servers.values(), self._briefing.topology, doubting=True)
+
+    def _may_have_raced(self, now: Group | None) -> bool:
+        """Whether the alternates were chosen without something that now binds them."""
+        if self._worker.configuration.settings.max_racks_per_project:
+            return True
+        before = self._briefing.group
+        if not (before and now and now.has_hard_rules):
+            return False
+        return now.rules != before.rules or Counter(now.members) != Counter(
+            before.members
+        )
 
     def _bindings(self, ticket: Ticket, kind: Kind) -> tuple[Binding, ...]:
         """With its pattern's as they are now, but for any that was relaxed."""
@@ -123,6 +149,8 @@ def _group_now(
         raise Conflict("After a race, the group's rules have changed")
     if group.has_hard_rules and not roster.is_complete:
         raise Conflict("A member's place can no longer be read")
+    if roster.unpredictable(group, topology):
+        raise Conflict("After a race, a member may yet go to any host")
     return dataclasses.replace(
         group, vacating=before.vacating, softened=before.softened
     )

@@ -12,7 +12,7 @@ from oslo_config import cfg
 from nova_holistic.model.columns import Mask, Vector
 from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.problem import Preference
-from nova_holistic.scheduler.index.scores import Backdrop, is_foreseen
+from nova_holistic.scheduler.index.scores import Backdrop, for_safety, is_foreseen
 from nova_holistic.scheduler.survey import Survey
 from nova_holistic.scheduler.trial import FilterTrial
 
@@ -30,10 +30,11 @@ def weigh(
     if not hosts:
         return Preference()
     hosts, servers = list(hosts), len(survey.servers)
+    weighers = survey.host_manager.weighers
     if cfg.CONF.filter_scheduler.shuffle_best_same_weighed_hosts:
         random.shuffle(hosts)
     if backdrop:
-        scale = _Scale(survey, hosts, backdrop)
+        scale = _Scale(survey, hosts, backdrop, weighers)
         ranked = scale.ranked()
     else:
         by_state = {survey.states[host]: host for host in hosts}
@@ -42,18 +43,27 @@ def weigh(
     scores = {
         host: ranked[host] - rank * _TIE_BREAK for rank, host in enumerate(ranked)
     }
+    risks = _risks(survey, hosts)
     if servers == 1 and alone:
-        return Preference(scores, one_by_one={next(_in_nova_order(list(scores))): 1})
+        chosen = next(_in_nova_order(list(scores)))
+        return Preference(scores, one_by_one={chosen: 1}, risks=risks)
 
     if not backdrop:
-        scale = _Scale(survey, list(scores), None)
+        scale = _Scale(survey, list(scores), None, weighers)
     # First, since placing servers one by one changes the scale's weights.
     decay = scale.decay()
     group = survey.spec.instance_group
     # Members that are kept apart take a host each, so the scores say it all.
     is_moot = backdrop and group and "anti-affinity" in group.policy
     one_by_one = scale.one_by_one(servers) if alone and not is_moot else {}
-    return Preference(scores, decay, one_by_one)
+    return Preference(scores, decay, one_by_one, risks)
+
+
+def _risks(survey: Survey, hosts: Sequence[Host]) -> dict[Host, int]:
+    weighers = for_safety(survey.host_manager.weighers)
+    scores = _Scale(survey, hosts, None, weighers).ranked()
+    ranks = {score: rank for rank, score in enumerate(dict.fromkeys(scores.values()))}
+    return {host: ranks[score] for host, score in scores.items() if ranks[score]}
 
 
 def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
@@ -65,14 +75,18 @@ class _Scale:
     """Each weigher's raw weights, so that one changed host costs one re-weighing."""
 
     def __init__(
-        self, survey: Survey, hosts: Sequence[Host], backdrop: Backdrop | None
+        self,
+        survey: Survey,
+        hosts: Sequence[Host],
+        backdrop: Backdrop | None,
+        weighers: Sequence[Any],
     ) -> None:
         self._is_shortlist = backdrop is not None
         self._ranges, nudges = backdrop or Backdrop({}, {})
         self._nudges = np.array([nudges.get(host.node, 0.0) for host in hosts])
         self._survey = survey
         self._hosts = hosts
-        self._weighers = survey.host_manager.weighers
+        self._weighers = weighers
         states = [survey.states[host] for host in hosts]
         self._raw = [self._weigh(weigher, states) for weigher in self._weighers]
         self._multipliers = [_multipliers(each, states) for each in self._weighers]

@@ -1,5 +1,6 @@
 """Where servers are, or are going, read afresh from Nova and Placement."""
 
+import dataclasses
 import enum
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -8,8 +9,10 @@ from typing import Any
 from nova import context as nova_context
 from nova import exception, objects
 from nova.compute import task_states, vm_states
+from oslo_utils import timeutils
 
 from nova_holistic.scheduler import database
+from nova_holistic.store.alternates import LIFETIME
 
 _UNFINISHED = [
     *("accepted", "pre-migrating", "migrating", "post-migrating"),
@@ -17,6 +20,7 @@ _UNFINISHED = [
     *("queued", "preparing", "running"),
 ]
 _EVACUATION = "evacuation"
+_COLD = ("migration", "resize")
 
 
 class State(enum.Enum):
@@ -42,6 +46,17 @@ class Server:
     evacuated_from: str | None = None
     #: Nothing but its claim shows where it is going, and a claim may be undone.
     is_tentative: bool = False
+    #: It has been scheduled, and its build has not ended.
+    is_building: bool = False
+    #: The UUID of its resize or cold migration, until a destination has accepted it.
+    resize: str | None = None
+    #: Where Nova may still send it; None if that could be anywhere. The Locator
+    #: leaves it empty: see ``reschedules.with_alternates``.
+    alternates: tuple[str, ...] | None = ()
+
+    @property
+    def may_be_rescheduled(self) -> bool:
+        return self.is_building or self.resize is not None
 
 
 class Locator:
@@ -108,15 +123,37 @@ class Locator:
             if claimed is None:
                 found[uuid] = Server(State.UNKNOWN, project)
             elif migration and instance.host:
-                found[uuid] = self._moving(project, instance, migration, claimed)
+                moving = self._moving(project, instance, migration, claimed)
+                found[uuid] = dataclasses.replace(moving, resize=_resize(migration))
             elif claimed:
-                is_tentative = not instance or instance.vm_state != vm_states.BUILDING
                 found[uuid] = _on_any(
-                    sorted(claimed), project, is_tentative=is_tentative
+                    sorted(claimed),
+                    project,
+                    is_tentative=not instance
+                    or instance.vm_state != vm_states.BUILDING,
+                    is_building=not instance or _is_building(instance),
                 )
             else:
-                found[uuid] = Server(self._unclaimed(uuid, instance), project)
+                found[uuid] = self._unclaimed(uuid, project, instance)
         return found
+
+    def any_finished(self, servers: Collection[str]) -> bool:
+        """Whether one of these, which Nova could reschedule, is now past that.
+
+        It is for polling, so it makes no call to Placement where it can avoid one.
+        """
+        cells = self.cells_of(servers)
+        if len(cells) < len(servers):
+            found = self.locate(set(servers) - cells.keys()).values()
+            if not all(server.may_be_rescheduled for server in found):
+                return True
+        distinct = {cell.uuid: cell for cell in cells.values()}.values()
+        rows = self.ask(distinct, _read_cell, list(cells))
+        for uuid, cell in cells.items():
+            instance, migration = rows.get(cell.uuid, {}).get(uuid, (None, None))
+            if not (instance and (_is_building(instance) or _resize(migration))):
+                return True
+        return False
 
     def is_up(self, host: str) -> bool:
         try:
@@ -199,15 +236,35 @@ class Locator:
             is_tentative=bool(ends),
         )
 
-    def _unclaimed(self, uuid: str, instance: Any) -> State:
+    def _unclaimed(self, uuid: str, project: str, instance: Any) -> Server:
         if instance:
             failed = instance.vm_state == vm_states.ERROR and not instance.launched_at
-            return State.GONE if failed else State.HOSTLESS
+            state = State.GONE if failed else State.HOSTLESS
+            return Server(state, project, is_building=_is_building(instance))
         try:
             objects.BuildRequest.get_by_instance_uuid(self._context, uuid)
         except exception.BuildRequestNotFound:
-            return State.GONE
-        return State.WAITING
+            # Since its mapping was read, it may have got a cell and lost its host.
+            if self.has_booted(uuid):
+                return self.locate([uuid])[uuid]
+            return Server(State.GONE, project)
+        return Server(State.WAITING, project)
+
+
+def _is_building(instance: Any) -> bool:
+    return instance.vm_state == vm_states.BUILDING and _is_recent(instance)
+
+
+def _resize(migration: Any) -> str | None:
+    """Its UUID, if it is one that the conductor may still give another destination."""
+    is_cold = migration and migration.migration_type in _COLD
+    if is_cold and migration.status == "pre-migrating" and _is_recent(migration):
+        return str(migration.uuid)
+    return None
+
+
+def _is_recent(row: Any) -> bool:
+    return not timeutils.is_older_than(row.created_at, LIFETIME.total_seconds())
 
 
 def _on_any(hosts: list[str], project: str, **fields: Any) -> Server:

@@ -4,7 +4,7 @@ import dataclasses
 import heapq
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import HOST, Host
@@ -25,6 +25,7 @@ Place = tuple[str, ...]
 class _Entry(NamedTuple):
     """An alternate, with what it is ranked by."""
 
+    risk: int
     wishes_missed: int
     members: int
     times_offered: int
@@ -64,6 +65,25 @@ def assign(
     return {request: tuple(each) for request, each in assigned.items()}
 
 
+def keep_safe(
+    task: Task, placement: Placement, assigned: Mapping[Request, Sequence[Assignment]]
+) -> dict[Request, tuple[Assignment, ...]]:
+    """The same assignments, without the alternates that could break a rule."""
+    picker = _Picker(task, placement)
+
+    def safe(kind: Kind, assignment: Assignment) -> Assignment:
+        primary = assignment.option
+        alternates = (
+            each
+            for each in assignment.alternates
+            if picker.is_allowed(primary, each)
+            and not picker.breaks_a_rule(kind, primary, each)
+        )
+        return Assignment(primary, tuple(alternates))
+
+    return {r: tuple(safe(r.kind, a) for a in each) for r, each in assigned.items()}
+
+
 class _Picker:
     """The conductor takes alternates without asking, so any mix of them must do."""
 
@@ -101,12 +121,9 @@ class _Picker:
                 continue
             if times != entry.times_offered:
                 heapq.heappush(queue, entry._replace(times_offered=times))
-            elif option.host in taken or not all(
-                constraint.allows_alternate(self._placement, primary.host, option.host)
-                for constraint in self._task.constraints
-            ):
+            elif option.host in taken or not self.is_allowed(primary, option):
                 passed_over.append(entry)
-            elif self._breaks_a_rule(kind, primary, option):
+            elif self.breaks_a_rule(kind, primary, option):
                 checks += 1
             else:
                 self._offered[option.host.name] += 1
@@ -138,6 +155,7 @@ class _Picker:
             members = group.occupancy(HOST).counts if group and is_apart else Counter()
             self._queues[key] = sorted(
                 _Entry(
+                    kind.preference.risks.get(option.host, 0),
                     sum(map(operator.ne, _place(option.host, wished), key[2])),
                     members[option.host.name] + (option.host in self._eventual),
                     self._offered[option.host.name],
@@ -149,7 +167,13 @@ class _Picker:
             )
         return self._queues[key]
 
-    def _breaks_a_rule(self, kind: Kind, primary: Option, alternate: Option) -> bool:
+    def is_allowed(self, primary: Option, alternate: Option) -> bool:
+        return all(
+            constraint.allows_alternate(self._placement, primary.host, alternate.host)
+            for constraint in self._task.constraints
+        )
+
+    def breaks_a_rule(self, kind: Kind, primary: Option, alternate: Option) -> bool:
         near = {
             n for name in _footprint(alternate) for n in self._slots_on.get(name, ())
         }

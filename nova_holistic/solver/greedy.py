@@ -88,7 +88,7 @@ class _Attempt:
                 self._trial.admit(request.kind, option)
 
     def _in_order(self, kind: Kind) -> list[Option]:
-        """Wishes first, then what the weighers would say now, then the costs."""
+        """Safety first, then wishes, what the weighers would say now, and costs."""
         hosts = [option.host for _, option in self._chosen]
         on_host = Counter(host.domain(HOST) for host in hosts)
         wishes = []
@@ -102,6 +102,7 @@ class _Attempt:
             host = option.host
             return [
                 not hosts and host in self._spent,
+                kind.preference.risks.get(host, 0),
                 *(
                     (not host.is_labelled(level), sign * counts[host.domain(level)])
                     for level, sign, counts in wishes

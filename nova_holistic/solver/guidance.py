@@ -223,7 +223,7 @@ class Guidance:
 
 
 def _limits(group: Group, servers: int) -> Iterator[Limit]:
-    hosts = group.occupancy(HOST)
+    hosts = group.occupancy(HOST, with_alternates=True)
     if group.policy is Mode.AFFINITY:
         anchors = Occupancy(group.members, HOST, doubting=True)
         yield Limit(rules.MAX_DOMAINS, HOST, 1, anchors)
@@ -232,8 +232,7 @@ def _limits(group: Group, servers: int) -> Iterator[Limit]:
     binding = group.binding_rules
     spread = {rule.level for rule in binding if rule.value is Mode.SPREAD}
     for bound in rules.bounds(binding):
-        gathers = bound.key == rules.MAX_DOMAINS
-        members = (group.anchors if gathers else group.occupancy)(bound.level)
+        members = group.counted_by(bound)
         yield Limit(bound.key, bound.level, bound.number, members)
         if bound.key == rules.MIN_DOMAINS and bound.level in spread:
             share = -(-(members.total + servers) // bound.number)

@@ -7,12 +7,12 @@ from functools import partial
 from operator import call
 
 from nova_holistic.model.layout import Placement, slots_for
-from nova_holistic.model.plan import Method, Plan, Refusal, Verdict
+from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
 from nova_holistic.model.plugins import Constraint, Cost
 from nova_holistic.model.problem import Option, Problem, Request, Role
 from nova_holistic.model.settings import Settings
 from nova_holistic.solver import registry
-from nova_holistic.solver.alternates import assign
+from nova_holistic.solver.alternates import assign, keep_safe
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, Offload
 from nova_holistic.solver.explain import blame
@@ -92,6 +92,16 @@ class Solver:
         slots = slots_for((r.kind, o) for r, chosen in placed.items() for o in chosen)
         task = self._task(problem, problem.requests)
         return task.violation(Placement(task.problem, slots, placed))
+
+    def keep_safe_alternates(
+        self, problem: Problem, placed: Mapping[Request, Sequence[Assignment]]
+    ) -> dict[Request, tuple[Assignment, ...]]:
+        """Drop each alternate that this problem's rules would not have given."""
+        slots = slots_for(
+            (r.kind, a.option) for r, each in placed.items() for a in each
+        )
+        task = self._task(problem, problem.requests)
+        return keep_safe(task, Placement(task.problem, slots, placed), placed)
 
     def _task(self, problem: Problem, requests: Sequence[Request]) -> Task:
         problem = dataclasses.replace(problem, requests=(*requests, *_unseen(requests)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from nova_holistic.model.layout import Amount, Layout, Placement, Slot
@@ -27,8 +28,25 @@ class Task:
         yield self.cost(layout)
 
     def ranked_aims(self, layout: Layout) -> Iterator[Amount]:
+        if self._ranks_risk:
+            yield layout.total(
+                slot.kind.preference.risks.get(slot.host, 0) * slot.servers
+                for slot in layout.slots
+            )
         for cost in self.costs:
             yield from cost.plugin.aims(layout)
+
+    @cached_property
+    def _ranks_risk(self) -> bool:
+        """Whether Nova's safety weighers need an aim, so that nothing outranks them.
+
+        Where only weighers decide, their multipliers settle it, as under Nova.
+        """
+        if not any(kind.preference.risks for kind in self.problem.kinds):
+            return False
+        nothing = Placement(self.problem, [], [])
+        aims = (aim for cost in self.costs for aim in cost.plugin.aims(nothing))
+        return self.has_choices or next(aims, None) is not None
 
     def cost(self, layout: Layout) -> Amount:
         return layout.total(c.multiplier * c.plugin.cost(layout) for c in self.costs)

@@ -5,7 +5,7 @@ import stat
 
 import pytest
 
-from tests.e2e.harness import hosts, racks, shape
+from tests.e2e.harness import failing, hosts, racks, shape
 
 PLUGINS = {
     "holistic.constraints": "oversubscription,no_maintenance",
@@ -146,3 +146,14 @@ def test_servers_go_near_the_rest_of_their_project(cloud):
 
     assert shape(first + cloud.boot(count=4)) == [5]
     assert len(racks(cloud.boot(user=cloud.other, count=4))) > 1
+
+
+@pytest.mark.settings(PLUGINS)
+@pytest.mark.parametrize(("ratio", "status"), [("0.5", "ERROR"), ("1.0", "ACTIVE")])
+def test_no_alternate_has_a_ratio_that_placement_would_not_keep(cloud, ratio, status):
+    cloud.only("r1-h1", "r1-h2")
+    cloud.label(["r1-h1", "r1-h2"], cpu_allocation_ratio=ratio)
+
+    (server,) = cloud.admin.wait(cloud.start(vcpus=8, metadata=failing()))
+
+    assert server["status"] == status

@@ -5,7 +5,7 @@ import pytest
 from nova_holistic.policy.loading import LIBRARY
 from nova_holistic.sandbox.client import HOST, IMAGE_ID
 from tests.e2e.api import ask
-from tests.e2e.harness import LIVE, hosts, racks
+from tests.e2e.harness import LIVE, failing, hosts, racks
 from tests.e2e.policing import PAGE, POLICED, cloud, police
 from tests.metering import eventually
 
@@ -121,3 +121,27 @@ def test_a_broken_policy_service_leaves_the_last_good_set(cloud, police, page, c
     eventually(lambda: cause in cloud.log, "a complaint")
     assert police.in_force()["site.dl"] == good and cloud.refused() == REFUSAL
     assert "hunter2" not in cloud.log
+
+
+@pytest.mark.parametrize(
+    ("condition", "status"),
+    [
+        ('not holistic:domains(h, "rack", "r1")', "ACTIVE"),
+        ("nova:servers(id=o, host_id=h), not equal(s, o)", "ERROR"),
+        ("not helped(h)", "ERROR"),
+    ],
+    ids=["the host alone", "another's presence", "another's absence"],
+)
+def test_no_alternate_where_a_reschedule_could_make_an_error(
+    cloud, police, condition, status
+):
+    """The failing server is the other one, which the error's row does not name."""
+    police.serve(
+        f"""helped(h) :- nova:servers(host_id=h, tenant_id="{project(cloud.demo)}")
+        error(s) :- nova:servers(id=s, host_id=h, tenant_id="{project(cloud.other)}"),
+            {condition}"""
+    )
+
+    (server,) = cloud.admin.wait(cloud.start(metadata=failing()))
+
+    assert server["status"] == status

@@ -55,6 +55,9 @@ class LargeCloud:
             self.sandbox.start_scheduler(SCHEDULER, SETTINGS | settings, self._env)
             self._settings = settings
 
+    def forget_settings(self):
+        self._settings = None
+
     def call(self, order):
         return self._settle(order, self.caller.call(SCHEDULER, order))
 

@@ -137,6 +137,12 @@ def test_a_mover_keeps_out_of_the_other_members_racks(fast):
     # As a migration does, which hands the allocation to another consumer.
     move = dataclasses.replace(order, servers=order.servers[:1])
     fast.caller.release(move)
+    fast.change(
+        "INSERT INTO migrations (uuid, instance_uuid, migration_type, status, deleted, "
+        "created_at) VALUES (UUID(), %s, 'resize', 'pre-migrating', 0, UTC_TIMESTAMP())",
+        "DELETE FROM migrations WHERE instance_uuid = %s",
+        *move.servers,
+    )
     move.spec.ignore_hosts = [source]
 
     (selections,) = fast.call(move).selections

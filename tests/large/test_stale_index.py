@@ -166,3 +166,17 @@ def test_the_background_refresh_takes_in_a_better_host(cloud):
     deadline = time.monotonic() + 60
     while cloud.boot() != ["better"]:
         assert time.monotonic() < deadline
+
+
+def test_a_dry_run_does_not_count_room_that_only_the_index_believes_in(cloud):
+    cloud.caller.flavor("dry", SMALL)
+    # Hosts that no other test has made the index look at.
+    full, free = "h901", "h902"
+    cloud.fill_in_placement([full])
+
+    def fits(host):
+        asked = {"flavor": "dry", "count": 1, "hints": {"holistic:host:in": [host]}}
+        found = cloud.caller.ask(SCHEDULER, "rehearse", request=asked, explain=False)
+        return found["fits"]
+
+    assert (fits(full), fits(free)) == (False, True)

@@ -41,6 +41,8 @@ class Landscape(NamedTuple):
     host: Callable[[int], Host]
     outlooks: Mapping[Kind, Outlook]
     project_occupancy: Callable[[str, str], Occupancy]
+    #: As ``Preference.risks``: zero for the safest hosts. A kind may be left out.
+    risks: Mapping[Kind, Vector] = {}
 
 
 class Draft:
@@ -154,7 +156,7 @@ class Draft:
             if not len(rows):
                 return
             keys = [*self._wishes(kind, guidance), -pull, strain, -company, *tastes]
-            for key in (*keys, self._taken - score):
+            for key in (self._risks(kind), *keys, self._taken - score):
                 rows = rows[key[rows] <= key[rows].min() + _TIED]
             mine.append(row := int(rows[0]))
             self._taken[row] += share[row]
@@ -162,6 +164,9 @@ class Draft:
                 company += (closeness := self._closeness([row]))
                 if edge := self._graph.get_edge_data(kind.role, kind.role):
                     pull += 2 * edge["rate"] * closeness
+
+    def _risks(self, kind: Kind) -> Vector:
+        return self._land.risks.get(kind, np.zeros(self._hosts))
 
     def _guidance(self, kind: Kind, besides: Kind | None = None) -> Guidance:
         mates = [
@@ -242,6 +247,7 @@ class Draft:
         """Up to 1, the share of so many like it that each host's domain could take."""
         domains = self._land.levels(level)
         room = np.minimum(self._land.outlooks[kind].room * (1 - self._taken), wanted)
+        room = room * (self._risks(kind) == 0)
         if (
             level != HOST
             and kind.group

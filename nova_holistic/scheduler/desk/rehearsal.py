@@ -14,6 +14,7 @@ from nova_holistic.model.plan import Plan, Verdict
 from nova_holistic.model.rules import Source
 from nova_holistic.scheduler import intake, quota
 from nova_holistic.scheduler.briefing import Briefing
+from nova_holistic.scheduler.claims import Conflict
 from nova_holistic.scheduler.decision import Decision
 from nova_holistic.scheduler.desk.specs import Asked
 from nova_holistic.scheduler.desk.stages import stages
@@ -32,8 +33,12 @@ _UNPROVED = (Verdict.OUT_OF_TIME, Verdict.SOLVER_FAILED)
 class _Rehearsal(Decision):
     last: tuple[Briefing, Plan] | None = None
 
-    def _claim(self, briefing: Briefing, plan: Plan, *_: Any) -> None:
+    def _claim(self, briefing: Briefing, plan: Plan, *_: Any) -> Plan:
+        if briefing.party and not briefing.party.has_room(plan.options):
+            self.record.conflicts += 1
+            raise Conflict("Placement has less room than the index showed")
         self.last = briefing, plan
+        return plan
 
     def _refuse(self, tickets: Any, briefing: Briefing, plan: Plan) -> None:
         self.last = briefing, plan
@@ -45,7 +50,9 @@ def rehearse(
 ) -> dict[str, Any]:
     spec, settings = asked.spec, worker.configuration.settings
     hints = intake.hints_of(spec, settings)
-    ticket = Ticket(context, spec, asked.servers, hints, asked.is_boot, 0, None)
+    ticket = Ticket(
+        context, spec, asked.servers, hints, asked.is_boot, 0, None, is_dry_run=True
+    )
     rehearsal = _Rehearsal(worker, [ticket])
     try:
         if asked.forbidden:
@@ -127,6 +134,8 @@ def _fits(briefing: Briefing, ticket: Ticket, variant: Variant) -> bool:
         )
     )
     plan = briefing.solve()
+    if briefing.party and not briefing.party.has_room(plan.options):
+        return False
     if any(refusal.verdict in _UNPROVED for refusal in plan.refused.values()):
         raise OutOfTime
     return bool(plan.placed)

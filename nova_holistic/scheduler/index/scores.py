@@ -1,6 +1,6 @@
 """Nova's own weighers, applied to every node at once."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,6 +70,12 @@ _ALLOWED_FOR = (
     affinity.ServerGroupSoftAntiAffinityWeigher,
     cross_cell.CrossCellWeigher,
 )
+
+
+def for_safety(weighers: Iterable[Any]) -> list[Any]:
+    """Those that keep a server off failing hosts, and a resize within its cell."""
+    safety = (compute.BuildFailureWeigher, cross_cell.CrossCellWeigher)
+    return [weigher for weigher in weighers if isinstance(weigher, safety)]
 
 
 def is_foreseen(weigher: Any) -> bool:

@@ -126,11 +126,16 @@ class PatternBriefing(Briefing):
                     found.room[~labels.table.hosts.hosts_in(vetted)] = 0
                 return found
 
+            outlooks = {k: outlook(s) for k, s in self.surveys.items()}
             return Landscape(
                 labels.domains,
                 lambda row: self.topology.host(labels.table.names[row]),
-                {k: outlook(s) for k, s in self.surveys.items()},
+                outlooks,
                 occupancy,
+                {
+                    kind: party.risks(survey, labels, outlooks[kind].room > 0)
+                    for kind, survey in self.surveys.items()
+                },
             )
         hosts = sorted({h for survey in self.surveys.values() for h in survey.options})
         problem, outlooks = self.problem(), {}
@@ -144,7 +149,11 @@ class PatternBriefing(Briefing):
                 np.zeros(len(hosts), np.int64),
             )
         levels = cache(lambda level: Domains.of(hosts, level))
-        return Landscape(levels, hosts.__getitem__, outlooks, occupancy)
+        risks = {
+            kind: np.array([kind.preference.risks.get(h, 0) for h in hosts], float)
+            for kind in self.surveys
+        }
+        return Landscape(levels, hosts.__getitem__, outlooks, occupancy, risks)
 
     def _traits(self, survey: Survey) -> dict[str, Any]:
         part = self.part(survey)

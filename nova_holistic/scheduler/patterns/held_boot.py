@@ -98,9 +98,9 @@ class HeldBoot(Decision):
         placement, generation = self._worker.placement, self._offer.generation
         return swapping.Swapper(ticket.context, placement, self._hold, generation)
 
-    def _claim(self, briefing: Briefing, *args: Any) -> None:
+    def _claim(self, briefing: Briefing, *args: Any) -> Plan:
         try:
-            super()._claim(briefing, *args)
+            plan = super()._claim(briefing, *args)
         except claims.Full:
             self._may_swap = False
             raise
@@ -109,6 +109,7 @@ class HeldBoot(Decision):
         except Exception:
             # The claim is made, so it must be answered. The hold will expire.
             LOG.exception("Cannot release a hold")
+        return plan
 
     def _refuse(
         self, tickets: Sequence[Ticket], briefing: Briefing, plan: Plan

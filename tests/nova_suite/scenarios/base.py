@@ -11,10 +11,12 @@ from oslo_utils import uuidutils
 IMAGE = "155d900f-4e14-4e4c-a73d-069cbf4541e6"
 SMALL = {"VCPU": 1, "MEMORY_MB": 512, "DISK_GB": 1}
 
-# The conductor refuses a soft policy whose weigher is missing.
+# The conductor refuses a soft policy whose weigher is missing. The last keeps a resize
+# in its cell.
 _WEIGHERS = [
     "nova.scheduler.weights.affinity.ServerGroupSoftAffinityWeigher",
     "nova.scheduler.weights.affinity.ServerGroupSoftAntiAffinityWeigher",
+    "nova.scheduler.weights.cross_cell.CrossCellWeigher",
 ]
 
 

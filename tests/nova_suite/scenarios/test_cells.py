@@ -100,3 +100,18 @@ class TwoCells(base.Scenario):
         self._confirm_resize(mover, cross_cell=True)
         (third,) = self.boot(group)
         self.assertEqual(held | {third["id"]: {"a1": SMALL}}, self.claims())
+
+    def test_no_wish_takes_a_resize_out_of_its_cell(self):
+        rules = {server_policies.CROSS_CELL_RESIZE: "@"}
+        self.policy.set_rules(rules, overwrite=False)
+        self.start("b1", cell="cell2")
+        self.start("a1", "a2", cell="cell1")
+        group = self.group("soft-anti-affinity")
+        (mover,) = self.boot(group, "soft-anti-affinity", host="a1")
+        self.boot(group, host="a2")
+
+        resize = {"resize": {"flavorRef": self.flavor(vcpu=2)}}
+        self.api.post_server_action(mover["id"], resize)
+        mover = self._wait_for_state_change(mover, "VERIFY_RESIZE")
+
+        self.assertEqual(("a2", "cell1"), (host_of(mover), self.cell_of(mover)))
