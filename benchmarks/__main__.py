@@ -12,7 +12,16 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks import patterns, quality, rebalancing, replay, report, speed, tools
+from benchmarks import (
+    patterns,
+    quality,
+    rebalancing,
+    replay,
+    report,
+    speed,
+    tenants,
+    tools,
+)
 from benchmarks.bench import Bench, Figure
 from nova_holistic.sandbox.bulk.control import BulkSandbox
 from nova_holistic.sandbox.errors import SandboxError
@@ -36,6 +45,7 @@ def parse() -> argparse.Namespace:
     add("--no-quality", action="store_true", help="skip the checks of the shortlist")
     add("--no-tools", action="store_true", help="skip the audit, the plans and --help")
     add("--no-patterns", action="store_true", help="skip planning and deploying them")
+    add("--no-tenants", action="store_true", help="skip the flood and the 2,000 plans")
     add(
         "--packing",
         type=Path,
@@ -89,6 +99,8 @@ def measure(
         yield from rebalancing.measure()
     if arguments.packing:
         yield from rebalancing.measure_packing(arguments.packing, say)
+    if not arguments.no_tenants:
+        yield from tenants.measure(say)
     if not arguments.no_patterns:
         # In a process of its own, since Nova can be set up for one sandbox only.
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
