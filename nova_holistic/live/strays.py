@@ -1,16 +1,26 @@
 """Allocations that belong to no server on their host, and which of them have leaked."""
 
+import datetime
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
+from nova_holistic.model import leaks
+from nova_holistic.model.leaks import IN_USE, Action, Event, History, Migration, Verdict
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.offline.cloud import Allocation, Node
 
-MOVING = (
-    *("accepted", "queued", "preparing", "running", "pre-migrating", "migrating"),
-    *("post-migrating", "finished", "confirming", "reverting"),
+MOVING = leaks.UNFINISHED
+
+_UNKNOWN_CONSUMER = Verdict(
+    True, "Nova has no such server or migration; another service may have claimed it."
+)
+_UNKNOWN_HOLD = Verdict(
+    True,
+    "It is a hold of no known pattern. It is still in use if a scheduler has yet to "
+    "import its holistic.sqlite.",
 )
 
 
@@ -24,46 +34,137 @@ class Strays:
         """``nodes`` and ``trees`` are by the UUID of the root provider."""
         self._connection = connection
         self._compute, self._placement = connection.compute, connection.placement
-        self._nodes, self._trees = nodes, trees
+        self._nodes = {
+            provider: node
+            for root, node in nodes.items()
+            for provider in trees.get(root, ())
+        }
+        self._roots = {node: root for root, node in nodes.items()}
+        self._names: dict[Node, str] = {}
         self._holds: set[str] = set()
+        self._departures: dict[str, list[Any]] = {}
 
     def among(
         self, claims: Mapping[str, Mapping[Node, Counter[str]]]
     ) -> Iterator[Allocation]:
-        left = {consumer: held for consumer, held in claims.items() if held}
-        moving = set()
-        # An evacuation's source stays claimed until that host restarts.
-        for status in (*MOVING, "done") if left else ():
-            for move in self._compute.pages(
-                "/os-migrations", "migrations", "uuid", status=status
-            ):
-                if status != "done" or move["migration_type"] == "evacuation":
-                    moving |= {move["uuid"], move["instance_uuid"]}
-        for consumer, held in left.items():
+        for consumer, held in claims.items():
             for node, amounts in held.items():
-                leaked = consumer not in moving and self._is_leaked(consumer, node)
-                yield Allocation(consumer, node.name, node.node, dict(amounts), leaked)
+                found = Allocation(consumer, node.name, node.node, dict(amounts))
+                if consumer not in self._holds and not self._is_left(consumer, node):
+                    self._judge(found, node)
+                yield found
 
-    def _is_leaked(self, consumer: str, node: Node) -> bool:
-        """Looks again, since the cloud has moved on while it was read."""
-        if found := self._compute.find(f"/servers/{consumer}"):
-            server = found["server"]
-            is_there = server.get("OS-EXT-SRV-ATTR:host") == node.name
-            is_busy = server.get("OS-EXT-STS:task_state")
-            if is_there or is_busy or server["status"] in ("BUILD", "UNKNOWN"):
-                return False
-        claim = self._placement.get(f"/allocations/{consumer}")
-        if claim.get("project_id") == HOLDER and not self._is_forgotten(consumer):
-            return False
-        providers = claim["allocations"]
-        root = next(uuid for uuid, each in self._nodes.items() if each is node)
-        return not providers.keys().isdisjoint(self._trees[root])
+    def _is_left(self, consumer: str, node: Node) -> bool:
+        """Whether it is an evacuation's source. One listing serves a whole host."""
+        if node.name not in self._departures:
+            self._departures[node.name] = self._moves(source_compute=node.name)
+        its = [m for m in self._departures[node.name] if m["instance_uuid"] == consumer]
+        return bool(its) and leaks.is_evacuated_from(
+            self._name(node), list(map(_migration, its))
+        )
+
+    def _judge(self, stray: Allocation, node: Node) -> None:
+        """Reads it again, since the cloud has moved on while it was read."""
+        claim = self._claim(stray.consumer)
+        providers = [p for p in claim["allocations"] if self._nodes.get(p) is node]
+        if not providers:
+            return
+        verdict = self._verdict(stray.consumer, claim, node)
+        if verdict.is_leak and _terms(self._claim(stray.consumer)) == _terms(claim):
+            stray.leaked, stray.doubt = verdict
+            stray.providers = sorted(providers)
+
+    def _verdict(self, consumer: str, claim: Mapping[str, Any], node: Node) -> Verdict:
+        if claim.get("project_id") == HOLDER:
+            return _UNKNOWN_HOLD if self._is_forgotten(consumer) else IN_USE
+        if history := self._history(consumer):
+            return history.verdict(self._name(node), self._held(claim))
+        # Not the earlier listing, which may be older than this migration.
+        for move in self._moves(source_compute=node.name):
+            if move["uuid"] == consumer:
+                held = self._held(self._claim(move["instance_uuid"]))
+                if history := self._history(move["instance_uuid"]):
+                    return history.verdict_on_migration(
+                        _migration(move), self._name(node), held
+                    )
+        return _UNKNOWN_CONSUMER
+
+    def _history(self, uuid: str) -> History | None:
+        """None if Nova has no such server."""
+        path = f"/servers/{uuid}"
+        now = datetime.datetime.now(datetime.UTC).replace(tzinfo=None)
+        if not (found := self._compute.find(path)):
+            return None
+        # It has no cell yet, or its cell is down. Either way there is nothing to read.
+        if found["server"]["status"] in ("BUILD", "UNKNOWN"):
+            return History(now, vm_state="building")
+        moves = list(map(_migration, self._moves(instance_uuid=uuid)))
+        path_of_actions = f"{path}/os-instance-actions"
+        listed = self._compute.pages(path_of_actions, "instanceActions", "request_id")
+        actions, is_buried = [], False
+        for each in reversed(list(listed)):
+            if each["action"] in (*leaks.ACTIONS, "create"):
+                shown = self._compute.get(f"{path_of_actions}/{each['request_id']}")
+                action = _action(shown["instanceAction"])
+                is_buried |= any(e.name == leaks.BURIAL for e in action.events)
+                if each["action"] in leaks.ACTIONS:
+                    actions.append(action)
+        # Again: a move that ends between the reads has updated the server.
+        if not (found := self._compute.find(path)):
+            return None
+        server = found["server"]
+        return History(
+            now,
+            is_buried,
+            server["OS-EXT-STS:vm_state"],
+            server["OS-EXT-STS:task_state"],
+            server.get("OS-EXT-SRV-ATTR:hypervisor_hostname"),
+            moves,
+            actions,
+        )
+
+    def _moves(self, **filters: str) -> list[Any]:
+        """Oldest first."""
+        listed = self._compute.pages("/os-migrations", "migrations", "uuid", **filters)
+        return sorted(listed, key=lambda each: (each["created_at"], each["id"]))
+
+    def _claim(self, consumer: str) -> Any:
+        return self._placement.get(f"/allocations/{consumer}")
+
+    def _held(self, claim: Mapping[str, Any]) -> set[str]:
+        nodes = filter(None, map(self._nodes.get, claim["allocations"]))
+        return set(map(self._name, nodes))
+
+    def _name(self, node: Node) -> str:
+        """What Nova's records call the node. Nova names its provider the same."""
+        if node not in self._names:
+            path = f"/resource_providers/{self._roots[node]}"
+            self._names[node] = self._placement.get(path)["name"]
+        return self._names[node]
 
     def _is_forgotten(self, hold: str) -> bool:
         """Without the API there is no telling."""
-        if hold not in self._holds:
-            try:
-                self._holds = set(self._connection.settings()["holds"])
-            except CloudError:
-                return False
+        try:
+            self._holds = set(self._connection.settings()["holds"])
+        except CloudError:
+            return False
         return hold not in self._holds
+
+
+def _terms(claim: Mapping[str, Any]) -> tuple[Any, set[str]]:
+    return claim.get("consumer_generation"), set(claim["allocations"])
+
+
+def _migration(listed: Mapping[str, Any]) -> Migration:
+    times = {
+        key: listed[key] and datetime.datetime.fromisoformat(listed[key])
+        for key in ("created_at", "updated_at")
+    }
+    return Migration.of({**listed, **times})
+
+
+def _action(shown: Mapping[str, Any]) -> Action:
+    return Action(
+        datetime.datetime.fromisoformat(shown["start_time"]),
+        [Event(e["event"], e["result"], e.get("traceback")) for e in shown["events"]],
+    )

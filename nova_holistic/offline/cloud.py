@@ -94,6 +94,10 @@ class Allocation:
     resources: Amounts = field(default_factory=dict)
     #: Nothing will free it. Otherwise a move or a pattern holds it.
     leaked: bool = False
+    #: Why it is not certain that it has leaked.
+    doubt: str | None = None
+    #: The UUIDs of the providers on which it has leaked.
+    providers: Sequence[str] = ()
 
 
 @dataclass(slots=True, eq=False)

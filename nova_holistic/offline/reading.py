@@ -101,6 +101,8 @@ def _reader() -> values.Reader[Any]:
         **dict.fromkeys(("consumer", "host", "node"), text),
         "resources": amounts,
         "leaked": values.flag,
+        "doubt": text,
+        "providers": list_of(text),
     }
     tie = {
         **dict.fromkeys(("name", "level", "pattern"), text),

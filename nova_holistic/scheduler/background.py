@@ -8,6 +8,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic.scheduler.concurrency import forever
+from nova_holistic.scheduler.leaks.healer import Healer
 from nova_holistic.scheduler.patterns import keeper
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store import importing
@@ -16,6 +17,8 @@ from nova_holistic.store.database import ERRORS, Database
 LOG = logging.getLogger(__name__)
 
 _IMPORT_RETRY_SECONDS = 30
+#: In seconds. Short enough that a leaked claim is freed within five minutes.
+_LONGEST_PAUSE = 30
 
 
 def open_store(conf: cfg.ConfigOpts) -> Database:
@@ -33,7 +36,17 @@ def start(worker: Callable[[], Worker]) -> None:
     importer.attempt()
     if not importer.is_done:
         forever("import", importer.attempt, lambda: _IMPORT_RETRY_SECONDS)
-    keeper.start(worker)
+
+    def pause() -> int:
+        return min(worker().configuration.hold_check_interval, _LONGEST_PAUSE)
+
+    def heal() -> None:
+        if healer.make_round():
+            keeper.Round(worker()).settle_members()
+
+    healer = Healer(worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path)
+    forever("search for leaks", heal, pause)
+    forever("holds", lambda: keeper.Round(worker()).make(), pause)
 
 
 class _Importer:

@@ -114,6 +114,21 @@ class Records:
     def end_holds(self, holds: Collection[str]) -> None:
         self._write(HOLDS.update().where(HOLDS.c.id.in_(holds)).values(is_held=False))
 
+    def count_holds(self) -> int:
+        """Those that should have an allocation of their own."""
+        query = sa.select(sa.func.count()).where(HOLDS.c.is_held)
+        return sum(count for (count,) in self._read(query))
+
+    def abandon_plans(self, created_before: int) -> None:
+        """Their workers are dead, or will find that they can no longer finish."""
+        query = sa.select(PATTERNS.c.id).where(
+            PATTERNS.c.tended.is_not(None),
+            PATTERNS.c.status == Status.PLANNING,
+            PATTERNS.c.created < created_before,
+        )
+        for each in self._read(query):
+            self.advance(each.id, [Status.PLANNING], Status.DELETED)
+
     def take_turns(self, interval: int) -> list[Row]:
         """The patterns that need tending, and that no other worker has just taken."""
         now = int(time.time())

@@ -5,7 +5,7 @@ import os
 import pytest
 from nova import monkey_patch, test, version
 
-from nova_holistic.scheduler import drivers
+from nova_holistic.scheduler import background, drivers
 from tests.nova_suite import expectations, shortcuts
 from tests.nova_suite.tally import Tally
 
@@ -29,6 +29,8 @@ def pytest_configure(config):
     stock = config.getoption("stock")
     os.environ["OS_SCHEDULER__DRIVER"] = "filter_scheduler" if stock else "holistic"
     drivers.install()
+    # Its threads would outlive their test, and read the databases of later ones.
+    background.start = lambda worker: None
     TALLY.watch()
     shortcuts.take()
     keep_test_methods()

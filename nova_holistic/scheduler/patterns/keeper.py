@@ -1,15 +1,16 @@
 """Each worker's rounds: ending holds in time, and mending what went behind our back."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from nova import context as nova_context
 from oslo_log import log as logging
 
+from nova_holistic.model.ties import HOLDER
 from nova_holistic.scheduler.claims import BLIND_VERSION
-from nova_holistic.scheduler.concurrency import forever
+from nova_holistic.scheduler.leaks import history
+from nova_holistic.scheduler.leaks.freeing import Freeing, Outcome
 from nova_holistic.scheduler.patterns import allocations
-from nova_holistic.scheduler.whereabouts import State
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 from nova_holistic.store.tables import HOLDING, Status
@@ -17,14 +18,10 @@ from nova_holistic.store.tables import HOLDING, Status
 LOG = logging.getLogger(__name__)
 
 _EXPIRED = "Its holds expired before it was deployed."
-
-
-def start(worker: Callable[[], Worker]) -> None:
-    forever(
-        "holds",
-        lambda: Round(worker()).make(),
-        lambda: worker().configuration.hold_check_interval,
-    )
+#: A worker has so long from recording a plan to having verified its holds.
+_PLANNING_SECONDS = 180
+#: The first microversion that counts consumers.
+_COUNTING_VERSION = "1.38"
 
 
 class Round:
@@ -35,20 +32,27 @@ class Round:
         self._context = nova_context.get_admin_context()
 
     def make(self) -> None:
-        self._settle_members()
+        self._records.abandon_plans(int(time.time()) - _PLANNING_SECONDS)
         interval = self._worker.configuration.hold_check_interval
+        ended = []
         for pattern in self._records.take_turns(interval):
             holds = self._records.holds([pattern.id])
             if time.time() >= pattern.expires:
                 self._expire(pattern, holds)
-            elif pattern.status not in HOLDING:
+                continue
+            ended += [hold.id for hold in holds if not hold.is_held]
+            if pattern.status not in HOLDING:
                 allocations.release(self._worker, self._context, holds)
             elif pattern.status != Status.PLANNING:
                 for hold in filter(_is_untaken, holds):
                     self._repair(hold)
+        # A worker may have died after it ended a hold, and before it told Placement.
+        if ended and self._count_in_placement() > self._records.count_holds():
+            allocations.delete(self._worker, self._context, ended)
+        self.settle_members()
 
-    def _settle_members(self) -> None:
-        """A worker that died after its claim left one that Nova will never free."""
+    def settle_members(self) -> None:
+        """Make a hold again if its boot has failed, with no worker left to undo it."""
         if not (members := {m.server: m for m in self._records.unsettled()}):
             return
         locator = self._worker.locator(self._context)
@@ -58,13 +62,21 @@ class Round:
         ]
         if built:
             self._records.settle(built)
-        gone = [u for u, s in locator.locate(members).items() if s.state is State.GONE]
-        # One that was built while it was being located looks gone too, but has a cell.
-        cells = locator.cells_of(gone)
-        for uuid in gone:
-            if uuid not in cells or cells[uuid].is_cell0():
-                allocations.delete(self._worker, self._context, [uuid])
-                self._records.leave(uuid, members[uuid].hold)
+        for server, member in members.items():
+            if not history.read(locator, self._context, server).is_gone:
+                continue
+            outcome = Freeing(self._worker, self._context, server).attempt()
+            if outcome is not Outcome.TRY_AGAIN:
+                self._records.leave(server, member.hold)
+                # At once, before another request takes the room.
+                for hold in self._records.holds([member.pattern]):
+                    if hold.id == member.hold and _is_untaken(hold):
+                        self._repair(hold)
+
+    def _count_in_placement(self) -> int:
+        path = f"/usages?project_id={HOLDER}&consumer_type=all"
+        found = self._worker.placement.read(self._context, path, _COUNTING_VERSION)
+        return sum(each["consumer_count"] for each in found["usages"].values())
 
     def _expire(self, pattern: Row, holds: Sequence[Row]) -> None:
         records, key = self._records, pattern.id
