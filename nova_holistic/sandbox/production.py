@@ -60,7 +60,8 @@ def node_name(layout: Layout, node: str) -> str:
 
 
 def queue_counters(layout: Layout) -> list[Path]:
-    return list(_COUNTERS.glob(f"{node_name(layout, '')}*_qmanager"))
+    """With the lock files that nova-holistic-api keeps beside them."""
+    return list(_COUNTERS.glob(f"*{node_name(layout, '')}*"))
 
 
 def delete_queue_counters(layout: Layout) -> None:

@@ -335,12 +335,14 @@ def test_a_seed_fixes_the_steps_and_deletes_keep_to_their_own_groups():
 
 
 def test_a_failure_that_left_a_claim_had_room():
-    boot = (failed(facts.BOOT, "x", "MessagingTimeout"),)
+    boot = (failed(facts.BOOT, "y"), failed(facts.BOOT, "x", "MessagingTimeout"))
     full = " ".join([*HOSTS] * 3)
     # A delete made way for it.
     after = state(f"- {full[3:]}", [("x", "a1")])
 
     assert with_room(Round(state(full), after, boot)) == ["x"]
+    # That claim took the last place, though the other request came first.
+    assert with_room(Round(state(f"- {full[3:]}"), after, boot)) == ["x"]
 
 
 def test_steps_keep_to_the_quota_and_leave_a_server_with_a_stray_claim_alone():

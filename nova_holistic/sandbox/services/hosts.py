@@ -88,6 +88,9 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
                 server.name, server.power_state, server.uuid
             )
 
+    def get_host_uptime(self) -> str:
+        return "unknown"
+
     def get_host_ip_addr(self) -> str:
         return "127.0.0.1"
 

@@ -57,13 +57,14 @@ class Checker:
         used = _peak_usage(round)
         granted: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
         found = []
-        for outcome in round.outcomes:
+        left = dict(_left(round))
+        # Those that left a claim go first, since that room is known to be taken.
+        for outcome in sorted(round.outcomes, key=lambda o: o.server not in left):
             if outcome.failure is None or self._may_lack_alternates(outcome):
                 continue
             if outcome.kind != facts.DELETE:
                 room = self._room(round, outcome, used, granted)
-                # A claim that it left behind settles the matter.
-                host = dict(_left(round)).get(outcome.server) or next(room, None)
+                host = left.get(outcome.server) or next(room, None)
                 if host is None:
                     continue
                 used[host].update(outcome.size)

@@ -16,7 +16,7 @@ class Tenant:
     group: Group | None
     # It grows no larger. Some cannot get there, so that there are refusals too.
     most: int
-    # With several, its servers are also resized from one to another.
+    # With several, its servers are also resized to the larger ones.
     flavors: tuple[str, ...] = ("small",)
     # How most of its servers are tied to another one, which each boot chooses.
     relation: Relation | None = None
@@ -166,7 +166,8 @@ class Workload:
         chance = self._random
         for server in usable[: chance.randint(0, 3)]:
             cores = _cores(now, server)
-            others = [x for x in TENANTS[tenant].flavors if FLAVORS[x][0] != cores]
+            # Nova refuses a flavor with a smaller disk.
+            others = [x for x in TENANTS[tenant].flavors if FLAVORS[x][0] > cores]
             kinds = [facts.COLD, facts.LIVE, *([facts.RESIZE] if others else [])]
             kind = chance.choice(kinds)
             if kind == facts.LIVE:
@@ -196,7 +197,7 @@ def _growth(step: Step, now: Snapshot) -> int:
     if not step.flavor:
         return 0
     had = _cores(now, step.server) if step.server else 0
-    return max(FLAVORS[step.flavor][0] - had, 0)
+    return FLAVORS[step.flavor][0] - had
 
 
 def _cores(now: Snapshot, server: str) -> int:
