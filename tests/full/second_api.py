@@ -38,7 +38,12 @@ def second_api(cloud):
         with socket.create_server(("127.0.0.1", 0)) as listener:
             number = listener.fileno()
             line = [sys.executable, "-c", SERVER, str(number), str(THREADS)]
-            started.append(subprocess.Popen(line, env=env, pass_fds=[number]))
+            # The queue manager reads the process group's leader, which must be alive.
+            started.append(
+                subprocess.Popen(
+                    line, env=env, pass_fds=[number], start_new_session=True
+                )
+            )
             return {
                 "endpoint_override": f"http://127.0.0.1:{listener.getsockname()[1]}"
             }
