@@ -13,6 +13,7 @@ from nova_holistic.model.text import some
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
 from nova_holistic.offline.facts import CloudFacts
+from nova_holistic.offline.network import Network
 from nova_holistic.policy.judge import Judge
 from nova_holistic.policy.rulebook import Rulebook
 
@@ -49,6 +50,8 @@ class Audit:
         for check in (
             _broken_references,
             _broken_ties,
+            _overloaded_uplinks,
+            _unmapped,
             leaks,
             _straddlers,
             _unlabelled,
@@ -113,6 +116,30 @@ def _broken_ties(atlas: Atlas) -> Iterator[Finding]:
             message = f"{tie.name} is broken. {verb} {some(sorted(wrong))}."
             hosts = sorted({host.name for role in roles for host in role})
             yield Finding(Check.BROKEN_RULE, tie.pattern or tie.name, message, hosts)
+
+
+def _overloaded_uplinks(atlas: Atlas) -> Iterator[Finding]:
+    network = Network(atlas)
+    loads = network.loads(network.flows)
+    for rack in network.overloads(loads):
+        patterns = sorted({flow.pattern for flow in network.crossing(rack)} - {""})
+        whose = f"The links of {some(patterns)}" if patterns else "Links"
+        load, limit = (
+            f"{round(x, 1):,.12g}" for x in (loads[rack], network.limits[rack])
+        )
+        message = f"{whose} send {load} Mbps over an uplink of {limit}."
+        hosts = sorted({node.name for node in atlas.nodes_in(RACK, rack)})
+        yield Finding(Check.OVERLOADED_UPLINK, rack, message, hosts)
+
+
+def _unmapped(atlas: Atlas) -> Iterator[Finding]:
+    for node, host in atlas.hosts.items():
+        if not node.mapped:
+            message = (
+                "Nova has servers there, but does not list it as a hypervisor. Its "
+                "compute service or its mapping to a cell is missing."
+            )
+            yield Finding(Check.UNMAPPED_HOST, host.node, message, [node.name])
 
 
 def _policy_rows(atlas: Atlas, rulebook: Rulebook) -> Iterator[Finding]:

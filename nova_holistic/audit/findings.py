@@ -9,6 +9,8 @@ class Check(enum.StrEnum):
     POLICY_ERROR = "policy-error"
     BROKEN_RULE = "broken-rule"
     OVERBOOKED_HOST = "overbooked-host"
+    OVERLOADED_UPLINK = "overloaded-uplink"
+    UNMAPPED_HOST = "unmapped-host"
     LEAKED_ALLOCATION = "leaked-allocation"
     POLICY_WARNING = "policy-warning"
     MISSING_USAGE = "missing-usage"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from nova_holistic.cli import options, output
 from nova_holistic.model.errors import ConfigurationError, InputError
+from nova_holistic.model.text import some
 
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
@@ -74,6 +75,7 @@ class Inputs:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
+        self._unlisted: list[str] = []
         if arguments.cloud and getattr(arguments, "levels", None):
             raise InputError("--levels is for a live cloud; a file gives its own")
 
@@ -105,7 +107,15 @@ class Inputs:
         if self.connection:
             from nova_holistic.live.snapshot import Snapshot
 
-            cloud = Snapshot(self.connection, output.tracked).take(self.settings)
+            snapshot = Snapshot(self.connection, output.tracked)
+            cloud = snapshot.take(self.settings)
+            if snapshot.unlisted and snapshot.unlisted != self._unlisted:
+                output.warn(
+                    f"leaving out {some(snapshot.unlisted)}: in Placement, but not "
+                    "among Nova's hypervisors. Map a new host with nova-manage cell_v2 "
+                    "discover_hosts; delete the resource provider of one that is gone."
+                )
+            self._unlisted = snapshot.unlisted
         else:
             from nova_holistic.offline import reading
 

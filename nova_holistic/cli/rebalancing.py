@@ -16,6 +16,7 @@ from nova_holistic.offline.atlas import Atlas
 from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.rebalance import planner
 from nova_holistic.rebalance.plan import Wishes
+from nova_holistic.rebalance.setbacks import Setbacks
 
 _COOL_DOWN = 3600
 
@@ -24,6 +25,7 @@ def once(
     arguments: argparse.Namespace,
     inputs: Inputs,
     is_leader: Callable[[], bool] = lambda: True,
+    setbacks: Setbacks | None = None,
 ) -> bool:
     """Whether nothing is left to mend."""
     wishes = partial(
@@ -37,10 +39,15 @@ def once(
     )
     is_json = arguments.format == "json"
     if inputs.connection:
+        from nova_holistic.live import cells
         from nova_holistic.rebalance.applying import Application
         from nova_holistic.rebalance.dispatch import Limits
         from nova_holistic.rebalance.migrations import Migrations
+        from nova_holistic.rebalance.vetting import VettedPlanner
 
+        # Or each of the lists below might wait for that cell in turn.
+        cells.check(inputs.connection.compute, inputs.settings.get("cells", {}))
+        setbacks = setbacks or Setbacks()
         migrations, rest = Migrations(inputs.connection), arguments.cool_down
         rest = _COOL_DOWN * bool(arguments.watch) if rest is None else rest
         wishes = partial(
@@ -51,13 +58,17 @@ def once(
                 arguments.concurrency, arguments.per_host, arguments.move_timeout
             )
             run = Application(
-                migrations, inputs.cloud, inputs.rulebook, wishes(), limits
+                migrations, inputs.cloud, inputs.rulebook, wishes(), limits, setbacks
             )
             plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
             plans.conclude(plan, run.outcomes, run.is_complete, is_json)
             return run.is_complete and not plan.unmended
-
-    plan = planner.plan(inputs.cloud(), inputs.rulebook, wishes())
+        setbacks.expire(cloud := inputs.cloud())
+        plan = VettedPlanner(migrations, inputs.rulebook, setbacks).plan(
+            cloud, wishes()
+        )
+    else:
+        plan = planner.plan(inputs.cloud(), inputs.rulebook, wishes())
     plans.show(plan, is_json)
     if plan.moves and inputs.connection and not is_json:
         print("Nothing has been changed. To make these moves, add --apply.")
@@ -69,7 +80,7 @@ def watch(arguments: argparse.Namespace) -> None:
     from nova_holistic.rebalance.leadership import Leadership
 
     inputs = Inputs(arguments)
-    rulebook, role = inputs.rulebook, None
+    rulebook, role, setbacks = inputs.rulebook, None, Setbacks()
     if arguments.drain:
         atlas = Atlas(inputs.cloud(meters=()))
         for level, name in arguments.drain:
@@ -88,13 +99,16 @@ def watch(arguments: argparse.Namespace) -> None:
             if role != (role := "Watching" if leads else "Standing by for the leader"):
                 print(f"{role}.", file=sys.stderr)
             if leads:
-                rulebook = _round(arguments, rulebook, leadership.is_held)
+                rulebook = _round(arguments, rulebook, leadership.is_held, setbacks)
             sys.stdout.flush()
             time.sleep(arguments.watch)
 
 
 def _round(
-    arguments: argparse.Namespace, rulebook: Rulebook, is_leader: Callable[[], bool]
+    arguments: argparse.Namespace,
+    rulebook: Rulebook,
+    is_leader: Callable[[], bool],
+    setbacks: Setbacks,
 ) -> Rulebook:
     """Returns the last good policies."""
     from nova_holistic.live.service import CloudError
@@ -108,7 +122,7 @@ def _round(
         except InputError as error:
             output.warn(f"keeping the earlier policies: {error}")
             inputs.rulebook = rulebook
-        once(arguments, inputs, is_leader)
+        once(arguments, inputs, is_leader, setbacks)
     except InputError as error:
         output.warn(f"skipping this round: {error}")
     return rulebook

@@ -7,11 +7,16 @@ from keystoneauth1 import exceptions
 from openstack.exceptions import SDKException
 
 from nova_holistic.live.service import CloudError, Service
+from nova_holistic.live.session import RetryingSession
 from nova_holistic.wire import SERVICE_TYPE
 
 #: The first that shows a server's hints.
 _COMPUTE = "2.100"
+#: From 2.88, Nova may call each host for its uptime, and waits for those that hang.
+_HYPERVISORS = "2.87"
 _PLACEMENT = "1.36"
+#: Calls that are made at once.
+THREADS = 8
 
 
 class Connection:
@@ -19,6 +24,7 @@ class Connection:
         """Without a name, ``OS_CLOUD`` or the other ``OS_*`` variables are used."""
         try:
             self._config = openstack.connect(cloud=cloud).config
+            self._config.set_session_constructor(RetryingSession)
             self.session = self._config.get_session()
             self.session.get_token()
         except (SDKException, exceptions.ClientException) as error:
@@ -26,12 +32,20 @@ class Connection:
                 f"cannot sign in: {error}. Give --os-cloud, or set the OS_* variables."
             ) from None
         self.compute = Service("Nova", self._config, "compute", _COMPUTE)
+        self.hypervisors = Service("Nova", self._config, "compute", _HYPERVISORS)
         self.placement = Service("Placement", self._config, "placement", _PLACEMENT)
 
     def settings(self) -> dict[str, Any]:
         """The scheduler's, from nova-holistic-api."""
         api = Service("nova-holistic-api", self._config, SERVICE_TYPE)
         return dict(api.get("/v1/settings"))
+
+    def endpoint_filter(self, kind: str) -> dict[str, Any]:
+        """Where in the catalog this cloud's service of that type is."""
+        return {
+            "region_name": self._config.get_region_name(kind),
+            "interface": self._config.get_interface(kind),
+        }
 
     def compute_hosts(self) -> dict[str, str | None]:
         """Each with the zone that Nova shows for it."""

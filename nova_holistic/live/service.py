@@ -7,16 +7,24 @@ from keystoneauth1 import adapter, exceptions
 
 from nova_holistic.model.errors import InputError
 
+#: The status of a call that timed out, whether at a proxy or here.
+TIMED_OUT = 504
+
 
 class CloudError(InputError):
     """The cloud cannot be reached, or refuses a call."""
 
     def __init__(
-        self, message: str, status: int | None = None, reason: str = ""
+        self,
+        message: str,
+        status: int | None = None,
+        reason: str = "",
+        service: str = "",
     ) -> None:
         super().__init__(message)
         self.reason = reason
         self.status = status
+        self.service = service
 
 
 class NotInCatalog(CloudError):
@@ -28,7 +36,7 @@ class Service:
         self, title: str, config: Any, kind: str, microversion: str | None = None
     ) -> None:
         """``config`` is openstacksdk's, for one cloud."""
-        self._title = title
+        self.title = title
         self._client = adapter.Adapter(
             config.get_session(),
             service_type=kind,
@@ -45,13 +53,16 @@ class Service:
             )
         except exceptions.ClientException as error:
             is_absent = isinstance(error, exceptions.EndpointNotFound)
+            is_late = isinstance(error, exceptions.ConnectTimeout)
             raise (NotInCatalog if is_absent else CloudError)(
-                f"cannot reach {self._title}: {error}"
+                f"cannot reach {self.title}: {error}",
+                TIMED_OUT if is_late else None,
+                service=self.title,
             ) from None
         if not response.ok:
             status, reason = response.status_code, _reason(response)
-            refusal = f"{self._title} refused {method} {path}: {reason} (HTTP {status})"
-            raise CloudError(refusal, status, reason)
+            refusal = f"{self.title} refused {method} {path}: {reason} (HTTP {status})"
+            raise CloudError(refusal, status, reason, self.title)
         return response.json() if response.content else None
 
     def get(self, path: str, **query: Any) -> Any:
@@ -69,12 +80,29 @@ class Service:
     def pages(
         self, path: str, key: str, marker: str = "id", **query: Any
     ) -> Iterator[Any]:
+        """Every entry, once.
+
+        Nova links to the next page only from a full one, and may drop entries after
+        it has cut a page. So the end is a page that has nothing new.
+        """
+        seen: set[str] = set()
+        markers: list[str] = []
         while True:
-            page = self.get(path, **query)
-            yield from page[key]
-            if not (page[key] and page.get(f"{key}_links")):
+            try:
+                page = self.get(path, **query, marker=markers[-1] if markers else None)
+            except CloudError as error:
+                if error.status != 400 or not markers:
+                    raise
+                # That entry has been deleted since. Go on from the one before it.
+                markers.pop()
+                continue
+            if not (new := [each for each in page[key] if each[marker] not in seen]):
+                if page.get(f"{key}_links"):
+                    raise CloudError(f"{self.title} gives no next page of {path}")
                 return
-            query["marker"] = page[key][-1][marker]
+            markers += (each[marker] for each in new)
+            seen.update(markers[-len(new) :])
+            yield from new
 
 
 def _reason(response: Any) -> str:

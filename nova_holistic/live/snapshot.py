@@ -1,169 +1,143 @@
 """Reading a whole running cloud into the offline format."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 from nova_holistic.files.values import MOST_CHARACTERS
-from nova_holistic.live.aggregates import label_hosts
-from nova_holistic.live.connection import Connection
+from nova_holistic.live.cells import CellDown, all_cells
+from nova_holistic.live.connection import THREADS, Connection
+from nova_holistic.live.nodes import Nodes, Track
 from nova_holistic.live.strays import Strays
-from nova_holistic.model import hints
-from nova_holistic.model.hosts import property_of
+from nova_holistic.model import hints, traffic
 from nova_holistic.model.settings import Settings
+from nova_holistic.model.text import natural
+from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
+from nova_holistic.offline import trees
 from nova_holistic.offline.cloud import (
     Cloud,
     Flavor,
+    Link,
     Node,
     Server,
     ServerGroup,
     Tie,
 )
 
-_THREADS = 8
 #: The second is the key that Watcher honours.
 _OPT_OUTS = ("holistic:rebalance", "optimize")
 _NO = ("false", "no", "off", "never", "0")
-
-#: Wraps a list of work, to show how far it has got.
-Track = Callable[[Iterator[Any], int], Iterator[Any]]
-
-
-class _Holding(NamedTuple):
-    """What a node's tree of providers has, and has given out."""
-
-    inventories: list[tuple[str, Mapping[str, Any]]]
-    traits: list[str]
-    claims: Mapping[str, Counter[str]]
+_HOST = "OS-EXT-SRV-ATTR:host"
 
 
 class Snapshot:
     def __init__(self, connection: Connection, track: Track) -> None:
         self._connection = connection
-        self._compute, self._placement = connection.compute, connection.placement
+        self._compute = connection.compute
         self._track = track
-        self._trees: dict[str, list[str]] = defaultdict(list)
-        self._nodes: dict[str, Node] = {}
-        #: By consumer, what it holds on each node.
-        self._claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
+        #: The nodes left out: Nova does not list them, and has no server there.
+        self.unlisted: list[str] = []
 
     def take(self, settings: Mapping[str, Any]) -> Cloud:
         """``settings`` are the scheduler's."""
+        with all_cells(self._compute, settings.get("cells", {})):
+            return self._take(settings)
+
+    def _take(self, settings: Mapping[str, Any]) -> Cloud:
         # Claims first: a server is listed before its claim is made.
-        self._read_nodes(settings["levels"], settings.get("cells", {}))
-        groups, group_of = [], dict[str, str]()
-        for group in self._groups():
-            groups.append(_group(group))
-            group_of |= dict.fromkeys(group["members"], group["id"])
-        listed = self._compute.pages("/servers/detail", "servers", all_tenants="true")
+        self._nodes = nodes = Nodes(self._connection, settings)
+        nodes.read(self._track)
+        listed = self._servers(settings.get("holds", ()))
+        groups = self._groups(listed)
+        group_of = {member: g["id"] for g in groups for member in g["members"]}
         servers = [
             server
-            for each in sorted(listed, key=lambda each: each.get("created") or "")
+            for each in listed
             if (server := self._server(each, group_of.get(each["id"])))
         ]
+        self.unlisted = sorted(nodes.unlisted, key=natural)
+        ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
         return Cloud(
             levels=settings["levels"],
             default_rules=settings["default_rules"],
-            hosts=list(self._nodes.values()),
+            hosts=hosts,
             flavors=list(self._flavors()),
-            groups=groups,
+            groups=list(map(_group, groups)),
             servers=servers,
             allocations=list(
-                Strays(self._connection, self._nodes, self._trees).among(self._claims)
+                Strays(self._connection, nodes.by_root, nodes.trees).among(nodes.claims)
             ),
-            ties=list(_ties(settings, {each.id for each in servers})),
+            ties=list(_ties(settings, ids)),
+            links=list(_links(settings, ids, {each.name for each in hosts})),
         )
 
-    def _read_nodes(
-        self, levels: Sequence[str], cells: Mapping[str, list[str]]
-    ) -> None:
-        for each in self._placement.get("/resource_providers")["resource_providers"]:
-            self._trees[each["root_provider_uuid"]].append(each["uuid"])
-        listed = sorted(
-            self._compute.pages("/os-hypervisors/detail", "hypervisors"),
-            key=lambda each: (each["service"]["host"], each["hypervisor_hostname"]),
+    def _servers(self, holds: Collection[str]) -> list[Any]:
+        """Oldest first.
+
+        Nova leaves a cell out of any page for which that cell is late. So each
+        consumer in Placement that was not listed is asked for by its id.
+        """
+        find = self._compute.find
+        found = list(
+            self._compute.pages("/servers/detail", "servers", all_tenants="true")
         )
-        aggregates, names = self._connection.aggregates(), defaultdict(list)
-        hosts = label_hosts(self._connection.compute_hosts(), aggregates, levels)
-        for aggregate in aggregates:
-            for name in aggregate["hosts"]:
-                names[name].append(aggregate["name"])
-        cell_of = {name: cell for cell, its in cells.items() for name in its}
-        nodes_of = Counter(each["service"]["host"] for each in listed)
-        with ThreadPoolExecutor(_THREADS) as pool:
-            holdings = self._track(
-                pool.map(self._holding, (each["id"] for each in listed)), len(listed)
-            )
-            for each, holding in zip(listed, holdings, strict=True):
-                name = each["service"]["host"]
-                node = self._nodes[each["id"]] = Node(
-                    name,
-                    each["hypervisor_hostname"] if nodes_of[name] > 1 else None,
-                    enabled=each["status"] == "enabled",
-                    up=each["state"] == "up",
-                    cell=cell_of.get(name, ""),
-                    traits=holding.traits,
-                    aggregates=names[name],
-                )
-                if host := hosts.get(name):
-                    node.topology = host.labels
-                    shown = set(map(property_of, host.labels))
-                    node.properties = {
-                        key: sorted(values)
-                        for key, values in host.properties.items()
-                        if values and key not in shown
-                    }
-                _add_inventories(node, holding.inventories)
-                for consumer, amounts in holding.claims.items():
-                    self._claims[consumer][node] = amounts
-
-    def _holding(self, root: str) -> _Holding:
-        inventories, claims = [], defaultdict[str, Counter[str]](Counter)
-
-        def read(provider: str, what: str) -> Any:
-            found = self._placement.find(f"/resource_providers/{provider}/{what}")
-            return found[what] if found else {}
-
-        for provider in self._trees.get(root, ()):
-            inventories += read(provider, "inventories").items()
-            for consumer, held in read(provider, "allocations").items():
-                claims[consumer].update(held["resources"])
-        return _Holding(inventories, sorted(read(root, "traits")), claims)
+        missed = self._nodes.claims.keys() - {each["id"] for each in found} - {*holds}
+        with ThreadPoolExecutor(THREADS) as pool:
+            for each in pool.map(lambda key: find(f"/servers/{key}"), sorted(missed)):
+                if each and each["server"]["status"] != "SOFT_DELETED":
+                    found.append(each["server"])
+        for each in found:
+            if "name" not in each:
+                raise CellDown(f"Nova has no answer about server {each['id']}")
+        return sorted(found, key=lambda each: each.get("created") or "")
 
     def _flavors(self) -> Iterator[Flavor]:
         for each in self._compute.pages("/flavors/detail", "flavors", is_public="None"):
             specs = {k: v for k, v in each.get("extra_specs", {}).items() if v.strip()}
             yield Flavor(each["name"], each["vcpus"], each["ram"], each["disk"], specs)
 
-    def _groups(self) -> Iterator[Any]:
-        seen: set[str] = set()
+    def _groups(self, servers: Sequence[Mapping[str, Any]]) -> list[Any]:
+        """Nova pages them by offset, so one is missed if another is deleted meanwhile.
+
+        Each that a server names, and that was not listed, is asked for by its id.
+        """
+        found: dict[str, Any] = {}
         while True:
             page = self._compute.get(
-                "/os-server-groups", all_projects="true", offset=len(seen)
+                "/os-server-groups", all_projects="true", offset=len(found)
             )
-            if not (new := [g for g in page["server_groups"] if g["id"] not in seen]):
-                return
-            seen.update(group["id"] for group in new)
-            yield from new
+            if not (new := [g for g in page["server_groups"] if g["id"] not in found]):
+                break
+            found |= {group["id"]: group for group in new}
+        stored = (each.get("scheduler_hints") or {} for each in servers)
+        named = {key for each in stored for key in each.get("group", ())}
+        for key in sorted(named - found.keys()):
+            if each := self._compute.find(f"/os-server-groups/{key}"):
+                found[each["server_group"]["id"]] = each["server_group"]
+        return list(found.values())
 
-    def _server(self, listed: Mapping[str, Any], group: str | None) -> Server | None:
-        """None for a failed boot, or for a server whose host is not listed."""
-        flavor, host = listed.get("flavor") or {}, listed.get("OS-EXT-SRV-ATTR:host")
-        claims = self._claims.get(listed["id"], {})
+    def _node(self, listed: Mapping[str, Any]) -> Node | None:
+        host, claims = listed.get(_HOST), self._nodes.claims.get(listed["id"], {})
         # A server that is being built or moved counts where its claim is.
         is_busy = listed["status"] == "BUILD" or listed.get("OS-EXT-STS:task_state")
         claimed = (each for each in claims if is_busy or each.name == host)
         node = min(claimed, key=lambda each: each.name != host, default=None)
-        if host and not node:
-            names = (None, listed.get("OS-EXT-SRV-ATTR:hypervisor_hostname"))
-            own = (
-                n for n in self._nodes.values() if n.name == host and n.node in names
-            )
-            node = next(own, None)
-        if not node and (host or listed["status"] in ("ERROR", "UNKNOWN")):
+        if node or not host:
+            return node
+        name = listed.get("OS-EXT-SRV-ATTR:hypervisor_hostname") or host
+        for each in self._nodes.by_root.values():
+            if each.name == host and each.node in (None, name):
+                return each
+        return self._nodes.add_unlisted(host, name)
+
+    def _server(self, listed: Mapping[str, Any], group: str | None) -> Server | None:
+        """None for a failed boot."""
+        flavor, node = listed.get("flavor") or {}, self._node(listed)
+        if not node and listed["status"] in ("ERROR", "UNKNOWN"):
             return None
+        claims = self._nodes.claims.get(listed["id"], {})
         amounts = claims.pop(node, None) if node else None
         return Server(
             name=listed["name"].strip() or listed["id"],
@@ -182,7 +156,7 @@ class Snapshot:
             extra_specs={
                 key: value
                 for key, value in (flavor.get("extra_specs") or {}).items()
-                if value.strip() and (hints.is_ours(key) or key.startswith("trait:"))
+                if value.strip() and (hints.is_ours(key) or trees.is_request(key))
             },
             immovable=why_immovable(listed) if node else None,
         )
@@ -198,6 +172,22 @@ def _ties(
             yield Tie(**{**each, "roles": list(filter(None, roles))})
 
 
+def _links(
+    settings: Mapping[str, Any], servers: Collection[str | None], hosts: Collection[str]
+) -> Iterator[Link]:
+    for each in settings.get("links", ()):
+        held = {key: host for key, host in each["held"].items() if host in hosts}
+        one, other = (
+            [key for key in role if key in servers or key in held]
+            for role in each["roles"]
+        )
+        whole = Flow(each["pattern"], each["roles"][0], each["roles"][1], each["mbps"])
+        # The pairs that are left keep their shares.
+        pairs = traffic.pairs(len(one), len(other), whole.is_within_role)
+        if one and other and pairs:
+            yield Link([one, other], pairs * whole.pair_mbps, whole.pattern, held)
+
+
 def why_immovable(listed: Mapping[str, Any]) -> str | None:
     """Why the rebalancer must pass over a server, whatever its status."""
     metadata = {key.lower(): fold(v) for key, v in listed.get("metadata", {}).items()}
@@ -206,22 +196,6 @@ def why_immovable(listed: Mapping[str, Any]) -> str | None:
     if listed.get("locked"):
         return "locked"
     return "busy" if listed.get("OS-EXT-STS:task_state") else None
-
-
-def _add_inventories(node: Node, inventories: Sequence[tuple[str, Any]]) -> None:
-    """Child providers are added to their root."""
-    total, reserved, capacity = (
-        Counter[str](),
-        Counter[str](),
-        defaultdict[str, float](float),
-    )
-    for name, each in inventories:
-        total[name] += each["total"]
-        reserved[name] += each["reserved"]
-        capacity[name] += (each["total"] - each["reserved"]) * each["allocation_ratio"]
-    node.resources, node.reserved = dict(total), dict(+reserved)
-    ratios = {c: round(capacity[c] / n, 9) for c, n in (total - reserved).items()}
-    node.allocation_ratios = {c: ratio for c, ratio in ratios.items() if ratio != 1}
 
 
 def _group(listed: Mapping[str, Any]) -> ServerGroup:

@@ -12,6 +12,17 @@ VERSION = 1
 
 
 @dataclass(slots=True, eq=False)
+class Provider:
+    """One resource provider in a node's tree, such as its root or a GPU."""
+
+    name: str
+    #: What Placement allows: (total - reserved) * allocation_ratio.
+    capacity: Amounts = field(default_factory=dict)
+    used: Amounts = field(default_factory=dict)
+    traits: Sequence[str] = ()
+
+
+@dataclass(slots=True, eq=False)
 class Node:
     name: str
     #: Tells apart the nodes of one host, as Ironic has them.
@@ -28,6 +39,13 @@ class Node:
     aggregates: Sequence[str] = ()
     #: Of its aggregates.
     properties: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: False if Nova has servers there, and yet does not list it as a hypervisor.
+    mapped: bool = True
+    hypervisor_type: str | None = None
+    hypervisor_version: int | None = None
+    #: The whole tree, if the root has children. ``resources`` and ``traits`` are
+    #: those of all its providers together.
+    providers: Sequence[Provider] = ()
 
     def physical(self, resource_class: str) -> int:
         total = self.resources.get(resource_class, 0)
@@ -127,6 +145,19 @@ class Tie:
         return self.rule == Mode.AFFINITY
 
 
+@dataclass(slots=True, eq=False)
+class Link:
+    """A pattern's traffic between two roles, or within one that is given twice."""
+
+    #: The servers of each, by id, or else by name.
+    roles: Sequence[Sequence[str]]
+    #: For all the pairs of servers together.
+    mbps: float
+    pattern: str = ""
+    #: For an entry of ``roles`` that has not booted yet, the host that is held for it.
+    held: Mapping[str, str] = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class Cloud:
     version: int = VERSION
@@ -140,3 +171,4 @@ class Cloud:
     servers: Sequence[Server] = ()
     allocations: Sequence[Allocation] = ()
     ties: Sequence[Tie] = ()
+    links: Sequence[Link] = ()

@@ -33,7 +33,9 @@ from nova_holistic.offline.cloud import (
     Allocation,
     Cloud,
     Flavor,
+    Link,
     Node,
+    Provider,
     Server,
     ServerGroup,
     Tie,
@@ -68,9 +70,16 @@ def read(path: Path) -> Cloud:
 def _reader() -> values.Reader[Any]:
     amounts = remembered(mapping_of(values.whole, _resource_class))
     raw_hints = remembered(mapping_of(values.texts))
+    provider = {
+        "name": text,
+        **dict.fromkeys(("capacity", "used"), amounts),
+        "traits": values.texts,
+    }
     host = {
-        **dict.fromkeys(("name", "node", "cell"), text),
-        **dict.fromkeys(("enabled", "up"), values.flag),
+        **dict.fromkeys(("name", "node", "cell", "hypervisor_type"), text),
+        **dict.fromkeys(("enabled", "up", "mapped"), values.flag),
+        "hypervisor_version": values.whole,
+        "providers": list_of(record(Provider, provider, "name")),
         **dict.fromkeys(("resources", "reserved"), amounts),
         "topology": remembered(mapping_of(text)),
         "allocation_ratios": remembered(mapping_of(values.number, _resource_class)),
@@ -110,7 +119,14 @@ def _reader() -> values.Reader[Any]:
         "roles": list_of(values.texts),
         "domains": values.texts,
     }
+    link = {
+        "roles": _two_roles,
+        "mbps": values.number,
+        "pattern": text,
+        "held": mapping_of(text),
+    }
     cloud = {
+        "links": list_of(record(Link, link, "roles", "mbps")),
         "ties": list_of(record(Tie, tie, "name", "level", "rule", "roles")),
         "version": _version,
         "levels": values.texts,
@@ -132,6 +148,17 @@ def _version(value: Any) -> int:
 
 def _resource_class(name: str) -> str:
     return text(name).upper()
+
+
+def _two_roles(value: Any) -> list[list[str]]:
+    if len(roles := list_of(values.texts)(value)) != 2:
+        raise Invalid("expected two lists of servers")
+    one, other = map(sorted, roles)
+    if one == other:
+        return [roles[0], roles[0]]
+    if set(one) & set(other):
+        raise Invalid("the two lists must be the same, or have no server in common")
+    return roles
 
 
 def _positive(value: Any) -> int:
@@ -159,6 +186,7 @@ def _check(cloud: Cloud) -> None:
     groups = _distinct("groups", [each.id or each.name for each in cloud.groups])
     servers = _distinct("servers", [each.id or each.name for each in cloud.servers])
     _check_ties(cloud.ties, servers, levels)
+    _check_links(cloud.links, servers, {each.name for each in cloud.hosts})
     _check_rules(cloud.groups, levels)
     _check_hosts("servers", cloud.servers, nodes)
     _check_hosts("allocations", cloud.allocations, nodes)
@@ -246,6 +274,19 @@ def _check_ties(
                 raise Invalid(
                     f"no server is named {quoted(name)}", "ties", nth, "roles"
                 )
+
+
+def _check_links(
+    links: Iterable[Link], servers: Collection[Any], hosts: Collection[str]
+) -> None:
+    for nth, link in enumerate(links):
+        for name in (each for role in link.roles for each in role):
+            if name not in servers and name not in link.held:
+                cause = f"no server is named {quoted(name)}"
+                raise Invalid(cause, "links", nth, "roles")
+        for host in link.held.values():
+            if host not in hosts:
+                raise Invalid(f"no host is named {quoted(host)}", "links", nth, "held")
 
 
 def _check_hosts(

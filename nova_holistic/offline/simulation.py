@@ -17,6 +17,7 @@ from nova_holistic.model.settings import Settings
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud, Node, Server
 from nova_holistic.offline.facts import CloudFacts
+from nova_holistic.offline.network import Network
 from nova_holistic.offline.stock import Stock
 from nova_holistic.policy.judge import Judge
 from nova_holistic.policy.plugins import adds_warnings
@@ -75,6 +76,7 @@ class Simulation:
     def run(self) -> None:
         self._stock = Stock(self.atlas)
         self._facts = CloudFacts(self.atlas)
+        self._network = Network(self.atlas, self.evacuees)
         for server, node in self.evacuees.items():
             # As in Nova, it is on its dead host until it has a new one.
             self._facts.move(server, node.name)
@@ -87,8 +89,9 @@ class Simulation:
             ]
             batches: dict[object, list[Server]] = {}
             for server in ready or [next(iter(waiting))]:
-                # A pattern's rules go by where its other servers are by then.
-                is_alone = server in self.atlas.ties_of or not server.group
+                # A pattern's rules and links go by where its other servers are.
+                is_linked = server in self._network.flows_of
+                is_alone = is_linked or server in self.atlas.ties_of or not server.group
                 batches.setdefault(server if is_alone else server.group, []).append(
                     server
                 )
@@ -124,7 +127,8 @@ class Simulation:
                 raise InvalidHint(f"{needy[0]} needs a server group.")
             if (self._size(server) or 0) > (most := self._settings.max_size):
                 raise InvalidHint(f"holistic:size is above the limit of {most}.")
-        return self.atlas.bindings(server, is_boot)
+        yield from self.atlas.bindings(server, is_boot)
+        yield from self._network.bindings(server)
 
     def _sorts(
         self, bindings: dict[Server, tuple[Binding, ...]], group: Group | None

@@ -1,6 +1,7 @@
 """The room of an offline cloud, as arrays, and the places that it offers a server."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 import numpy as np
@@ -10,12 +11,18 @@ from nova_holistic.model.hosts import ZONE, Inventory, Resource
 from nova_holistic.model.problem import Option, Preference
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Amounts, Node, Server
+from nova_holistic.offline.trees import RequestGroup, groups_of
 
 #: Sets equal hosts in the file's order.
 _TIE_BREAK = 1e-9
 
 
 class Stock:
+    """Where several of a host's providers have one class, as its GPUs do, a server
+    that names a trait can use only some of them. That part is a pool, which counts as
+    one more resource class.
+    """
+
     def __init__(self, atlas: Atlas) -> None:
         self.nodes, self.hosts = list(atlas.hosts), list(atlas.hosts.values())
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
@@ -23,20 +30,57 @@ class Stock:
         self._cells = np.array([node.cell for node in self.nodes], str)
         usage = atlas.usage()
         self.domains = cache(lambda level: Domains.of(self.hosts, level))
-        self._having = cache(lambda t: np.array([t in n.traits for n in self.nodes]))
-        self._physical = cache(
-            lambda c: self._column(n.physical(c) for n in self.nodes)
-        )
-        self._capacity = cache(
-            lambda c: self._column(n.capacity(c) for n in self.nodes)
-        )
-        self.allowed = cache(
-            lambda c: self._column(atlas.allowed(n, c) for n in self.nodes)
-        )
-        self._total = cache(
-            lambda c: self._column(n.resources.get(c, 0) for n in self.nodes)
-        )
-        self.used = cache(lambda c: self._column(usage[n][c] for n in self.nodes))
+        self._meeting = cache(lambda g: np.array([*map(g.is_met, self.nodes)], bool))
+        self._physical = self._columns(Node.physical)
+        self._capacity = self._columns(Node.capacity)
+        self.allowed = self._columns(atlas.allowed)
+        self._total = self._columns(lambda node, c: node.resources.get(c, 0))
+        self.used = self._columns(lambda node, c: usage[node][c])
+        self._groups = {
+            s: list(groups_of(s)) for s in atlas.cloud.servers if s.extra_specs
+        }
+        self._pooled: dict[Server, Counter[str]] = {}
+        self._add_pools(atlas)
+
+    def _columns(self, amount: Callable[[Node, str], int]) -> "_Columns":
+        return _Columns(lambda c: self._column(amount(n, c) for n in self.nodes))
+
+    def _add_pools(self, atlas: Atlas) -> None:
+        divided = {
+            name
+            for node in self.nodes
+            for name, n in Counter(
+                c for p in node.providers for c in p.capacity
+            ).items()
+            if n > 1
+        }
+        pools: dict[str, tuple[RequestGroup, str]] = {}
+        held: dict[Node, Counter[str]] = defaultdict(Counter)
+        for server, groups in self._groups.items():
+            for group, amounts in groups:
+                for name in divided.intersection(amounts):
+                    pools.setdefault(pool := group.describe(name), (group, name))
+                    self._pooled.setdefault(server, Counter())[pool] += amounts[name]
+            if server.host and server in self._pooled:
+                held[atlas.node_of(server)] += self._pooled[server]
+        for pool, (group, name) in pools.items():
+            sizes, used = [], []
+            for node in self.nodes:
+                parts = group.providers(node, name) if node.providers else None
+                own = held[node][pool]
+                if parts is None:
+                    sizes.append(max(own, node.capacity(name)))
+                else:
+                    sizes.append(sum(each.capacity[name] for each in parts))
+                used.append(max(own, sum(p.used.get(name, 0) for p in parts or ())))
+            for columns in (self._physical, self._capacity, self.allowed, self._total):
+                columns[pool] = self._column(sizes)
+            self.used[pool] = self._column(used)
+
+    def wanted(self, server: Server) -> Amounts:
+        """Of each resource class, and of each pool."""
+        own = {name: amount for name, amount in server.resources.items() if amount}
+        return own | self._pooled[server] if server in self._pooled else own
 
     @staticmethod
     def _column(amounts: Iterable[int]) -> Vector:
@@ -50,14 +94,11 @@ class Stock:
     def suits(self, server: Server, cell: str | None) -> Mask:
         """The hosts that could take it, were they empty."""
         mask: Mask = self.is_open.copy()
-        for name, amount in wanted(server).items():
+        for name, amount in self.wanted(server).items():
             # As in Placement, no ratio lets a server be larger than the hardware.
             mask &= self._total(name) >= amount
-        for key, value in server.extra_specs.items():
-            if key.startswith("trait:"):
-                mask &= self._having(key.removeprefix("trait:")) == (
-                    value == "required"
-                )
+        for group, _ in self._groups.get(server, ()):
+            mask &= self._meeting(group)
         if cell is not None:
             mask &= self._cells == cell
         if server.zone:
@@ -67,7 +108,7 @@ class Stock:
     def room(self, server: Server) -> Vector:
         """How many like it each host has the resources for."""
         room: Vector = np.full(len(self.nodes), float(PLENTY))
-        for name, amount in wanted(server).items():
+        for name, amount in self.wanted(server).items():
             room = np.minimum(room, np.maximum(0, self.free(name) // amount))
         return room
 
@@ -90,7 +131,7 @@ class Stock:
         }
 
     def options(self, server: Server, rows: Iterable[int]) -> tuple[Option, ...]:
-        amounts = wanted(server).items()
+        amounts = self.wanted(server).items()
         return tuple(
             Option(host, {Resource(host.node, name): n for name, n in amounts})
             for host in (self.hosts[row] for row in rows)
@@ -120,5 +161,13 @@ class Stock:
         return self.nodes[row]
 
 
-def wanted(server: Server) -> Amounts:
-    return {name: amount for name, amount in server.resources.items() if amount}
+class _Columns(dict[str, Vector]):
+    """For each resource class, a number for each host. Made when first needed."""
+
+    def __init__(self, make: Callable[[str], Vector]) -> None:
+        self._make = make
+
+    def __call__(self, resource_class: str) -> Vector:
+        if resource_class not in self:
+            self[resource_class] = self._make(resource_class)
+        return self[resource_class]

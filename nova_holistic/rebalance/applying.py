@@ -2,7 +2,6 @@
 
 import dataclasses
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Protocol
 
@@ -11,14 +10,13 @@ from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Cloud
 from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.rebalance.dispatch import Limits, Outcome, dispatch
-from nova_holistic.rebalance.migrations import Failure, Migrations
+from nova_holistic.rebalance.migrations import Failure, Migrations, Refusal, Rejection
 from nova_holistic.rebalance.plan import Plan, Wishes
-from nova_holistic.rebalance.planner import plan
+from nova_holistic.rebalance.setbacks import Setbacks
+from nova_holistic.rebalance.vetting import VettedPlanner
 
 #: Plans in a row that may come to nothing.
-_MOST_SETBACKS = 10
-#: Failures after which a server is left where it is, or a host gets no more.
-_MOST_FAILURES = 3
+_MOST_IN_VAIN = 10
 #: Seconds after which a plan is made afresh, since the load will have changed.
 _SHELF_LIFE = 900
 _PATIENCE_WITH_OTHERS = 300
@@ -39,13 +37,15 @@ class Application:
         rulebook: Rulebook,
         wishes: Wishes,
         limits: Limits,
+        setbacks: Setbacks,
     ) -> None:
         self._migrations = migrations
         self._read = read
         self._rulebook = rulebook
         self._wishes = wishes
         self._limits = limits
-        self._failures: dict[str, set[str]] = defaultdict(set)
+        self._setbacks = setbacks
+        self._planner = VettedPlanner(migrations, rulebook, setbacks)
         self._resting = set(wishes.resting)
         self.outcomes: list[Outcome] = []
         #: Whether the last plan was carried out in full.
@@ -54,16 +54,18 @@ class Application:
     def run(self, onlooker: Onlooker, is_leader: Callable[[], bool]) -> Plan:
         """Returns the last plan."""
         self._migrations.await_others(_PATIENCE_WITH_OTHERS)
-        setbacks = 0
+        in_vain = 0
         while True:
             try:
                 cloud = self._read()
             except CloudError:
-                if not self.outcomes or (setbacks := setbacks + 1) >= _MOST_SETBACKS:
+                if not self.outcomes or (in_vain := in_vain + 1) >= _MOST_IN_VAIN:
                     raise
                 time.sleep(_RESPITE)
                 continue
-            if enabled := self._to_disable(cloud):
+            if not self.outcomes:
+                self._setbacks.expire(cloud)
+            if (enabled := self._to_disable(cloud)) and is_leader():
                 self._migrations.disable(enabled)
                 # A server may have been booted there meanwhile.
                 cloud = self._read()
@@ -72,16 +74,24 @@ class Application:
             self.outcomes += outcomes
             done = sum(not each.mishap for each in outcomes)
             for move, mishap in outcomes:
+                server = move.server.id or ""
                 if isinstance(mishap, Failure):
-                    self._failures[move.server.id or ""].add(move.destination)
+                    self._setbacks.failed(server, move.destination, str(mishap))
+                elif isinstance(mishap, Refusal):
+                    self._setbacks.refused(server, str(mishap))
             if self._wishes.rests_after_moving:
                 # Not one that is parked on a spare host, with a move still to make.
                 lasts = {move.server.id: move for move in made.moves}.values()
                 arrived = (m for m, mishap in outcomes if not mishap and m in lasts)
                 self._resting.update(move.server.id or "" for move in arrived)
-            setbacks = 0 if done else setbacks + 1
+            # Servers that Nova turns away unharmed must not use up the others' turns.
+            # That ends, since each is tried only a few times.
+            is_harmless = outcomes and all(
+                isinstance(each.mishap, Refusal | Rejection) for each in outcomes
+            )
+            in_vain = 0 if done else in_vain + (not is_harmless)
             self.is_complete = done == len(made.moves)
-            if self.is_complete or setbacks >= _MOST_SETBACKS or not is_leader():
+            if self.is_complete or in_vain >= _MOST_IN_VAIN or not is_leader():
                 return made
 
     def _to_disable(self, cloud: Cloud) -> set[str]:
@@ -90,19 +100,22 @@ class Application:
         return {node.name for node in nodes if node.enabled}
 
     def _plan(self, cloud: Cloud) -> Plan:
-        refusals = [host for hosts in self._failures.values() for host in hosts]
-        for node in cloud.hosts:
-            node.enabled &= refusals.count(node.name) < _MOST_FAILURES
-        for server in cloud.servers:
-            if len(self._failures.get(server.id or "", ())) >= _MOST_FAILURES:
-                server.immovable = "failing to migrate"
         most = self._wishes.max_moves
         if most is not None:
             most -= sum(not each.mishap for each in self.outcomes)
         wishes = dataclasses.replace(
-            self._wishes, max_moves=most, barred=self._failures, resting=self._resting
+            self._wishes, max_moves=most, resting=self._resting
         )
-        return plan(cloud, self._rulebook, wishes)
+        # The fault may be the servers' own, so a suspect host is still a last resort.
+        if suspects := self._setbacks.suspects():
+            wary = self._planner.plan(
+                cloud, dataclasses.replace(wishes, avoided=suspects)
+            )
+            if not wary.unmended:
+                return wary
+            made = self._planner.plan(cloud, wishes)
+            return made if len(made.unmended) < len(wary.unmended) else wary
+        return self._planner.plan(cloud, wishes)
 
     def _dispatch(
         self, made: Plan, cloud: Cloud, is_leader: Callable[[], bool]

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from nova_holistic.offline.stock import wanted
 from nova_holistic.rebalance.bonds import Bond, Tie
 from nova_holistic.rebalance.scene import Scene
 
@@ -45,14 +44,15 @@ def least_moves(
 def least_hosts(scene: Scene) -> int:
     """To hold every server, whatever the rules."""
     stock, servers = scene.stock, list(scene.row)
-    names = sorted({name for server in servers for name in wanted(server)})
+    wants = list(map(stock.wanted, servers))
+    names = sorted({name for each in wants for name in each})
     if not names:
         return int(bool(servers))
     is_held = np.zeros(len(scene.nodes), bool)
     is_held[[row for server, row in scene.row.items() if scene.why_fixed(server)]] = (
         True
     )
-    sizes = np.array([[s.resources.get(n, 0) for n in names] for s in servers], float)
+    sizes = np.array([[each.get(n, 0) for n in names] for each in wants], float)
     room = np.array([np.maximum(stock.allowed(n), stock.used(n)) for n in names]).T
 
     least = int(is_held.sum())

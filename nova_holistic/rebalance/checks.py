@@ -10,6 +10,7 @@ from nova_holistic.policy.judge import Judge, Row
 from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.bonds import Bond, Numbers, counter
 from nova_holistic.rebalance.scene import Scene, Targets
+from nova_holistic.rebalance.uplinks import Overload
 from nova_holistic.solver.solver import Solver
 
 
@@ -20,7 +21,9 @@ class Checks:
 
     def accepts(self, server: Server, row: int) -> bool:
         """By the scheduler's own constraints, while the source is still held."""
-        stock = self._scene.stock
+        scene, stock = self._scene, self._scene.stock
+        if not scene.reaches(scene.row[server])[row]:
+            return False
         (option,) = stock.options(server, [row])
         inventories = {each: stock.inventory(each) for each in option.uses}
         if any(inventories[each].free < n for each, n in option.uses.items()):
@@ -41,8 +44,8 @@ class Checks:
         judge = self._judge(server)
         return bool(judge and judge.depends_on_others(self._arrival(server, row)))
 
-    def harms(self, targets: Targets) -> Iterator[Bond | Row]:
-        """The rules and rows that would be newly broken, or worse."""
+    def harms(self, targets: Targets) -> Iterator[Bond | Overload | Row]:
+        """The rules, uplinks and rows that would be newly broken, or worse."""
         scene = self._scene
         after = counter(
             lambda s, level: scene.hosts[targets.get(s, scene.row[s])].domain(level)
@@ -52,6 +55,7 @@ class Checks:
         }:
             if bond.excess(after, Numbers()) > scene.excess(bond):
                 yield bond
+        yield from scene.uplinks.harms(targets)
         if scene.rulebook:
             arrivals = [self._arrival(*each) for each in targets.items()]
             for judge in scene.judges:
@@ -77,7 +81,10 @@ class Checks:
         kind = dataclasses.replace(
             bare,
             project=server.project,
-            bindings=tuple(atlas.bindings(server, is_boot=False)),
+            bindings=(
+                *atlas.bindings(server, is_boot=False),
+                *scene.uplinks.bindings(server),
+            ),
             source=scene.hosts[scene.row[server]],
             profile=scene.facts.profile(server),
         )

@@ -5,7 +5,6 @@ import numpy as np
 from nova_holistic.model.columns import Mask
 from nova_holistic.model.hosts import HOST
 from nova_holistic.offline.cloud import Server
-from nova_holistic.offline.stock import wanted
 from nova_holistic.policy.judge import Row
 from nova_holistic.rebalance.checks import Checks
 from nova_holistic.rebalance.ordering import carry_out
@@ -86,16 +85,18 @@ class Consolidator:
         return True
 
     def _repacked(self, least_hosts: int) -> dict[Server, int]:
-        """Of the servers that no rule ties to another, if that frees more hosts."""
+        """Of the servers that have no rule or link, if that frees more hosts."""
         scene, stock = self._scene, self._scene.stock
-        loose = [s for s in scene.row if not (scene.bonds_of[s] or scene.why_fixed(s))]
+        free = (s for s in scene.row if s not in scene.uplinks.flows_of)
+        loose = [s for s in free if not (scene.bonds_of[s] or scene.why_fixed(s))]
         if not 0 < len(loose) <= _MOST_REPACKED:
             return {}
         rows = sorted({*scene.row.values(), *(scene.origin[each] for each in loose)})
         bin_of = {row: nth for nth, row in enumerate(rows)}
         bins = np.array([bin_of[scene.row[server]] for server in loose])
-        names = sorted({name for server in loose for name in wanted(server)})
-        sizes = np.array([[s.resources.get(n, 0) for n in names] for s in loose], float)
+        wants = list(map(stock.wanted, loose))
+        names = sorted({name for each in wants for name in each})
+        sizes = np.array([[each.get(n, 0) for n in names] for each in wants], float)
         room = np.zeros((len(rows), len(names)))
         for nth, name in enumerate(names):
             room[:, nth] = np.maximum(0, stock.free(name)[rows])

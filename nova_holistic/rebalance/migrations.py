@@ -1,6 +1,7 @@
 """Live migrations, through Nova's API."""
 
 import datetime
+import re
 import time
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -19,6 +20,12 @@ _TASK = "OS-EXT-STS:task_state"
 _REASON = "drained by nova-holistic"
 #: How long Nova may take, after a move, to free the source.
 _TIDYING = 60
+#: No host has a name in this domain, which is reserved.
+_NOWHERE = "nowhere.invalid"
+#: Nova's answers that are about the destination, or about a state that will pass.
+_PASSING = re.compile(
+    r"Compute host .* could not be found|while it is in (task|vm)_state| is locked"
+)
 
 
 class Surprise(Exception):
@@ -26,7 +33,15 @@ class Surprise(Exception):
 
 
 class Failure(Surprise):
-    """Nova would not, or could not, make the move."""
+    """Nova would not, or could not, make this move."""
+
+
+class Rejection(Failure):
+    """The server runs on its source as before."""
+
+
+class Refusal(Surprise):
+    """Nova will not live-migrate this server to any host."""
 
 
 class Migrations:
@@ -68,24 +83,41 @@ class Migrations:
         ):
             raise Surprise(f"it is {why}")
         services = self._services(host=move.destination)
-        if [(each["status"], each["state"]) for each in services] != [
+        if [(each["status"], each.get("state")) for each in services] != [
             ("enabled", "up")
         ]:
             raise Surprise(f"{move.destination} is disabled or down")
         if known is not None and self._servers(host=move.destination).difference(known):
             raise Surprise(f"{move.destination} has a new server")
 
-    def start(self, move: Move) -> None:
-        # Never forced, so that the scheduler has the last word.
-        body = {"os-migrateLive": {"host": move.destination, "block_migration": "auto"}}
+    def refusal(self, server: str) -> str | None:
+        """Nova's reason, if it will not live-migrate this server. Nothing changes.
+
+        Nova looks at the server, then looks up the destination, and only then starts.
+        So this asks for a move to a host that does not exist.
+        """
         try:
-            self._compute.call("POST", f"/servers/{move.server.id}/action", body)
+            self._migrate(server, _NOWHERE)
         except CloudError as error:
-            if error.status in (404, 409):
+            return error.reason if _is_refusal(error) else None
+        return None
+
+    def start(self, move: Move) -> None:
+        try:
+            self._migrate(move.server.id, move.destination)
+        except CloudError as error:
+            if _is_refusal(error):
+                raise Refusal(error.reason) from None
+            if error.status in (400, 404, 409):
                 raise Surprise(str(error)) from None
-            if error.status in (400, 500):
-                raise Failure(str(error)) from None
+            if error.status == 500:
+                raise Rejection(str(error)) from None
             raise
+
+    def _migrate(self, server: str | None, host: str) -> None:
+        # Never forced, so that the scheduler has the last word.
+        body = {"os-migrateLive": {"host": host, "block_migration": "auto"}}
+        self._compute.call("POST", f"/servers/{server}/action", body)
 
     def is_done(self, move: Move) -> bool:
         """Done only once the source is free, since the next move may need its room."""
@@ -94,16 +126,35 @@ class Migrations:
             return False
         records = self._records(instance_uuid=move.server.id)
         latest = max(records, key=lambda each: each["id"], default=None)
-        if latest and (latest["status"] in MOVING or self._holds_room(latest["uuid"])):
-            since = self._arrived_at.setdefault(move, time.monotonic())
-            if time.monotonic() - since < _TIDYING:
-                return False
-        if server[_HOST] != move.destination or server["status"] == "ERROR":
-            raise Failure(
-                f"it is {server['status']} on {server[_HOST]}; "
-                f"see openstack server event list {move.server.id}"
-            )
-        return True
+        is_tidying = latest and (
+            latest["status"] in MOVING or self._holds_room(latest["uuid"])
+        )
+        if is_tidying and self._may_wait(move):
+            return False
+        if server[_HOST] == move.destination and server["status"] != "ERROR":
+            return True
+        events = self._events(move)
+        # The conductor records its reason last of all.
+        if not all(each["finish_time"] for each in events) and self._may_wait(move):
+            return False
+        reasons = (each["details"] for each in events if each.get("details"))
+        advice = f"see openstack server event list {move.server.id}"
+        reason = " ".join(next(reasons, advice).split())
+        kind = Rejection if server["status"] in RUNNING else Failure
+        raise kind(f"it is {server['status']} on {server[_HOST]}; {reason}")
+
+    def _may_wait(self, move: Move) -> bool:
+        since = self._arrived_at.setdefault(move, time.monotonic())
+        return time.monotonic() - since < _TIDYING
+
+    def _events(self, move: Move) -> list[Any]:
+        """Of the server's latest live migration, the earliest first."""
+        path = f"/servers/{move.server.id}/os-instance-actions"
+        for action in self._compute.pages(path, "instanceActions", "request_id"):
+            if action["action"] == "live-migration":
+                found = self._compute.get(f"{path}/{action['request_id']}")
+                return list(reversed(found["instanceAction"].get("events", ())))
+        return []
 
     def _holds_room(self, migration: str) -> bool:
         return bool(self._placement.get(f"/allocations/{migration}")["allocations"])
@@ -125,3 +176,8 @@ class Migrations:
 
     def _records(self, **query: Any) -> Iterator[Any]:
         return self._compute.pages("/os-migrations", "migrations", "uuid", **query)
+
+
+def _is_refusal(error: CloudError) -> bool:
+    """Nova answers before any host is tried: 409 for a share, 400 for a vTPM."""
+    return error.status in (400, 409) and not _PASSING.search(error.reason)

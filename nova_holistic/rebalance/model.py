@@ -8,15 +8,17 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
+from nova_holistic.model.hosts import RACK
 from nova_holistic.model.layout import Amount
+from nova_holistic.model.traffic import SLACK
 from nova_holistic.offline.cloud import Server
-from nova_holistic.offline.stock import wanted
 from nova_holistic.policy import algebra
 from nova_holistic.policy.linearising import Bridge
 from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.neighbourhoods import Choices
 from nova_holistic.rebalance.scene import Scene, Targets
 from nova_holistic.rebalance.troubles import Drain, Trouble
+from nova_holistic.rebalance.uplinks import Overload
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine
 from nova_holistic.solver.ranked import RankedProgram
@@ -25,6 +27,8 @@ from nova_holistic.solver.ranked import RankedProgram
 _GRADES = 8
 #: A rule that joins servers to servers can make a model too large to build in time.
 _MOST_STEPS = 20_000
+#: In Mbps. Without it, a load that stays as it is could count as a rise.
+_ROUNDING = 1e-5
 
 
 class Tiers(NamedTuple):
@@ -74,6 +78,7 @@ class Model:
                 self._tiers["drained"].append(1 - moved)
         self._growth = self._add_capacity(direct)
         self._add_bonds()
+        self._traffic = self._add_uplinks()
         if scene.rulebook:
             self._add_policies()
 
@@ -102,7 +107,7 @@ class Model:
         scene, milp = self._scene, self._milp
         comes, goes = defaultdict(list), defaultdict(list)
         for server, x in self._x.items():
-            for name, amount in wanted(server).items():
+            for name, amount in scene.stock.wanted(server).items():
                 goes[scene.row[server], name].append(amount * self._moved[server])
                 for row, unknown in x.items():
                     comes[row, name].append((amount, unknown))
@@ -135,6 +140,24 @@ class Model:
             milp.require(excess <= scene.excess(bond))
             if bond in self._troubles:
                 self._tiers["broken_rules"] += (excess, milp.flag(excess))
+
+    def _add_uplinks(self) -> Amount:
+        """Returns the traffic that leaves racks, in units of the busiest mover's."""
+        uplinks, milp = self._scene.uplinks, self._milp
+        ends = {s: self._counts([s], RACK) for s in self._x if s in uplinks.flows_of}
+        loads = []
+        for rack, growth in uplinks.growth(ends, milp).items():
+            now = uplinks.load.get(rack, 0)
+            loads.append(load := milp.over(now + growth))
+            if rack in uplinks.limits:
+                most = uplinks.limits[rack] + SLACK / 2
+                milp.require(load <= max(now + _ROUNDING, most))
+                if Overload(rack) in self._troubles:
+                    # As a share, so that an uplink weighs about as much as a rule.
+                    excess = milp.over((load - most) / now)
+                    self._tiers["broken_rules"] += (excess, milp.flag(excess))
+        busiest = max((sum(uplinks.mbps(s).values()) for s in ends), default=0)
+        return milp.total(loads) / (2 * busiest) if busiest else 0
 
     def _add_policies(self) -> None:
         scene, tiers, bridge = self._scene, self._tiers, Bridge(self._milp)
@@ -176,7 +199,7 @@ class Model:
                 milp.require(is_used[row] >= unknown)
         # Implied for whole numbers, but without it the solver finds no useful bound.
         for (row, name), growth in self._growth.items():
-            held = sum(each.resources.get(name, 0) for each in scene.residents[row])
+            held = sum(scene.stock.wanted(s).get(name, 0) for s in scene.residents[row])
             most = held + max(0, scene.stock.free(name)[row])
             milp.require(held + growth <= most * is_used[row])
         return milp.total(is_used)
@@ -201,4 +224,4 @@ class Model:
                     place = (server.group, level, scene.hosts[row].domain(level))
                     together[place].append(unknown)
         crowding = (milp.over(milp.total(each) - 1) for each in together.values())
-        return milp.total(terms) + drawback * milp.total(crowding)
+        return milp.total(terms) + drawback * (milp.total(crowding) + self._traffic)

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from nova_holistic.model.columns import Mask, Vector, Whole
-from nova_holistic.model.hosts import HOST
+from nova_holistic.model.hosts import HOST, RACK
 from nova_holistic.offline.cloud import Server
 from nova_holistic.policy.judge import Row
-from nova_holistic.rebalance.bonds import Bond, Cap, Scattering
+from nova_holistic.rebalance.bonds import Bond, Cap, Gathering, Scattering
 from nova_holistic.rebalance.scene import Scene
 from nova_holistic.rebalance.troubles import Drain, Trouble, culprits
 
@@ -59,7 +59,11 @@ class Neighbourhoods:
                 (fits[server] & leads, loss + chance),
             ):
                 pool[_least(order, among & ~pool, each)] = True
-        for bond in {b: None for server in movers for b in scene.gatherings(server)}:
+        bonds = {b: None for server in movers for b in scene.gatherings(server)}
+        if linked := [each for each in movers if each in scene.uplinks.flows_of]:
+            # They may have to end in one rack, as if a rule said so.
+            bonds[Gathering("", "", RACK, linked, 1)] = None
+        for bond in bonds:
             pool |= self._havens(bond, fits, appeal, width)
         choices = {s: np.flatnonzero(mask & pool).tolist() for s, mask in fits.items()}
         if width > 1 and movers:
@@ -72,13 +76,14 @@ class Neighbourhoods:
     def _followers(self, movers: Sequence[Server]) -> list[Server]:
         """Others on drained hosts that must end up with these."""
         scene = self._scene
-        return [
+        bound = [
             other
             for bond in {b: None for server in movers for b in scene.bonds_of[server]}
             if not isinstance(bond, Cap | Scattering)
             for other in bond.servers
-            if scene.row[other] in self._drained
         ]
+        linked = scene.uplinks.partners(movers)
+        return [each for each in (*bound, *linked) if scene.row[each] in self._drained]
 
     def _appeal(self) -> Vector:
         """From 0 to 1. The least busy hosts are best; to pack, the fullest."""

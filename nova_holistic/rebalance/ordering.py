@@ -78,6 +78,8 @@ def _spares(
 ) -> Iterator[int]:
     """The best that accepts it, if any does."""
     rows = np.flatnonzero(scene.suits(server) & (scene.stock.room(server) > 0))
+    # From a newer hypervisor there may be no way on to its own host.
+    rows = rows[scene.leads_to(pending[server])[rows]]
     is_awaited = np.isin(rows, list(pending.values()))
     keys = (scene.fill()[rows], scene.drawbacks(server)[rows], is_awaited)
     ranked = rows[np.lexsort((*keys, scene.frowns(server)[rows]))][:_MOST_SPARES]

@@ -19,8 +19,10 @@ class Wishes:
     resting: Collection[str] = ()
     #: Whether a server joins them once it has made its moves.
     rests_after_moving: bool = False
-    #: By the id of a server, the hosts that have refused it.
-    barred: Mapping[str, Collection[str]] = field(default_factory=dict)
+    #: By the id of a server, the hosts that it has failed to reach, and why.
+    barred: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    #: The hosts that are to get no server.
+    avoided: Collection[str] = ()
 
 
 @dataclass(frozen=True, eq=False)

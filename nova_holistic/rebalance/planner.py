@@ -19,6 +19,7 @@ from nova_holistic.rebalance.ordering import carry_out
 from nova_holistic.rebalance.plan import Figure, Move, Plan, Unmended, Wishes
 from nova_holistic.rebalance.scene import Scene
 from nova_holistic.rebalance.troubles import Drain, Trouble, culprits, troubles_in
+from nova_holistic.rebalance.uplinks import Overload
 from nova_holistic.solver.clock import Deadline
 
 #: The share of the time limit that goes on searching. Ordering takes the rest.
@@ -45,7 +46,9 @@ class _Planner:
             is_resting = server.id in wishes.resting and not server.immovable
             if is_resting and server.host and atlas.node_of(server) not in drained:
                 server.immovable = "cooling down"
-        self._scene = Scene(atlas, rulebook, wishes.keep_zone, wishes.barred)
+        self._scene = Scene(
+            atlas, rulebook, wishes.keep_zone, wishes.barred, wishes.avoided
+        )
         self._checks = Checks(self._scene)
         self._drained = {
             row: None for row, node in enumerate(self._scene.nodes) if node in drained
@@ -132,7 +135,9 @@ class _Planner:
                 server,
                 scene.nodes[source].name,
                 scene.nodes[destination].name,
-                frozenset([server, *scene.bonds_of[server]]),
+                frozenset(
+                    [server, *scene.bonds_of[server], *scene.uplinks.ties(server)]
+                ),
                 self._checks.is_entangled(server, destination),
             )
             scene.move(server, destination)
@@ -142,6 +147,8 @@ class _Planner:
             return self._scene.nodes[trouble.row].name, "drain"
         if isinstance(trouble, Bond):
             return trouble.subject, trouble.rule
+        if isinstance(trouble, Overload):
+            return trouble.rack, "overloaded uplink"
         return trouble.policy, trouble.text()
 
     def _unmended(self, trouble: Trouble, is_new: bool) -> Iterator[Unmended]:
@@ -160,8 +167,7 @@ class _Planner:
             yield Unmended(subject, problem, self._reason(servers))
 
     def _reason(self, servers: Sequence[Server]) -> str:
-        scene = self._scene
-        fixed = [f"{s.name} is {why}" for s in servers if (why := scene.why_fixed(s))]
+        fixed = [why for server in servers if (why := self._why_stuck(server))]
         if len(fixed) == len(servers):
             return some(fixed, 3) or "no server has a part in it"
         if self._is_out_of_time:
@@ -170,4 +176,21 @@ class _Planner:
             reason = "no moves were found that fit and break nothing"
         if self._wishes.max_moves is not None:
             reason += f", within the limit of {self._wishes.max_moves}"
-        return "; ".join(filter(None, (reason, some(fixed, 3))))
+        failures = [
+            f"{server.name} did not move to {host}: {why}"
+            for server in servers
+            if not self._why_stuck(server)
+            for host, why in self._wishes.barred.get(server.id or "", {}).items()
+        ]
+        return "; ".join(filter(None, (reason, some(fixed, 3), some(failures, 3))))
+
+    def _why_stuck(self, server: Server) -> str | None:
+        scene = self._scene
+        if why := scene.why_fixed(server):
+            return f"{server.name} is {why}"
+        if (is_reached := scene.reaches(scene.row[server])).all():
+            return None
+        is_fit = scene.suits_but_for_hypervisors(server)
+        if is_fit.any() and not (is_fit & is_reached).any():
+            return f"{server.name} could go only to an older or another hypervisor"
+        return None

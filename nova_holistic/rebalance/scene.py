@@ -14,12 +14,13 @@ from nova_holistic.model.hosts import BASIC, HOST, ZONE
 from nova_holistic.offline.atlas import Atlas
 from nova_holistic.offline.cloud import Server
 from nova_holistic.offline.facts import CloudFacts
-from nova_holistic.offline.stock import Stock, wanted
+from nova_holistic.offline.stock import Stock
 from nova_holistic.policy.judge import Judge
 from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.policy.tables import usage
 from nova_holistic.policy.world import Unmeasured
 from nova_holistic.rebalance.bonds import Bond, Gathering, Numbers, bonds_in, counter
+from nova_holistic.rebalance.uplinks import Uplinks
 
 #: Nova live-migrates no others.
 RUNNING = ("ACTIVE", "PAUSED")
@@ -43,15 +44,18 @@ class Scene:
         rulebook: Rulebook,
         keeps_zone: bool,
         barred: Mapping[str, Collection[str]],
+        avoided: Collection[str],
     ) -> None:
-        """``barred`` has, by the id of a server, the hosts that have refused it."""
+        """``barred`` has, by the id of a server, the hosts that it failed to reach."""
         self.atlas = atlas
         self.rulebook = rulebook
         self.stock = Stock(atlas)
         self.facts = CloudFacts(atlas)
+        self.uplinks = Uplinks(atlas, self.stock)
         self.nodes, self.hosts = self.stock.nodes, self.stock.hosts
         self._keeps_zone = keeps_zone
         self._barred = barred
+        self._is_avoided = self.stock.domains(HOST).hosts_in(avoided)
         rows = {node: row for row, node in enumerate(self.nodes)}
         self.row = {s: rows[atlas.node_of(s)] for s in atlas.cloud.servers if s.host}
         self.origin = dict(self.row)
@@ -88,7 +92,8 @@ class Scene:
 
     def _put(self, server: Server, row: int) -> None:
         source = self.row[server]
-        for name, amount in wanted(server).items():
+        self.uplinks.will_move(server, row)
+        for name, amount in self.stock.wanted(server).items():
             used = self.stock.used(name)
             used[source] -= amount
             used[row] += amount
@@ -135,6 +140,8 @@ class Scene:
             return server.immovable
         if status not in RUNNING:
             return status
+        if not self.nodes[self.row[server]].mapped:
+            return "on a host that Nova does not list as a hypervisor"
         if not self.nodes[self.row[server]].up:
             return "on a host that is down"
         if server.node:
@@ -162,9 +169,44 @@ class Scene:
 
     def suits(self, server: Server) -> Mask:
         """The hosts that it may go to, if they have room and the others make way."""
+        return self.suits_but_for_hypervisors(server) & self.reaches(self.row[server])
+
+    def reaches(self, row: int) -> Mask:
+        """Where the conductor lets a server go from this host.
+
+        That is to a hypervisor of the same type, and of no older version. What the
+        cloud file does not say is no obstacle.
+        """
+        versions = self._versions
+        return self._of_same_type(row) & ~(versions < versions[row])
+
+    def leads_to(self, row: int) -> Mask:
+        """The hosts that reach this one."""
+        versions = self._versions
+        return self._of_same_type(row) & ~(versions > versions[row])
+
+    def _of_same_type(self, row: int) -> Mask:
+        types = self._types
+        mask: Mask = (types == types[row]) | (types == 0) | (types[row] == 0)
+        return mask
+
+    @cached_property
+    def _types(self) -> Vector:
+        """A number for each host's type of hypervisor; 0 if it is not known."""
+        known: dict[str | None, int] = {None: 0}
+        types = (node.hypervisor_type for node in self.nodes)
+        return np.array([known.setdefault(each, len(known)) for each in types], float)
+
+    @cached_property
+    def _versions(self) -> Vector:
+        """NaN where it is not known, which is neither older nor newer than any."""
+        return np.array([node.hypervisor_version for node in self.nodes], float)
+
+    def suits_but_for_hypervisors(self, server: Server) -> Mask:
         stock, row = self.stock, self.row[server]
         mask = stock.suits(server, self.nodes[row].cell) & self._is_virtual
-        for name in wanted(server):
+        mask &= ~self._is_avoided
+        for name in self.stock.wanted(server):
             mask &= stock.free(name) >= 0
         if self._keeps_zone:
             mask &= self.around(row, ZONE)
@@ -204,7 +246,7 @@ class Scene:
         return self._wishes[key]
 
     def drawbacks(self, server: Server) -> Vector:
-        """For each host: wishes that it disappoints, and ways in which it is unlike.
+        """For each host: wishes and links that it disappoints, and how it is unlike.
 
         A filter may well turn down a host whose aggregates say other things.
         """
@@ -217,6 +259,8 @@ class Scene:
             domains = self.stock.domains(level)
             held = domains.counts(self.counts(others, level))[domains.codes]
             found += held if separates else held == 0
+        if server in self.uplinks.flows_of:
+            found += self.uplinks.drawbacks(server)
         return found
 
     @cached_property

@@ -12,6 +12,7 @@ from nova_holistic.policy.linearising import Lineariser
 from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.bonds import Bond
 from nova_holistic.rebalance.scene import Scene
+from nova_holistic.rebalance.uplinks import Overload
 
 #: Among so few servers, it is not worth finding out which have a say in a row.
 _FEW = 30
@@ -23,7 +24,7 @@ class Drain:
     row: int
 
 
-Trouble = Drain | Row | Bond
+Trouble = Drain | Row | Bond | Overload
 
 
 def troubles_in(
@@ -35,6 +36,7 @@ def troubles_in(
         *(Drain(row) for row in drained if scene.residents[row]),
         *(row for row in certain if row.is_error),
         *(bond for bond in scene.bonds if scene.excess(bond)),
+        *map(Overload, scene.uplinks.overloads(scene.uplinks.load)),
         *sorted((r for r in certain if not r.is_error), key=lambda row: -row.weight),
     ]
 
@@ -44,6 +46,8 @@ def stands(scene: Scene, trouble: Trouble) -> bool:
         return bool(scene.residents[trouble.row])
     if isinstance(trouble, Bond):
         return scene.excess(trouble) > 0
+    if isinstance(trouble, Overload):
+        return scene.uplinks.excess(trouble.rack) > 0
     return bool(scene.judge().certain([trouble]))
 
 
@@ -60,6 +64,8 @@ def culprits(scene: Scene, trouble: Trouble) -> list[Server]:
                 sign * counts[scene.hosts[scene.row[s]].domain(trouble.level)]
             ),
         )
+    if isinstance(trouble, Overload):
+        return scene.uplinks.culprits(trouble.rack)
     residents = scene.judge().grounds(trouble).residents
     covers = trouble.verdict.policy.scope.covers
     found = [scene.facts.servers[r.server.id] for r in residents if covers(r.server)]

@@ -1,0 +1,207 @@
+"""Draining a cloud in which Nova will not move every server to every host."""
+
+import uuid
+from collections import Counter
+
+import pytest
+
+from nova_holistic.cli import rebalancing
+from nova_holistic.live.service import Service
+from nova_holistic.rebalance.migrations import Migrations
+from nova_holistic.sandbox.client import HOST
+from tests.e2e.harness import SHAPE, hosts, racks
+from tests.e2e.test_patterns import LINKED, patterns, role
+from tests.e2e.test_rebalance import JSON, enable_afterwards, now
+
+__all__ = ["enable_afterwards", "patterns"]
+
+DRAIN = ("rebalance", "--drain", "r1-h1", *JSON)
+
+
+def boot(cloud, *rules, host="r1-h1", **options):
+    return cloud.boot(*rules, user=cloud.admin, host=host, **options)
+
+
+def reasons(result):
+    return {each["subject"]: each["reason"] for each in result.json["unmended"]}
+
+
+def actions(cloud, server):
+    listed = cloud.admin.compute.get(f"/servers/{server['id']}/os-instance-actions")
+    return [each["action"] for each in listed.json()["instanceActions"]]
+
+
+def unmovable(cloud):
+    (shared,) = boot(cloud, name="shared")
+    cloud.attach_share(shared)
+    return [shared, *boot(cloud, name="tpm", flavor=cloud.tpm_flavor())]
+
+
+@pytest.mark.parametrize(
+    "is_foreseen", [True, pytest.param(False, marks=pytest.mark.long)]
+)
+def test_servers_that_nova_refuses_are_reported_and_the_rest_move(
+    cloud, command, monkeypatch, is_foreseen
+):
+    stuck, free = unmovable(cloud), boot(cloud, count=2)
+    if not is_foreseen:
+        monkeypatch.setattr(Migrations, "refusal", lambda *_: None, raising=False)
+
+    result = command(*DRAIN, "--apply")
+
+    assert result.status == 1 and reasons(result).keys() == {"shared", "tpm"}
+    assert "instances that have shares" in reasons(result)["shared"]
+    assert "not supported for vTPM-enabled" in reasons(result)["tpm"]
+    assert len(result.json["failures"]) == (0 if is_foreseen else 2)
+    assert hosts(now(cloud, stuck)) == ["r1-h1"] * 2
+    assert "r1-h1" not in hosts(now(cloud, free))
+
+
+def test_a_preview_has_novas_refusals_and_changes_nothing(cloud, command):
+    servers = now(cloud, [*unmovable(cloud), *boot(cloud, name="free")])
+
+    result = command(*DRAIN)
+
+    assert reasons(result).keys() == {"shared", "tpm"}
+    assert [each["server"] for each in result.json["moves"]] == ["free"]
+    assert now(cloud, servers) == servers
+    assert [actions(cloud, each) for each in servers] == [["create"]] * 3
+
+
+def test_a_group_is_not_split_by_a_member_that_cannot_follow(cloud, command):
+    group = cloud.admin.create_group("soft-anti-affinity")
+    members = boot(cloud, "rack=affinity", group=group)
+    members += boot(cloud, group=group, host="r1-h2", flavor=cloud.tpm_flavor())
+    members += boot(cloud, group=group, host="r1-h3")
+
+    result = command("rebalance", "--drain", "rack=r1", "--apply", *JSON)
+
+    assert result.status == 1 and racks(now(cloud, members)) == {"r1": 3}
+
+
+def test_a_watcher_does_not_ask_again_in_each_round(
+    cloud, command, monkeypatch, tmp_path
+):
+    stuck, asked, rounds = unmovable(cloud), Counter(), []
+    call, once = Service.call, rebalancing.once
+
+    def counted(self, method, path, *args, **query):
+        asked.update([path] if method == "POST" else [])
+        return call(self, method, path, *args, **query)
+
+    def two_rounds(*args):
+        rounds.append(once(*args))
+        if len(rounds) == 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Service, "call", counted)
+    monkeypatch.setattr(rebalancing, "once", two_rounds)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+
+    result = command(*DRAIN, "--apply", "--watch", "0.01")
+
+    assert asked == {f"/servers/{each['id']}/action": 1 for each in stuck}
+    assert result.out.count("instances that have shares") == 2
+
+
+@pytest.mark.long
+def test_servers_that_the_scheduler_turns_away_close_no_host(cloud, command):
+    """The planner does not know that no other host has the image's trait."""
+    trait, image = "CUSTOM_ONLY_HERE", cloud.admin.image
+    path = f"/resource_providers/{provider_of(cloud, 'r1-h1')}/traits"
+    cloud.admin.placement.put(f"/traits/{trait}")
+    before = cloud.admin.placement.get(path).json()
+    cloud.admin.placement.put(
+        path, json=before | {"traits": [*before["traits"], trait]}
+    )
+    formats = {"disk_format": "raw", "container_format": "bare"}
+    picky = image.post("/v2/images", json=formats | {f"trait:{trait}": "required"})
+    picky = picky.json()["id"]
+    cloud.undo.callback(image.delete, f"/v2/images/{picky}")
+    kind = {"Content-Type": "application/octet-stream"}
+    image.put(f"/v2/images/{picky}/file", data=b"\0" * 1024, headers=kind)
+    stuck, free = boot(cloud, count=4, imageRef=picky), boot(cloud, count=2)
+    cloud.only("r1-h1", "r2")
+
+    result = command(*DRAIN, "--apply", "--concurrency", "1")
+
+    assert racks(now(cloud, free)) == {"r2": 2} and result.json["complete"]
+    assert reasons(result).keys() == {each["name"] for each in stuck}
+    assert all("No valid host was found" in each for each in reasons(result).values())
+
+
+def test_no_move_to_an_older_hypervisor_is_planned(cloud, command):
+    servers = boot(cloud, count=2)
+    cloud.upgrade_hypervisors("r1-h1")
+    assert all("older" in each for each in reasons(command(*DRAIN)).values())
+    cloud.upgrade_hypervisors("r4-h2")
+
+    result = command(*DRAIN, "--apply")
+
+    assert result.status == 0 and not result.json["failures"]
+    assert hosts(now(cloud, servers)) == ["r4-h2"] * 2
+
+
+def provider_of(cloud, host):
+    return next(each["uuid"] for each in cloud.providers() if each["name"] == host)
+
+
+def add_gpu(cloud, host, trait):
+    placement, child = cloud.admin.placement, str(uuid.uuid4())
+    path, parent = f"/resource_providers/{child}", provider_of(cloud, host)
+    body = {"name": child, "uuid": child, "parent_provider_uuid": parent}
+    placement.post("/resource_providers", json=body)
+    cloud.undo.callback(placement.delete, path)
+    placement.put(f"/traits/{trait}")
+    for generation, (what, value) in enumerate(
+        {"inventories": {"VGPU": {"total": 1}}, "traits": [trait, "OWNER_NOVA"]}.items()
+    ):
+        body = {what: value, "resource_provider_generation": generation}
+        placement.put(f"{path}/{what}", json=body)
+
+
+def test_a_server_goes_to_a_free_gpu_of_its_own_type(cloud, command):
+    def gpu_server(host):
+        specs = {"resources:VGPU": "1", "trait:CUSTOM_FAST": "required"}
+        flavor = cloud.admin.create_flavor(1, 1024, 1, specs)
+        return boot(cloud, host=host, flavor=flavor)
+
+    for host in ("r1-h1", "r1-h2", "r4-h3"):
+        add_gpu(cloud, host, "CUSTOM_FAST")
+    for host in ("r1-h2", "r1-h3"):
+        add_gpu(cloud, host, "CUSTOM_SLOW")
+    server, _ = gpu_server("r1-h1"), gpu_server("r1-h2")
+
+    result = command(*DRAIN, "--apply")
+
+    assert result.status == 0 and not result.json["failures"]
+    assert now(cloud, server)[0][HOST] == "r4-h3"
+
+
+def test_a_drain_heeds_a_patterns_links_and_the_audit_finds_an_overload(
+    cloud, command, patterns
+):
+    def overloads():
+        found = command("audit", *JSON).json["findings"]
+        return [e["subject"] for e in found if e["check"] == "overloaded-uplink"]
+
+    cloud.label(SHAPE.hosts, uplink_mbps="50")
+    with cloud.only("r1"):
+        pattern = patterns.hold({"a": role(), "b": role()}, links=LINKED)
+    servers = [patterns.boot(pattern, name) for name in ("a.0", "b.0")]
+
+    result = command("rebalance", "--drain", "rack=r1", "--apply", *JSON)
+
+    assert result.status == 0 and not result.json["failures"] and not overloads()
+    (home,) = racks(servers := now(cloud, servers))
+    assert home != "r1"
+
+    # Before microversion 2.68, an admin can force a move past the scheduler.
+    away = "r2" if home != "r2" else "r3"
+    body = {"host": f"{away}-h1", "block_migration": "auto", "force": True}
+    path = f"/servers/{servers[0]['id']}/action"
+    cloud.admin.compute.post(path, json={"os-migrateLive": body}, microversion="2.67")
+    now(cloud, servers)
+    assert sorted(overloads()) == sorted([home, away])
+
+    assert command("rebalance", "--apply").status == 0 and not overloads()

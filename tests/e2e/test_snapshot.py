@@ -1,0 +1,181 @@
+"""Reading a cloud that is not tidy: short pages, unmapped nodes, outages."""
+
+import contextlib
+import io
+import socket
+import uuid
+
+import pytest
+import requests
+
+from nova_holistic.live import session
+from nova_holistic.live.connection import Connection
+from nova_holistic.live.service import CloudError, Service
+from tests.e2e.harness import SHAPE
+
+JSON = ("-f", "json")
+LISTS = ("/detail", "/os-server-groups", "/os-migrations")
+
+
+@pytest.fixture
+def pages_of_two(monkeypatch):
+    """Nova treats ``limit`` as it does ``[api] max_limit``, and needs no restart.
+
+    Functions that are added to the list see each page, and may change it.
+    """
+    get, watchers = Service.get, []
+
+    def short(self, path, **query):
+        if not path.endswith(LISTS):
+            return get(self, path, **query)
+        page = get(self, path, **query, limit=2)
+        for watcher in watchers:
+            watcher(path, page)
+        return page
+
+    monkeypatch.setattr(Service, "get", short)
+    return watchers
+
+
+def in_novas_order(cloud):
+    listed = cloud.admin.compute.get("/os-hypervisors").json()["hypervisors"]
+    return [each["hypervisor_hostname"] for each in listed]
+
+
+def names(entries, key="name"):
+    return sorted(each[key] for each in entries)
+
+
+@pytest.mark.parametrize("gone", [slice(1, 2), slice(2, 4)], ids=["one", "a page"])
+def test_unmapped_nodes_are_named_and_hide_no_others(
+    cloud, command, pages_of_two, gone
+):
+    unmapped = in_novas_order(cloud)[gone]
+    for host in unmapped:
+        cloud.unmap(host)
+
+    result = command("snapshot", *JSON)
+
+    assert names(result.json["hosts"]) == sorted(set(SHAPE.hosts) - set(unmapped))
+    assert f"leaving out {', '.join(sorted(unmapped))}:" in result.err
+
+
+def test_servers_on_an_unmapped_host_are_a_finding_and_are_not_drained(cloud, command):
+    (server,) = cloud.boot(user=cloud.admin, host="r4-h3")
+    cloud.unmap("r4-h3")
+
+    findings = command("audit", *JSON).json["findings"]
+    drain = command("rebalance", "--drain", "rack=r4", *JSON)
+
+    cloud.undo.close()
+    assert (findings[0]["check"], findings[0]["subject"]) == ("unmapped-host", "r4-h3")
+    assert drain.status == 1 and names(drain.json["unmended"], "subject") == [
+        server["name"]
+    ]
+
+
+def test_nothing_is_missed_when_entries_vanish_between_pages(
+    cloud, command, pages_of_two
+):
+    admin = cloud.admin.compute
+    # Flavors are listed by id, so the second of these is the first page's marker.
+    flavors = [cloud.admin.create_flavor(name=f"0-{nth}") for nth in range(3)]
+    groups = [cloud.group() for _ in range(3)]
+    servers = [*cloud.boot(group=groups[2]), *cloud.boot(count=2)]
+    all_flavors = names(admin.get("/flavors").json()["flavors"])
+    doomed = {
+        "/flavors/detail": f"/flavors/{flavors[1]}",
+        "/os-server-groups": f"/os-server-groups/{groups[0]}",
+    }
+
+    def meddle(path, page):
+        if path in doomed:
+            admin.delete(doomed.pop(path))
+        if path == "/servers/detail" and len(page["servers"]) == 2:
+            # As Nova does with the servers of a cell that is late for one page.
+            del page["servers"][0], page["servers_links"]
+
+    pages_of_two.append(meddle)
+
+    found = command("snapshot", *JSON).json
+
+    for each in flavors[::2]:
+        admin.delete(f"/flavors/{each}")
+    assert names(found["flavors"]) == all_flavors
+    assert names(found["servers"], "id") == names(servers, "id")
+    assert found["servers"][0]["group"] == groups[2] in names(found["groups"], "id")
+
+
+def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command):
+    cloud.boot(group=cloud.group())
+    with contextlib.ExitStack() as undo:
+        # To Nova, a cell is down if its queries fail.
+        for table in ("services", "compute_nodes", "instances"):
+            cloud._sql("nova_cell1", f"ALTER TABLE {table} RENAME TO x{table}")
+            back = f"ALTER TABLE x{table} RENAME TO {table}"
+            undo.callback(cloud._sql, "nova_cell1", back)
+        results = [
+            command("audit"),
+            command("snapshot"),
+            command("rebalance", "--drain", "r1-h1", "--apply"),
+        ]
+
+    for status, out, err in results:
+        assert (status, out) == (2, "")
+        assert "a cell is down: Nova has no answer about r1-h1, r1-h2" in err
+
+
+def test_a_nova_that_never_answers_is_an_error(command, monkeypatch):
+    get = Service.get
+
+    def impatient(self, path, **query):
+        """Only Nova's time is cut short, since the others are really asked."""
+        with monkeypatch.context() as patch:
+            if self.title == "Nova":
+                assert self._client.session.timeout == session.TIMEOUT
+                patch.setattr(self._client.session, "timeout", 0.1)
+            return get(self, path, **query)
+
+    monkeypatch.setattr(Service, "get", impatient)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        url = f"http://127.0.0.1:{deaf.getsockname()[1]}/v2.1"
+        monkeypatch.setenv("OS_COMPUTE_ENDPOINT_OVERRIDE", url)
+
+        status, out, err = command("audit")
+
+    assert (status, out) == (2, "")
+    assert "timed out" in err and "a cell's database is down" in err
+
+
+@pytest.fixture
+def unavailable(monkeypatch):
+    """A proxy answers 503 once for each piece of a URL that is put in the list."""
+    send, pieces = requests.adapters.HTTPAdapter.send, []
+
+    def flaky(self, request, **options):
+        for piece in pieces:
+            if piece in request.url:
+                pieces.remove(piece)
+                response = requests.Response()
+                response.status_code, response.reason = 503, "Service Unavailable"
+                response.request, response.raw = request, io.BytesIO()
+                return response
+        return send(self, request, **options)
+
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", flaky)
+    return pieces
+
+
+def test_one_503_from_any_service_does_not_spoil_a_snapshot(command, unavailable):
+    usual = command("snapshot")
+    unavailable += ["/auth/tokens", "/v1/settings", "/servers/detail", "/inventories"]
+
+    assert command("snapshot")[:2] == (0, usual.out) and not unavailable
+
+
+def test_a_call_that_may_have_taken_effect_is_not_repeated(command, unavailable):
+    compute = Connection(None).compute
+    unavailable.append("/action")
+
+    with pytest.raises(CloudError, match="HTTP 503"):
+        compute.call("POST", f"/servers/{uuid.uuid4()}/action", {"lock": None})
