@@ -2,30 +2,23 @@
 
 import contextlib
 import http.server
-import os
-import shutil
-import socket
-import subprocess
 import threading
-import time
 
 import pytest
 import requests
+
+from tests.servers import eventually, free_port, serve
 
 CONFIG = """
 scrape_configs:
   - job_name: ceilometer
     scrape_interval: 200ms
     static_configs: [{{targets: ["{target}"]}}]
+  - job_name: pushgateway
+    scrape_interval: 200ms
+    honor_labels: true
+    static_configs: [{{targets: ["{gateway}"]}}]
 """
-
-
-def eventually(condition, what, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline, f"{what} never came about"
-        time.sleep(0.1)
-    return found
 
 
 class Site:
@@ -39,8 +32,14 @@ class Site:
                 page = pages.get(self.path.partition("?")[0], 404)
                 page = page() if callable(page) else page
                 self.send_response(page if isinstance(page, int) else 200)
+                # For when it stands in for Keystone.
+                self.send_header("X-Subject-Token", "token")
                 self.end_headers()
                 self.wfile.write(str(page).encode())
+
+            def do_POST(self):
+                self.rfile.read(int(self.headers["Content-Length"]))
+                self.do_GET()
 
             def log_message(self, *args):
                 pass
@@ -56,20 +55,35 @@ class Site:
 class Metering:
     def __init__(self, stack, folder):
         self.site, self._serial = Site(stack), 0
-        (folder / "prometheus.yml").write_text(CONFIG.format(target=self.site.address))
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            address = f"127.0.0.1:{probe.getsockname()[1]}"
-        process = subprocess.Popen(
-            [
-                *("prometheus", "--config.file=prometheus.yml"),
-                *(f"--web.listen-address={address}", "--storage.tsdb.path=data"),
-            ],
-            cwd=folder,
-            stderr=stack.enter_context((folder / "log").open("w")),
+        port = free_port()
+        self._gateway = f"127.0.0.1:{port}"
+        command = [
+            *("prometheus-pushgateway", "--persistence.file="),
+            f"--web.listen-address={self._gateway}",
+        ]
+        stack.enter_context(serve(command, folder, port))
+        (folder / "prometheus.yml").write_text(
+            CONFIG.format(target=self.site.address, gateway=self._gateway)
         )
-        stack.callback(process.wait)
-        stack.callback(process.kill)
-        self.url = f"http://{address}"
+        port = free_port()
+        command = [
+            *("prometheus", "--config.file=prometheus.yml"),
+            *(f"--web.listen-address=127.0.0.1:{port}", "--storage.tsdb.path=data"),
+        ]
+        stack.enter_context(serve(command, folder, port))
+        self.url = f"http://127.0.0.1:{port}"
+
+    def push(self, group, server, memory, cpu):
+        """As Ceilometer's ``prometheus://`` publisher does: in MiB and nanoseconds."""
+        labels = f'{{resource_id="{server}", user_id="u", project_id="p"}}'
+        text = (
+            f"# TYPE memory_usage gauge\nmemory_usage{labels} {memory}\n"
+            f"# TYPE cpu counter\ncpu{labels} {cpu}\n"
+        )
+        with requests.Session() as http:
+            http.trust_env = False
+            url = f"http://{self._gateway}/metrics/job/openstack-telemetry{group}"
+            http.post(url, text).raise_for_status()
 
     def report(self, memory, more=lambda: ""):
         """Serve readings in Ceilometer's place, and wait until they are scraped."""
@@ -91,10 +105,5 @@ class Metering:
 
 @pytest.fixture(scope="session")
 def metering(tmp_path_factory):
-    if not shutil.which("prometheus"):
-        is_required = os.environ.get("NOVA_HOLISTIC_REQUIRE_FULL") == "1"
-        (pytest.fail if is_required else pytest.skip)(
-            "needs: apt-get install prometheus"
-        )
     with contextlib.ExitStack() as stack:
         yield Metering(stack, tmp_path_factory.mktemp("prometheus"))

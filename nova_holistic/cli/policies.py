@@ -124,7 +124,7 @@ class Inputs:
         return cloud
 
     def _measure(self, cloud: "Cloud", meters: Sequence[str]) -> None:
-        from nova_holistic.model.usage import UsageError, UsageSettings
+        from nova_holistic.model.usage import METRICS, UsageError, UsageSettings
 
         chosen = {
             name: value
@@ -141,7 +141,8 @@ class Inputs:
 
         try:
             session = self.connection.session if self.connection else None
-            source = reading.open_source(settings, session)
+            where = self.connection.endpoint_filter(METRICS) if self.connection else {}
+            source = reading.open_source(settings, session, where)
             readings = {meter: reading.read(source, meter) for meter in meters}
         except ConfigurationError as error:
             raise InputError(str(error)) from None

@@ -35,6 +35,13 @@ class Connection:
         self.hypervisors = Service("Nova", self._config, "compute", _HYPERVISORS)
         self.placement = Service("Placement", self._config, "placement", _PLACEMENT)
 
+    def endpoint_filter(self, kind: str) -> dict[str, Any]:
+        """Where in the catalog this cloud's service of that type is."""
+        return {
+            "region_name": self._config.get_region_name(kind),
+            "interface": self._config.get_interface(kind),
+        }
+
     def settings(self) -> dict[str, Any]:
         """The scheduler's, from nova-holistic-api."""
         api = Service("nova-holistic-api", self._config, SERVICE_TYPE)

@@ -2,7 +2,11 @@
 
 import abc
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
+
+#: The type of Aetos in the catalog.
+METRICS = "metric-storage"
 
 
 class UsageError(Exception):
@@ -23,6 +27,9 @@ class UsageSettings(NamedTuple):
 
 
 class UsageSource(abc.ABC):
+    #: The cloud's region and interface, for keystoneauth to search the catalog by.
+    endpoint_filter: Mapping[str, Any] = MappingProxyType({})
+
     def __init__(self, url: str | None, max_age: int, session: Any) -> None:
         """``session`` is keystoneauth's, or None where there are no credentials."""
         self.url = url

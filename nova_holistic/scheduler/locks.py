@@ -4,12 +4,13 @@ import contextlib
 import hashlib
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
 from oslo_log import log as logging
 
-from nova_holistic.coordination import connect
+from nova_holistic.coordination import abandon, connect
 
 LOG = logging.getLogger(__name__)
 
@@ -25,6 +26,8 @@ class Locks:
         self._connecting = threading.Lock()
         # Made on first use, because workers fork after the manager is built.
         self._coordinator: Any = None
+        #: The locks of that coordinator, as against those of an earlier one.
+        self._issued: weakref.WeakSet[Any] = weakref.WeakSet()
         self._broken_until = 0.0
 
     @contextlib.contextmanager
@@ -35,8 +38,7 @@ class Locks:
             yield has_waited
         finally:
             if lock:
-                with self._forgiving("release"):
-                    lock.release()
+                self._release(lock)
 
     @contextlib.contextmanager
     def if_free(self, project: str) -> Iterator[bool]:
@@ -54,8 +56,7 @@ class Locks:
             yield is_free
         finally:
             if lock:
-                with self._forgiving("release"):
-                    lock.release()
+                self._release(lock)
 
     def _named(self, name: str) -> Any:
         """None if the backend cannot be reached."""
@@ -63,9 +64,22 @@ class Locks:
             # Or each group in the queue would wait out the same time-out in turn.
             if time.monotonic() >= self._broken_until:
                 self._coordinator = self._coordinator or connect(self._url)
-        if not self._coordinator:
-            return None
-        return self._coordinator.get_lock(f"nova-holistic-{name}".encode())
+            if self._coordinator:
+                lock = self._coordinator.get_lock(f"nova-holistic-{name}".encode())
+                self._issued.add(lock)
+                return lock
+        return None
+
+    def _release(self, lock: Any) -> None:
+        with self._forgiving("release"):
+            if lock.release():
+                return
+            LOG.warning("A lock was lost while it was held")
+        with self._connecting:
+            if lock in self._issued:
+                abandon(self._coordinator)
+                self._coordinator = None
+                self._issued.clear()
 
     def _acquire(self, subject: str) -> tuple[Any, bool]:
         if time.monotonic() < self._broken_until:

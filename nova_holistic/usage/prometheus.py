@@ -8,26 +8,44 @@ from keystoneauth1 import exceptions as keystone
 
 from nova_holistic.model.facts import CPU, MEMORY
 from nova_holistic.model.text import without_secrets
-from nova_holistic.model.usage import UsageError, UsageSource
+from nova_holistic.model.usage import METRICS, UsageError, UsageSource
 
 _TIMEOUT = 30
 _PATH = "/api/v1/query"
-#: sg-core names the server in the first, and Ceilometer's own exporter in the second.
+#: The server's id is in one of these, depending on what wrote the series.
 _LABELS = ("resource", "resource_id")
+#: Ceilometer gives memory in MiB, and the CPU's time in nanoseconds.
 _SERIES = {
-    MEMORY: "last_over_time(ceilometer_memory_usage[{age}s])",
+    MEMORY: "last_over_time({prefix}memory_usage[{age}s])",
     # The counter may rise only at each of Ceilometer's polls, so the window must hold
     # several. A younger series would be understated, and is left out.
-    CPU: "rate(ceilometer_cpu[{window}s]) / 1e9 and ceilometer_cpu offset {window}s "
-    "and count_over_time(ceilometer_cpu[{age}s])",
+    CPU: "rate({prefix}cpu[{window}s]) / 1e9 and {prefix}cpu offset {window}s "
+    "and count_over_time({prefix}cpu[{age}s])",
 }
+#: A Pushgateway serves the last value for ever, so only the time of the push tells its
+#: age. That time has the labels of the push's group, which may include the server's id.
+_PUSHED_LATELY = """
+({series}) and ignoring (user_id, project_id) (push_time_seconds > time() - {age})
+or ({series}) and ignoring (user_id, project_id, resource_id)
+  (push_time_seconds{{resource_id=""}} > time() - {age})
+or ({series}) unless on (job, instance) push_time_seconds
+"""
+
+
+def _query(meter: str, age: int) -> str:
+    """sg-core and Ceilometer's exporter write a prefix; its own publisher does not."""
+    scraped, pushed = (
+        _SERIES[meter].format(prefix=prefix, age=age, window=2 * age)
+        for prefix in ("ceilometer_", "")
+    )
+    pushed = _PUSHED_LATELY.format(series=pushed, age=age)
+    # A server that has just moved has a series for each of its hosts.
+    return f"max by ({', '.join(_LABELS)}) (({scraped}) or ({pushed}))"
 
 
 class Prometheus(UsageSource):
     def read(self, meter: str) -> Mapping[str, float]:
-        # A server that has just moved has a series for each of its hosts.
-        series = _SERIES[meter].format(age=self.max_age, window=2 * self.max_age)
-        query = {"query": f"max by ({', '.join(_LABELS)}) ({series})"}
+        query = {"query": _query(meter, self.max_age)}
         try:
             response = self._get(query)
             if not response.ok:
@@ -67,7 +85,7 @@ class Aetos(Prometheus):
             _PATH,
             params=query,
             endpoint_override=self.url,
-            endpoint_filter={"service_type": "metric-storage", "interface": "public"},
+            endpoint_filter={"service_type": METRICS, **self.endpoint_filter},
             raise_exc=False,
             timeout=_TIMEOUT,
         )

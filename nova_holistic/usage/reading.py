@@ -11,11 +11,15 @@ from nova_holistic.solver.registry import load_class
 _LARGEST = 1e9
 
 
-def open_source(settings: UsageSettings, session: Any) -> UsageSource:
+def open_source(
+    settings: UsageSettings, session: Any, endpoint_filter: Mapping[str, Any]
+) -> UsageSource:
     found = load_class("usage source", "nova_holistic.usage", settings.source)
     if not (isinstance(found, type) and issubclass(found, UsageSource)):
         raise ConfigurationError(f"{settings.source!r} is not a UsageSource.")
-    return found(settings.url, settings.max_age, session)
+    source = found(settings.url, settings.max_age, session)
+    source.endpoint_filter = endpoint_filter
+    return source
 
 
 def read(source: UsageSource, meter: str) -> Mapping[str, float]:

@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Collection, Mapping
-from typing import Any
 
 from keystoneauth1 import loading
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from nova_holistic.model.usage import UsageError, UsageSettings
+from nova_holistic.model.usage import UsageError, UsageSettings, UsageSource
 from nova_holistic.usage import reading
 
 LOG = logging.getLogger(__name__)
@@ -17,9 +16,15 @@ LOG = logging.getLogger(__name__)
 Readings = Mapping[str, Mapping[str, float]]
 
 
-def _session() -> Any:
+def _open(settings: UsageSettings) -> UsageSource:
+    """With the credentials and the region that the scheduler has for Placement."""
     auth = loading.load_auth_from_conf_options(cfg.CONF, "placement")
-    return loading.load_session_from_conf_options(cfg.CONF, "placement", auth=auth)
+    session = loading.load_session_from_conf_options(cfg.CONF, "placement", auth=auth)
+    where = {
+        "region_name": cfg.CONF.placement.region_name,
+        "interface": [*cfg.CONF.placement.valid_interfaces, "public"],
+    }
+    return reading.open_source(settings, session, where)
 
 
 class Meters:
@@ -27,9 +32,7 @@ class Meters:
 
     def __init__(self, settings: UsageSettings) -> None:
         self.settings = settings
-        self._source = (
-            reading.open_source(settings, _session()) if settings.is_set else None
-        )
+        self._source = _open(settings) if settings.is_set else None
         self._readings: Readings = {}
         self._read_at = 0.0
 
