@@ -138,14 +138,14 @@ class Locator:
         return found
 
     def any_finished(self, servers: Collection[str]) -> bool:
-        """Whether one of these, which Nova could reschedule, is now past that.
+        """Whether the build or resize of one of these can no longer change host.
 
         It is for polling, so it makes no call to Placement where it can avoid one.
         """
         cells = self.cells_of(servers)
         if len(cells) < len(servers):
             found = self.locate(set(servers) - cells.keys()).values()
-            if not all(server.may_be_rescheduled for server in found):
+            if not all(s.is_building or s.state is State.WAITING for s in found):
                 return True
         distinct = {cell.uuid: cell for cell in cells.values()}.values()
         rows = self.ask(distinct, _read_cell, list(cells))

@@ -97,6 +97,17 @@ def test_a_boot_waits_for_the_server_that_it_names(cloud, level, key):
     assert named != first_host and (named == naming) == (key == "same_as")
 
 
+def test_a_boot_waits_for_a_server_that_is_not_yet_scheduled(cloud):
+    slow, _ = slow_build(cloud)
+    second = decided(cloud, f"host:same_as={slow}")
+    third = decided(cloud, f"host:same_as={second}")
+
+    cloud.release(slow, "build")
+
+    servers = cloud.admin.wait([slow, second, third])
+    assert statuses(servers) == ["ACTIVE"] * 3 and len(set(hosts(servers))) == 1
+
+
 def test_a_member_between_two_hosts_still_counts_in_its_rack(cloud):
     cloud.only("r1")
     group = cloud.group()

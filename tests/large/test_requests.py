@@ -138,8 +138,9 @@ def test_a_mover_keeps_out_of_the_other_members_racks(fast):
     move = dataclasses.replace(order, servers=order.servers[:1])
     fast.caller.release(move)
     fast.change(
-        "INSERT INTO migrations (uuid, instance_uuid, migration_type, status, deleted, "
-        "created_at) VALUES (UUID(), %s, 'resize', 'pre-migrating', 0, UTC_TIMESTAMP())",
+        "INSERT INTO migrations SET uuid = UUID(), instance_uuid = %s, deleted = 0, "
+        "migration_type = 'resize', status = 'pre-migrating', "
+        "created_at = UTC_TIMESTAMP()",
         "DELETE FROM migrations WHERE instance_uuid = %s",
         *move.servers,
     )
