@@ -7,6 +7,10 @@ import secrets
 from nova_holistic.model.rules import PREFIX
 
 POOL_HINT = f"{PREFIX}:pool"
+#: The filter that asks our host manager in Cinder about a volume type, by its id.
+TYPE_FILTER = "holistic_volume_type"
+#: The capability in which it answers: ``zone``, and ``free_gb`` if the pool suits.
+VERDICT = "holistic_verdict"
 
 
 def for_pool(secret: str, project: str, pool: str, salt: str | None = None) -> str:

@@ -206,13 +206,26 @@ class Storage(Cost):
                 yield there == servers.get(cell, 0)
 
     def _space(self, layout: Layout) -> Iterator[Row]:
-        used = layout.tally(
-            (pool, volume.size * chosen)
+        """A pool's room depends on the type: a thick volume has less than a thin one.
+
+        Cinder may make the volumes in any order, so all that a pool is given must
+        fit in the room that it has for each type among them.
+        """
+        choices = [
+            (pool, volume.size, chosen)
             for role, volume in self._volumes
             for nth in range(role.size)
             for pool, chosen in self._choices(layout, role, nth, volume)
-        )
-        return (gigabytes <= int(pool.free) for pool, gigabytes in used.items())
+        ]
+        used = layout.tally((pool, size * chosen) for pool, size, chosen in choices)
+        users = layout.tally(((pool, int(pool.free)), x) for pool, _, x in choices)
+        most = dict(sorted(users, key=lambda each: each[1]))
+        everything = sum(role.size * volume.size for role, volume in self._volumes)
+        for (pool, free), count in users.items():
+            if free == most[pool]:
+                yield used[pool] <= free
+            elif free < everything:
+                yield used[pool] <= everything - (everything - free) * layout.any(count)
 
     def _related(
         self, role: Role, volume: Volume, relation: Relation, layout: Layout

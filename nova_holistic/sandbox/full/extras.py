@@ -11,12 +11,17 @@ from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import State
 
 BACK_ENDS = ("store1", "store2", "store3")
+#: This one is in a cluster, as active-active back ends are. That names its pools.
+CLUSTERED = {"store2": "cluster@store2"}
+#: Its default pool is thin, with a ratio of ``auto``.
+_THIN = "store1"
 POOL_GB = 1000
 
 #: For each back end, the capabilities that label each of its pools, by name.
 Pools = Mapping[str, Mapping[str, Mapping[str, str]]]
 
 _DRIVER = "nova_holistic.sandbox.services.back_end.Driver"
+_HOST_MANAGER = "nova_holistic.patterns.cinder_pools.HostManager"
 _FILTERS = "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter,HolisticFilter"
 
 
@@ -85,6 +90,7 @@ def _cinder(layout: Layout, state: State, pools: Pools) -> config.Settings:
         "DEFAULT.enabled_backends": ",".join(BACK_ENDS),
         "DEFAULT.default_availability_zone": racks[0][1],
         "DEFAULT.scheduler_default_filters": _FILTERS,
+        "DEFAULT.scheduler_host_manager": _HOST_MANAGER,
         "DEFAULT.scheduler_driver_init_wait_time": "1",
         "DEFAULT.report_interval": "0",
         "DEFAULT.service_down_time": config.TEN_YEARS,
@@ -97,10 +103,11 @@ def _cinder(layout: Layout, state: State, pools: Pools) -> config.Settings:
     }
     for nth, name in enumerate(BACK_ENDS):
         rack, zone = racks[nth % len(racks)]
+        default = {"thin_provisioning_support": name == _THIN}
         settings |= {
             f"{name}.volume_driver": _DRIVER,
             f"{name}.backend_availability_zone": zone,
             f"{name}.extra_capabilities": json.dumps({} if pools else {"rack": rack}),
-            f"{name}.sandbox_pools": json.dumps(pools.get(name, {"pool": {}})),
+            f"{name}.sandbox_pools": json.dumps(pools.get(name, {"pool": default})),
         }
     return settings

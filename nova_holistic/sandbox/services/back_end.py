@@ -11,30 +11,43 @@ from oslo_config import cfg
 
 from nova_holistic.sandbox.full.extras import POOL_GB
 
+#: A thin volume takes up one part in so many of its size.
+_SPARSENESS = 10
+
 
 class Driver(driver.VolumeDriver):  # type: ignore[misc]  # Untyped base.
+    SUPPORTS_ACTIVE_ACTIVE = True
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.configuration.append_config_values([cfg.StrOpt("sandbox_pools")])
-        self._volumes: dict[str, tuple[str, int]] = {}
+        self._pools = json.loads(self.configuration.sandbox_pools)
+        #: For each, its pool, its size, and what it takes up.
+        self._volumes: dict[str, tuple[str, int, int]] = {}
         #: Tells the schedulers of a change at once, and not within a minute.
         self.announce: Callable[[], None] = lambda: None
 
     def create_volume(self, volume: Any) -> None:
         pool = volume_utils.extract_host(volume.host, "pool")
-        if self._used()[pool] + volume.size > POOL_GB:
+        is_thin = (
+            self._pools[pool].get("thin_provisioning_support")
+            and volume.volume_type.extra_specs.get("provisioning:type") != "thick"
+        )
+        taken = volume.size // (_SPARSENESS if is_thin else 1)
+        if self._totals()[1][pool] + taken > POOL_GB:
             raise exception.VolumeBackendAPIException(data="The pool is full.")
-        self._volumes[volume.id] = pool, volume.size
+        self._volumes[volume.id] = pool, volume.size, taken
         self.announce()
 
     def delete_volume(self, volume: Any) -> None:
         self._volumes.pop(volume.id, None)
+        self.announce()
 
     def get_volume_stats(self, refresh: bool = False) -> dict[str, Any]:
-        used = self._used()
+        provisioned, used = self._totals()
         return {
             "volume_backend_name": self.configuration.config_group,
-            "vendor_name": "nova-holistic",
+            "vendor_name": "Open Source",
             "driver_version": "1",
             "storage_protocol": "iSCSI",
             "pools": [
@@ -42,23 +55,26 @@ class Driver(driver.VolumeDriver):  # type: ignore[misc]  # Untyped base.
                     "pool_name": name,
                     "total_capacity_gb": POOL_GB,
                     "free_capacity_gb": POOL_GB - used[name],
-                    "provisioned_capacity_gb": used[name],
+                    "provisioned_capacity_gb": provisioned[name],
                     "reserved_percentage": 0,
                     "thick_provisioning_support": True,
+                    "max_over_subscription_ratio": "auto",
                     **labels,
                 }
-                for name, labels in json.loads(self.configuration.sandbox_pools).items()
+                for name, labels in self._pools.items()
             ],
         }
 
     def initialize_connection(self, volume: Any, connector: Any) -> dict[str, Any]:
         return {"driver_volume_type": "iscsi", "data": {"volume_id": volume.id}}
 
-    def _used(self) -> Counter[str]:
-        used = Counter[str]()
-        for pool, size in list(self._volumes.values()):
-            used[pool] += size
-        return used
+    def _totals(self) -> tuple[Counter[str], Counter[str]]:
+        """By pool, the sizes of the volumes, and what they take up."""
+        provisioned, used = Counter[str](), Counter[str]()
+        for pool, size, taken in list(self._volumes.values()):
+            provisioned[pool] += size
+            used[pool] += taken
+        return provisioned, used
 
     def _nothing(self, *args: Any, **kwargs: Any) -> None:
         """There is no device."""

@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 
-from nova_holistic.sandbox.full.extras import BACK_ENDS
+from nova_holistic.sandbox.full.extras import BACK_ENDS, CLUSTERED
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.services import web
 from nova_holistic.sandbox.state import State
@@ -34,7 +34,10 @@ def serve(layout: Layout, state: State, listener: socket.socket) -> None:
     managers = []
     for name in BACK_ENDS:
         volumes = service.Service.create(
-            host=f"cinder@{name}", service_name=name, binary="cinder-volume"
+            host=f"cinder@{name}",
+            service_name=name,
+            binary="cinder-volume",
+            cluster=CLUSTERED.get(name),
         )
         volumes.start()
         managers.append(volumes.manager)

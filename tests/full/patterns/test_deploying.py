@@ -79,7 +79,9 @@ def test_the_example(cloud, patterns, openstack):
     assert len(volumes(cloud)) == len(set(pools.values())) == 3
     for volume in volumes(cloud):
         server = servers[volume["attachments"][0]["server_id"]]
-        assert volume[POOL] == pools[server["name"].removeprefix("shop-")]
+        # A volume names the member of the cluster that made it.
+        pool = pools[server["name"].removeprefix("shop-")]
+        assert volume[POOL] == pool.replace("cluster@", "cinder@")
         assert RACKS[volume[POOL]] == rack_of(server[HOST])
 
     def deployment(name):
@@ -174,18 +176,71 @@ def test_a_stack_that_heat_refuses_leaves_no_hold(cloud, patterns):
     assert not (patterns.held() or stacks(cloud))
 
 
-def test_volumes_need_space_of_their_type_and_their_own_token(cloud, patterns):
-    def server(count=None, **volume):
-        return {"a": role(count, volumes={"v": {"size": 600, **volume}})}
+def server(count=None, **volume):
+    return {"a": role(count, volumes={"v": {"size": 600, **volume}})}
 
-    specs = {"volume_backend_name": "store3", "thick_provisioning_support": "<is> True"}
-    kind = {"volume_type": {"name": "third", "extra_specs": specs}}
-    made = cloud.admin.volume.post("/types", json=kind).json()["volume_type"]
+
+def volume_type(cloud, name, specs):
+    body = {"volume_type": {"name": name, "extra_specs": specs}}
+    made = cloud.admin.volume.post("/types", json=body).json()["volume_type"]
     cloud.undo.callback(cloud.admin.volume.delete, f"/types/{made['id']}")
-    pinned = patterns.plan(server(near="rack", pin={"pool": "cinder@store2#pool"}))
+
+
+def test_a_clustered_pool_has_its_zone(cloud, patterns):
+    volume_type(cloud, "east", {"RESKEY:availability_zones": "az2"})
+
+    for volume in ({"pin": {"pool": "cluster@store2#pool"}}, {"type": "east"}):
+        plan = patterns.plan(server(near="zone", **volume))
+
+        assert plan["fits"], plan["reason"]
+        for (placed,) in (plan["servers"], plan["volumes"]):
+            assert placed["locality"]["zone"] == "az2"
+
+
+def test_a_type_may_ask_for_a_value_with_spaces(cloud, patterns):
+    volume_type(cloud, "open", {"vendor_name": "Open Source"})
+    volume_type(cloud, "shut", {"vendor_name": "Open Secret"})
+
+    assert patterns.plan(server(near="rack", type="open"))["fits"]
+    assert not patterns.plan(server(near="rack", type="shut"))["fits"]
+
+
+def test_a_thin_pool_has_the_room_that_cinder_gives_each_type(cloud, patterns):
+    first = {"volume_backend_name": "store1"}
+    volume_type(cloud, "thin", first)
+    volume_type(cloud, "thick", first | {"provisioning:type": "thick"})
+
+    def fits(**sizes):
+        each = {k: {"size": n, "type": k, "near": "rack"} for k, n in sizes.items()}
+        return patterns.plan({"a": role(volumes=each)})["fits"]
+
+    def create(kind, size):
+        body = {"volume": {"size": size, "volume_type": kind}}
+        key = cloud.demo.volume.post("/volumes", json=body).json()["volume"]["id"]
+        cloud.undo.callback(eventually, lambda: key not in str(volumes(cloud)), "it")
+        cloud.undo.callback(cloud.demo.volume.delete, f"/volumes/{key}")
+        return eventually(partial(created, cloud, f"/volumes/{key}"), "it")["status"]
+
+    assert fits(thick=1000) and not fits(thick=1001)
+    # Cinder would refuse the thick one if it came second.
+    assert fits(thin=900, thick=100) and not fits(thin=901, thick=100)
+    assert create("thin", 1500) == "available"
+
+    # The ratio is now 1 + 1500 / 151, so 1,000 GB give 10,933.
+    assert eventually(lambda: fits(thin=9433), "the room") and not fits(thin=9434)
+    assert not fits(thick=1) and create("thick", 1) == "error"
+    assert create("thin", 9434) == "error" and create("thin", 8000) == "available"
+
+
+def test_volumes_need_space_of_their_type_and_their_own_token(cloud, patterns):
+    specs = {"volume_backend_name": "store3", "thick_provisioning_support": "<is> True"}
+    volume_type(cloud, "third", specs)
+    volume_type(cloud, "thick", {"provisioning:type": "thick"})
+    pinned = patterns.plan(server(near="rack", pin={"pool": "cluster@store2#pool"}))
+    four = patterns.plan(server(4, near="zone", type="thick"))
 
     assert pinned["servers"][0]["locality"]["rack"] == "r2"
-    assert "space for volumes" in patterns.plan(server(4, near="zone"))["reason"]
+    assert "space for volumes" in four["reason"]
     held = patterns.hold(server(near="rack", type="third"))
     assert rack_of(patterns.hosts(held)["a"]) == "r3"
     assert "space" in detail(patterns.try_hold(server(type="third")))[1]
