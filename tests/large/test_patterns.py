@@ -74,6 +74,15 @@ def test_a_hold_is_swapped_though_the_index_knows_nothing_of_it(cloud, plan):
     )
 
 
+def test_a_plan_does_not_fit_in_room_that_only_the_index_shows(cloud, plan):
+    servers = {"a": role(pin={"host": "h88"})}
+    assert plan(servers)["fits"]
+
+    cloud.fill_in_placement(["h88"])
+
+    assert not plan(servers)["fits"]
+
+
 def test_refusals(cloud, plan):
     wide = {"a": role(5, rules={"zone": "anti-affinity"}), "b": role()}
     pinned = {name: role(pin={"rack": "r7"}) for name in "ab"}

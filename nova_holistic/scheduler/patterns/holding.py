@@ -40,7 +40,7 @@ def hold(planning: Planning) -> str:
     """Returns the new pattern's id."""
     for _ in placement.attempts():
         try:
-            return _Holding(planning, *planning.place()).make()
+            return _Holding(planning, *planning.place(to_hold=True)).make()
         except claims.Conflict as conflict:
             planning.record.conflicts += 1
             LOG.info("Planning again. %s", conflict)

@@ -25,7 +25,7 @@ from nova_holistic.scheduler.patterns import casting, linking
 from nova_holistic.scheduler.patterns.briefing import PatternBriefing
 from nova_holistic.scheduler.patterns.pools import Cinder
 from nova_holistic.scheduler.record import Record
-from nova_holistic.scheduler.ticket import INTERNAL_ERROR
+from nova_holistic.scheduler.ticket import INTERNAL_ERROR, STILL_BUILDING
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import Objection
@@ -56,12 +56,23 @@ class Planning:
         #: What its servers take of the quota. It is known once they are placed.
         self.charge = Counter[str]()
 
-    def place(self) -> tuple[PatternBriefing, Brief, Outcome]:
-        """On the cloud as it is now."""
+    def place(self, to_hold: bool = False) -> tuple[PatternBriefing, Brief, Outcome]:
+        """On the cloud as it is now. Unless a hold will, it checks the room too."""
+        while True:
+            briefing, brief, outcome = self._place(is_dry_run=not to_hold)
+            party = briefing.party
+            if to_hold or not party or party.has_room(outcome.plan.options):
+                return briefing, brief, outcome
+            # After a few of these the index is no longer believed, so the loop ends.
+            self.record.conflicts += 1
+
+    def _place(self, is_dry_run: bool) -> tuple[PatternBriefing, Brief, Outcome]:
         worker, pattern, levels = self.worker, self.pattern, self._settings.levels
         found = self._question["servers"]
         parts = casting.cast(worker, self._access, self.context, pattern, found)
         self._check_quota(parts)
+        for part in parts:
+            part.ticket.is_dry_run = is_dry_run
         topology = Topology(worker.host_manager, levels)
         locator = worker.locator(self.context)
         loads = cache(lambda: linking.uplink_loads(worker.records, locator, topology))
@@ -74,6 +85,8 @@ class Planning:
         for part in parts:
             if (answer := part.ticket.answer) and answer.fault == INTERNAL_ERROR:
                 raise Objection(HTTPStatus.SERVICE_UNAVAILABLE, INTERNAL_ERROR)
+            if answer and answer.fault == STILL_BUILDING:
+                raise Misfit(STILL_BUILDING)
             if answer:
                 raise pattern.fault(part.role.trail, str(answer.fault))
         outcome = briefing.place(brief)
