@@ -238,6 +238,7 @@ def test_under_unified_limits(cloud, patterns):
         ({"instances": 3}, check_sizes),
         ({"instances": 2}, check_servers_are_counted_once),
         ({"cores": 2}, check_unshelving),
+        ({}, check_only_a_registered_limit_of_zero_binds),
     ):
         set_unified_limits(cloud, **limits)
         check(cloud, patterns)
@@ -263,3 +264,12 @@ def check_unshelving(cloud, patterns):
     assert cloud.act(server, "unshelve")["status"] == "SHELVED_OFFLOADED"
     patterns.delete_all()
     assert cloud.act(server, "unshelve")["status"] == "ACTIVE"
+
+
+def check_only_a_registered_limit_of_zero_binds(cloud, patterns):
+    """Nova's API shows 0 for a limit that is not registered, too."""
+    grouped = {"a": role(2, rules={"host": "anti-affinity"})}
+
+    assert patterns.try_hold(grouped).ok
+    set_unified_limits(cloud, server_groups=0)
+    assert "leaves 0 server groups" in detail(patterns.try_hold(grouped))[1]

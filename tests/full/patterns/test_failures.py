@@ -1,16 +1,23 @@
 """Races between schedulers that share no lock, and deaths at the worst moments."""
 
 import contextlib
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
 from nova_holistic.sandbox.client import HOST
+from tests.e2e.api import send
 from tests.e2e.harness import LIVE, SHAPE, rack_of
+from tests.e2e.patterns import detail, set_quota
 from tests.full.patterns.test_deploying import stacks
+from tests.full.second_api import second_api
 from tests.metering import eventually
 from tests.patterns.helpers import link, role
+
+__all__ = ["second_api"]
 
 APART = [{"between": ["a", "b"], "rack": "anti-affinity"}]
 
@@ -55,12 +62,59 @@ def test_of_two_racing_for_an_uplink_exactly_one_wins(cloud, patterns):
 
 
 @pytest.mark.long
-def test_of_two_racing_for_a_quota_exactly_one_wins(cloud, patterns):
-    path = f"/os-quota-sets/{cloud.demo.compute.get_project_id()}"
-    cloud.admin.compute.put(path, json={"quota_set": {"instances": 3}})
-    cloud.undo.callback(cloud.admin.compute.delete, path)
+def test_of_two_racing_for_a_quota_exactly_one_wins(cloud, patterns, second_api):
+    set_quota(cloud, instances=3)
+    body = {"text": json.dumps({"servers": {"a": role(2)}}), "deploy": False}
+    hold = partial(send, cloud, "demo", "POST", "/v1/patterns", json=body)
+    # One process of the API lets a project make one plan at a time.
+    apis = ({}, second_api(knows_threads=True))
 
-    assert race(cloud, patterns, ("demo", "demo"), {"a": role(2)}) == [200, 409]
+    with cloud.racing(), ThreadPoolExecutor(2) as pool:
+        replies = list(pool.map(lambda options: hold(**options), apis))
+
+    assert sorted(each.status_code for each in replies) == [200, 409]
+
+
+def test_a_boot_that_overtakes_a_plan_takes_the_quota(cloud, patterns):
+    set_quota(cloud, cores=4)
+    flavor = cloud.flavor(4)
+
+    with cloud.racing(), ThreadPoolExecutor(1) as pool:
+        holding = pool.submit(patterns.try_hold, {"a": role(4)})
+        eventually(cloud.is_anyone_waiting, "the planning")
+        cloud.boot(flavor=flavor)
+
+    assert holding.result().status_code == 409 and not patterns.held()
+
+
+def test_a_boot_that_is_being_scheduled_counts_against_a_hold(cloud, patterns):
+    set_quota(cloud, cores=4)
+
+    with cloud.racing():
+        servers = cloud.start(vcpus=4)
+        eventually(cloud.is_anyone_waiting, "the decision")
+        status, reason = detail(patterns.try_hold({"a": role()}))
+
+    assert status == 409 and "leaves 0 cores" in reason
+    assert cloud.admin.wait(servers)[0]["status"] == "ACTIVE"
+
+
+@pytest.mark.long
+def test_of_two_moves_racing_for_an_uplink_exactly_one_wins(cloud, patterns):
+    movers = []
+    with cloud.only("r1"):
+        for _ in range(2):
+            pattern = patterns.hold({"a": role(), "b": role()}, links=[link("a", "b")])
+            movers.append(patterns.boot(pattern, "a.0"))
+            patterns.boot(pattern, "b.0")
+    cloud.label(SHAPE.rack_hosts["r3"], uplink_mbps="150")
+    cloud.only("r1-h1", "r3")
+    cloud.fill("r1-h1", vcpus=16 - cloud.vcpus_used()["r1-h1"])
+
+    with cloud.racing():
+        moved = cloud.act_at_once(movers, "os-migrateLive", LIVE)
+
+    assert sorted(rack_of(each[HOST]) for each in moved) == ["r1", "r3"]
 
 
 @pytest.mark.long
