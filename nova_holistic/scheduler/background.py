@@ -11,12 +11,13 @@ from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.leaks.healer import Healer
 from nova_holistic.scheduler.patterns import keeper
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.store import importing
+from nova_holistic.store import alternates, importing
 from nova_holistic.store.database import ERRORS, Database
 
 LOG = logging.getLogger(__name__)
 
 _IMPORT_RETRY_SECONDS = 30
+_PURGE_SECONDS = 600
 #: In seconds. Short enough that a leaked claim is freed within five minutes.
 _LONGEST_PAUSE = 30
 
@@ -47,6 +48,11 @@ def start(worker: Callable[[], Worker]) -> None:
     healer = Healer(worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path)
     forever("search for leaks", heal, pause)
     forever("holds", lambda: keeper.Round(worker()).make(), pause)
+    forever(
+        "record of alternates",
+        lambda: alternates.purge(worker().store),
+        lambda: _PURGE_SECONDS,
+    )
 
 
 class _Importer:

@@ -108,6 +108,8 @@ class Checks(UpgradeCommands):
         where = "[holistic_database] connection" if is_apart else "Nova's API database"
         try:
             revision = store.revision()
+            if revision != migration.HEAD and not store.file:
+                store.check_permission()
         except ERRORS as error:
             return Result(Code.FAILURE, f"Cannot use {where}: {_first_line(error)}")
         if store.file and len(self._scheduler_hosts) > 1:

@@ -1,7 +1,8 @@
 """The connection to the store, whose tables are made by the first write."""
 
+import contextlib
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -19,14 +20,22 @@ Row = Any
 #: What a database raises when it is down, or refuses a statement.
 ERRORS = (exception.DBError, sa.exc.SQLAlchemyError)
 
+# MySQL checks the privileges for a statement as it prepares it, and runs nothing.
+_TRIAL = "PREPARE holistic_trial FROM 'CREATE TABLE holistic_trial (id INT)'"
+_ACCESS_DENIED = (1044, 1142)
+
 
 class UnknownRevision(exception.DBError):
     """The tables were written by a later release."""
 
 
+class NotPermitted(exception.DBError):
+    """The database's user may not make the tables."""
+
+
 def _may_be_a_race(error: Exception) -> bool:
     """Each database has its own errors for "another has just made that"."""
-    hopeless = (exception.DBConnectionError, UnknownRevision)
+    hopeless = (exception.DBConnectionError, UnknownRevision, NotPermitted)
     return isinstance(error, ERRORS) and not isinstance(error, hopeless)
 
 
@@ -56,8 +65,8 @@ class Database:
             if self.revision() is None:
                 return []
             self.upgrade()
-        with self._facade.reader.using(SimpleNamespace()) as session:
-            return list(session.connection().execute(query))
+        with self._transaction(self._facade.reader) as connection:
+            return list(connection.execute(query))
 
     def write(self, *statements: Any) -> bool:
         """Run them in one transaction, and say whether the last one matched a row."""
@@ -68,14 +77,29 @@ class Database:
         """As :func:`migration.revision`. It creates and changes nothing."""
         if self.file and not self.file.exists():
             return None
-        with self._facade.reader.using(SimpleNamespace()) as session:
-            found = migration.revision(session.connection())
+        with self._transaction(self._facade.reader) as connection:
+            found = migration.revision(connection)
         if found and int(found) > int(migration.HEAD):
             raise UnknownRevision(
                 f"The store is at revision {found}, from a later release of "
                 f"nova-holistic. This release knows revision {migration.HEAD}."
             )
         return found
+
+    def check_permission(self) -> None:
+        """Raise if MySQL would refuse to make the tables. It creates nothing."""
+        with self._transaction(self._facade.reader) as connection:
+            if connection.dialect.name not in ("mysql", "mariadb"):
+                return
+            try:
+                connection.exec_driver_sql(_TRIAL)
+            except sa.exc.OperationalError as error:
+                if error.orig is None or error.orig.args[0] not in _ACCESS_DENIED:
+                    raise
+                raise NotPermitted(
+                    "The database's user may not create tables. Run 'nova-holistic "
+                    "db sync' with the connection of a user who may."
+                ) from None
 
     def upgrade(self) -> None:
         """Create the tables, or bring them up to date."""
@@ -99,11 +123,21 @@ class Database:
         if self.file:
             # The file holds tenants' scripts.
             self.file.touch(mode=0o600)
-        with self._facade.writer.using(SimpleNamespace()) as session:
-            migration.run(session.connection())
+        self.check_permission()
+        with self._transaction(self._facade.writer) as connection:
+            migration.run(connection)
 
     @retrying.wrap_db_retry(retry_on_deadlock=True, retry_interval=0.05)  # type: ignore[untyped-decorator]  # oslo.db has no types.
     def _write(self, statements: Sequence[Any]) -> int:
-        with self._facade.writer.using(SimpleNamespace()) as session:
-            run = session.connection().execute
-            return int([run(each).rowcount for each in statements][-1])
+        with self._transaction(self._facade.writer) as connection:
+            return int([connection.execute(each).rowcount for each in statements][-1])
+
+    @contextlib.contextmanager
+    def _transaction(self, kind: Any) -> Iterator[sa.Connection]:
+        try:
+            with kind.using(SimpleNamespace()) as session:
+                yield session.connection()
+        except ERRORS:
+            # The tables may be gone, if the database was restored from a backup.
+            self._is_ready = False
+            raise

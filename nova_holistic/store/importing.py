@@ -7,7 +7,7 @@ later stays deleted. The file is left as it is, since it may be read-only.
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -55,15 +55,25 @@ def import_file(database: Database, file: Path) -> int:
         old.reflect(source, only=list(_TABLES))
         for key in keys:
             statements = [IMPORTS.insert().values(pattern=key)]
+            if database.read(sa.select(PATTERNS.c.id).where(PATTERNS.c.id == key)):
+                # The store's copy is the newer. An operator may have put it there.
+                _write_once(database, statements)
+                continue
             for name, (table, column) in _TABLES.items():
                 query = old.tables[name].select().where(sa.column(column) == key)
                 rows = source.execute(query).mappings()
                 statements += [table.insert().values(**row) for row in rows]
-            # A duplicate means that another worker has just imported it.
-            with contextlib.suppress(exception.DBDuplicateEntry):
-                database.write(*statements)
-                imported += 1
+            imported += _write_once(database, statements)
     return imported
+
+
+def _write_once(database: Database, statements: Sequence[sa.Insert]) -> bool:
+    try:
+        database.write(*statements)
+    except exception.DBDuplicateEntry:
+        # Another worker has just imported it.
+        return False
+    return True
 
 
 def _is_same(first: Path, second: Path) -> bool:

@@ -41,8 +41,3 @@ def run(connection: sa.Connection) -> None:
 def _number_in(connection: sa.Connection, table: str) -> str:
     query = sa.table(table, sa.column("version_num")).select()
     return str(connection.scalar(query) or "")
-
-
-def upgrade(url: str) -> None:
-    with sa.create_engine(url, poolclass=sa.NullPool).begin() as connection:
-        run(connection)
