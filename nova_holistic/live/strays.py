@@ -69,16 +69,24 @@ class Strays:
         providers = [p for p in claim["allocations"] if self._nodes.get(p) is node]
         if not providers:
             return
-        verdict = self._verdict(stray.consumer, claim, node)
-        if verdict.is_leak and _terms(self._claim(stray.consumer)) == _terms(claim):
-            stray.leaked, stray.doubt = verdict
-            stray.providers = sorted(providers)
+        history = self._history(stray.consumer)
+        if history:
+            verdict = history.verdict(self._name(node), self._held(claim))
+        else:
+            verdict = self._verdict_without_server(stray.consumer, claim, node)
+        if not verdict.is_leak or _terms(self._claim(stray.consumer)) != _terms(claim):
+            return
+        if not (history and history.node) and len(self._held(claim)) == 1:
+            # Its sharing providers serve this node alone, so they go with it.
+            providers = list(claim["allocations"])
+        stray.leaked, stray.doubt = verdict
+        stray.providers = sorted(providers)
 
-    def _verdict(self, consumer: str, claim: Mapping[str, Any], node: Node) -> Verdict:
+    def _verdict_without_server(
+        self, consumer: str, claim: Mapping[str, Any], node: Node
+    ) -> Verdict:
         if claim.get("project_id") == HOLDER:
             return _UNKNOWN_HOLD if self._is_forgotten(consumer) else IN_USE
-        if history := self._history(consumer):
-            return history.verdict(self._name(node), self._held(claim))
         # Not the earlier listing, which may be older than this migration.
         for move in self._moves(source_compute=node.name):
             if move["uuid"] == consumer:

@@ -8,10 +8,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from nova_holistic.model.leaks import History
 from nova_holistic.sandbox.client import HOST
+from nova_holistic.scheduler.leaks import freeing, history
+from nova_holistic.scheduler.placement import PatientClient
+from nova_holistic.store.database import Database
 from tests.e2e.harness import BASE_SETTINGS, LIVE
 from tests.e2e.leaks import Claims, migrations
+from tests.e2e.patterns import Patterns
+from tests.e2e.test_claims import CONTEXT, Placement
 from tests.metering import eventually
+from tests.patterns.helpers import role
 from tests.sandbox.helpers import SCRIPTS
 
 
@@ -76,6 +83,7 @@ def test_the_sources_of_earlier_evacuations_stay(cloud, claims):
     claims.await_only(server["id"], "r1-h1", "r1-h2")
 
 
+@pytest.mark.long
 def test_what_leaked_while_no_scheduler_ran_is_freed_by_the_next(cloud, claims):
     (buried,) = cloud.admin.wait(cloud.start(vcpus=17))
     (deleted,) = cloud.admin.wait(cloud.start(vcpus=17))
@@ -135,17 +143,70 @@ def test_a_claim_that_may_be_the_servers_only_one_is_left_to_the_audit(
     assert "on a host of its own. If nothing uses it, run: " in finding["message"]
 
 
+@pytest.mark.long
+def test_the_command_for_a_buried_boot_frees_its_shared_disk_too(
+    cloud, claims, command
+):
+    (server,) = cloud.admin.wait(cloud.start(vcpus=17))
+    shared, witness = pool(cloud, claims, "r2-h1"), on(cloud, "r1-h1")
+    claims.add(witness["id"], "r2-h1")
+    refuse_evacuation(cloud, witness)
+    # The scheduler has then had its first look, and the second is two minutes away.
+    claims.await_only(witness["id"], "r1-h1")
+    claims.add(server["id"], shared, DISK_GB=1)
+    claims.add(server["id"], "r2-h1")
+
+    advice = leaks(command)[server["id"]]["message"].split("To free it, run: ")[1]
+
+    assert claims.provider(shared) in advice and claims.provider("r2-h1") in advice
+    cloud.admin.delete([server["id"]])
+
+
+def test_a_running_server_that_is_mapped_to_cell0_keeps_its_claim(cloud, claims):
+    server = on(cloud, "r1-h1")
+    patterns = Patterns(cloud, cloud.sandbox.database_url("nova_api"))
+    where = f"WHERE instance_uuid = '{server['id']}'"
+    remap = "UPDATE instance_mappings SET cell_id = (SELECT id FROM cell_mappings {}) "
+    hold = patterns.hold({"a": role()})
+
+    patterns.sql(remap.format("WHERE name = 'cell0'") + where)
+    try:
+        # As the member of a pattern it is looked at in every round.
+        member = f"'{server['id']}', 'none', '{hold['id']}', 0"
+        patterns.sql(f"INSERT INTO holistic_members VALUES ({member})")
+        eventually(lambda: "that it is not mapped to" in cloud.log, "the look")
+        assert claims.of(server["id"]) == {"r1-h1"}
+    finally:
+        patterns.sql(remap.format("WHERE name = 'cell1'") + where)
+        patterns.delete_all()
+    eventually(lambda: not patterns.held(), "the release")
+
+
+@pytest.mark.parametrize(
+    "left_behind",
+    [
+        "holistic_patterns SET status = 'PLANNING', created = created - 181",
+        "holistic_holds SET is_held = 0",
+    ],
+    ids=["while planning", "between ending a hold and deleting it"],
+)
+def test_the_holds_of_a_dead_worker_go_long_before_they_expire(cloud, left_behind):
+    patterns = Patterns(cloud, cloud.sandbox.database_url("nova_api"))
+    doomed, other = (patterns.hold({"a": role(n)}) for n in (2, 1))
+    column = "id" if "patterns" in left_behind else "pattern"
+
+    patterns.sql(f"UPDATE {left_behind} WHERE {column} = '{doomed['id']}'")
+
+    eventually(lambda: patterns.held() == 1, "the release")
+    assert patterns.show(other)["servers"][0]["held"]
+    patterns.delete_all()
+
+
 class TestRaces:
     """The write, against real Placement, with Nova's records as a stand-in."""
 
     @pytest.fixture
     def scene(self, cloud, claims, tmp_path, monkeypatch):
-        from nova_holistic.model.leaks import History
-        from nova_holistic.scheduler.leaks import freeing, history
-        from nova_holistic.scheduler.placement import PatientClient
-        from nova_holistic.store.database import Database
-        from tests.e2e.test_claims import CONTEXT, Placement
-
         nodes = [
             SimpleNamespace(uuid=each["uuid"], hypervisor_hostname=each["name"])
             for each in cloud.providers()
@@ -174,7 +235,6 @@ class TestRaces:
             server=server,
             meanwhile=meanwhile,
             attempt=lambda: freeing.Freeing(worker, CONTEXT, server).attempt().name,
-            freeing=freeing,
         )
 
     def test_a_claim_that_is_made_after_the_history_was_read_stays(self, scene, claims):
@@ -192,7 +252,7 @@ class TestRaces:
 
     def test_a_worker_that_has_stalled_does_not_write(self, scene, claims, monkeypatch):
         clock = SimpleNamespace(monotonic=iter([0, 61]).__next__)
-        monkeypatch.setattr(scene.freeing, "time", clock)
+        monkeypatch.setattr(freeing, "time", clock)
 
         assert scene.attempt() == "TRY_AGAIN"
         assert claims.of(scene.server) == {"r1-h1"}

@@ -63,15 +63,21 @@ class Round:
         if built:
             self._records.settle(built)
         for server, member in members.items():
-            if not history.read(locator, self._context, server).is_gone:
-                continue
-            outcome = Freeing(self._worker, self._context, server).attempt()
-            if outcome is not Outcome.TRY_AGAIN:
-                self._records.leave(server, member.hold)
-                # At once, before another request takes the room.
-                for hold in self._records.holds([member.pattern]):
-                    if hold.id == member.hold and _is_untaken(hold):
-                        self._repair(hold)
+            try:
+                if history.read(locator, self._context, server).is_gone:
+                    self._dismiss(member)
+            except history.Unreadable as error:
+                LOG.warning("Cannot settle a member of a pattern: %s", error)
+
+    def _dismiss(self, member: Row) -> None:
+        outcome = Freeing(self._worker, self._context, member.server).attempt()
+        if outcome is Outcome.TRY_AGAIN:
+            return
+        self._records.leave(member.server, member.hold)
+        # At once, before another request takes the room.
+        for hold in self._records.holds([member.pattern]):
+            if hold.id == member.hold and _is_untaken(hold):
+                self._repair(hold)
 
     def _count_in_placement(self) -> int:
         path = f"/usages?project_id={HOLDER}&consumer_type=all"
