@@ -133,13 +133,23 @@ def test_servers_that_the_scheduler_turns_away_close_no_host(cloud, command):
 def test_no_move_to_an_older_hypervisor_is_planned(cloud, command):
     servers = boot(cloud, count=2)
     cloud.upgrade_hypervisors("r1-h1")
-    assert all("older" in each for each in reasons(command(*DRAIN)).values())
+    assert ["older" in each for each in reasons(command(*DRAIN)).values()] == [True] * 2
     cloud.upgrade_hypervisors("r4-h2")
 
     result = command(*DRAIN, "--apply")
 
     assert result.status == 0 and not result.json["failures"]
     assert hosts(now(cloud, servers)) == ["r4-h2"] * 2
+
+
+@pytest.mark.long
+@pytest.mark.settings({"workarounds.skip_hypervisor_version_check_on_lm": "true"})
+def test_any_version_will_do_where_nova_skips_that_check(cloud, command):
+    servers = boot(cloud)
+    cloud.upgrade_hypervisors("r1-h1")
+
+    assert command(*DRAIN, "--apply").status == 0
+    assert hosts(now(cloud, servers)) != ["r1-h1"]
 
 
 def provider_of(cloud, host):

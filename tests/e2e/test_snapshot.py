@@ -60,6 +60,18 @@ def test_unmapped_nodes_are_named_and_hide_no_others(
     assert f"leaving out {', '.join(sorted(unmapped))}:" in result.err
 
 
+@pytest.mark.long
+@pytest.mark.settings({"api.max_limit": "2"})
+def test_the_same_holds_under_a_small_max_limit(cloud, command):
+    unmapped = in_novas_order(cloud)[:2]
+    for host in unmapped:
+        cloud.unmap(host)
+
+    found = command("snapshot", *JSON).json
+
+    assert names(found["hosts"]) == sorted(set(SHAPE.hosts) - set(unmapped))
+
+
 def test_servers_on_an_unmapped_host_are_a_finding_and_are_not_drained(cloud, command):
     (server,) = cloud.boot(user=cloud.admin, host="r4-h3")
     cloud.unmap("r4-h3")
@@ -106,14 +118,25 @@ def test_nothing_is_missed_when_entries_vanish_between_pages(
     assert found["servers"][0]["group"] == groups[2] in names(found["groups"], "id")
 
 
-def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command):
-    cloud.boot(group=cloud.group())
+@contextlib.contextmanager
+def down(cloud, cell):
+    """To Nova, a cell is down if its queries fail."""
     with contextlib.ExitStack() as undo:
-        # To Nova, a cell is down if its queries fail.
         for table in ("services", "compute_nodes", "instances"):
-            cloud._sql("nova_cell1", f"ALTER TABLE {table} RENAME TO x{table}")
-            back = f"ALTER TABLE x{table} RENAME TO {table}"
-            undo.callback(cloud._sql, "nova_cell1", back)
+            cloud._sql(cell, f"ALTER TABLE {table} RENAME TO x{table}")
+            undo.callback(cloud._sql, cell, f"ALTER TABLE x{table} RENAME TO {table}")
+        yield
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"),
+    [
+        ("nova_cell1", "a cell is down: Nova has no answer about r1-h1, r1-h2"),
+        ("nova_cell0", "when a cell's database is down"),
+    ],
+)
+def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command, cell, cause):
+    with down(cloud, cell):
         results = [
             command("audit"),
             command("snapshot"),
@@ -121,8 +144,26 @@ def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command):
         ]
 
     for status, out, err in results:
-        assert (status, out) == (2, "")
-        assert "a cell is down: Nova has no answer about r1-h1, r1-h2" in err
+        assert (status, out) == (2, "") and cause in err
+
+
+def test_a_cell_that_goes_down_before_its_servers_are_read_is_no_all_clear(
+    cloud, command
+):
+    cloud.boot()
+    with contextlib.ExitStack() as stack:
+        get = Service.get
+
+        def then_down(self, path, **query):
+            if path == "/servers/detail" and not query.get("marker"):
+                stack.enter_context(down(cloud, "nova_cell1"))
+            return get(self, path, **query)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Service, "get", then_down)
+            status, out, err = command("audit")
+
+    assert (status, out) == (2, "") and "a cell is down" in err
 
 
 def test_a_nova_that_never_answers_is_an_error(command, monkeypatch):
