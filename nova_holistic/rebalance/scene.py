@@ -177,13 +177,13 @@ class Scene:
         That is to a hypervisor of the same type, and of no older version. What the
         cloud file does not say is no obstacle.
         """
-        versions = self._versions
-        return self._of_same_type(row) & ~(versions < versions[row])
+        is_older: Mask = self._versions < self._versions[row]
+        return self._of_same_type(row) & ~is_older
 
     def leads_to(self, row: int) -> Mask:
         """The hosts that reach this one."""
-        versions = self._versions
-        return self._of_same_type(row) & ~(versions > versions[row])
+        is_newer: Mask = self._versions > self._versions[row]
+        return self._of_same_type(row) & ~is_newer
 
     def _of_same_type(self, row: int) -> Mask:
         types = self._types
