@@ -102,7 +102,9 @@ class _Api:
             raise Objection(HTTPStatus.UNAUTHORIZED, "It needs a valid token.")
         route: Route = request.environ[_ROUTE]
         context = RequestContext.from_environ(request.environ)
-        with self._limits.turn(route.limit, context.project_id or context.user_id):
+        # A token for the system or a domain has no project.
+        project = context.project_id or context.user_id or ""
+        with self._limits.turn(route.limit, project):
             return self._serve(request, route, context)
 
     def _serve(self, request: Any, route: Route, context: RequestContext) -> Any:
