@@ -27,6 +27,11 @@ _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _MERGE = "<<"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NO_KEY = object()
+_SLIPS = {
+    r"[:-]\xa0|^ *\xa0": "a no-break space: type a plain one",
+    r"^\s*(//|/\*)": "a comment that neither JSON nor YAML allows",
+    r"^```": "Markdown's fence: remove it",
+}
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -90,14 +95,16 @@ class Document:
         return documents[0] if documents else None
 
     def _advice(self, error: yaml.MarkedYAMLError) -> str:
-        """Names a character that looks like a space, where YAML wants a real one."""
+        """Names the likely slip. The parser often stops a few lines after it."""
         lines = self._source.text.split("\n")
-        for mark in filter(None, (error.problem_mark, error.context_mark)):
-            line = "".join(lines[mark.line : mark.line + 1])
-            if "\t" in line:
-                return "; indent with spaces, not tabs"
-            if "\N{NO-BREAK SPACE}" in line:
-                return f"; line {mark.line + 1} has a no-break space, type a plain one"
+        marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
+        for mark in marks:
+            for nth in range(min(mark.line, len(lines) - 1), -1, -1)[:5]:
+                for slip, advice in _SLIPS.items():
+                    if re.search(slip, lines[nth]):
+                        return f"; line {nth + 1} has {advice}"
+        if marks and "\t" in "".join(lines[marks[0].line :][:1]):
+            return "; indent with spaces, not tabs"
         return ""
 
     def _build(self) -> list[Any]:

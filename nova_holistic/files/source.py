@@ -46,8 +46,12 @@ class Source:
             raise self.fault(cause, line_at(error.object, error.start)) from None
         except (LookupError, ValueError):
             raise InputError(f"no encoding is named {quoted(encoding)}") from None
-        if "\0" in text:
-            raise self.fault(f"it is not text; {SAVE_AS_UTF8}")
+        return self.checked(text)
+
+    def checked(self, text: str) -> str:
+        if (at := text.find("\0")) >= 0:
+            cause = f"it is not text, or has a NUL character; {SAVE_AS_UTF8}"
+            raise self.fault(cause, text.count("\n", 0, at) + 1)
         return text
 
     def fault(self, cause: str, place: int | str | None = None) -> InputError:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from bs4.dammit import UnicodeDammit
 
-from nova_holistic.files.source import SAVE_AS_UTF8, Source
+from nova_holistic.files.source import Source
 
 #: The header must be within so many rows of the top.
 HEADER_ROWS = 50
@@ -50,13 +50,12 @@ def tidy(text: str) -> str:
 def decode(source: Source) -> tuple[str, bool]:
     """A spreadsheet's CSV as text, and whether its code page is only a guess."""
     read = UnicodeDammit(source.data, user_encodings=_ENCODINGS)
-    return read.unicode_markup or "", read.original_encoding in _ENCODINGS[1:]
+    text = source.checked(read.unicode_markup or "")
+    return text, read.original_encoding in _ENCODINGS[1:]
 
 
 def read_csv(source: Source, text: str, likeness: Likeness) -> list[Table]:
     """The delimiter is the one that gives the best header."""
-    if _END in text:
-        raise source.fault(f"it is not text; {SAVE_AS_UTF8}")
     lines = partial(_lines, source, text.removeprefix("\N{BYTE ORDER MARK}"))
 
     def merit(delimiter: str) -> tuple[int, int]:

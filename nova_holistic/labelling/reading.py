@@ -32,6 +32,8 @@ Record = tuple[Entry, str | None]
 def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Listing:
     """``encoding`` is that of a CSV file, if the operator names it."""
     source = Source(path, MOST_MEGABYTES)
+    if not source.data.strip():
+        raise source.fault("it is empty")
     listing = Listing(source.fault, wanted)
     if workbooks.is_workbook(source):
         found = workbooks.read(source, _likeness)

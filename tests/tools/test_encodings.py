@@ -65,10 +65,20 @@ def test_an_escaped_emoji_does_not_hide_a_faults_line(command, save):
     assert "line 8: up: expected" in err
 
 
-def test_a_no_break_space_in_yaml_is_named(command, save):
-    text = "hosts:\n- name: h1\n  up:\N{NO-BREAK SPACE}true\n  enabled: true\n"
-
-    assert "line 3 has a no-break space" in command(*CLOUD, save(text)).err
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "hosts:\n- name: h1\n  up:\xa0true\n  enabled: true",
+            "3 has a no-break space",
+        ),
+        ("hosts:\n- name:\xa0h1\n  up: true", "line 2 has a no-break space"),
+        ('{\n// ours\n"hosts": [],\n"groups": []}', "line 2 has a comment"),
+        ("```yaml\nhosts: []\n```", "line 1 has Markdown's fence"),
+    ],
+)
+def test_a_slip_from_copying_is_named(command, save, text, message):
+    assert message in command(*CLOUD, save(text)).err
 
 
 @pytest.mark.parametrize("name", ["p.dl", "p.json"])

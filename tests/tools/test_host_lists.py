@@ -158,6 +158,8 @@ FAULTS = {
     "reserved.csv": ("host,size\nh1,a", "line 1: 'size' cannot be"),
     "headless.csv": ("h1,a\nh2,b", "none of its first 50 rows has a host column"),
     "empty.csv": ("host,rack\n", "it lists no host"),
+    "nothing.csv": ("", "it is empty"),
+    "nul.csv": ("host,rack\nh1,a\0", "line 2: .* NUL"),
     "binary.csv": (bytes(range(256)), "it is not text"),
     "old.xls": (b"\xd0\xcf\x11\xe0", "save it as xlsx"),
     "torn.xlsx": (workbook(ROWS)[:900], "it is no xlsx workbook"),
