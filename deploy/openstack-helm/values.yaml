@@ -7,6 +7,14 @@ images:
     # Optional: nova-api then refuses a mistyped holistic: extra spec.
     # nova_api: nova:holistic
 conf:
+  logging:
+    # The chart drops the messages of every logger that is not listed here.
+    loggers:
+      keys: [root, nova, os.brick, nova_holistic]
+    logger_nova_holistic:
+      level: INFO
+      handlers: [stdout]
+      qualname: nova_holistic
   nova:
     scheduler:
       driver: holistic
