@@ -25,11 +25,11 @@ _TRIAL = "PREPARE holistic_trial FROM 'CREATE TABLE holistic_trial (id INT)'"
 _ACCESS_DENIED = (1044, 1142)
 
 
-class UnknownRevision(exception.DBError):
+class UnknownRevision(exception.DBError):  # type: ignore[misc]  # Untyped base.
     """The tables were written by a later release."""
 
 
-class NotPermitted(exception.DBError):
+class NotPermitted(exception.DBError):  # type: ignore[misc]  # Untyped base.
     """The database's user may not make the tables."""
 
 
