@@ -55,6 +55,7 @@ class Operator:
     def perform(self, step: Step, before: Snapshot) -> Outcome:
         project = self._projects[step.tenant]
         server, failure, visited = step.server, None, None
+        is_doomed = step.doom is not None
         time.sleep(step.delay)
         try:
             if step.kind == facts.BOOT:
@@ -65,8 +66,11 @@ class Operator:
                 self._wait(server, lambda state: state["status"] == "DELETED")
             else:
                 visited = self._move(step, before.servers[server].host)
-        except (Failed, HttpError) as error:
+        except Failed as error:
             failure = str(error)
+        except HttpError as error:
+            # The API refused it, so the server's latest attempt is an older one.
+            failure, is_doomed = str(error), False
         return Outcome(
             step.kind,
             server,
@@ -74,7 +78,7 @@ class Operator:
             _size(step, before),
             failure,
             visited,
-            self._first_host(server) if step.doom and server else None,
+            self._first_host(server) if is_doomed else None,
             self._relations.get(server),
         )
 
