@@ -35,12 +35,12 @@ TENANTS = (
     Tenant(_group("anti-affinity"), 10),
     Tenant(_group("anti-affinity"), 5, ("medium", "medium", "small")),
     Tenant(_group("anti-affinity", "rack:max_servers=3", per_host=2), 10),
-    Tenant(_group("anti-affinity", "rack=affinity"), 3),
+    Tenant(_group("anti-affinity", "rack=affinity"), 3, MIXED),
     Tenant(_group("affinity"), 4),
     Tenant(_group("soft-affinity", "rack=affinity"), 6, MIXED),
     Tenant(_group("soft-affinity", "rack=spread"), 8),
     Tenant(_group(APART, "rack=anti-affinity"), 5, MIXED),
-    Tenant(_group(APART, "rack=spread", "rack:min_domains=3"), 9),
+    Tenant(_group(APART, "rack=spread", "rack:min_domains=3"), 9, MIXED),
     Tenant(_group(APART, "zone=spread", "rack:max_servers=2"), 7),
     Tenant(_group(APART, *TWO_PLUS_ONE), 3, ("medium",)),
     Tenant(_group(APART, "host=anti-affinity", "rack=affinity"), 3, MIXED),
@@ -134,8 +134,8 @@ class Workload:
                 continue
             quota = MAX_CORES - sum(_cores(now, server) for server in owned[tenant])
             wanted = [
-                *self._boots(tenant, room, usable),
                 *self._moves(tenant, usable, now),
+                *self._boots(tenant, room, usable),
             ]
             for step in _within(quota, wanted, now):
                 steps.append(step)
@@ -164,12 +164,13 @@ class Workload:
 
     def _moves(self, tenant: int, usable: list[str], now: Snapshot) -> Iterator[Step]:
         chance = self._random
-        for server in usable[: chance.randint(0, 3)]:
+        for server in usable[: chance.randint(1, 3)]:
             cores = _cores(now, server)
             # Nova refuses a flavor with a smaller disk.
             others = [x for x in TENANTS[tenant].flavors if FLAVORS[x][0] > cores]
-            kinds = [facts.COLD, facts.LIVE, *([facts.RESIZE] if others else [])]
-            kind = chance.choice(kinds)
+            kind = chance.choice((facts.COLD, facts.LIVE))
+            if others and chance.random() < 0.6:
+                kind = facts.RESIZE
             if kind == facts.LIVE:
                 yield Step(kind, tenant, server)
                 continue
