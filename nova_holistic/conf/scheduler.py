@@ -273,7 +273,10 @@ within the pattern's rules, if there is room then.
         "hold_check_interval",
         default=30,
         min=1,
-        help="Seconds between the rounds that release expired holds and repair others.",
+        help="""
+Seconds between the rounds that release expired holds and repair others. The search
+for leaked claims runs as often, and at least every 30 seconds.
+""",
     ),
     VOLUME_SECRET,
 ]

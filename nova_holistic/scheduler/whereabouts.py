@@ -11,15 +11,10 @@ from nova import exception, objects
 from nova.compute import task_states, vm_states
 from oslo_utils import timeutils
 
+from nova_holistic.model.leaks import EVACUATION, UNFINISHED
 from nova_holistic.scheduler import database
 from nova_holistic.store.alternates import LIFETIME
 
-_UNFINISHED = [
-    *("accepted", "pre-migrating", "migrating", "post-migrating"),
-    *("finished", "confirming", "reverting"),
-    *("queued", "preparing", "running"),
-]
-_EVACUATION = "evacuation"
 _COLD = ("migration", "resize")
 
 
@@ -204,7 +199,7 @@ class Locator:
     def _moving(
         self, project: str, instance: Any, migration: Any, claimed: set[str]
     ) -> Server:
-        if migration.migration_type == _EVACUATION:
+        if migration.migration_type == EVACUATION:
             return self._evacuating(project, instance, migration, claimed)
         source = instance.host
         if instance.task_state or instance.vm_state == vm_states.RESIZED:
@@ -282,7 +277,7 @@ def _read_cell(context: Any, uuids: list[str]) -> dict[str, tuple[Any, Any]]:
     """Each undeleted instance, with its latest unfinished migration or None."""
     # Migrations first: one that ends between the reads has updated the instance.
     latest = {
-        m.instance_uuid: m for m in database.migrations(context, uuids, _UNFINISHED)
+        m.instance_uuid: m for m in database.migrations(context, uuids, UNFINISHED)
     }
     filters = {"uuid": uuids, "deleted": False, "soft_deleted": True}
     read = objects.InstanceList.get_by_filters
