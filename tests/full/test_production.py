@@ -49,9 +49,11 @@ def test_nova_refuses_a_tpm_and_an_older_hypervisor(admin):
 
 def test_a_host_is_avoided_after_a_build_has_failed_there(admin):
     (key,) = admin.boot(host="r1-h1", metadata=failing(after=0.5))
-    admin.wait([key, *admin.boot(host="r1-h2", flavor="large")])
+    # These make it the emptiest of its rack, and clear the other two's records.
+    others = admin.boot(host="r1-h2", flavor="large") + admin.boot(host="r1-h3")
+    admin.wait([key, *others])
     try:
-        servers = admin.wait(admin.boot(2, hints={"holistic:rack:in": "r1"}))
+        servers = admin.wait(admin.boot(hints={"holistic:rack:in": "r1"}))
     finally:
         # Only a build that succeeds clears the record.
         admin.wait(admin.boot(host="r1-h1"))
