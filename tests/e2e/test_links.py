@@ -76,15 +76,21 @@ def test_no_move_overloads_an_uplink(cloud, patterns, pair):
     assert shown["traffic"]["host"] == 0 and shown["servers"][0]["locality"] is None
 
 
-def test_an_evacuation_avoids_a_narrow_uplink_and_can_empty_a_dead_rack(cloud, pair):
+def test_evacuations_stay_in_the_rack_until_all_of_it_is_lost(cloud, pair):
     _, first, second = pair
     cloud.label([*SHAPE.rack_hosts["r1"], *SHAPE.rack_hosts["r3"]], uplink_mbps="100")
-    cloud.lose(*SHAPE.rack_hosts["r1"])
 
-    with cloud.only("r3", "r4"):
-        racks = {rack_of(cloud.act(s, "evacuate", {})[HOST]) for s in (first, second)}
+    def evacuate(server):
+        return rack_of(cloud.act(server, "evacuate", {})[HOST])
 
-    assert len(racks) == 1 and racks != {"r1"}
+    cloud.lose("r1-h1")
+    assert evacuate(first) == "r1"
+
+    cloud.lose("r1-h2", "r1-h3")
+    with cloud.only("r3"):
+        assert evacuate(first) == "r3"
+    cloud.fill(*SHAPE.rack_hosts["r3"], vcpus=8)
+    assert evacuate(second) == "r3"
 
 
 def test_a_displaced_boot_heeds_the_uplinks(cloud, patterns):

@@ -74,6 +74,23 @@ def test_a_hold_is_swapped_though_the_index_knows_nothing_of_it(cloud, plan):
     )
 
 
+def test_a_server_that_is_placed_again_stays_near_its_partner(cloud, plan):
+    servers = {"a": role(), "b": role(pin={"host": "h1234"})}
+    document, caller = {"servers": servers, "links": [link("a", "b")]}, cloud.caller
+    key = caller.ask_about_pattern(SCHEDULER, "hold_pattern", document)
+    deleted = {"key": key, "origin": "HELD", "status": "DELETED", "stack": {}}
+    cloud.undo.callback(caller.ask, SCHEDULER, "advance_pattern", **deleted)
+    template = yaml.safe_load(caller.ask(SCHEDULER, "pattern_template", key=key))
+    hints = template["resources"]["server.a.0"]["properties"]["scheduler_hints"]
+    swaps = cloud.logged("It takes its hold.")
+
+    # Its flavor is not the one that was held.
+    (host,) = cloud.call(cloud.order(hints=hints)).hosts
+
+    assert cloud.logged("It takes its hold.") == swaps
+    assert int(host[1:]) // 40 == 1234 // 40
+
+
 def test_a_plan_does_not_fit_in_room_that_only_the_index_shows(cloud, plan):
     servers = {"a": role(pin={"host": "h88"})}
     assert plan(servers)["fits"]
