@@ -87,7 +87,8 @@ class Uncounted:
         }
         unread = {*boots, *moving} - self.specs.keys()
         self.specs |= stored_specs(self._context, unread)
-        waiting = {s: n for s, n in boots.items() if s in self.specs.keys() - refused}
+        known = self.specs.keys() - refused
+        waiting = {server: n for server, n in boots.items() if server in known}
         return {
             **{hold.id: _held(hold) for hold in holds},
             **dict(self._booting(waiting, holds, servers)),
