@@ -47,13 +47,6 @@ class Connection:
         api = Service("nova-holistic-api", self._config, SERVICE_TYPE)
         return dict(api.get("/v1/settings"))
 
-    def endpoint_filter(self, kind: str) -> dict[str, Any]:
-        """Where in the catalog this cloud's service of that type is."""
-        return {
-            "region_name": self._config.get_region_name(kind),
-            "interface": self._config.get_interface(kind),
-        }
-
     def compute_hosts(self) -> dict[str, str | None]:
         """Each with the zone that Nova shows for it."""
         services = self.compute.get("/os-services", binary="nova-compute")["services"]
