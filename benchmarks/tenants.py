@@ -122,8 +122,9 @@ def _plan(user: Client, scale: int) -> int:
     links = [{"between": list(servers), "mbps": 100}]
     body = {"text": json.dumps({"servers": servers, "links": links})}
     reply = user.holistic.post("/v1/pattern-plans", json=body, raise_exc=False)
-    if reply.ok and not reply.json()["fits"]:
-        raise RuntimeError(reply.json()["reason"])
+    is_refused = reply.status_code == HTTPStatus.TOO_MANY_REQUESTS
+    if not (is_refused or reply.json().get("fits")):
+        raise RuntimeError(f"A plan's answer was {reply.text}")
     return int(reply.status_code)
 
 

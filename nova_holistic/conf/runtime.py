@@ -7,7 +7,9 @@ import platform
 #: Seconds that Python lets one thread compute while another waits to run. A cheap
 #: question waits that long after each of its many reads and writes. So at Python's
 #: default of 5 ms, a plan in the same process makes it many times slower.
-SWITCH_INTERVAL = 0.0001
+#: Do not lower it further: every waiting thread wakes this often, and on a busy node
+#: the wake-ups of hundreds of threads would take the CPU from the one that can run.
+SWITCH_INTERVAL = 0.001
 
 #: From glibc's malloc.h.
 _M_ARENA_MAX = -8
