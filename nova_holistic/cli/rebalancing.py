@@ -42,12 +42,12 @@ def once(
         from nova_holistic.live import cells
         from nova_holistic.rebalance.applying import Application
         from nova_holistic.rebalance.dispatch import Limits
+        from nova_holistic.rebalance.forecast import Forecast
         from nova_holistic.rebalance.migrations import Migrations
         from nova_holistic.rebalance.vetting import VettedPlanner
 
         # Or each of the lists below might wait for that cell in turn.
         cells.check(inputs.connection.compute, inputs.settings.get("cells", {}))
-        setbacks = setbacks or Setbacks()
         migrations, rest = Migrations(inputs.connection), arguments.cool_down
         rest = _COOL_DOWN * bool(arguments.watch) if rest is None else rest
         wishes = partial(
@@ -57,16 +57,21 @@ def once(
             limits = Limits(
                 arguments.concurrency, arguments.per_host, arguments.move_timeout
             )
+            setbacks = setbacks or Setbacks()
             run = Application(
                 migrations, inputs.cloud, inputs.rulebook, wishes(), limits, setbacks
             )
             plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
             plans.conclude(plan, run.outcomes, run.is_complete, is_json)
             return run.is_complete and not plan.unmended
-        setbacks.expire(cloud := inputs.cloud())
-        plan = VettedPlanner(migrations, inputs.rulebook, setbacks).plan(
-            cloud, wishes()
-        )
+        forecast = Forecast(inputs.connection.compute)
+        vetted = VettedPlanner(forecast.refusal, inputs.rulebook, Setbacks())
+        plan = vetted.plan(inputs.cloud(), wishes())
+        if forecast.unchecked:
+            output.warn(
+                "you may not list the shares of every server, so this plan may have "
+                "a server that Nova will not move"
+            )
     else:
         plan = planner.plan(inputs.cloud(), inputs.rulebook, wishes())
     plans.show(plan, is_json)

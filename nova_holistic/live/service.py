@@ -26,6 +26,11 @@ class CloudError(InputError):
         self.status = status
         self.service = service
 
+    @property
+    def is_denial(self) -> bool:
+        """The user lacks the rights."""
+        return self.status in (401, 403)
+
 
 class NotInCatalog(CloudError):
     pass

@@ -45,7 +45,7 @@ class Application:
         self._wishes = wishes
         self._limits = limits
         self._setbacks = setbacks
-        self._planner = VettedPlanner(migrations, rulebook, setbacks)
+        self._planner = VettedPlanner(migrations.refusal, rulebook, setbacks)
         self._resting = set(wishes.resting)
         self.outcomes: list[Outcome] = []
         #: Whether the last plan was carried out in full.
@@ -69,7 +69,14 @@ class Application:
                 self._migrations.disable(enabled)
                 # A server may have been booted there meanwhile.
                 cloud = self._read()
-            made = self._plan(cloud)
+            try:
+                made = self._plan(cloud)
+            except CloudError as error:
+                # Nova has not said whether it would move some server.
+                if error.is_denial or (in_vain := in_vain + 1) >= _MOST_IN_VAIN:
+                    raise
+                time.sleep(_RESPITE)
+                continue
             outcomes = list(onlooker(made, self._dispatch(made, cloud, is_leader)))
             self.outcomes += outcomes
             done = sum(not each.mishap for each in outcomes)

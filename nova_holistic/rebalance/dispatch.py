@@ -97,7 +97,7 @@ def _as_mishap(error: Surprise | CloudError) -> Surprise:
     if isinstance(error, Surprise):
         return error
     # No new plan will mend a lack of rights.
-    if error.status in (401, 403):
+    if error.is_denial:
         raise error
     return Surprise(str(error))
 

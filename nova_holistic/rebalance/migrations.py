@@ -94,12 +94,25 @@ class Migrations:
         """Nova's reason, if it will not live-migrate this server. Nothing changes.
 
         Nova looks at the server, then looks up the destination, and only then starts.
-        So this asks for a move to a host that does not exist.
+        So this asks for a move to a host that does not exist. Without an answer it
+        raises ``CloudError``.
         """
+        error = self._ask(server)
+        if error and error.status == 500:
+            # If that happens twice, the real request would fail in the same way.
+            error = self._ask(server)
+        # Nova may translate its messages, but not the host's name.
+        if not error or _NOWHERE in error.reason:
+            return None
+        return error.reason if error.status == 500 or _is_refusal(error) else None
+
+    def _ask(self, server: str) -> CloudError | None:
         try:
             self._migrate(server, _NOWHERE)
         except CloudError as error:
-            return error.reason if _is_refusal(error) else None
+            if error.status not in (400, 404, 409, 500):
+                raise
+            return error
         return None
 
     def start(self, move: Move) -> None:

@@ -6,23 +6,28 @@ that must stay in one rack might have left already.
 
 import copy
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 
 from nova_holistic.live.connection import THREADS
-from nova_holistic.offline.cloud import Cloud
+from nova_holistic.offline.cloud import Cloud, Server
 from nova_holistic.policy.rulebook import Rulebook
-from nova_holistic.rebalance.migrations import Migrations
 from nova_holistic.rebalance.plan import Plan, Wishes
 from nova_holistic.rebalance.planner import plan
+from nova_holistic.rebalance.scene import RUNNING
 from nova_holistic.rebalance.setbacks import Setbacks
 
 
 class VettedPlanner:
     def __init__(
-        self, migrations: Migrations, rulebook: Rulebook, setbacks: Setbacks
+        self,
+        refusal: Callable[[str], str | None],
+        rulebook: Rulebook,
+        setbacks: Setbacks,
     ) -> None:
-        self._migrations = migrations
+        """``refusal`` takes a server's id, and gives the reason if it cannot move."""
+        self._refusal = refusal
         self._rulebook = rulebook
         self._setbacks = setbacks
         self._asked: set[str] = set()
@@ -31,11 +36,15 @@ class VettedPlanner:
         wishes = dataclasses.replace(wishes, barred=self._setbacks.failures)
         while True:
             made = plan(self._marked(cloud), self._rulebook, wishes)
-            if not (refused := self._ask([move.server.id for move in made.moves])):
+            if not (refused := self._ask(move.server for move in made.moves)):
                 return made
             # The next plan would turn to their neighbours, which are often alike.
             hosts = {each.host for each in cloud.servers if each.id in refused}
-            self._ask([each.id for each in cloud.servers if each.host in hosts])
+            self._ask(
+                each
+                for each in self._marked(cloud).servers
+                if each.host in hosts and each.status in RUNNING and not each.immovable
+            )
 
     def _marked(self, cloud: Cloud) -> Cloud:
         """A copy, since planning changes it."""
@@ -46,14 +55,15 @@ class VettedPlanner:
         hosts = list(map(copy.copy, cloud.hosts))
         return dataclasses.replace(cloud, servers=servers, hosts=hosts)
 
-    def _ask(self, servers: Collection[str | None]) -> set[str]:
-        """Returns those that are newly refused."""
-        unknown = {s for s in servers if s and not self._setbacks.why_immovable(s)}
-        new = sorted(unknown - self._asked)
-        self._asked.update(new)
+    def _ask(self, servers: Iterable[Server]) -> set[str | None]:
+        """Returns the ids of those that are newly refused."""
+        new = sorted({each.id for each in servers if each.id} - self._asked)
         with ThreadPoolExecutor(THREADS) as pool:
-            answers = zip(new, pool.map(self._migrations.refusal, new), strict=True)
-            refusals = {server: reason for server, reason in answers if reason}
-        for server, reason in refusals.items():
+            return set(compress(new, pool.map(self._is_refused, new)))
+
+    def _is_refused(self, server: str) -> bool:
+        """Each answer is kept at once, since another question may fail."""
+        if reason := self._refusal(server):
             self._setbacks.refused(server, reason)
-        return set(refusals)
+        self._asked.add(server)
+        return bool(reason)

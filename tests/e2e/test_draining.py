@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from nova_holistic.cli import rebalancing
+from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import Service
 from nova_holistic.rebalance.migrations import Migrations
 from nova_holistic.sandbox.client import HOST
@@ -57,13 +58,34 @@ def test_servers_that_nova_refuses_are_reported_and_the_rest_move(
     assert "r1-h1" not in hosts(now(cloud, free))
 
 
-def test_a_preview_has_novas_refusals_and_changes_nothing(cloud, command):
+@pytest.fixture
+def writes(monkeypatch):
+    """How often the tools send each path anything but a GET."""
+    sent, call = [], Service.call
+
+    def counted(self, method, path, *args, **query):
+        sent.extend([path] if method != "GET" else [])
+        return call(self, method, path, *args, **query)
+
+    monkeypatch.setattr(Service, "call", counted)
+    return lambda: Counter(sent)
+
+
+def test_a_preview_foresees_novas_refusals_and_only_reads(cloud, command, writes):
     servers = now(cloud, [*unmovable(cloud), *boot(cloud, name="free")])
 
     result = command(*DRAIN)
 
-    assert reasons(result).keys() == {"shared", "tpm"}
+    assert reasons(result) == {
+        "shared": "shared is refused by Nova: it has a share",
+        "tpm": "tpm is refused by Nova: it has a vTPM",
+    }
     assert [each["server"] for each in result.json["moves"]] == ["free"]
+    assert not writes()
+
+    # Nor does the question that --apply puts to Nova leave a trace.
+    nova = Migrations(Connection(None))
+    assert [bool(nova.refusal(each["id"])) for each in servers] == [True, True, False]
     assert now(cloud, servers) == servers
     assert [actions(cloud, each) for each in servers] == [["create"]] * 3
 
@@ -80,26 +102,21 @@ def test_a_group_is_not_split_by_a_member_that_cannot_follow(cloud, command):
 
 
 def test_a_watcher_does_not_ask_again_in_each_round(
-    cloud, command, monkeypatch, tmp_path
+    cloud, command, monkeypatch, tmp_path, writes
 ):
-    stuck, asked, rounds = unmovable(cloud), Counter(), []
-    call, once = Service.call, rebalancing.once
-
-    def counted(self, method, path, *args, **query):
-        asked.update([path] if method == "POST" else [])
-        return call(self, method, path, *args, **query)
+    stuck, rounds, once = unmovable(cloud), [], rebalancing.once
 
     def two_rounds(*args):
         rounds.append(once(*args))
         if len(rounds) == 2:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Service, "call", counted)
     monkeypatch.setattr(rebalancing, "once", two_rounds)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
 
     result = command(*DRAIN, "--apply", "--watch", "0.01")
 
+    asked = {path: n for path, n in writes().items() if path.endswith("/action")}
     assert asked == {f"/servers/{each['id']}/action": 1 for each in stuck}
     assert result.out.count("instances that have shares") == 2
 

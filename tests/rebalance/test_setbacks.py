@@ -1,12 +1,15 @@
 """What an applied plan makes of moves that Nova turns down after it has tried."""
 
+from unittest.mock import Mock
+
 import pytest
 
+from nova_holistic.live.service import CloudError
 from nova_holistic.offline import reading
 from nova_holistic.policy.rulebook import Rulebook
-from nova_holistic.rebalance import dispatch
+from nova_holistic.rebalance import applying, dispatch
 from nova_holistic.rebalance.applying import Application
-from nova_holistic.rebalance.migrations import Failure, Rejection
+from nova_holistic.rebalance.migrations import Failure, Migrations, Rejection
 from nova_holistic.rebalance.plan import Wishes
 from nova_holistic.rebalance.setbacks import Setbacks
 from tests.rebalance.helpers import host, server
@@ -92,3 +95,69 @@ def test_a_watcher_tries_again_ever_more_rarely(save):
         tried += [hour] if nova.tries else []
 
     assert tried == [0, 1, 3, 7]
+
+
+def test_a_question_that_gets_no_answer_is_asked_again(save, monkeypatch):
+    monkeypatch.setattr(applying, "_RESPITE", 0)
+    nova, asked = Nova(save, "st", lambda *_: False), []
+
+    def refusal(name):
+        asked.append(name)
+        if name == "s" and asked.count(name) == 1:
+            raise CloudError("Nova is away.", 503)
+        return "It has a share." if name == "s" else None
+
+    nova.refusal = refusal
+
+    assert [each.subject for each in nova.drain().unmended] == ["s"]
+    assert [name for name, _ in nova.tries] == ["t"] and sorted(asked) == [*"sst"]
+
+
+def test_nova_is_not_asked_to_migrate_a_server_that_has_opted_out(save):
+    nova, asked = Nova(save, "st", lambda *_: False), []
+    cloud = nova.read()
+    cloud.servers[1].immovable = "opted out"
+    nova.read = lambda: cloud
+    nova.refusal = lambda name: asked.append(name) or "It has a share."
+
+    nova.drain()
+
+    assert asked == ["s"]
+
+
+def answering(status, reason):
+    def call(*_):
+        raise CloudError(reason, status, reason)
+
+    return Migrations(Mock(compute=Mock(call=call)))
+
+
+@pytest.mark.parametrize("status", [403, 429, 503, None])
+def test_no_answer_is_not_taken_for_consent(status):
+    with pytest.raises(CloudError):
+        answering(status, "No.").refusal("s")
+
+
+@pytest.mark.parametrize(
+    ("status", "reason", "is_refused"),
+    [
+        (400, "Der Rechenhost nowhere.invalid konnte nicht gefunden werden.", False),
+        (404, "Instance s could not be found.", False),
+        (409, "Instance s is locked", False),
+        (500, "Unexpected API Error.", True),
+    ],
+)
+def test_which_answers_are_refusals(status, reason, is_refused):
+    assert answering(status, reason).refusal("s") == (reason if is_refused else None)
+
+
+def test_one_internal_error_is_no_refusal():
+    unknown = "Compute host nowhere.invalid could not be found."
+    errors = [
+        CloudError("", 500, "Unexpected API Error."),
+        CloudError("", 400, unknown),
+    ]
+
+    assert not Migrations(Mock(compute=Mock(call=Mock(side_effect=errors)))).refusal(
+        "s"
+    )
