@@ -1,8 +1,9 @@
 """A file's bytes and text, and complaints about it."""
 
-import json
 from functools import cached_property
 from pathlib import Path
+
+import webencodings
 
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
@@ -34,19 +35,26 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        """UTF-8, or the UTF-16 that Windows calls Unicode. A bad byte is refused."""
-        return self.decode(json.detect_encoding(self.data))
+        """UTF-8, or UTF-16 with a byte-order mark. A bad byte is refused."""
+        try:
+            text, _ = webencodings.decode(self.data, "utf-8", errors="strict")
+        except UnicodeDecodeError as error:
+            raise self._bad_byte(error, error.encoding) from None
+        return self.checked(text)
 
     def decode(self, encoding: str) -> str:
+        """In the encoding that the user has named."""
         try:
             text = self.data.decode(encoding)
         except UnicodeDecodeError as error:
-            name = encoding.removesuffix("-sig")
-            cause = f"a byte is not valid {name}; {SAVE_AS_UTF8}"
-            raise self.fault(cause, line_at(error.object, error.start)) from None
+            raise self._bad_byte(error, encoding) from None
         except (LookupError, ValueError):
             raise InputError(f"no encoding is named {quoted(encoding)}") from None
         return self.checked(text)
+
+    def _bad_byte(self, error: UnicodeDecodeError, encoding: str) -> InputError:
+        cause = f"a byte is not valid {encoding}; {SAVE_AS_UTF8}"
+        return self.fault(cause, line_at(error.object, error.start))
 
     def checked(self, text: str) -> str:
         if (at := text.find("\0")) >= 0:

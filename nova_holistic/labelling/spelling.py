@@ -26,7 +26,7 @@ def guessed(listing: Listing) -> dict[str, Any]:
 def check(
     listing: Listing, difference: Difference, aggregates: Sequence[Mapping[str, Any]]
 ) -> None:
-    """A name that the cloud has already was read rightly. Others may only add."""
+    """Refuse a new name that may be a misreading of one that the cloud has."""
     places = guessed(listing)
     for name in _harmful(listing, difference, aggregates) if places else ():
         if name in places:
@@ -52,7 +52,7 @@ def _harmful(
             change.domain
             for change in difference.changes
             if change.level == level and change.domain and change.domain not in known
-            if change.leaves or is_one_missing
+            if is_one_missing or any(not a.domain.isascii() for a in change.leaves)
         ]
     if any(not (c.domain or c.host.isascii()) for c in difference.changes):
         # The host that is pruned may be listed under one of these.

@@ -89,11 +89,11 @@ def _text(source: Source) -> str:
 
 
 def _policies(source: Source) -> Iterator[Policy]:
-    suffix = source.path.suffix.lower()
-    if suffix in _YAML or (suffix != _DATALOG and _YAML_START.match(_text(source))):
+    # Even a JSON policy must have a text, since the scheduler sends that to the audit.
+    suffix, text = source.path.suffix.lower(), _text(source)
+    if suffix in _YAML or (suffix != _DATALOG and _YAML_START.match(text)):
         yield from _from_yaml(source)
     else:
-        text = _text(source)
         origin = Origin(source.name, partial(line_and_column, text))
         yield _policy(source, source.path.stem, parse(text, origin))
 

@@ -57,6 +57,14 @@ def test_a_policy_in_unicode_keeps_its_names(command, save, name, encoding):
     assert result.json["rows"] == [["hôte1", "shop"]]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-32"])
+@pytest.mark.parametrize("name", ["p.dl", "p.json"])
+def test_a_policys_encoding_is_not_guessed(command, save, name, encoding):
+    status, _, err = command(*POLICY, save(FILES[name][1].encode(encoding), name))
+
+    assert status == 2 and "save the file as UTF-8" in err
+
+
 def test_an_escaped_emoji_does_not_hide_a_faults_line(command, save):
     cloud = {"hosts": [{"name": "\N{ROCKET}"}, {"name": "b", "up": 7}]}
 
@@ -149,7 +157,7 @@ def changes(save, data, *aggregates, prune=False):
 MISREAD = {
     "another code page": ("h1,Стойка".encode("cp1251"), ours("Стойка", "h1")),
     "a new host of a rack": ("h2,Стойка".encode("cp1251"), ours("Стойка", "h1")),
-    "a move to a new rack": ("h1,Стойка".encode("cp1251"), ours("r1", "h1")),
+    "two spellings": ("h1,süd\n".encode() + b"h2,s\xfcd", ours("süd", "h1", "h2")),
     "one bad byte": ("h1,süd\n".encode() + b"# caf\xe9", ours("süd", "h1")),
     "a host's name": ("hôte,r1\nh1,r1\n".encode() + b"# \xe9", ours("r1", "hôte")),
 }
@@ -166,6 +174,7 @@ def test_a_western_sheet_labels_and_moves_hosts(save):
     labelled = [("h1", "süd"), ("h2", "Genève")]
 
     assert changes(save, data) == labelled
+    assert changes(save, data, ours("r1", "h1", "h2")) == labelled
     assert changes(save, data, ours("süd", "h2"), ours("Genève", "h1")) == labelled
 
 
