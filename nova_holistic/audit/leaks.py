@@ -15,9 +15,11 @@ def leaks(atlas: Atlas) -> Iterator[Finding]:
     for each in atlas.cloud.allocations:
         if each.leaked:
             amounts = ", ".join(f"{n} {name}" for name, n in each.resources.items())
-            fact = f"It holds {amounts} on {each.host}, where it has no server."
+            where = f"{each.host}, where it has no server"
+            fact = f"It holds {amounts} on {where if each.host else each.pool}."
             message = " ".join(filter(None, (fact, each.doubt, _advice(each))))
-            yield Finding(Check.LEAKED_ALLOCATION, each.consumer, message, [each.host])
+            hosts = [each.host] if each.host else []
+            yield Finding(Check.LEAKED_ALLOCATION, each.consumer, message, hosts)
 
 
 def _advice(leak: Allocation) -> str | None:

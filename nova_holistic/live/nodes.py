@@ -35,6 +35,12 @@ class Nodes:
         self.claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
         #: By name, the nodes that Placement has and Nova does not list.
         self.unlisted: dict[str, tuple[str, Sequence[_Provider]]] = {}
+        #: By UUID, the names of the providers of disk that are outside any node.
+        self.pools: dict[str, str] = {}
+        self._pool_users: set[str] = set()
+        self._node_users: set[str] = set()
+        #: By consumer, the number of providers on which it has disk.
+        self._disks: Counter[str] = Counter()
 
     def read(self, track: Track) -> None:
         connection = self._connection
@@ -54,6 +60,27 @@ class Nodes:
                     self._add(root, self._node(each, shares_name), tree)
                 elif any(map(_is_compute_node, tree)):
                     self.unlisted[self._names[root]] = root, tree
+                self._count_disks(root, tree)
+
+    @property
+    def pool_suspects(self) -> list[str]:
+        """The consumers of a pool that have other disk too, or have no node."""
+        return sorted(
+            each
+            for each in self._pool_users
+            if self._disks[each] > 1 or each not in self._node_users
+        )
+
+    def _count_disks(self, root: str, tree: Sequence[_Provider]) -> None:
+        is_node = root in self.by_root or self._names.get(root) in self.unlisted
+        for uuid, provider in zip(self.trees.get(root, ()), tree, strict=True):
+            disks = [c for c, held in provider.claims.items() if "DISK_GB" in held]
+            self._disks.update(disks)
+            if is_node:
+                self._node_users.update(provider.claims)
+            elif "DISK_GB" in provider.inventories:
+                self.pools[uuid] = provider.name
+                self._pool_users.update(disks)
 
     def add_unlisted(self, host: str, name: str) -> Node:
         """For a node that Nova does not list, although it has a server there."""

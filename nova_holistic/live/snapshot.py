@@ -59,6 +59,7 @@ class Snapshot:
         ]
         self.unlisted = sorted(nodes.unlisted, key=natural)
         ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
+        strays = Strays(self._connection, nodes.by_root, nodes.trees)
         return Cloud(
             levels=settings["levels"],
             default_rules=settings["default_rules"],
@@ -66,9 +67,10 @@ class Snapshot:
             flavors=list(self._flavors()),
             groups=list(map(_group, groups)),
             servers=servers,
-            allocations=list(
-                Strays(self._connection, nodes.by_root, nodes.trees).among(nodes.claims)
-            ),
+            allocations=[
+                *strays.among(nodes.claims),
+                *strays.on_pools(nodes.pool_suspects, nodes.pools),
+            ],
             ties=list(_ties(settings, ids)),
             links=list(_links(settings, ids, {each.name for each in hosts})),
         )

@@ -2,7 +2,7 @@
 
 import datetime
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from nova_holistic.live.connection import Connection
@@ -11,6 +11,7 @@ from nova_holistic.model import leaks
 from nova_holistic.model.leaks import IN_USE, Action, Event, History, Migration, Verdict
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.offline.cloud import Allocation, Node
+from nova_holistic.offline.trees import is_request
 
 MOVING = leaks.UNFINISHED
 
@@ -21,6 +22,9 @@ _UNKNOWN_HOLD = Verdict(
     True,
     "It is a hold of no known pattern. It is still in use if a scheduler has yet to "
     "import its holistic.sqlite.",
+)
+_SPARE_DISK = Verdict(
+    True, "The server has disk on more providers than it uses, and this may be one."
 )
 
 
@@ -53,6 +57,47 @@ class Strays:
                 if consumer not in self._holds and not self._is_left(consumer, node):
                     self._judge(found, node)
                 yield found
+
+    def on_pools(
+        self, consumers: Iterable[str], pools: Mapping[str, str]
+    ) -> Iterator[Allocation]:
+        """The leaks on shared disk. ``pools`` has the providers' names by UUID."""
+        for consumer in consumers:
+            claim = self._claim(consumer)
+            verdict = self._verdict_on_pools(consumer, claim, pools)
+            if not verdict.is_leak or _terms(self._claim(consumer)) != _terms(claim):
+                continue
+            for pool in sorted(claim["allocations"].keys() & pools.keys()):
+                yield Allocation(
+                    consumer,
+                    resources=claim["allocations"][pool]["resources"],
+                    leaked=True,
+                    doubt=verdict.doubt,
+                    providers=[pool],
+                    pool=pools[pool],
+                )
+
+    def _verdict_on_pools(
+        self, consumer: str, claim: Mapping[str, Any], pools: Mapping[str, str]
+    ) -> Verdict:
+        history, held = self._history(consumer), self._held(claim)
+        if claim["allocations"].keys() <= pools.keys():
+            return history.verdict("", ()) if history else _UNKNOWN_CONSUMER
+        # Without a host of its own, its pools are in the finding about its node.
+        if not (history and history.node) or history.is_moving:
+            return IN_USE
+        # Nova does not record which provider has the disk. But each node needs only
+        # one, or one for each group in which the flavor asks for disk.
+        found = self._compute.find(f"/servers/{consumer}") or {"server": {}}
+        specs = found["server"].get("flavor", {}).get("extra_specs", {})
+        groups = sum(is_request(key) and key.endswith(":DISK_GB") for key in specs)
+        nodes = [each for each in held if history.verdict(each, held) == IN_USE]
+        disks = sum(
+            "DISK_GB" in each["resources"]
+            for provider, each in claim["allocations"].items()
+            if provider not in self._nodes or self._name(self._nodes[provider]) in nodes
+        )
+        return _SPARE_DISK if disks > max(1, len(nodes)) * (1 + groups) else IN_USE
 
     def _is_left(self, consumer: str, node: Node) -> bool:
         """Whether it is an evacuation's source. One listing serves a whole host."""

@@ -107,7 +107,8 @@ class Allocation:
     """Room that is taken, though not by a server that is there."""
 
     consumer: str
-    host: str
+    #: None for a leak on a pool of disk that hosts share.
+    host: str | None = None
     node: str | None = None
     resources: Amounts = field(default_factory=dict)
     #: Nothing will free it. Otherwise a move or a pattern holds it.
@@ -116,6 +117,8 @@ class Allocation:
     doubt: str | None = None
     #: The UUIDs of the providers on which it has leaked.
     providers: Sequence[str] = ()
+    #: The name of that pool's provider.
+    pool: str | None = None
 
 
 @dataclass(slots=True, eq=False)

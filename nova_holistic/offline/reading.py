@@ -107,7 +107,7 @@ def _reader() -> values.Reader[Any]:
         "immovable": text,
     }
     allocation = {
-        **dict.fromkeys(("consumer", "host", "node"), text),
+        **dict.fromkeys(("consumer", "host", "node", "pool"), text),
         "resources": amounts,
         "leaked": values.flag,
         "doubt": text,
@@ -135,7 +135,7 @@ def _reader() -> values.Reader[Any]:
         "flavors": list_of(record(Flavor, flavor, "name")),
         "groups": list_of(record(ServerGroup, group, "name", "policy")),
         "servers": list_of(record(Server, server, "name")),
-        "allocations": list_of(record(Allocation, allocation, "consumer", "host")),
+        "allocations": list_of(record(Allocation, allocation, "consumer")),
     }
     return record(Cloud, cloud, "hosts")
 
@@ -190,6 +190,9 @@ def _check(cloud: Cloud) -> None:
     _check_rules(cloud.groups, levels)
     _check_hosts("servers", cloud.servers, nodes)
     _check_hosts("allocations", cloud.allocations, nodes)
+    for nth, allocation in enumerate(cloud.allocations):
+        if not (allocation.host or allocation.pool):
+            raise Invalid("host is missing", "allocations", nth)
 
     names = Counter(group.name for group in cloud.groups)
     ids = {g.name: g.id for g in cloud.groups if names[g.name] == 1}

@@ -54,6 +54,11 @@ def pool(cloud, claims, *hosts):
         "resource_provider_generation": 0,
     }
     placement.put(f"{path}/inventories", json=stock)
+    traits = {
+        "traits": ["MISC_SHARES_VIA_AGGREGATE"],
+        "resource_provider_generation": 1,
+    }
+    placement.put(f"{path}/traits", json=traits, microversion="1.6")
     aggregate = cloud.label(hosts, pool=key)
     placement.put(f"{path}/aggregates", json=[aggregate], microversion="1.1")
     return key
@@ -160,6 +165,31 @@ def test_the_command_for_a_buried_boot_frees_its_shared_disk_too(
 
     assert claims.provider(shared) in advice and claims.provider("r2-h1") in advice
     cloud.admin.delete([server["id"]])
+
+
+def test_the_audit_finds_what_has_leaked_on_pools_of_disk(
+    cloud, claims, command, tmp_path
+):
+    doubled, sound = on(cloud, "r1-h1"), on(cloud, "r1-h1")
+    first, second = (pool(cloud, claims, "r1-h1") for _ in range(2))
+    for server in (doubled, sound):
+        cloud.admin.placement.delete(f"/allocations/{server['id']}")
+        claims.add(server["id"], "r1-h1")
+        claims.add(server["id"], first, DISK_GB=1)
+    claims.add(doubled["id"], second, DISK_GB=1)
+    claims.add(unknown := str(uuid.uuid4()), first, DISK_GB=1)
+
+    (file := tmp_path / "cloud.yaml").write_text(command("snapshot").out)
+    findings = command("audit", "-f", "json", "--cloud", file).json["findings"]
+
+    commands = [
+        each["message"].split("If nothing uses it, run: ")[1].split()
+        for each in findings
+        if each["check"] == "leaked-allocation"
+    ]
+    assert sorted(tuple(words[-2:]) for words in commands) == sorted(
+        [(first, doubled["id"]), (second, doubled["id"]), (first, unknown)]
+    )
 
 
 def test_a_running_server_that_is_mapped_to_cell0_keeps_its_claim(cloud, claims):
