@@ -26,10 +26,14 @@ def attach(sandbox: Sandbox) -> None:
         monkey_patch.patch()
 
     from nova import config, objects
+    from oslo_config import cfg
 
+    from nova_holistic.conf import queues
     from nova_holistic.scheduler import drivers
 
     sqlite.install()
     drivers.install()
+    # Or this process could take the replies that are meant for Nova's API.
+    queues.name_at_random(cfg.CONF)
     config.parse_args(["nova"], default_config_files=[str(sandbox.nova_conf)])
     objects.register_all()

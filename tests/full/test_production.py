@@ -53,12 +53,12 @@ def test_a_host_is_avoided_after_a_build_has_failed_there(admin):
     others = admin.boot(host="r1-h2", flavor="large") + admin.boot(host="r1-h3")
     admin.wait([key, *others])
     try:
-        servers = admin.wait(admin.boot(hints={"holistic:rack:in": "r1"}))
+        (server,) = admin.wait(admin.boot(hints={"holistic:rack:in": "r1"}))
     finally:
         # Only a build that succeeds clears the record.
         admin.wait(admin.boot(host="r1-h1"))
 
-    assert {server[HOST] for server in servers} == {"r1-h3"}
+    assert server[HOST] in ("r1-h2", "r1-h3")
 
 
 def test_the_api_has_reply_queues_of_its_own(full_sandbox, admin):

@@ -202,7 +202,6 @@ class Caller:
                 name: {"flavor": r["flavor"], "networks": []} for name, r in roles
             },
             "volume_types": {"": volume_type},
-            "headroom": {},
         }
         return self.ask(scheduler, method, question=question)
 
