@@ -230,16 +230,37 @@ def test_a_patterns_groups_need_quota(cloud, patterns, limit):
 
 
 def test_under_unified_limits(cloud, patterns):
-    """One test, since each change of Nova's options costs a restart."""
-    use_unified_limits(cloud)
-    for limits, check in (
+    check_under_unified_limits(
+        cloud,
+        patterns,
         ({"cores": 4}, check_whichever_comes_first),
+        ({}, check_only_a_registered_limit_of_zero_binds),
+    )
+
+
+@pytest.mark.long
+def test_the_rest_under_unified_limits(cloud, patterns):
+    check_under_unified_limits(
+        cloud,
+        patterns,
         ({"cores": 4}, check_parallel_boots),
         ({"instances": 3}, check_sizes),
         ({"instances": 2}, check_servers_are_counted_once),
         ({"cores": 2}, check_unshelving),
-        ({}, check_only_a_registered_limit_of_zero_binds),
-    ):
+    )
+
+
+@pytest.mark.long
+@pytest.mark.settings({"quota.count_usage_from_placement": "true"})
+def test_legacy_quotas_that_count_in_placement(cloud, patterns, limit):
+    limit(cores=4)
+    check_whichever_comes_first(cloud, patterns)
+
+
+def check_under_unified_limits(cloud, patterns, *checks):
+    """Several in one test, since each change of Nova's options costs a restart."""
+    use_unified_limits(cloud)
+    for limits, check in checks:
         set_unified_limits(cloud, **limits)
         check(cloud, patterns)
         patterns.delete_all()
