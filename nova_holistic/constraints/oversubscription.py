@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Iterator
 
-from nova_holistic.model.hosts import Host, Resource
+from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.layout import Amount, Layout, Placement
 from nova_holistic.model.plugins import Constraint, Model, Reach, Row
 from nova_holistic.model.problem import Problem
@@ -79,9 +79,12 @@ def _tightened(layout: Layout) -> Iterator[tuple[Resource, Amount, int]]:
         return
     usage = layout.usage()
     for resource, ratio in ratios.items():
-        allowed = int(problem.physical(resource) * ratio)
-        free = max(0, allowed - problem.inventories[resource].used)
+        free = free_at(ratio, problem.physical(resource), problem.inventories[resource])
         yield resource, usage[resource], free
+
+
+def free_at(ratio: float, physical: float, inventory: Inventory) -> int:
+    return max(0, int(physical * ratio) - inventory.used)
 
 
 def tightened_ratio(host: Host, resource: Resource) -> float | None:

@@ -45,7 +45,8 @@ def _needs_record(worker: Worker, briefing: Briefing, plan: Plan) -> bool:
     if not ticket.is_boot:
         return any(a.alternates for each in plan.placed.values() for a in each)
     is_limited = worker.configuration.settings.max_racks_per_project
-    return bool(is_limited or (briefing.group and briefing.group.has_hard_rules))
+    has_hard_rules = briefing.group and briefing.group.has_hard_rules
+    return bool(is_limited or has_hard_rules or ticket.pattern)
 
 
 def _record(

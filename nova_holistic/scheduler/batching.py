@@ -26,6 +26,7 @@ class Seats:
     """
 
     def __init__(self, count: int) -> None:
+        self.count = count
         self._free = threading.Semaphore(count)
 
     @classmethod

@@ -11,7 +11,7 @@ from oslo_log import log as logging
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.facts import Profile
 from nova_holistic.model.groups import Group
-from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Problem, Request, Role
 from nova_holistic.scheduler import nova_internals, reschedules
@@ -185,6 +185,17 @@ class Briefing:
             project_servers=self._project_servers,
             judge=self.hearing and self.hearing.judge(self.surveys),
         )
+
+    def any_safer(
+        self, kind: Kind, names: Collection[str], than: Collection[Host]
+    ) -> bool:
+        """Whether the safety weighers prefer a named host to one of these."""
+        if self.party:
+            return self.party.any_safer(self.surveys[kind], names, than)
+        risks = kind.preference.risks
+        worst = max(risks.get(host, 0) for host in than)
+        named = (option.host for option in kind.options if option.host.name in names)
+        return any(risks.get(host, 0) < worst for host in named)
 
     def amend(self, change: Callable[[Kind], Kind]) -> None:
         """Change the rules of every kind of server."""

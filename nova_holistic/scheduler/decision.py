@@ -12,7 +12,7 @@ from nova_holistic.model import faults
 from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Option, Request
-from nova_holistic.scheduler import actions, alternates, claims, placement, reschedules
+from nova_holistic.scheduler import actions, alternates, claims, placement
 from nova_holistic.scheduler.briefing import Briefing
 from nova_holistic.scheduler.concessions import concede, may_relax
 from nova_holistic.scheduler.record import Record, Stage
@@ -20,6 +20,7 @@ from nova_holistic.scheduler.roster import Roster
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
 from nova_holistic.scheduler.topology import Topology
 from nova_holistic.scheduler.verification import Verifier
+from nova_holistic.scheduler.waiting import wait_for_members
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
@@ -141,7 +142,8 @@ class Decision:
         if tickets[0].is_boot and not tickets[0].pattern:
             briefing.look_ahead(roster, roster.waiting(agreement))
         plan = briefing.solve()
-        if _wait_for_members(self._worker, briefing, roster, plan):
+        has_way_out = bool(briefing.mover) or may_relax(self._worker, briefing)
+        if wait_for_members(briefing, roster, plan, has_way_out=has_way_out):
             return
         # Those that fit go first, so that no rule gives for their sake.
         defers_misfits = bool(plan.placed) and may_relax(self._worker, briefing)
@@ -261,28 +263,6 @@ class Decision:
             if briefing.hearing:
                 detail += briefing.hearing.detail(refusal, request.kind)
             ticket.refuse(faults.describe(refusal), detail, faults.labels(refusal))
-
-
-def _wait_for_members(
-    worker: Worker, briefing: Briefing, roster: Roster, plan: Plan
-) -> bool:
-    """Put off each ticket that may fit once the members' alternates no longer count."""
-    group = briefing.group
-    misfits = [
-        ticket
-        for ticket, request in briefing.requests.items()
-        if request in plan.refused and plan.refused[request].causes
-    ]
-    if not (misfits and group and group.has_hard_rules):
-        return False
-    awaited = reschedules.may_leave_domain(
-        roster.with_alternates, group.hard_levels, briefing.topology
-    )
-    for ticket in misfits if awaited else ():
-        # Once the wait is over, a request that has a way out of a refusal takes it.
-        if ticket.may_wait or not (briefing.mover or may_relax(worker, briefing)):
-            ticket.wait_for(awaited)
-    return any(ticket.answer for ticket in misfits)
 
 
 def _most_at_fault(briefing: Briefing, plan: Plan) -> list[Ticket]:

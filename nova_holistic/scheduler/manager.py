@@ -248,8 +248,8 @@ class HolisticManager(manager.SchedulerManager):
                 some(sorted(awaited), 5),
                 instance_uuid=ticket.servers[0],
             )
-            locator, project = worker.locator(ticket.context), ticket.spec.project_id
-            ticket.may_wait = self._waiter.wait(project, locator, awaited, until)
+            locator = worker.locator(ticket.context)
+            ticket.may_wait = self._waiter.wait(ticket, locator, awaited, until)
             ticket.answer = ticket.candidates = None
             self._submit(worker, ticket)
 

@@ -63,8 +63,10 @@ class Resolver:
         others = {u: s for u, s in targets.items() if u not in ticket.servers}
         others = reschedules.with_alternates(self.store, others)
         awaited = reschedules.may_leave_domain(others, [reference.level], self.topology)
-        if ticket.is_boot:
-            awaited.update(u for u, server in others.items() if _will_get_host(server))
+        for uuid, server in others.items():
+            is_between_hosts = server.is_building and not server.host
+            if is_between_hosts or (ticket.is_boot and server.state is State.WAITING):
+                awaited.add(uuid)
         if awaited:
             raise reschedules.MustWait(awaited)
         return targets
@@ -85,10 +87,6 @@ class Resolver:
             if not alike and level != HOST and reference.source is Source.HINT:
                 raise InvalidHint(f"{reference}: no {level} is named {echo(name)}.")
             yield from alike or [name]
-
-
-def _will_get_host(server: Server) -> bool:
-    return server.state is State.WAITING or (server.is_building and not server.host)
 
 
 def _require_host(reference: Reference, uuid: str, server: Server) -> None:

@@ -120,7 +120,14 @@ class Roster:
         """``others``, with the hosts that Nova may still send each one to."""
         if self._is_dry_run:
             return self.others
-        return reschedules.with_alternates(self._store, self.others)
+        # Nova gives no other host to a boot that an admin has forced onto one.
+        free = {
+            uuid: server
+            for uuid, server in self.others.items()
+            if not (server.is_building and uuid in self.stored)
+            or not self.stored[uuid].is_forced
+        }
+        return self.others | reschedules.with_alternates(self._store, free)
 
     def unpredictable(self, group: Group, topology: Topology) -> set[str]:
         """The members whose builds must end before the rules can be checked."""

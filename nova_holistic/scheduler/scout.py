@@ -159,7 +159,7 @@ class Scout:
         self._steered, self._is_confined = hosts, is_confined
 
     def outlook(self, labels: Labels) -> Outlook:
-        room = self._room(labels)
+        room = self.room(labels)
         return Outlook(room, self._score(labels, room > 0, True), labels.table.cells)
 
     def risks(self, labels: Labels, among: Mask) -> Vector:
@@ -183,7 +183,7 @@ class Scout:
         if guidance.gatherings or self._is_confined or not self._deadline.left:
             return False
         # A rule that drove servers into a small domain would do so again.
-        is_peer = self._room(labels) > 0
+        is_peer = self.room(labels) > 0
         is_peer[list(self._offered)] = False
         rows = [labels.table.row_of[host.node] for host in crowded]
         for codes in (labels.domains(level).codes for level in guidance.ruled_levels):
@@ -226,7 +226,7 @@ class Scout:
     def census(self, wanted: Wanted) -> tuple[int, int]:
         """The hosts that may have room, and those of them that the rules allow."""
         labels = self._index.labels
-        has_room = self._room(labels) > 0
+        has_room = self.room(labels) > 0
         allowed = has_room & wanted.guide(labels.domains).allowed
         return int(has_room.sum()), int(allowed.sum())
 
@@ -239,7 +239,7 @@ class Scout:
     def _has_more(self, wanted: Wanted, needed: int) -> bool:
         """Whether hosts that the solver has not seen could make a difference."""
         labels = self._index.labels
-        room, guidance = self._room(labels), wanted.guide(labels.domains)
+        room, guidance = self.room(labels), wanted.guide(labels.domains)
         if guidance.ceiling(room) < needed:
             return False
         room[list(self._offered)] = 0
@@ -253,7 +253,7 @@ class Scout:
         self, wanted: Wanted, width: int, among_seen: bool = False
     ) -> list[int]:
         labels = self._index.labels
-        room = self._room(labels)
+        room = self.room(labels)
         guidance = wanted.guide(labels.domains)
         score = self._score(labels, room > 0, guidance.allowed)
         if among_seen:
@@ -310,7 +310,7 @@ class Scout:
     def _luck(self, hosts: int) -> Vector:
         return np.random.default_rng(self._seed).random(hosts)
 
-    def _room(self, labels: Labels) -> Whole:
+    def room(self, labels: Labels) -> Whole:
         room = self.offers.room(labels) * self._possible(labels)
         room[[row for row, host in self._seen.items() if not host]] = 0
         return room

@@ -8,6 +8,7 @@ from typing import Any
 
 from nova.scheduler.filters import affinity_filter
 
+from nova_holistic.constraints.oversubscription import free_at, tightened_ratio
 from nova_holistic.model.columns import Levels, Mask, Outlook, Vector
 from nova_holistic.model.groups import Member, Occupancy
 from nova_holistic.model.hosts import Host, Resource
@@ -141,6 +142,17 @@ class Party:
     def risks(self, survey: Survey, labels: Labels, among: Mask) -> Vector:
         return self._scouts[survey].risks(labels, among)
 
+    def any_safer(
+        self, survey: Survey, names: Collection[str], than: Collection[Host]
+    ) -> bool:
+        labels, scout = self.index.labels, self._scouts[survey]
+        rows = [labels.table.row_of[host.node] for host in than]
+        is_named = labels.table.hosts.hosts_in(names) & (scout.room(labels) > 0)
+        among = is_named.copy()
+        among[rows] = True
+        risks = scout.risks(labels, among)
+        return bool((risks[is_named] < risks[rows].max()).any())
+
     def qualify(self, plan: Plan, surveys: Mapping[Kind, Survey]) -> Plan:
         """A refusal speaks for the whole cloud only if the search came to its end."""
         refused = dict(plan.refused)
@@ -198,9 +210,8 @@ class Party:
         for option in unchecked:
             used.update(option.uses)
         return all(
-            _could_give(stocks[resource.provider], resource, amount)
-            and used[resource]
-            <= stocks[resource.provider][resource.resource_class].inventory.free
+            _could_give(stock := stocks[resource.provider], resource, amount)
+            and used[resource] <= _free(option.host, resource, stock)
             for option in unchecked
             for resource, amount in option.uses.items()
             if resource.provider in stocks
@@ -255,6 +266,13 @@ class Party:
         servers = self._worker.locator(self._context).locate(targets).values()
         ends = ((s.host, s.destination, s.evacuated_from) for s in servers)
         return {host for hosts in ends for host in hosts if host}
+
+
+def _free(host: Host, resource: Resource, stock: Mapping[str, Stock]) -> int:
+    held = stock[resource.resource_class]
+    if (ratio := tightened_ratio(host, resource)) is None:
+        return held.inventory.free
+    return min(held.inventory.free, free_at(ratio, held.physical, held.inventory))
 
 
 def _could_give(stock: Mapping[str, Stock], resource: Resource, amount: int) -> bool:

@@ -150,6 +150,9 @@ class Locator:
                 return True
         return False
 
+    def are_deleted(self, servers: Collection[str]) -> bool:
+        return all(mapping.queued_for_delete for mapping in self._mappings(servers))
+
     def is_up(self, host: str) -> bool:
         try:
             # Its own cell alone, so that another's silence costs no time.

@@ -5,17 +5,21 @@ import pytest
 from nova_holistic.sandbox.client import HOST
 from nova_holistic.scheduler.ticket import STILL_BUILDING
 from tests.e2e.api import ask
-from tests.e2e.harness import failing, hosts, ours, pausing, rack_of, statuses
+from tests.e2e.harness import (
+    LIVE,
+    failing,
+    hosts,
+    ours,
+    pausing,
+    rack_of,
+    racks,
+    statuses,
+)
 from tests.metering import eventually
 
 APART_IN_A_RACK = ("host=anti-affinity", "rack=affinity")
-#: Nova's default weigher, which the sandbox turns off, and a short wait.
-AS_DEPLOYED = pytest.mark.settings(
-    {
-        "filter_scheduler.build_failure_weight_multiplier": "1000000",
-        "holistic.reschedule_wait": "2",
-    }
-)
+#: Nova's default, which the sandbox turns off.
+WEIGHER = {"filter_scheduler.build_failure_weight_multiplier": "1000000"}
 
 
 def slow_build(cloud, *rules, steps=("build",), **options):
@@ -156,6 +160,33 @@ def test_a_failed_build_is_retried_as_under_nova(cloud, policy):
     assert "Rescheduling" in cloud.log
 
 
+def test_a_move_waits_for_a_named_server_that_is_between_hosts(cloud):
+    steps = ("build", "reschedule")
+    with cloud.only("r3"):
+        slow, _ = slow_build(cloud, "rack=affinity", group=cloud.group(), steps=steps)
+    mover = cloud.put("r4-h1", f"rack:different_from={slow}")
+    cloud.release(slow, "build", fail=True)
+    cloud.paused(slow, "reschedule")
+    cloud.only("r3", "r4-h1")
+
+    path = f"/servers/{mover['id']}/action"
+    cloud.admin.compute.post(path, json={"os-migrateLive": LIVE})
+    eventually(lambda: verdicts(cloud).count(f"{mover['id']}] ") > 1, "a decision")
+    cloud.release(slow, "reschedule")
+
+    assert racks(cloud.admin.wait([slow, mover["id"]])) == {"r3": 1, "r4": 1}
+
+
+def test_nobody_waits_for_a_member_that_is_forced_onto_its_host(cloud):
+    group = cloud.admin.create_group("affinity")
+    forced = {"availability_zone": "az1:r1-h1", "user": cloud.admin}
+    slow_build(cloud, group=group, **forced)
+
+    (second,) = cloud.boot(group=group, user=cloud.admin)
+
+    assert second[HOST] == "r1-h1" and "Waiting for" not in verdicts(cloud)
+
+
 def test_a_dry_run_takes_a_build_to_end_where_it_is(cloud):
     cloud.only("r1-h1", "r1-h2")
     group = cloud.group("anti-affinity")
@@ -166,7 +197,7 @@ def test_a_dry_run_takes_a_build_to_end_where_it_is(cloud):
     assert ask(cloud, "dry-runs", flavor=cloud.flavor(1), hints=hints)["fits"]
 
 
-@AS_DEPLOYED
+@pytest.mark.settings({"holistic.reschedule_wait": "1"})
 def test_the_wait_for_a_build_is_bounded(cloud):
     cloud.only("r1-h1", "r1-h2")
     group = cloud.group()
@@ -180,11 +211,10 @@ def test_the_wait_for_a_build_is_bounded(cloud):
     cloud.boot(group=group)
 
 
-@AS_DEPLOYED
-@pytest.mark.parametrize("count", [1, 2])
-def test_no_wish_sends_a_server_to_hosts_that_fail_builds(cloud, count):
+@pytest.mark.settings(WEIGHER)
+def test_no_wish_sends_a_server_to_hosts_that_fail_builds(cloud):
     """LP 1742102: the group's only unused hosts have failed builds on record."""
-    broken, sound = {1: ("r1", "r2"), 2: ("r3", "r4")}[count]
+    broken, sound = "r3", "r4"
     broken_hosts = [f"{broken}-h{n}" for n in (1, 2, 3)]
     with cloud.only(broken):
         failed = cloud.admin.wait(cloud.start(metadata=failing(*broken_hosts)))
@@ -193,6 +223,20 @@ def test_no_wish_sends_a_server_to_hosts_that_fail_builds(cloud, count):
     cloud.put(f"{sound}-h1", "rack=soft-anti-affinity", group=group)
     cloud.only(broken, f"{sound}-h1")
 
-    servers = cloud.boot(group=group, count=count)
+    servers = cloud.boot(group=group) + cloud.boot(group=group, count=2)
 
     assert set(map(rack_of, hosts(servers))) == {sound}
+
+
+@pytest.mark.settings(WEIGHER)
+def test_a_member_waits_for_a_sound_host_rather_than_take_a_failing_one(cloud):
+    with cloud.only("r1-h1"):
+        cloud.admin.wait(cloud.start(metadata=failing()))
+    cloud.only("r1-h1", "r2")
+    group = cloud.group("anti-affinity")
+    slow, _ = slow_build(cloud, group=group)
+    later = decided(cloud, group=group)
+
+    cloud.release(slow, "build")
+
+    assert racks(cloud.admin.wait([slow, later])) == {"r2": 2}

@@ -1,11 +1,15 @@
 """The shortlist must hold the hosts that Nova's build failure weigher prefers."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from nova_holistic.sandbox.bulk.caller import SMALL
 from tests.large.conftest import SCHEDULER
+from tests.metering import eventually
 from tests.patterns.helpers import link, role
 
+WAITING = "Waiting for the build"
 SOUND = ("h5", "h6", "h1500")
 SET_FAILURES = (
     "UPDATE compute_nodes SET stats = JSON_SET(stats, '$.failed_builds', '{}') "
@@ -36,6 +40,21 @@ def test_a_wish_gives_way_to_sound_hosts(cloud, wish):
     hosts = [cloud.boot(count, group=group, hints=hints) for count in (3, 1, 2)]
 
     assert {host for each in hosts for host in each} <= set(SOUND)
+
+
+def test_a_member_waits_for_a_sound_host_that_is_anothers_alternate(cloud):
+    group = cloud.group("anti-affinity")
+    first, second = cloud.order(group=group), cloud.order(group=group)
+    outcome = cloud.call(first)
+    assert {each.service_host for each in outcome.selections[0]} == set(SOUND)
+
+    with ThreadPoolExecutor(1) as pool:
+        later = pool.submit(cloud.caller.call, SCHEDULER, second)
+        eventually(lambda: later.done() or cloud.logged(WAITING), "a decision")
+        cloud.caller.build(first, outcome)
+    cloud.undo.callback(cloud.caller.release, second)
+
+    assert set(later.result().hosts) < set(SOUND)
 
 
 def test_traffic_gives_way_to_sound_hosts(cloud):

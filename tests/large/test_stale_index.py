@@ -180,3 +180,22 @@ def test_a_dry_run_does_not_count_room_that_only_the_index_believes_in(cloud):
         return found["fits"]
 
     assert (fits(full), fits(free)) == (False, True)
+
+
+def test_nor_room_that_is_gone_at_an_aggregates_ratio(cloud):
+    cloud.caller.flavor("tight", SMALL)
+    cloud.set_property("r22", "cpu_allocation_ratio", "0.9")
+    ((used,),) = cloud.rows.run(
+        "SELECT vcpus_used FROM compute_nodes WHERE host='h903'"
+    )
+    # Enough is left for Placement's ratio of 1, but not for the aggregate's.
+    statement = (
+        "UPDATE placement.allocations SET used = used {} %s "
+        f"WHERE resource_class_id = 0 AND {ON_HOSTS} ORDER BY id LIMIT 1"
+    )
+    cloud.change(statement.format("+"), statement.format("-"), 120 - used, ["h903"])
+    asked = {"flavor": "tight", "hints": {"holistic:host:in": "h903"}}
+
+    found = cloud.caller.ask(SCHEDULER, "rehearse", request=asked, explain=False)
+
+    assert not found["fits"]
