@@ -59,8 +59,8 @@ def test_boots_for_room_that_placement_does_not_guard(cloud):
 @pytest.mark.long
 def test_migrations(cloud, pair, action, body):
     """LP 1821755."""
-    cloud.fill("r4-h1", vcpus=8)
-    cloud.only("r1-h1", "r2-h1", "r3-h1", "r4-h1")
+    cloud.fill("r3-h2", vcpus=8)
+    cloud.only("r1-h1", "r2-h1", "r3-h1", "r3-h2")
 
     with cloud.racing():
         moved = cloud.act_at_once(pair, action, body)
