@@ -11,21 +11,24 @@ would tell a tenant how much hardware there is.
 """
 
 import contextlib
+import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from oslo_log import log as logging
 
 from nova_holistic.model import hints
-from nova_holistic.model.rules import spell
+from nova_holistic.model.rules import Source, spell
 from nova_holistic.scheduler import limits, placement, uncounted
 from nova_holistic.scheduler.limits import GROUPS, MEMBERS, Charge, Quota
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.uncounted import Item, Turn, Uncounted
+from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.scheduler.whereabouts import State
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.store.database import ERRORS, Row
+from nova_holistic.store.database import Row
 
 LOG = logging.getLogger(__name__)
 
@@ -34,26 +37,63 @@ CAUSES = ("quota",)
 
 _CONTESTED = "Other requests of the project may take the rest of its quota. Try again."
 
-Waiting = Callable[[], contextlib.AbstractContextManager[object]]
+#: A store that took n seconds to fail is left alone for so many times n,
+_RESPITE_FACTOR = 6
+#: up to so many seconds.
+_LONGEST_RESPITE = 60
+
+#: Entered for a wait for other requests. It yields False if no more may wait.
+Waiting = Callable[[], contextlib.AbstractContextManager[bool]]
+_WAIT = partial(contextlib.nullcontext, True)
+_NO_WAIT = partial(contextlib.nullcontext, False)
 
 
 class Exceeded(Exception):
     """The reason is fit for a tenant, and tells nothing of the hardware."""
 
 
-def check_request(
-    worker: Worker, ticket: Ticket, waiting: Waiting = contextlib.nullcontext
-) -> None:
+class Waiter(BuildWaiter):
+    """Waits for quota keep RPC threads too, so they count towards the same cap."""
+
+    @contextlib.contextmanager
+    def place(self, project: str) -> Iterator[bool]:
+        """A ``Waiting``. The caller must hold a seat."""
+        with self._counted(project) as may_wait, self._seats.vacated():
+            yield may_wait
+
+
+class _HoldReader:
+    """Every boot reads the holds, so a broken store must not fail or slow them all.
+
+    No hold can be made while it is broken, and Nova still limits the servers.
+    """
+
+    def __init__(self) -> None:
+        self._broken_until = 0.0
+
+    def read(self, worker: Worker, project: str) -> Sequence[Row]:
+        if (started := time.monotonic()) < self._broken_until:
+            return ()
+        try:
+            return worker.records.holds_of_project(project)
+        except Exception as error:
+            # Not only the database's errors: its driver may be missing, for example.
+            LOG.error("Not counting holds against the quota. The store: %r", error)
+            now = time.monotonic()
+            respite = min(_RESPITE_FACTOR * (now - started), _LONGEST_RESPITE)
+            self._broken_until = now + respite
+            return ()
+
+
+_HOLDS = _HoldReader()
+
+
+def check_request(worker: Worker, ticket: Ticket, waiting: Waiting = _NO_WAIT) -> None:
     """For a real boot or move. Any wait for other requests is within ``waiting``."""
     spec = ticket.spec
-    if ticket.is_boot and ticket.hints.size:
+    if ticket.is_boot and _size(ticket):
         _check_reach(worker, ticket)
-    try:
-        holds = worker.records.holds_of_project(spec.project_id)
-    except ERRORS as error:
-        # No hold can be made meanwhile, and Nova still limits the servers themselves.
-        LOG.error("Not counting holds against the quota. The store: %r", error)
-        return
+    holds = _HOLDS.read(worker, spec.project_id)
     if not holds or any(_is_paid_by(hold, ticket) for hold in holds):
         return
     reader = Uncounted(worker, ticket.context, spec.project_id)
@@ -62,13 +102,12 @@ def check_request(
     # Nova's own check is enough for a resource of which nothing is held.
     held = {name for hold in holds for name in limits.charge_of_hold(hold.terms)}
     quotas = limits.quotas(ticket.context, spec.project_id, spec.user_id)
-    with waiting():
-        _check_total(quotas, held, reader.read, set(ticket.servers))
+    _check_total(quotas, held, reader.read, set(ticket.servers), waiting)
 
 
 def check_question(worker: Worker, ticket: Ticket) -> None:
     """For a boot's dry run or explanation. An operator may ask about any count."""
-    if ticket.hints.size or not ticket.context.is_admin:
+    if _size(ticket) or not ticket.context.is_admin:
         _check_reach(worker, ticket)
 
 
@@ -96,7 +135,12 @@ def check_pattern(
         }
         return items if recorded_as else items | {plan.owner: plan}
 
-    _check_total(_quotas_of(context), wanted, read, {recorded_as or plan.owner})
+    _check_total(_quotas_of(context), wanted, read, {recorded_as or plan.owner}, _WAIT)
+
+
+def _size(ticket: Ticket) -> int:
+    """A flavor's size means nothing to a server that has no group."""
+    return (ticket.hints.size or 0) if ticket.group else 0
 
 
 def _quotas_of(context: Any) -> list[Quota]:
@@ -120,16 +164,16 @@ def _check_total(
     resources: Collection[str],
     read: Callable[[], Mapping[str, Item]],
     owners: Collection[str],
+    waiting: Waiting,
 ) -> None:
     """Return once the items of these owners fit beside all the others."""
     limited = {quota: most for quota in quotas if (most := quota.limits(resources))}
-    if not limited:
-        return
-    for _ in placement.attempts():
+
+    def fits_now() -> bool:
         before = read()
         mine = [item for item in before.values() if item.owner in owners]
         if not (wanted := _total(item.coming for item in mine)):
-            return
+            return True
         usages = {quota: quota.usage(most) for quota, most in limited.items()}
         # Nova's count was made at some moment between the two readings.
         others = [each for each in _between(before, read()) if each.owner not in owners]
@@ -141,9 +185,13 @@ def _check_total(
             its = [each for each in others if quota.covers(each.user)]
             _refuse_if_late(quota, room, wanted, order, its)
             fits &= _fits_beside_all(room, wanted, its)
-        if fits:
-            return
-    raise Exceeded(_CONTESTED)
+        return fits
+
+    if not limited or fits_now():
+        return
+    with waiting() as may_wait:
+        if not (may_wait and any(fits_now() for _ in placement.attempts())):
+            raise Exceeded(_CONTESTED)
 
 
 class _Range(NamedTuple):
@@ -182,14 +230,14 @@ def _refuse_if_late(
     order: tuple[Turn, int, str],
     others: Collection[_Range],
 ) -> None:
-    """Raise if the holds, and the earlier requests that fit, leave too little."""
+    """Raise if what is granted, and the earlier requests that fit, leave too little."""
     counted = _total(each.most_counted for each in others)
     left, held = {name: room[name] + counted[name] for name in room}, Counter[str]()
     for each in sorted((e for e in others if e.order < order), key=lambda e: e.order):
-        coming, is_held = each.least_coming, each.order[0] is Turn.HELD
-        if is_held:
+        coming, turn = each.least_coming, each.order[0]
+        if turn is Turn.HELD:
             held += coming
-        if is_held or all(coming[name] <= left[name] for name in left):
+        if turn < Turn.BOOT or all(coming[name] <= left[name] for name in left):
             left = {name: left[name] - coming[name] for name in left}
     for name in (name for name in left if wanted[name] > left[name]):
         reason = _shortage(quota, name, left[name], wanted[name])
@@ -209,21 +257,28 @@ def _shortage(quota: Quota, resource: str, left: int, wanted: int) -> str:
 
 def _check_reach(worker: Worker, ticket: Ticket) -> None:
     """Raise if the group would pass a limit even if the project had nothing else."""
-    spec, size = ticket.spec, ticket.hints.size or 0
+    spec, size = ticket.spec, _size(ticket)
     each = limits.charge(spec) + Counter({MEMBERS: int(bool(ticket.group))})
     listed = set(spec.instance_group.members or ()) if ticket.group else set()
     listed.difference_update(ticket.servers)
+    # These rule out domains too, so a tenant could count that many more with them.
+    avoided = {
+        server
+        for reference in ticket.hints.references
+        if reference.key == hints.DIFFERENT_FROM and reference.source is Source.HINT
+        for server in reference.targets
+    }.difference(listed, ticket.servers)
     for quota in limits.quotas(ticket.context, spec.project_id, spec.user_id):
         most = quota.limits(each)
         servers = max(size, len(listed) + len(ticket.servers))
         # The members need not be read if that many of this flavor are allowed.
-        if all(servers * each[name] <= most[name] for name in most):
+        if not avoided and all(servers * each[name] <= most[name] for name in most):
             continue
-        members = list(_charges_of_members(worker, ticket, listed, quota))
-        servers, present = (
-            max(size - len(members), len(ticket.servers)),
-            _total(members),
-        )
+        members = list(_charges(worker, ticket, listed, quota))
+        servers = max(size - len(members), len(ticket.servers))
+        outside = _total(_charges(worker, ticket, avoided, quota))
+        del outside[MEMBERS]
+        present = _total(members) + outside
         for name, limit in most.items():
             if present[name] + servers * each[name] > limit:
                 what = spell(hints.SIZE) if servers > len(ticket.servers) else "This"
@@ -232,10 +287,10 @@ def _check_reach(worker: Worker, ticket: Ticket) -> None:
                 )
 
 
-def _charges_of_members(
+def _charges(
     worker: Worker, ticket: Ticket, listed: Collection[str], quota: Quota
 ) -> Iterator[Charge]:
-    """Of the members that the scheduler counts towards a size."""
+    """Of those servers that the scheduler counts, as members of the group."""
     located = worker.locator(ticket.context).locate(listed)
     living = [uuid for uuid, each in located.items() if each.state is not State.GONE]
     project, user = ticket.spec.project_id, ticket.spec.user_id

@@ -33,6 +33,8 @@ class Turn(enum.IntEnum):
     """Who gives way when the quota is too small for all: the later one."""
 
     HELD = enum.auto()
+    #: A resize that has its host. It cannot be refused any more.
+    RESIZED = enum.auto()
     BOOT = enum.auto()
     MOVE = enum.auto()
     #: A pattern that is not on record yet.
@@ -128,7 +130,8 @@ class Uncounted:
                 coming = new - old
             else:
                 coming = limits.charge(spec) - limits.one_server()
-        return Item(row.uuid, row.user_id, (Turn.MOVE, 0, row.uuid), coming, Counter())
+        turn = Turn.RESIZED if resize and resize.dest_compute else Turn.MOVE
+        return Item(row.uuid, row.user_id, (turn, 0, row.uuid), coming, Counter())
 
     def _sizes(self, spec: Any, resize: Any) -> Iterator[Charge]:
         for key in (resize.old_instance_type_id, resize.new_instance_type_id):

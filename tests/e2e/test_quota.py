@@ -166,6 +166,7 @@ def test_a_resize_shares_the_quota_and_a_migration_is_free(cloud, patterns, limi
     cloud.act(server, "resize", {"flavorRef": cloud.flavor(1)})
     # It may yet be reverted, which the scheduler is not asked about.
     assert detail(patterns.try_hold({"a": role()}))[0] == 409
+    assert "leaves 0 cores" in refused(cloud)
     cloud.act(server, "confirmResize")
     assert patterns.try_hold({"a": role()}).ok
 
@@ -294,3 +295,19 @@ def check_only_a_registered_limit_of_zero_binds(cloud, patterns):
     assert patterns.try_hold(grouped).ok
     set_unified_limits(cloud, server_groups=0)
     assert "leaves 0 server groups" in detail(patterns.try_hold(grouped))[1]
+
+
+def test_a_flavors_size_does_not_limit_a_server_with_no_group(cloud, limit):
+    limit(instances=3)
+
+    cloud.boot(flavor=cloud.flavor(1, "size=4"))
+
+
+def test_the_servers_that_a_size_must_avoid_count_towards_the_quota(cloud, limit):
+    """Or with a quota of 3 servers, a tenant could ask about 5 racks."""
+    limit(instances=3)
+    (other,) = cloud.boot()
+    rules = ("rack=anti-affinity", f"rack:different_from={other['id']}")
+
+    assert "quota of 3 servers" in refused(cloud, *rules, "size=3", group=cloud.group())
+    cloud.boot(*rules, "size=2", group=cloud.group())

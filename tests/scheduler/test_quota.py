@@ -1,5 +1,7 @@
-"""What the quota check costs a project that has no holds."""
+"""What the quota check costs a project that has no holds, and how many may wait."""
 
+from collections import Counter
+from functools import partial
 from types import SimpleNamespace
 from unittest import mock
 
@@ -7,16 +9,94 @@ import pytest
 from oslo_db import exception
 
 from nova_holistic.model.hints import Hints
-from nova_holistic.scheduler import quota
+from nova_holistic.scheduler import limits, quota
+from nova_holistic.scheduler.batching import Seats
+from nova_holistic.scheduler.uncounted import Item, Turn
 
 
-@pytest.mark.parametrize("answer", [[], exception.DBConnectionError()])
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(quota, "time", clock)
+    monkeypatch.setattr(quota._HOLDS, "_broken_until", 0)
+    return clock
+
+
+def boot(read, *waiting):
+    # Neither has much else, so a look at Nova or Placement would raise.
+    worker = SimpleNamespace(records=SimpleNamespace(holds_of_project=read))
+    ticket = SimpleNamespace(
+        spec=SimpleNamespace(project_id="p", user_id="u"),
+        context=None,
+        servers=["first"],
+        is_boot=True,
+        group=None,
+        hints=Hints(),
+    )
+    quota.check_request(worker, ticket, *waiting)
+
+
+@pytest.mark.parametrize(
+    "answer", [[], exception.DBConnectionError(), ModuleNotFoundError("MySQLdb")]
+)
 def test_without_holds_or_a_store_a_boot_costs_one_query(answer):
     read = mock.Mock(side_effect=[answer])
-    # Neither has anything else, so a look at Nova or Placement would raise.
-    worker = SimpleNamespace(records=SimpleNamespace(holds_of_project=read))
-    spec = SimpleNamespace(project_id="p")
 
-    quota.check_request(worker, SimpleNamespace(spec=spec, is_boot=True, hints=Hints()))
+    boot(read)
 
     read.assert_called_once_with("p")
+
+
+@pytest.mark.parametrize(("seconds", "reads"), [(0, 3), (10, 2)])
+def test_a_store_that_times_out_does_not_slow_every_boot(clock, seconds, reads):
+    def fail(_):
+        clock.now += seconds
+        raise exception.DBConnectionError
+
+    read = mock.Mock(side_effect=fail)
+
+    boot(read)
+    boot(read)
+    clock.now += 60
+    boot(read)
+
+    assert read.call_count == reads
+
+
+@pytest.fixture
+def boot_beside_a_later_one(monkeypatch):
+    """Each needs one core. The later one is there for so many readings."""
+
+    def run(cores, readings, waiting):
+        def item(name, serial):
+            return Item(name, "u", (Turn.BOOT, serial, ""), Counter(cores=1), Counter())
+
+        alone = {"first": item("first", 1)}
+        both = alone | {"later": item("later", 2)}
+        reader = mock.Mock(**{"read.side_effect": [both] * readings + [alone] * 2})
+        found = {
+            "limits.return_value": {"cores": cores},
+            "usage.return_value": Counter(),
+        }
+        monkeypatch.setattr(quota, "Uncounted", lambda *_: reader)
+        monkeypatch.setattr(limits, "quotas", lambda *_: [mock.Mock(**found)])
+        monkeypatch.setattr(limits, "charge_of_hold", Counter)
+        boot(lambda _: [SimpleNamespace(token="t", terms={"cores": 1})], waiting)
+
+    return run
+
+
+def test_a_request_that_fits_takes_no_place_among_the_waiting(boot_beside_a_later_one):
+    waiting = mock.Mock()
+
+    boot_beside_a_later_one(2, 2, waiting)
+
+    waiting.assert_not_called()
+
+
+def test_a_contested_request_waits_only_if_there_is_a_place(boot_beside_a_later_one):
+    place = partial(quota.Waiter(Seats(1)).place, "p")
+
+    boot_beside_a_later_one(1, 4, place)
+    with place(), pytest.raises(quota.Exceeded, match="Try again"):
+        boot_beside_a_later_one(1, 4, place)

@@ -23,6 +23,10 @@ LOG = logging.getLogger(__name__)
 #: only those that the operator has listed in resource_filters.json.
 _MICROVERSION = "3.28"
 _UNREADABLE = "The space for volumes cannot be read. Ask the operator."
+_NO_POOLS = (
+    "Cinder lists no pool. Either no back end is up, or cinder.conf lacks [DEFAULT] "
+    "scheduler_host_manager = nova_holistic.patterns.cinder_pools.HostManager."
+)
 
 
 class Cinder:
@@ -51,12 +55,11 @@ class Cinder:
             LOG.error("Cannot read Cinder's pools: %r", error)
             raise Objection(HTTPStatus.SERVICE_UNAVAILABLE, _UNREADABLE) from None
         if not found["pools"]:
-            LOG.error(
-                "Cinder lists no pool. Either no back end is up, or cinder.conf lacks "
-                "[DEFAULT] scheduler_host_manager = "
-                "nova_holistic.patterns.cinder_pools.HostManager"
+            # Cinder's own host manager takes our filter for a capability that none has.
+            LOG.error(_NO_POOLS)
+            raise Objection(
+                HTTPStatus.SERVICE_UNAVAILABLE, f"{_UNREADABLE} {_NO_POOLS}"
             )
-            raise Objection(HTTPStatus.SERVICE_UNAVAILABLE, _UNREADABLE)
         return [
             self._pool(each["name"], each["capabilities"])
             for each in found["pools"]
