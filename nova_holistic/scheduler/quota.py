@@ -14,7 +14,6 @@ import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 from oslo_log import log as logging
@@ -44,8 +43,6 @@ _LONGEST_RESPITE = 60
 
 #: Entered for a wait for other requests. It yields False if no more may wait.
 Waiting = Callable[[], contextlib.AbstractContextManager[bool]]
-_WAIT = partial(contextlib.nullcontext, True)
-_NO_WAIT = partial(contextlib.nullcontext, False)
 
 
 class Exceeded(Exception):
@@ -88,7 +85,11 @@ class _HoldReader:
 _HOLDS = _HoldReader()
 
 
-def check_request(worker: Worker, ticket: Ticket, waiting: Waiting = _NO_WAIT) -> None:
+def check_request(
+    worker: Worker,
+    ticket: Ticket,
+    waiting: Waiting = lambda: contextlib.nullcontext(False),
+) -> None:
     """For a real boot or move. Any wait for other requests is within ``waiting``."""
     spec = ticket.spec
     if ticket.is_boot and _size(ticket):
@@ -135,7 +136,9 @@ def check_pattern(
         }
         return items if recorded_as else items | {plan.owner: plan}
 
-    _check_total(_quotas_of(context), wanted, read, {recorded_as or plan.owner}, _WAIT)
+    # Only so many plans are made at once, so these waits need no cap of their own.
+    quotas, owners = _quotas_of(context), {recorded_as or plan.owner}
+    _check_total(quotas, wanted, read, owners, lambda: contextlib.nullcontext(True))
 
 
 def _size(ticket: Ticket) -> int:
