@@ -46,6 +46,7 @@ from nova_holistic.scheduler.patterns.held_boot import HeldBoot
 from nova_holistic.scheduler.placement import OUTAGES, PatientClient
 from nova_holistic.scheduler.policies.shelf import Shelf
 from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
+from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.scheduler.worker import RecentServers, Worker
 from nova_holistic.store.records import Records
 
@@ -73,7 +74,7 @@ class HolisticManager(manager.SchedulerManager):
         self._locks = Locks(CONF.coordination.backend_url)
         self._seats = Seats.in_place_of_pool(CONF)
         self._batcher = Batcher[Ticket](self._seats)
-        self._waiter = quota.Waiter(self._seats)
+        self._waiter = BuildWaiter(self._seats)
         self._metrics = Metrics(self._index_age)
         self._exporter = None
         if port := CONF.holistic.metrics_port:

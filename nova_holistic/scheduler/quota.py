@@ -24,7 +24,6 @@ from nova_holistic.scheduler import limits, placement, uncounted
 from nova_holistic.scheduler.limits import GROUPS, MEMBERS, Charge, Quota
 from nova_holistic.scheduler.ticket import Ticket
 from nova_holistic.scheduler.uncounted import Item, Turn, Uncounted
-from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.scheduler.whereabouts import State
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
@@ -47,16 +46,6 @@ Waiting = Callable[[], contextlib.AbstractContextManager[bool]]
 
 class Exceeded(Exception):
     """The reason is fit for a tenant, and tells nothing of the hardware."""
-
-
-class Waiter(BuildWaiter):
-    """Waits for quota keep RPC threads too, so they count towards the same cap."""
-
-    @contextlib.contextmanager
-    def place(self, project: str) -> Iterator[bool]:
-        """A ``Waiting``. The caller must hold a seat."""
-        with self._counted(project) as may_wait, self._seats.vacated():
-            yield may_wait
 
 
 class _HoldReader:

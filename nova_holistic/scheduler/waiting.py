@@ -68,7 +68,7 @@ class BuildWaiter:
 
         ``until`` is a reading of ``time.monotonic``. The caller must hold a seat.
         """
-        with self._counted(ticket.spec.project_id) as may_wait, self._seats.vacated():
+        with self.place(ticket.spec.project_id) as may_wait:
             pause = _FIRST_PAUSE
             while may_wait and (left := until - time.monotonic()) > 0:
                 time.sleep(min(pause, left))
@@ -79,13 +79,15 @@ class BuildWaiter:
         return False
 
     @contextlib.contextmanager
-    def _counted(self, project: str) -> Iterator[bool]:
+    def place(self, project: str) -> Iterator[bool]:
+        """Give up the caller's seat for any wait. Yields False if too many wait."""
         waiting, seats = self._waiting, self._seats.count
         with self._lock:
             waiting[project] += 1
             is_within = waiting[project] <= seats and waiting.total() <= 2 * seats
         try:
-            yield is_within
+            with self._seats.vacated():
+                yield is_within
         finally:
             with self._lock:
                 waiting -= Counter([project])

@@ -12,6 +12,7 @@ from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler import limits, quota
 from nova_holistic.scheduler.batching import Seats
 from nova_holistic.scheduler.uncounted import Item, Turn
+from nova_holistic.scheduler.waiting import BuildWaiter
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +96,7 @@ def test_a_request_that_fits_takes_no_place_among_the_waiting(boot_beside_a_late
 
 
 def test_a_contested_request_waits_only_if_there_is_a_place(boot_beside_a_later_one):
-    place = partial(quota.Waiter(Seats(1)).place, "p")
+    place = partial(BuildWaiter(Seats(1)).place, "p")
 
     boot_beside_a_later_one(1, 4, place)
     with place(), pytest.raises(quota.Exceeded, match="Try again"):
