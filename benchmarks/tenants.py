@@ -74,17 +74,32 @@ def flooding(sandbox: FullSandbox) -> Iterator[Figure]:
 
     for name in (*cheap, "boot"):
         work = f"Another tenant's {name} in a flood, beside quiet"
-        rival, ours = (1000 * statistics.median(s[name]) for s in (quiet, flooded))
-        goal = Goal(f"at most {_MOST_TIMES}x", ours <= _MOST_TIMES * rival)
-        yield Figure(work, _HOSTS, "ms", ours, rival, goal if name in cheap else None)
+        both = quiet[name], flooded[name]
+        yield _compared(work, statistics.median, *both, has_goal=name in cheap)
         if name in cheap:
-            rival, ours = (
-                1000 * statistics.quantiles(s[name], n=20)[-1] for s in (quiet, flooded)
-            )
-            yield Figure("The same, 95th percentile", _HOSTS, "ms", ours, rival)
+            # Calls are made one at a time, so a stall of seconds is only one sample.
+            # The median and the percentile pass over it, but the mean does not.
+            yield _compared("The same, mean", statistics.fmean, *both, has_goal=True)
+            yield _compared("The same, 95th percentile", _p95, *both, has_goal=False)
     refused = own.total() - own[HTTPStatus.OK]
     work = f"Its own plans and explanations refused, of {own.total()}"
     yield Figure(work, _HOSTS, "calls", refused, goal=Goal("0", not refused))
+
+
+def _compared(
+    work: str,
+    summary: Callable[[list[float]], float],
+    quiet: list[float],
+    flooded: list[float],
+    has_goal: bool,
+) -> Figure:
+    rival, ours = 1000 * summary(quiet), 1000 * summary(flooded)
+    goal = Goal(f"at most {_MOST_TIMES}x", ours <= _MOST_TIMES * rival)
+    return Figure(work, _HOSTS, "ms", ours, rival, goal if has_goal else None)
+
+
+def _p95(seconds: list[float]) -> float:
+    return statistics.quantiles(seconds, n=20)[-1]
 
 
 def growth(sandbox: FullSandbox, first: int, last: int) -> Iterator[Figure]:

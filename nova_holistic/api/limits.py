@@ -1,15 +1,16 @@
 """How many requests a project may have open in one process of the API.
 
 A request holds a thread until it is answered. So each kind of request has a share of
-the threads, and each project a part of that share. The threads that are left serve
-vendordata, which Nova asks for on behalf of every project.
+the threads, and each project a part of that share. The shares overlap, but together
+they never take the last eighth of the threads. That is kept for vendordata, which Nova
+asks for on behalf of every project.
 """
 
 import contextlib
 import threading
 import time
 from collections.abc import Iterator, MutableMapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from cachetools import TTLCache
@@ -40,12 +41,14 @@ class Limits:
         threads = threads or THREADS
         #: Seconds that a request may wait for the same project's earlier ones.
         self.patience = _LONGEST_WAIT if can_wait else 0
-        pauses = threading.Semaphore(threads // 4 if can_wait else 0)
+        pool = _Pool(threads, most_paused=threads // 4 if can_wait else 0)
 
-        def share(what: str, at_once: int, most: int, total: int) -> Share:
+        def share(
+            what: str, at_once: int, most: int, total: int, spare: int = threads // 4
+        ) -> Share:
             at_once = min(at_once, total // 2)
             each = max(at_once, most) if can_wait else at_once
-            return Share(what, at_once, each, total, self.patience, pauses)
+            return Share(what, at_once, each, total, spare, self.patience, pool)
 
         #: By the ``x-limit`` of an operation in openapi.yaml.
         self._shares = {
@@ -53,13 +56,38 @@ class Limits:
                 "plans, dry runs and explanations", 1, threads // 16, threads * 3 // 8
             ),
             "heat": share("requests about patterns", 4, threads // 16, threads // 4),
-            "reading": share("questions", 4, threads // 8, threads),
+            "reading": share("questions", 4, threads // 8, threads, threads // 8),
         }
 
     def turn(self, kind: str, project: str) -> contextlib.AbstractContextManager[None]:
         if kind == "none":
             return contextlib.nullcontext()
         return self._shares[kind].turn(project)
+
+
+@dataclass
+class _Pool:
+    """The threads of the process, and how many all shares together have taken."""
+
+    threads: int
+    most_paused: int
+    open: int = 0
+    paused: int = 0
+    lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def free(self) -> int:
+        return self.threads - self.open - self.paused
+
+    def pause(self) -> None:
+        """Delay a refusal, but only with a thread that nobody needs."""
+        with self.lock:
+            if self.paused >= self.most_paused or self.free <= self.threads / 2:
+                return
+            self.paused += 1
+        time.sleep(_PAUSE)
+        with self.lock:
+            self.paused -= 1
 
 
 @dataclass
@@ -73,7 +101,8 @@ class Share:
 
     A project has ``at_once`` requests served, and ``each`` open, counting those that
     wait. All projects together have ``total``. Half of that is kept for projects that
-    have none open, so a few projects cannot take it all.
+    have none open, so a few projects cannot take it all. No request is let in unless it
+    leaves ``spare`` threads of the pool free for cheaper kinds.
     """
 
     def __init__(
@@ -82,12 +111,13 @@ class Share:
         at_once: int,
         each: int,
         total: int,
+        spare: int,
         patience: float,
-        pauses: threading.Semaphore,
+        pool: _Pool,
     ) -> None:
         self._what, self._at_once, self._each, self._total = what, at_once, each, total
-        self._patience, self._pauses = patience, pauses
-        self._lock = threading.Lock()
+        self._spare, self._patience, self._pool = spare, patience, pool
+        self._lock = pool.lock
         self._open = 0
         self._projects: dict[str, _Project] = {}
         self._flooding: MutableMapping[str, None] = TTLCache(
@@ -116,31 +146,34 @@ class Share:
         cannot_start = not self._patience and self._rest_left(project)
         with self._lock:
             own = self._projects.get(project)
-            if not (cannot_start or (own and self._has_enough(own))):
-                if self._open >= self._total:
-                    raise Objection(
-                        HTTPStatus.SERVICE_UNAVAILABLE,
-                        f"Too many projects have {self._what} open. Try again.",
-                    )
+            count = own.open if own else 0
+            if cannot_start or count >= self._each:
+                refusal = self._too_many()
+            elif count >= self._at_once and self._is_crowded():
+                refusal = self._too_busy()
+            elif self._open >= self._total or self._pool.free <= self._spare:
+                raise self._too_busy()
+            else:
                 own = own or _Project(threading.Semaphore(self._at_once))
                 self._projects[project] = own
                 own.open += 1
                 self._open += 1
+                self._pool.open += 1
                 return own.turns
             is_repeated = project in self._flooding
             self._flooding[project] = None
-        if is_repeated and self._pauses.acquire(blocking=False):
-            time.sleep(_PAUSE)
-            self._pauses.release()
-        raise self._too_many()
+        if is_repeated:
+            self._pool.pause()
+        raise refusal
 
-    def _has_enough(self, own: _Project) -> bool:
-        is_crowded = self._open >= self._total / 2
-        return own.open >= (self._at_once if is_crowded else self._each)
+    def _is_crowded(self) -> bool:
+        pool = self._pool
+        return self._open >= self._total / 2 or pool.open >= pool.threads / 2
 
     def _leave(self, project: str) -> None:
         with self._lock:
             self._open -= 1
+            self._pool.open -= 1
             self._projects[project].open -= 1
             if not self._projects[project].open:
                 del self._projects[project]
@@ -166,6 +199,12 @@ class Share:
                     rest = max(rest, min(_LONGEST_REST, _REST * (now - started)))
                 if rest:
                     self._rests_until[project] = now + rest
+
+    def _too_busy(self) -> Objection:
+        return Objection(
+            HTTPStatus.SERVICE_UNAVAILABLE,
+            f"The API has no room for more {self._what} now. Try again.",
+        )
 
     def _too_many(self) -> Objection:
         return Objection(

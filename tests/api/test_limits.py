@@ -23,14 +23,14 @@ def status(limited, kind, project, work=lambda: None):
 
 
 @contextlib.contextmanager
-def flooding(limited, kind, projects, admitted):
+def flooding(limited, kind, projects, admitted, refusal=429):
     """Each project asks for more than it may have. Inside, the admitted are open."""
     gate, asked = threading.Event(), [*projects] * 20
     with ThreadPoolExecutor(len(asked)) as pool:
         try:
             calls = [pool.submit(status, limited, kind, p, gate.wait) for p in asked]
             refused = islice(as_completed(calls, timeout=60), len(asked) - admitted)
-            assert {call.result() for call in refused} == {429}
+            assert {call.result() for call in refused} == {refusal}
             yield
         finally:
             gate.set()
@@ -77,7 +77,7 @@ def test_several_floods_leave_room_for_a_project_that_has_nothing_open():
 
     with (
         flooding(limited, "solving", "abc", 24),
-        flooding(limited, "solving", "defgh", 5),
+        flooding(limited, "solving", "defgh", 5, refusal=503),
     ):
         assert status(limited, "solving", "z") == 200
 
@@ -92,6 +92,45 @@ def test_a_full_share_blames_no_project_and_leaves_threads_for_cheap_routes():
         assert status(limited, "solving", "z") == 503
         assert status(limited, "reading", "z") == 200
     assert status(limited, "solving", "z") == 200
+
+
+def test_all_kinds_together_leave_threads_for_locality_and_vendordata():
+    limited = Limits(THREADS)
+
+    with contextlib.ExitStack() as held:
+
+        def fill(kind):
+            for count in range(THREADS):
+                try:
+                    held.enter_context(limited.turn(kind, str(count)))
+                except Objection as objection:
+                    assert objection.status == 503
+                    return count
+            return THREADS
+
+        taken = fill("solving") + fill("heat")
+        assert taken + fill("reading") == THREADS * 7 // 8
+    with contextlib.ExitStack() as held:
+        assert fill("heat") == 32
+        for project in range(32):
+            held.enter_context(limited.turn("reading", f"reader {project}"))
+        assert fill("solving") == 32
+        assert status(limited, "reading", "z") == 200
+
+
+def test_refusals_are_not_slowed_once_half_of_the_threads_are_taken(monkeypatch):
+    limited, pauses = Limits(THREADS), []
+    monkeypatch.setattr(limits, "_PAUSE", 1)
+    monkeypatch.setattr(limits.time, "sleep", pauses.append)
+
+    with flooding(limited, "solving", "a", 8), contextlib.ExitStack() as held:
+        assert 1 in pauses
+        for project in range(56):
+            held.enter_context(limited.turn("reading", str(project)))
+        pauses.clear()
+
+        assert status(limited, "solving", "a") == 429
+        assert pauses == []
 
 
 def test_a_project_that_floods_rests_after_each_request(monkeypatch):
