@@ -118,6 +118,36 @@ def test_a_dead_workers_claim_excuses_those_who_counted_it():
     assert judge("a1") == [checker.RULE_BROKEN, checker.LEAKED]
 
 
+@pytest.mark.parametrize(
+    ("group", "after", "kind"),
+    [
+        (Group("anti-affinity"), "a1 a1", checker.POLICY_BROKEN),
+        (rack(":max_servers=1"), "a1 a2", checker.RULE_BROKEN),
+        (rack("=affinity"), "a1 c2", checker.RULE_BROKEN),
+    ],
+)
+def test_a_member_whose_move_got_no_answer_counts_where_it_stayed(group, after, kind):
+    move = (failed(facts.LIVE, "s0", "MessagingTimeout"),)
+    round = Round(state("a1"), state(after), move, leaks={("s0", "c1"): ONE})
+
+    assert found(round, group) == [kind]
+    if group.hints:
+        assert found(dataclasses.replace(round, down=frozenset(["a1"])), group) == []
+
+
+@pytest.mark.parametrize("how", ["visited", "tried"])
+def test_a_host_that_a_member_left_again_must_have_kept_the_limit(how):
+    def judge(host, *others):
+        move = Outcome(facts.COLD, "s1", "g", ONE, **{how: host})
+        round = Round(state("a1 b1"), state("a1 b1"), (move, *others))
+        return found(round, rack("=anti-affinity"))
+
+    assert judge("a2") == [checker.RULE_BROKEN]
+    assert judge("b2") == judge("c1") == []
+    # The other member may have been away at the time.
+    assert judge("a2", Outcome(facts.COLD, "s0", "g", ONE, visited="c1")) == []
+
+
 def test_an_overbooked_host_is_found_in_either_account_and_once():
     full, over = state("a1 a1 a1"), state("a1 a1 a1 a1")
     only_in_nova = dataclasses.replace(over, allocations=full.allocations)
@@ -255,6 +285,10 @@ def test_a_claim_that_outlasts_five_minutes_is_a_leak_even_if_it_goes_later():
     assert ledger.are_judged
     assert ledger.overdue_at(310, {}) == [Ledger.CLAIM]
     assert ledger.freed == []
+
+
+def test_a_claim_that_grows_has_not_been_freed():
+    assert Ledger(fault=0).overdue_at(300, {"VCPU": 2}) == [Ledger.CLAIM]
 
 
 def test_a_claim_that_no_fault_explains_is_a_leak_at_once():

@@ -14,7 +14,7 @@ from nova_holistic.sandbox.soak.facts import (
     Resources,
     Round,
 )
-from nova_holistic.sandbox.soak.rules import Places, hard_rules
+from nova_holistic.sandbox.soak.rules import Places, Rule, hard_rules
 
 POLICY_BROKEN = "nova_policies_broken"
 RULE_BROKEN = "topology_rules_broken"
@@ -81,20 +81,37 @@ class Checker:
         for name, group in self.groups.items():
             before, after = round.before.places(name), round.after.places(name)
             ghosts = [pair for pair in _ghosts(round) if _group(round, pair[0]) == name]
-            views = [
-                {**after, **dict(chosen)}
-                for count in range(len(ghosts) + 1)
-                for chosen in itertools.combinations(ghosts, count)
-            ]
+            # A running member whose move failed never left its host, so its stray
+            # claim cannot excuse too many members in a domain, or too many domains.
+            fleeing = [pair for pair in ghosts if after.get(pair[0]) in round.down]
             for rule in hard_rules(group):
+                views = _with_any(after, ghosts if rule.min_domains > 1 else fleeing)
                 if all(
                     rule.is_broken(self.hosts, before, v, round.down) for v in views
                 ):
                     was, now = (sorted(each.values()) for each in (before, after))
-                    yield Finding(
-                        POLICY_BROKEN if rule.is_nova_policy else RULE_BROKEN,
-                        f"group {name} ({rule.name}) went from {was} to {now}",
-                    )
+                    detail = f"went from {was} to {now}"
+                elif visits := self._visits_past_limit(round, name, rule):
+                    detail = f"had too many members while these lasted: {visits}"
+                else:
+                    continue
+                yield Finding(
+                    POLICY_BROKEN if rule.is_nova_policy else RULE_BROKEN,
+                    f"group {name} ({rule.name}) {detail}",
+                )
+
+    def _visits_past_limit(self, round: Round, group: str, rule: Rule) -> list[Claim]:
+        """Those to a domain that was full of members to which nothing happened."""
+        before = round.before.places(group)
+        touched = {o.server for o in round.outcomes} | dict(_ghosts(round)).keys()
+        still = {m: host for m, host in before.items() if m not in touched}
+        limit = Rule(rule.name, rule.level, max_servers=rule.max_servers)
+        return [
+            (server, host)
+            for server, host in _visits(round)
+            if _group(round, server) == group
+            and limit.is_broken(self.hosts, before, {**still, server: host})
+        ]
 
     def _broken_relations(self, round: Round) -> Iterator[Finding]:
         for outcome in round.outcomes:
@@ -189,6 +206,15 @@ class Checker:
             passing = (*_visits(round), *_ghosts(round))
             targets |= {where for who, where in passing if who == relation.target}
         return all(self._keeps(relation, host, target) for target in targets)
+
+
+def _with_any(places: Places, claims: list[Claim]) -> list[Places]:
+    """The places with each subset of the claims taken as true."""
+    return [
+        {**places, **dict(chosen)}
+        for count in range(len(claims) + 1)
+        for chosen in itertools.combinations(claims, count)
+    ]
 
 
 def _views(

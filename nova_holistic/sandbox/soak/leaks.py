@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Mapping
 
 from nova_holistic.sandbox.soak.facts import Claim, Resources
@@ -59,7 +60,7 @@ class Leaks:
                 if leak.is_overdue or (held := self._held(claim)) is None:
                     continue
                 now = self._clock()
-                if held == leak.resources:
+                if Counter(held) >= Counter(leak.resources):
                     leak.is_overdue = now >= leak.deadline
                 else:
                     self.freed.append(now - leak.since)
