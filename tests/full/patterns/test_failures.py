@@ -133,8 +133,10 @@ def test_racing_moves_of_two_roles_stay_apart(cloud, patterns):
 def test_a_worker_that_dies_after_holding_leaks_nothing_past_the_expiry(
     cloud, patterns
 ):
+    # The request keeps its project's turn until it times out, and no other test may
+    # wait for that.
     with cloud.dying():
-        unheeded(lambda: patterns.send({"a": role(3)}))
+        unheeded(lambda: patterns.send({"a": role(3)}, user="service"))
 
     assert patterns.held() == 3 and not patterns.listed()
     patterns.expire()

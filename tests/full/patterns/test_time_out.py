@@ -4,6 +4,7 @@ import json
 
 from tests.e2e.patterns import detail
 from tests.full.patterns.test_deploying import openstack
+from tests.metering import eventually
 from tests.patterns.helpers import role
 
 __all__ = ["openstack"]
@@ -11,6 +12,8 @@ __all__ = ["openstack"]
 
 def test_heat_gets_a_day_unless_the_caller_says(cloud, patterns, openstack):
     def minutes(pattern):
+        # So that the clean-up does not race with Heat's creation.
+        eventually(lambda: patterns.show(pattern)["status"] == "DEPLOYED", "the stack")
         stack = cloud.demo.heat.get(f"/stacks/{pattern['stack']}").json()["stack"]
         return stack["timeout_mins"]
 
