@@ -90,6 +90,7 @@ def test_a_project_has_one_turn_through_all_processes_of_the_api(cloud, second_a
 def test_a_worker_does_not_grow_with_its_plans(cloud):
     cloud.forget_settings()
 
-    *_, growth = tenants.growth(cloud.sandbox, 30, 240)
+    # Not sooner: the RPC pool adds a thread for each call, until it has 256.
+    *_, growth = tenants.growth(cloud.sandbox, 500, 2000)
 
     assert growth.goal.is_met, growth
