@@ -115,7 +115,8 @@ def test_nothing_is_missed_when_entries_vanish_between_pages(
         admin.delete(f"/flavors/{each}")
     assert names(found["flavors"]) == all_flavors
     assert names(found["servers"], "id") == names(servers, "id")
-    assert found["servers"][0]["group"] == groups[2] in names(found["groups"], "id")
+    (member,) = (each for each in found["servers"] if each["id"] == servers[0]["id"])
+    assert member["group"] == groups[2] in names(found["groups"], "id")
 
 
 @contextlib.contextmanager
