@@ -152,10 +152,12 @@ class Launcher:
     ) -> None:
         log = self._layout.log(name)
         self._log_offsets[name] = log.stat().st_size if log.exists() else 0
-        self._state.processes[name] = processes.start(
-            command, self._layout.root, log, sockets, env
-        )
-        self._state.save(self._layout.state)
+        # The clean-up after an interrupt stops only the processes that are on record.
+        with processes.signals_deferred():
+            self._state.processes[name] = processes.start(
+                command, self._layout.root, log, sockets, env
+            )
+            self._state.save(self._layout.state)
 
     def _check_running(self, name: str) -> None:
         status = self._state.processes[name].exit_status()

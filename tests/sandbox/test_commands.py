@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from nova_holistic.cli.main import main
+from nova_holistic.sandbox import processes
 from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.processes import Process
 from nova_holistic.sandbox.shape import Shape
@@ -156,3 +157,16 @@ def test_status_that_cannot_run_says_why_and_exits_with_255(tmp_path):
     assert run.returncode == 255
     assert "nova.conf" in run.stderr
     assert "Traceback" not in run.stderr
+
+
+def test_an_interrupt_waits_until_a_new_process_is_on_record():
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    steps = []
+    try:
+        with pytest.raises(KeyboardInterrupt), processes.signals_deferred():
+            signal.raise_signal(signal.SIGTERM)
+            steps.append("recorded")
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+    assert steps == ["recorded"]
