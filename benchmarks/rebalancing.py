@@ -11,9 +11,9 @@ from typing import Any
 
 from benchmarks import tools
 from benchmarks.bench import Figure, Goal
-from nova_holistic.offline import writing
-from nova_holistic.offline.cloud import Cloud, Node, Server
 from nova_holistic.sandbox.bulk.nodes import CLASSES
+from nova_holistic.snapshot import writing
+from nova_holistic.snapshot.cloud import Cloud, Node, Server
 
 OPTIMA = "optima.csv"
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.bench import Figure, peak_megabytes
-from nova_holistic.offline import writing
-from nova_holistic.offline.cloud import Cloud, Node, Server, ServerGroup
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.full import programs
+from nova_holistic.snapshot import writing
+from nova_holistic.snapshot.cloud import Cloud, Node, Server, ServerGroup
 
 _SIZES = (2500, 10_000)
 _GROUP = 5

@@ -4,10 +4,10 @@ SERVICE_TYPE = "holistic"
 
 #: The scheduler's RPC endpoints beside Nova's own.
 NAMESPACE = "holistic"
-DESK_VERSION = "1.2"
+RPC_VERSION = "1.2"
 
 
-class Objection(Exception):
+class RequestError(Exception):
     """Why the scheduler will not answer a question, in words fit for a tenant."""
 
     def __init__(self, status: int, message: str) -> None:

@@ -23,7 +23,7 @@ from nova_holistic.api.scheduler import Scheduler
 from nova_holistic.api.views import Disguise
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.patterns import native
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class _Api:
         context = RequestContext(request_id=environ[request_id.ENV_REQUEST_ID])
         try:
             response = self._respond(request)
-        except Objection as objection:
+        except RequestError as objection:
             response = _error(request, objection.status, str(objection))
         except Exception:
             LOG.exception("Cannot answer")
@@ -81,7 +81,7 @@ class _Api:
     def _respond(self, request: Any) -> Any:
         methods = self._contract.methods(request.environ.get("PATH_INFO", ""))
         if not methods:
-            raise Objection(HTTPStatus.NOT_FOUND, "There is no such resource.")
+            raise RequestError(HTTPStatus.NOT_FOUND, "There is no such resource.")
         if request.method not in methods:
             refusal = webob.Response(allow=list(methods))
             return _error(request, HTTPStatus.METHOD_NOT_ALLOWED, "See Allow.", refusal)
@@ -99,7 +99,7 @@ class _Api:
     def _operate(self, request: Any) -> Any:
         # With delay_auth_decision, the middleware lets anyone through.
         if request.headers.get("X-Identity-Status") != "Confirmed":
-            raise Objection(HTTPStatus.UNAUTHORIZED, "It needs a valid token.")
+            raise RequestError(HTTPStatus.UNAUTHORIZED, "It needs a valid token.")
         route: Route = request.environ[_ROUTE]
         context = RequestContext.from_environ(request.environ)
         # A token for the system or a domain has no project.

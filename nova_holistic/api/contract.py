@@ -11,7 +11,7 @@ import jsonschema
 import yaml
 
 from nova_holistic.model.typos import echo
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 
@@ -59,7 +59,7 @@ class Contract:
             # A lone surrogate is valid JSON, but nothing can store it.
             json.dumps(body, ensure_ascii=False, allow_nan=False).encode()
         except (ValueError, RecursionError):
-            raise Objection(
+            raise RequestError(
                 HTTPStatus.BAD_REQUEST, "The body is not JSON, or is nested too deep."
             ) from None
         schema = route.operation["requestBody"]["content"]["application/json"]["schema"]
@@ -76,7 +76,7 @@ class Contract:
                 if len(error.message) < 200
                 else f"it fails {error.validator}"
             )
-            raise Objection(HTTPStatus.BAD_REQUEST, f"Invalid {where}: {cause}.")
+            raise RequestError(HTTPStatus.BAD_REQUEST, f"Invalid {where}: {cause}.")
         defaults = {
             name: each["default"]
             for name, each in schema.get("properties", {}).items()

@@ -15,7 +15,7 @@ from http import HTTPStatus
 
 from cachetools import TTLCache
 
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 #: Those of the ``nova-holistic-api`` command, by default.
 THREADS = 128
@@ -187,7 +187,7 @@ class Share:
         started, rest = time.monotonic(), 0.0
         try:
             yield
-        except Objection as objection:
+        except RequestError as objection:
             if objection.status == HTTPStatus.TOO_MANY_REQUESTS:
                 # The scheduler is solving for this project, through another process.
                 rest = RETRY_AFTER
@@ -200,14 +200,14 @@ class Share:
                 if rest:
                     self._rests_until[project] = now + rest
 
-    def _too_busy(self) -> Objection:
-        return Objection(
+    def _too_busy(self) -> RequestError:
+        return RequestError(
             HTTPStatus.SERVICE_UNAVAILABLE,
             f"The API has no room for more {self._what} now. Try again.",
         )
 
-    def _too_many(self) -> Objection:
-        return Objection(
+    def _too_many(self) -> RequestError:
+        return RequestError(
             HTTPStatus.TOO_MANY_REQUESTS,
             f"Your project has too many {self._what} open. Try again.",
         )

@@ -9,7 +9,7 @@ from nova_holistic.api import views
 from nova_holistic.api.policy import SEE_HARDWARE
 from nova_holistic.api.scheduler import Scheduler
 from nova_holistic.api.views import Answer, Disguise
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 
 class Operations:
@@ -81,11 +81,11 @@ class Operations:
         own = self._context.project_id
         for what, mine in (("project", own), ("user", self._context.user_id)):
             if body.get(f"{what}_id", mine) != mine and not self._sees_hardware:
-                raise Objection(
+                raise RequestError(
                     HTTPStatus.FORBIDDEN, f"You may ask only for your own {what}."
                 )
         if not (own or "project_id" in body):
-            raise Objection(
+            raise RequestError(
                 HTTPStatus.BAD_REQUEST, "Your token has no project; give project_id."
             )
         found = self._ask("rehearse", request=body, explain=rule == "explain")
@@ -98,7 +98,7 @@ class Operations:
 
     def _require(self, rule: str) -> None:
         if not self._allows(rule, self._context.project_id):
-            raise Objection(
+            raise RequestError(
                 HTTPStatus.FORBIDDEN, f"Policy does not allow holistic:{rule}."
             )
 
@@ -110,7 +110,7 @@ class Operations:
         (kind,) = subject
         project: str | None = self._ask(f"{kind}_owner", **subject)
         if not (project and self._allows(rule, project)):
-            raise Objection(HTTPStatus.NOT_FOUND, f"There is no such {kind}.")
+            raise RequestError(HTTPStatus.NOT_FOUND, f"There is no such {kind}.")
         return project
 
     def _ask(self, method: str, **question: Any) -> Any:

@@ -10,7 +10,7 @@ from oslo_log import log as logging
 
 from nova_holistic import wire
 from nova_holistic.conf import queues
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Scheduler:
         messaging.set_transport_defaults("nova")
         queues.name_service(conf, "nova-holistic-api")
         target = messaging.Target(
-            topic="scheduler", namespace=wire.NAMESPACE, version=wire.DESK_VERSION
+            topic="scheduler", namespace=wire.NAMESPACE, version=wire.RPC_VERSION
         )
         client = messaging.get_rpc_client(messaging.get_rpc_transport(conf), target)
         self._client = client.prepare(
@@ -38,7 +38,7 @@ class Scheduler:
         while True:
             try:
                 return self._ask_once(context, method, question)
-            except Objection as objection:
+            except RequestError as objection:
                 # Another process of the API has the project's turn.
                 is_taken = objection.status == HTTPStatus.TOO_MANY_REQUESTS
                 if not is_taken or time.monotonic() >= deadline:
@@ -52,10 +52,10 @@ class Scheduler:
         except messaging.MessagingException as error:
             # A stock scheduler knows no such call.
             LOG.error("The scheduler did not answer %s: %s", method, error)
-            raise Objection(
+            raise RequestError(
                 HTTPStatus.SERVICE_UNAVAILABLE,
                 "The scheduler gave no answer. Ask the operator.",
             ) from None
         if "objection" in reply:
-            raise Objection(*reply["objection"])
+            raise RequestError(*reply["objection"])
         return reply["answer"]

@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 from nova_holistic.audit.findings import Check, Finding
 from nova_holistic.audit.leaks import leaks
-from nova_holistic.constraints.standing import breaches, title
+from nova_holistic.constraints.compliance import title, violations
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import HOST, RACK, ZONE
 from nova_holistic.model.text import some
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.offline.cloud import Cloud, Node, ServerGroup
-from nova_holistic.offline.facts import CloudFacts
-from nova_holistic.offline.network import Network
-from nova_holistic.policy.judge import Judge
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.evaluator import PolicyEvaluator
+from nova_holistic.policy.policy_set import PolicySet
+from nova_holistic.snapshot.cloud import Cloud, Node, ServerGroup
+from nova_holistic.snapshot.facts import SnapshotFacts
+from nova_holistic.snapshot.network import Network
+from nova_holistic.snapshot.state import SnapshotState
 
 
 class Exposure(NamedTuple):
@@ -29,16 +29,16 @@ class Exposure(NamedTuple):
 
 
 class Audit:
-    def __init__(self, cloud: Cloud, level: str | None, rulebook: Rulebook) -> None:
+    def __init__(self, cloud: Cloud, level: str | None, policy_set: PolicySet) -> None:
         """``level`` is the one whose domains are taken to fail."""
-        self.atlas = atlas = Atlas(cloud)
-        usual = RACK if RACK in atlas.levels else (*cloud.levels, HOST)[0]
-        self.level = atlas.level(level or usual)
-        self.usage: Mapping[Node, Counter[str]] = atlas.usage()
+        self.state = state = SnapshotState(cloud)
+        usual = RACK if RACK in state.levels else (*cloud.levels, HOST)[0]
+        self.level = state.level(level or usual)
+        self.usage: Mapping[Node, Counter[str]] = state.usage()
         self.findings: list[Finding] = []
         self.exposures: list[Exposure] = []
-        for key, entry in atlas.groups.items():
-            group = atlas.group(key, atlas.agreement(key))
+        for key, entry in state.groups.items():
+            group = state.group(key, state.agreement(key))
             if group.members:
                 self.findings += _broken_rules(entry, group)
                 ((domain, lost),) = group.occupancy(self.level).counts.most_common(1)
@@ -57,18 +57,18 @@ class Audit:
             _unlabelled,
             _invalid_hints,
         ):
-            self.findings += check(atlas)
+            self.findings += check(state)
         self.findings += self._overbooked()
-        if rulebook:
-            self.findings += _policy_rows(atlas, rulebook)
+        if policy_set:
+            self.findings += _policy_rows(state, policy_set)
         order = {check: nth for nth, check in enumerate(Check)}
         self.findings.sort(key=lambda finding: order[finding.check])
 
     def _overbooked(self) -> Iterator[Finding]:
         for node, used in self.usage.items():
-            host = self.atlas.hosts[node]
+            host = self.state.hosts[node]
             for name, amount in used.items():
-                allowed = self.atlas.allowed(node, name)
+                allowed = self.state.allowed(node, name)
                 if not node.physical(name):
                     # Ironic reserves the whole of a node that is in use.
                     allowed = node.resources.get(name, 0)
@@ -80,7 +80,7 @@ class Audit:
 
 
 def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
-    for rule, detail in breaches(group):
+    for rule, detail in violations(group):
         broken = title(group, rule)
         hosts = sorted({member.host.name for member in group.members})
         subject = f"{entry.name} ({entry.id})" if entry.id else entry.name
@@ -89,11 +89,11 @@ def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
         )
 
 
-def _broken_references(atlas: Atlas) -> Iterator[Finding]:
-    for server in atlas.cloud.servers:
+def _broken_references(state: SnapshotState) -> Iterator[Finding]:
+    for server in state.cloud.servers:
         if server.host and (server.hints or server.extra_specs):
-            host = atlas.hosts[atlas.node_of(server)]
-            for binding in atlas.hinted_bindings(server, is_boot=False):
+            host = state.hosts[state.node_of(server)]
+            for binding in state.hinted_bindings(server, is_boot=False):
                 domain = host.domain(binding.level)
                 if (domain in binding.domains) != binding.inside:
                     message = f"{binding} is broken. The server is in {domain}."
@@ -101,9 +101,9 @@ def _broken_references(atlas: Atlas) -> Iterator[Finding]:
                     yield Finding(Check.BROKEN_RULE, subject, message, [host.name])
 
 
-def _broken_ties(atlas: Atlas) -> Iterator[Finding]:
-    for tie in atlas.cloud.ties:
-        roles = [[atlas.hosts[atlas.node_of(s)] for s in x] for x in atlas.parties(tie)]
+def _broken_ties(state: SnapshotState) -> Iterator[Finding]:
+    for tie in state.cloud.ties:
+        roles = [[state.hosts[state.node_of(s)] for s in x] for x in state.parties(tie)]
         places = [{host.domain(tie.level) for host in role} for role in roles]
         parties = Counter(d for each in (*places, set(tie.domains)) for d in each)
         shared = [domain for domain, count in parties.items() if count > 1]
@@ -118,8 +118,8 @@ def _broken_ties(atlas: Atlas) -> Iterator[Finding]:
             yield Finding(Check.BROKEN_RULE, tie.pattern or tie.name, message, hosts)
 
 
-def _overloaded_uplinks(atlas: Atlas) -> Iterator[Finding]:
-    network = Network(atlas)
+def _overloaded_uplinks(state: SnapshotState) -> Iterator[Finding]:
+    network = Network(state)
     loads = network.loads(network.flows)
     for rack in network.overloads(loads):
         patterns = sorted({flow.pattern for flow in network.crossing(rack)} - {""})
@@ -128,12 +128,12 @@ def _overloaded_uplinks(atlas: Atlas) -> Iterator[Finding]:
             f"{round(x, 1):,.12g}" for x in (loads[rack], network.limits[rack])
         )
         message = f"{whose} send {load} Mbps over an uplink of {limit}."
-        hosts = sorted({node.name for node in atlas.nodes_in(RACK, rack)})
+        hosts = sorted({node.name for node in state.nodes_in(RACK, rack)})
         yield Finding(Check.OVERLOADED_UPLINK, rack, message, hosts)
 
 
-def _unmapped(atlas: Atlas) -> Iterator[Finding]:
-    for node, host in atlas.hosts.items():
+def _unmapped(state: SnapshotState) -> Iterator[Finding]:
+    for node, host in state.hosts.items():
         if not node.mapped:
             message = (
                 "Nova has servers there, but does not list it as a hypervisor. Its "
@@ -142,21 +142,21 @@ def _unmapped(atlas: Atlas) -> Iterator[Finding]:
             yield Finding(Check.UNMAPPED_HOST, host.node, message, [node.name])
 
 
-def _policy_rows(atlas: Atlas, rulebook: Rulebook) -> Iterator[Finding]:
-    facts = CloudFacts(atlas)
-    for row, values, is_certain in Judge(rulebook, facts).rows():
+def _policy_rows(state: SnapshotState, policy_set: PolicySet) -> Iterator[Finding]:
+    facts = SnapshotFacts(state)
+    for row, values, is_certain in PolicyEvaluator(policy_set, facts).rows():
         check = Check.POLICY_ERROR if row.is_error else Check.POLICY_WARNING
         doubt = "" if is_certain else " It rests on a missing reading."
         hosts = [each for each in values if isinstance(each, str) and facts.host(each)]
         yield Finding(check, row.policy, f"{row.text(values)} holds.{doubt}", hosts)
-    if complaint := facts.missing_readings(rulebook.needs.meters):
+    if complaint := facts.missing_readings(policy_set.needs.meters):
         yield Finding(Check.MISSING_USAGE, "servers", complaint)
 
 
-def _straddlers(atlas: Atlas) -> Iterator[Finding]:
+def _straddlers(state: SnapshotState) -> Iterator[Finding]:
     """Other levels, such as power, may cross zones."""
     racks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for host in atlas.hosts.values():
+    for host in state.hosts.values():
         if host.is_labelled(RACK) and host.is_labelled(ZONE):
             racks[host.domain(RACK)][host.domain(ZONE)].append(host.name)
     for rack, zones in racks.items():
@@ -170,18 +170,18 @@ def _straddlers(atlas: Atlas) -> Iterator[Finding]:
             )
 
 
-def _unlabelled(atlas: Atlas) -> Iterator[Finding]:
-    for host in {each.name: each for each in atlas.hosts.values()}.values():
+def _unlabelled(state: SnapshotState) -> Iterator[Finding]:
+    for host in {each.name: each for each in state.hosts.values()}.values():
         gaps = [
-            host.gap(level) for level in atlas.levels if not host.is_labelled(level)
+            host.gap(level) for level in state.levels if not host.is_labelled(level)
         ]
         if gaps:
             message = f"It has {' and '.join(gaps)}."
             yield Finding(Check.UNLABELLED_HOST, host.name, message, [host.name])
 
 
-def _invalid_hints(atlas: Atlas) -> Iterator[Finding]:
-    for server in atlas.cloud.servers:
+def _invalid_hints(state: SnapshotState) -> Iterator[Finding]:
+    for server in state.cloud.servers:
         if server.hints or server.extra_specs:
-            for error in atlas.hints(server).errors:
+            for error in state.hints(server).errors:
                 yield Finding(Check.INVALID_HINT, server.id or server.name, error)

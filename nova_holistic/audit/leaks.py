@@ -4,15 +4,15 @@ import shlex
 from collections.abc import Iterator
 
 from nova_holistic.audit.findings import Check, Finding
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.offline.cloud import Allocation
+from nova_holistic.snapshot.cloud import Allocation
+from nova_holistic.snapshot.state import SnapshotState
 
 # From this microversion on, the write fails if the allocation changes meanwhile.
 _UNSET = "openstack --os-placement-api-version 1.28 resource provider allocation unset"
 
 
-def leaks(atlas: Atlas) -> Iterator[Finding]:
-    for each in atlas.cloud.allocations:
+def leaks(state: SnapshotState) -> Iterator[Finding]:
+    for each in state.cloud.allocations:
         if each.leaked:
             amounts = ", ".join(f"{n} {name}" for name, n in each.resources.items())
             where = f"{each.host}, where it has no server"

@@ -38,7 +38,7 @@ def render(audit: Audit) -> str:
         audit=audit,
         counts=Counter(finding.check for finding in audit.findings),
         zones=_map(audit),
-        servers=sum(bool(server.host) for server in audit.atlas.cloud.servers),
+        servers=sum(bool(server.host) for server in audit.state.cloud.servers),
         most_rows=MOST_ROWS,
         script=script,
         script_digest=digest,
@@ -54,7 +54,7 @@ def _map(audit: Audit) -> dict[str, dict[str, list[_Tile]]]:
     zones: dict[str, dict[str, list[_Tile]]] = defaultdict(lambda: defaultdict(list))
     placed = (
         (host.labels.get(ZONE, ""), host.labels.get(audit.level, ""), host.node, node)
-        for node, host in audit.atlas.hosts.items()
+        for node, host in audit.state.hosts.items()
     )
     for zone, domain, name, node in sorted(
         placed, key=lambda p: [*map(natural, p[:3])]

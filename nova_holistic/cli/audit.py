@@ -28,7 +28,7 @@ def add_to(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.audit.checks import Audit
-    from nova_holistic.offline.reading import uncollected
+    from nova_holistic.snapshot.reading import uncollected
 
     path, page = arguments.cloud, arguments.html
     if path and page and path.resolve() == page.resolve():
@@ -36,7 +36,7 @@ def _run(arguments: argparse.Namespace) -> None:
     inputs = policies.Inputs(arguments)
     cloud = inputs.cloud()
     with uncollected():
-        audit = Audit(cloud, arguments.level, inputs.rulebook)
+        audit = Audit(cloud, arguments.level, inputs.policy_set)
     if page:
         from nova_holistic.audit.page import render
 

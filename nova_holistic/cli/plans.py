@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from nova_holistic.cli import output
 from nova_holistic.model.text import plain
-from nova_holistic.rebalance.plan import Move, Plan
+from nova_holistic.rebalance.plan import MigrationPlan, Move
 
 if TYPE_CHECKING:
     from nova_holistic.rebalance.dispatch import Outcome
@@ -16,7 +16,7 @@ def _move(move: Move) -> dict[str, Any]:
     return named | ({"id": move.server.id} if move.server.id else {})
 
 
-def _document(plan: Plan) -> dict[str, Any]:
+def _document(plan: MigrationPlan) -> dict[str, Any]:
     return {
         "moves": list(map(_move, plan.moves)),
         "mended": plan.mended,
@@ -27,7 +27,7 @@ def _document(plan: Plan) -> dict[str, Any]:
     }
 
 
-def show(plan: Plan, is_json: bool) -> None:
+def show(plan: MigrationPlan, is_json: bool) -> None:
     if plan.missing_readings:
         output.warn(plan.missing_readings)
     if is_json:
@@ -58,7 +58,7 @@ def show(plan: Plan, is_json: bool) -> None:
 
 
 def follow(
-    plan: Plan, outcomes: Iterator["Outcome"], is_json: bool
+    plan: MigrationPlan, outcomes: Iterator["Outcome"], is_json: bool
 ) -> Iterator["Outcome"]:
     if not is_json:
         show(plan, is_json)
@@ -76,7 +76,7 @@ def follow(
 
 
 def conclude(
-    plan: Plan, outcomes: Sequence["Outcome"], is_complete: bool, is_json: bool
+    plan: MigrationPlan, outcomes: Sequence["Outcome"], is_complete: bool, is_json: bool
 ) -> None:
     """``plan`` is the last of those that were made."""
     made = [_move(move) for move, mishap in outcomes if not mishap]

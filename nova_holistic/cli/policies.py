@@ -12,8 +12,8 @@ from nova_holistic.model.text import some
 
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
-    from nova_holistic.offline.cloud import Cloud
-    from nova_holistic.policy.rulebook import Rulebook
+    from nova_holistic.policy.policy_set import PolicySet
+    from nova_holistic.snapshot.cloud import Cloud
 
 
 def add_policy(parser: argparse.ArgumentParser) -> None:
@@ -52,22 +52,22 @@ def add_usage(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_policies(paths: Sequence[Path], served: Sequence[Any] = ()) -> "Rulebook":
+def read_policies(paths: Sequence[Path], served: Sequence[Any] = ()) -> "PolicySet":
     """``served`` are the scheduler's files, which give way to those of one name."""
-    from nova_holistic.policy.rulebook import Rulebook
+    from nova_holistic.policy.policy_set import PolicySet
 
     if not paths and not served:
-        return Rulebook()
+        return PolicySet()
     from nova_holistic.policy import loading
 
     sources = loading.sources_in(paths)
     if paths and not sources:
         raise InputError(f"no policy is in {', '.join(map(str, paths))}")
     fallbacks = [loading.source_of(each["file"], each["text"]) for each in served]
-    rulebook = loading.load_sources(sources, fallbacks)
-    for remark in rulebook.remarks:
+    policy_set = loading.load_sources(sources, fallbacks)
+    for remark in policy_set.remarks:
         output.warn(remark)
-    return rulebook
+    return policy_set
 
 
 class Inputs:
@@ -98,16 +98,16 @@ class Inputs:
         )
 
     @cached_property
-    def rulebook(self) -> "Rulebook":
+    def policy_set(self) -> "PolicySet":
         return read_policies(self._arguments.policy, self.settings.get("policies", ()))
 
     def cloud(self, meters: Sequence[str] | None = None) -> "Cloud":
         """With readings of these meters, or else of those that the policies use."""
-        meters = self.rulebook.needs.meters if meters is None else meters
+        meters = self.policy_set.needs.meters if meters is None else meters
         if self.connection:
-            from nova_holistic.live.snapshot import Snapshot
+            from nova_holistic.live.snapshot import SnapshotReader
 
-            snapshot = Snapshot(self.connection, output.tracked)
+            snapshot = SnapshotReader(self.connection, output.tracked)
             cloud = snapshot.take(self.settings)
             if snapshot.unlisted and snapshot.unlisted != self._unlisted:
                 output.warn(
@@ -117,7 +117,7 @@ class Inputs:
                 )
             self._unlisted = snapshot.unlisted
         else:
-            from nova_holistic.offline import reading
+            from nova_holistic.snapshot import reading
 
             cloud = reading.read(self._arguments.cloud)
         self._measure(cloud, meters)

@@ -9,9 +9,9 @@ from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import natural, plain, quoted
 
 if TYPE_CHECKING:
-    from nova_holistic.offline.facts import CloudFacts
+    from nova_holistic.policy.policy_set import PolicySet
     from nova_holistic.policy.program import Table
-    from nova_holistic.policy.rulebook import Rulebook
+    from nova_holistic.snapshot.facts import SnapshotFacts
 
 _FILES = "a policy file, a directory of them, or a name in the library"
 
@@ -63,25 +63,25 @@ def _check(arguments: argparse.Namespace) -> None:
         print(plain(f"{policy.name} is valid. {counts}"))
 
 
-def _facts(inputs: policies.Inputs, meters: list[str]) -> "CloudFacts":
-    from nova_holistic.offline.atlas import Atlas
-    from nova_holistic.offline.facts import CloudFacts
+def _facts(inputs: policies.Inputs, meters: list[str]) -> "SnapshotFacts":
+    from nova_holistic.snapshot.facts import SnapshotFacts
+    from nova_holistic.snapshot.state import SnapshotState
 
-    facts = CloudFacts(Atlas(inputs.cloud(meters)))
+    facts = SnapshotFacts(SnapshotState(inputs.cloud(meters)))
     if complaint := facts.missing_readings(meters):
         output.warn(complaint)
     return facts
 
 
-def _tables(rulebook: "Rulebook", typed: str) -> "dict[str, Table]":
+def _tables(policy_set: "PolicySet", typed: str) -> "dict[str, Table]":
     """By full name. Several policies may each have a table of the name typed."""
     from nova_holistic.model.typos import nearest
     from nova_holistic.policy.linking import prefix
     from nova_holistic.policy.syntax import ERROR, WARNING
     from nova_holistic.policy.tables import CLOUD_TABLES
 
-    tables: dict[str, Table] = {**rulebook.tables, **CLOUD_TABLES}
-    own = {prefix(policy.name) for policy in rulebook.policies}
+    tables: dict[str, Table] = {**policy_set.tables, **CLOUD_TABLES}
+    own = {prefix(policy.name) for policy in policy_set.policies}
     spellings: dict[str, dict[str, Table]] = {ERROR: {}, WARNING: {}}
     for key, table in tables.items():
         name = key.partition("/")[0]
@@ -95,20 +95,20 @@ def _tables(rulebook: "Rulebook", typed: str) -> "dict[str, Table]":
 
 
 def _query(arguments: argparse.Namespace) -> None:
-    from nova_holistic.policy import judge
-    from nova_holistic.policy.rulebook import needs_of
+    from nova_holistic.policy import evaluator
+    from nova_holistic.policy.policy_set import needs_of
 
     inputs = policies.Inputs(arguments)
-    tables = _tables(inputs.rulebook, arguments.table)
+    tables = _tables(inputs.policy_set, arguments.table)
     facts = _facts(inputs, needs_of(tables.values()).meters)
-    rows_of = judge.Judge(inputs.rulebook, facts).table
+    rows_of = evaluator.PolicyEvaluator(inputs.policy_set, facts).table
     headers = [list(table.columns) for table in tables.values()]
     header = max(headers, key=len) if headers else []
     rows: list[list[object]] = []
     for name, table in tables.items():
         origin = [name.partition("/")[0]] * (len(tables) > 1)
         padding = [None] * (len(header) - len(table.columns))
-        rows += ([*origin, *map(judge.plain, r), *padding] for r in rows_of(table))
+        rows += ([*origin, *map(evaluator.plain, r), *padding] for r in rows_of(table))
     rows.sort(key=lambda row: [natural(str(value)) for value in row])
     header = ["table"] * (len(tables) > 1) + header
 
@@ -127,9 +127,9 @@ def _show_lp(arguments: argparse.Namespace) -> None:
     from nova_holistic.policy.listing import MOST_UNKNOWNS, listing
 
     inputs = policies.Inputs(arguments)
-    if not inputs.rulebook.policies:
+    if not inputs.policy_set.policies:
         raise InputError("there is no policy; give --policy")
-    facts = _facts(inputs, inputs.rulebook.needs.meters)
+    facts = _facts(inputs, inputs.policy_set.needs.meters)
     everyone = list(facts.servers.values())
     servers = everyone
     if len(everyone) * len(list(facts.host_names())) > MOST_UNKNOWNS:
@@ -139,5 +139,5 @@ def _show_lp(arguments: argparse.Namespace) -> None:
     for name in arguments.server:
         if not any(name in (each.name, each.id) for each in servers):
             raise InputError(f"no server is named {quoted(name)}")
-    for line in listing(inputs.rulebook, facts, list(map(facts.profile, servers))):
+    for line in listing(inputs.policy_set, facts, list(map(facts.profile, servers))):
         print(plain(line))

@@ -12,11 +12,11 @@ from pathlib import Path
 from nova_holistic.cli import output, plans
 from nova_holistic.cli.policies import Inputs
 from nova_holistic.model.errors import InputError
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import planner
-from nova_holistic.rebalance.plan import Wishes
-from nova_holistic.rebalance.setbacks import Setbacks
+from nova_holistic.rebalance.failures import Setbacks
+from nova_holistic.rebalance.plan import PlanOptions
+from nova_holistic.snapshot.state import SnapshotState
 
 _COOL_DOWN = 3600
 
@@ -29,7 +29,7 @@ def once(
 ) -> bool:
     """Whether nothing is left to mend."""
     wishes = partial(
-        Wishes,
+        PlanOptions,
         drain=arguments.drain,
         consolidate=arguments.consolidate,
         keep_zone=arguments.keep_zone
@@ -59,13 +59,13 @@ def once(
             )
             setbacks = setbacks or Setbacks()
             run = Application(
-                migrations, inputs.cloud, inputs.rulebook, wishes(), limits, setbacks
+                migrations, inputs.cloud, inputs.policy_set, wishes(), limits, setbacks
             )
             plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
             plans.conclude(plan, run.outcomes, run.is_complete, is_json)
             return run.is_complete and not plan.unmended
         forecast = Forecast(inputs.connection.compute)
-        vetted = VettedPlanner(forecast.refusal, inputs.rulebook, Setbacks())
+        vetted = VettedPlanner(forecast.refusal, inputs.policy_set, Setbacks())
         plan = vetted.plan(inputs.cloud(), wishes())
         if forecast.unchecked:
             output.warn(
@@ -73,7 +73,7 @@ def once(
                 "a server that Nova will not move"
             )
     else:
-        plan = planner.plan(inputs.cloud(), inputs.rulebook, wishes())
+        plan = planner.plan(inputs.cloud(), inputs.policy_set, wishes())
     plans.show(plan, is_json)
     if plan.moves and inputs.connection and not is_json:
         print("Nothing has been changed. To make these moves, add --apply.")
@@ -85,14 +85,14 @@ def watch(arguments: argparse.Namespace) -> None:
     from nova_holistic.rebalance.leadership import Leadership
 
     inputs = Inputs(arguments)
-    rulebook, role, setbacks = inputs.rulebook, None, Setbacks()
+    policy_set, role, setbacks = inputs.policy_set, None, Setbacks()
     if arguments.drain:
-        atlas = Atlas(inputs.cloud(meters=()))
+        state = SnapshotState(inputs.cloud(meters=()))
         for level, name in arguments.drain:
-            atlas.nodes_in(level, name)
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+            state.nodes_in(level, name)
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     url = arguments.coordination_url or os.environ.get(
-        "NOVA_HOLISTIC_COORDINATION_URL", (state / "nova-holistic").as_uri()
+        "NOVA_HOLISTIC_COORDINATION_URL", (folder / "nova-holistic").as_uri()
     )
     with (
         contextlib.closing(Leadership(url)) as leadership,
@@ -104,30 +104,30 @@ def watch(arguments: argparse.Namespace) -> None:
             if role != (role := "Watching" if leads else "Standing by for the leader"):
                 print(f"{role}.", file=sys.stderr)
             if leads:
-                rulebook = _round(arguments, rulebook, leadership.is_held, setbacks)
+                policy_set = _round(arguments, policy_set, leadership.is_held, setbacks)
             sys.stdout.flush()
             time.sleep(arguments.watch)
 
 
 def _round(
     arguments: argparse.Namespace,
-    rulebook: Rulebook,
+    policy_set: PolicySet,
     is_leader: Callable[[], bool],
     setbacks: Setbacks,
-) -> Rulebook:
+) -> PolicySet:
     """Returns the last good policies."""
     from nova_holistic.live.service import CloudError
 
     inputs = Inputs(arguments)
     try:
         try:
-            rulebook = inputs.rulebook
+            policy_set = inputs.policy_set
         except CloudError:
             raise
         except InputError as error:
             output.warn(f"keeping the earlier policies: {error}")
-            inputs.rulebook = rulebook
+            inputs.policy_set = policy_set
         once(arguments, inputs, is_leader, setbacks)
     except InputError as error:
         output.warn(f"skipping this round: {error}")
-    return rulebook
+    return policy_set

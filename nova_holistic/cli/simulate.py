@@ -10,8 +10,8 @@ from nova_holistic.cli import options, output, policies
 from nova_holistic.model.text import some
 
 if TYPE_CHECKING:
-    from nova_holistic.offline.cloud import Server
-    from nova_holistic.offline.simulation import Simulation
+    from nova_holistic.snapshot.cloud import Server
+    from nova_holistic.snapshot.simulation import Simulation
 
 _BAR = 10
 #: In a larger cloud, only the hosts that gain servers are drawn.
@@ -51,14 +51,14 @@ def add_to(commands: Any) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    from nova_holistic.offline.simulation import Simulation
+    from nova_holistic.snapshot.simulation import Simulation
 
     inputs = policies.Inputs(arguments)
-    simulation = Simulation(inputs.cloud(), arguments.time_limit, inputs.rulebook)
+    simulation = Simulation(inputs.cloud(), arguments.time_limit, inputs.policy_set)
     for domain in arguments.fail:
-        simulation.fail(simulation.atlas.nodes_in(*domain))
+        simulation.fail(simulation.state.nodes_in(*domain))
     for domain in arguments.disable:
-        for node in simulation.atlas.nodes_in(*domain):
+        for node in simulation.state.nodes_in(*domain):
             node.enabled = False
     simulation.run()
 
@@ -90,11 +90,11 @@ def _draw(simulation: "Simulation") -> None:
     from nova_holistic.model.hosts import Host
     from nova_holistic.model.text import plain
 
-    atlas, arrivals = simulation.atlas, defaultdict(list)
+    state, arrivals = simulation.state, defaultdict(list)
     for server in simulation.placed:
-        arrivals[atlas.node_of(server)].append(server.name)
-    usage, is_small = atlas.usage(), len(atlas.hosts) <= _MOST_DRAWN
-    nodes = {host: n for n, host in atlas.hosts.items() if is_small or n in arrivals}
+        arrivals[state.node_of(server)].append(server.name)
+    usage, is_small = state.usage(), len(state.hosts) <= _MOST_DRAWN
+    nodes = {host: n for n, host in state.hosts.items() if is_small or n in arrivals}
 
     def line(host: Host) -> Text:
         node = nodes[host]
@@ -113,7 +113,7 @@ def _draw(simulation: "Simulation") -> None:
         return list(map(line, hosts))
 
     title = "Hosts" if is_small else "Hosts that gain servers"
-    output.show(tree(title, list(nodes), atlas.levels[:-1], lines))
+    output.show(tree(title, list(nodes), state.levels[:-1], lines))
     if simulation.refused:
         rows = [(each.server.name, each.reason) for each in simulation.refused]
         output.print_table("Refused", ["Server", "Reason"], rows)

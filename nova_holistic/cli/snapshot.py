@@ -26,7 +26,7 @@ def add_to(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.model.facts import METERS
-    from nova_holistic.offline import writing
+    from nova_holistic.snapshot import writing
 
     path = arguments.file
     form = arguments.format or ("json" if path and path.suffix == ".json" else "yaml")

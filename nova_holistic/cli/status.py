@@ -48,7 +48,7 @@ def _run(arguments: argparse.Namespace) -> None:
         print(f"nova-holistic: error: {error}", file=sys.stderr)
         raise SystemExit(UNEXPECTED) from None
 
-    checks = status.Checks()
+    checks = status.StatusChecks()
     results = checks.results()
     if arguments.format == "json":
         rows = [

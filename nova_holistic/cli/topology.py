@@ -111,11 +111,11 @@ def _show(arguments: argparse.Namespace) -> None:
 
 def _hosts(arguments: argparse.Namespace) -> tuple[list[Any], list[str]]:
     if arguments.cloud:
-        from nova_holistic.offline.atlas import Atlas
+        from nova_holistic.snapshot.state import SnapshotState
 
-        atlas = Atlas(Inputs(arguments).cloud(meters=()))
-        by_name = {host.name: host for host in atlas.hosts.values()}
-        return list(by_name.values()), list(atlas.levels[:-1])
+        state = SnapshotState(Inputs(arguments).cloud(meters=()))
+        by_name = {host.name: host for host in state.hosts.values()}
+        return list(by_name.values()), list(state.levels[:-1])
 
     from nova_holistic.live.aggregates import label_hosts
     from nova_holistic.live.connection import Connection

@@ -31,7 +31,7 @@ class GroupPolicy(ConstraintFamily):
 def limits_of(group: Group, kinds: frozenset[Kind]) -> Iterator[Limit]:
     if group.policy is Mode.AFFINITY:
         # Not the group's anchors: no host is ever vacated from a Nova policy.
-        policy_anchors = Occupancy(group.members, HOST, doubting=True)
+        policy_anchors = Occupancy(group.members, HOST, allow_for_undo=True)
         yield MaxDomains(HOST, 1, kinds, policy_anchors, _AFFINITY)
     elif group.policy is Mode.ANTI_AFFINITY:
         hosts = group.occupancy(HOST, with_alternates=True)

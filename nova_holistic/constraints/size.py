@@ -6,7 +6,7 @@ from nova_holistic.model.groups import Group
 from nova_holistic.model.layout import Amount, Layout, Placement
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Reach, Row
-from nova_holistic.model.problem import Problem, Request, Role
+from nova_holistic.model.problem import Problem, Request, RequestRole
 
 
 class Size(ConstraintFamily):
@@ -49,7 +49,7 @@ class _WholeGroup(Constraint):
             return
         missing = self._size - len(self._group.members)
         everyone = [r for r in layout.requests if r.kind.group is self._group]
-        seen = [r for r in everyone if r.role is not Role.UNSEEN]
+        seen = [r for r in everyone if r.role is not RequestRole.UNSEEN]
         for requests, needed in (
             (everyone, missing),
             (seen, min(missing, sum(r.count for r in seen))),

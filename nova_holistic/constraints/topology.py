@@ -8,7 +8,7 @@ from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
 from nova_holistic.model.problem import Kind, Problem
-from nova_holistic.model.rules import Mode, Rule, Source
+from nova_holistic.model.rules import Mode, Rule, RuleSource
 
 _LIMITS: dict[str, type[limits.Limit]] = {
     rules.MAX_SERVERS: limits.MaxServers,
@@ -24,9 +24,9 @@ _ADVICE: dict[object, str] = {
     rules.MAX_DOMAINS: "Try fewer or smaller servers, or a higher max_domains.",
 }
 _ORIGINS = {
-    Source.HINT: "",
-    Source.FLAVOR: " (from a flavor)",
-    Source.DEFAULT: " (this cloud's default)",
+    RuleSource.HINT: "",
+    RuleSource.FLAVOR: " (from a flavor)",
+    RuleSource.DEFAULT: " (this cloud's default)",
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nova_holistic.costs.links import link_aims
-from nova_holistic.costs.mending import mending_aims
+from nova_holistic.costs.repair import repair_aims
 from nova_holistic.model.groups import Group
 from nova_holistic.model.layout import Amount, Layout
 from nova_holistic.model.plugins import Cost
@@ -19,7 +19,7 @@ class Wishes(Cost):
     """
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
-        yield from mending_aims(layout, self.settings.cross_az_attach)
+        yield from repair_aims(layout, self.settings.cross_az_attach)
         # What the group will become matters more than the step towards it.
         for view in reversed(layout.views):
             for group, kinds in layout.problem.groups.items():

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.model.hosts import property_of
-from nova_holistic.offline.cloud import Node, Provider
+from nova_holistic.snapshot.cloud import Node, Provider
 
 #: Wraps a list of work, to show how far it has got.
 Track = Callable[[Iterator[Any], int], Iterator[Any]]

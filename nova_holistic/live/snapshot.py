@@ -9,21 +9,21 @@ from nova_holistic.files.values import MOST_CHARACTERS
 from nova_holistic.live.cells import CellDown, all_cells
 from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.live.nodes import Nodes, Track
-from nova_holistic.live.strays import Strays
+from nova_holistic.live.unmatched_allocations import UnmatchedAllocations
 from nova_holistic.model import hints, traffic
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import natural
 from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
-from nova_holistic.offline import trees
-from nova_holistic.offline.cloud import (
+from nova_holistic.snapshot import provider_trees
+from nova_holistic.snapshot.cloud import (
     Cloud,
     Flavor,
-    Link,
     Node,
+    RoleRule,
     Server,
     ServerGroup,
-    Tie,
+    TrafficLink,
 )
 
 #: The second is the key that Watcher honours.
@@ -32,7 +32,7 @@ _NO = ("false", "no", "off", "never", "0")
 _HOST = "OS-EXT-SRV-ATTR:host"
 
 
-class Snapshot:
+class SnapshotReader:
     def __init__(self, connection: Connection, track: Track) -> None:
         self._connection = connection
         self._compute = connection.compute
@@ -59,7 +59,7 @@ class Snapshot:
         ]
         self.unlisted = sorted(nodes.unlisted, key=natural)
         ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
-        strays = Strays(self._connection, nodes.by_root, nodes.trees)
+        strays = UnmatchedAllocations(self._connection, nodes.by_root, nodes.trees)
         return Cloud(
             levels=settings["levels"],
             default_rules=settings["default_rules"],
@@ -158,7 +158,8 @@ class Snapshot:
             extra_specs={
                 key: value
                 for key, value in (flavor.get("extra_specs") or {}).items()
-                if value.strip() and (hints.is_ours(key) or trees.is_request(key))
+                if value.strip()
+                and (hints.is_ours(key) or provider_trees.is_request(key))
             },
             immovable=why_immovable(listed) if node else None,
         )
@@ -166,17 +167,17 @@ class Snapshot:
 
 def _ties(
     settings: Mapping[str, Any], servers: Collection[str | None]
-) -> Iterator[Tie]:
+) -> Iterator[RoleRule]:
     levels = Settings(topology_levels=tuple(settings["levels"])).levels
     for each in settings.get("ties", ()):
         roles = [[s for s in role if s in servers] for role in each["roles"]]
         if any(roles) and each["level"] in levels:
-            yield Tie(**{**each, "roles": list(filter(None, roles))})
+            yield RoleRule(**{**each, "roles": list(filter(None, roles))})
 
 
 def _links(
     settings: Mapping[str, Any], servers: Collection[str | None], hosts: Collection[str]
-) -> Iterator[Link]:
+) -> Iterator[TrafficLink]:
     for each in settings.get("links", ()):
         held = {key: host for key, host in each["held"].items() if host in hosts}
         one, other = (
@@ -187,7 +188,9 @@ def _links(
         # The pairs that are left keep their shares.
         pairs = traffic.pairs(len(one), len(other), whole.is_within_role)
         if one and other and pairs:
-            yield Link([one, other], pairs * whole.pair_mbps, whole.pattern, held)
+            yield TrafficLink(
+                [one, other], pairs * whole.pair_mbps, whole.pattern, held
+            )
 
 
 def why_immovable(listed: Mapping[str, Any]) -> str | None:

@@ -13,7 +13,7 @@ from nova_holistic.model.rules import (
     PREFIX,
     Mode,
     Rule,
-    Source,
+    RuleSource,
 )
 from nova_holistic.model.typos import fold
 
@@ -57,7 +57,7 @@ def parse_default_rules(
 def _rules(
     policy: Mode, raw: hints.RawHints, levels: Sequence[str]
 ) -> tuple[Rule, ...]:
-    parsed = hints.parse(raw, levels, Source.DEFAULT)
+    parsed = hints.parse(raw, levels, RuleSource.DEFAULT)
     errors = [*parsed.errors, *contradictions(parsed.rules, policy)]
     errors += [f"{each} is not a rule of a group." for each in parsed.references]
     if parsed.size:

@@ -32,7 +32,7 @@ def steady(status: str | None) -> str:
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class Profile:
+class ServerProfile:
     """A server, wherever it is."""
 
     #: Empty for new servers that no policy can tell apart.
@@ -54,7 +54,7 @@ class Profile:
         return self.usage.get(meter, 0 if self.status in _IDLE else None)
 
 
-class Tenure(enum.Enum):
+class Presence(enum.Enum):
     FIRM = enum.auto()
     #: The source of a move that is under way.
     LEAVING = enum.auto()
@@ -62,10 +62,10 @@ class Tenure(enum.Enum):
     COMING = enum.auto()
 
 
-class Resident(NamedTuple):
-    server: Profile
+class PlacedServer(NamedTuple):
+    server: ServerProfile
     host: str
-    tenure: Tenure = Tenure.FIRM
+    presence: Presence = Presence.FIRM
 
 
 class Key(enum.StrEnum):
@@ -78,7 +78,7 @@ class Key(enum.StrEnum):
     PROJECT = "project"
     IMAGE = "image"
 
-    def of(self, server: Profile, host: str) -> str:
+    def of(self, server: ServerProfile, host: str) -> str:
         return host if self is Key.HOST else getattr(server, self)
 
 
@@ -101,16 +101,18 @@ class Facts(abc.ABC):
     """The cloud before a decision. An answer, once given, does not change."""
 
     @abc.abstractmethod
-    def residents(self, key: Key, values: Collection[str]) -> Iterable[Resident]:
+    def residents(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
         """The servers with any of these values. One in mid-move is at both ends."""
 
-    def residents_of(self, project: str, hosts: Collection[str]) -> Iterable[Resident]:
+    def servers_of(
+        self, project: str, hosts: Collection[str]
+    ) -> Iterable[PlacedServer]:
         """The servers of one project on these hosts."""
         found = self.residents(Key.HOST, hosts)
         return [each for each in found if each.server.project == project]
 
     @abc.abstractmethod
-    def all_residents(self) -> Iterable[Resident]: ...
+    def all_servers(self) -> Iterable[PlacedServer]: ...
 
     @abc.abstractmethod
     def host_names(self) -> Iterable[str]: ...

@@ -40,7 +40,7 @@ class Occupancy:
         level: str,
         ignored: Container[str] = (),
         *,
-        doubting: bool = False,
+        allow_for_undo: bool = False,
     ) -> None:
         self.total = len(members)
         self._ends = [
@@ -49,7 +49,7 @@ class Occupancy:
                 for each in (host, destination, *alternates)
                 if each
             }
-            | ({None} if doubting and may_vanish else set())
+            | ({None} if allow_for_undo and may_vanish else set())
             for host, destination, may_vanish, alternates in members
         ]
         #: The most servers that each domain may come to hold.
@@ -122,7 +122,7 @@ class Group:
     def anchors(self, level: str) -> Occupancy:
         """The members that a gathering rule must stay with."""
         # Or two racers in one new domain would each take it to be open already.
-        return Occupancy(self.members, level, self.vacating, doubting=True)
+        return Occupancy(self.members, level, self.vacating, allow_for_undo=True)
 
     def counted_by(self, bound: Bound) -> Occupancy:
         """The members as one of the group's hard rules sees them."""

@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nova_holistic.model.errors import InvalidHint
@@ -13,7 +13,7 @@ from nova_holistic.model.rules import (
     PREFIX,
     Mode,
     Rule,
-    Source,
+    RuleSource,
     spell,
 )
 from nova_holistic.model.typos import echo, fold, nearest
@@ -53,7 +53,7 @@ class Reference:
     level: str
     key: str
     targets: tuple[str, ...]
-    source: Source = Source.HINT
+    source: RuleSource = RuleSource.HINT
 
     def __str__(self) -> str:
         return spell(self.level, self.key)
@@ -69,6 +69,8 @@ class Hints:
     errors: tuple[str, ...] = ()
     #: The token of a pattern's hold.
     hold: str | None = None
+    #: The server's own hints that mean nothing without a server group, by name.
+    needing_a_group: tuple[str, ...] = field(default=(), compare=False)
 
     def check(self) -> None:
         if self.errors:
@@ -91,6 +93,7 @@ class Hints:
             size=self.size or flavor.size,
             errors=(*self.errors, *(f"Flavor: {error}" for error in flavor.errors)),
             hold=self.hold,
+            needing_a_group=self.needing_a_group,
         )
 
 
@@ -100,17 +103,12 @@ def is_ours(name: str) -> bool:
 
 
 def of_server(stated: RawHints, extra_specs: RawHints, levels: Sequence[str]) -> Hints:
-    return parse(stated, levels).over(parse(extra_specs, levels, Source.FLAVOR))
+    return parse(stated, levels).over(parse(extra_specs, levels, RuleSource.FLAVOR))
 
 
-def needing_a_group(stated: RawHints, levels: Sequence[str]) -> list[str]:
-    own = parse(stated, levels)
-    # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
-    names = [str(rule) for rule in own.rules if rule.value is not Mode.NONE]
-    return [*names, spell(SIZE)] if own.size else names
-
-
-def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) -> Hints:
+def parse(
+    raw: RawHints, levels: Sequence[str], source: RuleSource = RuleSource.HINT
+) -> Hints:
     """Read our keys from hints or extra specs, passing over all others."""
     names = [name for name in raw if is_ours(name)]
     if len(names) > MAX_ITEMS:
@@ -121,7 +119,7 @@ def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) ->
     for name in names:
         try:
             values = _values(name, raw[name])
-            if source is Source.HINT and _is_hold(name, levels):
+            if source is RuleSource.HINT and _is_hold(name, levels):
                 hold = _only(spell(HOLD), {value.strip() for value in values})
                 continue
             if fold(name) == _FAILURE_DOMAIN_ALIAS:
@@ -150,7 +148,13 @@ def parse(raw: RawHints, levels: Sequence[str], source: Source = Source.HINT) ->
         except InvalidHint as error:
             errors.append(str(error))
     errors.extend(_opposed(references))
-    return Hints(tuple(rules), tuple(references), size, tuple(errors), hold)
+    # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
+    of_group = [str(rule) for rule in rules if rule.value is not Mode.NONE]
+    if size:
+        of_group.append(spell(SIZE))
+    return Hints(
+        tuple(rules), tuple(references), size, tuple(errors), hold, tuple(of_group)
+    )
 
 
 def _is_hold(name: str, levels: Sequence[str]) -> bool:

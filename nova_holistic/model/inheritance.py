@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from nova_holistic.model import rules as r
 from nova_holistic.model.hosts import HOST
-from nova_holistic.model.rules import Mode, Rule, Source
+from nova_holistic.model.rules import Mode, Rule, RuleSource
 
 
 @dataclass(frozen=True)
-class Statement:
+class MemberRules:
     """The rules that one member states, through hints and flavor."""
 
     member: Hashable
@@ -19,18 +19,18 @@ class Statement:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class MergedRules:
     rules: tuple[Rule, ...]
     #: Members whose statement cannot stand, each with the reason for its owner.
     rejected: dict[Hashable, str]
 
 
-def agree(
-    statements: Sequence[Statement],
+def merge_rules(
+    statements: Sequence[MemberRules],
     defaults: Sequence[Rule],
     policy: Mode,
     max_per_host: int = 1,
-) -> Agreement:
+) -> MergedRules:
     """Settle a group's rules. ``statements`` are oldest first."""
     # Members mostly say the same, so each distinct statement is judged once.
     accepted: dict[tuple[Rule, ...], int] = {}
@@ -57,7 +57,7 @@ def agree(
         else:
             accepted = proposed
     rules = _rank(accepted, defaults)
-    return Agreement(tuple(x for x in rules if x.value is not Mode.NONE), rejected)
+    return MergedRules(tuple(x for x in rules if x.value is not Mode.NONE), rejected)
 
 
 def _rank(ages: dict[tuple[Rule, ...], int], defaults: Sequence[Rule]) -> list[Rule]:
@@ -76,10 +76,10 @@ def _rank(ages: dict[tuple[Rule, ...], int], defaults: Sequence[Rule]) -> list[R
 
 
 def _differences(stated: Iterable[Rule], group: Iterable[Rule]) -> Iterator[str]:
-    hinted = {(x.level, x.key): x for x in group if x.source is Source.HINT}
+    hinted = {(x.level, x.key): x for x in group if x.source is RuleSource.HINT}
     for rule in stated:
         standing = hinted.get((rule.level, rule.key), rule)
-        if rule.source is Source.HINT and standing.value != rule.value:
+        if rule.source is RuleSource.HINT and standing.value != rule.value:
             yield (
                 f"{rule} differs from the group's {standing}. "
                 "Leave the hint out to inherit it, or use another group."

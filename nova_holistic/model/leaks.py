@@ -34,14 +34,14 @@ _MOVING_TASKS = ("resize", "migrating", "rebuild", "shelving", "unshelving", "sp
 _LONGEST_MOVE = datetime.timedelta(hours=1)
 
 
-class Verdict(NamedTuple):
+class LeakVerdict(NamedTuple):
     is_leak: bool
     #: Why a leak is not certain. Only a person may free such a one.
     doubt: str | None = None
 
 
-IN_USE = Verdict(False)
-UNUSED = Verdict(True)
+IN_USE = LeakVerdict(False)
+UNUSED = LeakVerdict(True)
 
 
 class Migration(NamedTuple):
@@ -105,7 +105,7 @@ class History:
     #: Of the kinds in ``ACTIONS``.
     actions: Sequence[Action] = ()
 
-    def verdict(self, node: str, held: Collection[str]) -> Verdict:
+    def verdict(self, node: str, held: Collection[str]) -> LeakVerdict:
         """On the server's allocation on one of the nodes on which it has one."""
         if self.is_gone:
             return UNUSED
@@ -113,19 +113,23 @@ class History:
             return IN_USE
         if self.is_moving:
             if self._is_stuck and not any(node == m.dest_node for m in self._running):
-                return Verdict(True, "A move of the server began long ago.")
+                return LeakVerdict(True, "A move of the server began long ago.")
             return IN_USE
         if self._last_begun and not self._last_begun.has_ended:
-            return Verdict(True, "A move of the server failed, at an unknown point.")
+            return LeakVerdict(
+                True, "A move of the server failed, at an unknown point."
+            )
         if node in self._nodes_of_failed_moves:
-            return Verdict(True, "A failed move may have left the guest there.")
+            return LeakVerdict(True, "A failed move may have left the guest there.")
         if not self._has_own_allocation(held):
-            return Verdict(True, "The server has no allocation on a host of its own.")
+            return LeakVerdict(
+                True, "The server has no allocation on a host of its own."
+            )
         return UNUSED
 
     def verdict_on_migration(
         self, migration: Migration, node: str, held: Collection[str]
-    ) -> Verdict:
+    ) -> LeakVerdict:
         """On a migration's allocation. ``held`` are the nodes of the server's own."""
         if self.is_gone:
             return UNUSED
@@ -134,7 +138,7 @@ class History:
             return IN_USE
         if node == self.node and node not in held:
             return IN_USE
-        return Verdict(True, "It belongs to a migration that has ended.")
+        return LeakVerdict(True, "It belongs to a migration that has ended.")
 
     @property
     def not_rolled_back(self) -> Migration | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from nova_holistic.model.facts import Profile
+from nova_holistic.model.facts import ServerProfile
 from nova_holistic.model.groups import Group, Member, Occupancy
 from nova_holistic.model.hosts import Host, Inventory, Resource
 
@@ -64,6 +64,8 @@ class Kind:
     """Servers that are interchangeable: same flavor, image, hints and so on."""
 
     options: tuple[Option, ...]
+    #: Names it while a decision changes its options and rules: its first server's id.
+    key: str = ""
     project: str = ""
     group: Group | None = None
     bindings: tuple[Binding, ...] = ()
@@ -75,13 +77,13 @@ class Kind:
     #: The options are all in one zone because the request says so.
     pinned_to_zone: bool = False
     #: What policies see of these servers. With an id, there is just one.
-    profile: Profile = field(default_factory=Profile)
+    profile: ServerProfile = field(default_factory=ServerProfile)
     #: In a pattern, the role that they are of, and which of its servers they are.
     role: str = ""
     numbers: Sequence[int] = ()
 
 
-class Role(enum.Enum):
+class RequestRole(enum.Enum):
     #: In hand, and owed an answer.
     REQUESTED = enum.auto()
     #: A member whose request has yet to arrive; planned for, never claimed for.
@@ -96,7 +98,7 @@ class Request:
 
     kind: Kind
     count: int = 1
-    role: Role = Role.REQUESTED
+    role: RequestRole = RequestRole.REQUESTED
     #: ``holistic:size``.
     size: int | None = None
 
@@ -127,14 +129,14 @@ class Problem:
     #: A project's servers that have a host, except any that this decision moves.
     project_servers: Callable[[str], Sequence[Member]] = lambda project: ()
     #: The ``policy`` package's Judge, if any policy applies. Not for other plugins.
-    judge: Any = None
+    evaluator: Any = None
     _occupancies: dict[tuple[str, str], Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )
 
     @cached_property
     def requested(self) -> tuple[Request, ...]:
-        return tuple(r for r in self.requests if r.role is Role.REQUESTED)
+        return tuple(r for r in self.requests if r.role is RequestRole.REQUESTED)
 
     @cached_property
     def kinds(self) -> tuple[Kind, ...]:
@@ -168,7 +170,9 @@ class Problem:
     def project_occupancy(self, project: str, level: str) -> Occupancy:
         if (project, level) not in self._occupancies:
             servers = self.project_servers(project)
-            self._occupancies[project, level] = Occupancy(servers, level, doubting=True)
+            self._occupancies[project, level] = Occupancy(
+                servers, level, allow_for_undo=True
+            )
         return self._occupancies[project, level]
 
     def room(self, option: Option, wanted: int) -> int:

@@ -33,7 +33,7 @@ POLICIES = (
 )
 
 
-class Source(enum.IntEnum):
+class RuleSource(enum.IntEnum):
     """Where a rule was stated. A lower number wins."""
 
     HINT = 0
@@ -50,7 +50,7 @@ class Rule:
     level: str
     key: str
     value: Mode | int
-    source: Source = Source.HINT
+    source: RuleSource = RuleSource.HINT
 
     @property
     def as_wish(self) -> Mode:
@@ -61,7 +61,7 @@ class Rule:
     @property
     def is_secret(self) -> bool:
         """Whether its value is an operator's number, which tenants must not see."""
-        return self.key != MODE and self.source is not Source.HINT
+        return self.key != MODE and self.source is not RuleSource.HINT
 
     @property
     def in_full(self) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from nova_holistic.model.rules import Mode, Rule
+
 ESSENTIAL_CONSTRAINTS = (
     "one_host",
     "capacity",
@@ -19,6 +21,8 @@ class Settings:
     """Each field is the ``[holistic]`` option of the same name."""
 
     topology_levels: tuple[str, ...] = ("rack",)
+    #: By the policy of the groups that they are for.
+    default_rules: Mapping[Mode, tuple[Rule, ...]] = field(default_factory=dict)
     constraints: tuple[str, ...] = (
         *ESSENTIAL_CONSTRAINTS,
         "oversubscription",
@@ -31,6 +35,8 @@ class Settings:
     max_size: int = 1000
     max_racks_per_project: int = 0
     project_rack_level: str = "rack"
+    relax_rules_on_evacuate: bool = False
+    relaxed_groups: frozenset[str] = frozenset()
     #: This one is Nova's, in ``[cinder]``.
     cross_az_attach: bool = True
 

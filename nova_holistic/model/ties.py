@@ -11,7 +11,7 @@ HOLDER = "nova-holistic"
 MODES = (Mode.AFFINITY, Mode.ANTI_AFFINITY)
 
 
-class Tie(NamedTuple):
+class RoleTie(NamedTuple):
     """All its parties are in one domain, or else no domain holds two of them."""
 
     level: str

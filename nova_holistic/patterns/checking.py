@@ -155,7 +155,7 @@ def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
         errors.append("Only a group's rules go here. See pin, and the pattern's rules.")
     if group := role.group:
         errors += contradictions(parsed.rules, group.policy, group.max_per_host)
-    elif needy := hints.needing_a_group(role.hints, levels):
+    elif needy := hints.parse(role.hints, levels).needing_a_group:
         errors.append(f"{needy[0]} needs a server group.")
     if errors:
         raise Invalid(errors[0], *role.trail, *["rules"] * is_native)

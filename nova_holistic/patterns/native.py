@@ -13,7 +13,7 @@ from nova_holistic.model import ties
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.model.text import quoted
-from nova_holistic.model.ties import Tie
+from nova_holistic.model.ties import RoleTie
 from nova_holistic.model.typos import fold, nearest
 from nova_holistic.patterns.pattern import (
     MOST_SERVERS,
@@ -185,7 +185,7 @@ def _relations(value: Any) -> Mapping[str, str]:
     return _entries(text)(value) if type(value) is dict else {SERVER: text(value)}
 
 
-def _ties(value: Any) -> list[Tie]:
+def _ties(value: Any) -> list[RoleTie]:
     fields = _entries(lambda each: each, text)(value)
     if "between" not in fields:
         guess = nearest("between", fields) if fields else ""
@@ -199,7 +199,7 @@ def _ties(value: Any) -> list[Tie]:
     if not fields:
         raise Invalid("it needs a rule, such as rack: anti-affinity")
     modes = mapping_of(_mode)(fields).items()
-    return [Tie(level, mode is Mode.AFFINITY, parties) for level, mode in modes]
+    return [RoleTie(level, mode is Mode.AFFINITY, parties) for level, mode in modes]
 
 
 def _link(between: list[str], mbps: float) -> Link:

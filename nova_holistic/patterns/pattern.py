@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from nova_holistic.files.documents import Trail
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import Mode
-from nova_holistic.model.ties import Tie
+from nova_holistic.model.ties import RoleTie
 
 #: In a volume's ``near`` and ``apart``, the one that it is attached to.
 SERVER = "server"
@@ -120,7 +120,7 @@ class Component:
 class Pattern:
     name: str
     roles: Mapping[str, Role]
-    ties: Sequence[Tie] = ()
+    ties: Sequence[RoleTie] = ()
     links: Sequence[Link] = ()
     components: Mapping[str, Component] = field(default_factory=dict)
     #: Those of a template that no server of it is known to attach.

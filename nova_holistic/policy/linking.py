@@ -13,8 +13,8 @@ from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
 from nova_holistic.policy import builtins
 from nova_holistic.policy.evaluation import Evaluator
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.program import Derived, Match, Rule, Table, Verdict
-from nova_holistic.policy.rulebook import Rulebook
 from nova_holistic.policy.rules import arguments, compile_rule
 from nova_holistic.policy.syntax import (
     ERROR,
@@ -41,7 +41,7 @@ class _Definition(NamedTuple):
     clause: Clause
 
 
-def link(policies: Sequence[Policy]) -> Rulebook:
+def link(policies: Sequence[Policy]) -> PolicySet:
     return _Linker(policies).link()
 
 
@@ -69,7 +69,7 @@ class _Linker:
         self._verdicts: dict[object, Verdict] = {}
         self._read: set[str] = set()
 
-    def link(self) -> Rulebook:
+    def link(self) -> PolicySet:
         statements = [(p, each) for p in self._policies for each in p.statements]
         for policy, statement in statements:
             if isinstance(statement, Declaration):
@@ -88,7 +88,7 @@ class _Linker:
         written = parts(part for head, body in clauses for part in (head, *body))
         strings = {each for each in written if isinstance(each, str)}
         remarks = list(self._remarks())
-        return Rulebook(self._policies, verdicts, self._tables, remarks, strings)
+        return PolicySet(self._policies, verdicts, self._tables, remarks, strings)
 
     @staticmethod
     def _name(policy: Policy, table: str, arity: int) -> str:

@@ -3,19 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 from nova_holistic.model.errors import InputError
-from nova_holistic.model.facts import Facts, Profile
+from nova_holistic.model.facts import Facts, ServerProfile
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Unknown
-from nova_holistic.policy.judge import Judge, plain
+from nova_holistic.policy.evaluator import PolicyEvaluator, plain
 from nova_holistic.policy.linearising import Lineariser
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.world import Arrival
 
 MOST_UNKNOWNS = 10_000
 
 
 def listing(
-    rulebook: Rulebook, facts: Facts, servers: Sequence[Profile]
+    policy_set: PolicySet, facts: Facts, servers: Sequence[ServerProfile]
 ) -> Iterator[str]:
     hosts = list(facts.host_names())
     if len(servers) * len(hosts) > MOST_UNKNOWNS:
@@ -31,7 +31,7 @@ def listing(
     yield "\\ x[server,host] is 1 if the server goes there. b is 0 or 1; n is whole."
     yield "\\ Built in, and not shown: one host for each server, and capacity."
     lineariser, counted = Lineariser(), []
-    for effect in Judge(rulebook, facts).effects(arrivals):
+    for effect in PolicyEvaluator(policy_set, facts).effects(arrivals):
         if effect.row.is_error:
             lineariser.forbid(effect.is_worse)
             title = "may not get worse" if effect.held else "is forbidden"

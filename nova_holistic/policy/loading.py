@@ -15,7 +15,7 @@ from nova_holistic.model.text import quoted
 from nova_holistic.policy.errors import Origin, line_and_column
 from nova_holistic.policy.linking import link, prefix
 from nova_holistic.policy.parsing import parse
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.syntax import Clause, Policy, Scope, Statement
 
 MOST_MEGABYTES = 1
@@ -29,7 +29,7 @@ _YAML_START = re.compile(r"(?:\s|#[^\n]*+)*+(?:[-%\[{]|[\w-]++:\s)")
 _SCOPES = ("holistic:project", "holistic:user")
 
 
-def load(paths: Iterable[Path]) -> Rulebook:
+def load(paths: Iterable[Path]) -> PolicySet:
     """From files, directories of them, and names in the library."""
     return load_sources(sources_in(paths))
 
@@ -64,7 +64,7 @@ def source_of(file: str, content: str | bytes, name: str = "") -> Source:
 
 def load_sources(
     sources: Iterable[Source], fallbacks: Iterable[Source] = ()
-) -> Rulebook:
+) -> PolicySet:
     """A policy among the ``fallbacks`` gives way to another of its name."""
     policies: dict[str, Policy] = {}
     empty = []
@@ -80,8 +80,8 @@ def load_sources(
                 raise source.fault(cause)
     for policy in (each for source in fallbacks for each in _policies(source)):
         policies.setdefault(prefix(policy.name), policy)
-    rulebook = link(list(policies.values()))
-    return dataclasses.replace(rulebook, remarks=[*empty, *rulebook.remarks])
+    policy_set = link(list(policies.values()))
+    return dataclasses.replace(policy_set, remarks=[*empty, *policy_set.remarks])
 
 
 def _text(source: Source) -> str:

@@ -12,8 +12,7 @@ from nova_holistic.model.problem import Problem
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Truth
 from nova_holistic.policy.errors import PolicyError
-from nova_holistic.policy.judge import Effect, Judge
-from nova_holistic.policy.judge import Row as ErrorRow
+from nova_holistic.policy.evaluator import Effect, PolicyEvaluator, PolicyRow
 from nova_holistic.policy.linearising import Bridge
 from nova_holistic.policy.world import Arrival
 
@@ -31,28 +30,28 @@ def _arrivals(layout: Layout) -> list[Arrival]:
     return arrivals
 
 
-def _breaches(layout: Layout) -> Iterator[tuple[ErrorRow, Truth]]:
-    judge: Judge = layout.problem.judge
+def _breaches(layout: Layout) -> Iterator[tuple[PolicyRow, Truth]]:
+    evaluator: PolicyEvaluator = layout.problem.evaluator
     arrivals = _arrivals(layout)
-    yield from judge.breaches(arrivals)
+    yield from evaluator.violations(arrivals)
     # Racers could each take an error for one that the other had already made.
-    for outcome in judge.outcomes():
-        yield from outcome.breaches(arrivals)
+    for outcome in evaluator.outcomes():
+        yield from outcome.violations(arrivals)
 
 
-def adds_warnings(judge: Judge, plan: Plan) -> bool:
+def adds_warnings(evaluator: PolicyEvaluator, plan: Plan) -> bool:
     """Whether other hosts are worth a look."""
     arrivals = [
         Arrival(request.kind.profile, each.option.host.name, label=f"new-{nth}")
         for nth, (request, assignments) in enumerate(plan.placed.items())
         for each in assignments
     ]
-    return any(effect.is_worse for effect in _warnings(judge, arrivals))
+    return any(effect.is_worse for effect in _warnings(evaluator, arrivals))
 
 
-def _warnings(judge: Judge, arrivals: Sequence[Arrival]) -> list[Effect]:
+def _warnings(evaluator: PolicyEvaluator, arrivals: Sequence[Arrival]) -> list[Effect]:
     try:
-        return judge.effects(arrivals, errors=False)
+        return evaluator.effects(arrivals, errors=False)
     except (PolicyError, Unreadable) as error:
         # A warning is never a reason to refuse.
         LOG.warning("Warnings are left out of a decision: %s", error)
@@ -65,7 +64,9 @@ class Errors(Constraint):
     cause = Cause("a placement policy of this cloud", "Ask its operator.")
 
     def parts(self, problem: Problem) -> Iterable[Constraint]:
-        return [self] if problem.judge and problem.judge.rulebook.forbids else []
+        return (
+            [self] if problem.evaluator and problem.evaluator.policy_set.forbids else []
+        )
 
     def rows(self, model: Model) -> Iterable[Row]:
         bridge = Bridge(model)
@@ -86,7 +87,7 @@ class Errors(Constraint):
         """The conductor takes an alternate much later, and without asking again."""
         problem = placement.problem
         return not any(
-            problem.judge.depends_on_others(Arrival(kind.profile, alternate.name))
+            problem.evaluator.depends_on_others(Arrival(kind.profile, alternate.name))
             for kind in problem.kinds
         )
 
@@ -98,9 +99,9 @@ class Warnings(Cost):
     """The weight of the ``warning`` rows, and then of those that get more severe."""
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
-        if not (judge := layout.problem.judge):
+        if not (evaluator := layout.problem.evaluator):
             return
-        effects = _warnings(judge, _arrivals(layout))
+        effects = _warnings(evaluator, _arrivals(layout))
         convert: Amount = Bridge(layout).amount if isinstance(layout, Model) else int
         yield convert(algebra.total(e.row.weight * (e.holds - e.held) for e in effects))
         yield convert(

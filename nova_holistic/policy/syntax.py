@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import NamedTuple
 
-from nova_holistic.model.facts import Profile
+from nova_holistic.model.facts import ServerProfile
 from nova_holistic.policy.errors import Place
 
 #: Exact, so that the solver's model and plain evaluation cannot round differently.
@@ -95,7 +95,7 @@ class Scope(NamedTuple):
     projects: frozenset[str] = frozenset()
     users: frozenset[str] = frozenset()
 
-    def covers(self, server: Profile) -> bool:
+    def covers(self, server: ServerProfile) -> bool:
         return (not self.projects or server.project in self.projects) and (
             not self.users or server.user in self.users
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from nova_holistic.model.facts import CPU, MEMORY, METERS, Facts, Key, Profile
+from nova_holistic.model.facts import CPU, MEMORY, METERS, Facts, Key, ServerProfile
 from nova_holistic.model.hosts import BASIC, HOST, ZONE, Host
 from nova_holistic.policy.algebra import Quantity
 from nova_holistic.policy.program import Need, Table, Values
@@ -59,7 +59,7 @@ class CloudTable(Table):
 class ServerTable(CloudTable):
     """Rows for each server at each place where it may be."""
 
-    rows: Callable[[Profile, str, Facts], Iterable[Values]]
+    rows: Callable[[ServerProfile, str, Facts], Iterable[Values]]
     keys: Mapping[Key, int]
     moves: bool = True
     scope: Scope = EVERYONE
@@ -107,7 +107,7 @@ class ListTable(CloudTable):
         return 1 if 0 in known else 100
 
 
-def usage(server: Profile, meter: str) -> Number:
+def usage(server: ServerProfile, meter: str) -> Number:
     """Its reading or, for want of one, all that its flavor allows."""
     reading = server.reading(meter)
     if reading is None:
@@ -121,7 +121,7 @@ def _zone(host: Host | None) -> str:
     return host.labels.get(ZONE, "") if host else ""
 
 
-def _servers(server: Profile, host: str, facts: Facts) -> Iterator[Values]:
+def _servers(server: ServerProfile, host: str, facts: Facts) -> Iterator[Values]:
     owner = (server.project, server.user)
     making = (server.image, server.flavor)
     zone = _zone(facts.host(host))

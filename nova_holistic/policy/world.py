@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from nova_holistic.model.facts import METERS, Key, Profile, Resident
+from nova_holistic.model.facts import METERS, Key, PlacedServer, ServerProfile
 from nova_holistic.model.hosts import HOST
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Quantity, Truth
-from nova_holistic.policy.census import Census
+from nova_holistic.policy.census import ServerCache
 from nova_holistic.policy.program import Values
 from nova_holistic.policy.tables import (
     DOMAINS,
@@ -27,7 +27,7 @@ from nova_holistic.policy.tables import (
 class Arrival(NamedTuple):
     """Servers that come to a host. One with an id leaves wherever it was."""
 
-    server: Profile
+    server: ServerProfile
     host: str
     amount: Quantity = 1
     #: Tells apart new servers of different kinds, in the ids made up for them.
@@ -35,7 +35,7 @@ class Arrival(NamedTuple):
 
 
 class Stay(NamedTuple):
-    server: Profile
+    server: ServerProfile
     host: str
     truth: Truth = 1
 
@@ -52,7 +52,7 @@ class Unmeasured(enum.Enum):
 class World:
     def __init__(
         self,
-        census: Census,
+        census: ServerCache,
         arrivals: Sequence[Arrival] = (),
         unmeasured: Unmeasured = Unmeasured.BUSY,
     ) -> None:
@@ -61,10 +61,12 @@ class World:
         self._unmeasured = unmeasured
         self._doubts: dict[tuple[str, str], Truth] = {}
         #: The servers that have been read, and the hosts whose servers were.
-        self.seen: dict[Resident, None] = {}
+        self.seen: dict[PlacedServer, None] = {}
         self.hosts_seen: dict[str, None] = {}
 
-        amounts: dict[tuple[Profile, str, str], list[Quantity]] = defaultdict(list)
+        amounts: dict[tuple[ServerProfile, str, str], list[Quantity]] = defaultdict(
+            list
+        )
         for server, host, amount, label in arrivals:
             amounts[server, host, label].append(amount)
         self._arrivals = [
@@ -83,7 +85,7 @@ class World:
         self._newcomers: dict[Key | None, dict[str, list[Stay]]] = {}
 
     @staticmethod
-    def _merged(server: Profile, amounts: Sequence[Quantity]) -> Quantity:
+    def _merged(server: ServerProfile, amounts: Sequence[Quantity]) -> Quantity:
         return algebra.one_of(amounts) if server.id else algebra.total(amounts)
 
     def changes(self, table: CloudTable) -> Iterable[Values]:
@@ -139,7 +141,7 @@ class World:
     ) -> list[Stay]:
         """With a project, the key is the host, and others may be left out."""
         if project:
-            residents = self._census.residents_of(project, values)
+            residents = self._census.servers_of(project, values)
         else:
             residents = self._census.residents(key, values)
         self.seen.update(dict.fromkeys(residents))
@@ -199,7 +201,9 @@ class World:
     def _of_usage(
         self, table: UsageTable, hosts: Sequence[str], meters: Sequence[str]
     ) -> Iterator[tuple[Values, Truth]]:
-        loads: dict[str, list[tuple[Profile, Quantity]]] = {host: [] for host in hosts}
+        loads: dict[str, list[tuple[ServerProfile, Quantity]]] = {
+            host: [] for host in hosts
+        }
         for server, host, truth in self._settled(Key.HOST, hosts):
             loads[host].append((server, truth))
         for host, load in loads.items():
@@ -211,7 +215,7 @@ class World:
                 )
                 yield table.row(host, meter, used), 1
 
-    def _is_busy(self, server: Profile, meter: str) -> Truth:
+    def _is_busy(self, server: ServerProfile, meter: str) -> Truth:
         if self._unmeasured is Unmeasured.BUSY or server.reading(meter) is not None:
             return 1
         if self._unmeasured is Unmeasured.IDLE:

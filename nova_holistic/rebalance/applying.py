@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from typing import Protocol
 
 from nova_holistic.live.service import CloudError
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.offline.cloud import Cloud
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance.dispatch import Limits, Outcome, dispatch
+from nova_holistic.rebalance.failures import Setbacks
 from nova_holistic.rebalance.migrations import Failure, Migrations, Refusal, Rejection
-from nova_holistic.rebalance.plan import Plan, Wishes
-from nova_holistic.rebalance.setbacks import Setbacks
+from nova_holistic.rebalance.plan import MigrationPlan, PlanOptions
 from nova_holistic.rebalance.vetting import VettedPlanner
+from nova_holistic.snapshot.cloud import Cloud
+from nova_holistic.snapshot.state import SnapshotState
 
 #: Plans in a row that may come to nothing.
 _MOST_IN_VAIN = 10
@@ -25,7 +25,9 @@ _RESPITE = 5
 
 
 class Onlooker(Protocol):
-    def __call__(self, plan: Plan, outcomes: Iterator[Outcome]) -> Iterator[Outcome]:
+    def __call__(
+        self, plan: MigrationPlan, outcomes: Iterator[Outcome]
+    ) -> Iterator[Outcome]:
         """Pass the outcomes through."""
 
 
@@ -34,24 +36,24 @@ class Application:
         self,
         migrations: Migrations,
         read: Callable[[], Cloud],
-        rulebook: Rulebook,
-        wishes: Wishes,
+        policy_set: PolicySet,
+        wishes: PlanOptions,
         limits: Limits,
         setbacks: Setbacks,
     ) -> None:
         self._migrations = migrations
         self._read = read
-        self._rulebook = rulebook
+        self._policy_set = policy_set
         self._wishes = wishes
         self._limits = limits
         self._setbacks = setbacks
-        self._planner = VettedPlanner(migrations.refusal, rulebook, setbacks)
+        self._planner = VettedPlanner(migrations.refusal, policy_set, setbacks)
         self._resting = set(wishes.resting)
         self.outcomes: list[Outcome] = []
         #: Whether the last plan was carried out in full.
         self.is_complete = False
 
-    def run(self, onlooker: Onlooker, is_leader: Callable[[], bool]) -> Plan:
+    def run(self, onlooker: Onlooker, is_leader: Callable[[], bool]) -> MigrationPlan:
         """Returns the last plan."""
         self._migrations.await_others(_PATIENCE_WITH_OTHERS)
         in_vain = 0
@@ -102,11 +104,11 @@ class Application:
                 return made
 
     def _to_disable(self, cloud: Cloud) -> set[str]:
-        atlas = Atlas(cloud)
-        nodes = [node for each in self._wishes.drain for node in atlas.nodes_in(*each)]
+        state = SnapshotState(cloud)
+        nodes = [node for each in self._wishes.drain for node in state.nodes_in(*each)]
         return {node.name for node in nodes if node.enabled}
 
-    def _plan(self, cloud: Cloud) -> Plan:
+    def _plan(self, cloud: Cloud) -> MigrationPlan:
         most = self._wishes.max_moves
         if most is not None:
             most -= sum(not each.mishap for each in self.outcomes)
@@ -125,10 +127,10 @@ class Application:
         return self._planner.plan(cloud, wishes)
 
     def _dispatch(
-        self, made: Plan, cloud: Cloud, is_leader: Callable[[], bool]
+        self, made: MigrationPlan, cloud: Cloud, is_leader: Callable[[], bool]
     ) -> Iterator[Outcome]:
         # Only a warning is not the scheduler's to uphold.
-        known = {s.id or "" for s in cloud.servers} if self._rulebook.warns else None
+        known = {s.id or "" for s in cloud.servers} if self._policy_set.warns else None
         expiry = time.monotonic() + _SHELF_LIFE
         return dispatch(
             made.moves,

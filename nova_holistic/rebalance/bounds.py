@@ -5,14 +5,14 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from nova_holistic.rebalance.bonds import Bond, Tie
-from nova_holistic.rebalance.scene import Scene
+from nova_holistic.rebalance.group_rules import Bond, Tie
+from nova_holistic.rebalance.planning_state import PlanningState
 
 _MOST_COMPARED = 2000
 
 
 def least_moves(
-    scene: Scene,
+    scene: PlanningState,
     drained: Collection[int],
     gains: Mapping[Bond, int],
     grounds: Sequence[Collection[str]],
@@ -41,7 +41,7 @@ def least_moves(
     return max(by_group.total(), -(-apart // 2), int(bool(gains)))
 
 
-def least_hosts(scene: Scene) -> int:
+def least_hosts(scene: PlanningState) -> int:
     """To hold every server, whatever the rules."""
     stock, servers = scene.stock, list(scene.row)
     wants = list(map(stock.wanted, servers))

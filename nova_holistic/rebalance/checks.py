@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from nova_holistic.model.problem import Kind, Problem, Request
 from nova_holistic.model.settings import Settings
-from nova_holistic.offline.cloud import Server
-from nova_holistic.policy.judge import Judge, Row
+from nova_holistic.policy.evaluator import PolicyEvaluator, PolicyRow
 from nova_holistic.policy.world import Arrival
-from nova_holistic.rebalance.bonds import Bond, Numbers, counter
-from nova_holistic.rebalance.scene import Scene, Targets
+from nova_holistic.rebalance.group_rules import Bond, Numbers, counter
+from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.rebalance.uplinks import Overload
+from nova_holistic.snapshot.cloud import Server
 from nova_holistic.solver.solver import Solver
 
 
 class Checks:
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: PlanningState) -> None:
         self._scene = scene
-        self._solver = Solver(Settings(topology_levels=tuple(scene.atlas.cloud.levels)))
+        self._solver = Solver(Settings(topology_levels=tuple(scene.state.cloud.levels)))
 
     def accepts(self, server: Server, row: int) -> bool:
         """By the scheduler's own constraints, while the source is still held."""
@@ -33,7 +33,7 @@ class Checks:
                 requests=(request := Request(kind),),
                 inventories=inventories,
                 physical=stock.physical,
-                judge=self._judge(server),
+                evaluator=self._judge(server),
             )
             if not self._solver.violation(problem, {request: [option]}):
                 return True
@@ -41,10 +41,12 @@ class Checks:
 
     def is_entangled(self, server: Server, row: int) -> bool:
         """Whether a policy's verdict on the step depends on where others are."""
-        judge = self._judge(server)
-        return bool(judge and judge.depends_on_others(self._arrival(server, row)))
+        evaluator = self._judge(server)
+        return bool(
+            evaluator and evaluator.depends_on_others(self._arrival(server, row))
+        )
 
-    def harms(self, targets: Targets) -> Iterator[Bond | Overload | Row]:
+    def harms(self, targets: Targets) -> Iterator[Bond | Overload | PolicyRow]:
         """The rules, uplinks and rows that would be newly broken, or worse."""
         scene = self._scene
         after = counter(
@@ -56,33 +58,33 @@ class Checks:
             if bond.excess(after, Numbers()) > scene.excess(bond):
                 yield bond
         yield from scene.uplinks.harms(targets)
-        if scene.rulebook:
+        if scene.policy_set:
             arrivals = [self._arrival(*each) for each in targets.items()]
-            for judge in scene.judges:
-                yield from (e.row for e in judge.effects(arrivals) if e.is_worse)
+            for evaluator in scene.judges:
+                yield from (e.row for e in evaluator.effects(arrivals) if e.is_worse)
 
     def _arrival(self, server: Server, row: int) -> Arrival:
         return Arrival(self._scene.facts.profile(server), self._scene.nodes[row].name)
 
-    def _judge(self, server: Server) -> Judge | None:
+    def _judge(self, server: Server) -> PolicyEvaluator | None:
         scene = self._scene
-        rulebook = scene.rulebook.concerning([scene.facts.profile(server)])
-        if not rulebook.forbids:
+        policy_set = scene.policy_set.concerning([scene.facts.profile(server)])
+        if not policy_set.forbids:
             return None
         return (
-            scene.judge()
-            if rulebook is scene.rulebook
-            else Judge(rulebook, scene.facts)
+            scene.evaluator()
+            if policy_set is scene.policy_set
+            else PolicyEvaluator(policy_set, scene.facts)
         )
 
     def _kinds(self, server: Server, bare: Kind) -> Iterator[Kind]:
         """As the scheduler tries it: as it is, and then as one that is stranded."""
-        scene, atlas = self._scene, self._scene.atlas
+        scene, state = self._scene, self._scene.state
         kind = dataclasses.replace(
             bare,
             project=server.project,
             bindings=(
-                *atlas.bindings(server, is_boot=False),
+                *state.bindings(server, is_boot=False),
                 *scene.uplinks.bindings(server),
             ),
             source=scene.hosts[scene.row[server]],
@@ -91,7 +93,7 @@ class Checks:
         if not server.group:
             yield kind
             return
-        group = atlas.group(server.group, atlas.agreement(server.group), besides=server)
+        group = state.group(server.group, state.agreement(server.group), besides=server)
         yield dataclasses.replace(kind, group=group)
         if vacating := scene.vacating(server):
             group = dataclasses.replace(group, vacating=vacating)

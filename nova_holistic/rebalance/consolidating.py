@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nova_holistic.model.columns import Mask
 from nova_holistic.model.hosts import HOST
-from nova_holistic.offline.cloud import Server
-from nova_holistic.policy.judge import Row
+from nova_holistic.policy.evaluator import PolicyRow
 from nova_holistic.rebalance.checks import Checks
 from nova_holistic.rebalance.ordering import carry_out
 from nova_holistic.rebalance.packing import Packing
-from nova_holistic.rebalance.scene import Scene
+from nova_holistic.rebalance.planning_state import PlanningState
+from nova_holistic.shortlist.arrays import Mask
+from nova_holistic.snapshot.cloud import Server
 from nova_holistic.solver.clock import Deadline
 
 _TRIES = 8
@@ -19,7 +19,11 @@ _MOST_REPACKED = 500
 
 class Consolidator:
     def __init__(
-        self, scene: Scene, checks: Checks, most_moves: float, deadline: Deadline
+        self,
+        scene: PlanningState,
+        checks: Checks,
+        most_moves: float,
+        deadline: Deadline,
     ) -> None:
         self._scene = scene
         self._checks = checks
@@ -69,7 +73,7 @@ class Consolidator:
                 if len(scene.steps) > self._most_moves:
                     scene.rewind(start)
                 return
-            named = [v for row in harms if isinstance(row, Row) for v in row.key]
+            named = [v for row in harms if isinstance(row, PolicyRow) for v in row.key]
             chosen = list(targets.values())
             is_blamed = scene.stock.domains(HOST).hosts_in(named)[chosen]
             is_shut[chosen] |= is_blamed

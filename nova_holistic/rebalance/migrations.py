@@ -9,9 +9,9 @@ from typing import Any
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
 from nova_holistic.live.snapshot import why_immovable
-from nova_holistic.live.strays import MOVING
+from nova_holistic.live.unmatched_allocations import MOVING
 from nova_holistic.rebalance.plan import Move
-from nova_holistic.rebalance.scene import RUNNING
+from nova_holistic.rebalance.planning_state import RUNNING
 
 POLL_SECONDS = 0.5
 

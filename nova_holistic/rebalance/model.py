@@ -11,14 +11,14 @@ from typing import NamedTuple
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.traffic import SLACK
-from nova_holistic.offline.cloud import Server
 from nova_holistic.policy import algebra
 from nova_holistic.policy.linearising import Bridge
 from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.neighbourhoods import Choices
-from nova_holistic.rebalance.scene import Scene, Targets
-from nova_holistic.rebalance.troubles import Drain, Trouble
+from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.rebalance.uplinks import Overload
+from nova_holistic.rebalance.violations import Drain, Trouble
+from nova_holistic.snapshot.cloud import Server
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine
 from nova_holistic.solver.ranked import RankedProgram
@@ -52,7 +52,7 @@ class Proposal(NamedTuple):
 class Model:
     def __init__(
         self,
-        scene: Scene,
+        scene: PlanningState,
         choices: Choices,
         troubles: Collection[Trouble],
         banned: Collection[tuple[Server, int]],
@@ -79,7 +79,7 @@ class Model:
         self._growth = self._add_capacity(direct)
         self._add_bonds()
         self._traffic = self._add_uplinks()
-        if scene.rulebook:
+        if scene.policy_set:
             self._add_policies()
 
     def solve(
@@ -171,8 +171,8 @@ class Model:
             for row, x in unknowns.items()
         ]
         judges = scene.judges
-        for judge in judges:
-            for effect in judge.effects(arrivals, most_steps=_MOST_STEPS):
+        for evaluator in judges:
+            for effect in evaluator.effects(arrivals, most_steps=_MOST_STEPS):
                 row = effect.row
                 if row.is_error:
                     bridge.forbid(effect.is_worse)
@@ -181,7 +181,7 @@ class Model:
                         row.weight * bridge.amount(effect.is_worse)
                     )
                 # By readings alone, so that no server moves on account of an estimate.
-                if judge is judges[-1] and row in self._troubles:
+                if evaluator is judges[-1] and row in self._troubles:
                     holds = row.weight * bridge.amount(effect.holds)
                     tiers["errors" if row.is_error else "warnings"].append(holds)
                     if row.is_error:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from nova_holistic.model.columns import Mask, Vector, Whole
 from nova_holistic.model.hosts import HOST, RACK
-from nova_holistic.offline.cloud import Server
-from nova_holistic.policy.judge import Row
-from nova_holistic.rebalance.bonds import Bond, Cap, Gathering, Scattering
-from nova_holistic.rebalance.scene import Scene
-from nova_holistic.rebalance.troubles import Drain, Trouble, culprits
+from nova_holistic.policy.evaluator import PolicyRow
+from nova_holistic.rebalance.group_rules import Bond, Cap, Gathering, Scattering
+from nova_holistic.rebalance.planning_state import PlanningState
+from nova_holistic.rebalance.violations import Drain, Trouble, culprits
+from nova_holistic.shortlist.arrays import Integers, Mask, Vector
+from nova_holistic.snapshot.cloud import Server
 
 #: For each server that may move, the rows of the hosts that it may go to.
 Choices = dict[Server, list[int]]
@@ -21,7 +21,7 @@ _HOSTS = 6
 _HAVENS = 2
 
 
-def whole(scene: Scene, most: int) -> Choices | None:
+def whole(scene: PlanningState, most: int) -> Choices | None:
     """Every move that there is, unless there are more than so many."""
     choices, count = {}, 0
     for server in scene.row:
@@ -33,7 +33,9 @@ def whole(scene: Scene, most: int) -> Choices | None:
 
 
 class Neighbourhoods:
-    def __init__(self, scene: Scene, drained: Collection[int], packs: bool) -> None:
+    def __init__(
+        self, scene: PlanningState, drained: Collection[int], packs: bool
+    ) -> None:
         self._scene = scene
         self._drained = drained
         self._packs = packs
@@ -96,8 +98,11 @@ class Neighbourhoods:
 
     def _leads(self, trouble: Trouble) -> Mask:
         scene, names = self._scene, list[str]()
-        if isinstance(trouble, Row):
-            names = [*scene.judge().grounds(trouble).hosts, *scene.rulebook.strings]
+        if isinstance(trouble, PolicyRow):
+            names = [
+                *scene.evaluator().grounds(trouble).hosts,
+                *scene.policy_set.strings,
+            ]
         return scene.stock.domains(HOST).hosts_in(names)
 
     def _havens(
@@ -152,6 +157,6 @@ class Neighbourhoods:
                 choices[server] = sorted({*spare, *(r for r in sources if mask[r])})
 
 
-def _least(values: Vector, among: Mask, count: int) -> Whole:
+def _least(values: Vector, among: Mask, count: int) -> Integers:
     rows = np.flatnonzero(among)
     return rows[np.argsort(values[rows], kind="stable")[:count]]

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 import networkx
 import numpy as np
 
-from nova_holistic.offline.cloud import Server
 from nova_holistic.rebalance.checks import Checks
-from nova_holistic.rebalance.scene import Scene, Targets
+from nova_holistic.rebalance.planning_state import PlanningState, Targets
+from nova_holistic.snapshot.cloud import Server
 
 #: Servers that are tried for one detour, and hosts for each of them.
 _MOST_DETOURS, _MOST_SPARES = 30, 8
 
 
-def carry_out(scene: Scene, checks: Checks, targets: Targets) -> list[Server]:
+def carry_out(scene: PlanningState, checks: Checks, targets: Targets) -> list[Server]:
     """Make the moves in the scene or, if some are stuck, make none and return those."""
     start = len(scene.steps)
     pending = {s: row for s, row in targets.items() if scene.row[s] != row}
@@ -27,14 +27,14 @@ def carry_out(scene: Scene, checks: Checks, targets: Targets) -> list[Server]:
     return []
 
 
-def _flows(scene: Scene, pending: Targets) -> "networkx.DiGraph[int]":
+def _flows(scene: PlanningState, pending: Targets) -> "networkx.DiGraph[int]":
     """Its nodes are the sets of hosts that wait for each other, sources first."""
     graph: networkx.DiGraph[int] = networkx.DiGraph()
     graph.add_edges_from((scene.row[server], row) for server, row in pending.items())
     return networkx.condensation(graph)
 
 
-def _advance(scene: Scene, checks: Checks, pending: dict[Server, int]) -> bool:
+def _advance(scene: PlanningState, checks: Checks, pending: dict[Server, int]) -> bool:
     """Make each move that can be made: those that leave a host before those into it."""
     flows, before = _flows(scene, pending), len(pending)
     rank = {each: nth for nth, each in enumerate(networkx.topological_sort(flows))}
@@ -46,7 +46,10 @@ def _advance(scene: Scene, checks: Checks, pending: dict[Server, int]) -> bool:
 
 
 def _park(
-    scene: Scene, checks: Checks, pending: dict[Server, int], parked: set[Server]
+    scene: PlanningState,
+    checks: Checks,
+    pending: dict[Server, int],
+    parked: set[Server],
 ) -> bool:
     """Break a cycle, by sending one server to a spare host until its own is free."""
     part_of = _flows(scene, pending).graph["mapping"]
@@ -74,7 +77,7 @@ def _park(
 
 
 def _spares(
-    scene: Scene, checks: Checks, server: Server, pending: Targets
+    scene: PlanningState, checks: Checks, server: Server, pending: Targets
 ) -> Iterator[int]:
     """The best that accepts it, if any does."""
     rows = np.flatnonzero(scene.suits(server) & (scene.stock.room(server) > 0))

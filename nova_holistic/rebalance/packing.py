@@ -11,7 +11,7 @@ import networkx
 import numpy as np
 from numpy.typing import NDArray
 
-from nova_holistic.model.columns import Mask, Vector, Whole
+from nova_holistic.shortlist.arrays import Integers, Mask, Vector
 from nova_holistic.solver.clock import Deadline
 
 #: Steps without closing a bin before giving up, for each pair of items.
@@ -33,7 +33,7 @@ class Packing:
         self._kept = kept
         self._luck = np.random.default_rng(0)
 
-    def tighten(self, bins: Whole, least: int, deadline: Deadline) -> Whole:
+    def tighten(self, bins: Integers, least: int, deadline: Deadline) -> Integers:
         """From the bin of each item, the same in fewer bins, down to ``least``."""
         steps = _PATIENCE * len(bins) ** 2
         while steps > 0 and deadline.left:
@@ -54,7 +54,7 @@ class Packing:
                 bins, steps = found, _PATIENCE * len(bins) ** 2
         return bins
 
-    def relabel(self, bins: Whole, origins: Whole) -> Whole:
+    def relabel(self, bins: Integers, origins: Integers) -> Integers:
         """Exchange like bins, so that as many items as can be are where they began."""
         marks = [
             (bin_,) if kept else (room.tobytes(), allowed.tobytes())
@@ -75,7 +75,7 @@ class Packing:
             free.remove(labels[bin_])
         return np.array([labels[each] for each in bins.tolist()], np.int64)
 
-    def _load(self, bins: Whole) -> Vector:
+    def _load(self, bins: Integers) -> Vector:
         load = np.zeros(self._room.shape)
         np.add.at(load, bins, self._sizes)
         return load
@@ -86,8 +86,8 @@ class Packing:
         return total
 
     def _search(
-        self, bins: Whole, is_open: Mask, steps: int, deadline: Deadline
-    ) -> Whole | None:
+        self, bins: Integers, is_open: Mask, steps: int, deadline: Deadline
+    ) -> Integers | None:
         sizes, allowed, luck = self._sizes, self._allowed & is_open, self._luck
         over, weights = self._load(bins) - self._room, np.ones(self._room.shape)
         #: The step until which each item may not return to each bin.

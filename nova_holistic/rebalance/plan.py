@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nova_holistic.offline.cloud import Server
+from nova_holistic.snapshot.cloud import Server
 
 
 @dataclass(frozen=True, kw_only=True)
-class Wishes:
+class PlanOptions:
     #: Levels, each with the name of a domain.
     drain: Sequence[tuple[str, str]] = ()
     consolidate: bool = False
@@ -53,7 +53,7 @@ class Figure(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class MigrationPlan:
     moves: Sequence[Move]
     mended: Sequence[str]
     unmended: Sequence[Unmended]

@@ -6,20 +6,26 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nova_holistic.model.text import some
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.offline.cloud import Cloud, Server
-from nova_holistic.policy.judge import Row
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.evaluator import PolicyRow
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import bounds
-from nova_holistic.rebalance.bonds import Bond
 from nova_holistic.rebalance.checks import Checks
 from nova_holistic.rebalance.consolidating import Consolidator
-from nova_holistic.rebalance.mending import Mender
+from nova_holistic.rebalance.group_rules import Bond
 from nova_holistic.rebalance.ordering import carry_out
-from nova_holistic.rebalance.plan import Figure, Move, Plan, Unmended, Wishes
-from nova_holistic.rebalance.scene import Scene
-from nova_holistic.rebalance.troubles import Drain, Trouble, culprits, troubles_in
+from nova_holistic.rebalance.plan import (
+    Figure,
+    MigrationPlan,
+    Move,
+    PlanOptions,
+    Unmended,
+)
+from nova_holistic.rebalance.planning_state import PlanningState
+from nova_holistic.rebalance.repair import Mender
 from nova_holistic.rebalance.uplinks import Overload
+from nova_holistic.rebalance.violations import Drain, Trouble, culprits, troubles_in
+from nova_holistic.snapshot.cloud import Cloud, Server
+from nova_holistic.snapshot.state import SnapshotState
 from nova_holistic.solver.clock import Deadline
 
 #: The share of the time limit that goes on searching. Ordering takes the rest.
@@ -28,26 +34,28 @@ _SEARCH = 0.8
 _MENDING = 0.7
 
 
-def plan(cloud: Cloud, rulebook: Rulebook, wishes: Wishes) -> Plan:
+def plan(cloud: Cloud, policy_set: PolicySet, wishes: PlanOptions) -> MigrationPlan:
     """Leaves the cloud as it would be after the moves."""
-    return _Planner(cloud, rulebook, wishes).plan()
+    return _Planner(cloud, policy_set, wishes).plan()
 
 
 class _Planner:
-    def __init__(self, cloud: Cloud, rulebook: Rulebook, wishes: Wishes) -> None:
+    def __init__(
+        self, cloud: Cloud, policy_set: PolicySet, wishes: PlanOptions
+    ) -> None:
         self._deadline = Deadline(_SEARCH * wishes.time_limit)
         self._wishes = wishes
         self._most_moves = math.inf if wishes.max_moves is None else wishes.max_moves
-        atlas = Atlas(cloud)
-        drained = {node for each in wishes.drain for node in atlas.nodes_in(*each)}
+        state = SnapshotState(cloud)
+        drained = {node for each in wishes.drain for node in state.nodes_in(*each)}
         for node in drained:
             node.enabled = False
         for server in cloud.servers:
             is_resting = server.id in wishes.resting and not server.immovable
-            if is_resting and server.host and atlas.node_of(server) not in drained:
+            if is_resting and server.host and state.node_of(server) not in drained:
                 server.immovable = "cooling down"
-        self._scene = Scene(
-            atlas, rulebook, wishes.keep_zone, wishes.barred, wishes.avoided
+        self._scene = PlanningState(
+            state, policy_set, wishes.keep_zone, wishes.barred, wishes.avoided
         )
         self._checks = Checks(self._scene)
         self._drained = {
@@ -55,11 +63,13 @@ class _Planner:
         }
         self._is_out_of_time = False
 
-    def plan(self) -> Plan:
+    def plan(self) -> MigrationPlan:
         scene, wishes = self._scene, self._wishes
-        troubles = troubles_in(scene, self._drained, scene.judge().rows())
+        troubles = troubles_in(scene, self._drained, scene.evaluator().rows())
         grounds = {
-            t: scene.judge().grounds(t).hosts for t in troubles if isinstance(t, Row)
+            t: scene.evaluator().grounds(t).hosts
+            for t in troubles
+            if isinstance(t, PolicyRow)
         }
         excesses = {t: scene.excess(t) for t in troubles if isinstance(t, Bond)}
         hosts_before = int(np.count_nonzero(scene.population))
@@ -80,7 +90,7 @@ class _Planner:
             self._shorten()
         mending = min(mending, len(scene.steps))
 
-        rows = scene.judge().rows()
+        rows = scene.evaluator().rows()
         left = troubles_in(scene, self._drained, rows)
         standing = set(left)
         least_moves = bounds.least_moves(
@@ -107,7 +117,7 @@ class _Planner:
         )
         is_least = mender.is_optimal and not mender.has_packed
         is_tightest = mender.has_packed and wishes.max_moves is None
-        return Plan(
+        return MigrationPlan(
             moves=list(self._moves()),
             mended=[": ".join(name) for name in named],
             unmended=list(dict.fromkeys(unmended)),

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from nova_holistic.model import traffic
-from nova_holistic.model.columns import Vector
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.traffic import Flow
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.offline.cloud import Server
-from nova_holistic.offline.network import Network
-from nova_holistic.offline.stock import Stock
-from nova_holistic.rebalance.bonds import Arithmetic
+from nova_holistic.rebalance.group_rules import Arithmetic
+from nova_holistic.shortlist.arrays import Vector
+from nova_holistic.snapshot.cloud import Server
+from nova_holistic.snapshot.inventory import InventoryTable
+from nova_holistic.snapshot.network import Network
+from nova_holistic.snapshot.state import SnapshotState
 
 #: For each server that may move, whether it ends in each rack: 0, 1 or an unknown.
 Ends = Mapping[Server, Mapping[str, Amount]]
@@ -27,8 +27,8 @@ class Overload:
 
 
 class Uplinks(Network):
-    def __init__(self, atlas: Atlas, stock: Stock) -> None:
-        super().__init__(atlas)
+    def __init__(self, state: SnapshotState, stock: InventoryTable) -> None:
+        super().__init__(state)
         self._stock = stock
         #: By rack, in Mbps.
         self.load = self.loads(self.flows)

@@ -11,31 +11,31 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import compress
 
 from nova_holistic.live.connection import THREADS
-from nova_holistic.offline.cloud import Cloud, Server
-from nova_holistic.policy.rulebook import Rulebook
-from nova_holistic.rebalance.plan import Plan, Wishes
+from nova_holistic.policy.policy_set import PolicySet
+from nova_holistic.rebalance.failures import Setbacks
+from nova_holistic.rebalance.plan import MigrationPlan, PlanOptions
 from nova_holistic.rebalance.planner import plan
-from nova_holistic.rebalance.scene import RUNNING
-from nova_holistic.rebalance.setbacks import Setbacks
+from nova_holistic.rebalance.planning_state import RUNNING
+from nova_holistic.snapshot.cloud import Cloud, Server
 
 
 class VettedPlanner:
     def __init__(
         self,
         refusal: Callable[[str], str | None],
-        rulebook: Rulebook,
+        policy_set: PolicySet,
         setbacks: Setbacks,
     ) -> None:
         """``refusal`` takes a server's id, and gives the reason if it cannot move."""
         self._refusal = refusal
-        self._rulebook = rulebook
+        self._policy_set = policy_set
         self._setbacks = setbacks
         self._asked: set[str] = set()
 
-    def plan(self, cloud: Cloud, wishes: Wishes) -> Plan:
+    def plan(self, cloud: Cloud, wishes: PlanOptions) -> MigrationPlan:
         wishes = dataclasses.replace(wishes, barred=self._setbacks.failures)
         while True:
-            made = plan(self._marked(cloud), self._rulebook, wishes)
+            made = plan(self._marked(cloud), self._policy_set, wishes)
             if not (refused := self._ask(move.server for move in made.moves)):
                 return made
             # The next plan would turn to their neighbours, which are often alike.

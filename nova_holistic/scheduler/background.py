@@ -9,7 +9,7 @@ from oslo_log import log as logging
 
 from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.leaks.healer import Healer
-from nova_holistic.scheduler.patterns import keeper
+from nova_holistic.scheduler.patterns import periodic
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store import alternates, importing
 from nova_holistic.store.database import ERRORS, Database
@@ -43,11 +43,11 @@ def start(worker: Callable[[], Worker]) -> None:
 
     def heal() -> None:
         if healer.make_round():
-            keeper.Round(worker()).settle_members()
+            periodic.Round(worker()).settle_members()
 
     healer = Healer(worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path)
     forever("search for leaks", heal, pause)
-    forever("holds", lambda: keeper.Round(worker()).make(), pause)
+    forever("holds", lambda: periodic.Round(worker()).make(), pause)
     forever(
         "record of alternates",
         lambda: alternates.purge(worker().store),

@@ -18,7 +18,7 @@ _POOL_SIZE = "executor_thread_pool_size"
 _THREADS_PER_SEAT = 4
 
 
-class Seats:
+class WorkSlots:
     """Keeps requests that wait for their group from using up the RPC threads.
 
     An RPC handler holds its thread until it answers. So the pool is made
@@ -30,7 +30,7 @@ class Seats:
         self._free = threading.Semaphore(count)
 
     @classmethod
-    def in_place_of_pool(cls, conf: cfg.ConfigOpts) -> "Seats":
+    def in_place_of_pool(cls, conf: cfg.ConfigOpts) -> "WorkSlots":
         for _, options in opts.list_opts():
             conf.register_opts([each for each in options if each.name == _POOL_SIZE])
         conf.clear_override(_POOL_SIZE)
@@ -61,7 +61,7 @@ class _Waiter(Generic[Item]):
 class Batcher(Generic[Item]):
     """One batch for each key runs at a time, in the thread of its oldest item."""
 
-    def __init__(self, seats: Seats) -> None:
+    def __init__(self, seats: WorkSlots) -> None:
         self._seats = seats
         self._lock = threading.Lock()
         self._queues: dict[Hashable, list[_Waiter[Item]]] = {}

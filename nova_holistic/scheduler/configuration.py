@@ -1,14 +1,13 @@
 """Where nova.conf becomes plain values."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from oslo_config import cfg
 
 from nova_holistic.model import defaults
 from nova_holistic.model.errors import ConfigurationError
-from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.usage import UsageSettings
 
@@ -16,11 +15,8 @@ from nova_holistic.model.usage import UsageSettings
 @dataclass(frozen=True)
 class Configuration:
     settings: Settings
-    default_rules: dict[Mode, tuple[Rule, ...]]
     batch_window: float
     reschedule_wait: float
-    relax_rules_on_evacuate: bool
-    relaxed_groups: frozenset[str]
     shortlist_threshold: int
     index_refresh_interval: float
     policy_paths: tuple[Path, ...]
@@ -48,17 +44,16 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         max_size=options.max_size,
         max_racks_per_project=options.max_racks_per_project,
         project_rack_level=options.project_rack_level,
+        relax_rules_on_evacuate=options.relax_rules_on_evacuate,
+        relaxed_groups=frozenset(map(_group, _names(options.relaxed_groups))),
         cross_az_attach=conf.cinder.cross_az_attach,
     )
     defaults.check_levels(settings.topology_levels)
     rules = defaults.parse_default_rules(options.default_rules, settings.levels)
     return Configuration(
-        settings,
-        rules,
+        replace(settings, default_rules=rules),
         options.batch_window,
         options.reschedule_wait,
-        options.relax_rules_on_evacuate,
-        frozenset(map(_group, _names(options.relaxed_groups))),
         options.shortlist_threshold,
         options.index_refresh_interval,
         tuple(map(Path, _names(options.policy_dir))),

@@ -25,7 +25,7 @@ def install() -> None:
 
 
 def create_manager(*args: Any, **kwargs: Any) -> Any:
-    from nova_holistic.scheduler import placement
+    from nova_holistic.scheduler.placement import client
 
     name = cfg.CONF.scheduler.driver
     try:
@@ -35,6 +35,6 @@ def create_manager(*args: Any, **kwargs: Any) -> Any:
         LOG.critical("Cannot start the scheduler: %s", error)
         raise SystemExit(f"Cannot start the scheduler: {error}") from None
     # The workers would inherit one socket, and read each other's answers from it.
-    placement.hang_up()
+    client.hang_up()
     LOG.info("Using the %s scheduler driver", name)
     return manager

@@ -8,7 +8,7 @@ from oslo_config import cfg
 
 from nova_holistic import conf
 from nova_holistic.model import hints
-from nova_holistic.model.rules import PREFIX, Source
+from nova_holistic.model.rules import PREFIX, RuleSource
 from nova_holistic.model.settings import Settings
 
 
@@ -16,7 +16,7 @@ class _Validator(base.ExtraSpecValidator):
     def validate(self, name: str, value: object) -> None:
         levels = tuple(filter(None, cfg.CONF.holistic.topology_levels))
         settings = Settings(topology_levels=levels)
-        parsed = hints.parse({name: str(value)}, settings.levels, Source.FLAVOR)
+        parsed = hints.parse({name: str(value)}, settings.levels, RuleSource.FLAVOR)
         if parsed.errors:
             raise exception.ValidationError(f"Validation failed; {parsed.errors[0]}")
 

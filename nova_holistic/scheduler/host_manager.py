@@ -10,9 +10,9 @@ from nova import context as nova_context
 from nova import objects
 from oslo_log import log as logging
 
-from nova_holistic.scheduler import database
-from nova_holistic.scheduler.index.keeper import Index
-from nova_holistic.scheduler.nova_internals import HookedHostManager, as_objects
+from nova_holistic.scheduler.compat import database
+from nova_holistic.scheduler.compat.nova_internals import HookedHostManager, as_objects
+from nova_holistic.scheduler.index.host_index import HostIndex
 
 LOG = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ class HostManager(HookedHostManager):
         self.aggregates_version = 0
         self._aggregates_lock = threading.Lock()
         #: Set while the cloud counts as large.
-        self.index: Index | None = None
+        self.index: HostIndex | None = None
         super().__init__()
 
     @property

@@ -16,36 +16,37 @@ from oslo_log import log as logging
 from nova_holistic import conf
 from nova_holistic.access import Access, list_rules
 from nova_holistic.conf import runtime
+from nova_holistic.decision.cycle import SchedulingCycle
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
 from nova_holistic.model.text import some
-from nova_holistic.scheduler import (
-    actions,
-    background,
-    configuration,
-    intake,
-    nova_internals,
-    quota,
-)
-from nova_holistic.scheduler.batching import Batcher, Seats
-from nova_holistic.scheduler.claims import Abandoned
-from nova_holistic.scheduler.decision import Decision
-from nova_holistic.scheduler.desk.endpoint import Desk
-from nova_holistic.scheduler.desk.turns import Turns
+from nova_holistic.scheduler import admission, background, configuration
+from nova_holistic.scheduler.batching import Batcher, WorkSlots
+from nova_holistic.scheduler.compat import nova_internals
+from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.exporter import Exporter
 from nova_holistic.scheduler.host_manager import HostManager
-from nova_holistic.scheduler.identity import Identity
-from nova_holistic.scheduler.index.gauge import Gauge
+from nova_holistic.scheduler.index.starter import IndexStarter
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
-from nova_holistic.scheduler.nova_internals import Candidates
-from nova_holistic.scheduler.patterns.belonging import Belonging
-from nova_holistic.scheduler.patterns.endpoint import PatternDesk
+from nova_holistic.scheduler.patterns.endpoint import PatternEndpoint
 from nova_holistic.scheduler.patterns.held_boot import HeldBoot
-from nova_holistic.scheduler.placement import OUTAGES, PatientClient
-from nova_holistic.scheduler.policies.shelf import Shelf
-from nova_holistic.scheduler.ticket import INTERNAL_ERROR, INVALID_HINT, Answer, Ticket
+from nova_holistic.scheduler.patterns.membership import PatternMembership
+from nova_holistic.scheduler.placement.claims import Abandoned
+from nova_holistic.scheduler.placement.client import OUTAGES, PlacementClient
+from nova_holistic.scheduler.policies.policy_store import PolicyStore
+from nova_holistic.scheduler.quota import checks
+from nova_holistic.scheduler.request import (
+    INTERNAL_ERROR,
+    INVALID_HINT,
+    Answer,
+    NovaRequest,
+)
+from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint
+from nova_holistic.scheduler.rpc.identity import Identity
+from nova_holistic.scheduler.rpc.throttle import SolveThrottle
+from nova_holistic.scheduler.state import actions
 from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.scheduler.worker import RecentServers, Worker
 from nova_holistic.store.records import Records
@@ -67,13 +68,15 @@ class HolisticManager(manager.SchedulerManager):
         # Before Nova's own set-up, so that a wrong option fails at once.
         self._just_refused = RecentServers()
         self._worker = Worker(self, configuration.read(CONF), self._just_refused)
-        self.shelf = Shelf(self._worker.configuration, Path(CONF.state_path))
+        self.policy_store = PolicyStore(
+            self._worker.configuration, Path(CONF.state_path)
+        )
         self.store = background.open_store(CONF)
         self.records = Records(self.store)
         self._access = Access(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
-        self._seats = Seats.in_place_of_pool(CONF)
-        self._batcher = Batcher[Ticket](self._seats)
+        self._seats = WorkSlots.in_place_of_pool(CONF)
+        self._batcher = Batcher[NovaRequest](self._seats)
         self._waiter = BuildWaiter(self._seats)
         self._metrics = Metrics(self._index_age)
         self._exporter = None
@@ -82,12 +85,12 @@ class HolisticManager(manager.SchedulerManager):
             self._exporter = Exporter(CONF.state_path, address, port)
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
-        self._gauge = Gauge(self, lambda: self._worker.configuration)
-        turns = Turns(self._locks, CONF.executor_thread_pool_size)
+        self._gauge = IndexStarter(self, lambda: self._worker.configuration)
+        turns = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
             Identity(),
-            Desk(lambda: self._worker, self._access, turns),
-            PatternDesk(lambda: self._worker, self._access, self._locks, turns),
+            ApiEndpoint(lambda: self._worker, self._access, turns),
+            PatternEndpoint(lambda: self._worker, self._access, self._locks, turns),
         ]
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.
@@ -96,7 +99,7 @@ class HolisticManager(manager.SchedulerManager):
 
     @property
     def placement_client(self) -> Any:
-        return PatientClient(super().placement_client)
+        return PlacementClient(super().placement_client)
 
     def pre_start_hook(self, *args: Any) -> None:
         super().pre_start_hook(*args)
@@ -108,7 +111,7 @@ class HolisticManager(manager.SchedulerManager):
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
             index.catch_up(())
-        self.shelf.keep_fresh()
+        self.policy_store.keep_fresh()
         background.start(lambda: self._worker)
         if self._exporter:
             self._exporter.start(self._metrics.registry)
@@ -125,7 +128,7 @@ class HolisticManager(manager.SchedulerManager):
             LOG.error("Keeping the earlier [holistic] options: %s", error)
         else:
             LOG.info("Reloaded the [holistic] options")
-        self.shelf.reload(self._worker.configuration)
+        self.policy_store.reload(self._worker.configuration)
 
     @messaging.expected_exceptions(exception.NoValidHost)
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
@@ -148,7 +151,7 @@ class HolisticManager(manager.SchedulerManager):
 
     def _has_token(self, spec: Any) -> bool:
         """Placement does not offer held room, and Nova would refuse for lack of it."""
-        return bool(intake.hints_of(spec, self._worker.configuration.settings).hold)
+        return bool(admission.hints_of(spec, self._worker.configuration.settings).hold)
 
     def _select_without_query(
         self,
@@ -176,23 +179,23 @@ class HolisticManager(manager.SchedulerManager):
         return_alternates: bool = False,
     ) -> Any:
         if isinstance(alloc_reqs_by_rp_uuid, list) and instance_uuids:
-            ticket = self._admit(
+            request = self._admit(
                 context, spec_obj, instance_uuids, None, return_alternates
             )
-            ticket.queries = alloc_reqs_by_rp_uuid
-            return self._answer(ticket)
+            request.queries = alloc_reqs_by_rp_uuid
+            return self._answer(request)
         found = Candidates(
             alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version
         )
         self._gauge.notice(provider_summaries or {})
         # A rebuild stays where it is, and callers from before Pike claim nothing.
         if instance_uuids and not utils.request_is_rebuild(spec_obj):
-            ticket = self._admit(
+            request = self._admit(
                 context, spec_obj, instance_uuids, found, return_alternates
             )
             # Forcing a host is the admin's way round filters, and so round rules.
             if not (spec_obj.force_hosts or spec_obj.force_nodes):
-                return self._answer(ticket)
+                return self._answer(request)
         return super()._schedule(
             context, spec_obj, instance_uuids, *found, return_alternates
         )
@@ -204,21 +207,21 @@ class HolisticManager(manager.SchedulerManager):
         servers: list[str],
         found: Candidates | None,
         with_alternates: bool,
-    ) -> Ticket:
+    ) -> NovaRequest:
         settings = self._worker.configuration.settings
-        hints = intake.hints_of(spec, settings)
+        hints = admission.hints_of(spec, settings)
         locator = self._worker.locator(context)
         is_boot = not locator.has_booted(servers[0])
         alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
         if hints.hold:
             # A pattern's ties and uplinks are checked for the chosen host alone.
             alternates = 0
-        ticket = Ticket(context, spec, servers, hints, is_boot, alternates, found)
+        request = NovaRequest(context, spec, servers, hints, is_boot, alternates, found)
         try:
             if is_boot:
-                intake.check_boot(self._worker, self._access, ticket)
+                admission.check_boot(self._worker, self._access, request)
             if hints.hold:
-                ticket.pattern = Belonging.of(
+                request.pattern = PatternMembership.of(
                     self.records, hints.hold, spec, servers, is_boot
                 )
         except InvalidHint as error:
@@ -229,68 +232,68 @@ class HolisticManager(manager.SchedulerManager):
             late = Answer(fault=INTERNAL_ERROR, detail=Abandoned.reason)
             raise self._refusal(late, servers)
         if not is_boot:
-            intake.warn_of_skipped(spec, hints, settings)
+            admission.warn_of_skipped(spec, hints, settings)
         try:
             waiting = partial(self._waiter.place, spec.project_id)
-            quota.check_request(self._worker, ticket, waiting)
-        except quota.Exceeded as error:
-            answer = Answer(fault=str(error), causes=quota.CAUSES)
+            checks.check_request(self._worker, request, waiting)
+        except checks.Exceeded as error:
+            answer = Answer(fault=str(error), causes=checks.CAUSES)
             raise self._refusal(answer, servers) from None
-        return ticket
+        return request
 
-    def _answer(self, ticket: Ticket) -> Sequence[Sequence[Any]]:
+    def _answer(self, request: NovaRequest) -> Sequence[Sequence[Any]]:
         worker = self._worker
-        until = ticket.arrived + worker.configuration.reschedule_wait
-        self._submit(worker, ticket)
+        until = request.arrived + worker.configuration.reschedule_wait
+        self._submit(worker, request)
         # Outside the group's lock, so that other requests go ahead meanwhile.
-        while ticket.answer and (awaited := ticket.answer.awaited):
+        while request.answer and (awaited := request.answer.awaited):
             LOG.info(
                 "Waiting for the build or resize of %s",
                 some(sorted(awaited), 5),
-                instance_uuid=ticket.servers[0],
+                instance_uuid=request.servers[0],
             )
-            locator = worker.locator(ticket.context)
-            ticket.may_wait = self._waiter.wait(ticket, locator, awaited, until)
-            ticket.answer = ticket.candidates = None
-            self._submit(worker, ticket)
+            locator = worker.locator(request.context)
+            request.may_wait = self._waiter.wait(request, locator, awaited, until)
+            request.answer = request.candidates = None
+            self._submit(worker, request)
 
         # Logged here, in the ticket's own thread, to carry its own request id.
-        answer = ticket.answer or Answer(fault=INTERNAL_ERROR)
-        if record := ticket.record:
-            waited = record.started - ticket.arrived
+        answer = request.answer or Answer(fault=INTERNAL_ERROR)
+        if record := request.record:
+            waited = record.started - request.arrived
             self._metrics.waited(waited)
             detail = f"{answer.detail} wait={waited:.3f} {record}"
             answer = dataclasses.replace(answer, detail=detail)
         if answer.fault is not None:
-            raise self._refusal(answer, ticket.servers)
+            raise self._refusal(answer, request.servers)
         self._metrics.placed()
-        LOG.info("%s", answer.detail, instance_uuid=ticket.servers[0])
+        LOG.info("%s", answer.detail, instance_uuid=request.servers[0])
         return answer.selections
 
-    def _submit(self, worker: Worker, ticket: Ticket) -> None:
+    def _submit(self, worker: Worker, request: NovaRequest) -> None:
         decide = partial(self._decide, worker)
         # A limit on the project's racks ties all its servers together.
         is_limited = worker.configuration.settings.max_racks_per_project
-        if subject := ticket.spec.project_id if is_limited else ticket.group:
+        if subject := request.spec.project_id if is_limited else request.group:
             self._batcher.submit(
-                ticket.group or subject,
-                ticket,
+                request.group or subject,
+                request,
                 decide,
                 guard=self._locks.held(subject),
                 window=worker.configuration.batch_window,
-                alone=bool(ticket.pattern) or not (ticket.group and ticket.is_boot),
+                alone=bool(request.pattern) or not (request.group and request.is_boot),
             )
         else:
-            decide([ticket], False)
+            decide([request], False)
 
     def _decide(
-        self, worker: Worker, tickets: Sequence[Ticket], has_waited: bool
+        self, worker: Worker, requests: Sequence[NovaRequest], has_waited: bool
     ) -> None:
-        LOG.debug("Deciding on %d requests", len(tickets))
+        LOG.debug("Deciding on %d requests", len(requests))
         if has_waited:
-            for ticket in tickets:
-                ticket.candidates = None
-        decision, first = Decision(worker, tickets), tickets[0]
+            for request in requests:
+                request.candidates = None
+        decision, first = SchedulingCycle(worker, requests), requests[0]
         if first.pattern and first.is_boot:
             decision = HeldBoot(worker, first, first.pattern)
         decision.make()

@@ -5,7 +5,7 @@ from typing import Any
 
 import prometheus_client as prometheus
 
-from nova_holistic.scheduler.record import Record
+from nova_holistic.decision.timings import DecisionRecord
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _SIZES = (1, 2, 5, 10, 20, 50, 100, 500)
@@ -38,7 +38,7 @@ class Metrics:
         age = prometheus.Gauge("index_age_seconds", "Of the stalest index.", **ours)
         age.set_function(index_age)
 
-    def decided(self, record: Record) -> None:
+    def decided(self, record: DecisionRecord) -> None:
         for stage, seconds in record.seconds.items():
             self._stages.labels(stage).observe(seconds)
         self._batches.observe(record.requests)

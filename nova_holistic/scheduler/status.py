@@ -22,7 +22,7 @@ from nova_holistic.coordination import connect
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
 from nova_holistic.scheduler import background, configuration, drivers, launcher
-from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
 from nova_holistic.store import importing, migration
@@ -44,7 +44,7 @@ def configure(arguments: Sequence[str]) -> None:
     objects.register_all()
 
 
-class Checks(UpgradeCommands):
+class StatusChecks(UpgradeCommands):
     display_title = "nova-holistic status"
 
     def results(self) -> list[tuple[str, Result]]:
@@ -147,7 +147,7 @@ class Checks(UpgradeCommands):
                 ids.setdefault(name, set()).add(aggregate.id)
         levels = configuration.read(CONF).settings.levels
         known = SimpleNamespace(aggs_by_id=aggregates, host_aggregates_map=ids)
-        topology = Topology(known, levels)
+        topology = AggregateTopology(known, levels)
 
         mappings = objects.HostMappingList.get_all(admin)
         hosts = sorted(topology.host(mapping.host) for mapping in mappings)

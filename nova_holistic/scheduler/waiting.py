@@ -6,20 +6,20 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 
+from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.model.plan import Plan
-from nova_holistic.scheduler import reschedules
-from nova_holistic.scheduler.batching import Seats
-from nova_holistic.scheduler.briefing import Briefing
-from nova_holistic.scheduler.roster import Roster
-from nova_holistic.scheduler.ticket import Ticket
-from nova_holistic.scheduler.whereabouts import Locator
+from nova_holistic.scheduler.batching import WorkSlots
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state import reschedules
+from nova_holistic.scheduler.state.locator import ServerLocator
 
 #: Seconds between two looks at the servers.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 2.0
 
 
 def wait_for_members(
-    briefing: Briefing, roster: Roster, plan: Plan, *, has_way_out: bool
+    briefing: ProblemBuilder, roster: GroupState, plan: Plan, *, has_way_out: bool
 ) -> bool:
     """Put off each ticket that the members' alternates keep from a place, if any.
 
@@ -56,13 +56,17 @@ class BuildWaiter:
     One project may have as many as there are seats, and all projects twice that.
     """
 
-    def __init__(self, seats: Seats) -> None:
+    def __init__(self, seats: WorkSlots) -> None:
         self._seats = seats
         self._lock = threading.Lock()
         self._waiting = Counter[str]()
 
     def wait(
-        self, ticket: Ticket, locator: Locator, servers: Collection[str], until: float
+        self,
+        ticket: NovaRequest,
+        locator: ServerLocator,
+        servers: Collection[str],
+        until: float,
     ) -> bool:
         """Whether the build or resize of one of the servers ended in time.
 

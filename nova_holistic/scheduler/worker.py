@@ -8,11 +8,11 @@ from cachetools import TTLCache
 from nova import utils
 
 from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.scheduler.candidates.prefilters import Prefilters
 from nova_holistic.scheduler.configuration import Configuration
-from nova_holistic.scheduler.policies.shelf import Shelf
-from nova_holistic.scheduler.prefilters import Prefilters
-from nova_holistic.scheduler.query import Query
-from nova_holistic.scheduler.whereabouts import Locator
+from nova_holistic.scheduler.placement.query import Query
+from nova_holistic.scheduler.policies.policy_store import PolicyStore
+from nova_holistic.scheduler.state.locator import ServerLocator
 from nova_holistic.solver.solver import Solver
 from nova_holistic.store.database import Database
 from nova_holistic.store.records import Records
@@ -69,9 +69,9 @@ class Worker:
         return self._manager.placement_client
 
     @property
-    def shelf(self) -> Shelf:
-        shelf: Shelf = self._manager.shelf
-        return shelf
+    def policy_store(self) -> PolicyStore:
+        policy_store: PolicyStore = self._manager.policy_store
+        return policy_store
 
     @property
     def store(self) -> Database:
@@ -86,9 +86,11 @@ class Worker:
     def queries(self, context: Any, spec: Any) -> list[Query]:
         return self._prefilters.queries(self.host_manager, context, spec)
 
-    def locator(self, context: Any) -> Locator:
+    def locator(self, context: Any) -> ServerLocator:
         cells = self.host_manager.cells.values()
-        return Locator(context, self.placement, self._manager.servicegroup_api, cells)
+        return ServerLocator(
+            context, self.placement, self._manager.servicegroup_api, cells
+        )
 
     def physical(self, context: Any, resource: Resource, seen: Inventory) -> float:
         """Total less reserved, which Placement's candidates do not show."""

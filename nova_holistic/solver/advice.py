@@ -8,7 +8,7 @@ from nova_holistic.model import rules
 from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import Mode, Rule, Source, spell
+from nova_holistic.model.rules import Mode, Rule, RuleSource, spell
 
 
 class Variant(NamedTuple):
@@ -96,7 +96,7 @@ def _looser_rule(
         key = spell(level, bound.key)
         # A hint overrides only the same key of a flavor or a default.
         cancel = f" and {spell(level)}=none" * (
-            not rule.key and rule.source is not Source.HINT
+            not rule.key and rule.source is not RuleSource.HINT
         )
         text = f"Use {key}={number}{cancel} in place of {rule.in_full}."
         vague = f"Use {key}{cancel} in place of {rule}."

@@ -179,9 +179,9 @@ class _Picker:
         }
         everywhere = range(len(self._placement.eventual.slots))
         return any(
-            judge.constraints
-            and judge.violation(self._swapped(kind, primary, alternate, among))
-            for judge, among in zip(
+            evaluator.constraints
+            and evaluator.violation(self._swapped(kind, primary, alternate, among))
+            for evaluator, among in zip(
                 self._judges.values(), (near, everywhere), strict=True
             )
         )

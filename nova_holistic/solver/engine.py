@@ -22,7 +22,7 @@ _GLANCE = 0.05
 Offload = Callable[..., object]
 
 
-class Status(enum.Enum):
+class SolveStatus(enum.Enum):
     OPTIMAL = enum.auto()
     #: Time ran out with a solution in hand.
     FEASIBLE = enum.auto()
@@ -76,10 +76,10 @@ class Engine:
             return pulp.COIN_CMD(path=path, **options, **exact)
         return pulp.getSolver(self._name, **options)
 
-    def run(self, program: Any, deadline: Deadline) -> Status:
+    def run(self, program: Any, deadline: Deadline) -> SolveStatus:
         seconds = deadline.left
         if not seconds:
-            return Status.UNKNOWN
+            return SolveStatus.UNKNOWN
         started = time.monotonic()
         solver = self._create(seconds)
         if isinstance(solver, pulp.LpSolver_CMD):
@@ -89,12 +89,12 @@ class Engine:
             self._offload(program.solve, solver)
         # ``status`` says "Optimal" for any solution, so ``sol_status`` is read.
         if program.sol_status == pulp.LpSolutionOptimal:
-            return Status.OPTIMAL
+            return SolveStatus.OPTIMAL
         if program.sol_status == pulp.LpSolutionIntegerFeasible:
-            return Status.FEASIBLE
+            return SolveStatus.FEASIBLE
         # Stopped by its limit, CBC may call a feasible model infeasible.
         if time.monotonic() - started > seconds / 2:
-            return Status.UNKNOWN
+            return SolveStatus.UNKNOWN
         if program.status == pulp.LpStatusInfeasible:
-            return Status.INFEASIBLE
+            return SolveStatus.INFEASIBLE
         raise SolverFailed(f"{self._name} ended as {pulp.LpStatus[program.status]}")

@@ -9,7 +9,7 @@ import pulp
 
 from nova_holistic.model.layout import Amount, Key, Placement, Slot
 from nova_holistic.model.plugins import Constraint, Model, Row
-from nova_holistic.model.problem import Problem, Request, Role
+from nova_holistic.model.problem import Problem, Request, RequestRole
 from nova_holistic.solver.ladder import TOLERANCE, Ladder, solved
 from nova_holistic.solver.levelling import level
 from nova_holistic.solver.program import Program
@@ -42,7 +42,7 @@ class Formulation(Program):
         self.choices: dict[Hashable, Amount] = {}
         self._break_symmetry()
 
-        coming = [r for r in problem.requests if r.role is not Role.REQUESTED]
+        coming = [r for r in problem.requests if r.role is not RequestRole.REQUESTED]
         self._now = self._slots(problem.requested)
         self._later = self._slots(coming)
         self.model = _View(self, problem.requested, self._now)

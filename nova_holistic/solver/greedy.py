@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Placement, slots_for
-from nova_holistic.model.problem import Kind, Option, Request, Role, Trial
+from nova_holistic.model.problem import Kind, Option, Request, RequestRole, Trial
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.task import Task
 
@@ -115,9 +115,11 @@ class _Attempt:
     def _placement(
         self, chosen: Sequence[tuple[Request, Option]], finished: bool
     ) -> Placement:
-        now = slots_for((r.kind, o) for r, o in chosen if r.role is Role.REQUESTED)
+        now = slots_for(
+            (r.kind, o) for r, o in chosen if r.role is RequestRole.REQUESTED
+        )
         later = slots_for(
-            (r.kind, o) for r, o in chosen if r.role is not Role.REQUESTED
+            (r.kind, o) for r, o in chosen if r.role is not RequestRole.REQUESTED
         )
         placed = {request for request, _ in chosen}
         return Placement(

@@ -6,11 +6,11 @@ import pulp
 
 from nova_holistic.model.layout import Amount, Placement
 from nova_holistic.model.plan import Method
-from nova_holistic.model.problem import Request, Role
+from nova_holistic.model.problem import Request, RequestRole
 from nova_holistic.solver.clock import Deadline, OutOfTime
-from nova_holistic.solver.engine import Engine, SolverFailed, Status
+from nova_holistic.solver.engine import Engine, SolverFailed, SolveStatus
 from nova_holistic.solver.formulation import Formulation
-from nova_holistic.solver.task import Found, Task
+from nova_holistic.solver.task import SearchResult, Task
 
 #: The share of the time left that may go on finding out whether hopes can be met.
 _PATIENCE = 0.25
@@ -20,7 +20,7 @@ class _Dashed(Exception):
     """The model's hopes cannot be met, or not soon."""
 
 
-def optimise(task: Task, engine: Engine, deadline: Deadline) -> Found | None:
+def optimise(task: Task, engine: Engine, deadline: Deadline) -> SearchResult | None:
     """The best placement, or None if it must hold every request and cannot."""
     deadline.check()
     run = _Run(task, engine, deadline)
@@ -34,7 +34,7 @@ def optimise(task: Task, engine: Engine, deadline: Deadline) -> Found | None:
         if run.best is None:
             raise
         method = Method.INCUMBENT
-    return Found(run.best, method, run.is_fullest) if run.best else None
+    return SearchResult(run.best, method, run.is_fullest) if run.best else None
 
 
 class _Run:
@@ -79,7 +79,7 @@ class _Run:
         """Settle which requests are placed: those in hand, then those to come."""
         problem, admitted = self._task.problem, self._milp.admitted
         in_hand = problem.requested
-        coming = [r for r in problem.requests if r.role is not Role.REQUESTED]
+        coming = [r for r in problem.requests if r.role is not RequestRole.REQUESTED]
         for request in coming if self._task.all_or_none else problem.requests:
             admitted[request].lowBound = 0
 
@@ -99,7 +99,7 @@ class _Run:
         if coming:
             self._improve(
                 pulp.lpSum(
-                    (-len(coming) if r.role is Role.WAITING else 1) * admitted[r]
+                    (-len(coming) if r.role is RequestRole.WAITING else 1) * admitted[r]
                     for r in coming
                 )
             )
@@ -123,14 +123,14 @@ class _Run:
         milp.program.setObjective(aim if _varies(aim) else anything)
         while True:
             status = self._run()
-            if status is Status.INFEASIBLE:
+            if status is SolveStatus.INFEASIBLE:
                 return False
-            if status is Status.UNKNOWN:
+            if status is SolveStatus.UNKNOWN:
                 raise OutOfTime
             is_underpriced = milp.deepen_ladders()
             if not is_underpriced or self.best is None:
                 self.best = milp.placement()
-            if status is Status.FEASIBLE:
+            if status is SolveStatus.FEASIBLE:
                 raise OutOfTime
             if not is_underpriced:
                 break
@@ -140,19 +140,19 @@ class _Run:
             milp.require(aim <= (round(reached) if is_whole else reached + 1e-6))
         return True
 
-    def _run(self) -> Status:
+    def _run(self) -> SolveStatus:
         milp = self._milp
         if milp.has_hopes:
             soon = Deadline(_PATIENCE * self._deadline.left)
             status = None if milp.impossible else self._engine.run(milp.program, soon)
-            if status not in (Status.OPTIMAL, Status.FEASIBLE):
+            if status not in (SolveStatus.OPTIMAL, SolveStatus.FEASIBLE):
                 raise _Dashed
             milp.has_hopes = False
-            if status is Status.OPTIMAL:
+            if status is SolveStatus.OPTIMAL:
                 return status
             self.best = milp.placement()
         if milp.impossible:
-            return Status.INFEASIBLE
+            return SolveStatus.INFEASIBLE
         return self._engine.run(milp.program, self._deadline)
 
 

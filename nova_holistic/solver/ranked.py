@@ -8,7 +8,7 @@ import pulp
 
 from nova_holistic.model.layout import Amount
 from nova_holistic.solver.clock import Deadline
-from nova_holistic.solver.engine import Engine, Status
+from nova_holistic.solver.engine import Engine, SolveStatus
 from nova_holistic.solver.program import Program
 
 _SLACK = 1e-4
@@ -63,14 +63,14 @@ class RankedProgram(Program):
         for aim, cap in zip(aims, caps, strict=True):
             self.require(aim <= cap)
 
-        def minimise(aim: Amount, by: Deadline) -> Status:
+        def minimise(aim: Amount, by: Deadline) -> SolveStatus:
             self.program.setObjective(aim + 0 * caps[0])
             return engine.run(self.program, by)
 
-        def read(status: Status) -> Solution:
+        def read(status: SolveStatus) -> Solution:
             values = [round(aim.value() or 0, 4) for aim in aims]
             chosen = [round(pulp.value(each) or 0) for each in watched]
-            return Solution(values, chosen, status is Status.OPTIMAL)
+            return Solution(values, chosen, status is SolveStatus.OPTIMAL)
 
         if self.impossible:
             return None
@@ -78,7 +78,7 @@ class RankedProgram(Program):
         for cap, floor in zip(caps[:first], floors, strict=False):
             cap.upBound = floor + _SLACK
         status = minimise(aims[first], Deadline(deadline.left / 2))
-        if status in (Status.OPTIMAL, Status.FEASIBLE):
+        if status in (SolveStatus.OPTIMAL, SolveStatus.FEASIBLE):
             best = read(status)
             caps[first].upBound, first = best.aims[first] + _SLACK, first + 1
         else:
@@ -91,8 +91,8 @@ class RankedProgram(Program):
                 # So that a hard aim leaves time for those after it.
                 share = 1 if nth == len(aims) - 1 else 0.5
                 status = minimise(aims[nth], Deadline(share * deadline.left))
-                is_optimal &= status is Status.OPTIMAL
-                if status in (Status.OPTIMAL, Status.FEASIBLE):
+                is_optimal &= status is SolveStatus.OPTIMAL
+                if status in (SolveStatus.OPTIMAL, SolveStatus.FEASIBLE):
                     found = read(status)
                     # The earlier aims are capped. They differ only by the slack.
                     found.aims[:nth] = (best or found).aims[:nth]

@@ -8,7 +8,7 @@ from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine, SolverFailed
 from nova_holistic.solver.optimise import optimise
 from nova_holistic.solver.replay import Cuts, rejected_loads
-from nova_holistic.solver.task import Found, Task
+from nova_holistic.solver.task import SearchResult, Task
 
 
 class Search:
@@ -19,7 +19,7 @@ class Search:
         self._deadline = deadline
         self._cuts = Cuts()
 
-    def run(self, task: Task) -> Found | None:
+    def run(self, task: Task) -> SearchResult | None:
         """The best placement, or None if it must hold every request and cannot."""
         servers = sum(request.count for request in task.problem.requests)
         if servers == 1 and not task.has_choices:
@@ -36,12 +36,12 @@ class Search:
         return found
 
 
-def _enumerate(task: Task) -> Found | None:
+def _enumerate(task: Task) -> SearchResult | None:
     (request,) = task.problem.requests
     for option in task.rank(request):
         placement = task.alone(request, option)
         if not task.violation(placement) and not rejected_loads(placement):
-            return Found(placement, Method.ENUMERATION)
+            return SearchResult(placement, Method.ENUMERATION)
     if task.all_or_none:
         return None
-    return Found(Placement(task.problem, [], []), Method.ENUMERATION)
+    return SearchResult(Placement(task.problem, [], []), Method.ENUMERATION)

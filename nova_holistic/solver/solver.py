@@ -9,7 +9,7 @@ from operator import call
 from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
 from nova_holistic.model.plugins import Constraint, Cost
-from nova_holistic.model.problem import Option, Problem, Request, Role
+from nova_holistic.model.problem import Option, Problem, Request, RequestRole
 from nova_holistic.model.settings import Settings
 from nova_holistic.solver import registry
 from nova_holistic.solver.alternates import assign, keep_safe
@@ -18,7 +18,7 @@ from nova_holistic.solver.engine import Engine, Offload
 from nova_holistic.solver.explain import blame
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
-from nova_holistic.solver.task import Found, Task
+from nova_holistic.solver.task import SearchResult, Task
 from nova_holistic.solver.whole import Whole
 
 LOG = logging.getLogger(__name__)
@@ -108,13 +108,13 @@ class Solver:
         constraints = [c for plugin in self._constraints for c in plugin.parts(problem)]
         return Task(problem, constraints, self._costs)
 
-    def _solve_exactly(self, task: Task) -> tuple[Task, Found, Refusals]:
+    def _solve_exactly(self, task: Task) -> tuple[Task, SearchResult, Refusals]:
         search = Search(self._engine, Deadline(self._settings.time_limit))
         found = search.run(task)
         assert found is not None
         problem = task.problem
         placed = [r for r in problem.requested if r in found.placement.placed]
-        waiting = [r for r in problem.requests if r.role is Role.WAITING]
+        waiting = [r for r in problem.requests if r.role is RequestRole.WAITING]
         # A size counts on the whole batch, so one misfit may have sunk the others.
         may_be_sunk = len(problem.requested) > 1 and any(
             request.size for request in problem.requested
@@ -150,11 +150,13 @@ class Solver:
             assert found is not None
         return task, found, refused
 
-    def _solve_greedily(self, task: Task, verdict: Verdict) -> tuple[Found, Refusals]:
+    def _solve_greedily(
+        self, task: Task, verdict: Verdict
+    ) -> tuple[SearchResult, Refusals]:
         deadline = Deadline(max(self._settings.time_limit, _LEAST_GREEDY_SECONDS))
         placement = place_greedily(task, self._settings.levels, deadline)
         left_out = (r for r in task.problem.requested if r not in placement.placed)
-        found = Found(placement, Method.GREEDY, is_fullest=False)
+        found = SearchResult(placement, Method.GREEDY, is_fullest=False)
         return found, dict.fromkeys(left_out, Refusal(verdict))
 
 
@@ -168,9 +170,9 @@ def _unseen(requests: Sequence[Request]) -> list[Request]:
     unseen: list[Request] = []
     for request in sorted(requests, key=lambda request: request.size or 0):
         group = request.kind.group
-        if group and request.size and request.role is Role.REQUESTED:
+        if group and request.size and request.role is RequestRole.REQUESTED:
             coming = sum(r.count for r in (*requests, *unseen) if r.kind.group is group)
             missing = request.size - len(group.members) - coming
             if missing > 0:
-                unseen.append(Request(request.kind, missing, Role.UNSEEN))
+                unseen.append(Request(request.kind, missing, RequestRole.UNSEEN))
     return unseen

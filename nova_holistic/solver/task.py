@@ -70,7 +70,7 @@ class Task:
         )
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     placement: Placement
     method: Method
     #: No placement holds more of the requests in hand.

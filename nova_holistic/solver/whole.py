@@ -12,7 +12,7 @@ from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, SolverFailed
 from nova_holistic.solver.explain import blame
 from nova_holistic.solver.search import Search
-from nova_holistic.solver.task import Found, Task
+from nova_holistic.solver.task import SearchResult, Task
 
 LOG = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Whole:
             {}, refused or dict.fromkeys(requests, Refusal(verdict)), Method.MILP
         )
 
-    def _find(self, task: Task) -> Found | None:
+    def _find(self, task: Task) -> SearchResult | None:
         with contextlib.suppress(OutOfTime):
             return self._search(_POLISH).run(task)
         found = self._search(1).run(dataclasses.replace(task, costs=()))

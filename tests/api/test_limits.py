@@ -10,14 +10,14 @@ import pytest
 from nova_holistic.api import limits
 from nova_holistic.api.contract import Contract
 from nova_holistic.api.limits import THREADS, Limits
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 
 def status(limited, kind, project, work=lambda: None):
     try:
         with limited.turn(kind, project):
             work()
-    except Objection as objection:
+    except RequestError as objection:
         return objection.status
     return 200
 
@@ -103,7 +103,7 @@ def test_all_kinds_together_leave_threads_for_locality_and_vendordata():
             for count in range(THREADS):
                 try:
                     held.enter_context(limited.turn(kind, str(count)))
-                except Objection as objection:
+                except RequestError as objection:
                     assert objection.status == 503
                     return count
             return THREADS

@@ -9,10 +9,10 @@ from nova import context, objects
 from nova.scheduler.client.report import SchedulerReportClient
 
 from nova_holistic.model.hints import Hints
-from nova_holistic.scheduler import claims
-from nova_holistic.scheduler.actions import Move
-from nova_holistic.scheduler.placement import OUTAGES
-from nova_holistic.scheduler.ticket import Ticket
+from nova_holistic.scheduler.placement import claims
+from nova_holistic.scheduler.placement.client import OUTAGES
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state.actions import LatestMove
 
 objects.register_all()
 CONTEXT = context.RequestContext("user", "project", is_admin=True)
@@ -53,7 +53,9 @@ def tickets(cloud, placement):
     servers = [str(uuid.uuid4()) for _ in range(2)]
     for server in servers:
         cloud.undo.callback(placement.delete, f"/allocations/{server}")
-    return [Ticket(CONTEXT, spec, [each], Hints(), True, 0, None) for each in servers]
+    return [
+        NovaRequest(CONTEXT, spec, [each], Hints(), True, 0, None) for each in servers
+    ]
 
 
 def tentatively(placement, tickets, providers, vcpus, latest_move=lambda _: None):
@@ -185,7 +187,7 @@ def test_undoing_a_move_keeps_a_source_that_the_conductor_has_handed_back(
     ):
         mover.is_boot = False
     providers = [provider_of(cloud, host) for host in destination]
-    move = Move(1, migration.servers[0])
+    move = LatestMove(1, migration.servers[0])
 
     def hand_back():
         assert placement.move_allocations(CONTEXT, move.migration, mover.servers[0])
@@ -211,13 +213,13 @@ def test_undoing_a_move_spares_a_later_move_to_the_same_host(
     cloud, placement, tickets, provider
 ):
     tickets[0].is_boot = False
-    moves = [Move(1, None)]
+    moves = [LatestMove(1, None)]
 
     with (
         pytest.raises(claims.Conflict),
         tentatively(placement, tickets[:1], [provider], 1, lambda _: moves[-1]),
     ):
-        moves.append(Move(2, None))
+        moves.append(LatestMove(2, None))
         raise claims.Conflict
 
     assert cloud.vcpus_used() == {"r1-h1": 1}

@@ -11,7 +11,7 @@ import pytest
 from nova_holistic.model.leaks import History
 from nova_holistic.sandbox.client import HOST
 from nova_holistic.scheduler.leaks import freeing, history
-from nova_holistic.scheduler.placement import PatientClient
+from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.store.database import Database
 from tests.e2e.harness import BASE_SETTINGS, LIVE
 from tests.e2e.leaks import Claims, migrations
@@ -246,7 +246,7 @@ class TestRaces:
             cells_of=lambda _: {server: None}, read=lambda *_: nodes
         )
         worker = SimpleNamespace(
-            placement=PatientClient(Placement(cloud.admin.placement)),
+            placement=PlacementClient(Placement(cloud.admin.placement)),
             locator=lambda _: locator,
             host_manager=SimpleNamespace(cells={}),
             store=Database.at(f"sqlite:///{tmp_path}/store"),

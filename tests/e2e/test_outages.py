@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from nova import objects
 from nova.scheduler.utils import ResourceRequest
 
-from nova_holistic.scheduler.placement import PatientClient
+from nova_holistic.scheduler.placement.client import PlacementClient
 from tests.e2e.test_claims import CONTEXT, Placement
 
 
@@ -14,7 +14,7 @@ def ask(placement, resource_class):
     query = ResourceRequest.from_request_groups(
         [group], objects.RequestLevelParams(), "none"
     )
-    return PatientClient(placement).get_allocation_candidates(CONTEXT, query)[0]
+    return PlacementClient(placement).get_allocation_candidates(CONTEXT, query)[0]
 
 
 def test_a_proxys_503_is_not_taken_for_lack_of_room(cloud):

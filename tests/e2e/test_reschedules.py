@@ -3,7 +3,7 @@
 import pytest
 
 from nova_holistic.sandbox.client import HOST
-from nova_holistic.scheduler.ticket import STILL_BUILDING
+from nova_holistic.scheduler.request import STILL_BUILDING
 from tests.e2e.api import ask
 from tests.e2e.harness import (
     LIVE,

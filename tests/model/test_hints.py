@@ -4,13 +4,13 @@ from hypothesis import strategies as st
 
 from nova_holistic.model import faults, hints
 from nova_holistic.model.plan import Cause, Refusal, Verdict
-from nova_holistic.model.rules import Mode, Rule, Source
+from nova_holistic.model.rules import Mode, Rule, RuleSource
 
 LEVELS = ("zone", "rack", "Power-Feed", "host")
 UUID = "0b9d1e3c-5a7f-4c21-9d10-3f6e8a2b4c55"
 
 
-def parse(raw, source=Source.HINT):
+def parse(raw, source=RuleSource.HINT):
     return hints.parse(raw, LEVELS, source)
 
 
@@ -88,7 +88,7 @@ def test_a_stale_key_does_not_take_the_others_with_it():
 def test_a_hint_beats_its_flavor():
     flavor = parse(
         {"holistic:size": "9", "same_rack": UUID, "holistic:rack:in": "r1"},
-        Source.FLAVOR,
+        RuleSource.FLAVOR,
     )
 
     merged = parse({"holistic:size": "3", "holistic:rack": "none"}).over(flavor)
@@ -122,6 +122,6 @@ def test_a_fault_with_many_causes_still_fits_and_names_the_pin():
 
 def test_the_operators_numbers_are_not_shown():
     assert (
-        str(Rule("rack", "max_servers", 7, Source.DEFAULT))
+        str(Rule("rack", "max_servers", 7, RuleSource.DEFAULT))
         == "holistic:rack:max_servers"
     )

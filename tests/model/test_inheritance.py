@@ -2,8 +2,8 @@ import pytest
 
 from nova_holistic.model import defaults, hints
 from nova_holistic.model.errors import ConfigurationError
-from nova_holistic.model.inheritance import Statement, agree
-from nova_holistic.model.rules import Mode, Source
+from nova_holistic.model.inheritance import MemberRules, merge_rules
+from nova_holistic.model.rules import Mode, RuleSource
 
 LEVELS = ("zone", "rack", "host")
 
@@ -14,12 +14,12 @@ def rules(text, source):
 
 
 def member(name, hint="", flavor="", settled=False):
-    stated = rules(hint, Source.HINT) + rules(flavor, Source.FLAVOR)
-    return Statement(name, stated, settled)
+    stated = rules(hint, RuleSource.HINT) + rules(flavor, RuleSource.FLAVOR)
+    return MemberRules(name, stated, settled)
 
 
 def outcome(*members, default="", policy="soft-anti-affinity"):
-    agreement = agree(members, rules(default, Source.DEFAULT), Mode(policy))
+    agreement = merge_rules(members, rules(default, RuleSource.DEFAULT), Mode(policy))
     values = {f"{r.level}:{r.key}".rstrip(":"): r.value for r in agreement.rules}
     return values, agreement.rejected
 
@@ -93,7 +93,7 @@ def test_default_rules_are_read_as_operators_write_them():
     ]
 
     assert defaults.parse_default_rules(lines, LEVELS) == {
-        Mode.SOFT_AFFINITY: rules("rack=affinity zone=affinity", Source.DEFAULT)
+        Mode.SOFT_AFFINITY: rules("rack=affinity zone=affinity", RuleSource.DEFAULT)
     }
 
 

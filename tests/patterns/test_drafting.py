@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from nova_holistic.model import rules
-from nova_holistic.model.columns import Domains, Outlook
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.settings import DEFAULTS
-from nova_holistic.patterns.placing.drafting import Draft, Landscape
-from nova_holistic.patterns.placing.joint import Brief
+from nova_holistic.patterns.placing.drafting import Draft, DraftInputs
+from nova_holistic.patterns.placing.joint import PatternInputs
+from nova_holistic.shortlist.arrays import Domains, HostEstimates
 from tests.patterns.helpers import LEVELS, link, parse, role
 
 HOSTS = [
@@ -25,16 +25,16 @@ SPREAD = Group(Mode.ANTI_AFFINITY, (Rule("rack", rules.MODE, Mode.SPREAD),))
 
 def draft(seed, links):
     servers = {name: role(size) for name, size in SIZES.items()}
-    brief = Brief(parse({"servers": servers, "links": links}), LEVELS, {}, dict)
+    brief = PatternInputs(parse({"servers": servers, "links": links}), LEVELS, {}, dict)
     room, cells = np.full(len(HOSTS), 8), np.zeros(len(HOSTS), int)
     score = np.random.default_rng(seed).random(len(HOSTS))
     kinds = [
         Kind(options=(), role=r, numbers=range(n), group=SPREAD if r == "db" else None)
         for r, n in SIZES.items()
     ]
-    outlooks = dict.fromkeys(kinds, Outlook(room, score, cells))
+    outlooks = dict.fromkeys(kinds, HostEstimates(room, score, cells))
     made = Draft(
-        brief, Landscape(DOMAINS.get, HOSTS.__getitem__, outlooks, None), DEFAULTS
+        brief, DraftInputs(DOMAINS.get, HOSTS.__getitem__, outlooks, None), DEFAULTS
     )
     names = {kind.role: made.hosts(kind, 0) for kind in kinds}
     return {r: [h for h in HOSTS if h.name in each] for r, each in names.items()}

@@ -78,7 +78,7 @@ class Case:
         room = {Resource(h, "VCPU"): Inventory(n) for h, n in self.room.items()}
         pools = [Pool(name, free, labels(name)) for name, free in self.space.items()]
         offered = {f"a.{name}": pools for name in self.volumes}
-        brief = joint.Brief(pattern, LEVELS, offered, lambda: self.loads)
+        brief = joint.PatternInputs(pattern, LEVELS, offered, lambda: self.loads)
         problem = Problem(requests=tuple(requests), inventories=room)
         return joint.solve(SOLVER, brief, problem, is_final=True)
 

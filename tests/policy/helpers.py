@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from nova_holistic.files.source import Source
-from nova_holistic.offline.atlas import Atlas
-from nova_holistic.offline.cloud import Cloud, Node, Server
-from nova_holistic.offline.facts import CloudFacts
-from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.loading import load_sources
+from nova_holistic.snapshot.cloud import Cloud, Node, Server
+from nova_holistic.snapshot.facts import SnapshotFacts
+from nova_holistic.snapshot.state import SnapshotState
 
 
-def rulebook(text, name="p.dl", **others):
+def policy_set(text, name="p.dl", **others):
     files = {name: text} | {f"{stem}.dl": each for stem, each in others.items()}
     return load_sources(Source(Path(n), 1, each.encode()) for n, each in files.items())
 
@@ -31,10 +31,10 @@ def server(name, host, memory=100, used=None, **fields):
 def facts(hosts, servers=(), **fields):
     hosts = [node(each) if isinstance(each, str) else each for each in hosts]
     cloud = Cloud(levels=["rack"], hosts=hosts, servers=servers, **fields)
-    return CloudFacts(Atlas(cloud))
+    return SnapshotFacts(SnapshotState(cloud))
 
 
 def table(text, name="p:t", cloud=None):
     """The rows of one of the policy's tables."""
-    rules = rulebook(text)
-    return set(Judge(rules, cloud or facts([])).table(rules.tables[name]))
+    rules = policy_set(text)
+    return set(PolicyEvaluator(rules, cloud or facts([])).table(rules.tables[name]))

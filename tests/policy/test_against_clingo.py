@@ -3,9 +3,9 @@
 import clingo
 import pytest
 
-from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.evaluator import PolicyEvaluator
 from tests.policy.generator import HOSTS, Generator
-from tests.policy.helpers import rulebook
+from tests.policy.helpers import policy_set
 
 pytestmark = pytest.mark.usefixtures("any_join")
 
@@ -44,11 +44,11 @@ def test_every_table_has_the_rows_that_clingo_finds(batch):
     for seed in range(batch * 200, (batch + 1) * 200):
         generator = Generator(seed)
         text, cloud = "\n".join(generator.ours), generator.cloud()
-        rules = rulebook(text)
+        rules = policy_set(text)
         expected = clingo_rows(generator.theirs + as_clingo(cloud))
         for name, table in rules.tables.items():
             name = name.removeprefix("p:").partition("/")[0]
-            found = {(name, *row) for row in Judge(rules, cloud).table(table)}
+            found = {(name, *row) for row in PolicyEvaluator(rules, cloud).table(table)}
             assert found == {row for row in expected if row[0] == name}, (seed, text)
             rows += len(found)
     assert rows > 500

@@ -7,18 +7,18 @@ from collections import Counter
 import highspy
 import pytest
 
-from nova_holistic.model.facts import Profile
-from nova_holistic.offline.cloud import Server
+from nova_holistic.model.facts import ServerProfile
 from nova_holistic.policy import algebra
-from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.linearising import Bridge
 from nova_holistic.policy.world import Arrival
+from nova_holistic.snapshot.cloud import Server
 from tests.policy.generator import HOSTS, Generator
-from tests.policy.helpers import facts, rulebook
+from tests.policy.helpers import facts, policy_set
 
 pytestmark = pytest.mark.usefixtures("any_join")
 
-NEW = Profile(project="red", resources={"MEMORY_MB": 2})
+NEW = ServerProfile(project="red", resources={"MEMORY_MB": 2})
 
 
 class Highs:
@@ -59,7 +59,7 @@ class Case:
     def __init__(self, seed):
         generator = Generator(seed)
         self.text, self.cloud = "\n".join(generator.ours), generator.cloud()
-        self.rules = rulebook(self.text)
+        self.rules = policy_set(self.text)
         self.mover = self.cloud.servers["s0"]
         self.others = [host for host in HOSTS if host != self.mover.host]
         self.places = [(NEW, host, 2) for host in generator.random.sample(HOSTS, 2)]
@@ -73,7 +73,7 @@ class Case:
     def plain(self, amounts):
         chosen = zip(self.places, amounts, strict=True)
         arrivals = [Arrival(who, host, n) for (who, host, _), n in chosen if n]
-        return Judge(self.rules, self.cloud).effects(arrivals)
+        return PolicyEvaluator(self.rules, self.cloud).effects(arrivals)
 
     def compiled(self):
         milp = Highs()
@@ -82,7 +82,7 @@ class Case:
             Arrival(who, host, algebra.unknown("x", most, handle))
             for (who, host, most), handle in zip(self.places, handles, strict=True)
         ]
-        return milp, handles, Judge(self.rules, self.cloud).effects(arrivals)
+        return milp, handles, PolicyEvaluator(self.rules, self.cloud).effects(arrivals)
 
     def afterwards(self, amounts):
         """The cloud with the placement made."""
@@ -141,10 +141,10 @@ def test_reading_only_around_the_arrivals_misses_no_change():
     changes = 0
     for seed in range(150):
         case = Case(seed)
-        before = {each.row for each in Judge(case.rules, case.cloud).rows()}
+        before = {each.row for each in PolicyEvaluator(case.rules, case.cloud).rows()}
         for amounts in case.placements():
-            judge = Judge(case.rules, case.afterwards(amounts))
-            after = {each.row for each in judge.rows()}
+            evaluator = PolicyEvaluator(case.rules, case.afterwards(amounts))
+            after = {each.row for each in evaluator.rows()}
             changed = {e.row for e in case.plain(amounts) if e.holds != e.held}
             assert changed == before ^ after, (seed, amounts, case.text)
             changes += len(changed)

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from nova_holistic.model.errors import InputError
-from nova_holistic.policy.judge import Judge
+from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.loading import LIBRARY
-from tests.policy.helpers import facts, rulebook, server
+from tests.policy.helpers import facts, policy_set, server
 from tests.tools.helpers import EXAMPLE
 
 USED = 'holistic:host_usage(h, "memory", a), holistic:host_usage(h, "cpu", b)'
@@ -72,11 +72,11 @@ def test_check(command, save, text, place, cause):
 
 
 def test_a_join_that_runs_away_only_on_a_large_cloud_is_stopped_there():
-    rules = rulebook("error(a, b) :- nova:servers(id=a), nova:servers(id=b), a != b")
+    rules = policy_set("error(a, b) :- nova:servers(id=a), nova:servers(id=b), a != b")
 
     def rows(count):
         cloud = facts(["h"], [server(f"s{n}", "h") for n in range(count)])
-        return Judge(rules, cloud).rows()
+        return PolicyEvaluator(rules, cloud).rows()
 
     assert len(rows(3)) == 6
     with pytest.raises(InputError, match="line 1, column 1: runaway join"):
@@ -139,7 +139,7 @@ def test_fuzzed_policies_load_or_are_refused_with_a_place():
                 words, luck.randint(0, 2)
             )
         try:
-            Judge(rulebook(" ".join(tokens)), cloud).rows()
+            PolicyEvaluator(policy_set(" ".join(tokens)), cloud).rows()
             loaded += 1
         except InputError as error:
             assert re.match(r"p\.dl, line \d+, column \d+: \S", str(error)), tokens

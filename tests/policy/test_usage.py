@@ -12,7 +12,7 @@ from oslo_config import cfg
 
 from nova_holistic.cli.policies import Inputs
 from nova_holistic.model.usage import UsageSettings
-from nova_holistic.offline import reading
+from nova_holistic.snapshot import reading
 from tests.metering import eventually
 from tests.rebalance.helpers import HEADROOM, hosts, server
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from nova_holistic.rebalance import mending
+from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import HEADROOM, hosts, rack, server
 from tests.tools.helpers import group
 
@@ -78,7 +78,7 @@ def test_plans_are_legal_and_as_short_as_the_search_finds(
     rebalance, monkeypatch, is_whole
 ):
     if not is_whole:
-        monkeypatch.setattr(mending, "_SMALL", -1)
+        monkeypatch.setattr(repair, "_SMALL", -1)
     mendable = 0
     for seed in range(60 if is_whole else 20):
         case = Case(seed)

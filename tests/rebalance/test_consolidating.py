@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from nova_holistic.rebalance import mending
+from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import HEADROOM, hosts, members, server
 from tests.tools.helpers import group
 
@@ -14,7 +14,7 @@ SIX = hosts(*(f"r{r}-h{h}" for r in (1, 2, 3) for h in (1, 2)))
 @pytest.fixture(params=["whole", "host by host"])
 def either(request, monkeypatch):
     if request.param != "whole":
-        monkeypatch.setattr(mending, "_TINY", -1)
+        monkeypatch.setattr(repair, "_TINY", -1)
 
 
 def test_the_fewest_hosts_by_the_fewest_moves_and_then_none(rebalance, either):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from nova_holistic.rebalance import mending
+from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import HEADROOM, host, hosts, members, rack, server
 from tests.tools.helpers import EXAMPLE, group
 
@@ -15,7 +15,7 @@ THREE_RACKS = hosts(*(f"r{r}-h{h}" for r in (1, 2, 3) for h in (1, 2)))
 @pytest.fixture(autouse=True, params=["whole", "by neighbourhoods"])
 def method(request, monkeypatch):
     if request.param != "whole":
-        monkeypatch.setattr(mending, "_SMALL", -1)
+        monkeypatch.setattr(repair, "_SMALL", -1)
 
 
 def test_the_example_runs_as_written_and_the_file_stays(command):

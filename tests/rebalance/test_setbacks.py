@@ -5,13 +5,13 @@ from unittest.mock import Mock
 import pytest
 
 from nova_holistic.live.service import CloudError
-from nova_holistic.offline import reading
-from nova_holistic.policy.rulebook import Rulebook
+from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import applying, dispatch
 from nova_holistic.rebalance.applying import Application
+from nova_holistic.rebalance.failures import Setbacks
 from nova_holistic.rebalance.migrations import Failure, Migrations, Rejection
-from nova_holistic.rebalance.plan import Wishes
-from nova_holistic.rebalance.setbacks import Setbacks
+from nova_holistic.rebalance.plan import PlanOptions
+from nova_holistic.snapshot import reading
 from tests.rebalance.helpers import host, server
 
 
@@ -39,9 +39,9 @@ class Nova:
     await_others = refusal = check = lambda *_: None
 
     def drain(self, setbacks=None):
-        wishes, limits = Wishes(drain=[("host", "a")]), dispatch.Limits(at_once=1)
+        wishes, limits = PlanOptions(drain=[("host", "a")]), dispatch.Limits(at_once=1)
         run = Application(
-            self, self.read, Rulebook(), wishes, limits, setbacks or Setbacks()
+            self, self.read, PolicySet(), wishes, limits, setbacks or Setbacks()
         )
         return run.run(lambda _, outcomes: outcomes, lambda: True)
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from nova_holistic.rebalance import mending
+from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import host, rack, server
 from tests.rebalance.test_destinations import either_way
 
@@ -141,7 +141,7 @@ def test_no_step_adds_to_an_overload_and_one_move_that_mends_all_is_found(
     rebalance, monkeypatch, is_whole
 ):
     if not is_whole:
-        monkeypatch.setattr(mending, "_SMALL", -1)
+        monkeypatch.setattr(repair, "_SMALL", -1)
     easy = 0
     for seed in range(12):
         luck = random.Random(seed)

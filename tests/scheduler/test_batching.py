@@ -8,12 +8,12 @@ from contextlib import nullcontext
 import pytest
 from oslo_config import cfg
 
-from nova_holistic.scheduler.batching import Batcher, Seats
+from nova_holistic.scheduler.batching import Batcher, WorkSlots
 
 PATIENCE = 120
 
 
-class WatchedSeats(Seats):
+class WatchedSeats(WorkSlots):
     def __init__(self, count):
         super().__init__(count)
         self.parked = threading.Semaphore(0)
@@ -106,6 +106,6 @@ def test_the_rpc_pool_gains_threads_for_waiting_just_once():
     conf([])
 
     for _ in range(2):
-        Seats.in_place_of_pool(conf)
+        WorkSlots.in_place_of_pool(conf)
 
     assert conf.executor_thread_pool_size == 64 * 4

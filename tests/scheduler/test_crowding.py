@@ -7,7 +7,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
 from nova_holistic.model.problem import Kind, Option, Request
 from nova_holistic.model.rules import Mode
-from nova_holistic.scheduler.crowding import Crowding
+from nova_holistic.scheduler.candidates.crowding import Crowding
 
 HOSTS = {name: Host(name) for name in "abcm"}
 GROUP = Group(Mode.SOFT_ANTI_AFFINITY, members=(Member(HOSTS["m"]),))

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from nova_holistic.model.hosts import Inventory
-from nova_holistic.scheduler.index.table import Column, Table
+from nova_holistic.scheduler.index.table import Column, NodeTable
 
 ONE_VCPU = {"VCPU": 1}
 
@@ -19,7 +19,7 @@ def node(**changes):
 
 @pytest.fixture
 def table():
-    table = Table().extended([node()])
+    table = NodeTable().extended([node()])
     table.write(0, [node()])
     return table
 

@@ -8,7 +8,7 @@ import pytest
 from nova.volume import cinder
 
 from nova_holistic.scheduler.patterns.pools import Cinder
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 
 def test_the_refusal_names_the_option_that_cinder_lacks(monkeypatch):
@@ -17,5 +17,5 @@ def test_the_refusal_names_the_option_that_cinder_lacks(monkeypatch):
     monkeypatch.setattr(cinder, "cinderclient", lambda *_, **__: client)
     monkeypatch.setattr("nova.context.get_admin_context", lambda: None)
 
-    with pytest.raises(Objection, match=r"cinder\.conf .* scheduler_host_manager ="):
+    with pytest.raises(RequestError, match=r"cinder\.conf .* scheduler_host_manager ="):
         Cinder((), {"": "id"}, Counter()).pools(SimpleNamespace(type=None, zone=None))

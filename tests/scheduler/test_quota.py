@@ -9,17 +9,17 @@ import pytest
 from oslo_db import exception
 
 from nova_holistic.model.hints import Hints
-from nova_holistic.scheduler import limits, quota
-from nova_holistic.scheduler.batching import Seats
-from nova_holistic.scheduler.uncounted import Item, Turn
+from nova_holistic.scheduler.batching import WorkSlots
+from nova_holistic.scheduler.quota import checks, limits
+from nova_holistic.scheduler.quota.uncounted import Item, Turn
 from nova_holistic.scheduler.waiting import BuildWaiter
 
 
 @pytest.fixture(autouse=True)
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(quota, "time", clock)
-    monkeypatch.setattr(quota._HOLDS, "_broken_until", 0)
+    monkeypatch.setattr(checks, "time", clock)
+    monkeypatch.setattr(checks._HOLDS, "_broken_until", 0)
     return clock
 
 
@@ -34,7 +34,7 @@ def boot(read, *waiting):
         group=None,
         hints=Hints(),
     )
-    quota.check_request(worker, ticket, *waiting)
+    checks.check_request(worker, ticket, *waiting)
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def boot_beside_a_later_one(monkeypatch):
             "limits.return_value": {"cores": cores},
             "usage.return_value": Counter(),
         }
-        monkeypatch.setattr(quota, "Uncounted", lambda *_: reader)
+        monkeypatch.setattr(checks, "Uncounted", lambda *_: reader)
         monkeypatch.setattr(limits, "quotas", lambda *_: [mock.Mock(**found)])
         monkeypatch.setattr(limits, "charge_of_hold", Counter)
         boot(lambda _: [SimpleNamespace(token="t", terms={"cores": 1})], waiting)
@@ -96,8 +96,8 @@ def test_a_request_that_fits_takes_no_place_among_the_waiting(boot_beside_a_late
 
 
 def test_a_contested_request_waits_only_if_there_is_a_place(boot_beside_a_later_one):
-    place = partial(BuildWaiter(Seats(1)).place, "p")
+    place = partial(BuildWaiter(WorkSlots(1)).place, "p")
 
     boot_beside_a_later_one(1, 4, place)
-    with place(), pytest.raises(quota.Exceeded, match="Try again"):
+    with place(), pytest.raises(checks.Exceeded, match="Try again"):
         boot_beside_a_later_one(1, 4, place)

@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from oslo_context.context import RequestContext, get_current
 
-from nova_holistic.scheduler.desk.turns import Turns
 from nova_holistic.scheduler.locks import Locks
-from nova_holistic.wire import Objection
+from nova_holistic.scheduler.rpc.throttle import SolveThrottle
+from nova_holistic.wire import RequestError
 
 #: Each thread uses 10 MB in small pieces, as a solver does, and keeps just the last.
 THREADS_IN_TURN = """
@@ -32,13 +32,13 @@ print((psutil.Process().memory_info().rss - before) // 10**6)
 def status(turns, project, solve=lambda: None):
     try:
         turns.run(RequestContext(project_id=project), solve)
-    except Objection as objection:
+    except RequestError as objection:
         return objection.status
     return 200
 
 
 def test_a_project_has_one_turn_in_all_workers(tmp_path):
-    here, there = (Turns(Locks(f"file://{tmp_path}"), 256) for _ in range(2))
+    here, there = (SolveThrottle(Locks(f"file://{tmp_path}"), 256) for _ in range(2))
 
     def meanwhile():
         return [status(w, project) for project in "ab" for w in (here, there)]
@@ -48,7 +48,7 @@ def test_a_project_has_one_turn_in_all_workers(tmp_path):
 
 
 def test_three_quarters_of_the_rpc_threads_are_left_for_boots(tmp_path):
-    turns, gate = Turns(Locks(f"file://{tmp_path}"), 16), threading.Event()
+    turns, gate = SolveThrottle(Locks(f"file://{tmp_path}"), 16), threading.Event()
 
     with ThreadPoolExecutor(5) as pool:
         calls = [pool.submit(status, turns, p, gate.wait) for p in "abcde"]
@@ -61,7 +61,7 @@ def test_three_quarters_of_the_rpc_threads_are_left_for_boots(tmp_path):
 
 
 def test_solving_keeps_to_two_threads_and_logs_as_the_caller(tmp_path):
-    turns, solvers = Turns(Locks(f"file://{tmp_path}"), 256), set()
+    turns, solvers = SolveThrottle(Locks(f"file://{tmp_path}"), 256), set()
 
     def solve():
         solvers.add(threading.current_thread())

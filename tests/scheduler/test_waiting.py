@@ -5,10 +5,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
-from nova_holistic.scheduler import reschedules
-from nova_holistic.scheduler.batching import Seats
+from nova_holistic.scheduler.batching import WorkSlots
+from nova_holistic.scheduler.state import reschedules
+from nova_holistic.scheduler.state.locator import ServerLocation, ServerState
 from nova_holistic.scheduler.waiting import BuildWaiter
-from nova_holistic.scheduler.whereabouts import Server, State
 from nova_holistic.store.database import Database
 
 PATIENCE = 120
@@ -33,7 +33,7 @@ def wait(waiter, seats, project, locator):
 
 
 def test_neither_one_project_nor_all_can_take_every_thread():
-    seats, build = Seats(1), Build()
+    seats, build = WorkSlots(1), Build()
     waiter = BuildWaiter(seats)
 
     with ThreadPoolExecutor(2) as pool:
@@ -49,7 +49,7 @@ def test_neither_one_project_nor_all_can_take_every_thread():
 
 
 def test_a_server_that_is_deleted_stops_waiting():
-    seats = Seats(1)
+    seats = WorkSlots(1)
     locator = SimpleNamespace(any_finished=lambda _: False, are_deleted=lambda _: True)
 
     assert not wait(BuildWaiter(seats), seats, "one", locator)
@@ -58,9 +58,11 @@ def test_a_server_that_is_deleted_stops_waiting():
 def test_without_the_record_a_build_or_resize_may_go_to_any_host(tmp_path):
     (tmp_path / "store").write_text("This is not a database. " * 20)
     servers = {
-        "building": Server(State.PLACED, "p", "h1", is_building=True),
-        "resizing": Server(State.PLACED, "p", "h2", "h3", resize="migration"),
-        "settled": Server(State.PLACED, "p", "h4"),
+        "building": ServerLocation(ServerState.PLACED, "p", "h1", is_building=True),
+        "resizing": ServerLocation(
+            ServerState.PLACED, "p", "h2", "h3", resize="migration"
+        ),
+        "settled": ServerLocation(ServerState.PLACED, "p", "h4"),
     }
 
     store = Database.at(f"sqlite:///{tmp_path}/store")

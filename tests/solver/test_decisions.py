@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from nova_holistic.model.plan import Method, Verdict
-from nova_holistic.model.problem import Binding, Kind, Preference, Request, Role
+from nova_holistic.model.problem import Binding, Kind, Preference, Request, RequestRole
 from nova_holistic.solver.engine import Engine
 from tests.solver.clouds import Capped, Cloud, hosts_of, racks_of, solver
 
@@ -60,7 +60,7 @@ def test_a_waiting_member_is_planned_for_but_not_placed():
     cloud = Cloud(a=[8], b=[2])
     group = cloud.group(policy="anti-affinity")
     small = Request(cloud.kind(group, 1, preference=favouring(cloud, "a1")))
-    waiting = Request(cloud.kind(group, 8), role=Role.WAITING)
+    waiting = Request(cloud.kind(group, 8), role=RequestRole.WAITING)
 
     assert hosts_of(SOLVER.solve(cloud.problem(small))) == ["a1"]
     assert hosts_of(SOLVER.solve(cloud.problem(small, waiting))) == ["b1"]
@@ -70,7 +70,9 @@ def test_a_waiting_member_never_costs_a_request_its_place():
     cloud = Cloud(a=[8])
     kind = cloud.kind(cloud.group(policy="anti-affinity"))
 
-    plan = SOLVER.solve(cloud.problem(Request(kind), Request(kind, role=Role.WAITING)))
+    plan = SOLVER.solve(
+        cloud.problem(Request(kind), Request(kind, role=RequestRole.WAITING))
+    )
 
     assert (hosts_of(plan), plan.refused) == (["a1"], {})
 
@@ -79,7 +81,7 @@ def test_a_size_takes_waiting_members_at_their_own_flavor():
     cloud = Cloud(a=[4])
     group = cloud.group()
     sized = Request(cloud.kind(group, 1), size=2)
-    waiting = Request(cloud.kind(group, 4), role=Role.WAITING)
+    waiting = Request(cloud.kind(group, 4), role=RequestRole.WAITING)
 
     assert blamed(SOLVER.solve(cloud.problem(sized, waiting))) == ["holistic:size"]
 

@@ -4,7 +4,7 @@ import pulp
 import pytest
 
 from nova_holistic.solver.clock import Deadline
-from nova_holistic.solver.engine import Engine, Status
+from nova_holistic.solver.engine import Engine, SolveStatus
 
 
 def solve(relation):
@@ -17,10 +17,10 @@ def solve(relation):
 
 @pytest.mark.parametrize("room", [6, 7], ids=["whole", "fractional"])
 def test_the_answer_is_whole(room):
-    assert solve(lambda count: 2 * count <= room) == (Status.OPTIMAL, 3)
+    assert solve(lambda count: 2 * count <= room) == (SolveStatus.OPTIMAL, 3)
 
 
 def test_a_program_that_only_fractions_satisfy_is_infeasible():
     status, _ = solve(lambda count: 2 * count == 7)
 
-    assert status is Status.INFEASIBLE
+    assert status is SolveStatus.INFEASIBLE

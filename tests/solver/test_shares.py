@@ -8,7 +8,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.plan import Assignment, Method, Plan
 from nova_holistic.model.problem import Kind, Option, Preference, Request
 from nova_holistic.model.rules import MODE, Mode, Rule
-from nova_holistic.solver.shares import Shares
+from nova_holistic.shortlist.shares import Shares
 
 HOSTS = [Host(f"h{row}") for row in range(1000)]
 BEST, SPARES = list(range(100)), list(range(100, 110))

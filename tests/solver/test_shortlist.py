@@ -6,13 +6,13 @@ import random
 import numpy as np
 import pytest
 
-from nova_holistic.model.columns import Domains, Outlook, sum_before
 from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.problem import Binding, Preference, Request
 from nova_holistic.model.settings import Settings
-from nova_holistic.solver.guidance import Guidance
-from nova_holistic.solver.shortlist import Shortlist, nudges
+from nova_holistic.shortlist.arrays import Domains, HostEstimates, sum_before
+from nova_holistic.shortlist.rule_masks import RuleMasks
+from nova_holistic.shortlist.selection import Shortlist, nudges
 from tests.solver.clouds import Cloud, hosts_of, solver
 
 SETTINGS = Settings(topology_levels=("rack", "power"))
@@ -58,12 +58,14 @@ class Scene:
         return Domains(np.array([codes.get(name, 0) for name in names]), codes)
 
     def guidance(self, kind, count, rivals=0):
-        return Guidance(
+        return RuleMasks(
             kind, count, rivals, self.levels, SETTINGS, lambda *_: Occupancy((), HOST)
         )
 
     def shortlisted(self, kind, count, alternates=0, width=1):
-        outlook = Outlook(self.room, self.score, np.zeros(len(self.hosts), np.int64))
+        outlook = HostEstimates(
+            self.room, self.score, np.zeros(len(self.hosts), np.int64)
+        )
         rows = Shortlist(outlook, self.guidance(kind, count), count, width).hosts(
             alternates
         )

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from nova_holistic.model.errors import InputError
-from nova_holistic.offline import reading, writing
+from nova_holistic.snapshot import reading, writing
 from tests.tools.helpers import EXAMPLE
 
 CLEAN = EXAMPLE.read_text()

@@ -19,7 +19,7 @@ from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns import reading
 from nova_holistic.store.tables import HOLDING, Status
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class PatternOperations(Operations):
         try:
             key = self._ask("hold_pattern", question=self._question(body))
         except OverQuota as error:
-            raise Objection(HTTPStatus.CONFLICT, str(error)) from None
+            raise RequestError(HTTPStatus.CONFLICT, str(error)) from None
         if body["deploy"]:
             return self.deploy_pattern(key, body)
         return self.show_pattern(key)
@@ -51,13 +51,13 @@ class PatternOperations(Operations):
     def deploy_pattern(self, pattern: str, body: Answer) -> Answer:
         found = self._pattern("deploy_pattern", pattern)
         if found["status"] != Status.HELD or not self._is_own(found):
-            raise Objection(
+            raise RequestError(
                 HTTPStatus.CONFLICT,
                 "Only a HELD pattern of your project can be deployed.",
             )
         for name, value in body.get("parameters", {}).items():
             if found["parameters"].get(name, value) != value:
-                raise Objection(
+                raise RequestError(
                     HTTPStatus.CONFLICT,
                     f"The room was held for another value of {quoted(name)}.",
                 )
@@ -97,7 +97,7 @@ class PatternOperations(Operations):
 
     def _question(self, body: Answer) -> dict[str, Any]:
         if not self._context.project_id:
-            raise Objection(HTTPStatus.BAD_REQUEST, "Your token has no project.")
+            raise RequestError(HTTPStatus.BAD_REQUEST, "Your token has no project.")
         file, parameters = body.get("file", "pattern"), body.get("parameters", {})
         try:
             pattern = reading.read(
@@ -106,13 +106,13 @@ class PatternOperations(Operations):
             with _from_other_services():
                 found = Lookups(self._cloud, pattern).question()
         except InputError as error:
-            raise Objection(HTTPStatus.BAD_REQUEST, str(error)) from None
+            raise RequestError(HTTPStatus.BAD_REQUEST, str(error)) from None
         return {"file": file, "text": body["text"], "parameters": parameters, **found}
 
     def _pattern(self, rule: str, key: str, in_full: bool = False) -> Answer:
         found: Answer | None = self._ask("show_pattern", key=key, in_full=in_full)
         if not (found and self._allows(rule, found["project"])):
-            raise Objection(HTTPStatus.NOT_FOUND, "There is no such pattern.")
+            raise RequestError(HTTPStatus.NOT_FOUND, "There is no such pattern.")
         return found
 
     def _is_own(self, pattern: Answer) -> bool:
@@ -158,9 +158,9 @@ def _from_other_services() -> Iterator[None]:
         yield
     except CloudError as error:
         if error.status:
-            raise Objection(HTTPStatus.BAD_GATEWAY, f"{error}.") from None
+            raise RequestError(HTTPStatus.BAD_GATEWAY, f"{error}.") from None
         # It may name an internal address.
         LOG.error("%s", error)
-        raise Objection(
+        raise RequestError(
             HTTPStatus.SERVICE_UNAVAILABLE, f"The API {str(error).partition(':')[0]}."
         ) from None

@@ -13,7 +13,7 @@ from oslo_log import log as logging
 from nova_holistic.api.patterns import progress
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
 from nova_holistic.store.tables import Status
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ class Stacks:
                 try:
                     if not ((pattern := self._read(key)) and self.tend(pattern)):
                         return
-                except (CloudError, Objection) as error:
+                except (CloudError, RequestError) as error:
                     LOG.warning("Cannot follow the pattern %s: %s", key, error)
                     # The user's token has expired, or does not allow it.
                     if error.status in (401, 403):

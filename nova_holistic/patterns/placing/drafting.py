@@ -14,32 +14,32 @@ import networkx as nx
 import numpy as np
 
 from nova_holistic.model import rules
-from nova_holistic.model.columns import (
-    UNLABELLED,
-    Levels,
-    Mask,
-    Outlook,
-    Vector,
-    Whole,
-    sum_before,
-)
 from nova_holistic.model.groups import Member, Occupancy
 from nova_holistic.model.hosts import HOST, RACK, ZONE, Host
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.settings import Settings
 from nova_holistic.patterns.pattern import SERVER, party
-from nova_holistic.patterns.placing.joint import Brief
+from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.traffic import pair_mbps, uplink
-from nova_holistic.solver.guidance import Guidance
+from nova_holistic.shortlist.arrays import (
+    UNLABELLED,
+    HostEstimates,
+    Integers,
+    Levels,
+    Mask,
+    Vector,
+    sum_before,
+)
+from nova_holistic.shortlist.rule_masks import RuleMasks
 
 _PASSES = 2
 _TIED = 1e-9
 
 
-class Landscape(NamedTuple):
+class DraftInputs(NamedTuple):
     levels: Levels
     host: Callable[[int], Host]
-    outlooks: Mapping[Kind, Outlook]
+    outlooks: Mapping[Kind, HostEstimates]
     project_occupancy: Callable[[str, str], Occupancy]
     #: As ``Preference.risks``: zero for the safest hosts. A kind may be left out.
     risks: Mapping[Kind, Vector] = {}
@@ -48,7 +48,9 @@ class Landscape(NamedTuple):
 class Draft:
     """Greedy, a server at a time. A second pass moves each role beside its partners."""
 
-    def __init__(self, brief: Brief, land: Landscape, settings: Settings) -> None:
+    def __init__(
+        self, brief: PatternInputs, land: DraftInputs, settings: Settings
+    ) -> None:
         self._brief, self._pattern = brief, brief.pattern
         self._land, self._settings = land, settings
         self._coarse = [level for level in settings.levels if level != HOST]
@@ -84,7 +86,7 @@ class Draft:
             chosen += self._afar(rows, width * len(kind.numbers))
         return {self._land.host(row).name for row in chosen}
 
-    def _afar(self, rows: Whole, each: int) -> list[int]:
+    def _afar(self, rows: Integers, each: int) -> list[int]:
         """Dealt round the zones and racks in their order, which all roles share."""
         finest = self._land.levels(self._coarse[-1]).codes[rows]
         is_used = np.isin(
@@ -168,7 +170,7 @@ class Draft:
     def _risks(self, kind: Kind) -> Vector:
         return self._land.risks.get(kind, np.zeros(self._hosts))
 
-    def _guidance(self, kind: Kind, besides: Kind | None = None) -> Guidance:
+    def _guidance(self, kind: Kind, besides: Kind | None = None) -> RuleMasks:
         mates = [
             k for k in self._rows if k is kind or (k.group and k.group is kind.group)
         ]
@@ -179,11 +181,11 @@ class Draft:
             kind = dataclasses.replace(kind, group=group)
         left = sum(len(each.numbers) for each in mates) - len(rows)
         land = self._land
-        return Guidance(
+        return RuleMasks(
             kind, left, 0, land.levels, self._settings, land.project_occupancy
         )
 
-    def _wishes(self, kind: Kind, guidance: Guidance) -> Iterator[Any]:
+    def _wishes(self, kind: Kind, guidance: RuleMasks) -> Iterator[Any]:
         for held in (*guidance.openings, *guidance.separations):
             codes = held.domains.codes
             yield held.numbers[codes] + len(codes) * (codes == UNLABELLED)
@@ -227,7 +229,7 @@ class Draft:
             row for k, rows in self._rows.items() if k.role in roles for row in rows
         ]
 
-    def _beside(self, rows: list[int], level: str) -> Whole:
+    def _beside(self, rows: list[int], level: str) -> Integers:
         """For each host, how many of these share its domain."""
         domains = self._land.levels(level)
         counts = domains.sums(np.array(rows, np.int64))
@@ -267,7 +269,7 @@ class Draft:
                 mask &= (self._beside(rows, tie.level) > 0) == tie.together
         return mask
 
-    def _has_space(self, kind: Kind, rows: Whole) -> Mask:
+    def _has_space(self, kind: Kind, rows: Integers) -> Mask:
         """Whether the pools near each host could take one more server's volumes."""
         mask = np.ones(len(rows), bool)
         role = self._pattern.roles[kind.role]
@@ -290,7 +292,7 @@ class Draft:
                 sizes[role.name] += volume.size
         return sizes
 
-    def _read_space(self, name: str, level: str) -> Whole:
+    def _read_space(self, name: str, level: str) -> Integers:
         free = Counter[str]()
         for pool in self._brief.pools[name]:
             free[pool.labels.get(level, "")] += int(pool.free)

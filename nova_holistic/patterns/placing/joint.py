@@ -12,7 +12,7 @@ from nova_holistic.patterns.placing.traffic import Traffic
 from nova_holistic.solver.solver import Solver
 
 
-class Brief(NamedTuple):
+class PatternInputs(NamedTuple):
     """All that a pattern's own rules need to know."""
 
     pattern: Pattern
@@ -24,14 +24,16 @@ class Brief(NamedTuple):
     uplinks: Callable[[], Mapping[str, float]] = dict
 
 
-class Outcome(NamedTuple):
+class PatternPlan(NamedTuple):
     plan: Plan
     #: By role and number. Empty, like ``pools``, if the plan is a refusal.
     servers: Mapping[tuple[str, int], Option]
     pools: Mapping[Copy, Pool]
 
 
-def solve(solver: Solver, brief: Brief, problem: Problem, is_final: bool) -> Outcome:
+def solve(
+    solver: Solver, brief: PatternInputs, problem: Problem, is_final: bool
+) -> PatternPlan:
     """Only a ``final`` try looks at every pool, and explains a refusal."""
     pattern = brief.pattern
     storage = Storage(pattern, brief.pools, problem, in_full=is_final)
@@ -43,5 +45,5 @@ def solve(solver: Solver, brief: Brief, problem: Problem, is_final: bool) -> Out
     ]
     plan = solver.solve_whole(problem, constraints, [traffic, storage], is_final)
     if plan.refused:
-        return Outcome(plan, {}, {})
-    return Outcome(plan, storage.options_in(plan), storage.pools_in(plan))
+        return PatternPlan(plan, {}, {})
+    return PatternPlan(plan, storage.options_in(plan), storage.pools_in(plan))

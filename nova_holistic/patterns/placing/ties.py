@@ -6,7 +6,7 @@ from functools import partial
 from nova_holistic.model.layout import Amount, Layout
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Row
-from nova_holistic.model.ties import Tie
+from nova_holistic.model.ties import RoleTie
 from nova_holistic.patterns.pattern import Pattern
 from nova_holistic.patterns.placing.stated import Stated
 from nova_holistic.patterns.placing.storage import Storage
@@ -18,7 +18,7 @@ def constraints(pattern: Pattern, storage: Storage) -> Iterator[Constraint]:
 
 
 def _rows(
-    pattern: Pattern, storage: Storage, tie: Tie, layout: Layout
+    pattern: Pattern, storage: Storage, tie: RoleTie, layout: Layout
 ) -> Iterator[Row]:
     """With z[p, d] = 1 where party p is in domain d.
 

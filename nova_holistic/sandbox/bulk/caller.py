@@ -181,13 +181,13 @@ class Caller:
         client = self._client.prepare(
             server=scheduler,
             namespace=wire.NAMESPACE,
-            version=wire.DESK_VERSION,
-            version_cap=wire.DESK_VERSION,
+            version=wire.RPC_VERSION,
+            version_cap=wire.RPC_VERSION,
             timeout=_PATIENCE,
         )
         reply = client.call(_new_context(), method, **question)
         if "objection" in reply:
-            raise wire.Objection(*reply["objection"])
+            raise wire.RequestError(*reply["objection"])
         return reply["answer"]
 
     def ask_about_pattern(

@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from nova_holistic.model.columns import UNLABELLED, Domains, Mask, Vector
 from nova_holistic.model.hosts import HOST
-from nova_holistic.scheduler.index.table import Table
-from nova_holistic.scheduler.placement import Scope
-from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.index.table import NodeTable
+from nova_holistic.scheduler.placement.client import ListingScope
+from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.shortlist.arrays import UNLABELLED, Domains, Mask, Vector
 
 
 class Labels:
     """A snapshot, for one table and one version of the aggregates."""
 
-    def __init__(self, table: Table, host_manager: Any) -> None:
+    def __init__(self, table: NodeTable, host_manager: Any) -> None:
         self.table = table
         self.version: int = host_manager.aggregates_version
         self._host_manager = host_manager
@@ -44,7 +44,7 @@ class Labels:
 
     def domains(self, level: str) -> Domains:
         if level not in self._domains:
-            topology = Topology(self._host_manager, [level])
+            topology = AggregateTopology(self._host_manager, [level])
             names = [topology.host(s.host).labels.get(level) for s in self._samples]
             by_name = {
                 name: code
@@ -63,9 +63,9 @@ class Labels:
             is_member[self._profiles_in.get(aggregate, [])] = True
         return is_member[self._profiles]
 
-    def scope(self, providers: Collection[str]) -> Scope:
+    def scope(self, providers: Collection[str]) -> ListingScope:
         """Each node's smallest aggregate, unless the whole cloud is no larger."""
-        whole, sizes = Scope(len(self.table)), {}
+        whole, sizes = ListingScope(len(self.table)), {}
         for provider in providers:
             row = self.table.row_of.get(provider)
             own = (
@@ -76,7 +76,9 @@ class Labels:
             smallest = min(own, key=lambda aggregate: len(aggregate.hosts))
             sizes[smallest.uuid] = len(smallest.hosts)
         return min(
-            whole, Scope(sum(sizes.values()), sorted(sizes)), key=lambda s: s.size
+            whole,
+            ListingScope(sum(sizes.values()), sorted(sizes)),
+            key=lambda s: s.size,
         )
 
     def passing(self, passes: Callable[[Any], bool]) -> Mask:

@@ -15,11 +15,11 @@ import numpy as np
 import os_traits
 from cachetools import TTLCache
 
-from nova_holistic.model.columns import Mask
 from nova_holistic.scheduler.concurrency import SharedReads
-from nova_holistic.scheduler.index.table import Table
-from nova_holistic.scheduler.placement import Scope
-from nova_holistic.scheduler.query import Query, Term
+from nova_holistic.scheduler.index.table import NodeTable
+from nova_holistic.scheduler.placement.client import ListingScope
+from nova_holistic.scheduler.placement.query import Query, Term
+from nova_holistic.shortlist.arrays import Mask
 
 _SHARES = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
 _DISABLED = os_traits.COMPUTE_STATUS_DISABLED
@@ -45,7 +45,7 @@ class _Listing:
 
 class Listings:
     def __init__(
-        self, placement: Callable[[], Any], table: Callable[[], Table]
+        self, placement: Callable[[], Any], table: Callable[[], NodeTable]
     ) -> None:
         self._placement = placement
         self._table = table
@@ -114,7 +114,9 @@ class Listings:
             self.read_sharing(context)
             self.disabled(context)
             if (size := len(self._table())) <= _QUICK_TO_LIST:
-                self.generations |= self._placement().generations(context, Scope(size))
+                self.generations |= self._placement().generations(
+                    context, ListingScope(size)
+                )
             self._sharing_due = now + _PERIOD
         for term, listing in list(self._listings.items()):
             if now - listing.used > _UNUSED:

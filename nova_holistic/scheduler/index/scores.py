@@ -20,15 +20,15 @@ from nova.scheduler.weights import (
 )
 from oslo_config import cfg
 
-from nova_holistic.model.columns import Mask, Vector
 from nova_holistic.scheduler.index.labels import Labels
-from nova_holistic.scheduler.index.table import Column, Table
+from nova_holistic.scheduler.index.table import Column, NodeTable
+from nova_holistic.shortlist.arrays import Mask, Vector
 
 #: For each weigher, its lowest and highest raw weight in the whole cloud.
 Ranges = Mapping[Any, tuple[float, float]]
 
 
-class Backdrop(NamedTuple):
+class CloudScale(NamedTuple):
     """What the whole cloud adds to the weighing of a shortlist."""
 
     ranges: Ranges
@@ -36,19 +36,19 @@ class Backdrop(NamedTuple):
     nudges: Mapping[str, float]
 
 
-def _free_ram(table: Table) -> Vector:
+def _free_ram(table: NodeTable) -> Vector:
     total, used = table.columns[Column.TOTAL + 1], table.columns[Column.USED + 1]
     free: Vector = total - used - table.unreported("MEMORY_MB")
     return free
 
 
-def _free_vcpus(table: Table) -> Vector:
+def _free_vcpus(table: NodeTable) -> Vector:
     capacity, used = table.columns[Column.CAPACITY], table.columns[Column.USED]
     free: Vector = capacity - used - table.unreported("VCPU")
     return free
 
 
-_RAW: dict[type, Callable[[Table], Any]] = {
+_RAW: dict[type, Callable[[NodeTable], Any]] = {
     ram.RAMWeigher: _free_ram,
     cpu.CPUWeigher: _free_vcpus,
     disk.DiskWeigher: lambda table: (

@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 from oslo_config import cfg
 
-from nova_holistic.model.columns import PLENTY, Domains, Mask, Vector, Whole
 from nova_holistic.model.hosts import BASIC, Inventory
+from nova_holistic.shortlist.arrays import PLENTY, Domains, Integers, Mask, Vector
 
 #: Seconds for which what was learnt from Placement outweighs an unchanged row.
 _MEMORY = 300
@@ -40,7 +40,7 @@ _TOTAL, _CAPACITY, _USED = (
 )
 
 
-class Table:
+class NodeTable:
     """A node keeps its row for good. Numbers change in place; a table never grows.
 
     Nova's rows lag behind claims, and know nothing of what an operator sets in
@@ -141,7 +141,7 @@ class Table:
             for resource_class, (capacity, used) in zip(BASIC, pairs, strict=True)
         }
 
-    def room(self, amounts: Mapping[str, int]) -> Whole:
+    def room(self, amounts: Mapping[str, int]) -> Integers:
         """How many servers each node has the basic resources for."""
         room = np.full(len(self), float(PLENTY))
         for resource_class in amounts.keys() & BASIC:
@@ -163,7 +163,7 @@ class Table:
         extra: Vector = np.maximum(0, self.used[nth] - self.columns[Column.USED + nth])
         return extra
 
-    def _forget(self, rows: Whole) -> None:
+    def _forget(self, rows: Integers) -> None:
         self.capacity[:, rows] = self.columns[_CAPACITY, rows]
         self.used[:, rows] = self.columns[_USED, rows]
 

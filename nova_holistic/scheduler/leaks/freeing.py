@@ -19,7 +19,7 @@ from oslo_log import log as logging
 
 from nova_holistic.model.leaks import UNUSED, History
 from nova_holistic.scheduler.leaks import history as histories
-from nova_holistic.scheduler.placement import PlacementFailed
+from nova_holistic.scheduler.placement.client import PlacementFailed
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.leases import lease
 

@@ -10,14 +10,14 @@ from nova.db.main import models
 from oslo_utils import timeutils
 
 from nova_holistic.model.leaks import ACTIONS, Action, Event, History, Migration
-from nova_holistic.scheduler.whereabouts import Locator
+from nova_holistic.scheduler.state.locator import ServerLocator
 
 
 class Unreadable(Exception):
     """The server's cell does not answer, or Nova's records contradict each other."""
 
 
-def read(locator: Locator, context: Any, server: str) -> History:
+def read(locator: ServerLocator, context: Any, server: str) -> History:
     cell = locator.cells_of([server]).get(server)
     if cell is None:
         if _has_build_request(context, server):
@@ -33,7 +33,10 @@ def read(locator: Locator, context: Any, server: str) -> History:
 
 
 def confirm_gone(
-    locator: Locator, cells: Collection[Any], server: str, providers: Collection[str]
+    locator: ServerLocator,
+    cells: Collection[Any],
+    server: str,
+    providers: Collection[str],
 ) -> None:
     """A conductor that dies, or gets a boot twice, can leave a wrong mapping behind."""
     answers = locator.ask(cells, _traces, server, list(providers)).values()

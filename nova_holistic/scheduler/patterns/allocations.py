@@ -6,8 +6,8 @@ from typing import Any
 
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.scheduler.concurrency import each
-from nova_holistic.scheduler.placement import PlacementFailed
-from nova_holistic.scheduler.undoing import undo_boot
+from nova_holistic.scheduler.placement.client import PlacementFailed
+from nova_holistic.scheduler.placement.undo import undo_boot
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 

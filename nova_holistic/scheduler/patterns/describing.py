@@ -7,16 +7,18 @@ from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.traffic import Flow, Places
 from nova_holistic.patterns.pattern import SERVER, Pattern, Role, party
-from nova_holistic.patterns.placing.joint import Outcome
+from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.placing.traffic import as_flows
-from nova_holistic.scheduler.patterns import census
-from nova_holistic.scheduler.patterns.linking import Links, places
-from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.patterns import totals
+from nova_holistic.scheduler.patterns.pattern_links import Links, places
+from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 
 
-def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, Any]:
+def plan(
+    pattern: Pattern, outcome: PatternPlan, levels: Sequence[str]
+) -> dict[str, Any]:
     """What is kept of a pattern, beside its holds."""
     roles = pattern.roles
     sizes = {
@@ -44,7 +46,9 @@ def plan(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str,
     }
 
 
-def flows(pattern: Pattern, outcome: Outcome, level: str) -> tuple[list[Flow], Places]:
+def flows(
+    pattern: Pattern, outcome: PatternPlan, level: str
+) -> tuple[list[Flow], Places]:
     """Its links, and its servers' domains, as planned."""
     domains = {
         name: [outcome.servers[name, n].host.domain(level) for n in range(role.size)]
@@ -53,7 +57,9 @@ def flows(pattern: Pattern, outcome: Outcome, level: str) -> tuple[list[Flow], P
     return as_flows(pattern.links, domains)
 
 
-def fit(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, Any]:
+def fit(
+    pattern: Pattern, outcome: PatternPlan, levels: Sequence[str]
+) -> dict[str, Any]:
     servers = [
         {
             "name": role.server(nth),
@@ -68,7 +74,7 @@ def fit(pattern: Pattern, outcome: Outcome, levels: Sequence[str]) -> dict[str, 
 
 
 def volume_ties(
-    pattern: Pattern, outcome: Outcome, role: Role, nth: int
+    pattern: Pattern, outcome: PatternPlan, role: Role, nth: int
 ) -> Iterator[list[Any]]:
     """What a server's volumes, and others', ask of it. They do not move."""
     for volume in role.volumes:
@@ -96,7 +102,7 @@ def summary(pattern: Row) -> dict[str, Any]:
 
 def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
     levels = worker.configuration.settings.levels
-    topology = Topology(worker.host_manager, levels)
+    topology = AggregateTopology(worker.host_manager, levels)
     servers = [
         {
             "name": hold.name,
@@ -105,7 +111,7 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
             "held": hold.is_held,
             "locality": host and _locality(topology.host(host), levels),
         }
-        for hold, server, host in census.places(worker, context, [pattern])
+        for hold, server, host in totals.places(worker, context, [pattern])
     ]
     links = Links(worker.records, [pattern])
     # A server that is moving counts where it still is.

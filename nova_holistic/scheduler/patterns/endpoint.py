@@ -9,28 +9,32 @@ from oslo_log import log as logging
 
 from nova_holistic.access import Access
 from nova_holistic.model.errors import InputError
-from nova_holistic.scheduler.desk.endpoint import Desk, answering, in_turn
-from nova_holistic.scheduler.desk.turns import Turns
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.patterns import allocations, describing, holding
-from nova_holistic.scheduler.patterns.planning import Misfit, Planning
-from nova_holistic.scheduler.placement import OUTAGES
+from nova_holistic.scheduler.patterns.planning import DoesNotFit, PatternPlanner
+from nova_holistic.scheduler.placement.client import OUTAGES
+from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint, answering, in_turn
+from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.tables import HOLDING, UNSEEN
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
 Answer = dict[str, Any]
 
 
-class PatternDesk:
+class PatternEndpoint:
     """Every public method is callable over RPC."""
 
-    target = Desk.target
+    target = ApiEndpoint.target
 
     def __init__(
-        self, worker: Callable[[], Worker], access: Access, locks: Locks, turns: Turns
+        self,
+        worker: Callable[[], Worker],
+        access: Access,
+        locks: Locks,
+        turns: SolveThrottle,
     ) -> None:
         self._worker = worker
         self._access = access
@@ -43,7 +47,7 @@ class PatternDesk:
         try:
             with self._planning(context, question) as planning:
                 _, brief, outcome = planning.place()
-        except Misfit as misfit:
+        except DoesNotFit as misfit:
             return {"fits": False, "reason": str(misfit)}
         fit = describing.fit(brief.pattern, outcome, brief.levels)
         return {"fits": True, "reason": None, **fit}
@@ -58,8 +62,8 @@ class PatternDesk:
                 self._locks.held(f"patterns of {context.project_id}"),
             ):
                 return holding.hold(planning)
-        except Misfit as misfit:
-            raise Objection(HTTPStatus.CONFLICT, str(misfit)) from None
+        except DoesNotFit as misfit:
+            raise RequestError(HTTPStatus.CONFLICT, str(misfit)) from None
 
     @answering
     def list_patterns(self, context: Any, project: str | None) -> list[Answer]:
@@ -94,12 +98,12 @@ class PatternDesk:
     @contextlib.contextmanager
     def _planning(
         self, context: Any, question: Mapping[str, Any]
-    ) -> Iterator[Planning]:
+    ) -> Iterator[PatternPlanner]:
         try:
-            planning = Planning(self._worker(), self._access, context, question)
+            planning = PatternPlanner(self._worker(), self._access, context, question)
             yield planning
             planning.record.finish()
             record, name = planning.record, planning.pattern.name
             LOG.info("Planned the pattern %s by %s. %s", name, record.method, record)
         except InputError as error:
-            raise Objection(HTTPStatus.BAD_REQUEST, str(error)) from None
+            raise RequestError(HTTPStatus.BAD_REQUEST, str(error)) from None

@@ -5,25 +5,28 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_holistic.decision.cycle import SchedulingCycle
+from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Plan
-from nova_holistic.scheduler import claims, quota
-from nova_holistic.scheduler.briefing import Briefing
-from nova_holistic.scheduler.decision import Decision
-from nova_holistic.scheduler.patterns import allocations, casting, swapping
-from nova_holistic.scheduler.patterns.belonging import Belonging
-from nova_holistic.scheduler.roster import Roster
-from nova_holistic.scheduler.ticket import Ticket
-from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.patterns import allocations, role_requests, swapping
+from nova_holistic.scheduler.patterns.membership import PatternMembership
+from nova_holistic.scheduler.placement import claims
+from nova_holistic.scheduler.quota import checks
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
 
-class HeldBoot(Decision):
+class HeldBoot(SchedulingCycle):
     """It takes its hold if filters and rules still allow that, or else any place."""
 
-    def __init__(self, worker: Worker, ticket: Ticket, belonging: Belonging) -> None:
+    def __init__(
+        self, worker: Worker, ticket: NovaRequest, belonging: PatternMembership
+    ) -> None:
         super().__init__(worker, [ticket])
         self._ticket, self._token = ticket, belonging.hold.token
         (self._server,) = ticket.servers
@@ -35,13 +38,13 @@ class HeldBoot(Decision):
         ticket, records = self._ticket, self._worker.records
         records.join(self._hold, self._server)
         if segments := self._hold.terms["segments"]:
-            casting.keep_within(ticket.spec, segments)
+            role_requests.keep_within(ticket.spec, segments)
             ticket.queries = self._worker.queries(ticket.context, ticket.spec)
         try:
             self._check_quota()
             super()._keep_trying()
-        except quota.Exceeded as error:
-            ticket.refuse(str(error), causes=quota.CAUSES)
+        except checks.Exceeded as error:
+            ticket.refuse(str(error), causes=checks.CAUSES)
         finally:
             if not (ticket.is_placed or ticket.doubts):
                 records.leave(self._server, self._hold.id)
@@ -52,7 +55,7 @@ class HeldBoot(Decision):
         """Two boots with one token may both have been let in on the one hold."""
         hold = self._worker.records.hold(self._token)
         if not self._hold.server and hold and hold.server != self._server:
-            quota.check_request(self._worker, self._ticket)
+            checks.check_request(self._worker, self._ticket)
 
     def _sweep(self) -> None:
         """A swap that was undone may have brought back a hold that had just ended."""
@@ -74,12 +77,15 @@ class HeldBoot(Decision):
         return bool(self._hold.is_held and self._hold.server == self._server)
 
     def _brief(
-        self, tickets: Sequence[Ticket], topology: Topology, group: Group | None
-    ) -> Briefing:
+        self,
+        tickets: Sequence[NovaRequest],
+        topology: AggregateTopology,
+        group: Group | None,
+    ) -> ProblemBuilder:
         if not self._offer:
             return super()._brief(tickets, topology, group)
         self._ticket.candidates = self._offer.candidates
-        return Briefing(
+        return ProblemBuilder(
             self._worker,
             tickets,
             topology,
@@ -89,16 +95,18 @@ class HeldBoot(Decision):
             is_held=True,
         )
 
-    def _concede(self, briefing: Briefing, roster: Roster | None, plan: Plan) -> Plan:
+    def _concede(
+        self, briefing: ProblemBuilder, roster: GroupState | None, plan: Plan
+    ) -> Plan:
         return plan if self._offer else super()._concede(briefing, roster, plan)
 
-    def _claimer(self, ticket: Ticket) -> claims.Claimer:
+    def _claimer(self, ticket: NovaRequest) -> claims.Claimer:
         if not self._offer:
             return super()._claimer(ticket)
         placement, generation = self._worker.placement, self._offer.generation
         return swapping.Swapper(ticket.context, placement, self._hold, generation)
 
-    def _claim(self, briefing: Briefing, *args: Any) -> Plan:
+    def _claim(self, briefing: ProblemBuilder, *args: Any) -> Plan:
         try:
             plan = super()._claim(briefing, *args)
         except claims.Full:
@@ -112,7 +120,7 @@ class HeldBoot(Decision):
         return plan
 
     def _refuse(
-        self, tickets: Sequence[Ticket], briefing: Briefing, plan: Plan
+        self, tickets: Sequence[NovaRequest], briefing: ProblemBuilder, plan: Plan
     ) -> None:
         if tickets and self._offer:
             LOG.info("Its held host will no longer do", instance_uuid=self._server)

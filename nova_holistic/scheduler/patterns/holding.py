@@ -11,40 +11,41 @@ from typing import Any
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from nova_holistic.decision.timings import Stage
+from nova_holistic.decision.verification import Verifier
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.patterns import rendering, tokens
-from nova_holistic.patterns.placing.joint import Brief, Outcome
+from nova_holistic.patterns.placing.joint import PatternInputs, PatternPlan
 from nova_holistic.patterns.rendering import Steering, Tokens
-from nova_holistic.scheduler import claims, limits, placement, quota
-from nova_holistic.scheduler.patterns import describing, linking
-from nova_holistic.scheduler.patterns.briefing import PatternBriefing
-from nova_holistic.scheduler.patterns.planning import Planning
-from nova_holistic.scheduler.record import Stage
-from nova_holistic.scheduler.ticket import Ticket
-from nova_holistic.scheduler.verification import Verifier
+from nova_holistic.scheduler.patterns import describing, pattern_links
+from nova_holistic.scheduler.patterns.drafted_candidates import PatternBriefing
+from nova_holistic.scheduler.patterns.planning import PatternPlanner
+from nova_holistic.scheduler.placement import claims, client
+from nova_holistic.scheduler.quota import checks, limits
+from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.store.tables import Status
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
 
 class _Holder(claims.Claimer):
-    def _owner(self, ticket: Ticket) -> tuple[str, str]:
+    def _owner(self, ticket: NovaRequest) -> tuple[str, str]:
         return HOLDER, HOLDER
 
 
-def hold(planning: Planning) -> str:
+def hold(planning: PatternPlanner) -> str:
     """Returns the new pattern's id."""
-    for _ in placement.attempts():
+    for _ in client.attempts():
         try:
             return _Holding(planning, *planning.place(to_hold=True)).make()
         except claims.Conflict as conflict:
             planning.record.conflicts += 1
             LOG.info("Planning again. %s", conflict)
-    raise Objection(
+    raise RequestError(
         HTTPStatus.TOO_MANY_REQUESTS, "Others kept taking the room. Try again."
     )
 
@@ -52,10 +53,10 @@ def hold(planning: Planning) -> str:
 class _Holding:
     def __init__(
         self,
-        planning: Planning,
+        planning: PatternPlanner,
         briefing: PatternBriefing,
-        brief: Brief,
-        outcome: Outcome,
+        brief: PatternInputs,
+        outcome: PatternPlan,
     ) -> None:
         self._planning, self._worker = planning, planning.worker
         self._briefing, self._brief, self._outcome = briefing, brief, outcome
@@ -98,7 +99,7 @@ class _Holding:
         except Exception:
             records.advance(self._id, [Status.PLANNING], Status.DELETED)
             if briefing.party:
-                with contextlib.suppress(*placement.OUTAGES):
+                with contextlib.suppress(*client.OUTAGES):
                     briefing.party.learn(plan.options)
             raise
         return self._id
@@ -107,8 +108,8 @@ class _Holding:
         """Of the records, which now have this pattern and any that raced with it."""
         worker, topology = self._worker, self._briefing.topology
         try:
-            quota.check_pattern(worker, self._context, self._planning.charge, self._id)
-        except quota.Exceeded as error:
+            checks.check_pattern(worker, self._context, self._planning.charge, self._id)
+        except checks.Exceeded as error:
             raise claims.Conflict(f"After a race: {error}") from None
         if not self._pattern.links:
             return
@@ -116,7 +117,7 @@ class _Holding:
         ours, uplinks = traffic.loads(flows, racks), self._brief.uplinks()
         if any(mbps and rack in uplinks for rack, mbps in ours.items()):
             locator = worker.locator(self._context)
-            loads = linking.uplink_loads(worker.records, locator, topology)
+            loads = pattern_links.uplink_loads(worker.records, locator, topology)
             others = {rack: loads[rack] - ours.get(rack, 0) for rack in loads}
             if traffic.worsened(others, loads, uplinks):
                 raise claims.Conflict("After a race, an uplink is over its limit")

@@ -15,7 +15,7 @@ from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.patterns import tokens
 from nova_holistic.patterns.pattern import BACK_END, POOL, Volume
 from nova_holistic.patterns.placing.storage import Pool
-from nova_holistic.wire import Objection
+from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
@@ -53,11 +53,11 @@ class Cinder:
         except Exception as error:
             # The client, its session and Nova each have errors of their own.
             LOG.error("Cannot read Cinder's pools: %r", error)
-            raise Objection(HTTPStatus.SERVICE_UNAVAILABLE, _UNREADABLE) from None
+            raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, _UNREADABLE) from None
         if not found["pools"]:
             # Cinder's own host manager takes our filter for a capability that none has.
             LOG.error(_NO_POOLS)
-            raise Objection(
+            raise RequestError(
                 HTTPStatus.SERVICE_UNAVAILABLE, f"{_UNREADABLE} {_NO_POOLS}"
             )
         return [

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 from nova.scheduler.client import report
 
-from nova_holistic.scheduler import claims
-from nova_holistic.scheduler.nova_internals import Candidates
+from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.patterns import allocations
-from nova_holistic.scheduler.placement import PatientClient
-from nova_holistic.scheduler.query import Query
-from nova_holistic.scheduler.ticket import Ticket
-from nova_holistic.scheduler.undoing import undo_boot
+from nova_holistic.scheduler.placement import claims
+from nova_holistic.scheduler.placement.client import PlacementClient
+from nova_holistic.scheduler.placement.query import Query
+from nova_holistic.scheduler.placement.undo import undo_boot
+from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.store.database import Row
 
 _VERSION = report.SAME_SUBTREE_VERSION
@@ -27,7 +27,7 @@ class Offer(NamedTuple):
     generation: int
 
 
-def offer(placement: PatientClient, ticket: Ticket, hold: Row) -> Offer | None:
+def offer(placement: PlacementClient, ticket: NovaRequest, hold: Row) -> Offer | None:
     """Unless the hold is gone, or is not what the server asks for now."""
     context, terms = ticket.context.elevated(), hold.terms
     root, request = terms["node"], terms["request"]

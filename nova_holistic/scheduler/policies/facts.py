@@ -6,21 +6,21 @@ from typing import Any
 from nova import exception, objects
 from oslo_config import cfg
 
-from nova_holistic.model.facts import Facts, FlavorFacts, GroupFacts, Key, Resident
+from nova_holistic.model.facts import Facts, FlavorFacts, GroupFacts, Key, PlacedServer
 from nova_holistic.model.hosts import ZONE, Host
 from nova_holistic.policy.program import Need
-from nova_holistic.scheduler.policies.directory import Directory
-from nova_holistic.scheduler.policies.residents import Residents
-from nova_holistic.scheduler.topology import Topology
+from nova_holistic.scheduler.policies.host_finder import HostFinder
+from nova_holistic.scheduler.policies.server_finder import ServerFinder
+from nova_holistic.scheduler.state.topology import AggregateTopology
 
 
 class LiveFacts(Facts):
     def __init__(
         self,
         context: Any,
-        directory: Directory,
-        topology: Topology,
-        servers: Residents,
+        directory: HostFinder,
+        topology: AggregateTopology,
+        servers: ServerFinder,
         needs: Need,
     ) -> None:
         self._context = context
@@ -31,13 +31,15 @@ class LiveFacts(Facts):
         self._totals: dict[str, Mapping[str, int]] = {}
         self._flavors: Sequence[FlavorFacts] | None = None
 
-    def residents(self, key: Key, values: Collection[str]) -> Iterable[Resident]:
+    def residents(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
         return self.servers.find(key, values)
 
-    def residents_of(self, project: str, hosts: Collection[str]) -> Iterable[Resident]:
+    def servers_of(
+        self, project: str, hosts: Collection[str]
+    ) -> Iterable[PlacedServer]:
         return self.servers.find(Key.HOST, hosts, project)
 
-    def all_residents(self) -> Iterable[Resident]:
+    def all_servers(self) -> Iterable[PlacedServer]:
         return self.servers.find(None, ())
 
     def host_names(self) -> Iterable[str]:

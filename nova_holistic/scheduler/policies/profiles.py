@@ -10,31 +10,31 @@ from nova.api.openstack import common
 from nova.scheduler import utils
 from oslo_serialization import jsonutils
 
-from nova_holistic.model.facts import Key, Profile, steady
+from nova_holistic.model.facts import Key, ServerProfile, steady
 from nova_holistic.policy.program import Need
 from nova_holistic.scheduler.policies import rows
-from nova_holistic.scheduler.policies.directory import Directory
+from nova_holistic.scheduler.policies.host_finder import HostFinder
 from nova_holistic.scheduler.policies.meters import Readings
-from nova_holistic.scheduler.ticket import group_of
+from nova_holistic.scheduler.request import group_of
 
 
-def owner(spec: Any) -> Profile:
+def owner(spec: Any) -> ServerProfile:
     user = spec.user_id if "user_id" in spec else None
-    return Profile(project=spec.project_id, user=user or "")
+    return ServerProfile(project=spec.project_id, user=user or "")
 
 
 class Profiler:
     """Leaves blank what is dear to read, unless a policy needs it."""
 
     def __init__(
-        self, context: Any, directory: Directory, needs: Need, readings: Readings
+        self, context: Any, directory: HostFinder, needs: Need, readings: Readings
     ) -> None:
         self._context = context
         self._directory = directory
         self._needs = needs
         self._readings = readings
 
-    def of_request(self, spec: Any, server: str = "") -> Profile:
+    def of_request(self, spec: Any, server: str = "") -> ServerProfile:
         """Of one server, or without its id, of any that the request is for."""
         is_bfv = "is_bfv" in spec and spec.is_bfv
         image = spec.image if "image" in spec else None
@@ -49,7 +49,7 @@ class Profiler:
             usage=self._usage(server),
         )
 
-    def of_boot(self, server: str) -> Profile | None:
+    def of_boot(self, server: str) -> ServerProfile | None:
         """Of one that is in no cell yet. None if it has been deleted."""
         try:
             spec = objects.RequestSpec.get_by_instance_uuid(self._context, server)
@@ -57,7 +57,7 @@ class Profiler:
             return None
         return self.of_request(spec, server)
 
-    def of_rows(self, cell: str, found: Sequence[Any]) -> list[Profile]:
+    def of_rows(self, cell: str, found: Sequence[Any]) -> list[ServerProfile]:
         uuids = [row.uuid for row in found]
         stored: Mapping[str, str] = {}
         groups: Mapping[str, str] = {}
@@ -72,7 +72,7 @@ class Profiler:
             if text := stored.get(row.uuid):
                 name, resources = _read_flavor(text, not row.image_ref)
             profiles.append(
-                Profile(
+                ServerProfile(
                     id=row.uuid,
                     name=row.display_name or "",
                     status=steady(common.status_from_state(row.vm_state)),

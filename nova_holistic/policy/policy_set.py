@@ -1,0 +1,68 @@
+"""A set of policies that have passed every check."""
+
+import dataclasses
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+
+from nova_holistic.model.facts import ServerProfile
+from nova_holistic.policy.program import Derived, Need, Table, Verdict
+from nova_holistic.policy.syntax import Policy
+from nova_holistic.policy.tables import CloudTable
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class PolicySet:
+    """Any number of threads may share one. It is false if it can judge nothing."""
+
+    policies: Sequence[Policy] = ()
+    verdicts: Sequence[Verdict] = ()
+    tables: Mapping[str, Derived] = dataclasses.field(default_factory=dict)
+    #: What is allowed, but looks like a slip.
+    remarks: Sequence[str] = ()
+    #: Every string that is written in a rule or a fact.
+    strings: Collection[str] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.verdicts)
+
+    @property
+    def forbids(self) -> bool:
+        return any(each.is_error and each.table.moves for each in self.verdicts)
+
+    @property
+    def warns(self) -> bool:
+        return any(not each.is_error and each.table.moves for each in self.verdicts)
+
+    @cached_property
+    def needs(self) -> Need:
+        return needs_of(verdict.table for verdict in self.verdicts)
+
+    def distinguishes(self, server: ServerProfile) -> bool:
+        """Whether a policy may tell it from others of its kind."""
+        return server.id in self.strings or Need.NAME in self.needs
+
+    def concerning(self, servers: Collection[ServerProfile]) -> "PolicySet":
+        """Without the policies that are for other projects and users."""
+        kept = [v for v in self.verdicts if any(map(v.policy.scope.covers, servers))]
+        if len(kept) == len(self.verdicts):
+            return self
+        return dataclasses.replace(self, verdicts=kept)
+
+
+def needs_of(tables: Iterable[Table]) -> Need:
+    """What must be found out to evaluate them."""
+    needs, waiting = Need.NOTHING, list(tables)
+    for table in waiting:
+        if isinstance(table, CloudTable):
+            needs |= table.needs(dict.fromkeys(range(len(table.columns))))
+    seen = set(waiting)
+    while waiting:
+        table = waiting.pop()
+        rules = table.rules if isinstance(table, Derived) else ()
+        for match in (each for rule in rules for each in rule.body.matches()):
+            if isinstance(match.table, CloudTable):
+                needs |= match.table.needs(match.terms)
+            elif match.table not in seen:
+                seen.add(match.table)
+                waiting.append(match.table)
+    return needs

@@ -1,0 +1,1 @@
+"""The CandidateSource ports over Nova: which hosts a server may take."""

@@ -1,0 +1,385 @@
+"""Searching a large cloud for the hosts to offer one kind of server."""
+
+import copy
+from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from nova.scheduler.filters import (
+    aggregate_image_properties_isolation,
+    aggregate_instance_extra_specs,
+    aggregate_multitenancy_isolation,
+    compute_filter,
+    type_filter,
+)
+from oslo_config import cfg
+
+from nova_holistic.model.hosts import Host
+from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
+from nova_holistic.scheduler.candidates.lookup import CandidateLookup
+from nova_holistic.scheduler.index import scores
+from nova_holistic.scheduler.index.host_index import HostIndex
+from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.table import Column
+from nova_holistic.shortlist.arrays import (
+    PLENTY,
+    HostEstimates,
+    Integers,
+    Levels,
+    Mask,
+    Vector,
+)
+from nova_holistic.shortlist.rule_masks import RuleMasks
+from nova_holistic.shortlist.selection import Shortlist, nudges
+from nova_holistic.solver.clock import Deadline
+
+#: These look at nothing of a host but its aggregates.
+_AGGREGATE_FILTERS = (
+    aggregate_image_properties_isolation.AggregateImagePropertiesIsolation,
+    aggregate_instance_extra_specs.AggregateInstanceExtraSpecsFilter,
+    aggregate_multitenancy_isolation.AggregateMultiTenancyIsolation,
+    type_filter.AggregateTypeAffinityFilter,
+)
+_WIDENING = 8
+#: Hosts that are first added for the sake of a policy.
+_SAMPLE = 8
+#: Degrees of risk that each get a shortlist of their own, from the safest.
+_RISKS = 3
+#: Hosts read in one go, and the most that are read only to improve on a shortlist.
+_BATCH = 1000
+
+#: Takes one kind's share from a shortlist's rows, given every row's score.
+Cut = Callable[[Sequence[int], Vector], list[int]]
+
+
+class SearchTarget(NamedTuple):
+    guide: Callable[[Levels], RuleMasks]
+    servers: int
+    alternates: int
+
+
+class HostSearch:
+    """Shortlists hosts from the index, and has Nova look at each of them afresh."""
+
+    def __init__(
+        self,
+        index: HostIndex,
+        filtered: FilteredHosts,
+        lookup: CandidateLookup,
+        read_states: Callable[[Sequence[str]], list[Any]],
+        *,
+        time_limit: float,
+        foresees_costs: bool,
+        only_hosts: Collection[str] | None,
+    ) -> None:
+        self._index = index
+        self._filtered = filtered
+        self.lookup = lookup
+        self._read_states = read_states
+        self._time_limit = time_limit
+        self._deadline = Deadline(time_limit)
+        self._only_hosts = only_hosts
+        weighers = filtered.host_manager.weighers
+        self._foresees = foresees_costs and all(map(scores.is_foreseen, weighers))
+        self._seed = np.random.SeedSequence()
+        self._width = 1
+        self._is_current = False
+        self._was_refused = False
+        self._leads: Sequence[str] = ()
+        self._sample = 0
+        self._steered: Collection[str] = ()
+        self._is_confined = False
+        self._sifts_aggregates = False
+        self._sifted: dict[Labels, Mask] = {}
+        #: The rows that have been looked at, with the host if it passed.
+        self._seen: dict[int, Host | None] = {}
+        self._offered: Collection[int] = ()
+        self._ranges: scores.Ranges = {}
+        self._nudges = self._scores = self._risks = np.zeros(0)
+        self.is_out_of_time = False
+
+    def hosts(self, target: SearchTarget, cut: Cut | None = None) -> list[Host]:
+        """The shortlist, filled up again wherever Nova turns a host down."""
+
+        def share(rows: list[int]) -> list[int]:
+            # A share of failing hosts is worse than a place beside another member.
+            is_even = not self._risks[rows].any()
+            return (
+                cut(rows, self._scores) if cut and self._foresees and is_even else rows
+            )
+
+        width, budget = self._width, len(self._seen) + _BATCH
+        for turn in range(PLENTY):
+            if self.lookup.wants_whole:
+                self.make_exact(target)
+            rows = share(self._shortlist(target, self._width))
+            if not (unread := [row for row in rows if row not in self._seen]):
+                break
+            has_enough = len(self._seen) > budget and any(self._seen.values())
+            # A second turn even so, since one silent cell can take all the time.
+            if has_enough or (turn > 1 and not self._deadline.left):
+                rows = share(self._shortlist(target, self._width, among_seen=True))
+                break
+            if turn:
+                # To ask about hosts ahead of need would waste calls.
+                width = min(PLENTY, width * 2) if self.lookup.is_free else width
+                ahead = (
+                    r for r in self._shortlist(target, width) if r not in self._seen
+                )
+                unread = list(dict.fromkeys([*unread, *ahead]))
+            if self._look_at(unread[:_BATCH]) and len(unread) <= _BATCH:
+                break
+        self._offered = rows
+        return [host for row in rows if (host := self._seen[row])]
+
+    @property
+    def cloud_scale(self) -> scores.CloudScale:
+        """For the latest shortlist."""
+        uuids = self._index.labels.table.uuids
+        nudged = {uuids[row]: float(self._nudges[row]) for row in self._offered}
+        return scores.CloudScale(self._ranges, nudged)
+
+    def widen(self, target: SearchTarget, needed: int) -> bool:
+        """Look further after a refusal. False if that is vain, or time is up."""
+        if not self._was_refused:
+            self._was_refused = True
+            self._catch_up()
+        elif self._is_doomed(target, needed):
+            return False
+        elif not self._has_more(target, needed):
+            return self.make_exact(target)
+        elif self._deadline.left:
+            self._width = min(PLENTY, self._width * _WIDENING)
+        else:
+            self.is_out_of_time = True
+            return False
+        return True
+
+    def follow(self, leads: Sequence[str]) -> None:
+        """Offer the best of these hosts too, and more that are picked by chance."""
+        self._leads = leads
+        self._sample = max(_SAMPLE, self._sample * _WIDENING)
+
+    def steer(self, hosts: Collection[str], is_confined: bool) -> None:
+        """Offer these hosts, whatever their score, and if confined, no others."""
+        self._steered, self._is_confined = hosts, is_confined
+
+    def outlook(self, labels: Labels) -> HostEstimates:
+        room = self.room(labels)
+        return HostEstimates(
+            room, self._score(labels, room > 0, True), labels.table.cells
+        )
+
+    def risks(self, labels: Labels, among: Mask) -> Vector:
+        """How far Nova's safety weighers put each node below the best of ``among``."""
+        weighers = scores.for_safety(self._filtered.host_manager.weighers)
+        score, _ = scores.estimate(labels, weighers, among, self._home_cell)
+        risks: Vector = np.maximum(0, score.max(where=among, initial=-np.inf) - score)
+        return risks
+
+    def make_way(self, target: SearchTarget) -> bool:
+        """Look a little further, so as to leave more to another kind of server."""
+        if self._width >= _WIDENING**2 or not self._has_more(target, 1):
+            return False
+        self._width *= _WIDENING
+        return True
+
+    def spread_out(self, target: SearchTarget, crowded: Collection[Host]) -> bool:
+        """Look a little further, if that is cheap and could relieve these hosts."""
+        labels = self._index.labels
+        masks = target.guide(labels.domains)
+        if masks.gatherings or self._is_confined or not self._deadline.left:
+            return False
+        # A rule that drove servers into a small domain would do so again.
+        is_peer = self.room(labels) > 0
+        is_peer[list(self._offered)] = False
+        rows = [labels.table.row_of[host.node] for host in crowded]
+        for codes in (labels.domains(level).codes for level in masks.ruled_levels):
+            is_peer &= np.isin(codes, codes[rows])
+        if not is_peer.any():
+            return False
+        unread = set(self._shortlist(target, self._width * _WIDENING)) - set(self._seen)
+        is_cheap = self.lookup.is_free or self.lookup.can_afford(len(unread))
+        return is_cheap and self.make_way(target)
+
+    def narrow(self) -> None:
+        """Undo ``spread_out``."""
+        self._width //= _WIDENING
+
+    def make_exact(self, target: SearchTarget) -> bool:
+        """Start again from Placement's word on room. False if that has been done."""
+        if not self._is_current:
+            self._catch_up()
+        labels = self._index.labels
+        allowed = self._possible(labels) & target.guide(labels.domains).allowed
+        rows = np.flatnonzero(allowed)
+        if not self.lookup.wants_whole and self.lookup.vouches_for(rows):
+            return False
+        self.lookup.vouch(rows)
+        self._seen.clear()
+        self._filtered.clear()
+        self.restart_clock()
+        return True
+
+    def confirm(self, hosts: Collection[Host]) -> bool:
+        """Whether Placement bears out the index on these. Any others are dropped."""
+        failed = self.lookup.confirm({host.node for host in hosts})
+        row_of = self._index.labels.table.row_of
+        self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
+        return not failed
+
+    def restart_clock(self) -> None:
+        self._deadline, self.is_out_of_time = Deadline(self._time_limit), False
+
+    def census(self, target: SearchTarget) -> tuple[int, int]:
+        """The hosts that may have room, and those of them that the rules allow."""
+        labels = self._index.labels
+        has_room = self.room(labels) > 0
+        allowed = has_room & target.guide(labels.domains).allowed
+        return int(has_room.sum()), int(allowed.sum())
+
+    def _is_doomed(self, target: SearchTarget, needed: int) -> bool:
+        """Whether the rules could not be met however much room there was."""
+        labels = self._index.labels
+        room = PLENTY * self._possible(labels)
+        return target.guide(labels.domains).ceiling(room) < needed
+
+    def _has_more(self, target: SearchTarget, needed: int) -> bool:
+        """Whether hosts that the solver has not seen could make a difference."""
+        labels = self._index.labels
+        room, masks = self.room(labels), target.guide(labels.domains)
+        if masks.ceiling(room) < needed:
+            return False
+        room[list(self._offered)] = 0
+        return bool(room[masks.allowed].any())
+
+    def _catch_up(self) -> None:
+        self._index.catch_up(cell.uuid for cell in self._filtered.cells)
+        self._is_current = True
+
+    def _shortlist(
+        self, target: SearchTarget, width: int, among_seen: bool = False
+    ) -> list[int]:
+        labels = self._index.labels
+        room = self.room(labels)
+        masks = target.guide(labels.domains)
+        score = self._score(labels, room > 0, masks.allowed)
+        if among_seen:
+            room *= np.isin(np.arange(len(room)), list(self._seen))
+        is_open = (room > 0) & masks.allowed
+        self._risks = self.risks(labels, is_open)
+        parts = []
+        if self._steered or self._is_confined:
+            is_steered = labels.table.hosts.hosts_in(self._steered)
+            parts.append(np.flatnonzero(is_steered & (room > 0)))
+            if self._is_confined:
+                return list(parts[0].tolist())
+
+        def shortlist(by: Any, length: int, among: Mask | None = None) -> Shortlist:
+            return Shortlist(
+                HostEstimates(
+                    room if among is None else room * among, by, labels.table.cells
+                ),
+                masks,
+                target.servers,
+                width,
+                length,
+            )
+
+        best = shortlist(score, cfg.CONF.filter_scheduler.host_subset_size)
+        parts.append(best.hosts(target.alternates))
+        # Wishes and rules choose by domain first, and may pass the safest hosts over.
+        if self._risks[parts[-1]].any():
+            for risk in np.unique(self._risks[is_open])[:-1][:_RISKS]:
+                is_safer = self._risks <= risk
+                parts.append(shortlist(score, 0, is_safer).hosts(target.alternates))
+                if masks.ceiling(room * is_safer) >= target.servers:
+                    break
+        if not self._foresees:
+            # What the index cannot foresee gets as many hosts as Nova would give it.
+            most = cfg.CONF.scheduler.max_placement_results
+            parts.append(shortlist(self._luck(len(room)), most).hosts())
+        if self._sample:
+            is_lead = labels.table.hosts.hosts_in(self._leads)
+            parts.append(shortlist(self._luck(len(room)), self._sample).hosts())
+            parts.append(shortlist(score, self._sample, is_lead).hosts())
+        if self._was_refused:
+            parts.append(best.witnesses())
+        return list(dict.fromkeys(np.concatenate(parts).tolist()))
+
+    def _score(self, labels: Labels, has_room: Mask, allowed: Mask | bool) -> Vector:
+        score, self._ranges = scores.estimate(
+            labels, self._filtered.host_manager.weighers, has_room, self._home_cell
+        )
+        self._nudges = nudges(score, has_room & allowed, self._luck(len(score)))
+        self._scores = score + self._nudges
+        return self._scores
+
+    def _luck(self, hosts: int) -> Vector:
+        return np.random.default_rng(self._seed).random(hosts)
+
+    def room(self, labels: Labels) -> Integers:
+        room = self.lookup.room(labels) * self._possible(labels)
+        room[[row for row, host in self._seen.items() if not host]] = 0
+        return room
+
+    def _possible(self, labels: Labels) -> Mask:
+        """The nodes that Nova itself would not turn down, as far as the index knows."""
+        table, spec = labels.table, self._filtered.spec
+        cells = [cell.uuid for cell in self._filtered.cells]
+        mask: Mask = self._index.answering(cells, table) & (
+            table.columns[Column.IS_LIVE] > 0
+        )
+        filters = self._filtered.host_manager.enabled_filters
+        if any(type(each) is compute_filter.ComputeFilter for each in filters):
+            mask &= self._index.fit(len(table))
+        if tree := self.lookup.query.tree:
+            mask &= np.arange(len(table)) == table.row_of.get(tree, -1)
+        asked = self._filtered.destination
+        if asked and "host" in asked and asked.host:
+            mask &= table.hosts.hosts_in([asked.host])
+        if spec.ignore_hosts:
+            mask &= ~table.hosts.hosts_in(spec.ignore_hosts)
+        if self._only_hosts is not None:
+            mask &= table.hosts.hosts_in(self._only_hosts)
+        sieves = [each for each in filters if type(each) in _AGGREGATE_FILTERS]
+        if sieves and self._sifts_aggregates:
+            mask &= self._sift(labels, sieves)
+        return mask
+
+    def _sift(self, labels: Labels, sieves: Sequence[Any]) -> Mask:
+        if labels not in self._sifted:
+            spec = self._filtered.spec
+            self._sifted[labels] = labels.passing(
+                lambda sample: all(each.host_passes(sample, spec) for each in sieves)
+            )
+        return self._sifted[labels]
+
+    @cached_property
+    def _home_cell(self) -> int | None:
+        destination = self._filtered.destination
+        if destination and "cell" in destination and destination.cell:
+            return self._index.cell_code(destination.cell.uuid)
+        return None
+
+    def _look_at(self, rows: Sequence[int]) -> bool:
+        """Survey some hosts, and say if all were as good as the index had it."""
+        table = self._index.labels.table
+        before = table.columns[:, rows]
+        states = self._read_states([table.uuids[row] for row in rows])
+        live = [
+            table.row_of[state.uuid] for state in states if state.uuid in table.row_of
+        ]
+        candidates = self.lookup.candidates(live)
+        if candidates is None:
+            return False
+        passed = self._filtered.add(list(map(copy.copy, states)), candidates)
+        self._seen.update(dict.fromkeys(rows))
+        self._seen.update({table.row_of[host.node]: host for host in passed})
+        has_lost_some = len(passed) < len(rows)
+        self._sifts_aggregates |= has_lost_some
+        # Once burnt, it is cheaper to confirm first than to solve again.
+        if (self.lookup.has_missed and not self.confirm(passed)) or has_lost_some:
+            return False
+        return bool((table.columns[:, rows] == before).all())

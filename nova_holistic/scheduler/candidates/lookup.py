@@ -1,0 +1,298 @@
+"""Placement's candidates for the hosts of a shortlist, by the cheapest safe way.
+
+A flat request is *believed*: its candidates are made up from the index, a chosen
+host's traits and aggregates are confirmed, and the claim checks its room. For any
+other, Placement is *asked* about each host. The last resort is Nova's *whole* query.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from nova.scheduler.client import report
+
+from nova_holistic.model.hosts import Inventory
+from nova_holistic.scheduler.compat.nova_internals import Candidates
+from nova_holistic.scheduler.concurrency import each, in_background
+from nova_holistic.scheduler.index import fallback_query
+from nova_holistic.scheduler.index.host_index import HostIndex
+from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.placement.client import PlacementClient
+from nova_holistic.scheduler.placement.query import NOT_DISABLED, Query, Term, unmet
+from nova_holistic.shortlist.arrays import PLENTY, Integers
+
+#: Placement is asked about one host in the time that the whole query takes for these.
+_HOSTS_PER_QUESTION = 100
+_LEAST_QUESTIONS = 16
+#: Hosts that may disappoint before the terms to blame are listed, and before the
+#: whole query is sent.
+_MISSES_TO_LIST = 16
+_MISSES_TO_GIVE_UP = 64
+#: So many providers are listed in the time that three hosts' traits are read.
+_FEW_DISABLED = 500
+
+Summaries = Mapping[str, dict[str, Any]]
+
+
+class CandidateLookup:
+    """Serves one kind of server, for one reading of the cloud."""
+
+    def __init__(
+        self,
+        index: HostIndex,
+        placement: PlacementClient,
+        context: Any,
+        queries: Sequence[Query],
+        *,
+        trusting: bool,
+    ) -> None:
+        self._index = index
+        self._placement = placement
+        self._context = context
+        self._queries = queries
+        self.query = queries[0]
+        self.believes = trusting and self.query.is_flat
+        self._questions = 0
+        self._misses = 0
+        self._suspects: set[Term] = set()
+        self._listed: set[Term] = set()
+        self._whole: Candidates | None = None
+        #: Once set, the room in these rows is never understated.
+        self._vouched: dict[int, int] | None = None
+        #: The providers whose candidates were made up.
+        self.believed: set[str] = set()
+        #: The generation that each provider had when it was last read.
+        self.generations: dict[str, int] = {}
+        self._confirmed: set[str] = set()
+        self.wants_whole = self._may_share
+        # Most requests name no other trait, and to read a host's traits is slow.
+        self._disabled = None
+        if (
+            self.believes
+            and not self.wants_whole
+            and self.query.traits == [NOT_DISABLED]
+            and index.listings.disabled_count < _FEW_DISABLED
+        ):
+            self._disabled = in_background(partial(index.listings.disabled, context))
+
+    @property
+    def is_exact(self) -> bool:
+        return self._vouched is not None
+
+    @property
+    def _may_share(self) -> bool:
+        classes = (each for query in self._queries for each in query.amounts)
+        return not self._index.listings.shared_classes.isdisjoint(classes)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether another host's candidates cost no call."""
+        return self.believes or self._whole is not None
+
+    @property
+    def has_missed(self) -> bool:
+        return self._misses > 0
+
+    @property
+    def found_nothing(self) -> bool:
+        return self._whole is not None and not self._whole.by_provider
+
+    def room(self, labels: Labels) -> Integers:
+        """How many servers each node may have room for."""
+        room = (
+            np.zeros(len(labels.table), np.int64)
+            if self._whole
+            else self._guess(labels)
+        )
+        if self._vouched:
+            room[list(self._vouched)] = list(self._vouched.values())
+        return room
+
+    def can_afford(self, hosts: int) -> bool:
+        """Whether to ask about so many more is cheaper than the whole query."""
+        budget = max(
+            _LEAST_QUESTIONS, len(self._index.labels.table) // _HOSTS_PER_QUESTION
+        )
+        return self._questions + hosts <= budget
+
+    def vouches_for(self, rows: Integers) -> bool:
+        vouched = self._vouched
+        if self._whole or vouched is None:
+            return bool(self._whole)
+        return all(row in vouched for row in rows.tolist())
+
+    def vouch(self, rows: Integers) -> None:
+        """From now on, miss no room that these nodes have."""
+        self.believed.clear()
+        self.believes = False
+        if not self.wants_whole and self.can_afford(len(rows)):
+            self._index.listings.read_sharing(self._context)
+        if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
+            self._ask_whole()
+        else:
+            self._vouched = dict.fromkeys(rows.tolist(), PLENTY)
+
+    def candidates(self, rows: Sequence[int]) -> Candidates | None:
+        """None if it is time for the whole query instead."""
+        table = self._index.labels.table
+        if self._whole:
+            return fallback_query.narrowed(
+                self._whole, [table.uuids[row] for row in rows]
+            )
+        asked = [row for row in rows if table.is_odd[row] or not self.believes]
+        if not self.can_afford(len(asked)) or self.wants_whole:
+            self.wants_whole = True
+            return None
+        by_provider: dict[str, list[dict[str, Any]]] = {}
+        summaries: dict[str, dict[str, Any]] = {}
+        self._questions += len(asked)
+        for row, (offered, summary) in each(self._ask, asked).items():
+            by_provider[table.uuids[row]] = offered
+            summaries |= summary
+            self._learn([row] if offered else [], summary)
+        self._missed([row for row in asked if not by_provider[table.uuids[row]]])
+
+        made_up = {table.uuids[row]: row for row in set(rows).difference(asked)}
+        self.believed.update(made_up)
+        for uuid, row in made_up.items():
+            inventories = table.inventories(row).items()
+            summaries[uuid] = {
+                "resources": {
+                    c: {"capacity": capacity, "used": used}
+                    for c, (capacity, used) in inventories
+                }
+            }
+            allocations = {uuid: {"resources": dict(self.query.amounts)}}
+            by_provider[uuid] = [{"allocations": allocations, "mappings": {"": [uuid]}}]
+        return Candidates(by_provider, summaries, report.SAME_SUBTREE_VERSION)
+
+    def confirm(self, providers: Collection[str]) -> set[str]:
+        """Of these, the believed ones that lack a trait or an aggregate after all."""
+        unsure = self.believed.intersection(providers) - self._confirmed
+        failed = unsure.intersection(self._disabled.result() if self._disabled else ())
+        if failed:
+            self._suspects.update(self.query.terms)
+        if self.query.memberships or not self._disabled:
+            failed |= self._failing(unsure - failed)
+        self._confirmed |= unsure - failed
+        self._missed([self._index.labels.table.row_of[uuid] for uuid in failed])
+        return failed
+
+    def _failing(self, providers: set[str]) -> set[str]:
+        scope = self._index.labels.scope(providers)
+        if scope.is_cheaper_than(len(providers)):
+            listed = self._placement.generations(
+                self._context, scope, self.query.of_providers()
+            )
+            self.generations |= listed
+            self._confirmed.update(listed)
+            if providers - listed.keys():
+                self._suspects.update(self.query.terms)
+            return providers - listed.keys()
+        return {
+            uuid for uuid, holds in each(self._holds, providers).items() if not holds
+        }
+
+    def _guess(self, labels: Labels) -> Integers:
+        table, listings = labels.table, self._index.listings
+        room = table.room(self.query.amounts)
+        for aggregates, wanted in self.query.memberships:
+            room *= labels.members(aggregates) == wanted
+        for term, wanted in self.query.terms.items():
+            if (mask := listings.may_meet(term, wanted, len(table))) is not None:
+                room *= mask
+        room[listings.absent(self.query, len(table))] = 0
+        return room
+
+    def _holds(self, provider: str) -> bool:
+        if not self._disabled:
+            traits = self._read(provider, "traits")
+            if lacking := unmet(self.query.traits, traits):
+                self._suspects.update(Term("required", trait) for trait in lacking)
+                return False
+        return self._is_member(provider, [provider])
+
+    def _is_member(self, root: str, providers: Collection[str]) -> bool:
+        """A root's aggregates span its tree."""
+        if not self.query.memberships:
+            return True
+        of_root = self._read(root, "aggregates")
+        own = (self._read(p, "aggregates") if p != root else of_root for p in providers)
+        return all(self.query.admits_members(of_root | each) for each in own)
+
+    def _read(self, provider: str, kind: str) -> frozenset[str]:
+        names, generation = self._placement.labels(self._context, provider, kind)
+        if generation is not None:
+            self.generations[provider] = generation
+        return names
+
+    def _ask(self, row: int) -> tuple[list[dict[str, Any]], Summaries]:
+        root = self._index.labels.table.uuids[row]
+        for query in self._queries if self.is_exact else [self.query]:
+            offered, summaries, _ = self._placement.get_allocation_candidates(
+                self._context, query.within(root)
+            )
+            if not offered:
+                self._suspects.update(t for t in query.terms if t.key == "resources")
+                continue
+            fitting = [c for c in offered if query.admits_traits(root, c, summaries)]
+            if not fitting:
+                traits = {
+                    t for summary in summaries.values() for t in summary["traits"]
+                }
+                self._suspects.update(
+                    term
+                    for term, wanted in query.terms.items()
+                    if term.key == "required" and (term.value in traits) != wanted
+                )
+            groups = {id(c): frozenset(c["mappings"].get("", ())) for c in fitting}
+            members = {g for g in set(groups.values()) if self._is_member(root, g)}
+            if fitting := [c for c in fitting if groups[id(c)] in members]:
+                return fitting, summaries
+        return [], {}
+
+    def _missed(self, rows: Sequence[int]) -> None:
+        if not rows or self.is_exact:
+            return
+        listings = self._index.listings
+        listings.note_absent(self.query, rows)
+        listings.want(self._suspects)
+        self._misses += len(rows)
+        unlisted = self._suspects - self._listed
+        if unlisted and self._misses >= _MISSES_TO_LIST:
+            for term in unlisted:
+                listings.read(self._context, term)
+            self._listed |= unlisted
+            self._misses = 1
+        self.wants_whole |= self._misses >= _MISSES_TO_GIVE_UP
+
+    def _ask_whole(self) -> None:
+        labels, queries = self._index.labels, tuple(self._queries)
+        guessed = np.flatnonzero(self._guess(labels))
+        ask = partial(
+            fallback_query.ask, self._placement, self._context, queries, labels.table
+        )
+        whole = self._whole = self._index.last_resorts.read(queries, ask)
+        self.wants_whole = False
+        row_of = labels.table.row_of
+        self._vouched = {
+            row_of[root]: fallback_query.room(whole, root)
+            for root in whole.by_provider
+            if root in row_of
+        }
+        found = list(self._vouched)
+        absent = np.setdiff1d(guessed, found).tolist()
+        self._index.listings.note_absent(self.query, absent)
+        self._learn(found, whole.summaries)
+
+    def _learn(self, rows: Sequence[int], summaries: Summaries) -> None:
+        """Tell the index of nodes that Placement has offered."""
+        table = self._index.labels.table
+        for row in rows:
+            resources = summaries[table.uuids[row]]["resources"].items()
+            table.correct(
+                row, {c: Inventory(r["capacity"], r["used"]) for c, r in resources}
+            )
+        if len(self._queries) == 1:
+            self._index.listings.note_present(self.query, rows)

@@ -1,0 +1,55 @@
+"""Running Nova's prefilters, to learn what Nova would ask of Placement."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import os_traits
+from nova import objects
+
+from nova_holistic.scheduler.compat import database, nova_internals
+from nova_holistic.scheduler.placement.query import Query
+
+#: Seconds for which Nova's verdict on the versions of all computes is kept.
+_MEMORY = 60
+
+
+class Prefilters:
+    """Forestalls the two that would read the whole cloud for each request."""
+
+    def __init__(self) -> None:
+        self._owner_trait_until = 0.0
+
+    def queries(self, host_manager: Any, context: Any, spec: Any) -> list[Query]:
+        """The query, and then any fallback. The prefilters mark the spec."""
+        with self._owner_trait(spec), _zone(context, spec):
+            found = nova_internals.find_queries(host_manager, context, spec)
+        return list(map(Query.parse, found))
+
+    @contextlib.contextmanager
+    def _owner_trait(self, spec: Any) -> Iterator[None]:
+        """Nova requires OWNER_NOVA once every service is new enough to report it."""
+        # With the trait given, it would not go on to require it of PCI devices.
+        pci = spec.pci_requests if "pci_requests" in spec else None
+        if time.monotonic() < self._owner_trait_until and not (pci and pci.requests):
+            spec.root_required.add(os_traits.OWNER_NOVA)
+        was_given = os_traits.OWNER_NOVA in spec.root_required
+        yield
+        if not was_given and os_traits.OWNER_NOVA in spec.root_required:
+            self._owner_trait_until = time.monotonic() + _MEMORY
+
+
+@contextlib.contextmanager
+def _zone(context: Any, spec: Any) -> Iterator[None]:
+    """Nova loads every host of the zone, to find the UUIDs of its aggregates."""
+    zone = spec.availability_zone
+    if zone and (aggregates := database.zone_aggregates(context, zone)):
+        if not ("requested_destination" in spec and spec.requested_destination):
+            spec.requested_destination = objects.Destination()
+        spec.requested_destination.require_aggregates(aggregates)
+    spec.availability_zone = None
+    try:
+        yield
+    finally:
+        spec.availability_zone = zone

@@ -1,0 +1,1 @@
+"""Everything that depends on Nova's private names or on its tables."""

@@ -1,0 +1,168 @@
+"""Building the index, and keeping it up to date."""
+
+import datetime
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from nova import context as nova_context
+from oslo_log import log as logging
+from oslo_utils import timeutils
+
+from nova_holistic.scheduler.compat import database
+from nova_holistic.scheduler.concurrency import SharedReads, each
+from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.listings import Listings
+from nova_holistic.scheduler.index.table import NodeTable
+from nova_holistic.shortlist.arrays import Mask
+
+LOG = logging.getLogger(__name__)
+
+_PAGE = 10_000
+_CELLS_AT_ONCE = 8
+#: Nodes read again at each refresh, in rotation, whatever their time stamps say.
+_SWEEP = 500
+#: For slow commits, and for the clocks of those who stamp the rows.
+_OVERLAP = datetime.timedelta(seconds=5)
+
+
+@dataclass
+class _Cell:
+    """How far a cell has been read."""
+
+    code: int
+    last_id: int = 0
+    swept_to: int = 0
+    polled_at: datetime.datetime | None = None
+    unfit: frozenset[str] = frozenset()
+    is_silent: bool = False
+    #: It did not even fail, so that to ask again would cost another time-out.
+    is_hung: bool = False
+
+
+class HostIndex:
+    """Empty until its first refresh."""
+
+    def __init__(
+        self, host_manager: Any, placement: Callable[[], Any], servicegroup: Any
+    ) -> None:
+        self._host_manager = host_manager
+        self._servicegroup = servicegroup
+        self._cells: dict[str, _Cell] = {}
+        self._made_at = timeutils.utcnow()
+        self._codes = itertools.count()
+        self._polls = SharedReads(at_once=_CELLS_AT_ONCE)
+        self._lock = threading.Lock()
+        #: The nodes with their aggregates. Replaced whole when either set changes.
+        self.labels = Labels(NodeTable(), host_manager)
+        self._unfit = np.zeros(0, bool)
+        self.listings = Listings(placement, lambda: self.labels.table)
+        #: Queries of the whole cloud, which are the last resort.
+        self.last_resorts = SharedReads(at_once=2)
+
+    def refresh(self) -> None:
+        try:
+            each(self._poll_now, self._host_manager.cells)
+            self.labels.table.forget_old_corrections()
+            self.listings.refresh(nova_context.get_admin_context())
+        except Exception as error:
+            LOG.warning("Cannot refresh the index: %r", error)
+
+    def catch_up(self, cells: Iterable[str]) -> None:
+        """Take in all that has changed in these cells and in aggregates, up to now."""
+        each(self._poll_now, (c for c in cells if not self._cell(c).is_hung))
+        self._take_in(None, ())
+
+    @property
+    def age(self) -> float:
+        """Seconds since the stalest cell was read."""
+        cells = map(self._cell, list(self._host_manager.cells))
+        oldest = min(
+            (c.polled_at or self._made_at for c in cells), default=self._made_at
+        )
+        return float(timeutils.delta_seconds(oldest, timeutils.utcnow()))
+
+    def cell_code(self, cell: str) -> int:
+        return self._cell(cell).code
+
+    def is_silent(self, cell: str) -> bool:
+        return self._cell(cell).is_silent
+
+    def answering(self, cells: Sequence[str], table: NodeTable) -> Mask:
+        """The nodes in those of these cells that answered when last asked."""
+        mask = np.zeros(len(table), bool)
+        for cell in map(self._cell, cells):
+            if not cell.is_silent:
+                mask |= table.cells == cell.code
+        return mask
+
+    def fit(self, size: int) -> Mask:
+        """The nodes whose service is up and enabled."""
+        unfit = self._unfit[:size]
+        return np.concatenate([~unfit, np.ones(size - len(unfit), bool)])
+
+    def observe(self, cell: str, nodes: Sequence[Any]) -> None:
+        """Take in rows that a request has just read."""
+        self.labels.table.write(self.cell_code(cell), nodes)
+
+    def note_silence(self, cell: str, sentinel: object) -> None:
+        self._cell(cell).is_silent = True
+        self._cell(cell).is_hung = sentinel is nova_context.did_not_respond_sentinel
+
+    def _cell(self, uuid: str) -> _Cell:
+        return self._cells.get(uuid) or self._cells.setdefault(
+            uuid, _Cell(next(self._codes))
+        )
+
+    def _poll_now(self, cell: str) -> None:
+        self._polls.read(cell, lambda: self._poll(cell))
+
+    def _poll(self, uuid: str) -> None:
+        if not (mapping := self._host_manager.cells.get(uuid)):
+            return
+        cell, started = self._cell(uuid), timeutils.utcnow()
+        answer = nova_context.scatter_gather_cells(
+            nova_context.get_admin_context(),
+            [mapping],
+            nova_context.CELL_TIMEOUT,
+            self._read_cell,
+            cell,
+        )[uuid]
+        if nova_context.is_cell_failure_sentinel(answer):
+            self.note_silence(uuid, answer)
+            return
+        swept, rest, unfit = answer
+        cell.unfit = frozenset(unfit)
+        self._take_in(cell, [*swept, *rest])
+        cell.swept_to = swept[-1].id if len(swept) == _SWEEP else 0
+        cell.last_id = max([cell.last_id, *(node.id for node in rest)])
+        cell.polled_at, cell.is_silent, cell.is_hung = started, False, False
+
+    def _read_cell(
+        self, context: Any, cell: _Cell
+    ) -> tuple[Sequence[Any], list[Any], set[str]]:
+        swept, rest, after = [], [], cell.last_id
+        if cell.polled_at:
+            swept = database.nodes_after(context, cell.swept_to, _SWEEP)
+            rest += database.nodes_changed(context, cell.polled_at - _OVERLAP)
+        while page := database.nodes_after(context, after, _PAGE):
+            rest += page
+            after = page[-1].id
+        return swept, rest, database.unfit_hosts(context, self._servicegroup)
+
+    def _take_in(self, cell: _Cell | None, nodes: Sequence[Any]) -> None:
+        with self._lock:
+            table = before = self.labels.table
+            live = (node for node in nodes if node.uuid and not node.deleted)
+            if new := [node for node in live if not table.holds(node)]:
+                table = table.extended(new)
+            if cell:
+                table.write(cell.code, nodes)
+            version = self._host_manager.aggregates_version
+            if table is not before or version != self.labels.version:
+                self.labels = Labels(table, self._host_manager)
+            unfit = (name for c in list(self._cells.values()) for name in c.unfit)
+            self._unfit = table.hosts.hosts_in(unfit)

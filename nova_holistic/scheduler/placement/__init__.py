@@ -1,0 +1,1 @@
+"""Reading Placement, claiming in it, and undoing claims."""

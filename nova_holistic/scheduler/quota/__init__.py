@@ -1,0 +1,1 @@
+"""The rules of quota that Nova cannot apply by itself."""

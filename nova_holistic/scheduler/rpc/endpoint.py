@@ -1,0 +1,149 @@
+"""The RPC endpoint that nova-holistic-api calls.
+
+The API decides who may ask, and what of an answer they see.
+"""
+
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import oslo_messaging as messaging
+from nova import exception, objects
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from nova_holistic import wire
+from nova_holistic.access import Access
+from nova_holistic.model.text import without_secrets
+from nova_holistic.scheduler.compat import database
+from nova_holistic.scheduler.concurrency import SharedReads
+from nova_holistic.scheduler.patterns import totals
+from nova_holistic.scheduler.rpc import groups, server_locations, specs
+from nova_holistic.scheduler.rpc.dry_run import rehearse
+from nova_holistic.scheduler.rpc.throttle import SolveThrottle
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import RequestError
+
+LOG = logging.getLogger(__name__)
+
+
+def answering(method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def answer(self: object, context: Any, **question: Any) -> dict[str, Any]:
+        LOG.info("Answering the API's %s", method.__name__)
+        try:
+            return {"answer": method(self, context, **question)}
+        except RequestError as objection:
+            return {"objection": [int(objection.status), str(objection)]}
+
+    return answer
+
+
+def in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
+    """For a question that needs solving. Its desk must have ``_turns``."""
+
+    @functools.wraps(method)
+    def solve(self: Any, context: Any, **question: Any) -> Any:
+        return self._turns.run(context, lambda: method(self, context, **question))
+
+    return solve
+
+
+class ApiEndpoint:
+    """Every public method is callable over RPC."""
+
+    target = messaging.Target(namespace=wire.NAMESPACE, version=wire.RPC_VERSION)
+
+    def __init__(
+        self, worker: Callable[[], Worker], access: Access, turns: SolveThrottle
+    ) -> None:
+        self._worker = worker
+        self._access = access
+        self._turns = turns
+        self._rosters = SharedReads(at_once=2)
+
+    @answering
+    def settings(self, context: Any) -> dict[str, Any]:
+        worker = self._worker()
+        configuration, usage = worker.configuration, worker.configuration.usage
+        is_divided = len(worker.host_manager.cells) > 1
+        return {
+            "levels": list(configuration.settings.topology_levels),
+            "default_rules": [
+                f"{policy}: {', '.join(rule.in_full for rule in rules)}"
+                for policy, rules in configuration.settings.default_rules.items()
+                if rules
+            ],
+            "cross_az_attach": configuration.settings.cross_az_attach,
+            "skip_hypervisor_version_check_on_lm": (
+                cfg.CONF.workarounds.skip_hypervisor_version_check_on_lm
+            ),
+            "policies": [
+                {"file": source.path.name, "text": source.text}
+                for source in worker.policy_store.sources
+            ],
+            "usage": usage._replace(
+                url=usage.url and without_secrets(usage.url)
+            )._asdict(),
+            "cells": database.hosts_by_cell(context) if is_divided else {},
+            **totals.for_audit(worker),
+        }
+
+    @answering
+    def server_owner(self, context: Any, server: str) -> str | None:
+        with contextlib.suppress(exception.InstanceMappingNotFound):
+            mapping = objects.InstanceMapping.get_by_instance_uuid(
+                context.elevated(), server
+            )
+            return None if mapping.queued_for_delete else str(mapping.project_id)
+        return None
+
+    @answering
+    def group_owner(self, context: Any, group: str) -> str | None:
+        with contextlib.suppress(RequestError):
+            return str(groups.read(context.elevated(), group).project_id)
+        return None
+
+    @answering
+    def locate_server(self, context: Any, server: str) -> dict[str, Any]:
+        return server_locations.one(self._worker(), context, server)
+
+    @answering
+    def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
+        members = groups.read(context.elevated(), group).members
+        return server_locations.some(self._worker(), context, members)
+
+    @answering
+    def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
+        """The server and the rest of its group, with their addresses."""
+        elevated, worker = context.elevated(), self._worker()
+        try:
+            group = objects.InstanceGroup.get_by_instance_uuid(elevated, server).uuid
+        except exception.InstanceGroupNotFound:
+            return server_locations.some(worker, context, [server], with_addresses=True)
+
+        def read() -> list[dict[str, Any]]:
+            members = groups.read(elevated, group).members
+            return server_locations.some(worker, context, members, with_addresses=True)
+
+        # A cluster's guests all ask at once.
+        return self._rosters.read(group, read)
+
+    @answering
+    def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
+        return groups.judge(self._worker(), context.elevated(), group)
+
+    @answering
+    @in_turn
+    def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
+        worker = self._worker()
+        asked = specs.hypothetical(worker, context, request)
+        return rehearse(worker, self._access, context, asked, explain)
+
+    @answering
+    @in_turn
+    def explain_server(self, context: Any, server: str) -> Any:
+        worker = self._worker()
+        asked = specs.of_failed(worker, context, server)
+        return rehearse(worker, self._access, context, asked, explain=True)

@@ -1,0 +1,67 @@
+"""Where servers are running now, by Nova's own records."""
+
+from collections.abc import Collection, Iterator
+from http import HTTPStatus
+from typing import Any
+
+from nova import objects
+
+from nova_holistic.model.hosts import HOST
+from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import RequestError
+
+
+def instances(
+    worker: Worker, context: Any, servers: Collection[str], joined: Collection[str] = ()
+) -> Iterator[Any]:
+    """Those that are in a cell, and not deleted."""
+    locator = worker.locator(context)
+    cells = locator.cells_of(servers)
+    for cell in {each.uuid: each for each in cells.values()}.values():
+        uuids = [server for server, its in cells.items() if its.uuid == cell.uuid]
+        if (found := locator.read(cell, _read, uuids, list(joined))) is None:
+            raise RequestError(
+                HTTPStatus.SERVICE_UNAVAILABLE,
+                "A server cannot be read now. Try again later.",
+            )
+        yield from found
+
+
+def some(
+    worker: Worker, context: Any, servers: Collection[str], with_addresses: bool = False
+) -> list[dict[str, Any]]:
+    """Those that have a host, oldest first."""
+    levels = worker.configuration.settings.levels
+    topology = AggregateTopology(worker.host_manager, levels)
+    found = instances(worker, context, servers, ["info_cache"] * with_addresses)
+    described = []
+    for instance in sorted(found, key=lambda each: (each.created_at, each.id)):
+        if not instance.host:
+            continue
+        labels = {**topology.host(instance.host).labels, HOST: instance.host}
+        entry = {
+            "server": instance.uuid,
+            "project": instance.project_id,
+            "locality": {lv: labels.get(lv) for lv in levels},
+        }
+        if with_addresses:
+            addresses = [
+                ip["address"] for ip in instance.get_network_info().fixed_ips()
+            ]
+            entry |= {"hostname": instance.hostname, "addresses": addresses}
+        described.append(entry)
+    return described
+
+
+def one(worker: Worker, context: Any, server: str) -> dict[str, Any]:
+    return next(
+        iter(some(worker, context, [server])), {"server": server, "locality": None}
+    )
+
+
+def _read(context: Any, uuids: list[str], joined: list[str]) -> list[Any]:
+    filters = {"uuid": uuids, "deleted": False}
+    return list(
+        objects.InstanceList.get_by_filters(context, filters, expected_attrs=joined)
+    )

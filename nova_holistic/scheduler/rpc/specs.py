@@ -1,0 +1,133 @@
+"""The request behind a question, as Nova would hand it to the scheduler."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any, NamedTuple
+
+from nova import exception, objects
+from nova.compute import vm_states
+from nova.pci import request as pci_request
+from nova.virt import hardware
+from oslo_config import cfg
+from oslo_utils import uuidutils
+
+from nova_holistic.model.hosts import ZONE
+from nova_holistic.model.typos import echo
+from nova_holistic.scheduler.admission import FORBIDDEN
+from nova_holistic.scheduler.rpc import groups, server_locations
+from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import RequestError
+
+_BAD = HTTPStatus.BAD_REQUEST
+
+
+class Asked(NamedTuple):
+    spec: Any
+    servers: list[str]
+    is_boot: bool = True
+    #: The fault that policy gave it. The roles of its maker are not on record.
+    forbidden: str | None = None
+
+
+def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> Asked:
+    servers = _made_up(int(request.get("count", 1)))
+    hints = {
+        key: [value] if isinstance(value, str) else value
+        for key, value in request.get("hints", {}).items()
+        # As Nova's API does. These are its own.
+        if not key.startswith("_nova")
+    }
+    group = _group(context, request, hints.get("group", []))
+    zone = request.get("availability_zone", cfg.CONF.default_schedule_zone)
+    if zone and zone not in AggregateTopology(worker.host_manager, ()).names(ZONE):
+        raise RequestError(_BAD, f"There is no availability zone {echo(zone)}.")
+    flavor = _flavor(context, request["flavor"])
+    owner = group.project_id if "group" in hints else context.project_id
+    try:
+        properties = request.get("image_properties", {})
+        disk_format = properties.get("disk_format", "raw")
+        image = objects.ImageMeta.from_dict(
+            {"properties": properties, "disk_format": disk_format}
+        )
+        if "image_id" in request:
+            image.id = request["image_id"].lower()
+        numa_policy = hardware.get_pci_numa_policy_constraint(flavor, image)
+        spec = objects.RequestSpec.from_components(
+            context,
+            servers[0],
+            image,
+            flavor,
+            hardware.numa_get_constraints(flavor, image),
+            pci_request.get_pci_requests_from_flavor(flavor, numa_policy),
+            {},
+            group,
+            zone,
+            project_id=request.get("project_id") or owner,
+            user_id=request.get("user_id"),
+        )
+    except (exception.Invalid, exception.Forbidden, ValueError) as error:
+        raise RequestError(
+            _BAD, f"The flavor and image cannot be used: {error}"
+        ) from None
+    spec.scheduler_hints, spec.num_instances = hints, len(servers)
+    spec.is_bfv = request.get("boot_from_volume", False)
+    return Asked(spec, servers)
+
+
+def of_failed(worker: Worker, context: Any, server: str) -> Asked:
+    """A failed boot with all that it asked for, or else a move off its host."""
+    instance = next(
+        server_locations.instances(worker, context, [server], ["fault"]), None
+    )
+    if not instance or instance.vm_state != vm_states.ERROR:
+        raise RequestError(HTTPStatus.CONFLICT, "The server has not failed.")
+    spec = objects.RequestSpec.get_by_instance_uuid(context.elevated(), server)
+    spec.reset_forced_destinations()
+    # Nova stores none, and makes them again for each move.
+    spec.requested_resources = []
+    spec.generate_request_groups_from_pci_requests()
+    cell = worker.locator(context).cells_of([server])[server]
+    if spec.instance_group:
+        spec.instance_group.hosts = []
+    if instance.launched_at and instance.host:
+        spec.requested_destination = objects.Destination(cell=cell)
+        spec.ignore_hosts = [instance.host]
+        return Asked(spec, [server], is_boot=False)
+    # One that got past cell0 failed in its build, by itself.
+    servers = _made_up(spec.num_instances if cell.is_cell0() else 1)
+    fault = instance.fault.message if instance.fault else ""
+    _, forbidden, hint = fault.partition(FORBIDDEN)
+    return Asked(spec, servers, forbidden=forbidden + hint or None)
+
+
+def _made_up(count: int) -> list[str]:
+    return [uuidutils.generate_uuid() for _ in range(count)]
+
+
+def _flavor(context: Any, reference: str) -> Any:
+    for read in (objects.Flavor.get_by_flavor_id, objects.Flavor.get_by_name):
+        try:
+            return read(context, reference)
+        except exception.FlavorNotFound:
+            continue
+    raise RequestError(_BAD, f"There is no flavor {echo(reference)}.")
+
+
+def _group(context: Any, request: Mapping[str, Any], named: list[str]) -> Any:
+    policy, most = request.get("policy"), request.get("max_server_per_host")
+    if len(named) + bool(policy) > 1:
+        raise RequestError(_BAD, "Give one group, or else a policy for a new one.")
+    if most and policy != "anti-affinity":
+        raise RequestError(_BAD, "max_server_per_host needs the policy anti-affinity.")
+    if named:
+        group = groups.read(context, named[0], _BAD)
+    elif policy:
+        rules = {"max_server_per_host": str(int(most))} if most else {}
+        group = objects.InstanceGroup(
+            uuid=uuidutils.generate_uuid(), policy=policy, _rules=rules, members=[]
+        )
+    else:
+        return None
+    group.hosts = []
+    return group

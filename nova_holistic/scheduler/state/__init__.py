@@ -1,0 +1,1 @@
+"""The CloudState port over Nova: where servers and hosts are now."""

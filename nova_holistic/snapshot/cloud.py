@@ -1,0 +1,177 @@
+"""The entries of a cloud file. Each field is the key of the same name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from nova_holistic.model.rules import Mode
+
+Amounts = Mapping[str, int]
+RawHints = Mapping[str, Sequence[str]]
+
+VERSION = 1
+
+
+@dataclass(slots=True, eq=False)
+class Provider:
+    """One resource provider in a node's tree, such as its root or a GPU."""
+
+    name: str
+    #: What Placement allows: (total - reserved) * allocation_ratio.
+    capacity: Amounts = field(default_factory=dict)
+    used: Amounts = field(default_factory=dict)
+    traits: Sequence[str] = ()
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    name: str
+    #: Tells apart the nodes of one host, as Ironic has them.
+    node: str | None = None
+    topology: Mapping[str, str] = field(default_factory=dict)
+    resources: Amounts = field(default_factory=dict)
+    reserved: Amounts = field(default_factory=dict)
+    allocation_ratios: Mapping[str, float] = field(default_factory=dict)
+    enabled: bool = True
+    up: bool = True
+    cell: str = ""
+    traits: Sequence[str] = ()
+    #: The names of those that it is in.
+    aggregates: Sequence[str] = ()
+    #: Of its aggregates.
+    properties: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: False if Nova has servers there, and yet does not list it as a hypervisor.
+    mapped: bool = True
+    hypervisor_type: str | None = None
+    hypervisor_version: int | None = None
+    #: The whole tree, if the root has children. ``resources`` and ``traits`` are
+    #: those of all its providers together.
+    providers: Sequence[Provider] = ()
+
+    def physical(self, resource_class: str) -> int:
+        total = self.resources.get(resource_class, 0)
+        return max(0, total - self.reserved.get(resource_class, 0))
+
+    def capacity(self, resource_class: str) -> int:
+        ratio = self.allocation_ratios.get(resource_class, 1.0)
+        return int(self.physical(resource_class) * ratio)
+
+    def fill(self, used: Amounts) -> float:
+        """The share in use of its fullest resource."""
+        shares = (
+            amount / (self.capacity(c) or amount)
+            for c, amount in used.items()
+            if amount
+        )
+        return max(shares, default=0.0)
+
+
+@dataclass(slots=True, eq=False)
+class ServerGroup:
+    name: str
+    policy: str
+    id: str | None = None
+    project: str = ""
+    max_server_per_host: int = 1
+    hints: RawHints = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class Server:
+    name: str
+    id: str | None = None
+    host: str | None = None
+    node: str | None = None
+    #: A group's id, or its name if it has none.
+    group: str | None = None
+    project: str = ""
+    user: str | None = None
+    status: str | None = None
+    flavor: str | None = None
+    image: str | None = None
+    #: The availability zone that it is pinned to.
+    zone: str | None = None
+    resources: Amounts = field(default_factory=dict)
+    hints: RawHints = field(default_factory=dict)
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
+    usage: Mapping[str, float] = field(default_factory=dict)
+    #: Why the rebalancer must leave it where it is, such as "locked".
+    immovable: str | None = None
+
+    @property
+    def is_request(self) -> bool:
+        return not self.host and not (self.status or "").upper().startswith("SHELVED")
+
+
+@dataclass(slots=True, eq=False)
+class Allocation:
+    """Room that is taken, though not by a server that is there."""
+
+    consumer: str
+    #: None for a leak on a pool of disk that hosts share.
+    host: str | None = None
+    node: str | None = None
+    resources: Amounts = field(default_factory=dict)
+    #: Nothing will free it. Otherwise a move or a pattern holds it.
+    leaked: bool = False
+    #: Why it is not certain that it has leaked.
+    doubt: str | None = None
+    #: The UUIDs of the providers on which it has leaked.
+    providers: Sequence[str] = ()
+    #: The name of that pool's provider.
+    pool: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Flavor:
+    name: str
+    vcpus: int = 0
+    ram: int = 0
+    disk: int = 0
+    extra_specs: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(slots=True, eq=False)
+class RoleRule:
+    """A pattern's rule: its roles are in one domain, or no domain has two of them."""
+
+    name: str
+    level: str
+    rule: str
+    #: The servers of each, by id, or else by name.
+    roles: Sequence[Sequence[str]]
+    pattern: str = ""
+    #: One more party, which cannot move: where some volumes are.
+    domains: Sequence[str] = ()
+
+    @property
+    def together(self) -> bool:
+        return self.rule == Mode.AFFINITY
+
+
+@dataclass(slots=True, eq=False)
+class TrafficLink:
+    """A pattern's traffic between two roles, or within one that is given twice."""
+
+    #: The servers of each, by id, or else by name.
+    roles: Sequence[Sequence[str]]
+    #: For all the pairs of servers together.
+    mbps: float
+    pattern: str = ""
+    #: For an entry of ``roles`` that has not booted yet, the host that is held for it.
+    held: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Cloud:
+    version: int = VERSION
+    #: ``[holistic] topology_levels``.
+    levels: Sequence[str] = ()
+    default_rules: Sequence[str] = ()
+    hosts: Sequence[Node] = ()
+    flavors: Sequence[Flavor] = ()
+    groups: Sequence[ServerGroup] = ()
+    #: Oldest first.
+    servers: Sequence[Server] = ()
+    allocations: Sequence[Allocation] = ()
+    ties: Sequence[RoleRule] = ()
+    links: Sequence[TrafficLink] = ()

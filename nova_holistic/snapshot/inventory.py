@@ -1,0 +1,175 @@
+"""The room of an offline cloud, as arrays, and the places that it offers a server."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+
+import numpy as np
+
+from nova_holistic.model.hosts import ZONE, Inventory, Resource
+from nova_holistic.model.problem import Option, Preference
+from nova_holistic.shortlist.arrays import PLENTY, Domains, HostEstimates, Mask, Vector
+from nova_holistic.snapshot.cloud import Amounts, Node, Server
+from nova_holistic.snapshot.provider_trees import RequestGroup, groups_of
+from nova_holistic.snapshot.state import SnapshotState
+
+#: Sets equal hosts in the file's order.
+_TIE_BREAK = 1e-9
+
+
+class InventoryTable:
+    """Where several of a host's providers have one class, as its GPUs do, a server
+    that names a trait can use only some of them. That part is a pool, which counts as
+    one more resource class.
+    """
+
+    def __init__(self, state: SnapshotState) -> None:
+        self.nodes, self.hosts = list(state.hosts), list(state.hosts.values())
+        self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
+        self.is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
+        self._cells = np.array([node.cell for node in self.nodes], str)
+        usage = state.usage()
+        self.domains = cache(lambda level: Domains.of(self.hosts, level))
+        self._meeting = cache(lambda g: np.array([*map(g.is_met, self.nodes)], bool))
+        self._physical = self._columns(Node.physical)
+        self._capacity = self._columns(Node.capacity)
+        self.allowed = self._columns(state.allowed)
+        self._total = self._columns(lambda node, c: node.resources.get(c, 0))
+        self.used = self._columns(lambda node, c: usage[node][c])
+        self._groups = {
+            s: list(groups_of(s)) for s in state.cloud.servers if s.extra_specs
+        }
+        self._pooled: dict[Server, Counter[str]] = {}
+        self._add_pools(state)
+
+    def _columns(self, amount: Callable[[Node, str], int]) -> "_Columns":
+        return _Columns(lambda c: self._column(amount(n, c) for n in self.nodes))
+
+    def _add_pools(self, state: SnapshotState) -> None:
+        divided = {
+            name
+            for node in self.nodes
+            for name, n in Counter(
+                c for p in node.providers for c in p.capacity
+            ).items()
+            if n > 1
+        }
+        pools: dict[str, tuple[RequestGroup, str]] = {}
+        held: dict[Node, Counter[str]] = defaultdict(Counter)
+        for server, groups in self._groups.items():
+            for group, amounts in groups:
+                for name in divided.intersection(amounts):
+                    pools.setdefault(pool := group.describe(name), (group, name))
+                    self._pooled.setdefault(server, Counter())[pool] += amounts[name]
+            if server.host and server in self._pooled:
+                held[state.node_of(server)] += self._pooled[server]
+        for pool, (group, name) in pools.items():
+            sizes, used = [], []
+            for node in self.nodes:
+                parts = group.providers(node, name) if node.providers else None
+                own = held[node][pool]
+                if parts is None:
+                    sizes.append(max(own, node.capacity(name)))
+                else:
+                    sizes.append(sum(each.capacity[name] for each in parts))
+                used.append(max(own, sum(p.used.get(name, 0) for p in parts or ())))
+            for columns in (self._physical, self._capacity, self.allowed, self._total):
+                columns[pool] = self._column(sizes)
+            self.used[pool] = self._column(used)
+
+    def wanted(self, server: Server) -> Amounts:
+        """Of each resource class, and of each pool."""
+        own = {name: amount for name, amount in server.resources.items() if amount}
+        return own | self._pooled[server] if server in self._pooled else own
+
+    @staticmethod
+    def _column(amounts: Iterable[int]) -> Vector:
+        return np.array(list(amounts), float)
+
+    def free(self, resource_class: str) -> Vector:
+        """Below zero where a host is overbooked."""
+        free: Vector = self.allowed(resource_class) - self.used(resource_class)
+        return free
+
+    def suits(self, server: Server, cell: str | None) -> Mask:
+        """The hosts that could take it, were they empty."""
+        mask: Mask = self.is_open.copy()
+        for name, amount in self.wanted(server).items():
+            # As in Placement, no ratio lets a server be larger than the hardware.
+            mask &= self._total(name) >= amount
+        for group, _ in self._groups.get(server, ()):
+            mask &= self._meeting(group)
+        if cell is not None:
+            mask &= self._cells == cell
+        if server.zone:
+            mask &= self.domains(ZONE).hosts_in([server.zone])
+        return mask
+
+    def room(self, server: Server) -> Vector:
+        """How many like it each host has the resources for."""
+        room: Vector = np.full(len(self.nodes), float(PLENTY))
+        for name, amount in self.wanted(server).items():
+            room = np.minimum(room, np.maximum(0, self.free(name) // amount))
+        return room
+
+    def outlook(self, server: Server, cell: str | None) -> HostEstimates:
+        room = self.room(server) * self.suits(server, cell)
+        score: Vector = np.arange(len(room), dtype=np.float64) * -_TIE_BREAK
+        for free in self._weights().values():
+            score += free / (free.max(initial=0) or 1)
+        return HostEstimates(
+            room.astype(np.int64), score, np.zeros(len(room), np.int64)
+        )
+
+    def _weights(self) -> Mapping[str, Vector]:
+        """What Nova's default weighers go by: only the CPU's takes the ratio in."""
+        return {
+            name: np.maximum(0, size(name) - self.used(name))
+            for name, size in (
+                ("VCPU", self._capacity),
+                ("MEMORY_MB", self._physical),
+                ("DISK_GB", self._physical),
+            )
+        }
+
+    def options(self, server: Server, rows: Iterable[int]) -> tuple[Option, ...]:
+        amounts = self.wanted(server).items()
+        return tuple(
+            Option(host, {Resource(host.node, name): n for name, n in amounts})
+            for host in (self.hosts[row] for row in rows)
+        )
+
+    def preference(self, server: Server, score: Vector, rows: list[int]) -> Preference:
+        decay = sum(
+            server.resources.get(name, 0) / (free.max(initial=0) or np.inf)
+            for name, free in self._weights().items()
+        )
+        scores = {self.hosts[row]: float(score[row]) for row in rows}
+        return Preference(scores, dict.fromkeys(scores, float(decay)))
+
+    def inventory(self, resource: Resource) -> Inventory:
+        row, name = self.row_of[resource.provider], resource.resource_class
+        return Inventory(int(self._capacity(name)[row]), int(self.used(name)[row]))
+
+    def physical(self, resource: Resource) -> float:
+        return float(
+            self._physical(resource.resource_class)[self.row_of[resource.provider]]
+        )
+
+    def take(self, option: Option) -> Node:
+        row = self.row_of[option.host.node]
+        for resource, amount in option.uses.items():
+            self.used(resource.resource_class)[row] += amount
+        return self.nodes[row]
+
+
+class _Columns(dict[str, Vector]):
+    """For each resource class, a number for each host. Made when first needed."""
+
+    def __init__(self, make: Callable[[str], Vector]) -> None:
+        self._make = make
+
+    def __call__(self, resource_class: str) -> Vector:
+        if resource_class not in self:
+            self[resource_class] = self._make(resource_class)
+        return self[resource_class]

@@ -1,0 +1,303 @@
+"""Reading a cloud file, and checking it whole."""
+
+import contextlib
+import gc
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from nova_holistic.files import values
+from nova_holistic.files.documents import Document
+from nova_holistic.files.source import Source
+from nova_holistic.files.values import (
+    Invalid,
+    list_of,
+    mapping_of,
+    record,
+    remembered,
+    text,
+)
+from nova_holistic.model import defaults, hints
+from nova_holistic.model.defaults import MOST_LEVELS
+from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.hosts import HOST, ZONE
+from nova_holistic.model.inheritance import contradictions
+from nova_holistic.model.rules import POLICIES, Mode
+from nova_holistic.model.settings import DEFAULTS, Settings
+from nova_holistic.model.text import quoted
+from nova_holistic.model.ties import MODES
+from nova_holistic.model.typos import fold, nearest
+from nova_holistic.snapshot.cloud import (
+    VERSION,
+    Allocation,
+    Cloud,
+    Flavor,
+    Node,
+    Provider,
+    RoleRule,
+    Server,
+    ServerGroup,
+    TrafficLink,
+)
+
+MOST_MEGABYTES = 128
+
+
+@contextlib.contextmanager
+def uncollected() -> Iterator[None]:
+    """Without the garbage collector, which would walk millions of objects in vain."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@uncollected()
+def read(path: Path) -> Cloud:
+    document = Document(Source(path, MOST_MEGABYTES))
+    try:
+        cloud: Cloud = _reader()(document.root)
+        _check(cloud)
+    except Invalid as error:
+        raise document.fault(error.trail, str(error)) from None
+    return cloud
+
+
+def _reader() -> values.Reader[Any]:
+    amounts = remembered(mapping_of(values.whole, _resource_class))
+    raw_hints = remembered(mapping_of(values.texts))
+    provider = {
+        "name": text,
+        **dict.fromkeys(("capacity", "used"), amounts),
+        "traits": values.texts,
+    }
+    host = {
+        **dict.fromkeys(("name", "node", "cell", "hypervisor_type"), text),
+        **dict.fromkeys(("enabled", "up", "mapped"), values.flag),
+        "hypervisor_version": values.whole,
+        "providers": list_of(record(Provider, provider, "name")),
+        **dict.fromkeys(("resources", "reserved"), amounts),
+        "topology": remembered(mapping_of(text)),
+        "allocation_ratios": remembered(mapping_of(values.number, _resource_class)),
+        **dict.fromkeys(("traits", "aggregates"), values.texts),
+        "properties": mapping_of(values.texts),
+    }
+    flavor = {
+        "name": text,
+        **dict.fromkeys(("vcpus", "ram", "disk"), values.whole),
+        "extra_specs": mapping_of(text),
+    }
+    group = {
+        **dict.fromkeys(("name", "id", "project"), text),
+        "policy": _policy,
+        "max_server_per_host": _positive,
+        "hints": raw_hints,
+    }
+    server = {
+        **dict.fromkeys(("name", "id", "host", "node", "group", "project"), text),
+        **dict.fromkeys(("user", "status", "flavor", "image", "zone"), text),
+        "resources": amounts,
+        "hints": raw_hints,
+        "extra_specs": remembered(mapping_of(text)),
+        "usage": mapping_of(values.number),
+        "immovable": text,
+    }
+    allocation = {
+        **dict.fromkeys(("consumer", "host", "node", "pool"), text),
+        "resources": amounts,
+        "leaked": values.flag,
+        "doubt": text,
+        "providers": list_of(text),
+    }
+    tie = {
+        **dict.fromkeys(("name", "level", "pattern"), text),
+        "rule": lambda value: _policy(value, MODES),
+        "roles": list_of(values.texts),
+        "domains": values.texts,
+    }
+    link = {
+        "roles": _two_roles,
+        "mbps": values.number,
+        "pattern": text,
+        "held": mapping_of(text),
+    }
+    cloud = {
+        "links": list_of(record(TrafficLink, link, "roles", "mbps")),
+        "ties": list_of(record(RoleRule, tie, "name", "level", "rule", "roles")),
+        "version": _version,
+        "levels": values.texts,
+        "default_rules": values.texts,
+        "hosts": list_of(record(Node, host, "name")),
+        "flavors": list_of(record(Flavor, flavor, "name")),
+        "groups": list_of(record(ServerGroup, group, "name", "policy")),
+        "servers": list_of(record(Server, server, "name")),
+        "allocations": list_of(record(Allocation, allocation, "consumer")),
+    }
+    return record(Cloud, cloud, "hosts")
+
+
+def _version(value: Any) -> int:
+    if values.whole(value) != VERSION:
+        raise Invalid(f"this release reads version {VERSION} only")
+    return VERSION
+
+
+def _resource_class(name: str) -> str:
+    return text(name).upper()
+
+
+def _two_roles(value: Any) -> list[list[str]]:
+    if len(roles := list_of(values.texts)(value)) != 2:
+        raise Invalid("expected two lists of servers")
+    one, other = map(sorted, roles)
+    if one == other:
+        return [roles[0], roles[0]]
+    if set(one) & set(other):
+        raise Invalid("the two lists must be the same, or have no server in common")
+    return roles
+
+
+def _positive(value: Any) -> int:
+    if not (number := values.whole(value)):
+        raise Invalid("it must be at least 1")
+    return number
+
+
+def _policy(value: Any, choices: Sequence[str] = POLICIES) -> str:
+    if (policy := fold(text(value)).replace("_", "-")) not in choices:
+        raise Invalid(
+            f"{quoted(value)} is unknown; did you mean {nearest(value, choices)}?"
+        )
+    return policy
+
+
+def _check(cloud: Cloud) -> None:
+    _settle_levels(cloud)
+    levels = Settings(topology_levels=tuple(cloud.levels)).levels
+    try:
+        defaults.parse_default_rules(cloud.default_rules, levels)
+    except ConfigurationError as error:
+        raise Invalid(str(error), "default_rules") from None
+    nodes = _distinct("hosts", [(each.name, each.node) for each in cloud.hosts])
+    groups = _distinct("groups", [each.id or each.name for each in cloud.groups])
+    servers = _distinct("servers", [each.id or each.name for each in cloud.servers])
+    _check_ties(cloud.ties, servers, levels)
+    _check_links(cloud.links, servers, {each.name for each in cloud.hosts})
+    _check_rules(cloud.groups, levels)
+    _check_hosts("servers", cloud.servers, nodes)
+    _check_hosts("allocations", cloud.allocations, nodes)
+    for nth, allocation in enumerate(cloud.allocations):
+        if not (allocation.host or allocation.pool):
+            raise Invalid("host is missing", "allocations", nth)
+
+    names = Counter(group.name for group in cloud.groups)
+    ids = {g.name: g.id for g in cloud.groups if names[g.name] == 1}
+    for nth, server in enumerate(cloud.servers):
+        if server.group and server.group not in groups:
+            if server.group not in ids:
+                cause = f"no single group is named {quoted(server.group)}"
+                raise Invalid(cause, "servers", nth, "group")
+            server.group = ids[server.group]
+
+
+def _settle_levels(cloud: Cloud) -> None:
+    """Without a list, they are those that the hosts use. Each gets one spelling."""
+    known = {fold(level): level for level in (ZONE, *cloud.levels)}
+    _check_levels([level for level in cloud.levels if fold(level) != ZONE], "levels")
+    for nth, node in enumerate(cloud.hosts):
+        for key in node.topology:
+            if fold(key) not in known:
+                trail = ("hosts", nth, "topology", key)
+                if cloud.levels:
+                    raise Invalid("it is not among the file's levels", *trail)
+                known[fold(key)] = key.lower()
+                _check_levels(list(known.values())[1:], *trail)
+        topology = {known[fold(key)]: name for key, name in node.topology.items()}
+        if len(topology) < len(node.topology):
+            raise Invalid("a level is given twice", "hosts", nth, "topology")
+        node.topology = topology
+    cloud.levels = list(known.values())[1:] or list(DEFAULTS.topology_levels)
+
+
+def _check_levels(levels: Sequence[str], *trail: str | int) -> None:
+    if len(levels) > MOST_LEVELS:
+        raise Invalid(f"there can be {MOST_LEVELS} levels at most", *trail)
+    try:
+        defaults.check_levels(levels)
+    except ConfigurationError as error:
+        raise Invalid(str(error), *trail) from None
+
+
+def _distinct(section: str, keys: Sequence[Hashable]) -> set[Hashable]:
+    seen: set[Hashable] = set()
+    for nth, key in enumerate(keys):
+        if key in seen:
+            name = key[0] if isinstance(key, tuple) else key
+            raise Invalid(f"{quoted(name)} is listed twice", section, nth)
+        seen.add(key)
+    return seen
+
+
+def _check_rules(groups: Iterable[ServerGroup], levels: Sequence[str]) -> None:
+    checked = set()
+    for nth, group in enumerate(groups):
+        key = (repr(group.hints), group.policy, group.max_server_per_host)
+        if not group.hints or key in checked:
+            continue
+        checked.add(key)
+        parsed = hints.parse(group.hints, levels)
+        errors = [
+            *parsed.errors,
+            *contradictions(
+                parsed.rules, Mode(group.policy), group.max_server_per_host
+            ),
+            *(f"{each} belongs on a server." for each in parsed.references),
+            *(
+                f"{quoted(name)} does not start with holistic:"
+                for name in group.hints
+                if not hints.is_ours(name)
+            ),
+        ]
+        if errors:
+            raise Invalid(errors[0], "groups", nth, "hints")
+
+
+def _check_ties(
+    ties: Iterable[RoleRule], servers: Collection[Any], levels: Sequence[str]
+) -> None:
+    for nth, tie in enumerate(ties):
+        if tie.level not in levels:
+            raise Invalid("it is not among the file's levels", "ties", nth, "level")
+        for name in (each for role in tie.roles for each in role):
+            if name not in servers:
+                raise Invalid(
+                    f"no server is named {quoted(name)}", "ties", nth, "roles"
+                )
+
+
+def _check_links(
+    links: Iterable[TrafficLink], servers: Collection[Any], hosts: Collection[str]
+) -> None:
+    for nth, link in enumerate(links):
+        for name in (each for role in link.roles for each in role):
+            if name not in servers and name not in link.held:
+                cause = f"no server is named {quoted(name)}"
+                raise Invalid(cause, "links", nth, "roles")
+        for host in link.held.values():
+            if host not in hosts:
+                raise Invalid(f"no host is named {quoted(host)}", "links", nth, "held")
+
+
+def _check_hosts(
+    section: str, entries: Iterable[Server | Allocation], nodes: Collection[Any]
+) -> None:
+    for nth, entry in enumerate(entries):
+        if entry.host and (entry.host, entry.node) not in nodes:
+            cause = f"no host is named {quoted(entry.host)}"
+            if any(name == entry.host for name, _ in nodes):
+                cause = f"give the node of {quoted(entry.host)} as its entry has it"
+            raise Invalid(cause, section, nth, HOST)
