@@ -4,6 +4,7 @@ import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from nova_holistic.model.facts import (
     Facts,
@@ -17,13 +18,15 @@ from nova_holistic.model.facts import (
 from nova_holistic.model.hosts import BASIC, Host
 from nova_holistic.model.text import some
 from nova_holistic.snapshot.cloud import Server
-from nova_holistic.snapshot.state import SnapshotState
+
+if TYPE_CHECKING:
+    from nova_holistic.snapshot.state import SnapshotState
 
 
 class SnapshotFacts(Facts):
     """After a ``move``, judge with a new Judge."""
 
-    def __init__(self, state: SnapshotState) -> None:
+    def __init__(self, state: "SnapshotState") -> None:
         self._state = state
         self._hosts: dict[str, Host] = {}
         self._totals: dict[str, Counter[str]] = defaultdict(Counter)

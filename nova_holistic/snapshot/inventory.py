@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +12,9 @@ from nova_holistic.model.problem import Option, Preference
 from nova_holistic.shortlist.arrays import PLENTY, Domains, HostEstimates, Mask, Vector
 from nova_holistic.snapshot.cloud import Amounts, Node, Server
 from nova_holistic.snapshot.provider_trees import RequestGroup, groups_of
-from nova_holistic.snapshot.state import SnapshotState
+
+if TYPE_CHECKING:
+    from nova_holistic.snapshot.state import SnapshotState
 
 #: Sets equal hosts in the file's order.
 _TIE_BREAK = 1e-9
@@ -23,7 +26,7 @@ class InventoryTable:
     one more resource class.
     """
 
-    def __init__(self, state: SnapshotState) -> None:
+    def __init__(self, state: "SnapshotState") -> None:
         self.nodes, self.hosts = list(state.hosts), list(state.hosts.values())
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
         self.is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
@@ -45,7 +48,7 @@ class InventoryTable:
     def _columns(self, amount: Callable[[Node, str], int]) -> "_Columns":
         return _Columns(lambda c: self._column(amount(n, c) for n in self.nodes))
 
-    def _add_pools(self, state: SnapshotState) -> None:
+    def _add_pools(self, state: "SnapshotState") -> None:
         divided = {
             name
             for node in self.nodes

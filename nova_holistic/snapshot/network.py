@@ -3,18 +3,21 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.traffic import Flow
 from nova_holistic.snapshot.cloud import Node, Server
-from nova_holistic.snapshot.state import SnapshotState
+
+if TYPE_CHECKING:
+    from nova_holistic.snapshot.state import SnapshotState
 
 
 class Network:
     def __init__(
-        self, state: SnapshotState, evacuees: Mapping[Server, Node] | None = None
+        self, state: "SnapshotState", evacuees: Mapping[Server, Node] | None = None
     ) -> None:
         """An evacuee counts on its failed node until it has a new one."""
         self._state = state
@@ -48,11 +51,31 @@ class Network:
     def loads(
         self,
         flows: Collection[Flow],
-        moved: Mapping[Server, str] | None = None,
+        moved: Mapping[Server, str | None] | None = None,
     ) -> dict[str, float]:
         """By rack, with the ``moved`` servers in those racks."""
-        ends = {s.id or s.name: [rack] for s, rack in (moved or {}).items()}
+        ends = {s.id or s.name: [r] if r else [] for s, r in (moved or {}).items()}
         return traffic.loads(flows, self._places(flows) | ends)
+
+    @cached_property
+    def load(self) -> dict[str, float]:
+        """The Mbps on each rack's uplink."""
+        return self.loads(self.flows)
+
+    def load_after(self, moved: Mapping[Server, str | None]) -> dict[str, float]:
+        """What ``load`` would be if these servers were in these racks."""
+        flows = {id(f): f for each in moved for f in self.flows_of.get(each, ())}
+        found = defaultdict(float, self.load)
+        for sign, racks in ((-1, {}), (1, moved)):
+            for rack, mbps in self.loads(flows.values(), racks).items():
+                found[rack] += sign * mbps
+        return {rack: round(mbps, 6) for rack, mbps in found.items()}
+
+    def move(self, server: Server, host: str | None) -> None:
+        """Update ``load``. The server must still be on its old host."""
+        if server in self.flows_of:
+            host = host or self._held.get(server.id or server.name)
+            self.load = self.load_after({server: host and self._racks[host]})
 
     def bindings(self, server: Server) -> list[Binding]:
         """The racks that the scheduler lets it go to.

@@ -1,8 +1,9 @@
-"""A cloud file's entries as the model's values."""
+"""A cloud file in memory: where its servers are, as they are moved about."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.model import defaults, hints, ties
@@ -16,6 +17,9 @@ from nova_holistic.model.rules import Mode
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
+from nova_holistic.policy.evaluator import PolicyEvaluator
+from nova_holistic.policy.policy_set import PolicySet
+from nova_holistic.policy.world import Unmeasured
 from nova_holistic.snapshot.cloud import (
     Allocation,
     Cloud,
@@ -24,9 +28,28 @@ from nova_holistic.snapshot.cloud import (
     Server,
     ServerGroup,
 )
+from nova_holistic.snapshot.facts import SnapshotFacts
+from nova_holistic.snapshot.inventory import InventoryTable
+from nova_holistic.snapshot.network import Network
+
+
+class Step(NamedTuple):
+    """One move of a server, between two rows of ``SnapshotState.nodes``."""
+
+    server: Server
+    #: -1 if the server had no host.
+    source: int
+    destination: int
 
 
 class SnapshotState:
+    """A cloud that can move a server, and take moves back.
+
+    A move changes the server's entry in the cloud that was given. It also updates
+    ``inventory``, ``facts`` and ``network``, so that all four always agree. A node is
+    known by its row, which is its index in ``nodes``.
+    """
+
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
         self.levels = Settings(topology_levels=tuple(cloud.levels)).levels
@@ -41,6 +64,72 @@ class SnapshotState:
                 self.members[server.group].append(server)
         self._hints: dict[object, Hints] = {}
         self._agreements: dict[object, MergedRules] = {}
+        self.nodes = list(cloud.hosts)
+        rows = {node: row for row, node in enumerate(self.nodes)}
+        #: The row of each server that has a host.
+        self.row = {s: rows[self.node_of(s)] for s in cloud.servers if s.host}
+        #: The servers in each row, as an ordered set.
+        self.residents: list[dict[Server, None]] = [{} for _ in self.nodes]
+        for server, row in self.row.items():
+            self.residents[row][server] = None
+        self.steps: list[Step] = []
+        self._evaluators: dict[tuple[PolicySet, Unmeasured], PolicyEvaluator] = {}
+
+    @cached_property
+    def inventory(self) -> InventoryTable:
+        return InventoryTable(self)
+
+    @cached_property
+    def facts(self) -> SnapshotFacts:
+        return SnapshotFacts(self)
+
+    @cached_property
+    def network(self) -> Network:
+        return Network(self)
+
+    def evaluator(
+        self, policy_set: PolicySet, unmeasured: Unmeasured = Unmeasured.BUSY
+    ) -> PolicyEvaluator:
+        """Return an evaluator that is valid until the next move."""
+        if (key := (policy_set, unmeasured)) not in self._evaluators:
+            self._evaluators[key] = PolicyEvaluator(policy_set, self.facts, unmeasured)
+        return self._evaluators[key]
+
+    def move(self, server: Server, row: int) -> None:
+        self.steps.append(Step(server, self.row.get(server, -1), row))
+        self._put(server, row)
+
+    def rewind(self, length: int) -> list[Step]:
+        """Undo all but the first ``length`` steps, and return the undone ones."""
+        undone = self.steps[length:]
+        del self.steps[length:]
+        for step in reversed(undone):
+            self._put(step.server, step.source if step.source >= 0 else None)
+        return undone
+
+    def replay(self, steps: Iterable[Step]) -> None:
+        for step in steps:
+            self.move(step.server, step.destination)
+
+    def _put(self, server: Server, row: int | None) -> None:
+        # These are built on first use, so the server's entry must change last.
+        inventory, node = self.inventory, None if row is None else self.nodes[row]
+        host = node.name if node else None
+        self.network.move(server, host)
+        self.facts.move(server, host)
+        self._evaluators.clear()
+        if (source := self.row.get(server)) is not None:
+            del self.residents[source][server]
+            for name, amount in inventory.wanted(server).items():
+                inventory.used(name)[source] -= amount
+        if row is None:
+            del self.row[server]
+        else:
+            self.row[server] = row
+            self.residents[row][server] = None
+            for name, amount in inventory.wanted(server).items():
+                inventory.used(name)[row] += amount
+        server.host, server.node = host, node.node if node else None
 
     def node_of(self, entry: Server | Allocation) -> Node:
         return self._nodes[entry.host or "", entry.node]
