@@ -4,9 +4,10 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nova_holistic.constraints import group_policy, topology
-from nova_holistic.constraints.limits import Limit
+from nova_holistic.constraints.limits import LimitConstraint, constraint_for
 from nova_holistic.model.groups import Group
+from nova_holistic.model.limits import Limit
+from nova_holistic.model.plan import Cause
 from nova_holistic.model.rules import Mode, Rule
 
 
@@ -18,35 +19,37 @@ class RuleViolation(NamedTuple):
 
 
 def violations(group: Group) -> Iterator[RuleViolation]:
-    """The constraints judge its members as if all had just been added."""
+    """The broken rules. The members are checked as if all had just been added."""
     broken = set()
-    for limit in limits_of(group):
-        counts, rule = group.occupancy(limit.level).counts, rule_of(limit)
-        if rule not in broken and not limit.allows(counts):
+    for limit in _limits_when_empty(group.policy, group.rules, group.max_per_host):
+        counts, rule = group.occupancy(limit.level).counts, limit.rule
+        if rule not in broken and not constraint_for(limit).allows(counts):
             broken.add(rule)
             shown = [f"{n} in {domain}" for domain, n in counts.most_common(10)]
-            detail = ", ".join(shown + ["and more"] * (len(counts) > len(shown)))
-            yield RuleViolation(rule, f"By {limit.level}, it has {detail}.")
+            if len(counts) > len(shown):
+                shown.append("and more")
+            yield RuleViolation(rule, f"By {limit.level}, it has {', '.join(shown)}.")
 
 
-def limits_of(group: Group) -> list[Limit]:
-    """As they are for a group with no members."""
-    return _limits(group.policy, group.rules, group.max_per_host)
+def limits_of(group: Group) -> list[LimitConstraint]:
+    return [
+        constraint_for(limit, cause=Cause("", origin=limit.rule))
+        for limit in _limits_when_empty(group.policy, group.rules, group.max_per_host)
+    ]
 
 
-def rule_of(limit: Limit) -> Rule | None:
+def rule_of(limit: LimitConstraint) -> Rule | None:
     origin = limit.cause.origin if limit.cause else None
     return origin if isinstance(origin, Rule) else None
 
 
 def title(group: Group, rule: Rule | None) -> str:
+    """How an operator's report names a rule, or with None the group's policy."""
     return rule.in_full if rule else f"The {group.policy} policy"
 
 
 @functools.lru_cache(maxsize=256)
-def _limits(policy: Mode, rules: tuple[Rule, ...], max_per_host: int) -> list[Limit]:
-    empty = Group(policy, rules, max_per_host=max_per_host)
-    return [
-        *group_policy.limits_of(empty, frozenset()),
-        *topology.limits_of(empty, frozenset()),
-    ]
+def _limits_when_empty(
+    policy: Mode, rules: tuple[Rule, ...], max_per_host: int
+) -> tuple[Limit, ...]:
+    return Group(policy, rules, max_per_host=max_per_host).limits

@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Amount, Layout, Placement, Slot
+from nova_holistic.model.limits import EVEN_SHARE, Limit, even_share
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Model, Reach, Row
 from nova_holistic.model.problem import Kind
+from nova_holistic.model.rules import MAX_DOMAINS, MAX_SERVERS, MIN_DOMAINS
 
 Added = dict[str, Amount]
 
 
 @dataclass
-class Limit(Constraint):
+class LimitConstraint(Constraint):
     """A hard rule at one level, for some kinds of server and those they join."""
 
     level: str
@@ -84,7 +86,7 @@ class Limit(Constraint):
         return host.name not in added and host.name not in self.occupancy.counts
 
 
-class MaxServers(Limit):
+class MaxServers(LimitConstraint):
     """For each d: a[d] <= max(0, N - e[d])."""
 
     def reach(self) -> Reach:
@@ -107,7 +109,7 @@ class MaxServers(Limit):
         return True
 
 
-class MaxDomains(Limit):
+class MaxDomains(LimitConstraint):
     """The number of d outside U with a[d] > 0 is at most max(0, N - |U|)."""
 
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
@@ -126,7 +128,7 @@ class MaxDomains(Limit):
         return servers <= self.number
 
 
-class MinDomains(Limit):
+class MinDomains(LimitConstraint):
     """The number of d outside U with a[d] > 0 is at least min(N - |U|, sum of a)."""
 
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
@@ -151,7 +153,7 @@ class MinDomains(Limit):
         return self._is_vacant(placement, alternate)
 
 
-class EvenShare(Limit):
+class EvenShare(LimitConstraint):
     """For each d with a[d] > 0: e[d] + a[d] <= ceil(n / N), for n members in all.
 
     In whole numbers that is N * (e[d] + a[d]) <= n + N - 1, which is linear.
@@ -173,10 +175,24 @@ class EvenShare(Limit):
 
     def _violations(self, added: Added) -> Iterator[str]:
         members = self.occupancy.total + sum(added.values())
-        cap = -(-members // self.number)
+        cap = even_share(members, self.number)
         for domain, servers in added.items():
             if self.occupancy.counts[domain] + servers > cap:
                 yield f"{self.level} {domain} would hold over {cap} of {members}"
 
     def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
         return self._is_vacant(placement, alternate)
+
+
+_TYPES: dict[str, type[LimitConstraint]] = {
+    MAX_SERVERS: MaxServers,
+    MIN_DOMAINS: MinDomains,
+    MAX_DOMAINS: MaxDomains,
+    EVEN_SHARE: EvenShare,
+}
+
+
+def constraint_for(
+    limit: Limit, kinds: frozenset[Kind] = frozenset(), cause: Cause | None = None
+) -> LimitConstraint:
+    return _TYPES[limit.key](limit.level, limit.number, kinds, limit.occupancy, cause)

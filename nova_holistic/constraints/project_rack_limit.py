@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from nova_holistic.constraints.limits import MaxDomains
+from nova_holistic.constraints.limits import constraint_for
 from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.limits import project_limits
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
 from nova_holistic.model.problem import Problem
@@ -22,14 +23,12 @@ class ProjectRackLimit(ConstraintFamily):
             )
 
     def parts(self, problem: Problem) -> Iterator[Constraint]:
-        limit = self.settings.max_racks_per_project
-        if not limit:
-            return
-        level = self.settings.project_rack_level
         cause = Cause(
-            f"this cloud's {level} limit per project",
+            f"this cloud's {self.settings.project_rack_level} limit per project",
             "Delete servers, or ask the operator.",
         )
         for project, kinds in problem.projects.items():
-            occupancy = problem.project_occupancy(project, level)
-            yield MaxDomains(level, limit, kinds, occupancy, cause)
+            for limit in project_limits(
+                self.settings, project, problem.project_occupancy
+            ):
+                yield constraint_for(limit, kinds, cause)

@@ -2,19 +2,13 @@
 
 from collections.abc import Iterator
 
-from nova_holistic.constraints import limits
+from nova_holistic.constraints.limits import constraint_for
 from nova_holistic.model import rules
-from nova_holistic.model.groups import Group
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
-from nova_holistic.model.problem import Kind, Problem
+from nova_holistic.model.problem import Problem
 from nova_holistic.model.rules import Mode, Rule, RuleSource
 
-_LIMITS: dict[str, type[limits.Limit]] = {
-    rules.MAX_SERVERS: limits.MaxServers,
-    rules.MIN_DOMAINS: limits.MinDomains,
-    rules.MAX_DOMAINS: limits.MaxDomains,
-}
 _ADVICE: dict[object, str] = {
     Mode.AFFINITY: "Try fewer or smaller servers, or soft-affinity.",
     Mode.ANTI_AFFINITY: "Try fewer servers, spread or soft-anti-affinity.",
@@ -35,18 +29,9 @@ class Topology(ConstraintFamily):
 
     def parts(self, problem: Problem) -> Iterator[Constraint]:
         for group, kinds in problem.groups.items():
-            yield from limits_of(group, kinds)
-
-
-def limits_of(group: Group, kinds: frozenset[Kind]) -> Iterator[limits.Limit]:
-    binding = group.binding_rules
-    spread = {r.level: r for r in binding if r.value is Mode.SPREAD}
-    for bound in rules.bounds(binding):
-        level = bound.level
-        scope = (level, bound.number, kinds, group.counted_by(bound))
-        yield _LIMITS[bound.key](*scope, _cause(bound.rule))
-        if bound.key == rules.MIN_DOMAINS and level in spread:
-            yield limits.EvenShare(*scope, _cause(spread[level]))
+            for limit in group.limits:
+                if limit.rule:
+                    yield constraint_for(limit, kinds, _cause(limit.rule))
 
 
 def _cause(rule: Rule) -> Cause:

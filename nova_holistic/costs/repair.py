@@ -1,50 +1,47 @@
-"""The wish that a move should mend a hard rule that is broken."""
+"""The preference that a move should repair a hard rule that is already broken."""
 
 from collections.abc import Iterator
 
-from nova_holistic.model import rules
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import ZONE, Host
 from nova_holistic.model.layout import Amount, Layout
-from nova_holistic.model.rules import Bound, Mode
+from nova_holistic.model.limits import Limit
+from nova_holistic.model.rules import MAX_DOMAINS
+
+#: A level, some of its domains, and whether to go inside or outside them.
+_Target = tuple[str, frozenset[str], bool]
 
 
 def repair_aims(layout: Layout, may_change_zone: bool) -> Iterator[Amount]:
-    """For each broken rule, the movers that go where they do not help to mend it."""
+    """For each broken rule, the number of moved servers that do not help repair it."""
     for kind in layout.problem.kinds:
         if not (kind.group and kind.source):
             continue
-        cures = [
-            (bound.level, domains, inside)
-            for bound in rules.bounds(kind.group.binding_rules)
-            for domains, inside in _cure(kind.group, bound, kind.source)
+        targets = [
+            target
+            for limit in kind.group.limits
+            if limit.rule and (target := _target(kind.group, limit, kind.source))
         ]
-        if cures and not may_change_zone:
-            cures.insert(0, (ZONE, {kind.source.domain(ZONE)}, True))
-        for level, domains, inside in cures:
+        if targets and not may_change_zone:
+            targets.insert(0, (ZONE, frozenset([kind.source.domain(ZONE)]), True))
+        for level, domains, inside in dict.fromkeys(targets):
             added = layout.added(level, [kind])
             yield layout.total(n for d, n in added.items() if (d in domains) != inside)
 
 
-def _cure(group: Group, bound: Bound, source: Host) -> Iterator[tuple[set[str], bool]]:
-    """If the rule is broken: some domains, and whether to go inside or outside them."""
-    level, here = bound.level, source.domain(bound.level)
-    if bound.key == rules.MAX_DOMAINS:
-        counts = group.anchors(level).counts
-        if len(counts.keys() | {here}) > bound.number:
-            fullest = counts.most_common(bound.number)
-            least = fullest[-1][1]
-            yield {domain for domain, held in counts.items() if held >= least}, True
-        return
+def _target(group: Group, limit: Limit, source: Host) -> _Target | None:
+    """Where the server should go, if it breaks the limit by being on ``source``."""
+    level, here = limit.level, source.domain(limit.level)
+    if limit.key == MAX_DOMAINS:
+        counts = limit.occupancy.counts
+        if len(counts.keys() | {here}) <= limit.number:
+            return None
+        least = counts.most_common(limit.number)[-1][1]
+        return level, frozenset(d for d, held in counts.items() if held >= least), True
 
     others = group.occupancy(level)
-    cap = bound.number
-    if bound.key == rules.MIN_DOMAINS:
-        is_spread = any(
-            r.level == level and r.value is Mode.SPREAD for r in group.rules
-        )
-        cap = -(-(others.total + 1) // bound.number) if is_spread else others.total + 1
-        if len(others.counts) < bound.number:
-            cap = 1
-    if others.counts[here] >= cap:
-        yield {here}, False
+    if (cap := limit.cap(others.total + 1)) is None:
+        is_broken = here in others.counts and len(others.counts) < limit.number
+    else:
+        is_broken = others.counts[here] >= cap
+    return (level, frozenset([here]), False) if is_broken else None

@@ -8,10 +8,18 @@ from functools import cached_property
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import HOST, Host
-from nova_holistic.model.rules import MAX_DOMAINS, Bound, Mode, Rule, bounds
+from nova_holistic.model.limits import EVEN_SHARE, Limit
+from nova_holistic.model.rules import (
+    MAX_DOMAINS,
+    MAX_SERVERS,
+    MIN_DOMAINS,
+    Bound,
+    Mode,
+    Rule,
+    bounds,
+)
 
 _SEPARATING = (Mode.SPREAD, Mode.SOFT_ANTI_AFFINITY)
-_HARD_POLICIES = (Mode.AFFINITY, Mode.ANTI_AFFINITY)
 _MOST_OUTCOMES = 256
 
 
@@ -94,9 +102,30 @@ class Group:
     def binding_rules(self) -> list[Rule]:
         return [rule for rule in self.rules if rule not in self.softened]
 
+    @cached_property
+    def limits(self) -> tuple[Limit, ...]:
+        """The limits that Nova's policy and the rules that are not softened set."""
+        found = []
+        if self.policy is Mode.AFFINITY:
+            # Nova applies its policy to the members on ``vacating`` hosts too.
+            members = Occupancy(self.members, HOST, allow_for_undo=True)
+            found.append(Limit(MAX_DOMAINS, HOST, 1, members))
+        elif self.policy is Mode.ANTI_AFFINITY:
+            members = self.occupancy(HOST, with_alternates=True)
+            found.append(Limit(MAX_SERVERS, HOST, self.max_per_host, members))
+        binding = self.binding_rules
+        spread = {rule.level: rule for rule in binding if rule.value is Mode.SPREAD}
+        for bound in bounds(binding):
+            scope = (bound.level, bound.number, self.counted_by(bound))
+            found.append(Limit(bound.key, *scope, bound.rule))
+            if bound.key == MIN_DOMAINS and bound.level in spread:
+                found.append(Limit(EVEN_SHARE, *scope, spread[bound.level]))
+        return tuple(found)
+
     @property
     def has_hard_rules(self) -> bool:
-        return self.policy in _HARD_POLICIES or bool(bounds(self.rules))
+        """Whether the policy or any rule is hard. Softened rules count."""
+        return bool(self.limits or bounds(self.rules))
 
     @property
     def limits_hosts(self) -> bool:
@@ -107,8 +136,7 @@ class Group:
     @property
     def hard_levels(self) -> set[str]:
         """The levels at which a rule or the policy can refuse a server."""
-        levels = {bound.level for bound in bounds(self.binding_rules)}
-        return levels | {HOST} if self.policy in _HARD_POLICIES else levels
+        return {limit.level for limit in self.limits}
 
     def occupancy(self, level: str, *, with_alternates: bool = False) -> Occupancy:
         """Hard rules count the members' alternates. Wishes do not: few builds fail."""

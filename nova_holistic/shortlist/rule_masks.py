@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nova_holistic.model import rules, traffic
-from nova_holistic.model.groups import Group, Occupancy
+from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST, ZONE
+from nova_holistic.model.limits import Limit, project_limits
 from nova_holistic.model.problem import Kind
-from nova_holistic.model.rules import Mode
 from nova_holistic.model.settings import Settings
 from nova_holistic.shortlist.arrays import (
     UNLABELLED,
@@ -32,13 +32,6 @@ class DomainNumbers(NamedTuple):
     level: str
     domains: Domains
     numbers: Integers
-
-
-class Limit(NamedTuple):
-    key: str
-    level: str
-    number: int
-    occupancy: Occupancy
 
 
 class DomainAffinity(NamedTuple):
@@ -68,11 +61,11 @@ class RuleMasks:
         self.levels = levels
         self._settings = settings
         group = kind.group
-        self._limits = list(_limits(group, servers)) if group else []
-        if most := settings.max_racks_per_project:
-            level = settings.project_rack_level
-            occupancy = project_occupancy(kind.project, level)
-            self._limits.append(Limit(rules.MAX_DOMAINS, level, most, occupancy))
+        limits = project_limits(settings, kind.project, project_occupancy)
+        self._limits = [
+            _with_fixed_cap(limit, servers)
+            for limit in (*(group.limits if group else ()), *limits)
+        ]
 
         #: What each domain may still take, finest level first.
         self.caps = [
@@ -93,7 +86,7 @@ class RuleMasks:
             for level, separates in wishes
             if not separates
         }
-        for _, level, number, occupancy in self._of(rules.MAX_DOMAINS):
+        for _, level, number, occupancy, _ in self._of(rules.MAX_DOMAINS):
             spare = max(0, number - max(map(len, occupancy.outcomes)))
             gatherings.setdefault(
                 level, DomainAffinity(self._held(level, occupancy), spare)
@@ -111,7 +104,7 @@ class RuleMasks:
         """What each domain holds, at the levels that need more domains in use."""
         return [
             self._held(level, occupancy)
-            for _, level, number, occupancy in self._of(rules.MIN_DOMAINS)
+            for _, level, number, occupancy, _ in self._of(rules.MIN_DOMAINS)
             if min(map(len, occupancy.outcomes)) < number
         ]
 
@@ -156,7 +149,7 @@ class RuleMasks:
         for level in sorted(levels):
             yield self._at_home(level)
             yield ~self._at_home(level)
-        for _, level, number, occupancy in self._of(rules.MAX_DOMAINS):
+        for _, level, number, occupancy, _ in self._of(rules.MAX_DOMAINS):
             fullest = (name for name, _ in occupancy.counts.most_common(number))
             yield self.levels(level).hosts_in(fullest)
 
@@ -224,18 +217,7 @@ class RuleMasks:
         return at_home | hosts.hosts_in([source.name])
 
 
-def _limits(group: Group, servers: int) -> Iterator[Limit]:
-    hosts = group.occupancy(HOST, with_alternates=True)
-    if group.policy is Mode.AFFINITY:
-        anchors = Occupancy(group.members, HOST, allow_for_undo=True)
-        yield Limit(rules.MAX_DOMAINS, HOST, 1, anchors)
-    elif group.policy is Mode.ANTI_AFFINITY:
-        yield Limit(rules.MAX_SERVERS, HOST, group.max_per_host, hosts)
-    binding = group.binding_rules
-    spread = {rule.level for rule in binding if rule.value is Mode.SPREAD}
-    for bound in rules.bounds(binding):
-        members = group.counted_by(bound)
-        yield Limit(bound.key, bound.level, bound.number, members)
-        if bound.key == rules.MIN_DOMAINS and bound.level in spread:
-            share = -(-(members.total + servers) // bound.number)
-            yield Limit(rules.MAX_SERVERS, bound.level, share, members)
+def _with_fixed_cap(limit: Limit, servers: int) -> Limit:
+    """An even share as the ``max_servers`` that it is once all the servers join."""
+    cap = limit.cap(limit.occupancy.total + servers)
+    return limit if cap is None else limit._replace(key=rules.MAX_SERVERS, number=cap)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from nova_holistic.model import rules
 from nova_holistic.model.groups import Group
+from nova_holistic.model.limits import EVEN_SHARE
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode, Rule, RuleSource, spell
@@ -120,10 +121,10 @@ def _looser_policy(
 
 def _gap(group: Group | None) -> int:
     """Under ``spread`` over m, six may not fit where seven do: each m raise the cap."""
-    stated = group.rules if group else ()
-    spread = {rule.level for rule in stated if rule.value is Mode.SPREAD}
-    bounds = (each for each in rules.bounds(stated) if each.key == rules.MIN_DOMAINS)
-    return max((each.number for each in bounds if each.level in spread), default=1) - 1
+    limits = group.limits if group else ()
+    return (
+        max((each.number for each in limits if each.key == EVEN_SHARE), default=1) - 1
+    )
 
 
 def _nearest(numbers: range, fits: Callable[[int], bool], gap: int = 0) -> int | None:

@@ -12,7 +12,6 @@ from nova_holistic.model.layout import Placement, Slot
 from nova_holistic.model.plan import Assignment
 from nova_holistic.model.plugins import Reach
 from nova_holistic.model.problem import Kind, Option, Request
-from nova_holistic.model.rules import bounds
 from nova_holistic.solver.task import Task
 
 #: Checking a swap can cost as much as checking the plan, so the search is bounded.
@@ -139,8 +138,7 @@ class _Picker:
         Wishes are kept if they can be; they are no reason to offer nothing.
         """
         group = kind.group
-        hard = bounds(group.binding_rules if group else ())
-        bound = sorted({each.level for each in hard} - {HOST})
+        bound = sorted(group.hard_levels - {HOST}) if group else []
         wished = sorted({rule.level for rule in group.rules} - {HOST}) if group else []
         if kind not in self._peers:
             self._peers[kind] = defaultdict(list)
