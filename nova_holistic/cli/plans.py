@@ -8,7 +8,7 @@ from nova_holistic.model.text import plain
 from nova_holistic.rebalance.plan import MigrationPlan, Move
 
 if TYPE_CHECKING:
-    from nova_holistic.rebalance.dispatch import Outcome
+    from nova_holistic.rebalance.dispatch import MoveResult
 
 
 def _move(move: Move) -> dict[str, Any]:
@@ -58,17 +58,17 @@ def show(plan: MigrationPlan, is_json: bool) -> None:
 
 
 def follow(
-    plan: MigrationPlan, outcomes: Iterator["Outcome"], is_json: bool
-) -> Iterator["Outcome"]:
+    plan: MigrationPlan, outcomes: Iterator["MoveResult"], is_json: bool
+) -> Iterator["MoveResult"]:
     if not is_json:
         show(plan, is_json)
     elif plan.missing_readings:
         output.warn(plan.missing_readings)
     for outcome in output.tracked(outcomes, len(plan.moves), "Migrating"):
-        move, mishap = outcome
-        if mishap:
+        move, error = outcome
+        if error:
             output.warn(
-                f"{move.server.name} did not move to {move.destination}: {mishap}"
+                f"{move.server.name} did not move to {move.destination}: {error}"
             )
         elif not is_json:
             print(plain(f"Moved {move.server.name} to {move.destination}."), flush=True)
@@ -76,10 +76,13 @@ def follow(
 
 
 def conclude(
-    plan: MigrationPlan, outcomes: Sequence["Outcome"], is_complete: bool, is_json: bool
+    plan: MigrationPlan,
+    outcomes: Sequence["MoveResult"],
+    is_complete: bool,
+    is_json: bool,
 ) -> None:
     """``plan`` is the last of those that were made."""
-    made = [_move(move) for move, mishap in outcomes if not mishap]
+    made = [_move(move) for move, error in outcomes if not error]
     failed = [_move(move) | {"reason": str(why)} for move, why in outcomes if why]
     if not is_complete:
         output.warn("giving up before the plan is complete")

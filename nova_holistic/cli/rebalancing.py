@@ -28,7 +28,7 @@ def once(
     setbacks: Setbacks | None = None,
 ) -> bool:
     """Whether nothing is left to mend."""
-    wishes = partial(
+    options = partial(
         PlanOptions,
         drain=arguments.drain,
         consolidate=arguments.consolidate,
@@ -41,7 +41,7 @@ def once(
     if inputs.connection:
         from nova_holistic.live import cells
         from nova_holistic.rebalance.applying import Application
-        from nova_holistic.rebalance.dispatch import Limits
+        from nova_holistic.rebalance.dispatch import MigrationLimits
         from nova_holistic.rebalance.forecast import Forecast
         from nova_holistic.rebalance.migrations import Migrations
         from nova_holistic.rebalance.vetting import VettedPlanner
@@ -50,30 +50,32 @@ def once(
         cells.check(inputs.connection.compute, inputs.settings.get("cells", {}))
         migrations, rest = Migrations(inputs.connection), arguments.cool_down
         rest = _COOL_DOWN * bool(arguments.watch) if rest is None else rest
-        wishes = partial(
-            wishes, resting=migrations.lately_moved(rest), rests_after_moving=bool(rest)
+        options = partial(
+            options,
+            cooling_down=migrations.lately_moved(rest),
+            cools_down_after_move=bool(rest),
         )
         if arguments.apply:
-            limits = Limits(
+            limits = MigrationLimits(
                 arguments.concurrency, arguments.per_host, arguments.move_timeout
             )
             setbacks = setbacks or Setbacks()
             run = Application(
-                migrations, inputs.cloud, inputs.policy_set, wishes(), limits, setbacks
+                migrations, inputs.cloud, inputs.policy_set, options(), limits, setbacks
             )
             plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
             plans.conclude(plan, run.outcomes, run.is_complete, is_json)
             return run.is_complete and not plan.unmended
         forecast = Forecast(inputs.connection.compute)
         vetted = VettedPlanner(forecast.refusal, inputs.policy_set, Setbacks())
-        plan = vetted.plan(inputs.cloud(), wishes())
+        plan = vetted.plan(inputs.cloud(), options())
         if forecast.unchecked:
             output.warn(
                 "you may not list the shares of every server, so this plan may have "
                 "a server that Nova will not move"
             )
     else:
-        plan = planner.plan(inputs.cloud(), inputs.policy_set, wishes())
+        plan = planner.plan(inputs.cloud(), inputs.policy_set, options())
     plans.show(plan, is_json)
     if plan.moves and inputs.connection and not is_json:
         print("Nothing has been changed. To make these moves, add --apply.")

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from nova_holistic.live.service import CloudError
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.rebalance.dispatch import Limits, Outcome, dispatch
+from nova_holistic.rebalance.dispatch import MigrationLimits, MoveResult, dispatch
 from nova_holistic.rebalance.failures import Setbacks
 from nova_holistic.rebalance.migrations import Failure, Migrations, Refusal, Rejection
 from nova_holistic.rebalance.plan import MigrationPlan, PlanOptions
@@ -26,8 +26,8 @@ _RESPITE = 5
 
 class Onlooker(Protocol):
     def __call__(
-        self, plan: MigrationPlan, outcomes: Iterator[Outcome]
-    ) -> Iterator[Outcome]:
+        self, plan: MigrationPlan, outcomes: Iterator[MoveResult]
+    ) -> Iterator[MoveResult]:
         """Pass the outcomes through."""
 
 
@@ -38,7 +38,7 @@ class Application:
         read: Callable[[], Cloud],
         policy_set: PolicySet,
         wishes: PlanOptions,
-        limits: Limits,
+        limits: MigrationLimits,
         setbacks: Setbacks,
     ) -> None:
         self._migrations = migrations
@@ -48,8 +48,8 @@ class Application:
         self._limits = limits
         self._setbacks = setbacks
         self._planner = VettedPlanner(migrations.refusal, policy_set, setbacks)
-        self._resting = set(wishes.resting)
-        self.outcomes: list[Outcome] = []
+        self._resting = set(wishes.cooling_down)
+        self.outcomes: list[MoveResult] = []
         #: Whether the last plan was carried out in full.
         self.is_complete = False
 
@@ -81,22 +81,22 @@ class Application:
                 continue
             outcomes = list(onlooker(made, self._dispatch(made, cloud, is_leader)))
             self.outcomes += outcomes
-            done = sum(not each.mishap for each in outcomes)
-            for move, mishap in outcomes:
+            done = sum(not each.error for each in outcomes)
+            for move, error in outcomes:
                 server = move.server.id or ""
-                if isinstance(mishap, Failure):
-                    self._setbacks.failed(server, move.destination, str(mishap))
-                elif isinstance(mishap, Refusal):
-                    self._setbacks.refused(server, str(mishap))
-            if self._wishes.rests_after_moving:
+                if isinstance(error, Failure):
+                    self._setbacks.failed(server, move.destination, str(error))
+                elif isinstance(error, Refusal):
+                    self._setbacks.refused(server, str(error))
+            if self._wishes.cools_down_after_move:
                 # Not one that is parked on a spare host, with a move still to make.
                 lasts = {move.server.id: move for move in made.moves}.values()
-                arrived = (m for m, mishap in outcomes if not mishap and m in lasts)
+                arrived = (m for m, error in outcomes if not error and m in lasts)
                 self._resting.update(move.server.id or "" for move in arrived)
             # Servers that Nova turns away unharmed must not use up the others' turns.
             # That ends, since each is tried only a few times.
             is_harmless = outcomes and all(
-                isinstance(each.mishap, Refusal | Rejection) for each in outcomes
+                isinstance(each.error, Refusal | Rejection) for each in outcomes
             )
             in_vain = 0 if done else in_vain + (not is_harmless)
             self.is_complete = done == len(made.moves)
@@ -111,14 +111,14 @@ class Application:
     def _plan(self, cloud: Cloud) -> MigrationPlan:
         most = self._wishes.max_moves
         if most is not None:
-            most -= sum(not each.mishap for each in self.outcomes)
+            most -= sum(not each.error for each in self.outcomes)
         wishes = dataclasses.replace(
-            self._wishes, max_moves=most, resting=self._resting
+            self._wishes, max_moves=most, cooling_down=self._resting
         )
         # The fault may be the servers' own, so a suspect host is still a last resort.
         if suspects := self._setbacks.suspects():
             wary = self._planner.plan(
-                cloud, dataclasses.replace(wishes, avoided=suspects)
+                cloud, dataclasses.replace(wishes, excluded_hosts=suspects)
             )
             if not wary.unmended:
                 return wary
@@ -128,7 +128,7 @@ class Application:
 
     def _dispatch(
         self, made: MigrationPlan, cloud: Cloud, is_leader: Callable[[], bool]
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[MoveResult]:
         # Only a warning is not the scheduler's to uphold.
         known = {s.id or "" for s in cloud.servers} if self._policy_set.warns else None
         expiry = time.monotonic() + _SHELF_LIFE

@@ -39,7 +39,7 @@ class Checks:
                 return True
         return False
 
-    def is_entangled(self, server: Server, row: int) -> bool:
+    def is_exclusive(self, server: Server, row: int) -> bool:
         """Whether a policy's verdict on the step depends on where others are."""
         evaluator = self._judge(server)
         return bool(

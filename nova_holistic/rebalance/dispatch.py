@@ -17,22 +17,22 @@ from nova_holistic.rebalance.plan import Move
 _WINDOW = 200
 
 
-class Limits(NamedTuple):
+class MigrationLimits(NamedTuple):
     at_once: int = 2
     per_host: int = 1
     move_timeout: float = 3600
 
 
-class Outcome(NamedTuple):
+class MoveResult(NamedTuple):
     move: Move
     #: None if it was made.
-    mishap: Surprise | None = None
+    error: Surprise | None = None
 
 
 def _interfere(earlier: Move, later: Move) -> bool:
     return (
-        earlier.is_entangled
-        or later.is_entangled
+        earlier.is_exclusive
+        or later.is_exclusive
         or earlier.source == later.destination
         or earlier.destination == later.source
         or not earlier.ties.isdisjoint(later.ties)
@@ -40,7 +40,7 @@ def _interfere(earlier: Move, later: Move) -> bool:
 
 
 def next_move(
-    waiting: Sequence[Move], running: Collection[Move], limits: Limits
+    waiting: Sequence[Move], running: Collection[Move], limits: MigrationLimits
 ) -> Move | None:
     if len(running) >= limits.at_once:
         return None
@@ -59,10 +59,10 @@ def next_move(
 def dispatch(
     moves: Sequence[Move],
     migrations: Migrations,
-    limits: Limits,
+    limits: MigrationLimits,
     known: Collection[str] | None,
     may_go_on: Callable[[], bool],
-) -> Iterator[Outcome]:
+) -> Iterator[MoveResult]:
     """After a mishap it starts no more, and sees out those that are running."""
     waiting, running = list(moves), dict[Move, float]()
     while waiting or running:
@@ -77,7 +77,7 @@ def dispatch(
                 running[move] = time.monotonic() + limits.move_timeout
             except (Surprise, CloudError) as error:
                 waiting.clear()
-                yield Outcome(move, _as_mishap(error))
+                yield MoveResult(move, _as_move_error(error))
         time.sleep(POLL_SECONDS * bool(running))
         for move, deadline in list(running.items()):
             try:
@@ -85,15 +85,15 @@ def dispatch(
                     if time.monotonic() < deadline:
                         continue
                     raise Failure("it is taking too long, and is left to Nova")
-                outcome = Outcome(move)
-            except Surprise as mishap:
+                outcome = MoveResult(move)
+            except Surprise as error:
                 waiting.clear()
-                outcome = Outcome(move, mishap)
+                outcome = MoveResult(move, error)
             del running[move]
             yield outcome
 
 
-def _as_mishap(error: Surprise | CloudError) -> Surprise:
+def _as_move_error(error: Surprise | CloudError) -> Surprise:
     if isinstance(error, Surprise):
         return error
     # No new plan will mend a lack of rights.

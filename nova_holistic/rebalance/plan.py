@@ -16,13 +16,13 @@ class PlanOptions:
     max_moves: int | None = None
     time_limit: float = 30
     #: The ids of the servers that move only off a drained host.
-    resting: Collection[str] = ()
+    cooling_down: Collection[str] = ()
     #: Whether a server joins them once it has made its moves.
-    rests_after_moving: bool = False
+    cools_down_after_move: bool = False
     #: By the id of a server, the hosts that it has failed to reach, and why.
-    barred: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    failed_hosts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     #: The hosts that are to get no server.
-    avoided: Collection[str] = ()
+    excluded_hosts: Collection[str] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Move:
     #: It must not overlap with another move that has any of these.
     ties: frozenset[object] = frozenset()
     #: It must not overlap with any other.
-    is_entangled: bool = False
+    is_exclusive: bool = False
 
 
 class Unmended(NamedTuple):

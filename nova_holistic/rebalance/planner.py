@@ -51,11 +51,15 @@ class _Planner:
         for node in drained:
             node.enabled = False
         for server in cloud.servers:
-            is_resting = server.id in wishes.resting and not server.immovable
+            is_resting = server.id in wishes.cooling_down and not server.immovable
             if is_resting and server.host and state.node_of(server) not in drained:
                 server.immovable = "cooling down"
         self._scene = PlanningState(
-            state, policy_set, wishes.keep_zone, wishes.barred, wishes.avoided
+            state,
+            policy_set,
+            wishes.keep_zone,
+            wishes.failed_hosts,
+            wishes.excluded_hosts,
         )
         self._checks = Checks(self._scene)
         self._drained = {
@@ -148,7 +152,7 @@ class _Planner:
                 frozenset(
                     [server, *scene.bonds_of[server], *scene.uplinks.ties(server)]
                 ),
-                self._checks.is_entangled(server, destination),
+                self._checks.is_exclusive(server, destination),
             )
             scene.move(server, destination)
 
@@ -190,7 +194,7 @@ class _Planner:
             f"{server.name} did not move to {host}: {why}"
             for server in servers
             if not self._why_stuck(server)
-            for host, why in self._wishes.barred.get(server.id or "", {}).items()
+            for host, why in self._wishes.failed_hosts.get(server.id or "", {}).items()
         ]
         return "; ".join(filter(None, (reason, some(fixed, 3), some(failures, 3))))
 

@@ -49,8 +49,8 @@ class PlanningState:
         state: SnapshotState,
         policy_set: PolicySet,
         keeps_zone: bool,
-        barred: Mapping[str, Collection[str]],
-        avoided: Collection[str],
+        failed_hosts: Mapping[str, Collection[str]],
+        excluded_hosts: Collection[str],
     ) -> None:
         """``barred`` has, by the id of a server, the hosts that it failed to reach."""
         self.state = state
@@ -60,8 +60,8 @@ class PlanningState:
         self.uplinks = Uplinks(state, self.stock)
         self.nodes, self.hosts = self.stock.nodes, self.stock.hosts
         self._keeps_zone = keeps_zone
-        self._barred = barred
-        self._is_avoided = self.stock.domains(HOST).hosts_in(avoided)
+        self._barred = failed_hosts
+        self._is_avoided = self.stock.domains(HOST).hosts_in(excluded_hosts)
         rows = {node: row for row, node in enumerate(self.nodes)}
         self.row = {s: rows[state.node_of(s)] for s in state.cloud.servers if s.host}
         self.origin = dict(self.row)
@@ -218,8 +218,8 @@ class PlanningState:
             mask &= stock.free(name) >= 0
         if self._keeps_zone:
             mask &= self.around(row, ZONE)
-        if barred := self._barred.get(server.id or server.name):
-            mask &= ~stock.domains(HOST).hosts_in(barred)
+        if failed_hosts := self._barred.get(server.id or server.name):
+            mask &= ~stock.domains(HOST).hosts_in(failed_hosts)
         for bond in self.bonds_of[server]:
             mask &= stock.domains(bond.level).codes != UNLABELLED
         for bond in self.gatherings(server):

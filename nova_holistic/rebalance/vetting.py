@@ -33,7 +33,7 @@ class VettedPlanner:
         self._asked: set[str] = set()
 
     def plan(self, cloud: Cloud, wishes: PlanOptions) -> MigrationPlan:
-        wishes = dataclasses.replace(wishes, barred=self._setbacks.failures)
+        wishes = dataclasses.replace(wishes, failed_hosts=self._setbacks.failures)
         while True:
             made = plan(self._marked(cloud), self._policy_set, wishes)
             if not (refused := self._ask(move.server for move in made.moves)):

@@ -3,10 +3,10 @@
 import pytest
 
 from nova_holistic.live.service import CloudError
-from nova_holistic.rebalance.dispatch import Limits, dispatch, next_move
+from nova_holistic.rebalance.dispatch import MigrationLimits, dispatch, next_move
 from nova_holistic.rebalance.plan import Move
 
-ROOMY = Limits(at_once=9, per_host=9)
+ROOMY = MigrationLimits(at_once=9, per_host=9)
 
 
 def move(route, *ties, **fields):
@@ -16,15 +16,15 @@ def move(route, *ties, **fields):
 @pytest.mark.parametrize(
     ("running", "waiting", "limits", "starts"),
     [
-        (move("ab"), move("cd"), Limits(), True),
-        (move("ab"), move("cd"), Limits(at_once=1), False),
-        (move("ab"), move("ac"), Limits(), False),
-        (move("ab"), move("cb"), Limits(), False),
+        (move("ab"), move("cd"), MigrationLimits(), True),
+        (move("ab"), move("cd"), MigrationLimits(at_once=1), False),
+        (move("ab"), move("ac"), MigrationLimits(), False),
+        (move("ab"), move("cb"), MigrationLimits(), False),
         (move("ab"), move("ac"), ROOMY, True),
         (move("ab"), move("ca"), ROOMY, False),
         (move("ab", "rule"), move("cd", "rule"), ROOMY, False),
-        (move("ab", is_entangled=True), move("cd"), ROOMY, False),
-        (move("ab"), move("cd", is_entangled=True), ROOMY, False),
+        (move("ab", is_exclusive=True), move("cd"), ROOMY, False),
+        (move("ab"), move("cd", is_exclusive=True), ROOMY, False),
     ],
 )
 def test_beside_one_that_is_running(running, waiting, limits, starts):
@@ -63,6 +63,8 @@ class Flaky:
 def test_an_outage_is_ridden_out_or_leads_to_a_new_plan(step, is_made):
     migrations = Flaky(step)
 
-    (outcome,) = dispatch([move("ab")], migrations, Limits(), None, lambda: True)
+    (outcome,) = dispatch(
+        [move("ab")], migrations, MigrationLimits(), None, lambda: True
+    )
 
-    assert (outcome.mishap is None) == bool(migrations.started) == is_made
+    assert (outcome.error is None) == bool(migrations.started) == is_made

@@ -39,7 +39,10 @@ class Nova:
     await_others = refusal = check = lambda *_: None
 
     def drain(self, setbacks=None):
-        wishes, limits = PlanOptions(drain=[("host", "a")]), dispatch.Limits(at_once=1)
+        wishes, limits = (
+            PlanOptions(drain=[("host", "a")]),
+            dispatch.MigrationLimits(at_once=1),
+        )
         run = Application(
             self, self.read, PolicySet(), wishes, limits, setbacks or Setbacks()
         )
