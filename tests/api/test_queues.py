@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 #: Each prints the names of reply queues. No broker is needed for that.
 API = """
 import os, sys

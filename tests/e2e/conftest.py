@@ -47,19 +47,3 @@ def command(cloud, capsys, monkeypatch):
     for name, value in (cloud.sandbox.env() | {"no_proxy": "127.0.0.1"}).items():
         monkeypatch.setenv(name, value)
     return Command(capsys)
-
-
-def pytest_collection_modifyitems(items):
-    """Tests with the same settings go together, since each change restarts Nova."""
-
-    def settings(item):
-        mark = item.get_closest_marker("settings")
-        return repr(mark.args) if mark else ""
-
-    ours = [
-        n for n, item in enumerate(items) if item.path.parent == Path(__file__).parent
-    ]
-    for n, item in zip(
-        ours, sorted((items[n] for n in ours), key=settings), strict=True
-    ):
-        items[n] = item

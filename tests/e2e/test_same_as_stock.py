@@ -6,8 +6,6 @@ import pytest
 
 from tests.e2e.harness import SHAPE, hosts
 
-pytestmark = pytest.mark.long
-
 WEIGHERS = {
     "spreading": {},
     "stacking": {

@@ -7,7 +7,7 @@ from nova_holistic.policy.evaluator import PolicyEvaluator
 from tests.policy.generator import HOSTS, Generator
 from tests.policy.helpers import policy_set
 
-pytestmark = pytest.mark.usefixtures("any_join")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("any_join")]
 
 
 def as_clingo(cloud):

@@ -16,7 +16,7 @@ from nova_holistic.snapshot.cloud import Server
 from tests.policy.generator import HOSTS, Generator
 from tests.policy.helpers import facts, policy_set
 
-pytestmark = pytest.mark.usefixtures("any_join")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("any_join")]
 
 NEW = ServerProfile(project="red", resources={"MEMORY_MB": 2})
 

@@ -16,6 +16,8 @@ from nova_holistic.snapshot import reading
 from tests.metering import eventually
 from tests.rebalance.helpers import HEADROOM, hosts, server
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def ids():

@@ -9,6 +9,8 @@ from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import HEADROOM, hosts, rack, server
 from tests.tools.helpers import group
 
+pytestmark = pytest.mark.slow
+
 NAMES = ["r1-h1", "r1-h2", "r2-h1", "r3-h1"]
 DEPTH = 3
 

@@ -13,6 +13,8 @@ from nova_holistic.solver.engine import Engine
 from tests.solver.clouds import LEVELS, Capped, Cloud, solver
 from tests.solver.oracle import Scenario
 
+pytestmark = pytest.mark.slow
+
 MODES = ["affinity", "anti-affinity", "spread", "soft-affinity", "soft-anti-affinity"]
 POLICIES = [mode for mode in MODES if mode != "spread"]
 SOLVERS = {name: solver(solver=name, time_limit=120) for name in ("highs", "cbc")}

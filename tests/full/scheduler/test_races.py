@@ -56,7 +56,6 @@ def test_boots_for_room_that_placement_does_not_guard(cloud):
 @pytest.mark.parametrize(
     ("action", "body"), [("os-migrateLive", LIVE), ("migrate", None)]
 )
-@pytest.mark.long
 def test_migrations(cloud, pair, action, body):
     """LP 1821755."""
     cloud.fill("r3-h2", vcpus=8)
@@ -85,7 +84,6 @@ def test_evacuations(cloud, pair, spare):
     assert "After a race" in cloud.log
 
 
-@pytest.mark.long
 @pytest.mark.settings(RACE | {"filter_scheduler.host_subset_size": "12"}, lock="none")
 def test_boots_into_an_empty_affinity_group(cloud):
     """LP 1423648, with weighers that choose among equal hosts at random."""
@@ -97,7 +95,6 @@ def test_boots_into_an_empty_affinity_group(cloud):
 
 
 @pytest.mark.settings(RACE, lock="redis")
-@pytest.mark.long
 def test_a_shared_lock_saves_the_retry_and_its_death_breaks_no_rule(cloud):
     def boot_pair():
         return cloud.burst(

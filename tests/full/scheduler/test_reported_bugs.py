@@ -8,8 +8,6 @@ import pytest
 
 from tests.e2e.harness import LIVE, SHAPE, hosts, racks, shape, statuses
 
-pytestmark = pytest.mark.long
-
 RESCHEDULED = "Error from last host"
 
 
