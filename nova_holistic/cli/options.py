@@ -106,5 +106,5 @@ def scheduler_settings(
             f"{error}. Assuming the levels {','.join(given)}, with no default rules "
             "and none of the scheduler's policies."
         )
-        return {"levels": given, "default_rules": []}
+        return {"levels": given, "default_rules": [], "unavailable": str(error)}
     return settings | {"levels": list(dict.fromkeys([*settings["levels"], *given]))}

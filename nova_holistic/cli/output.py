@@ -6,12 +6,15 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import cell, plain
 
-#: Rows of a table. JSON and CSV have them all.
+if TYPE_CHECKING:
+    from nova_holistic.snapshot.cloud import Omission
+
+#: The most rows that a table shows. JSON and CSV have them all.
 MOST_ROWS = 50
 
 
@@ -21,6 +24,29 @@ def warn(message: str) -> None:
 
 def print_json(value: object) -> None:
     print(json.dumps(value))
+
+
+def left_out_key(left_out: Sequence["Omission"]) -> dict[str, Any]:
+    """What to add to a command's JSON. It is empty if nothing was left out."""
+    entries = [{"what": each.what, "message": each.message} for each in left_out]
+    return {"left_out": entries} if entries else {}
+
+
+def print_summary(summary: str, left_out: Sequence["Omission"]) -> None:
+    """Print a command's last line, which never stands bare if something is left out."""
+    if left_out:
+        print("Left out")
+        for each in left_out[:MOST_ROWS]:
+            print(plain(f"  {each.what}: {each.message}"))
+        summary += f" Left out: {len(left_out):,}."
+        print()
+    print(summary)
+
+
+def warn_left_out(left_out: Sequence["Omission"]) -> None:
+    """For a format that has no place for it, such as CSV."""
+    for each in left_out:
+        warn(f"left out: {each.message}")
 
 
 def print_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -13,7 +13,7 @@ from nova_holistic.model.text import some
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
     from nova_holistic.policy.policy_set import PolicySet
-    from nova_holistic.snapshot.cloud import Cloud
+    from nova_holistic.snapshot.cloud import Cloud, PolicyFile
 
 
 def add_policy(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
         default=[],
         metavar="FILE",
         help="a policy file, a directory of them, or a name in the library; may be "
-        "repeated. On a live cloud, the scheduler's own policies hold as well",
+        "repeated. The scheduler's own policies, live or in the file, hold as well",
     )
 
 
@@ -52,19 +52,13 @@ def add_usage(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def read_policies(paths: Sequence[Path], served: Sequence[Any] = ()) -> "PolicySet":
-    """``served`` are the scheduler's files, which give way to those of one name."""
-    from nova_holistic.policy.policy_set import PolicySet
+def read_policies(
+    paths: Sequence[Path], files: Sequence["PolicyFile"] = ()
+) -> "PolicySet":
+    """``files`` are the scheduler's. A policy of the same name in ``paths`` wins."""
+    from nova_holistic.snapshot.settings import policy_set_of
 
-    if not paths and not served:
-        return PolicySet()
-    from nova_holistic.policy import loading
-
-    sources = loading.sources_in(paths)
-    if paths and not sources:
-        raise InputError(f"no policy is in {', '.join(map(str, paths))}")
-    fallbacks = [loading.source_of(each["file"], each["text"]) for each in served]
-    policy_set = loading.load_sources(sources, fallbacks)
+    policy_set = policy_set_of(files, paths)
     for remark in policy_set.remarks:
         output.warn(remark)
     return policy_set
@@ -99,7 +93,17 @@ class Inputs:
 
     @cached_property
     def policy_set(self) -> "PolicySet":
-        return read_policies(self._arguments.policy, self.settings.get("policies", ()))
+        from nova_holistic.snapshot.cloud import PolicyFile
+
+        served = [PolicyFile(**each) for each in self.settings.get("policies", ())]
+        files = served if self.connection else self._file.policies
+        return read_policies(self._arguments.policy, files)
+
+    @cached_property
+    def _file(self) -> "Cloud":
+        from nova_holistic.snapshot import reading
+
+        return reading.read(self._arguments.cloud)
 
     def cloud(self, meters: Sequence[str] | None = None) -> "Cloud":
         """With readings of these meters, or else of those that the policies use."""
@@ -117,9 +121,7 @@ class Inputs:
                 )
             self._unlisted = snapshot.unlisted
         else:
-            from nova_holistic.snapshot import reading
-
-            cloud = reading.read(self._arguments.cloud)
+            cloud = self._file
         self._measure(cloud, meters)
         return cloud
 

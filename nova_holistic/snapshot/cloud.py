@@ -1,7 +1,9 @@
 """The entries of a cloud file. Each field is the key of the same name."""
 
+import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from nova_holistic.model.rules import Mode
 
@@ -46,6 +48,14 @@ class Node:
     #: The whole tree, if the root has children. ``resources`` and ``traits`` are
     #: those of all its providers together.
     providers: Sequence[Provider] = ()
+    #: The most servers that it may have, under Nova's NumInstancesFilter.
+    max_instances: int | None = None
+    #: The most servers that one boot may put on it, under Nova's IoOpsFilter.
+    max_io_ops: int | None = None
+    #: Nodes for which all of the scheduler's answers are the same share a class.
+    host_class: str | None = None
+    #: Shows whether the entry was edited after the scheduler answered.
+    checksum: str | None = None
 
     def physical(self, resource_class: str) -> int:
         total = self.resources.get(resource_class, 0)
@@ -96,6 +106,10 @@ class Server:
     usage: Mapping[str, float] = field(default_factory=dict)
     #: Why the rebalancer must leave it where it is, such as "locked".
     immovable: str | None = None
+    #: The name of the scheduler's answer on which hosts it may use.
+    eligibility: str | None = None
+    #: Shows whether the entry was edited after the scheduler answered.
+    checksum: str | None = None
 
     @property
     def is_request(self) -> bool:
@@ -128,6 +142,12 @@ class Flavor:
     ram: int = 0
     disk: int = 0
     extra_specs: Mapping[str, str] = field(default_factory=dict)
+    ephemeral: int = 0
+    #: In MiB, as ``ram`` is. The two disks are in GiB.
+    swap: int = 0
+    #: As for a server. The answer is for a boot with no image, project or zone.
+    eligibility: str | None = None
+    checksum: str | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -161,12 +181,64 @@ class TrafficLink:
     held: Mapping[str, str] = field(default_factory=dict)
 
 
+@dataclass(slots=True, eq=False)
+class Eligibility:
+    """The scheduler's answer on which hosts some servers or flavors may use.
+
+    It covers Nova's prefilters and filters, and Placement's traits and aggregates.
+    It does not cover room, rules, or whether a host is up and enabled.
+    """
+
+    name: str
+    #: The host classes that pass. If there are none, all but ``excluded`` pass.
+    only: Sequence[str] = ()
+    excluded: Sequence[str] = ()
+    #: NUMA and PCI fit depend on the host's other servers, so they were not judged.
+    needs_dry_run: bool = False
+
+
+@dataclass(slots=True, eq=False)
+class PolicyFile:
+    file: str
+    text: str
+
+
+class Topic(enum.StrEnum):
+    """What an Omission is about."""
+
+    SETTINGS = "settings"
+    POLICIES = "policies"
+    PLUGIN = "plugin"
+    USAGE = "usage"
+    HOSTS = "hosts"
+    SIZE = "size"
+    #: These three matter only to a tool that places servers.
+    FILTERS = "filters"
+    EXTRA_SPEC = "extra-spec"
+    NUMA_PCI = "numa-pci"
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """Something that the scheduler goes by, and that a tool could not take in."""
+
+    #: A Topic. A file that a later release wrote may have others.
+    what: str
+    #: A whole sentence.
+    message: str
+
+
 @dataclass(eq=False)
 class Cloud:
     version: int = VERSION
     #: ``[holistic] topology_levels``.
     levels: Sequence[str] = ()
     default_rules: Sequence[str] = ()
+    #: The other ``[holistic]`` options, and Nova's ``cross_az_attach`` and
+    #: ``enabled_filters``. The values have the types that oslo.config gives them.
+    scheduler: Mapping[str, Any] = field(default_factory=dict)
+    policies: Sequence[PolicyFile] = ()
+    left_out: Sequence[Omission] = ()
     hosts: Sequence[Node] = ()
     flavors: Sequence[Flavor] = ()
     groups: Sequence[ServerGroup] = ()
@@ -175,3 +247,8 @@ class Cloud:
     allocations: Sequence[Allocation] = ()
     ties: Sequence[RoleRule] = ()
     links: Sequence[TrafficLink] = ()
+    eligibility: Sequence[Eligibility] = ()
+
+    def has_filter(self, name: str) -> bool:
+        """Whether one of Nova's filters is enabled. If the file is silent, it is."""
+        return name in self.scheduler.get("enabled_filters", (name,))

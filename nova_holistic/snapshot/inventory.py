@@ -10,7 +10,9 @@ import numpy as np
 from nova_holistic.model.hosts import ZONE, Inventory, Resource
 from nova_holistic.model.problem import Option, Preference
 from nova_holistic.shortlist.arrays import PLENTY, Domains, HostEstimates, Mask, Vector
-from nova_holistic.snapshot.cloud import Amounts, Node, Server
+from nova_holistic.snapshot import extra_specs, flavors
+from nova_holistic.snapshot.cloud import Amounts, Eligibility, Node, Server
+from nova_holistic.snapshot.eligibility import EligibilityTable
 from nova_holistic.snapshot.provider_trees import RequestGroup, groups_of
 
 if TYPE_CHECKING:
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 
 #: Sets equal hosts in the file's order.
 _TIE_BREAK = 1e-9
+#: Nova's limit on the servers of a host counts as one more resource class.
+INSTANCES = "max_instances_per_host"
 
 
 class InventoryTable:
@@ -44,6 +48,20 @@ class InventoryTable:
         }
         self._pooled: dict[Server, Counter[str]] = {}
         self._add_pools(state)
+        self._counts_instances = any(n.max_instances is not None for n in self.nodes)
+        if self._counts_instances:
+            limits = (node.max_instances for node in self.nodes)
+            self._add_class(
+                INSTANCES,
+                [PLENTY if limit is None else limit for limit in limits],
+                map(len, state.residents),
+            )
+        self._eligibility = EligibilityTable(state.cloud)
+        self._has_aggregate_filter = state.cloud.has_filter(
+            extra_specs.AGGREGATE_FILTER
+        )
+        self._suitable: dict[Server, Mask] = {}
+        self._suitable_by_kind: dict[object, Mask] = {}
 
     def _columns(self, amount: Callable[[Node, str], int]) -> "_Columns":
         return _Columns(lambda c: self._column(amount(n, c) for n in self.nodes))
@@ -76,13 +94,18 @@ class InventoryTable:
                 else:
                     sizes.append(sum(each.capacity[name] for each in parts))
                 used.append(max(own, sum(p.used.get(name, 0) for p in parts or ())))
-            for columns in (self._physical, self._capacity, self.allowed, self._total):
-                columns[pool] = self._column(sizes)
-            self.used[pool] = self._column(used)
+            self._add_class(pool, sizes, used)
+
+    def _add_class(self, name: str, sizes: list[int], used: Iterable[int]) -> None:
+        for columns in (self._physical, self._capacity, self.allowed, self._total):
+            columns[name] = self._column(sizes)
+        self.used[name] = self._column(used)
 
     def wanted(self, server: Server) -> Amounts:
         """Of each resource class, and of each pool."""
         own = {name: amount for name, amount in server.resources.items() if amount}
+        if self._counts_instances:
+            own[INSTANCES] = 1
         return own | self._pooled[server] if server in self._pooled else own
 
     @staticmethod
@@ -95,17 +118,46 @@ class InventoryTable:
         return free
 
     def suits(self, server: Server, cell: str | None) -> Mask:
-        """The hosts that could take it, were they empty."""
-        mask: Mask = self.is_open.copy()
+        """The hosts that could take the server, if they were empty."""
+        mask: Mask = self.is_open & self._suitable_hosts(server)
+        return mask if cell is None else mask & (self._cells == cell)
+
+    def suits_host(self, server: Server, row: int) -> bool:
+        """As ``suits``, for one host of any cell."""
+        return bool(self.is_open[row] and self._suitable_hosts(server)[row])
+
+    def answer(self, server: Server) -> Eligibility | None:
+        """The scheduler's answer that ``suits`` uses for the server."""
+        return self._eligibility.answer(server)
+
+    def _suitable_hosts(self, server: Server) -> Mask:
+        """Servers that are alike share one array, so it must not be changed."""
+        if server not in self._suitable:
+            answer, is_unknown = self.answer(server), flavors.has_unknown_size(server)
+            sizes, specs = repr(server.resources), repr(server.extra_specs)
+            kind = (answer, is_unknown, sizes, specs, server.zone)
+            if kind not in self._suitable_by_kind:
+                self._suitable_by_kind[kind] = self._judge(server, answer)
+            self._suitable[server] = self._suitable_by_kind[kind]
+        return self._suitable[server]
+
+    def _judge(self, server: Server, answer: Eligibility | None) -> Mask:
+        mask = np.full(len(self.nodes), not flavors.has_unknown_size(server))
         for name, amount in self.wanted(server).items():
             # As in Placement, no ratio lets a server be larger than the hardware.
             mask &= self._total(name) >= amount
         for group, _ in self._groups.get(server, ()):
             mask &= self._meeting(group)
-        if cell is not None:
-            mask &= self._cells == cell
         if server.zone:
             mask &= self.domains(ZONE).hosts_in([server.zone])
+        is_unjudged = mask.copy()
+        if answer:
+            is_unjudged &= ~self._eligibility.is_judged
+            mask &= self._eligibility.passing(answer) | is_unjudged
+        specs = extra_specs.for_aggregates(server.extra_specs)
+        if specs and self._has_aggregate_filter and is_unjudged.any():
+            nodes = [self.nodes[row] for row in np.flatnonzero(is_unjudged)]
+            mask[is_unjudged] = extra_specs.match_aggregates(specs, nodes)
         return mask
 
     def room(self, server: Server) -> Vector:

@@ -7,7 +7,7 @@ suffix has the other resources, and its traits may be on any provider of those.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from nova_holistic.snapshot.cloud import Amounts, Node, Provider, Server
@@ -49,6 +49,14 @@ class RequestGroup(NamedTuple):
 def is_request(key: str) -> bool:
     """Whether an extra spec asks for a trait, or for a resource in a named group."""
     return bool(_REQUEST.match(key)) and not key.startswith("resources:")
+
+
+def resources_in(extra_specs: Mapping[str, str]) -> Iterator[tuple[str, int]]:
+    """Each resource class that the specs ask for in any group, with its amount."""
+    for key, value in extra_specs.items():
+        found = _REQUEST.match(key)
+        if found and found[1] == "resources" and value.isdecimal():
+            yield found[3], int(value)
 
 
 def tree_of(node: Node) -> Sequence[Provider]:

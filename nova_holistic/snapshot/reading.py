@@ -28,12 +28,16 @@ from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.model.text import quoted
 from nova_holistic.model.ties import MODES
 from nova_holistic.model.typos import fold, nearest
+from nova_holistic.snapshot import flavors, scheduler_options
 from nova_holistic.snapshot.cloud import (
     VERSION,
     Allocation,
     Cloud,
+    Eligibility,
     Flavor,
     Node,
+    Omission,
+    PolicyFile,
     Provider,
     RoleRule,
     Server,
@@ -64,6 +68,8 @@ def read(path: Path) -> Cloud:
         _check(cloud)
     except Invalid as error:
         raise document.fault(error.trail, str(error)) from None
+    scheduler_options.include_policy_dir(cloud, path.parent)
+    flavors.apply(cloud)
     return cloud
 
 
@@ -78,6 +84,8 @@ def _reader() -> values.Reader[Any]:
     host = {
         **dict.fromkeys(("name", "node", "cell", "hypervisor_type"), text),
         **dict.fromkeys(("enabled", "up", "mapped"), values.flag),
+        **dict.fromkeys(("host_class", "checksum"), text),
+        **dict.fromkeys(("max_instances", "max_io_ops"), values.whole),
         "hypervisor_version": values.whole,
         "providers": list_of(record(Provider, provider, "name")),
         **dict.fromkeys(("resources", "reserved"), amounts),
@@ -87,8 +95,8 @@ def _reader() -> values.Reader[Any]:
         "properties": mapping_of(values.texts),
     }
     flavor = {
-        "name": text,
-        **dict.fromkeys(("vcpus", "ram", "disk"), values.whole),
+        **dict.fromkeys(("name", "eligibility", "checksum"), text),
+        **dict.fromkeys(("vcpus", "ram", "disk", "ephemeral", "swap"), values.whole),
         "extra_specs": mapping_of(text),
     }
     group = {
@@ -104,7 +112,7 @@ def _reader() -> values.Reader[Any]:
         "hints": raw_hints,
         "extra_specs": remembered(mapping_of(text)),
         "usage": mapping_of(values.number),
-        "immovable": text,
+        **dict.fromkeys(("immovable", "eligibility", "checksum"), text),
     }
     allocation = {
         **dict.fromkeys(("consumer", "host", "node", "pool"), text),
@@ -125,7 +133,18 @@ def _reader() -> values.Reader[Any]:
         "pattern": text,
         "held": mapping_of(text),
     }
+    answer = {
+        "name": text,
+        **dict.fromkeys(("only", "excluded"), values.texts),
+        "needs_dry_run": values.flag,
+    }
+    policy = {"file": text, "text": _policy_text}
+    omission = dict.fromkeys(("what", "message"), text)
     cloud = {
+        "scheduler": scheduler_options.read,
+        "policies": list_of(record(PolicyFile, policy, "file", "text")),
+        "left_out": list_of(record(Omission, omission, "what", "message")),
+        "eligibility": list_of(record(Eligibility, answer, "name")),
         "links": list_of(record(TrafficLink, link, "roles", "mbps")),
         "ties": list_of(record(RoleRule, tie, "name", "level", "rule", "roles")),
         "version": _version,
@@ -144,6 +163,11 @@ def _version(value: Any) -> int:
     if values.whole(value) != VERSION:
         raise Invalid(f"this release reads version {VERSION} only")
     return VERSION
+
+
+def _policy_text(value: Any) -> str:
+    """Keep it as it is. Its length and syntax are checked when it is loaded."""
+    return value if type(value) is str else text(value)
 
 
 def _resource_class(name: str) -> str:
@@ -176,6 +200,7 @@ def _policy(value: Any, choices: Sequence[str] = POLICIES) -> str:
 
 
 def _check(cloud: Cloud) -> None:
+    scheduler_options.merge_top_level(cloud)
     _settle_levels(cloud)
     levels = Settings(topology_levels=tuple(cloud.levels)).levels
     try:
@@ -188,6 +213,8 @@ def _check(cloud: Cloud) -> None:
     _check_ties(cloud.ties, servers, levels)
     _check_links(cloud.links, servers, {each.name for each in cloud.hosts})
     _check_rules(cloud.groups, levels)
+    _check_eligibility(cloud)
+    scheduler_options.check(cloud)
     _check_hosts("servers", cloud.servers, nodes)
     _check_hosts("allocations", cloud.allocations, nodes)
     for nth, allocation in enumerate(cloud.allocations):
@@ -264,6 +291,20 @@ def _check_rules(groups: Iterable[ServerGroup], levels: Sequence[str]) -> None:
         ]
         if errors:
             raise Invalid(errors[0], "groups", nth, "hints")
+
+
+def _check_eligibility(cloud: Cloud) -> None:
+    names = _distinct("eligibility", [each.name for each in cloud.eligibility])
+    for nth, answer in enumerate(cloud.eligibility):
+        if answer.only and answer.excluded:
+            raise Invalid("give only or excluded, not both", "eligibility", nth)
+    sections: dict[str, Sequence[Server | Flavor]]
+    sections = {"servers": cloud.servers, "flavors": cloud.flavors}
+    for section, entries in sections.items():
+        for nth, entry in enumerate(entries):
+            if entry.eligibility and entry.eligibility not in names:
+                cause = f"no answer is named {quoted(entry.eligibility)}"
+                raise Invalid(cause, section, nth, "eligibility")
 
 
 def _check_ties(

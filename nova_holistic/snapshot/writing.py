@@ -1,6 +1,7 @@
 """Writing a cloud file."""
 
 import dataclasses
+import enum
 import json
 from typing import Any
 
@@ -35,8 +36,11 @@ def _plain(value: Any) -> Any:
         return {
             f.name: _plain(each)
             for f, each in given
-            if each != f.default and each not in (None, "", [], {}, ())
+            if f.default is f.default_factory is dataclasses.MISSING
+            or (each != f.default and each not in (None, "", [], {}, ()))
         }
+    if isinstance(value, enum.Enum):
+        return value.value
     if isinstance(value, dict):
         return {key: _plain(each) for key, each in value.items()}
     return list(map(_plain, value)) if isinstance(value, list | tuple) else value

@@ -1,0 +1,87 @@
+"""Listing what a tool's verdict on a cloud leaves out."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from nova_holistic.model.text import some
+from nova_holistic.snapshot import extra_specs, flavors, settings
+from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic
+from nova_holistic.snapshot.eligibility import EligibilityTable
+
+_ABOUT_PLACING = (Topic.FILTERS, Topic.EXTRA_SPEC, Topic.NUMA_PCI)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+#: The filters whose work the tools do from the file's own keys.
+_COVERED_FILTERS = {
+    "",
+    "AllHostsFilter",
+    "ComputeFilter",
+    "SameHostFilter",
+    "DifferentHostFilter",
+    "ServerGroupAffinityFilter",
+    "ServerGroupAntiAffinityFilter",
+    extra_specs.AGGREGATE_FILTER,
+}
+
+
+def left_out(cloud: Cloud, servers: Collection[Server] = ()) -> list[Omission]:
+    """``servers`` are those that the tool placed or moved, or tried to."""
+    found = [*cloud.left_out, *settings.omissions(cloud), *_unknown_sizes(cloud)]
+    if not servers:
+        return [each for each in found if each.what not in _ABOUT_PLACING]
+    return [*found, *_unjudged(cloud, servers)]
+
+
+def _names(servers: Collection[Server]) -> str:
+    return some((server.name for server in servers), 5)
+
+
+def _unknown_sizes(cloud: Cloud) -> Iterator[Omission]:
+    if servers := list(filter(flavors.has_unknown_size, cloud.servers)):
+        unknown = some(sorted({server.flavor or "" for server in servers}), 5)
+        yield Omission(
+            Topic.SIZE,
+            f"The size of {_names(servers)} is unknown: flavors gives none for "
+            f"{unknown}. Such a server is not placed, and the room that it takes is "
+            "not counted.",
+        )
+
+
+def _unjudged(cloud: Cloud, servers: Collection[Server]) -> Iterator[Omission]:
+    table = EligibilityTable(cloud)
+    affected: dict[tuple[Topic, str], list[Server]] = defaultdict(list)
+    for server in servers:
+        for gap in _gaps(cloud, table, server):
+            affected[gap].append(server)
+    for (topic, message), those in affected.items():
+        yield Omission(topic, f"{message} for {_names(those)}.")
+    if cloud.eligibility:
+        unjudged = (cloud.hosts[row] for row in np.flatnonzero(~table.is_judged))
+        if names := [node.name for node in unjudged if node.up and node.enabled]:
+            yield Omission(
+                Topic.FILTERS,
+                f"Nova's filters were not run on {some(names, 5)}: added or edited "
+                "after the scheduler answered.",
+            )
+    elif not any(each.what == Topic.FILTERS for each in cloud.left_out):
+        enabled = set(cloud.scheduler.get("enabled_filters", ()))
+        if others := enabled - _COVERED_FILTERS:
+            yield Omission(Topic.FILTERS, f"{some(sorted(others))} did not run.")
+
+
+def _gaps(
+    cloud: Cloud, table: EligibilityTable, server: Server
+) -> Iterator[tuple[Topic, str]]:
+    if answer := table.answer(server):
+        if answer.needs_dry_run:
+            yield Topic.NUMA_PCI, "NUMA and PCI fit were not judged"
+        if (server.image or server.project) and not table.own_answer(server):
+            yield Topic.FILTERS, "Nova's filters saw no image and no project"
+        return
+    # An image with a UUID is a real one, whose properties the file does not have.
+    if cloud.eligibility or _UUID.fullmatch(server.image or ""):
+        yield Topic.FILTERS, "The scheduler's answer on Nova's filters is missing"
+    for key in filter(extra_specs.is_unjudged, server.extra_specs):
+        yield Topic.EXTRA_SPEC, f"The extra spec {key} was not judged"
