@@ -1,68 +1,76 @@
-"""What no plan can beat."""
+"""Lower bounds on a plan's moves and hosts, which show how good the plan is."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from nova_holistic.rebalance.group_rules import Bond, Tie
+from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal
+from nova_holistic.rebalance.group_rules import ReferenceRule
 from nova_holistic.rebalance.planning_state import PlanningState
 
 _MOST_COMPARED = 2000
 
 
-def least_moves(
-    scene: PlanningState,
-    drained: Collection[int],
-    gains: Mapping[Bond, int],
-    grounds: Sequence[Collection[str]],
-) -> int:
-    """To mend what the plan mends.
+class MoveBound:
+    """Made before the first move, to note how far from met the goals are."""
 
-    ``gains`` says by how much each rule's excess fell, and ``grounds`` has the hosts
-    that each mended row rested on.
-    """
-    leavers = [
-        s for s, row in scene.origin.items() if row in drained and scene.row[s] != row
-    ]
-    by_group = Counter(server.group for server in leavers)
-    for bond, gain in gains.items():
-        groups = {server.group for server in bond.servers}
-        if not isinstance(bond, Tie) and len(groups) == 1:
-            (group,) = groups
-            by_group[group] = max(by_group[group], gain)
+    def __init__(self, state: PlanningState, goals: Sequence[Goal]) -> None:
+        self._state = state
+        self._excesses = {
+            each.rule: state.excess(each.rule)
+            for each in goals
+            if isinstance(each, RuleGoal)
+        }
+        self._hosts = {e: e.hosts() for e in goals if isinstance(e, PolicyGoal)}
 
-    # Rows with no host in common each need a move of their own to start or end there.
-    apart, taken = 0, set[str]()
-    for hosts in sorted(grounds, key=len):
-        if hosts and taken.isdisjoint(hosts):
-            apart += 1
-            taken.update(hosts)
-    return max(by_group.total(), -(-apart // 2), int(bool(gains)))
+    def least_moves(self, unmet: set[Goal]) -> int:
+        """The fewest moves in which any plan achieves as much as this one has."""
+        state, has_gained = self._state, False
+        by_group = Counter(
+            server.group
+            for server, row in state.origin.items()
+            if row in state.drained and state.row[server] != row
+        )
+        for rule, before in self._excesses.items():
+            gain = before - state.excess(rule)
+            has_gained |= gain > 0
+            groups = {server.group for server in rule.servers}
+            if not isinstance(rule, ReferenceRule) and len(groups) == 1:
+                (group,) = groups
+                by_group[group] = max(by_group[group], gain)
+
+        # Each mended policy row needs a move that starts or ends on one of its hosts.
+        # So one move mends at most two of the rows that have no host in common.
+        disjoint, taken = 0, set[str]()
+        mended = (hosts for goal, hosts in self._hosts.items() if goal not in unmet)
+        for hosts in sorted(mended, key=len):
+            if hosts and taken.isdisjoint(hosts):
+                disjoint += 1
+                taken.update(hosts)
+        return max(by_group.total(), -(-disjoint // 2), int(has_gained))
 
 
-def least_hosts(scene: PlanningState) -> int:
-    """To hold every server, whatever the rules."""
-    stock, servers = scene.stock, list(scene.row)
-    wants = list(map(stock.wanted, servers))
+def least_hosts(state: PlanningState) -> int:
+    """The fewest hosts that could hold every server, if there were no rules."""
+    inventory = state.inventory
+    wants = list(map(inventory.wanted, state.row))
     names = sorted({name for each in wants for name in each})
     if not names:
-        return int(bool(servers))
-    is_held = np.zeros(len(scene.nodes), bool)
-    is_held[[row for server, row in scene.row.items() if scene.why_fixed(server)]] = (
-        True
-    )
+        return int(bool(wants))
+    is_kept = np.zeros(len(state.nodes), bool)
+    is_kept[[row for s, row in state.row.items() if state.why_immovable(s)]] = True
     sizes = np.array([[each.get(n, 0) for n in names] for each in wants], float)
-    room = np.array([np.maximum(stock.allowed(n), stock.used(n)) for n in names]).T
+    columns = [np.maximum(inventory.allowed(n), inventory.used(n)) for n in names]
 
-    least = int(is_held.sum())
-    for needed, column in zip(sizes.sum(axis=0), room.T, strict=True):
-        largest = np.cumsum([column[is_held].sum(), *np.sort(column[~is_held])[::-1]])
-        least = max(least, int(is_held.sum() + np.searchsorted(largest, needed)))
+    least = int(is_kept.sum())
+    for needed, column in zip(sizes.sum(axis=0), columns, strict=True):
+        largest = np.cumsum([column[is_kept].sum(), *np.sort(column[~is_kept])[::-1]])
+        least = max(least, int(is_kept.sum() + np.searchsorted(largest, needed)))
 
-    # Servers of which no two fit on one host.
-    most, rivals = room.max(axis=0), sizes[:0]
+    # Collect servers of which no two fit on one host.
+    most, large = np.max(columns, axis=1), sizes[:0]
     for size in sizes[np.argsort(-(sizes / most).sum(axis=1))][:_MOST_COMPARED]:
-        if (rivals + size > most).any(axis=1).all():
-            rivals = np.vstack([rivals, size])
-    return max(least, len(rivals))
+        if (large + size > most).any(axis=1).all():
+            large = np.vstack([large, size])
+    return max(least, len(large))

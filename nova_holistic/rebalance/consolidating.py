@@ -3,116 +3,127 @@
 import numpy as np
 
 from nova_holistic.model.hosts import HOST
-from nova_holistic.policy.evaluator import PolicyRow
-from nova_holistic.rebalance.checks import Checks
-from nova_holistic.rebalance.ordering import carry_out
-from nova_holistic.rebalance.packing import Packing
+from nova_holistic.rebalance.checks import MoveChecker
+from nova_holistic.rebalance.goals import PolicyGoal
+from nova_holistic.rebalance.group_rules import ProjectLimitRule
+from nova_holistic.rebalance.ordering import move_in_order
+from nova_holistic.rebalance.packing import BinPacking
 from nova_holistic.rebalance.planning_state import PlanningState
 from nova_holistic.shortlist.arrays import Mask
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.solver.clock import Deadline
 
+#: Sets of destinations that are tried for the servers of one host.
 _TRIES = 8
-#: In a larger cloud, repacking would cost many moves for each host that it frees.
+#: With more servers, repacking would cost many moves for each host that it frees.
 _MOST_REPACKED = 500
 
 
 class Consolidator:
     def __init__(
-        self,
-        scene: PlanningState,
-        checks: Checks,
-        most_moves: float,
-        deadline: Deadline,
+        self, state: PlanningState, checker: MoveChecker, deadline: Deadline
     ) -> None:
-        self._scene = scene
-        self._checks = checks
-        self._most_moves = most_moves
+        self._state = state
+        self._checker = checker
         self._deadline = deadline
 
     def consolidate(self, least_hosts: int) -> None:
-        scene, start = self._scene, len(self._scene.steps)
+        state, start = self._state, len(self._state.steps)
         while self._empty_hosts():
             pass
         if targets := self._repacked(least_hosts):
-            emptying = scene.rewind(start)
+            emptying = state.rewind(start)
             ends = {step.server: step.destination for step in emptying} | targets
-            is_harmless = not any(self._checks.harms(ends))
-            is_made = is_harmless and not carry_out(scene, self._checks, ends)
-            if not is_made or len(scene.steps) > self._most_moves:
-                scene.rewind(start)
-                scene.replay(emptying)
+            if (
+                any(self._checker.worsened(ends))
+                or move_in_order(state, self._checker, ends)
+                or state.moves_left < 0
+            ):
+                state.rewind(start)
+                state.replay(emptying)
 
     def _empty_hosts(self) -> bool:
-        scene, start = self._scene, len(self._scene.steps)
-        #: Hosts at which a policy has drawn the line.
-        is_shut = np.zeros(len(scene.nodes), bool)
-        order = np.lexsort((scene.fill(), scene.population))
-        for row in order[scene.population[order] > 0].tolist():
-            servers = list(scene.residents[row])
+        """Try each host in use, the emptiest first. Return whether any was emptied."""
+        state, start = self._state, len(self._state.steps)
+        # The hosts on which one more server would break a policy.
+        is_full = np.zeros(len(state.nodes), bool)
+        order = np.lexsort((state.fill(), state.server_counts))
+        for row in order[state.server_counts[order] > 0].tolist():
+            servers = list(state.residents[row])
             if not self._deadline.left:
                 return False
-            if len(scene.steps) + len(servers) <= self._most_moves and not any(
-                map(scene.why_fixed, servers)
+            if len(servers) <= state.moves_left and not any(
+                map(state.why_immovable, servers)
             ):
-                self._empty(servers, is_shut)
-        return len(scene.steps) > start
+                self._empty(servers, is_full)
+        return len(state.steps) > start
 
-    def _empty(self, servers: list[Server], is_shut: Mask) -> None:
-        scene, start = self._scene, len(self._scene.steps)
+    def _empty(self, servers: list[Server], is_full: Mask) -> None:
+        state, start = self._state, len(self._state.steps)
         servers.sort(key=lambda each: -each.resources.get("MEMORY_MB", 0))
-        is_tried = np.zeros(len(is_shut), bool)
+        is_tried = np.zeros(len(is_full), bool)
         for _ in range(_TRIES):
-            is_open = (scene.population > 0) & ~is_shut & ~is_tried
+            is_open = (state.server_counts > 0) & ~is_full & ~is_tried
             is_placed = all(self._best_fit(server, is_open) for server in servers)
-            targets = {step.server: step.destination for step in scene.rewind(start)}
+            targets = {step.server: step.destination for step in state.rewind(start)}
             if not is_placed:
                 return
-            harms = list(self._checks.harms(targets))
-            if not harms and not carry_out(scene, self._checks, targets):
-                if len(scene.steps) > self._most_moves:
-                    scene.rewind(start)
+            worsened = list(self._checker.worsened(targets))
+            if not worsened and not move_in_order(state, self._checker, targets):
+                if state.moves_left < 0:
+                    state.rewind(start)
                 return
-            named = [v for row in harms if isinstance(row, PolicyRow) for v in row.key]
+            refused = state.refused_hosts
+            if any(s in refused and refused[s][row] for s, row in targets.items()):
+                # The next try leaves out the hosts that the constraint refuses.
+                continue
+            rows = (each.row for each in worsened if isinstance(each, PolicyGoal))
+            named = [value for row in rows for value in row.key]
             chosen = list(targets.values())
-            is_blamed = scene.stock.domains(HOST).hosts_in(named)[chosen]
-            is_shut[chosen] |= is_blamed
-            is_tried[chosen] |= not is_blamed.any()
+            is_named = state.inventory.domains(HOST).hosts_in(named)[chosen]
+            is_full[chosen] |= is_named
+            is_tried[chosen] |= not is_named.any()
 
     def _best_fit(self, server: Server, among: Mask) -> bool:
-        scene = self._scene
-        mask = among & scene.suits(server) & (scene.stock.room(server) > 0)
-        if not (mask := mask & (scene.frowns(server) == 0)).any():
+        """Move the server to the fullest host that it fits on, if there is one."""
+        state = self._state
+        mask = among & state.destinations(server) & state.has_room(server)
+        if not (mask := mask & (state.broken_rules(server) == 0)).any():
             return False
-        loss = 2 * scene.drawbacks(server) - scene.fill()
-        scene.move(server, int(np.argmin(np.where(mask, loss, np.inf))))
+        loss = 2 * state.penalties(server) - state.fill()
+        state.move(server, int(np.argmin(np.where(mask, loss, np.inf))))
         return True
 
     def _repacked(self, least_hosts: int) -> dict[Server, int]:
-        """Of the servers that have no rule or link, if that frees more hosts."""
-        scene, stock = self._scene, self._scene.stock
-        free = (s for s in scene.row if s not in scene.uplinks.flows_of)
-        loose = [s for s in free if not (scene.bonds_of[s] or scene.why_fixed(s))]
+        """New hosts for the servers without rules or links, if that frees any host."""
+        state, inventory = self._state, self._state.inventory
+        loose = [
+            server
+            for server in state.row
+            if all(isinstance(r, ProjectLimitRule) for r in state.rules_of[server])
+            and server not in state.network.flows_of
+            and not state.why_immovable(server)
+        ]
         if not 0 < len(loose) <= _MOST_REPACKED:
             return {}
-        rows = sorted({*scene.row.values(), *(scene.origin[each] for each in loose)})
+        rows = sorted({*state.row.values(), *(state.origin[each] for each in loose)})
         bin_of = {row: nth for nth, row in enumerate(rows)}
-        bins = np.array([bin_of[scene.row[server]] for server in loose])
-        wants = list(map(stock.wanted, loose))
+        bins = np.array([bin_of[state.row[server]] for server in loose])
+        wants = list(map(inventory.wanted, loose))
         names = sorted({name for each in wants for name in each})
         sizes = np.array([[each.get(n, 0) for n in names] for each in wants], float)
         room = np.zeros((len(rows), len(names)))
         for nth, name in enumerate(names):
-            room[:, nth] = np.maximum(0, stock.free(name)[rows])
+            room[:, nth] = np.maximum(0, inventory.free(name)[rows])
         np.add.at(room, bins, sizes)
-        allowed = np.array([scene.suits(server)[rows] for server in loose])
+        allowed = np.array([state.destinations(server)[rows] for server in loose])
         allowed[np.arange(len(loose)), bins] = True
-        kept = scene.population[rows] > np.bincount(bins, minlength=len(rows))
+        kept = state.server_counts[rows] > np.bincount(bins, minlength=len(rows))
 
-        packing = Packing(sizes, room, allowed, kept)
+        packing = BinPacking(sizes, room, allowed, kept)
         packed = packing.tighten(bins, least_hosts, self._deadline)
         if packed is bins:
             return {}
-        origins = np.array([bin_of[scene.origin[server]] for server in loose])
+        origins = np.array([bin_of[state.origin[server]] for server in loose])
         packed = packing.relabel(packed, origins)
         return {s: rows[each] for s, each in zip(loose, packed.tolist(), strict=True)}

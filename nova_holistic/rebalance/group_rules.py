@@ -1,32 +1,43 @@
-"""The hard rules that tie servers together, and by how much each is broken."""
+"""The hard rules that involve several servers, and by how much each is broken.
+
+The scheduler judges one move at a time. The planner also needs a formula for the state
+after many moves, which these classes give. The numbers come from ``model.limits``.
+"""
 
 import abc
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
-from nova_holistic.constraints import compliance, limits
+from nova_holistic.constraints import compliance
 from nova_holistic.model import hints
+from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.layout import Amount
+from nova_holistic.model.limits import project_limits
+from nova_holistic.model.rules import MAX_DOMAINS
+from nova_holistic.model.settings import Settings
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.state import SnapshotState
 
-#: How many of some servers are in each domain of a level.
+#: Counts some servers by their domain at a level.
 Counts = Callable[[Iterable[Server], str], Mapping[str, Amount]]
 
 
 class Arithmetic(Protocol):
-    """So that one formula serves a model and plain numbers."""
+    """Operations that let one formula work on a MILP's variables and on numbers."""
 
-    def total(self, amounts: Iterable[Amount]) -> Amount: ...
+    def total(self, amounts: Iterable[Amount]) -> Amount:
+        """The sum."""
 
-    def over(self, amount: Amount) -> Amount: ...
+    def over(self, amount: Amount) -> Amount:
+        """max(0, amount)."""
 
-    def flag(self, amount: Amount) -> Amount: ...
+    def flag(self, amount: Amount) -> Amount:
+        """1 if the amount is above 0, else 0."""
 
 
-class Numbers:
+class PlainArithmetic:
     def total(self, amounts: Iterable[Amount]) -> Amount:
         return sum(amounts)
 
@@ -37,62 +48,70 @@ class Numbers:
         return int(amount > 0)
 
 
-class Welcome(NamedTuple):
-    """Where a server would keep a rule, if the others stayed."""
+class AllowedDomains(NamedTuple):
+    """Only these domains if ``inside``, and otherwise all but these."""
 
     domains: Collection[str] = ()
     inside: bool = False
 
 
 @dataclass(eq=False)
-class Bond(abc.ABC):
+class HardRule(abc.ABC):
+    #: The name of the group, server, pattern or project that has the rule.
     subject: str
-    rule: str
+    name: str
     level: str
     servers: Sequence[Server]
     number: int
 
     @abc.abstractmethod
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
-        """0 if the rule holds. One move changes it by 1 at most."""
+        """By how much the rule is broken. One move changes this by 1 at most."""
 
     @abc.abstractmethod
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
-        """``others`` counts its ``partners``."""
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        """Where one server keeps the rule, given its partners in each domain."""
 
     def partners(self, server: Server) -> Iterable[Server]:
+        """The servers whose places decide where this one may go."""
         return (each for each in self.servers if each is not server)
 
 
-class Cap(Bond):
+class MaxServersRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
         return do.total(do.over(each - self.number) for each in held)
 
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
-        return Welcome([domain for domain, n in others.items() if n >= self.number])
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        return AllowedDomains([d for d, n in partners.items() if n >= self.number])
 
 
-class Scattering(Bond):
+class MinDomainsRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
         return do.over(self.number - do.total(1 - do.over(1 - each) for each in held))
 
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
-        return Welcome(others if len(others) < self.number else ())
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        return AllowedDomains(partners if len(partners) < self.number else ())
 
 
-class Gathering(Bond):
+class MaxDomainsRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
         return do.over(do.total(map(do.flag, held)) - self.number)
 
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
-        return Welcome(others, inside=True) if len(others) >= self.number else Welcome()
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        if len(partners) < self.number:
+            return AllowedDomains()
+        return AllowedDomains(partners, inside=True)
+
+
+class ProjectLimitRule(MaxDomainsRule):
+    """``max_racks_per_project``. A plan keeps it, but moves nothing to restore it."""
 
 
 @dataclass(eq=False)
-class Tie(Bond):
+class ReferenceRule(HardRule):
     """The first server's ``same_as`` or ``different_from``, which names the rest."""
 
     inside: bool
@@ -106,16 +125,16 @@ class Tie(Bond):
             for domain, here in counts(self.servers[:1], self.level).items()
         )
 
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
-        return Welcome(others, self.inside)
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        return AllowedDomains(partners, self.inside)
 
     def partners(self, server: Server) -> Iterable[Server]:
         return self.servers[1:] if server is self.servers[0] else self.servers[:1]
 
 
 @dataclass(eq=False)
-class RoleAntiAffinity(Bond):
-    """No domain holds two of a pattern's roles."""
+class RoleAntiAffinity(HardRule):
+    """No domain holds servers of two of a pattern's roles."""
 
     roles: Sequence[Sequence[Server]]
 
@@ -126,25 +145,25 @@ class RoleAntiAffinity(Bond):
             for domain in {domain: None for each in held for domain in each}
         )
 
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
-        return Welcome(others)
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        return AllowedDomains(partners)
 
     def partners(self, server: Server) -> Iterable[Server]:
         return (each for role in self.roles if server not in role for each in role)
 
 
 @dataclass(eq=False)
-class VolumeAffinity(Bond):
-    """Its servers stay near some volumes, or away from them."""
+class VolumeAffinity(HardRule):
+    """The servers stay in the domains of some volumes, or out of them."""
 
-    place: Welcome
+    place: AllowedDomains
 
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         domains, inside = self.place
         held = counts(self.servers, self.level).items()
         return do.total(n for domain, n in held if (domain in domains) != inside)
 
-    def welcome(self, others: Mapping[str, int]) -> Welcome:
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
         return self.place
 
 
@@ -152,48 +171,48 @@ def counter(domain_of: Callable[[Server, str], str]) -> Counts:
     return lambda servers, level: Counter(domain_of(each, level) for each in servers)
 
 
-def bonds_in(state: SnapshotState) -> Iterator[Bond]:
-    for key, entry in state.groups.items():
-        members = [each for each in state.members[key] if each.host]
-        if len(members) < 2:
-            continue
-        group = state.group(key, state.agreement(key))
-        for limit in compliance.limits_of(group):
-            rule = compliance.title(group, compliance.rule_of(limit))
-            about = (entry.name, rule, limit.level, members)
-            if isinstance(limit, limits.MaxDomains):
-                yield Gathering(*about, limit.number)
-            elif isinstance(limit, limits.MinDomains):
-                yield Scattering(*about, min(limit.number, len(members)))
-            elif isinstance(limit, limits.EvenShare):
-                yield Cap(*about, -(-len(members) // limit.number))
-            else:
-                yield Cap(*about, limit.number)
-    for server in state.cloud.servers:
-        if server.host and (server.hints or server.extra_specs):
-            yield from _ties(state, server)
-    yield from _of_patterns(state)
+def of_group(state: SnapshotState, key: str, group: Group) -> Iterator[HardRule]:
+    members = [each for each in state.members[key] if each.host]
+    for limit in group.limits if len(members) > 1 else ():
+        name = compliance.title(group, limit.rule)
+        about = (state.groups[key].name, name, limit.level, members)
+        if (cap := limit.cap(len(members))) is not None:
+            yield MaxServersRule(*about, cap)
+        elif limit.key == MAX_DOMAINS:
+            yield MaxDomainsRule(*about, limit.number)
+        else:
+            yield MinDomainsRule(*about, min(limit.number, len(members)))
 
 
-def _of_patterns(state: SnapshotState) -> Iterator[Bond]:
+def of_references(state: SnapshotState) -> Iterator[HardRule]:
+    for server in (each for each in state.row if each.hints or each.extra_specs):
+        for reference in state.hints(server).references:
+            named = state.anchors(server, reference, is_boot=False)
+            others = [each for each in named if each is not server]
+            if others and reference.key != hints.IN:
+                about = (server.name, str(reference), reference.level)
+                inside = reference.key == hints.SAME_AS
+                yield ReferenceRule(*about, [server, *others], 0, inside)
+
+
+def of_patterns(state: SnapshotState) -> Iterator[HardRule]:
     for tie in state.cloud.ties:
         roles = state.parties(tie)
         servers = [server for role in roles for server in role]
         about = (tie.pattern or tie.name, tie.name, tie.level, servers)
         if servers and tie.domains:
-            yield VolumeAffinity(*about, 0, Welcome(tie.domains, tie.together))
-        if servers[1:]:
-            yield (
-                Gathering(*about, 1)
-                if tie.together
-                else RoleAntiAffinity(*about, 0, roles)
-            )
+            yield VolumeAffinity(*about, 0, AllowedDomains(tie.domains, tie.together))
+        if servers[1:] and tie.together:
+            yield MaxDomainsRule(*about, 1)
+        elif servers[1:]:
+            yield RoleAntiAffinity(*about, 0, roles)
 
 
-def _ties(state: SnapshotState, server: Server) -> Iterator[Tie]:
-    for reference in state.hints(server).references:
-        named = state.anchors(server, reference, is_boot=False)
-        others = [each for each in named if each is not server]
-        if others and reference.key != hints.IN:
-            about = (server.name, str(reference), reference.level, [server, *others])
-            yield Tie(*about, 0, inside=reference.key == hints.SAME_AS)
+def of_projects(state: SnapshotState, settings: Settings) -> Iterator[HardRule]:
+    projects = defaultdict(list)
+    for server in state.row:
+        projects[server.project].append(server)
+    for project, servers in projects.items():
+        for limit in project_limits(settings, project, lambda _, at: Occupancy((), at)):
+            name = "max_racks_per_project"
+            yield ProjectLimitRule(project, name, limit.level, servers, limit.number)

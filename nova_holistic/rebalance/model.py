@@ -1,9 +1,13 @@
-"""Where a neighbourhood's servers should end, as a MILP.
+"""A MILP that chooses where some servers end.
 
 x[s, h] is 1 if server s goes to host h. A server with no such 1 stays. The model
-speaks only of the end; ``ordering`` finds the way there.
+describes only the final state; ``ordering`` finds a sequence of moves that reaches it.
+
+The constraints are the same for every plan: the servers fit, and no hard rule, uplink
+or policy error gets worse. The objectives come from the goals.
 """
 
+import enum
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
@@ -12,216 +16,217 @@ from nova_holistic.model.hosts import RACK
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.traffic import SLACK
 from nova_holistic.policy import algebra
+from nova_holistic.policy.evaluator import Effect, PolicyRow
 from nova_holistic.policy.linearising import Bridge
 from nova_holistic.policy.world import Arrival
-from nova_holistic.rebalance.neighbourhoods import Choices
+from nova_holistic.rebalance.group_rules import HardRule
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
-from nova_holistic.rebalance.uplinks import Overload
-from nova_holistic.rebalance.violations import Drain, Trouble
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine
 from nova_holistic.solver.ranked import RankedProgram
 
-#: Steps in which the fill of a destination breaks ties.
+#: For each server that may move, the rows of the hosts that it may go to.
+Choices = dict[Server, list[int]]
+
+#: A destination's fill breaks ties. It is rounded to this many grades.
 _GRADES = 8
-#: A rule that joins servers to servers can make a model too large to build in time.
+#: A policy that joins servers to servers can make a model too large to build in time.
 _MOST_STEPS = 20_000
-#: In Mbps. Without it, a load that stays as it is could count as a rise.
+#: In Mbps. Without it, rounding could make an unchanged load count as a rise.
 _ROUNDING = 1e-5
 
 
-class Tiers(NamedTuple):
-    """What is left, in the order in which it is minimised."""
+class Priority(enum.IntEnum):
+    """Objectives are minimised in this order, and those of one priority as a sum."""
 
-    drained: Amount
-    errors: Amount
-    severity: Amount
-    broken_rules: Amount
-    new_warnings: Amount
-    warnings: Amount
+    DRAIN = enum.auto()
+    ERRORS = enum.auto()
+    ERROR_SEVERITY = enum.auto()
+    RULES = enum.auto()
+    NEW_WARNINGS = enum.auto()
+    WARNINGS = enum.auto()
 
 
 class Proposal(NamedTuple):
     targets: Targets
-    #: The tiers, and the hosts in use if they count.
-    left: list[float]
+    #: The value of each objective, without the number and the cost of the moves.
+    objectives: list[float]
     is_optimal: bool
 
 
-class Model:
+class MoveModel:
+    """Goals build their objectives from the public attributes."""
+
     def __init__(
         self,
-        scene: PlanningState,
+        state: PlanningState,
         choices: Choices,
-        troubles: Collection[Trouble],
         banned: Collection[tuple[Server, int]],
         *,
-        direct: bool,
+        needs_no_order: bool,
     ) -> None:
-        """If ``direct``, no move counts on room that another frees."""
-        self._scene = scene
-        self._troubles = set(troubles)
-        self._milp = milp = RankedProgram()
-        self._x = {
+        """With ``needs_no_order``, no move counts on room that another move frees."""
+        self._state = state
+        self.milp = milp = RankedProgram()
+        self.x = {
             server: {
                 row: milp.number(0, int((server, row) not in banned)) for row in rows
             }
             for server, rows in choices.items()
             if rows
         }
-        self._moved = {server: milp.total(x.values()) for server, x in self._x.items()}
-        self._tiers: dict[str, list[Amount]] = {name: [] for name in Tiers._fields}
-        for server, moved in self._moved.items():
+        #: 1 for each server that leaves its host.
+        self.moved = {server: milp.total(x.values()) for server, x in self.x.items()}
+        for moved in self.moved.values():
             milp.require(moved <= 1)
-            if Drain(scene.row[server]) in self._troubles:
-                self._tiers["drained"].append(1 - moved)
-        self._growth = self._add_capacity(direct)
-        self._add_bonds()
+        #: By row and resource class, how much more the host comes to use.
+        self.growth = self._add_capacity(needs_no_order)
+        #: By how much each rule of these servers ends up broken.
+        self.excess = self._add_rules()
+        #: By rack, the Mbps by which an uplink that these servers load ends up over.
+        self.overload: dict[str, Amount] = {}
         self._traffic = self._add_uplinks()
-        if scene.policy_set:
+        #: What the moves do to each policy row that they can change.
+        self.effects: dict[PolicyRow, Effect] = {}
+        self.bridge = Bridge(milp)
+        self._objectives: dict[Priority, list[Amount]] = defaultdict(list)
+        if state.policy_set:
             self._add_policies()
 
+    def minimise(self, priority: Priority, amount: Amount) -> None:
+        """Add to an objective. The amount must be unable to fall below zero."""
+        self._objectives[priority].append(amount)
+
     def solve(
-        self, engine: Engine, deadline: Deadline, most_moves: float, packs: bool
+        self, engine: Engine, deadline: Deadline, most_moves: float, consolidates: bool
     ) -> Proposal | None:
-        if not self._x:
+        if not self.x:
             return None
-        milp, moves = self._milp, self._milp.total(self._moved.values())
-        if most_moves < len(self._x):
+        milp, moves = self.milp, self.milp.total(self.moved.values())
+        if most_moves < len(self.x):
             milp.require(moves <= most_moves)
-        tiers = [milp.total(each) for each in self._tiers.values()]
-        rest = [*([self._hosts_in_use()] if packs else []), moves, self._cost()]
-        places = [(server, row) for server, x in self._x.items() for row in x]
-        watched = [self._x[server][row] for server, row in places]
-        if not (found := milp.solve(tiers, rest, watched, engine, deadline)):
+        goals = [milp.total(self._objectives[each]) for each in Priority]
+        rest = [*([self._hosts_in_use()] if consolidates else []), moves, self._cost()]
+        places = [(server, row) for server, x in self.x.items() for row in x]
+        watched = [self.x[server][row] for server, row in places]
+        if not (found := milp.solve(goals, rest, watched, engine, deadline)):
             return None
         chosen = zip(places, found.watched, strict=True)
         targets = dict(place for place, is_chosen in chosen if is_chosen)
-        return Proposal(
-            targets, [round(x, 2) for x in found.aims[:-2]], found.is_optimal
-        )
+        objectives = [round(each, 2) for each in found.aims[:-2]]
+        return Proposal(targets, objectives, found.is_optimal)
 
-    def _add_capacity(self, direct: bool) -> Mapping[tuple[int, str], Amount]:
-        """Returns how much more of each resource each host comes to use."""
-        scene, milp = self._scene, self._milp
+    def _add_capacity(self, needs_no_order: bool) -> Mapping[tuple[int, str], Amount]:
+        state, milp = self._state, self.milp
         comes, goes = defaultdict(list), defaultdict(list)
-        for server, x in self._x.items():
-            for name, amount in scene.stock.wanted(server).items():
-                goes[scene.row[server], name].append(amount * self._moved[server])
-                for row, unknown in x.items():
-                    comes[row, name].append((amount, unknown))
-        free = {name: scene.stock.free(name) for name in {name for _, name in comes}}
+        for server, x in self.x.items():
+            for name, amount in state.inventory.wanted(server).items():
+                goes[state.row[server], name].append(amount * self.moved[server])
+                for row, variable in x.items():
+                    comes[row, name].append((amount, variable))
+        free = {n: state.inventory.free(n) for n in {name for _, name in comes}}
         growth = {key: -milp.total(each) for key, each in goes.items()}
         for (row, name), each in comes.items():
-            arriving = milp.total(amount * unknown for amount, unknown in each)
+            arriving = milp.total(amount * variable for amount, variable in each)
             growth[row, name] = arriving + growth.get((row, name), 0)
             if sum(amount for amount, _ in each) > free[name][row]:
-                milp.require(
-                    (arriving if direct else growth[row, name]) <= free[name][row]
-                )
+                needed = arriving if needs_no_order else growth[row, name]
+                milp.require(needed <= free[name][row])
         return growth
 
-    def _counts(self, servers: Iterable[Server], level: str) -> Mapping[str, Amount]:
-        scene, terms = self._scene, defaultdict(list)
+    def counts(self, servers: Iterable[Server], level: str) -> Mapping[str, Amount]:
+        """How many of these servers end in each domain."""
+        state, terms = self._state, defaultdict(list)
         for server in servers:
-            here = scene.hosts[scene.row[server]].domain(level)
+            here = state.domain(state.row[server], level)
             terms[here].append(1)
-            for row, unknown in self._x.get(server, {}).items():
-                if (there := scene.hosts[row].domain(level)) != here:
-                    terms[there].append(unknown)
-                    terms[here].append(-unknown)
-        return {domain: self._milp.total(each) for domain, each in terms.items()}
+            for row, variable in self.x.get(server, {}).items():
+                if (there := state.domain(row, level)) != here:
+                    terms[there].append(variable)
+                    terms[here].append(-variable)
+        return {domain: self.milp.total(each) for domain, each in terms.items()}
 
-    def _add_bonds(self) -> None:
-        scene, milp = self._scene, self._milp
-        for bond in {b: None for server in self._x for b in scene.bonds_of[server]}:
-            excess = milp.over(bond.excess(self._counts, milp))
-            milp.require(excess <= scene.excess(bond))
-            if bond in self._troubles:
-                self._tiers["broken_rules"] += (excess, milp.flag(excess))
+    def _add_rules(self) -> Mapping[HardRule, Amount]:
+        state, milp, excess = self._state, self.milp, {}
+        for rule in state.rules_of_any(self.x):
+            excess[rule] = milp.over(rule.excess(self.counts, milp))
+            milp.require(excess[rule] <= state.excess(rule))
+        return excess
 
     def _add_uplinks(self) -> Amount:
-        """Returns the traffic that leaves racks, in units of the busiest mover's."""
-        uplinks, milp = self._scene.uplinks, self._milp
-        ends = {s: self._counts([s], RACK) for s in self._x if s in uplinks.flows_of}
+        """Return the traffic between racks, in units of the busiest server's."""
+        network, uplinks, milp = self._state.network, self._state.uplinks, self.milp
+        ends = {s: self.counts([s], RACK) for s in self.x if s in network.flows_of}
         loads = []
         for rack, growth in uplinks.growth(ends, milp).items():
-            now = uplinks.load.get(rack, 0)
+            now = network.load.get(rack, 0)
             loads.append(load := milp.over(now + growth))
-            if rack in uplinks.limits:
-                most = uplinks.limits[rack] + SLACK / 2
+            if rack in network.limits:
+                most = network.limits[rack] + SLACK / 2
                 milp.require(load <= max(now + _ROUNDING, most))
-                if Overload(rack) in self._troubles:
-                    # As a share, so that an uplink weighs about as much as a rule.
-                    excess = milp.over((load - most) / now)
-                    self._tiers["broken_rules"] += (excess, milp.flag(excess))
+                self.overload[rack] = load - most
         busiest = max((sum(uplinks.mbps(s).values()) for s in ends), default=0)
         return milp.total(loads) / (2 * busiest) if busiest else 0
 
     def _add_policies(self) -> None:
-        scene, tiers, bridge = self._scene, self._tiers, Bridge(self._milp)
+        state, bridge = self._state, self.bridge
         arrivals = [
             Arrival(
-                scene.facts.profile(s),
-                scene.nodes[row].name,
-                algebra.unknown("x", 1, x),
+                state.facts.profile(server),
+                state.nodes[row].name,
+                algebra.unknown("x", 1, variable),
             )
-            for s, unknowns in self._x.items()
-            for row, x in unknowns.items()
+            for server, x in self.x.items()
+            for row, variable in x.items()
         ]
-        judges = scene.judges
-        for evaluator in judges:
-            for effect in evaluator.effects(arrivals, most_steps=_MOST_STEPS):
-                row = effect.row
-                if row.is_error:
+        for evaluator in state.evaluators:
+            # The last evaluator's are kept. It goes by readings alone, so no goal
+            # moves a server because of an estimate.
+            effects = evaluator.effects(arrivals, most_steps=_MOST_STEPS)
+            self.effects = {effect.row: effect for effect in effects}
+            for effect in effects:
+                if effect.row.is_error:
                     bridge.forbid(effect.is_worse)
                 else:
-                    tiers["new_warnings"].append(
-                        row.weight * bridge.amount(effect.is_worse)
-                    )
-                # By readings alone, so that no server moves on account of an estimate.
-                if evaluator is judges[-1] and row in self._troubles:
-                    holds = row.weight * bridge.amount(effect.holds)
-                    tiers["errors" if row.is_error else "warnings"].append(holds)
-                    if row.is_error:
-                        tiers["severity"].append(bridge.amount(effect.after))
+                    worse = effect.row.weight * bridge.amount(effect.is_worse)
+                    self.minimise(Priority.NEW_WARNINGS, worse)
 
     def _hosts_in_use(self) -> Amount:
-        scene, milp = self._scene, self._milp
+        state, inventory, milp = self._state, self._state.inventory, self.milp
         is_used = [
-            milp.number(0, 1) if all(s in self._x for s in residents) else 1
-            for residents in scene.residents
+            milp.number(0, 1) if all(s in self.x for s in residents) else 1
+            for residents in state.residents
         ]
-        for server, x in self._x.items():
-            milp.require(is_used[scene.row[server]] >= 1 - self._moved[server])
-            for row, unknown in x.items():
-                milp.require(is_used[row] >= unknown)
-        # Implied for whole numbers, but without it the solver finds no useful bound.
-        for (row, name), growth in self._growth.items():
-            held = sum(scene.stock.wanted(s).get(name, 0) for s in scene.residents[row])
-            most = held + max(0, scene.stock.free(name)[row])
+        for server, x in self.x.items():
+            milp.require(is_used[state.row[server]] >= 1 - self.moved[server])
+            for row, variable in x.items():
+                milp.require(is_used[row] >= variable)
+        # These rows are redundant, but without them the solver finds no useful bound.
+        for (row, name), growth in self.growth.items():
+            held = sum(inventory.wanted(s).get(name, 0) for s in state.residents[row])
+            most = held + max(0, inventory.free(name)[row])
             milp.require(held + growth <= most * is_used[row])
         return milp.total(is_used)
 
     def _cost(self) -> Amount:
-        """The memory to copy. Any drawback of a destination outweighs that."""
-        scene, milp, fill = self._scene, self._milp, self._scene.fill()
-        memory = {server: server.resources.get("MEMORY_MB", 0) for server in self._x}
+        """The destinations' penalties, then the memory to copy, then their fill."""
+        state, milp, fill = self._state, self.milp, self._state.fill()
+        memory = {server: server.resources.get("MEMORY_MB", 0) for server in self.x}
         ranks = {size: nth for nth, size in enumerate(sorted(set(memory.values())))}
         unit = max(memory.values()) // 1000 + 1
         sizes = {s: size // unit + ranks[size] for s, size in memory.items()}
-        drawback = _GRADES * (max(sizes.values()) + 1)
+        penalty = _GRADES * (max(sizes.values()) + 1)
         terms, together = [], defaultdict(list)
-        for server, x in self._x.items():
-            drawbacks = scene.drawbacks(server)
-            apart = [level for level, separates in scene.wishes(server) if separates]
-            for row, unknown in x.items():
+        for server, x in self.x.items():
+            penalties = state.penalties(server)
+            apart = [level for level, separates in state.wishes(server) if separates]
+            for row, variable in x.items():
                 grade = min(_GRADES - 1, int(fill[row] * _GRADES))
-                price = drawback * drawbacks[row] + _GRADES * sizes[server] + grade
-                terms.append(price * unknown)
+                price = penalty * penalties[row] + _GRADES * sizes[server] + grade
+                terms.append(price * variable)
                 for level in apart:
-                    place = (server.group, level, scene.hosts[row].domain(level))
-                    together[place].append(unknown)
+                    place = (server.group, level, state.domain(row, level))
+                    together[place].append(variable)
         crowding = (milp.over(milp.total(each) - 1) for each in together.values())
-        return milp.total(terms) + drawback * (milp.total(crowding) + self._traffic)
+        return milp.total(terms) + penalty * (milp.total(crowding) + self._traffic)

@@ -1,8 +1,8 @@
 """Vector bin packing by weighted local search.
 
 Close a bin, put its items wherever they overflow least, and move and swap items until
-nothing overflows. An overflow that persists gains weight, which drives the search on.
-A MILP proves small cases best, but among many like bins it finds nothing in time.
+nothing overflows. An overflow that persists gains weight, so that the search leaves a
+local minimum. A MILP would find nothing in time among so many equal bins.
 """
 
 from collections import Counter
@@ -14,49 +14,50 @@ from numpy.typing import NDArray
 from nova_holistic.shortlist.arrays import Integers, Mask, Vector
 from nova_holistic.solver.clock import Deadline
 
-#: Steps without closing a bin before giving up, for each pair of items.
-_PATIENCE = 15
-#: So that a tiny overflow is not as good as none.
-_FINE = 0.02
-_TENURE = 5
+#: The search gives up after this many steps per pair of items without closing a bin.
+_STEPS_PER_PAIR = 15
+#: Added for any overflow, so that a tiny one is clearly worse than none.
+_LEAST_PENALTY = 0.02
+#: An item may not return to a bin for a random number of steps, up to about this.
+_TABU_STEPS = 5
 
 
-class Packing:
+class BinPacking:
     def __init__(self, sizes: Vector, room: Vector, allowed: Mask, kept: Mask) -> None:
-        """Items by dimensions, bins by dimensions, and items by bins.
+        """The shapes are (items, dimensions), (bins, dimensions) and (items, bins).
 
-        The ``kept`` bins are in use whatever they get.
+        The ``kept`` bins hold something else, and so cannot be closed.
         """
         self._scale = np.maximum(1, room.max(axis=0))
         self._sizes, self._room = sizes, room
         self._allowed = allowed
         self._kept = kept
-        self._luck = np.random.default_rng(0)
+        self._random = np.random.default_rng(0)
 
     def tighten(self, bins: Integers, least: int, deadline: Deadline) -> Integers:
-        """From the bin of each item, the same in fewer bins, down to ``least``."""
-        steps = _PATIENCE * len(bins) ** 2
+        """Given each item's bin, return a packing in fewer bins, down to ``least``."""
+        steps = _STEPS_PER_PAIR * len(bins) ** 2
         while steps > 0 and deadline.left:
             is_open = self._kept | (np.bincount(bins, minlength=len(self._room)) > 0)
             closable = np.flatnonzero(is_open & ~self._kept)
             if is_open.sum() <= least or not len(closable):
                 break
-            worth = ((self._load(bins) + self._room) / self._scale).sum(axis=1)
-            doubt = self._luck.random(len(closable)) * (
-                steps < _PATIENCE * len(bins) ** 2
+            value = ((self._load(bins) + self._room) / self._scale).sum(axis=1)
+            noise = self._random.random(len(closable)) * (
+                steps < _STEPS_PER_PAIR * len(bins) ** 2
             )
-            is_open[closable[np.argmin(worth[closable] + doubt)]] = False
-            allowance = _PATIENCE * len(bins) ** 2 // 4 + 1
-            found = self._search(bins.copy(), is_open, allowance, deadline)
+            is_open[closable[np.argmin(value[closable] + noise)]] = False
+            budget = _STEPS_PER_PAIR * len(bins) ** 2 // 4 + 1
+            found = self._search(bins.copy(), is_open, budget, deadline)
             if found is None:
-                steps -= allowance
+                steps -= budget
             else:
-                bins, steps = found, _PATIENCE * len(bins) ** 2
+                bins, steps = found, _STEPS_PER_PAIR * len(bins) ** 2
         return bins
 
     def relabel(self, bins: Integers, origins: Integers) -> Integers:
-        """Exchange like bins, so that as many items as can be are where they began."""
-        marks = [
+        """Exchange equal bins, so that as many items as possible need not move."""
+        signatures = [
             (bin_,) if kept else (room.tobytes(), allowed.tobytes())
             for bin_, (kept, room, allowed) in enumerate(
                 zip(self._kept, self._room, self._allowed.T, strict=True)
@@ -66,12 +67,14 @@ class Packing:
         for (now, then), n in Counter(
             zip(bins.tolist(), origins.tolist(), strict=True)
         ).items():
-            if then >= 0 and marks[now] == marks[then]:
+            if then >= 0 and signatures[now] == signatures[then]:
                 graph.add_edge(now, ~then, weight=n)
         labels = {max(pair): ~min(pair) for pair in networkx.max_weight_matching(graph)}
-        free = set(range(len(marks))) - set(labels.values())
+        free = set(range(len(signatures))) - set(labels.values())
         for bin_ in sorted(set(bins.tolist()) - labels.keys()):
-            labels[bin_] = min(each for each in free if marks[each] == marks[bin_])
+            labels[bin_] = min(
+                each for each in free if signatures[each] == signatures[bin_]
+            )
             free.remove(labels[bin_])
         return np.array([labels[each] for each in bins.tolist()], np.int64)
 
@@ -80,52 +83,54 @@ class Packing:
         np.add.at(load, bins, self._sizes)
         return load
 
-    def _fines(self, over: NDArray[np.float64], weights: Vector) -> Vector:
-        fines = np.where(over > 0, over / self._scale + _FINE, 0) * weights
-        total: Vector = fines @ np.ones(len(self._scale))
+    def _penalties(self, over: NDArray[np.float64], weights: Vector) -> Vector:
+        penalties = np.where(over > 0, over / self._scale + _LEAST_PENALTY, 0) * weights
+        total: Vector = penalties @ np.ones(len(self._scale))
         return total
 
     def _search(
         self, bins: Integers, is_open: Mask, steps: int, deadline: Deadline
     ) -> Integers | None:
-        sizes, allowed, luck = self._sizes, self._allowed & is_open, self._luck
+        sizes, allowed, random = self._sizes, self._allowed & is_open, self._random
         over, weights = self._load(bins) - self._room, np.ones(self._room.shape)
         #: The step until which each item may not return to each bin.
-        shut = np.where(allowed, 0, np.inf)
+        tabu = np.where(allowed, 0, np.inf)
 
         def put(item: int, bin_: int, step: int) -> None:
             over[bins[item]] -= sizes[item]
             over[bin_] += sizes[item]
-            shut[item, bins[item]] = max(
-                shut[item, bins[item]], step + luck.integers(2, _TENURE + 2)
+            tabu[item, bins[item]] = max(
+                tabu[item, bins[item]], step + random.integers(2, _TABU_STEPS + 2)
             )
             bins[item] = bin_
 
         for item in np.flatnonzero(~is_open[bins]).tolist():
             if not allowed[item].any():
                 return None
-            rise = self._fines(over + sizes[item], weights) - self._fines(over, weights)
+            rise = self._penalties(over + sizes[item], weights) - self._penalties(
+                over, weights
+            )
             put(item, int(np.argmin(np.where(allowed[item], rise, np.inf))), 0)
         for step in range(1, steps):
-            bursting = np.flatnonzero((over > 0).any(axis=1))
-            if not len(bursting):
+            overfull = np.flatnonzero((over > 0).any(axis=1))
+            if not len(overfull):
                 return bins
             if not step % 256 and not deadline.left:
                 break
-            here = bursting[luck.integers(len(bursting))]
+            here = overfull[random.integers(len(overfull))]
             items = np.flatnonzero(bins == here)
-            fines, mine = self._fines(over, weights), sizes[items, None]
-            # Each of the bin's items to each other bin, and in exchange for each item.
-            moves = self._fines(over + mine, weights) - fines
-            moves += self._fines(over[here] - mine, weights[here])
-            moves[shut[items] > step] = moves[:, here] = np.inf
-            gaps = mine - sizes
-            swaps = self._fines(over[bins] + gaps, weights[bins]) - fines[bins]
-            swaps += self._fines(over[here] - gaps, weights[here])
-            swaps[(shut[items][:, bins] > step) | (shut[:, here] > step)] = np.inf
+            penalties, own = self._penalties(over, weights), sizes[items, None]
+            # Score each move of an item to another bin, and each swap of two items.
+            moves = self._penalties(over + own, weights) - penalties
+            moves += self._penalties(over[here] - own, weights[here])
+            moves[tabu[items] > step] = moves[:, here] = np.inf
+            gaps = own - sizes
+            swaps = self._penalties(over[bins] + gaps, weights[bins]) - penalties[bins]
+            swaps += self._penalties(over[here] - gaps, weights[here])
+            swaps[(tabu[items][:, bins] > step) | (tabu[:, here] > step)] = np.inf
             swaps[:, items] = np.inf
             move, swap = int(moves.argmin()), int(swaps.argmin())
-            if min(moves.flat[move], swaps.flat[swap]) >= fines[here] - 1e-9:
+            if min(moves.flat[move], swaps.flat[swap]) >= penalties[here] - 1e-9:
                 weights[here] += over[here] > 0
             elif moves.flat[move] <= swaps.flat[swap]:
                 put(items[move // len(over)], move % len(over), step)

@@ -1,4 +1,4 @@
-"""What the rebalancer is asked, and what it answers."""
+"""The planner's options, and the plan that it returns."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class PlanOptions:
     time_limit: float = 30
     #: The ids of the servers that move only off a drained host.
     cooling_down: Collection[str] = ()
-    #: Whether a server joins them once it has made its moves.
+    #: Whether a server is added to ``cooling_down`` once it has made its moves.
     cools_down_after_move: bool = False
     #: By the id of a server, the hosts that it has failed to reach, and why.
     failed_hosts: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
@@ -30,21 +30,23 @@ class Move:
     server: Server
     source: str
     destination: str
-    #: It must not overlap with another move that has any of these.
+    #: Two moves that share any of these, such as a rule, must not run at once.
     ties: frozenset[object] = frozenset()
-    #: It must not overlap with any other.
+    #: No other move may run at the same time, because a policy connects them.
     is_exclusive: bool = False
 
 
 class Unmended(NamedTuple):
+    """A problem that is still there after the plan's moves."""
+
     subject: str
     problem: str
     reason: str
 
 
-class Figure(NamedTuple):
+class BoundedCount(NamedTuple):
     reached: int
-    #: No plan that mends as much can do with fewer.
+    #: A lower bound: no plan that mends as much reaches a smaller number.
     bound: int
 
     @property
@@ -57,9 +59,9 @@ class MigrationPlan:
     moves: Sequence[Move]
     mended: Sequence[str]
     unmended: Sequence[Unmended]
-    #: The moves that mend, without those that only consolidate.
-    mending: Figure
+    #: The number of moves, without those that only consolidate.
+    mending: BoundedCount
     consolidates: bool
     hosts_before: int
-    hosts: Figure
+    hosts: BoundedCount
     missing_readings: str | None

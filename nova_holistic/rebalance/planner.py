@@ -1,210 +1,158 @@
-"""A cloud in, a plan out."""
+"""Making a plan for a cloud: repair, then consolidate, then report."""
 
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nova_holistic.model import traffic
 from nova_holistic.model.text import some
-from nova_holistic.policy.evaluator import PolicyRow
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import bounds
-from nova_holistic.rebalance.checks import Checks
+from nova_holistic.rebalance.checks import MoveChecker
 from nova_holistic.rebalance.consolidating import Consolidator
-from nova_holistic.rebalance.group_rules import Bond
-from nova_holistic.rebalance.ordering import carry_out
+from nova_holistic.rebalance.goals import Goal, PolicyGoal, unmet_goals
+from nova_holistic.rebalance.ordering import move_in_order
 from nova_holistic.rebalance.plan import (
-    Figure,
+    BoundedCount,
     MigrationPlan,
     Move,
     PlanOptions,
     Unmended,
 )
 from nova_holistic.rebalance.planning_state import PlanningState
-from nova_holistic.rebalance.repair import Mender
-from nova_holistic.rebalance.uplinks import Overload
-from nova_holistic.rebalance.violations import Drain, Trouble, culprits, troubles_in
+from nova_holistic.rebalance.repair import Repairer
 from nova_holistic.snapshot.cloud import Cloud, Server
-from nova_holistic.snapshot.state import SnapshotState
 from nova_holistic.solver.clock import Deadline
 
 #: The share of the time limit that goes on searching. Ordering takes the rest.
 _SEARCH = 0.8
-#: The share of that which mending may take, if consolidating is to follow.
-_MENDING = 0.7
+#: The share of that which repairs may take, if consolidation is to follow.
+_REPAIR = 0.7
 
 
-def plan(cloud: Cloud, policy_set: PolicySet, wishes: PlanOptions) -> MigrationPlan:
-    """Leaves the cloud as it would be after the moves."""
-    return _Planner(cloud, policy_set, wishes).plan()
+def plan(cloud: Cloud, policy_set: PolicySet, options: PlanOptions) -> MigrationPlan:
+    """Return a plan, and leave the cloud as it would be after the plan's moves."""
+    return _Planner(cloud, policy_set, options).plan()
 
 
 class _Planner:
     def __init__(
-        self, cloud: Cloud, policy_set: PolicySet, wishes: PlanOptions
+        self, cloud: Cloud, policy_set: PolicySet, options: PlanOptions
     ) -> None:
-        self._deadline = Deadline(_SEARCH * wishes.time_limit)
-        self._wishes = wishes
-        self._most_moves = math.inf if wishes.max_moves is None else wishes.max_moves
-        state = SnapshotState(cloud)
-        drained = {node for each in wishes.drain for node in state.nodes_in(*each)}
-        for node in drained:
-            node.enabled = False
-        for server in cloud.servers:
-            is_resting = server.id in wishes.cooling_down and not server.immovable
-            if is_resting and server.host and state.node_of(server) not in drained:
-                server.immovable = "cooling down"
-        self._scene = PlanningState(
-            state,
-            policy_set,
-            wishes.keep_zone,
-            wishes.failed_hosts,
-            wishes.excluded_hosts,
-        )
-        self._checks = Checks(self._scene)
-        self._drained = {
-            row: None for row, node in enumerate(self._scene.nodes) if node in drained
-        }
+        self._deadline = Deadline(_SEARCH * options.time_limit)
+        self._state = PlanningState(cloud, policy_set, options)
+        self._checker = MoveChecker(self._state)
         self._is_out_of_time = False
 
     def plan(self) -> MigrationPlan:
-        scene, wishes = self._scene, self._wishes
-        troubles = troubles_in(scene, self._drained, scene.evaluator().rows())
-        grounds = {
-            t: scene.evaluator().grounds(t).hosts
-            for t in troubles
-            if isinstance(t, PolicyRow)
-        }
-        excesses = {t: scene.excess(t) for t in troubles if isinstance(t, Bond)}
-        hosts_before = int(np.count_nonzero(scene.population))
-        least_hosts = bounds.least_hosts(scene)
+        state, options = self._state, self._state.options
+        goals = unmet_goals(state, state.evaluators[0].rows())
+        move_bound = bounds.MoveBound(state, goals)
+        least_hosts = bounds.least_hosts(state)
+        hosts_before = int(np.count_nonzero(state.server_counts))
 
-        deadline = Deadline(
-            self._deadline.left * (_MENDING if wishes.consolidate else 1)
-        )
-        mender = Mender(scene, self._checks, self._most_moves, deadline)
-        mender.mend(troubles, self._drained, wishes.consolidate)
+        share = _REPAIR if options.consolidate else 1
+        deadline = Deadline(self._deadline.left * share)
+        repairer = Repairer(state, self._checker, deadline)
+        repairer.repair(goals)
         self._is_out_of_time = not deadline.left
         self._shorten()
-        mending = len(scene.steps) if troubles else 0
-        if wishes.consolidate and not mender.has_packed:
-            Consolidator(
-                scene, self._checks, self._most_moves, self._deadline
-            ).consolidate(least_hosts)
+        repairs = len(state.steps) if goals else 0
+        if options.consolidate and not repairer.has_consolidated:
+            Consolidator(state, self._checker, self._deadline).consolidate(least_hosts)
             self._shorten()
-        mending = min(mending, len(scene.steps))
+        repairs = min(repairs, len(state.steps))
 
-        rows = scene.evaluator().rows()
-        left = troubles_in(scene, self._drained, rows)
-        standing = set(left)
-        least_moves = bounds.least_moves(
-            scene,
-            self._drained,
-            {
-                b: n - scene.excess(b)
-                for b, n in excesses.items()
-                if n > scene.excess(b)
-            },
-            [hosts for row, hosts in grounds.items() if row not in standing],
-        )
-        hosts = int(np.count_nonzero(scene.population))
-        # One rule can be two troubles, such as a spread's two limits.
-        named = dict.fromkeys(map(self._name, troubles))
-        for trouble in (*left, *(each.row for each in rows)):
-            named.pop(self._name(trouble), None)
-        old = set(troubles)
-        unmended = [u for t in left for u in self._unmended(t, is_new=t not in old)]
-        unmended += (
-            Unmended(*self._name(each.row), "it rests on a missing reading")
-            for each in rows
-            if not each.is_certain
-        )
-        is_least = mender.is_optimal and not mender.has_packed
-        is_tightest = mender.has_packed and wishes.max_moves is None
+        rows = state.evaluators[0].rows()
+        unmet = unmet_goals(state, rows)
+        uncertain = [PolicyGoal(state, e.row).name for e in rows if not e.is_certain]
+        unmended = [
+            *self._report(unmet, set(goals)),
+            *(Unmended(*name, "it rests on a missing reading") for name in uncertain),
+        ]
+        # Compared by name, because one rule can be two goals, as ``spread`` is.
+        left = {*(goal.name for goal in unmet), *uncertain}
+        mended = {goal.name: None for goal in goals if goal.name not in left}
+        hosts = int(np.count_nonzero(state.server_counts))
+        least_moves = move_bound.least_moves(set(unmet))
+        if repairer.has_consolidated and options.max_moves is None:
+            least_hosts = hosts
+        if repairer.is_optimal and not repairer.has_consolidated:
+            least_moves = repairs
         return MigrationPlan(
             moves=list(self._moves()),
-            mended=[": ".join(name) for name in named],
+            mended=[": ".join(name) for name in mended],
             unmended=list(dict.fromkeys(unmended)),
-            mending=Figure(mending, mending if is_least else least_moves),
-            consolidates=wishes.consolidate,
+            mending=BoundedCount(repairs, least_moves),
+            consolidates=options.consolidate,
             hosts_before=hosts_before,
-            hosts=Figure(hosts, hosts if is_tightest else least_hosts),
-            missing_readings=scene.missing_readings,
+            hosts=BoundedCount(hosts, least_hosts),
+            missing_readings=state.missing_readings,
         )
 
     def _shorten(self) -> None:
-        """A server that has moved twice may be able to go straight to its end."""
-        scene = self._scene
-        targets = {step.server: step.destination for step in scene.steps}
-        if len(targets) < len(scene.steps):
-            steps = scene.rewind(0)
-            if carry_out(scene, self._checks, targets) or len(scene.steps) > len(steps):
-                scene.rewind(0)
-                scene.replay(steps)
+        """Try to send the servers that moved twice straight to their final hosts."""
+        state = self._state
+        targets = {step.server: step.destination for step in state.steps}
+        if len(targets) < len(state.steps):
+            steps = state.rewind(0)
+            stuck = move_in_order(state, self._checker, targets)
+            if stuck or len(state.steps) > len(steps):
+                state.rewind(0)
+                state.replay(steps)
 
     def _moves(self) -> Iterator[Move]:
-        scene = self._scene
-        for server, source, destination in scene.rewind(0):
+        state = self._state
+        for server, source, destination in state.rewind(0):
+            ties: list[object] = [server, *state.rules_of[server]]
+            if state.network.limits and server in state.network.flows_of:
+                ties.append(traffic.UPLINKS)
             yield Move(
                 server,
-                scene.nodes[source].name,
-                scene.nodes[destination].name,
-                frozenset(
-                    [server, *scene.bonds_of[server], *scene.uplinks.ties(server)]
-                ),
-                self._checks.is_exclusive(server, destination),
+                state.nodes[source].name,
+                state.nodes[destination].name,
+                frozenset(ties),
+                self._checker.is_exclusive(server, destination),
             )
-            scene.move(server, destination)
+            state.move(server, destination)
 
-    def _name(self, trouble: Trouble) -> tuple[str, str]:
-        if isinstance(trouble, Drain):
-            return self._scene.nodes[trouble.row].name, "drain"
-        if isinstance(trouble, Bond):
-            return trouble.subject, trouble.rule
-        if isinstance(trouble, Overload):
-            return trouble.rack, "overloaded uplink"
-        return trouble.policy, trouble.text()
-
-    def _unmended(self, trouble: Trouble, is_new: bool) -> Iterator[Unmended]:
-        subject, problem = self._name(trouble)
-        servers = culprits(self._scene, trouble)
-        if is_new:
-            yield Unmended(
-                subject, problem, "it is the price of mending something graver"
-            )
-        elif isinstance(trouble, Drain):
-            for server in servers:
+    def _report(self, unmet: Sequence[Goal], before: set[Goal]) -> Iterator[Unmended]:
+        for goal in unmet:
+            if goal in before:
+                yield from goal.report(self._why_not_moved)
+            else:
                 yield Unmended(
-                    server.name, f"drain of {subject}", self._reason([server])
+                    *goal.name, "it is the price of mending something graver"
                 )
-        else:
-            yield Unmended(subject, problem, self._reason(servers))
 
-    def _reason(self, servers: Sequence[Server]) -> str:
-        fixed = [why for server in servers if (why := self._why_stuck(server))]
-        if len(fixed) == len(servers):
-            return some(fixed, 3) or "no server has a part in it"
+    def _why_not_moved(self, servers: Sequence[Server]) -> str:
+        options = self._state.options
+        stuck = {s: why for s in servers if (why := self._why_stuck(s))}
+        causes = some(list(stuck.values()), 3)
+        if len(stuck) == len(servers):
+            return causes or "no server has a part in it"
         if self._is_out_of_time:
             reason = "the time limit was reached"
         else:
             reason = "no moves were found that fit and break nothing"
-        if self._wishes.max_moves is not None:
-            reason += f", within the limit of {self._wishes.max_moves}"
+        if options.max_moves is not None:
+            reason += f", within the limit of {options.max_moves}"
         failures = [
             f"{server.name} did not move to {host}: {why}"
             for server in servers
-            if not self._why_stuck(server)
-            for host, why in self._wishes.failed_hosts.get(server.id or "", {}).items()
+            if server not in stuck
+            for host, why in options.failed_hosts.get(server.id or "", {}).items()
         ]
-        return "; ".join(filter(None, (reason, some(fixed, 3), some(failures, 3))))
+        return "; ".join(filter(None, (reason, causes, some(failures, 3))))
 
     def _why_stuck(self, server: Server) -> str | None:
-        scene = self._scene
-        if why := scene.why_fixed(server):
+        """Why the server cannot move, wherever the other servers are."""
+        state = self._state
+        if why := state.why_immovable(server):
             return f"{server.name} is {why}"
-        if (is_reached := scene.reaches(scene.row[server])).all():
+        if (is_compatible := state.hypervisors.destinations(state.row[server])).all():
             return None
-        is_fit = scene.suits_but_for_hypervisors(server)
-        if is_fit.any() and not (is_fit & is_reached).any():
+        is_eligible = state.eligible_hosts(server)
+        if is_eligible.any() and not (is_eligible & is_compatible).any():
             return f"{server.name} could go only to an older or another hypervisor"
         return None

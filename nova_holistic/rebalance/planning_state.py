@@ -1,285 +1,244 @@
-"""A cloud in the course of a plan."""
+"""A snapshot's state, with what the planner needs to choose destinations."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from nova_holistic.model.facts import MEMORY
 from nova_holistic.model.groups import Wish
 from nova_holistic.model.hosts import BASIC, HOST, ZONE
+from nova_holistic.model.rules import Mode
+from nova_holistic.model.settings import Settings
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.tables import usage
 from nova_holistic.policy.world import Unmeasured
+from nova_holistic.rebalance import group_rules
 from nova_holistic.rebalance.group_rules import (
-    Bond,
-    Gathering,
-    Numbers,
-    bonds_in,
-    counter,
+    HardRule,
+    MaxDomainsRule,
+    PlainArithmetic,
+    ProjectLimitRule,
 )
+from nova_holistic.rebalance.hypervisors import HypervisorCompatibility
+from nova_holistic.rebalance.plan import PlanOptions
 from nova_holistic.rebalance.uplinks import Uplinks
 from nova_holistic.shortlist.arrays import UNLABELLED, Mask, Vector
-from nova_holistic.snapshot.cloud import Server
-from nova_holistic.snapshot.facts import SnapshotFacts
-from nova_holistic.snapshot.inventory import InventoryTable
+from nova_holistic.snapshot.cloud import Cloud, Server
 from nova_holistic.snapshot.state import SnapshotState
 
-#: Nova live-migrates no others.
+#: The statuses in which Nova live-migrates a server.
 RUNNING = ("ACTIVE", "PAUSED")
 
-#: The row of the host that each of some servers is to end on.
+#: For some servers, the row of the host that each is to end on.
 Targets = Mapping[Server, int]
 
 
-class Step(NamedTuple):
-    server: Server
-    source: int
-    destination: int
+class PlanningState(SnapshotState):
+    """The masks and vectors here have one entry for each row.
 
-
-class PlanningState:
-    """Changes the cloud that it is given. A host is known by its row in the stock."""
+    They only guide the search. ``MoveChecker`` decides whether a move is allowed.
+    """
 
     def __init__(
-        self,
-        state: SnapshotState,
-        policy_set: PolicySet,
-        keeps_zone: bool,
-        failed_hosts: Mapping[str, Collection[str]],
-        excluded_hosts: Collection[str],
+        self, cloud: Cloud, policy_set: PolicySet, options: PlanOptions
     ) -> None:
-        """``barred`` has, by the id of a server, the hosts that it failed to reach."""
-        self.state = state
+        """Disables the drained hosts in ``cloud``, as ``--apply`` will."""
+        super().__init__(cloud)
+        self.settings = Settings(topology_levels=tuple(cloud.levels))
         self.policy_set = policy_set
-        self.stock = InventoryTable(state)
-        self.facts = SnapshotFacts(state)
-        self.uplinks = Uplinks(state, self.stock)
-        self.nodes, self.hosts = self.stock.nodes, self.stock.hosts
-        self._keeps_zone = keeps_zone
-        self._barred = failed_hosts
-        self._is_avoided = self.stock.domains(HOST).hosts_in(excluded_hosts)
-        rows = {node: row for row, node in enumerate(self.nodes)}
-        self.row = {s: rows[state.node_of(s)] for s in state.cloud.servers if s.host}
+        self.options = options
+        drained = {node for each in options.drain for node in self.nodes_in(*each)}
+        for node in drained:
+            node.enabled = False
+        #: The rows of the drained hosts, as an ordered set.
+        self.drained = {r: None for r, node in enumerate(self.nodes) if node in drained}
+        #: Where each server was before the plan.
         self.origin = dict(self.row)
-        self.residents: list[dict[Server, None]] = [{} for _ in self.nodes]
-        #: The number of servers on each host, and the memory that they use.
-        self.population = np.zeros(len(rows))
-        self.load = np.zeros(len(rows))
-        for server, row in self.row.items():
-            self._count(server, row, 1)
-        self.bonds = list(bonds_in(state))
-        self.bonds_of: dict[Server, list[Bond]] = defaultdict(list)
-        for bond in self.bonds:
-            for server in bond.servers:
-                self.bonds_of[server].append(bond)
-        self.counts = counter(lambda s, level: self.hosts[self.row[s]].domain(level))
-        self.steps: list[Step] = []
-        self._judges: dict[Unmeasured, PolicyEvaluator] = {}
-        self._wishes: dict[str, Sequence[Wish]] = {}
+        self.uplinks = Uplinks(self)
+        self.hypervisors = HypervisorCompatibility(self.nodes)
+        #: The hosts that ``MoveChecker`` has seen third-party constraints refuse.
+        self.refused_hosts: dict[Server, Mask] = {}
+        self.server_counts = np.zeros(len(self.nodes))
+        #: In MB, as measured.
+        self.memory_in_use = np.zeros(len(self.nodes))
+        for server in self.row:
+            self._count(server, 1)
 
-    def move(self, server: Server, row: int) -> None:
-        self.steps.append(Step(server, self.row[server], row))
-        self._put(server, row)
+        # The members in these are as they were before the plan, so use only the rules.
+        self._groups = {k: self.group(k, self.agreement(k)) for k in self.groups}
+        self._wishes = {k: g.wishes(self.levels) for k, g in self._groups.items()}
+        self.rules = [
+            *(r for e in self._groups.items() for r in group_rules.of_group(self, *e)),
+            *group_rules.of_references(self),
+            *group_rules.of_patterns(self),
+            *group_rules.of_projects(self, self.settings),
+        ]
+        self.rules_of: dict[Server, list[HardRule]] = defaultdict(list)
+        for rule in self.rules:
+            for server in rule.servers:
+                self.rules_of[server].append(rule)
+        self.counts = group_rules.counter(
+            lambda server, level: self.domain(self.row[server], level)
+        )
 
-    def rewind(self, length: int) -> list[Step]:
-        """Undo the steps after so many, and return them."""
-        undone, self.steps = self.steps[length:], self.steps[:length]
-        for step in reversed(undone):
-            self._put(step.server, step.source)
-        return undone
+    def _put(self, server: Server, row: int | None) -> None:
+        self._count(server, -1)
+        super()._put(server, row)
+        self._count(server, 1)
 
-    def replay(self, steps: Iterable[Step]) -> None:
-        for step in steps:
-            self.move(step.server, step.destination)
+    def _count(self, server: Server, sign: int) -> None:
+        row, memory = self.row[server], usage(self.facts.profile(server), MEMORY)
+        self.server_counts[row] += sign
+        self.memory_in_use[row] += sign * float(memory)
 
-    def _put(self, server: Server, row: int) -> None:
-        source = self.row[server]
-        self.uplinks.will_move(server, row)
-        for name, amount in self.stock.wanted(server).items():
-            used = self.stock.used(name)
-            used[source] -= amount
-            used[row] += amount
-        self._count(server, source, -1)
-        self._count(server, row, 1)
-        self.row[server] = row
-        server.host, server.node = self.nodes[row].name, self.nodes[row].node
-        self.facts.move(server, server.host)
-        self._judges.clear()
+    @property
+    def moves_left(self) -> float:
+        most = self.options.max_moves
+        return np.inf if most is None else most - len(self.steps)
 
-    def _count(self, server: Server, row: int, sign: int) -> None:
-        self.population[row] += sign
-        self.load[row] += sign * float(usage(self.facts.profile(server), MEMORY))
-        if sign > 0:
-            self.residents[row][server] = None
-        else:
-            del self.residents[row][server]
+    def domain(self, row: int, level: str) -> str:
+        return self.inventory.hosts[row].domain(level)
 
-    def evaluator(self, unmeasured: Unmeasured = Unmeasured.BUSY) -> PolicyEvaluator:
-        """Good until the next move."""
-        if unmeasured not in self._judges:
-            self._judges[unmeasured] = PolicyEvaluator(
-                self.policy_set, self.facts, unmeasured
-            )
-        return self._judges[unmeasured]
+    def same_domain(self, row: int, level: str) -> Mask:
+        return self.inventory.domains(level).hosts_in([self.domain(row, level)])
 
     @cached_property
     def missing_readings(self) -> str | None:
         return self.facts.missing_readings(self.policy_set.needs.meters)
 
     @property
-    def judges(self) -> list[PolicyEvaluator]:
-        """The first is as the scheduler's. The last goes by readings alone."""
-        return [
-            self.evaluator(),
-            *[self.evaluator(Unmeasured.IDLE)] * bool(self.missing_readings),
-        ]
+    def evaluators(self) -> list[PolicyEvaluator]:
+        """The first takes a server without a reading to be busy, as the scheduler does.
 
-    def excess(self, bond: Bond) -> int:
-        return int(bond.excess(self.counts, Numbers()))
+        If there is such a server, a second one takes it to be idle.
+        """
+        found = [self.evaluator(self.policy_set)]
+        if self.missing_readings:
+            found.append(self.evaluator(self.policy_set, Unmeasured.IDLE))
+        return found
 
-    def why_fixed(self, server: Server) -> str | None:
-        """What follows "it is", for a server that cannot move."""
-        status = (server.status or RUNNING[0]).upper()
+    def rules_of_any(self, servers: Iterable[Server]) -> list[HardRule]:
+        return list({rule: None for each in servers for rule in self.rules_of[each]})
+
+    def excess(self, rule: HardRule) -> int:
+        return int(rule.excess(self.counts, PlainArithmetic()))
+
+    def why_immovable(self, server: Server) -> str | None:
+        """For a server that cannot move, the words that follow "it is"."""
+        row, status = self.row[server], (server.status or RUNNING[0]).upper()
         if server.immovable:
             return server.immovable
+        if server.id in self.options.cooling_down and row not in self.drained:
+            return "cooling down"
         if status not in RUNNING:
             return status
-        if not self.nodes[self.row[server]].mapped:
+        if not self.nodes[row].mapped:
             return "on a host that Nova does not list as a hypervisor"
-        if not self.nodes[self.row[server]].up:
+        if not self.nodes[row].up:
             return "on a host that is down"
         if server.node:
             return "on bare metal"
-        if any(b.level == HOST and b.number == 1 for b in self.gatherings(server)):
+        group = self._groups.get(server.group or "")
+        if group and group.policy is Mode.AFFINITY and len(group.members) > 1:
             return "in a host-affinity group"
         return None
 
-    def gatherings(self, server: Server) -> list[Bond]:
-        return [each for each in self.bonds_of[server] if isinstance(each, Gathering)]
-
-    def vacating(self, server: Server) -> frozenset[str]:
-        """The hosts whose members the scheduler would not hold this one to."""
-        is_open, row = self.stock.is_open, self.row[server]
-        if not is_open[row] and any(
-            not is_open[self.around(row, bond.level)].any()
-            for bond in self.gatherings(server)
-        ):
-            return frozenset(self.nodes[r].name for r in np.flatnonzero(~is_open))
-        return frozenset()
-
-    def around(self, row: int, level: str) -> Mask:
-        """The hosts in the same domain."""
-        return self.stock.domains(level).hosts_in([self.hosts[row].domain(level)])
-
-    def suits(self, server: Server) -> Mask:
-        """The hosts that it may go to, if they have room and the others make way."""
-        return self.suits_but_for_hypervisors(server) & self.reaches(self.row[server])
-
-    def reaches(self, row: int) -> Mask:
-        """Where the conductor lets a server go from this host.
-
-        That is to a hypervisor of the same type, and of no older version. What the
-        cloud file does not say is no obstacle.
-        """
-        is_older: Mask = self._versions < self._versions[row]
-        return self._of_same_type(row) & ~is_older
-
-    def leads_to(self, row: int) -> Mask:
-        """The hosts that reach this one."""
-        is_newer: Mask = self._versions > self._versions[row]
-        return self._of_same_type(row) & ~is_newer
-
-    def _of_same_type(self, row: int) -> Mask:
-        types = self._types
-        mask: Mask = (types == types[row]) | (types == 0) | (types[row] == 0)
-        return mask
-
-    @cached_property
-    def _types(self) -> Vector:
-        """A number for each host's type of hypervisor; 0 if it is not known."""
-        known: dict[str | None, int] = {None: 0}
-        types = (node.hypervisor_type for node in self.nodes)
-        return np.array([known.setdefault(each, len(known)) for each in types], float)
-
-    @cached_property
-    def _versions(self) -> Vector:
-        """NaN where it is not known, which is neither older nor newer than any."""
-        return np.array([node.hypervisor_version for node in self.nodes], float)
-
-    def suits_but_for_hypervisors(self, server: Server) -> Mask:
-        stock, row = self.stock, self.row[server]
-        mask = stock.suits(server, self.nodes[row].cell) & self._is_virtual
-        mask &= ~self._is_avoided
-        for name in self.stock.wanted(server):
-            mask &= stock.free(name) >= 0
-        if self._keeps_zone:
-            mask &= self.around(row, ZONE)
-        if failed_hosts := self._barred.get(server.id or server.name):
-            mask &= ~stock.domains(HOST).hosts_in(failed_hosts)
-        for bond in self.bonds_of[server]:
-            mask &= stock.domains(bond.level).codes != UNLABELLED
-        for bond in self.gatherings(server):
-            mask &= self._welcomes(bond, server) | self.around(row, bond.level)
+    def eligible_hosts(self, server: Server) -> Mask:
+        """The other hosts that may take the server, leaving room and rules aside."""
+        inventory, row = self.inventory, self.row[server]
+        mask = inventory.suits(server, self.nodes[row].cell) & self._takes_migrations
+        for name in inventory.wanted(server):
+            mask &= inventory.free(name) >= 0
+        if self.options.keep_zone:
+            mask &= self.same_domain(row, ZONE)
+        if failed := self.options.failed_hosts.get(server.id or server.name):
+            mask &= ~inventory.domains(HOST).hosts_in(failed)
         mask[row] = False
         return mask
 
     @cached_property
-    def _is_virtual(self) -> Mask:
-        return np.array([not node.node for node in self.nodes], bool)
+    def _takes_migrations(self) -> Mask:
+        excluded = self.options.excluded_hosts
+        return np.array([not (n.node or n.name in excluded) for n in self.nodes], bool)
 
-    def frowns(self, server: Server) -> Vector:
-        """How many of its hard rules it would break on each host, if it alone moved."""
-        frowns = np.zeros(len(self.nodes))
-        for bond in self.bonds_of[server]:
-            frowns += ~self._welcomes(bond, server)
-        return frowns
-
-    def _welcomes(self, bond: Bond, server: Server) -> Mask:
-        gone = self.vacating(server) if isinstance(bond, Gathering) else ()
-        partners = (each for each in bond.partners(server) if each.host not in gone)
-        domains, inside = bond.welcome(self.counts(partners, bond.level))
-        mask: Mask = self.stock.domains(bond.level).hosts_in(domains) == inside
+    def destinations(self, server: Server) -> Mask:
+        """The hosts that the server may move to, if other servers make way."""
+        row = self.row[server]
+        mask = self.eligible_hosts(server) & self.hypervisors.destinations(row)
+        if server in self.refused_hosts:
+            mask &= ~self.refused_hosts[server]
+        # A rule needs a labelled host even while its group has just one member.
+        levels = {rule.level for rule in self.rules_of[server]}
+        if server.group:
+            levels.update(limit.level for limit in self._groups[server.group].limits)
+        for level in levels:
+            mask &= self.inventory.domains(level).codes != UNLABELLED
+        for rule in self.rules_of[server]:
+            # Its partners cannot make way: the scheduler would let none go first.
+            if isinstance(rule, MaxDomainsRule):
+                mask &= self._keeps(rule, server) | self.same_domain(row, rule.level)
         return mask
 
+    def has_room(self, server: Server) -> Mask:
+        mask: Mask = self.inventory.room(server) > 0
+        return mask
+
+    def broken_rules(self, server: Server) -> Vector:
+        """How many hard rules the server would break on each host, if only it moved."""
+        broken = np.zeros(len(self.nodes))
+        for rule in self.rules_of[server]:
+            broken += ~self._keeps(rule, server)
+        return broken
+
+    def _keeps(self, rule: HardRule, server: Server) -> Mask:
+        partners = rule.partners(server)
+        if isinstance(rule, MaxDomainsRule) and not isinstance(rule, ProjectLimitRule):
+            gone = self.vacating(server)
+            partners = (each for each in partners if each.host not in gone)
+        domains, inside = rule.allowed(self.counts(partners, rule.level))
+        mask: Mask = self.inventory.domains(rule.level).hosts_in(domains) == inside
+        return mask
+
+    def vacating(self, server: Server) -> frozenset[str]:
+        is_open, row = self.inventory.is_open, self.row[server]
+        if not is_open[row] and any(
+            not is_open[self.same_domain(row, rule.level)].any()
+            for rule in self.rules_of[server]
+            if isinstance(rule, MaxDomainsRule)
+        ):
+            return frozenset(self.nodes[r].name for r in np.flatnonzero(~is_open))
+        return frozenset()
+
     def wishes(self, server: Server) -> Sequence[Wish]:
-        if not (key := server.group):
-            return ()
-        if key not in self._wishes:
-            group = self.state.group(key, self.state.agreement(key))
-            self._wishes[key] = group.wishes(self.state.levels)
-        return self._wishes[key]
+        return self._wishes[server.group] if server.group else ()
 
-    def drawbacks(self, server: Server) -> Vector:
-        """For each host: wishes and links that it disappoints, and how it is unlike.
-
-        A filter may well turn down a host whose aggregates say other things.
-        """
+    def penalties(self, server: Server) -> Vector:
+        """How undesirable each host is: for its zone, for wishes, and for links."""
         origin = self.origin[server]
-        found = np.array(~self.around(origin, ZONE), float)
-        found += self._sorts != self._sorts[origin]
-        members = self.state.members.get(server.group or "", ())
+        found = np.array(~self.same_domain(origin, ZONE), float)
+        found += self._aggregate_sets != self._aggregate_sets[origin]
+        members = self.members.get(server.group or "", ())
         others = [each for each in members if each.host and each is not server]
         for level, separates in self.wishes(server):
-            domains = self.stock.domains(level)
+            domains = self.inventory.domains(level)
             held = domains.counts(self.counts(others, level))[domains.codes]
             found += held if separates else held == 0
-        if server in self.uplinks.flows_of:
-            found += self.uplinks.drawbacks(server)
+        if server in self.network.flows_of:
+            found += self.uplinks.penalties(server)
         return found
 
     @cached_property
-    def _sorts(self) -> Vector:
+    def _aggregate_sets(self) -> Vector:
+        """A number for each host, the same where the aggregates' properties are."""
         known: dict[object, int] = {}
-        marks = (frozenset(host.properties.items()) for host in self.hosts)
-        return np.array([known.setdefault(each, len(known)) for each in marks], float)
+        sets = (frozenset(host.properties.items()) for host in self.inventory.hosts)
+        return np.array([known.setdefault(each, len(known)) for each in sets], float)
 
     def fill(self) -> Vector:
-        """Of each host, the share in use of its fullest basic resource."""
-        stock = self.stock
-        shares = [stock.used(c) / np.maximum(1, stock.allowed(c)) for c in BASIC]
-        fill: Vector = np.max(shares, axis=0)
+        """For each host, the share in use of its fullest basic resource."""
+        used, allowed = self.inventory.used, self.inventory.allowed
+        fill: Vector = np.max([used(c) / np.maximum(1, allowed(c)) for c in BASIC], 0)
         return fill

@@ -1,4 +1,4 @@
-"""Mending troubles: all at once in a small cloud, and else one at a time."""
+"""Meeting goals: all at once in a small cloud, and otherwise one at a time."""
 
 import contextlib
 import itertools
@@ -6,113 +6,121 @@ from collections.abc import Collection, Sequence
 
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.rebalance import neighbourhoods
-from nova_holistic.rebalance.checks import Checks
-from nova_holistic.rebalance.model import Model
-from nova_holistic.rebalance.neighbourhoods import Choices, Neighbourhoods
-from nova_holistic.rebalance.ordering import carry_out
-from nova_holistic.rebalance.planning_state import PlanningState, Step
-from nova_holistic.rebalance.violations import Trouble, stands
+from nova_holistic.rebalance.checks import MoveChecker
+from nova_holistic.rebalance.goals import Goal
+from nova_holistic.rebalance.model import Choices, MoveModel
+from nova_holistic.rebalance.ordering import move_in_order
+from nova_holistic.rebalance.planning_state import PlanningState
 from nova_holistic.snapshot.cloud import Server
+from nova_holistic.snapshot.state import Step
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine
 
-#: The unknowns up to which a cloud is solved whole, to mend it and to pack it too.
-_SMALL, _TINY = 2000, 400
+#: The number of possible moves up to which one model covers the whole cloud.
+_SMALL = 2000
+#: The number up to which that model consolidates too.
+_TINY = 400
+#: The sizes of neighbourhood that are tried in turn.
 _WIDTHS = (1, 3, 9)
-#: Solutions that are tried for an order, before one that needs none.
+#: After this many solutions that cannot be ordered, one is sought that needs no order.
 _TRIES = 4
 
 
-class Mender:
+class Repairer:
+    """Makes moves in the state until the goals are met, or no better state is found."""
+
     def __init__(
-        self,
-        scene: PlanningState,
-        checks: Checks,
-        most_moves: float,
-        deadline: Deadline,
+        self, state: PlanningState, checker: MoveChecker, deadline: Deadline
     ) -> None:
-        self._scene = scene
-        self._checks = checks
+        self._state = state
+        self._checker = checker
         self._engine = Engine("highs")
-        self._most_moves = most_moves
         self._deadline = deadline
         #: Set if no plan can do better, or do as well with fewer moves.
         self.is_optimal = False
-        self.has_packed = False
+        self.has_consolidated = False
 
-    def mend(
-        self, troubles: Sequence[Trouble], drained: Collection[int], packs: bool
-    ) -> None:
-        scene = self._scene
-        choices = neighbourhoods.whole(scene, _SMALL) if troubles or packs else {}
-        if choices is not None:
-            at_once = packs and sum(map(len, choices.values())) <= _TINY
-            half = Deadline(self._deadline.left / 2)
-            is_moot = not ((troubles or at_once) and any(choices.values()))
-            with contextlib.suppress(PolicyError):
-                self.is_optimal = is_moot or self._solve(
-                    choices, troubles, half, at_once
-                )
-            self.has_packed = self.is_optimal and at_once
-            if self.is_optimal:
-                return
-        near = Neighbourhoods(scene, drained, packs)
+    def repair(self, goals: Sequence[Goal]) -> None:
+        self._solve_whole_cloud(goals)
+        if self.is_optimal:
+            return
+        state, near = self._state, neighbourhoods.Neighbourhoods(self._state)
         for width in _WIDTHS:
-            while troubles := [each for each in troubles if stands(scene, each)]:
-                before = len(scene.steps)
-                self._go_round(troubles, near, width)
-                if len(scene.steps) == before:
+            # A constraint may allow a host now that it refused before some moves.
+            state.refused_hosts.clear()
+            while goals := [each for each in goals if not each.is_met()]:
+                before = len(state.steps), len(state.refused_hosts)
+                self._solve_each(goals, near, width)
+                if (len(state.steps), len(state.refused_hosts)) == before:
                     break
 
-    def _go_round(
-        self, troubles: Sequence[Trouble], near: Neighbourhoods, width: int
-    ) -> None:
-        for nth, trouble in enumerate(troubles):
-            left = self._deadline.left
-            if not left or len(self._scene.steps) >= self._most_moves:
-                return
-            if stands(self._scene, trouble):
-                share = min(left, max(width / 2, left / (len(troubles) - nth)))
-                self._solve_some(near.around(trouble, width), trouble, share)
+    def _solve_whole_cloud(self, goals: Sequence[Goal]) -> None:
+        state, consolidates = self._state, self._state.options.consolidate
+        has_work = goals or consolidates
+        choices = neighbourhoods.whole_cloud(state, _SMALL) if has_work else {}
+        if choices is None:
+            return
+        consolidates = consolidates and sum(map(len, choices.values())) <= _TINY
+        if (goals or consolidates) and any(choices.values()):
+            half = Deadline(self._deadline.left / 2)
+            with contextlib.suppress(PolicyError):
+                self.is_optimal = self._solve(choices, goals, half, consolidates)
+        else:
+            self.is_optimal = True
+        self.has_consolidated = self.is_optimal and consolidates
 
-    def _solve_some(self, choices: Choices, trouble: Trouble, seconds: float) -> None:
-        """With fewer servers, for as long as a policy's joins over them run away."""
+    def _solve_each(
+        self, goals: Sequence[Goal], near: neighbourhoods.Neighbourhoods, width: int
+    ) -> None:
+        for nth, goal in enumerate(goals):
+            left = self._deadline.left
+            if not left or self._state.moves_left <= 0:
+                return
+            if not goal.is_met():
+                share = min(left, max(width / 2, left / (len(goals) - nth)))
+                self._solve_one(near.around(goal, width), goal, share)
+
+    def _solve_one(self, choices: Choices, goal: Goal, seconds: float) -> None:
+        """Halve the servers for as long as a policy makes the model too large."""
         while choices and self._deadline.left:
             with contextlib.suppress(PolicyError):
-                self._solve(choices, [trouble], Deadline(seconds))
+                self._solve(choices, [goal], Deadline(seconds))
                 return
             choices = dict(itertools.islice(choices.items(), len(choices) // 2))
 
     def _solve(
         self,
         choices: Choices,
-        troubles: Collection[Trouble],
+        goals: Collection[Goal],
         deadline: Deadline,
-        packs: bool = False,
+        consolidates: bool = False,
     ) -> bool:
-        """Make the best moves that can be ordered. Say if none could be better."""
-        scene, start = self._scene, len(self._scene.steps)
-        budget = self._most_moves - start
+        """Make the best moves that can be ordered. Return whether they are optimal."""
+        state, start = self._state, len(self._state.steps)
+        budget = state.moves_left
         best: tuple[list[float], list[Step]] | None = None
         is_optimal, banned = False, set[tuple[Server, int]]()
         for attempt in range(_TRIES + 1):
-            model = Model(scene, choices, troubles, banned, direct=attempt == _TRIES)
-            proposal = model.solve(self._engine, deadline, budget, packs)
-            if not proposal or (best and proposal.left > best[0]):
+            model = MoveModel(state, choices, banned, needs_no_order=attempt == _TRIES)
+            for goal in goals:
+                goal.add_objectives(model)
+            proposal = model.solve(self._engine, deadline, budget, consolidates)
+            if not proposal or (best and proposal.objectives > best[0]):
                 break
-            stuck = carry_out(scene, self._checks, proposal.targets)
-            steps = scene.rewind(start)
+            stuck = move_in_order(state, self._checker, proposal.targets)
+            steps = state.rewind(start)
             if not stuck and len(steps) <= budget:
-                found = (proposal.left, steps)
-                best = min(
-                    best or found, found, key=lambda each: (each[0], len(each[1]))
-                )
-            # A detour is a move too, which the model has not counted.
-            awkward = stuck or [s for s, _, row in steps if row != proposal.targets[s]]
-            if not awkward:
+                found = (proposal.objectives, steps)
+                best = min(best or found, found, key=lambda e: (e[0], len(e[1])))
+            # A move through a spare host is one more than the model has counted.
+            detours = [s for s, _, row in steps if row != proposal.targets[s]]
+            if not (awkward := stuck or detours):
                 is_optimal = proposal.is_optimal and attempt == 0
                 break
             banned.add((awkward[0], proposal.targets[awkward[0]]))
+            for server in choices.keys() & state.refused_hosts.keys():
+                refused = state.refused_hosts[server]
+                banned.update((server, r) for r in choices[server] if refused[r])
         if best:
-            scene.replay(best[1])
+            state.replay(best[1])
         return is_optimal

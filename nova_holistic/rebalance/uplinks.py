@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,90 +12,72 @@ from nova_holistic.model.traffic import Flow
 from nova_holistic.rebalance.group_rules import Arithmetic
 from nova_holistic.shortlist.arrays import Vector
 from nova_holistic.snapshot.cloud import Server
-from nova_holistic.snapshot.inventory import InventoryTable
-from nova_holistic.snapshot.network import Network
 from nova_holistic.snapshot.state import SnapshotState
 
-#: For each server that may move, whether it ends in each rack: 0, 1 or an unknown.
-Ends = Mapping[Server, Mapping[str, Amount]]
+#: For each server that may move, whether it ends in each rack: 0, 1 or a variable.
+FinalRacks = Mapping[Server, Mapping[str, Amount]]
 
 
-@dataclass(frozen=True)
-class Overload:
-    rack: str
+class Uplinks:
+    def __init__(self, state: SnapshotState) -> None:
+        self._network, self._inventory = state.network, state.inventory
 
-
-class Uplinks(Network):
-    def __init__(self, state: SnapshotState, stock: InventoryTable) -> None:
-        super().__init__(state)
-        self._stock = stock
-        #: By rack, in Mbps.
-        self.load = self.loads(self.flows)
-
-    def will_move(self, server: Server, row: int) -> None:
-        """To be called while it is still on its source."""
-        if server in self.flows_of:
-            self.load = self._after({server: self._rack(row)})
-
-    def excess(self, rack: str) -> float:
-        most = self.limits.get(rack, np.inf) + traffic.SLACK
-        return max(0.0, self.load.get(rack, 0) - most)
-
-    def harms(self, targets: Mapping[Server, int]) -> list[Overload]:
-        """The uplinks that these moves would overload, or overload further."""
-        racks = {s: self._rack(row) for s, row in targets.items() if s in self.flows_of}
+    def overloaded_by(self, targets: Mapping[Server, int]) -> list[str]:
+        """The racks whose uplinks these moves would overload, or overload further."""
+        network, hosts = self._network, self._inventory.hosts
+        racks = {
+            server: hosts[row].domain(RACK)
+            for server, row in targets.items()
+            if server in network.flows_of
+        }
         if not racks:
             return []
-        worse = traffic.worsened(self.load, self._after(racks), self.limits)
-        return list(map(Overload, worse))
+        after = network.load_after(racks)
+        return list(traffic.worsened(network.load, after, network.limits))
 
     def partners(self, servers: Collection[Server]) -> list[Server]:
-        """Those on their links, themselves included."""
-        return self.members(self._flows(servers))
-
-    def ties(self, server: Server) -> list[str]:
-        """Two moves that may load the same uplink must not overlap."""
-        return [traffic.UPLINKS] if self.limits and server in self.flows_of else []
+        """The servers on the links of these servers, themselves included."""
+        return self._network.members(self._flows(servers))
 
     def mbps(self, server: Server) -> dict[str, float]:
-        """What it sends to each rack, and gets from it."""
+        """The traffic between the server and each rack."""
         found: dict[str, float] = defaultdict(float)
-        flows = self.flows_of.get(server, ())
+        flows = self._network.flows_of.get(server, ())
         for key, mbps in traffic.partners(server.id or server.name, flows).items():
-            if rack := self.rack_of(key):
+            if rack := self._network.rack_of(key):
                 found[rack] += mbps
         return found
 
-    def culprits(self, rack: str) -> list[Server]:
-        """Those whose traffic crosses its uplink, the heaviest first."""
-        crossing = {}
-        for server in self.members(self.crossing(rack)):
+    def users(self, rack: str) -> list[Server]:
+        """The servers whose traffic crosses the rack's uplink, the heaviest first."""
+        network, crossing = self._network, {}
+        for server in network.members(network.crossing(rack)):
             mbps = self.mbps(server)
             inside = mbps.pop(rack, 0)
-            is_inside = self._home(server) == rack
+            is_inside = network.rack_of(server.id or server.name) == rack
             crossing[server] = sum(mbps.values()) if is_inside else inside
         return sorted(filter(crossing.get, crossing), key=lambda s: -crossing[s])
 
-    def drawbacks(self, server: Server) -> Vector:
-        """For each host, the share of its traffic that would leave the rack."""
-        found, mbps = np.zeros(len(self._stock.hosts)), self.mbps(server)
+    def penalties(self, server: Server) -> Vector:
+        """For each host, the share of the server's traffic that leaves the rack."""
+        found, mbps = np.zeros(len(self._inventory.hosts)), self.mbps(server)
         if total := sum(mbps.values()):
             found += 1
             for rack, share in mbps.items():
-                found -= self._stock.domains(RACK).hosts_in([rack]) * share / total
+                found -= self._inventory.domains(RACK).hosts_in([rack]) * share / total
         return found
 
-    def growth(self, ends: Ends, do: Arithmetic) -> dict[str, Amount]:
-        """By how much each rack's load rises, wherever that is minimised or capped.
+    def growth(self, ends: FinalRacks, do: Arithmetic) -> dict[str, Amount]:
+        """By how much each rack's load rises. Exact where it is minimised or capped.
 
         Take a server of one role, with x = 1 if it is in the rack, and let b of the
-        other role's B servers be there. Then |B x - b| of its pairs cross the edge.
+        other role's B servers be there. Then |B x - b| of its pairs cross the uplink.
         """
         terms: dict[str, list[Amount]] = defaultdict(list)
         for flow in self._flows(ends):
-            one, other = (self._ends(each, ends) for each in (flow.one, flow.other))
-            now = self.loads([flow])
-            moving = (ends[s] for s in self.members([flow]) if s in ends)
+            one, other = (self._racks(each, ends) for each in (flow.one, flow.other))
+            now = self._network.loads([flow])
+            moving = (ends[s] for s in self._network.members([flow]) if s in ends)
             for rack in {rack: None for each in moving for rack in each}:
                 there = do.total(each.get(rack, 0) for each in other)
                 gaps = (len(other) * each.get(rack, 0) - there for each in one)
@@ -105,28 +86,17 @@ class Uplinks(Network):
                 terms[rack].append(flow.pair_mbps * pairs - now.get(rack, 0))
         return {rack: do.total(each) for rack, each in terms.items()}
 
-    def _ends(self, role: Sequence[str], ends: Ends) -> list[Mapping[str, Amount]]:
+    def _racks(
+        self, role: Sequence[str], ends: FinalRacks
+    ) -> list[Mapping[str, Amount]]:
         found: list[Mapping[str, Amount]] = []
         for key in role:
-            if (server := self.servers.get(key)) and server in ends:
+            if (server := self._network.servers.get(key)) and server in ends:
                 found.append(ends[server])
-            elif rack := self.rack_of(key):
+            elif rack := self._network.rack_of(key):
                 found.append({rack: 1})
         return found
 
     def _flows(self, servers: Collection[Server]) -> list[Flow]:
-        found = {id(f): f for each in servers for f in self.flows_of.get(each, ())}
-        return list(found.values())
-
-    def _after(self, moved: Mapping[Server, str]) -> dict[str, float]:
-        flows, found = self._flows(moved), defaultdict(float, self.load)
-        for sign, loads in ((-1, self.loads(flows)), (1, self.loads(flows, moved))):
-            for rack, mbps in loads.items():
-                found[rack] += sign * mbps
-        return {rack: round(mbps, 6) for rack, mbps in found.items()}
-
-    def _rack(self, row: int) -> str:
-        return self._stock.hosts[row].domain(RACK)
-
-    def _home(self, server: Server) -> str:
-        return self.rack_of(server.id or server.name) or ""
+        flows_of = self._network.flows_of
+        return list({id(f): f for s in servers for f in flows_of.get(s, ())}.values())

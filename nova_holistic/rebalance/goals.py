@@ -1,0 +1,236 @@
+"""What a plan sets out to do. A new goal is a ``Goal`` that ``unmet_goals`` lists."""
+
+import abc
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from nova_holistic.policy import algebra
+from nova_holistic.policy.algebra import Linear, Unknown
+from nova_holistic.policy.evaluator import CurrentRow, PolicyRow
+from nova_holistic.policy.linearising import Lineariser
+from nova_holistic.policy.world import Arrival
+from nova_holistic.rebalance.group_rules import (
+    HardRule,
+    MaxDomainsRule,
+    MaxServersRule,
+    MinDomainsRule,
+    ProjectLimitRule,
+)
+from nova_holistic.rebalance.model import MoveModel, Priority
+from nova_holistic.rebalance.plan import Unmended
+from nova_holistic.rebalance.planning_state import PlanningState
+from nova_holistic.snapshot.cloud import Server
+
+#: A policy row's servers are narrowed down if their number is in this range. Fewer
+#: all fit in one model, and more would take too long.
+_NARROWED = range(31, 2001)
+
+#: Says why none of some servers was moved.
+Explain = Callable[[Sequence[Server]], str]
+
+
+@dataclass(frozen=True)
+class Goal(abc.ABC):
+    """One thing that moves should achieve, such as an empty host.
+
+    A goal is a value: two with the same fields are equal. It answers for ``state`` as
+    that is at the time of the call.
+    """
+
+    state: PlanningState
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> tuple[str, str]:
+        """The subject and the problem, as a plan shows them."""
+
+    @abc.abstractmethod
+    def is_met(self) -> bool: ...
+
+    @abc.abstractmethod
+    def servers(self) -> list[Server]:
+        """The servers whose moves may meet the goal, the most promising first."""
+
+    @abc.abstractmethod
+    def add_objectives(self, model: MoveModel) -> None:
+        """Call ``model.minimise`` with how far from met the goal ends up."""
+
+    def companions(self, servers: Sequence[Server]) -> Iterable[Server]:
+        """Other servers that must be in the same model as these."""
+        return ()
+
+    def promising_hosts(self) -> Iterable[str]:
+        """The names of hosts to offer, besides those that look best in general."""
+        return ()
+
+    def report(self, explain: Explain) -> Iterator[Unmended]:
+        """What the plan says if the goal is not met."""
+        yield Unmended(*self.name, explain(self.servers()))
+
+
+@dataclass(frozen=True)
+class DrainGoal(Goal):
+    """A host has no servers."""
+
+    row: int
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.state.nodes[self.row].name, "drain"
+
+    def is_met(self) -> bool:
+        return not self.state.residents[self.row]
+
+    def servers(self) -> list[Server]:
+        return list(self.state.residents[self.row])
+
+    def add_objectives(self, model: MoveModel) -> None:
+        for server in self.servers():
+            if server in model.moved:
+                model.minimise(Priority.DRAIN, 1 - model.moved[server])
+
+    def companions(self, servers: Sequence[Server]) -> Iterable[Server]:
+        """The servers on any drained host whose destinations depend on these."""
+        state = self.state
+        bound = [
+            other
+            for rule in state.rules_of_any(servers)
+            if not isinstance(rule, MaxServersRule | MinDomainsRule)
+            for other in rule.servers
+        ]
+        linked = state.uplinks.partners(servers)
+        return (each for each in (*bound, *linked) if state.row[each] in state.drained)
+
+    def report(self, explain: Explain) -> Iterator[Unmended]:
+        for server in self.servers():
+            yield Unmended(server.name, f"drain of {self.name[0]}", explain([server]))
+
+
+@dataclass(frozen=True)
+class RuleGoal(Goal):
+    """A hard rule holds."""
+
+    rule: HardRule
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.rule.subject, self.rule.name
+
+    def is_met(self) -> bool:
+        return not self.state.excess(self.rule)
+
+    def servers(self) -> list[Server]:
+        """To gather a group, empty its smallest domains; otherwise its largest."""
+        state, rule = self.state, self.rule
+        counts = state.counts(rule.servers, rule.level)
+        sign = 1 if isinstance(rule, MaxDomainsRule) else -1
+        return sorted(
+            rule.servers,
+            key=lambda s: sign * counts[state.domain(state.row[s], rule.level)],
+        )
+
+    def add_objectives(self, model: MoveModel) -> None:
+        if (excess := model.excess.get(self.rule)) is not None:
+            model.minimise(Priority.RULES, excess + model.milp.flag(excess))
+
+
+@dataclass(frozen=True)
+class UplinkGoal(Goal):
+    """A rack's uplink is not overloaded."""
+
+    rack: str
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.rack, "overloaded uplink"
+
+    def is_met(self) -> bool:
+        network = self.state.network
+        return self.rack not in network.overloads(network.load)
+
+    def servers(self) -> list[Server]:
+        return self.state.uplinks.users(self.rack)
+
+    def add_objectives(self, model: MoveModel) -> None:
+        if (overload := model.overload.get(self.rack)) is not None:
+            # As a share of the load, so that an uplink weighs about as much as a rule.
+            excess = model.milp.over(overload / self.state.network.load[self.rack])
+            model.minimise(Priority.RULES, excess + model.milp.flag(excess))
+
+
+@dataclass(frozen=True)
+class PolicyGoal(Goal):
+    """One error or warning of a policy is gone."""
+
+    row: PolicyRow
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.row.policy, self.row.text()
+
+    def is_met(self) -> bool:
+        return not self.state.evaluators[0].certain([self.row])
+
+    def servers(self) -> list[Server]:
+        """The project with the fewest servers should move, and by whole hosts."""
+        residents = self.state.evaluators[0].grounds(self.row).residents
+        covers, by_id = self.row.verdict.policy.scope.covers, self.state.facts.servers
+        found = [by_id[each.server.id] for each in residents if covers(each.server)]
+        if len(found) in _NARROWED:
+            found = self._relevant(found)
+        projects = Counter(each.project for each in found)
+        hosts = Counter(each.host for each in found)
+        return sorted(found, key=lambda s: (projects[s.project], hosts[s.host], s.host))
+
+    def _relevant(self, servers: Sequence[Server]) -> list[Server]:
+        """The servers that could change the row by leaving their hosts."""
+        departures = [
+            Arrival(self.state.facts.profile(each), "", algebra.unknown("x", 1, each))
+            for each in servers
+        ]
+        lineariser = Lineariser()
+        effects = self.state.evaluators[0].effects(departures, self.row.is_error)
+        stated = [lineariser.state(e.after) for e in effects if e.row == self.row]
+        mentioned = {
+            unknown.handle
+            for each in (*stated, *lineariser.rows)
+            if isinstance(each, Linear)
+            for unknown in each.terms
+            if isinstance(unknown, Unknown)
+        }
+        return [server for server in servers if server in mentioned]
+
+    def add_objectives(self, model: MoveModel) -> None:
+        if not (effect := model.effects.get(self.row)):
+            return
+        holds = self.row.weight * model.bridge.amount(effect.holds)
+        if self.row.is_error:
+            model.minimise(Priority.ERRORS, holds)
+            model.minimise(Priority.ERROR_SEVERITY, model.bridge.amount(effect.after))
+        else:
+            model.minimise(Priority.WARNINGS, holds)
+
+    def hosts(self) -> Sequence[str]:
+        """The hosts that were read to find the row."""
+        return self.state.evaluators[0].grounds(self.row).hosts
+
+    def promising_hosts(self) -> Iterable[str]:
+        return (*self.hosts(), *self.state.policy_set.strings)
+
+
+def unmet_goals(state: PlanningState, rows: Sequence[CurrentRow]) -> list[Goal]:
+    """In order of priority, given the policies' current errors and warnings.
+
+    A row that depends on a missing reading is no goal.
+    """
+    certain = [each.row for each in rows if each.is_certain]
+    warnings = sorted((r for r in certain if not r.is_error), key=lambda r: -r.weight)
+    rules = (each for each in state.rules if not isinstance(each, ProjectLimitRule))
+    return [
+        *(DrainGoal(state, row) for row in state.drained if state.residents[row]),
+        *(PolicyGoal(state, row) for row in certain if row.is_error),
+        *(RuleGoal(state, rule) for rule in rules if state.excess(rule)),
+        *(UplinkGoal(state, r) for r in state.network.overloads(state.network.load)),
+        *(PolicyGoal(state, row) for row in warnings),
+    ]
