@@ -4,11 +4,15 @@ A host that has a rack keeps it, so run this again whenever a node has joined.
 """
 
 import argparse
+import json
 import sys
+import tempfile
 import time
 from collections import Counter
 
 import openstack
+
+from nova_holistic.cli import main as cli
 
 WAIT_SECONDS = 300
 
@@ -53,24 +57,12 @@ def wait_for_hosts(compute, count):
         time.sleep(2)
 
 
-def label(compute, racks, hosts):
-    """Add hosts to the racks' aggregates, and return every host's rack."""
-    existing = list(compute.aggregates())
-    by_name = {aggregate.name: aggregate for aggregate in existing}
-    by_rack, labelled = {}, {}
-    for aggregate in existing:
-        if rack := (aggregate.metadata or {}).get("rack"):
-            by_rack[rack] = aggregate
-            labelled |= dict.fromkeys(aggregate.hosts or (), rack)
-    for host, rack in deal(racks, hosts, labelled).items():
-        if rack not in by_rack:
-            name = f"rack-{rack}"
-            # An interrupted run may have left the aggregate without its property.
-            by_rack[rack] = by_name.get(name) or compute.create_aggregate(name=name)
-            compute.set_aggregate_metadata(by_rack[rack], {"rack": rack})
-        compute.add_host_to_aggregate(by_rack[rack], host)
-        labelled[host] = rack
-    return labelled
+def sync(racks_by_host):
+    """Run ``nova-holistic topology sync`` on this list, and return its exit status."""
+    hosts = [{"host": host, "rack": rack} for host, rack in racks_by_host.items()]
+    with tempfile.NamedTemporaryFile("w", suffix=".json") as file:
+        print(json.dumps(hosts), file=file, flush=True)
+        return cli.main(["topology", "sync", file.name])
 
 
 def main(argv=None):
@@ -96,7 +88,16 @@ def main(argv=None):
 
     compute = openstack.connect().compute
     hosts = wait_for_hosts(compute, arguments.wait_for)
-    labelled = label(compute, racks, hosts)
+    labelled = {
+        host: rack
+        for aggregate in compute.aggregates()
+        if (rack := (aggregate.metadata or {}).get("rack"))
+        for host in aggregate.hosts or ()
+    }
+    if chosen := deal(racks, hosts, labelled):
+        labelled |= chosen
+        if status := sync(labelled):
+            sys.exit(status)
     for host in sorted(set(hosts).union(*racks.values())):
         missing = "no rack" if host in hosts else "not registered yet"
         print(f"{host}: {labelled.get(host, missing)}")

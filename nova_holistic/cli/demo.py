@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nova_holistic.cli import interrupts
+from nova_holistic import interrupts
 from nova_holistic.cli.progress import Progress
 from nova_holistic.cli.sandbox import command_line, open_sandbox
 from nova_holistic.sandbox.errors import SandboxError

@@ -10,11 +10,11 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
+from nova_holistic import interrupts
 from nova_holistic.cli import (
     audit,
     database,
     demo,
-    interrupts,
     pattern,
     policy,
     rebalance,

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nova_holistic.cli import interrupts
+from nova_holistic import interrupts
 from nova_holistic.cli.progress import Progress
 from nova_holistic.sandbox import accounts
 from nova_holistic.sandbox.errors import BadInput, SandboxError

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from nova_holistic.cli import interrupts
+from nova_holistic import interrupts
 from nova_holistic.cli.progress import Progress
 from nova_holistic.cli.sandbox import open_full_sandbox
 from nova_holistic.sandbox.errors import BadInput, SandboxError

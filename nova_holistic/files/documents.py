@@ -5,9 +5,11 @@ its line either, which would take more memory than the rest: on an error, the fi
 gone through again to find it.
 """
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import yaml
@@ -32,6 +34,7 @@ _SLIPS = {
     r"^\s*(//|/\*)": "a comment that neither JSON nor YAML allows",
     r"^```": "Markdown's fence: remove it",
 }
+_TAG_PREFIX = "tag:yaml.org,2002:"
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
@@ -81,7 +84,9 @@ class Document:
 
     def _as_yaml(self) -> Any:
         try:
-            documents = [each for each in self._build() if each is not None]
+            documents = [
+                each for each in self._build(self._events()) if each is not None
+            ]
         except yaml.MarkedYAMLError as error:
             mark = error.problem_mark or error.context_mark
             cause = ", ".join(filter(None, (error.context, error.problem)))
@@ -107,7 +112,7 @@ class Document:
             return "; indent with spaces, not tabs"
         return ""
 
-    def _build(self) -> list[Any]:
+    def _build(self, events: Iterator[Any]) -> list[Any]:
         """One flat loop, since a large cloud has millions of events."""
         documents: list[Any] = []
         container: Any = documents
@@ -116,7 +121,7 @@ class Document:
         anchors: dict[str, tuple[Any, int]] = {}
         values = aliased = 0
         value: Any
-        for event in self._events():
+        for event in events:
             kind = type(event)
             if kind is yaml.ScalarEvent:
                 value = event.value
@@ -151,13 +156,50 @@ class Document:
                 container.append(value)
             elif key is not _NO_KEY:
                 container[key], key = value, _NO_KEY
-            elif type(value) is not str:
+            elif not isinstance(value, (str, int, float)):
                 raise _error(event, "a key must be text")
             elif value in container:
                 raise _error(event, f"duplicate key {quoted(value)}")
             else:
                 key = value
         return documents
+
+
+class TypedDocument(Document):
+    """Keeps the parser's events, to give types as well. Use it only for small files."""
+
+    def _build(self, events: Iterator[Any]) -> list[Any]:
+        events, self._kept = itertools.tee(events)
+        return super()._build(events)
+
+    @cached_property
+    def typed_root(self) -> Any:
+        """The mapping with numbers and booleans as Heat reads them. Dates stay text."""
+        try:
+            if self.is_json:
+                root = json.loads(self._source.data)
+            else:
+                root = next(filter(None, super()._build(map(_typed, self._kept))))
+            # The copy through JSON ensures that two aliases do not share a mapping.
+            return json.loads(json.dumps(root, allow_nan=False))
+        except (yaml.YAMLError, LookupError, ValueError) as error:
+            mark = getattr(error, "problem_mark", None)
+            cause = "it has a tag or a value that Heat does not take"
+            raise self._source.fault(cause, mark and mark.line + 1) from None
+
+
+def _typed(event: Any) -> Any:
+    tag = getattr(event, "tag", None)
+    if isinstance(event, yaml.ScalarEvent) and tag in (None, "!"):
+        resolver: Any = yaml.resolver.Resolver()
+        tag = resolver.resolve(yaml.ScalarNode, event.value, event.implicit)
+    kind = tag.removeprefix(_TAG_PREFIX) if tag else "!"
+    if isinstance(event, yaml.ScalarEvent) and kind in ("bool", "int", "float", "null"):
+        node = yaml.ScalarNode(_TAG_PREFIX + kind, event.value)
+        event.value = yaml.constructor.SafeConstructor().construct_object(node)
+    elif kind not in ("!", "str", "timestamp", "merge", "map", "seq"):
+        raise _error(event, "unknown tag")
+    return event
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from nova_holistic.model.typos import fold, nearest
 from nova_holistic.patterns import components
 from nova_holistic.patterns.pattern import (
     BACK_END,
+    MOST_ENTRIES,
     MOST_ROLES,
     MOST_SERVERS,
     MOST_VOLUMES,
@@ -25,7 +26,6 @@ from nova_holistic.patterns.pattern import (
     party,
 )
 
-_MOST_ENTRIES = 500
 _MOST_RUNS = 5000
 #: Characters that the template repeats for each server, in all.
 _MOST_REPEATED = 2**21
@@ -71,9 +71,9 @@ def _check_sizes(pattern: Pattern) -> None:
         ("roles", len(roles), MOST_ROLES, section),
         ("servers", sum(role.size for role in roles), MOST_SERVERS, section),
         ("volumes", volumes + len(pattern.loose_volumes), MOST_VOLUMES, section),
-        ("rules", len(pattern.ties), _MOST_ENTRIES, "rules"),
-        ("links", len(pattern.links), _MOST_ENTRIES, "links"),
-        ("components", len(pattern.components), _MOST_ENTRIES, "components"),
+        ("rules", len(pattern.ties), MOST_ENTRIES, "rules"),
+        ("links", len(pattern.links), MOST_ENTRIES, "links"),
+        ("components", len(pattern.components), MOST_ENTRIES, "components"),
         ("runs", sum(r.size for r in runs if r), _MOST_RUNS, "components"),
         ("characters to render", _repeated(pattern), _MOST_REPEATED, section),
     ):

@@ -1,20 +1,15 @@
 """A plain Heat template as a pattern. What bears on placement must be known."""
 
-import json
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
-
-import yaml
 
 from nova_holistic.files import values
-from nova_holistic.files.documents import Document, Trail
-from nova_holistic.files.source import Source
+from nova_holistic.files.documents import Trail, TypedDocument
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns import pattern as parts
+from nova_holistic.patterns.fields import integer
 from nova_holistic.patterns.hot_values import Properties, Scope
-from nova_holistic.patterns.native import within
 from nova_holistic.patterns.pattern import Named, Pattern, Relation, Role, Volume
 
 VERSION_KEY = "heat_template_version"
@@ -50,27 +45,8 @@ _HARMLESS = {
 }
 
 
-class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]  # With libyaml, if it is there.
-    """As in Heat, a date stays text."""
-
-    yaml_constructors: ClassVar[dict[Any, Any]] = {
-        **yaml.SafeLoader.yaml_constructors,
-        "tag:yaml.org,2002:timestamp": yaml.SafeLoader.construct_yaml_str,
-    }
-
-
-def read(
-    source: Source, document: Document, name: str, parameters: Mapping[str, str]
-) -> Pattern:
-    """The document is within the limits, but Heat needs the values' types too."""
-    try:
-        typed = json.loads(source.data) if document.is_json else _load(source.data)
-        # Through JSON, so that no two resources share a mapping.
-        template = json.loads(json.dumps(typed, allow_nan=False))
-    except (yaml.YAMLError, TypeError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        cause = "it has a tag or a value that Heat does not take"
-        raise source.fault(cause, mark and mark.line + 1) from None
+def read(document: TypedDocument, name: str, parameters: Mapping[str, str]) -> Pattern:
+    template = document.typed_root
     reader = _Reader(scope := Scope(template, parameters))
     return Pattern(
         name=name,
@@ -80,10 +56,6 @@ def read(
         parameters=scope.used,
         fault=document.fault,
     )
-
-
-def _load(data: bytes) -> Any:
-    return next(filter(None, yaml.load_all(data, _Loader)))
 
 
 class _Reader:
@@ -177,7 +149,7 @@ class _Reader:
             cause = f"expected one of {', '.join(POLICIES)}"
             raise Invalid(cause, *group.trail, "policies")
         most = group.mapping("rules").read(
-            "max_server_per_host", within(parts.MOST_SERVERS)
+            "max_server_per_host", integer(parts.MOST_SERVERS).read
         )
         return parts.ServerGroup(name, Mode(policies[0]), most or 1)
 

@@ -1,21 +1,32 @@
-"""The pattern format. schema.json describes the same keys."""
+"""The pattern file format. Its reader and its JSON Schema both come from this file."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
-from importlib import resources
 from typing import Any
 
 from nova_holistic.files import values
 from nova_holistic.files.documents import Document, Trail
-from nova_holistic.files.values import Invalid, list_of, mapping_of, record, text
+from nova_holistic.files.values import Invalid, mapping_of, text
 from nova_holistic.model import ties
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.model.text import quoted
 from nova_holistic.model.ties import RoleTie
 from nova_holistic.model.typos import fold, nearest
+from nova_holistic.patterns.fields import (
+    SCALAR,
+    TEXT,
+    Field,
+    array,
+    converted,
+    either,
+    integer,
+    mapping,
+    matching,
+    one_or_more,
+    record,
+)
 from nova_holistic.patterns.pattern import (
+    MOST_ENTRIES,
+    MOST_ROLES,
     MOST_SERVERS,
     SERVER,
     Component,
@@ -23,7 +34,6 @@ from nova_holistic.patterns.pattern import (
     Named,
     Output,
     Pattern,
-    Pin,
     Relation,
     Role,
     ServerGroup,
@@ -39,11 +49,15 @@ Fields = dict[str, Any]
 
 
 def schema() -> Any:
-    return json.loads((resources.files(__package__) / "schema.json").read_text())
+    return {
+        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "title": "A nova-holistic pattern",
+        **_PATTERN.schema,
+    }
 
 
 def read(document: Document, default_name: str) -> Pattern:
-    fields: Fields = record(dict, PATTERN, "servers")(document.root)
+    fields: Fields = _PATTERN.read(document.root)
     return Pattern(
         name=fields.get("name", default_name),
         roles={name: _role(name, each) for name, each in fields["servers"].items()},
@@ -116,49 +130,6 @@ def _named(fields: Fields, key: str, trail: Trail) -> Named | None:
     return Named(fields[key], (*trail, key)) if key in fields else None
 
 
-def _matching(expression: str, words: str) -> values.Reader[str]:
-    def check(value: Any) -> str:
-        if not re.fullmatch(expression, name := text(value)):
-            raise Invalid(f"{quoted(name)} will not do as a name: use {words}")
-        return name
-
-    return check
-
-
-_name = _matching(
-    r"[A-Za-z][A-Za-z0-9_-]{0,39}", "up to 40 letters, digits, - and _, a letter first"
-)
-# Lower case, so that no value can become PATH, IFS or the like.
-_variable = _matching(
-    r"(?!deploy_|heat_|show$)[a-z][a-z0-9_]{0,39}",
-    "up to 40 lower-case letters, digits and _, and none of Heat's own, "
-    "which are show, deploy_... and heat_...",
-)
-
-
-def within(most: int) -> values.Reader[int]:
-    def check(value: Any) -> int:
-        if not 1 <= (number := values.whole(value)) <= most:
-            raise Invalid(f"it must be from 1 to {most:,}, not {number:,}")
-        return number
-
-    return check
-
-
-def _entries(
-    read: values.Reader[Any], spell: values.Reader[str] = _name
-) -> values.Reader[dict[str, Any]]:
-    """Unlike a key of a record, one that is left empty here is a mistake."""
-
-    def read_all(mapping: Any) -> dict[str, Any]:
-        for key, value in mapping.items() if type(mapping) is dict else ():
-            if value is None:
-                raise Invalid("it is empty", key)
-        return mapping_of(read, spell)(mapping)
-
-    return read_all
-
-
 def _version(value: Any) -> None:
     if values.whole(value) != VERSION:
         raise Invalid(f"this release reads version {VERSION} only")
@@ -171,25 +142,14 @@ def _mode(value: Any) -> Mode:
 
 
 def _hint(key: str) -> str:
-    return f"{PREFIX}:{text(key).lower().removeprefix(f'{PREFIX}:')}"
-
-
-_pin: values.Reader[Pin] = _entries(values.texts, text)
-
-
-def _pins(value: Any) -> Pin | list[Pin]:
-    return list_of(_pin)(value) if type(value) is list else _pin(value)
-
-
-def _relations(value: Any) -> Mapping[str, str]:
-    return _entries(text)(value) if type(value) is dict else {SERVER: text(value)}
+    return f"{PREFIX}:{key.lower().removeprefix(f'{PREFIX}:')}"
 
 
 def _ties(value: Any) -> list[RoleTie]:
-    fields = _entries(lambda each: each, text)(value)
+    fields = mapping(TEXT, Field(lambda each: each, {})).read(value)
     if "between" not in fields:
-        guess = nearest("between", fields) if fields else ""
-        raise Invalid("between is missing", *[guess] * bool(guess))
+        misspelt = [nearest("between", fields)] if fields else []
+        raise Invalid("between is missing", *misspelt)
     try:
         parties = values.texts(fields.pop("between"))
         if len(set(parties)) < max(2, len(parties)):
@@ -217,61 +177,109 @@ def _script(value: Any) -> str:
     return script.replace("\r\n", "\n")
 
 
-def _input(value: Any) -> Output | str:
-    if type(value) is dict:
-        literal: Fields = record(dict, {"value": _literal}, "value")(value)
-        return str(literal["value"])
+def _output_reference(value: Any) -> Output:
     component, dot, name = text(value).partition(".")
     if not dot:
         raise Invalid("expected COMPONENT.OUTPUT, or {value: TEXT}")
     return Output(component, name)
 
 
-def _literal(value: Any) -> str:
-    return value if value == "" else _script(value)
-
-
-def _outputs(value: Any) -> list[str]:
-    return list(dict.fromkeys(_each(_variable, value)))
-
-
-def _each(read: values.Reader[str], value: Any) -> Iterator[str]:
-    return map(read, values.texts(value))
-
-
-VOLUME: Mapping[str, values.Reader[Any]] = {
-    "size": within(_MOST_GB),
-    "type": text,
-    **dict.fromkeys(("near", "apart"), _relations),
-    "rules": _entries(_mode, text),
-    "pin": _pin,
-}
-ROLE: Mapping[str, values.Reader[Any]] = {
-    "count": within(MOST_SERVERS),
-    **dict.fromkeys(("flavor", "image", "key_name", "zone"), text),
-    **dict.fromkeys(("networks", "security_groups"), values.texts),
-    "rules": _entries(text, _hint),
-    "pin": _pins,
-    "volumes": _entries(record(dict, VOLUME, "size")),
-}
-LINK: Mapping[str, values.Reader[Any]] = {
-    "between": values.texts,
-    "mbps": values.number,
-}
-COMPONENT: Mapping[str, values.Reader[Any]] = {
-    "server": text,
-    "run": _script,
-    "inputs": _entries(_input, _variable),
-    "outputs": _outputs,
-    "after": values.texts,
-    "seconds": values.number,
-}
-PATTERN: Mapping[str, values.Reader[Any]] = {
-    "version": _version,
-    "name": _name,
-    "description": _script,
-    "servers": _entries(record(dict, ROLE, "flavor", "image")),
-    "rules": list_of(_ties),
-    "links": list_of(record(_link, LINK, "between", "mbps")),
-    "components": _entries(record(dict, COMPONENT, "server", "run")),
-}
+_NAME = matching(
+    r"[A-Za-z][A-Za-z0-9_-]{0,39}", "up to 40 letters, digits, - and _, a letter first"
+)
+# Only lower case is allowed, so that an input cannot set PATH, IFS or the like.
+_VARIABLE = matching(
+    r"(?!deploy_|heat_|show$)[a-z][a-z0-9_]{0,39}",
+    "up to 40 lower-case letters, digits and _, and none of Heat's own, "
+    "which are show, deploy_... and heat_...",
+)
+_TEXTS = one_or_more(TEXT)
+_NUMBER = Field(values.number, {"type": "number", "minimum": 0})
+_SCRIPT = Field(_script, {**TEXT.schema, "maxLength": _MOST_SCRIPT})
+_MODE = Field(_mode, {"enum": [str(mode) for mode in ties.MODES]})
+_PIN = mapping(TEXT, _TEXTS).doc("For operators: the domains allowed at each level")
+_RELATIONS = either(
+    converted(TEXT, lambda level: {SERVER: level}), dict, mapping(_NAME, TEXT)
+)
+_VOLUME = record(
+    dict,
+    "size",
+    size=integer(_MOST_GB).doc("In GB"),
+    type=TEXT,
+    near=_RELATIONS.doc(
+        'The level that it shares with its server, or a level for "server" and for '
+        "other volumes by name"
+    ),
+    apart=_RELATIONS.doc("As near, for the levels that it must not share"),
+    rules=mapping(TEXT, _MODE).doc("By level, among its copies on the role's servers"),
+    pin=_PIN,
+)
+_ROLE = record(
+    dict,
+    "flavor",
+    "image",
+    count=integer(MOST_SERVERS).doc("With a count, its components' outputs are lists"),
+    flavor=TEXT,
+    image=TEXT,
+    key_name=TEXT,
+    zone=TEXT.doc("An availability zone"),
+    networks=_TEXTS,
+    security_groups=_TEXTS,
+    rules=mapping(converted(TEXT, _hint), TEXT).doc("Group hints, without the prefix"),
+    pin=either(_PIN, list, array(_PIN)).doc(
+        "For all its servers, or a list with one for each"
+    ),
+    volumes=mapping(_NAME, _VOLUME).doc("Each server gets one of each"),
+)
+_RULE = Field(_ties, mapping(TEXT, _MODE).schema).doc(
+    "By level, among roles and ROLE.VOLUME",
+    required=["between"],
+    minProperties=2,
+    properties={"between": array(TEXT, minItems=2, uniqueItems=True).schema},
+)
+_LINK = record(
+    _link,
+    "between",
+    "mbps",
+    between=Field(values.texts, array(_NAME, minItems=2, maxItems=2).schema),
+    mbps=_NUMBER.doc(
+        "The total, shared evenly among the pairs of their servers",
+        exclusiveMinimum=0,
+        maximum=_MOST_MBPS,
+    ),
+)
+_INPUT = either(
+    Field(_output_reference, {"type": "string", "pattern": r"\."}).doc(
+        "COMPONENT.OUTPUT"
+    ),
+    dict,
+    record(
+        lambda value: value,
+        "value",
+        value=Field(lambda value: value if value == "" else _script(value), SCALAR),
+    ),
+)
+_COMPONENT = record(
+    dict,
+    "server",
+    "run",
+    server=Field(text, _NAME.schema).doc("The role on whose servers it runs"),
+    run=_SCRIPT.doc("A script, which sh runs unless it starts with #!"),
+    inputs=mapping(_VARIABLE, _INPUT),
+    outputs=converted(one_or_more(_VARIABLE), lambda names: list(dict.fromkeys(names))),
+    after=_TEXTS.doc("Components to wait for, without taking a value from them"),
+    seconds=_NUMBER.doc("About how long it takes, for the critical path"),
+)
+_PATTERN = record(
+    dict,
+    "servers",
+    version=Field(_version, {"const": VERSION}),
+    name=_NAME.doc("By default, the file's name"),
+    description=_SCRIPT,
+    servers=mapping(_NAME, _ROLE, minProperties=1, maxProperties=MOST_ROLES).doc(
+        "The roles"
+    ),
+    rules=array(_RULE, maxItems=MOST_ENTRIES),
+    links=array(_LINK, maxItems=MOST_ENTRIES),
+    components=mapping(_NAME, _COMPONENT, maxProperties=MOST_ENTRIES),
+)

@@ -16,6 +16,8 @@ POOL, BACK_END = "pool", "backend"
 
 MOST_SERVERS = MOST_VOLUMES = 1000
 MOST_ROLES = 200
+#: The limit on the number of rules, of links and of components.
+MOST_ENTRIES = 500
 
 #: For each level, the domains that will do.
 Pin = Mapping[str, Sequence[str]]

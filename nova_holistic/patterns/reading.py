@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from nova_holistic.files.documents import Document
+from nova_holistic.files.documents import TypedDocument
 from nova_holistic.files.source import Source
 from nova_holistic.files.values import Invalid
 from nova_holistic.patterns import checking, hot, native
@@ -20,11 +20,11 @@ def source_of(path: Path, text: str | None = None) -> Source:
 
 def read(source: Source, parameters: Mapping[str, str] | None = None) -> Pattern:
     """All is checked but what depends on the cloud, such as its levels."""
-    document = Document(source, _MOST_ALIASED)
+    document = TypedDocument(source, _MOST_ALIASED)
     root, name = document.root, _as_name(source.path.stem)
     try:
         if type(root) is dict and hot.VERSION_KEY in root:
-            pattern = hot.read(source, document, name, parameters or {})
+            pattern = hot.read(document, name, parameters or {})
         elif parameters:
             raise Invalid("only a Heat template takes parameters")
         else:

@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
+from nova_holistic import interrupts
 from nova_holistic.sandbox import processes, schemas
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.layout import Layout
@@ -153,7 +154,7 @@ class Launcher:
         log = self._layout.log(name)
         self._log_offsets[name] = log.stat().st_size if log.exists() else 0
         # The clean-up after an interrupt stops only the processes that are on record.
-        with processes.signals_deferred():
+        with interrupts.deferred():
             self._state.processes[name] = processes.start(
                 command, self._layout.root, log, sockets, env
             )

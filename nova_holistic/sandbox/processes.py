@@ -6,9 +6,8 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -109,27 +108,6 @@ def start(
         )
     _children[child.pid] = child
     return Process(child.pid, _started(psutil.Process(child.pid)))
-
-
-@contextlib.contextmanager
-def signals_deferred() -> Iterator[None]:
-    """Handle signals after the block. A signal mask would pass to a new process."""
-    caught: list[int] = []
-    handlers = {}
-    # Python runs handlers in the main thread alone.
-    if threading.current_thread() is threading.main_thread():
-        handlers = {
-            number: signal.signal(number, lambda number, _: caught.append(number))
-            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-            if callable(signal.getsignal(number))
-        }
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        for each in caught:
-            signal.raise_signal(each)
 
 
 def _started(process: psutil.Process) -> float:

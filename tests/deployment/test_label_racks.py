@@ -1,45 +1,42 @@
 """The DevStack plugin's rack labels."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from devstack import label_racks
+from nova_holistic.labelling import reading
 
 
 class Compute:
-    """The calls of openstacksdk's compute proxy that the script makes."""
+    """Stands in for openstacksdk's compute proxy, and for ``topology sync``."""
 
     def __init__(self):
         self.hosts = []
-        self.made = {}
+        self.racks = {}
 
     def services(self, binary):
         return [SimpleNamespace(host=host) for host in self.hosts]
 
     def aggregates(self):
-        return self.made.values()
+        return [
+            SimpleNamespace(metadata={"rack": rack}, hosts=hosts)
+            for rack, hosts in self.racks.items()
+        ]
 
-    def create_aggregate(self, name):
-        assert name not in self.made
-        self.made[name] = SimpleNamespace(name=name, hosts=[], metadata={})
-        return self.made[name]
-
-    def set_aggregate_metadata(self, aggregate, metadata):
-        aggregate.metadata |= metadata
-
-    def add_host_to_aggregate(self, aggregate, host):
-        aggregate.hosts.append(host)
-
-    @property
-    def racks(self):
-        return {a.metadata["rack"]: "".join(a.hosts) for a in self.aggregates()}
+    def sync(self, arguments):
+        self.racks = {}
+        for entry in reading.read(Path(arguments[-1])).hosts.values():
+            rack = entry.domains["rack"]
+            self.racks[rack] = self.racks.get(rack, "") + entry.host
 
 
 @pytest.fixture
 def compute(monkeypatch):
     cloud = SimpleNamespace(compute=Compute())
     monkeypatch.setattr(label_racks.openstack, "connect", lambda: cloud)
+    monkeypatch.setattr(label_racks.cli, "main", cloud.compute.sync)
     return cloud.compute
 
 
@@ -61,13 +58,12 @@ def test_a_later_run_moves_no_host_and_fills_the_emptiest_rack(compute):
     assert compute.racks == {"r1": "bd", "r2": "ca"}
 
 
-def test_it_finishes_an_interrupted_run(compute):
+def test_it_fails_if_the_sync_does(compute, monkeypatch):
     compute.hosts = "a"
-    compute.create_aggregate("rack-r1")
+    monkeypatch.setattr(label_racks.cli, "main", lambda _: 2)
 
-    label_racks.main(["r1"])
-
-    assert compute.racks == {"r1": "a"}
+    with pytest.raises(SystemExit, match="2"):
+        label_racks.main(["r1"])
 
 
 def test_it_reports_the_hosts_that_it_could_not_label(compute, capsys):
@@ -103,4 +99,4 @@ def test_bad_racks_are_refused_before_any_change(compute, racks):
     with pytest.raises(SystemExit, match="2"):
         label_racks.main(racks.split())
 
-    assert not compute.made
+    assert not compute.racks

@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 import yaml
 
-from nova_holistic.patterns import native
+from nova_holistic.patterns import native, reading
 from tests.patterns.helpers import EXAMPLE, TEMPLATE
 
 BOMB = "x-0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
@@ -84,6 +84,9 @@ def test_a_bad_pattern(command, save, old, new, message):
         ("  apart:\n", "  apart:\n    external_id: x\n", "line 7: external_id: cannot"),
         ("size: 10", "size: 10\n      snapshot_id: s", "snapshot_id: Cinder keeps it"),
         ("m1.large", "!!python/name:os.system", "line 12: it has a tag"),
+        ("m1.large", "!!set {a}", "line 12: it has a tag"),
+        ("m1.large", "!!bool maybe", "it has a tag or a value"),
+        ("m1.large", ".nan", "it has a tag or a value"),
     ],
 )
 def test_what_a_template_leaves_unknown_is_named(command, save, old, new, message):
@@ -107,15 +110,49 @@ def test_a_file_as_people_save_it(command, save, change):
     assert command("pattern", "render", save(change(EXAMPLE.read_text()))).out == clean
 
 
-def test_the_schema_has_the_readers_keys_and_takes_the_example():
-    schema = native.schema()
-    jsonschema.Draft202012Validator.check_schema(schema)
-    example = yaml.safe_load(EXAMPLE.read_text())
+def test_the_schema_takes_the_example():
+    jsonschema.Draft202012Validator.check_schema(native.schema())
 
-    jsonschema.validate(example, schema)
+    jsonschema.validate(yaml.safe_load(EXAMPLE.read_text()), native.schema())
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("links:", "link:"),
+        ("count: 3", "cuont: 3"),
+        ("count: 3", "count: 1001"),
+        ("name: shop", "name: a;b"),
+        ("name: shop", "version: 2"),
+        ("    flavor: m1.small\n", ""),
+        ("size: 100", "size: 100G"),
+        ("near: rack", "near: [rack]"),
+        ("[web, db]", "[web]"),
+        ("database.url", "database"),
+        ("{db_urls:", "{PATH:"),
+        ("outputs: [url]", "outputs: [url, show]"),
+        ("links:", "rules:\n  - {between: [db, web], rack: spread}\nlinks:"),
+        ("links:", "rules:\n  - {between: [db, web]}\nlinks:"),
+    ],
+)
+def test_the_schema_and_the_reader_refuse_the_same(command, save, old, new):
+    refusal(command, save, EXAMPLE, old, new)
+
     with pytest.raises(jsonschema.ValidationError):
-        jsonschema.validate(example | {"link": []}, schema)
-    assert schema["properties"].keys() == native.PATTERN.keys()
-    for name in ("role", "volume", "link", "component"):
-        readers = getattr(native, name.upper())
-        assert schema["$defs"][name]["properties"].keys() == readers.keys()
+        changed = yaml.safe_load(EXAMPLE.read_text().replace(old, new, 1))
+        jsonschema.validate(changed, native.schema())
+
+
+@pytest.mark.parametrize(
+    ("written", "value"),
+    [
+        ("[1, '1', 010, 0x10, 1.5, 1_000]", [1, "1", 8, 16, 1.5, 1000]),
+        ("[yes, 'yes', Off, ~, 'null']", [True, "yes", False, None, "null"]),
+        ("[2021-04-16, !!str 5, !!int '5']", ["2021-04-16", "5", 5]),
+        ("{80: a, <<: {b: 2}}", {"80": "a", "b": 2}),
+    ],
+)
+def test_a_templates_values_have_the_types_that_heat_gives(save, written, value):
+    path = save(f"{TEMPLATE.read_text()}\ndescription: {written}\n")
+
+    assert reading.read(reading.source_of(path)).template["description"] == value

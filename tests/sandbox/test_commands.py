@@ -8,8 +8,8 @@ import time
 import psutil
 import pytest
 
+from nova_holistic import interrupts
 from nova_holistic.cli.main import main
-from nova_holistic.sandbox import processes
 from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.processes import Process
 from nova_holistic.sandbox.shape import Shape
@@ -163,7 +163,7 @@ def test_an_interrupt_waits_until_a_new_process_is_on_record():
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
     steps = []
     try:
-        with pytest.raises(KeyboardInterrupt), processes.signals_deferred():
+        with pytest.raises(KeyboardInterrupt), interrupts.deferred():
             signal.raise_signal(signal.SIGTERM)
             steps.append("recorded")
     finally:

@@ -1,7 +1,8 @@
-"""Let a command clean up, however it is asked to stop."""
+"""Handles SIGINT, SIGTERM and SIGHUP alike, so that a command can clean up."""
 
 import contextlib
 import signal
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,12 +19,26 @@ def ignored() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
+def deferred() -> Iterator[None]:
+    """Handle signals after the block. A signal mask would pass to a child process."""
+    caught: list[int] = []
+    try:
+        with _handled_by(lambda number, _: caught.append(number)):
+            yield
+    finally:
+        for each in caught:
+            signal.raise_signal(each)
+
+
+@contextlib.contextmanager
 def _handled_by(handler: Any) -> Iterator[None]:
+    # Python runs handlers only in the main thread.
+    is_main = threading.current_thread() is threading.main_thread()
     previous = {
         number: signal.signal(number, handler)
         for number in SIGNALS
-        # What nohup ignores stays ignored.
-        if signal.getsignal(number) != signal.SIG_IGN
+        # A signal that nohup ignores stays ignored. None is a handler outside Python.
+        if is_main and signal.getsignal(number) not in (signal.SIG_IGN, None)
     }
     try:
         yield
