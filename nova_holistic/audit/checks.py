@@ -12,6 +12,7 @@ from nova_holistic.model.hosts import HOST, RACK, ZONE
 from nova_holistic.model.text import some
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
+from nova_holistic.snapshot import omissions
 from nova_holistic.snapshot.cloud import Cloud, Node, ServerGroup
 from nova_holistic.snapshot.facts import SnapshotFacts
 from nova_holistic.snapshot.network import Network
@@ -29,14 +30,17 @@ class Exposure(NamedTuple):
 
 
 class Audit:
+    """Runs every check on a cloud, and holds the results."""
+
     def __init__(self, cloud: Cloud, level: str | None, policy_set: PolicySet) -> None:
-        """``level`` is the one whose domains are taken to fail."""
+        """The exposures are for the failure of one domain at ``level``."""
         self.state = state = SnapshotState(cloud)
         usual = RACK if RACK in state.levels else (*cloud.levels, HOST)[0]
         self.level = state.level(level or usual)
         self.usage: Mapping[Node, Counter[str]] = state.usage()
         self.findings: list[Finding] = []
         self.exposures: list[Exposure] = []
+        self.left_out = omissions.left_out(cloud)
         for key, entry in state.groups.items():
             group = state.group(key, state.agreement(key))
             if group.members:
@@ -49,18 +53,18 @@ class Audit:
         self.exposures.sort(key=lambda e: (-e.lost / e.members, -e.lost))
         for check in (
             _broken_references,
-            _broken_ties,
+            _broken_role_rules,
             _overloaded_uplinks,
             _unmapped,
             leaks,
-            _straddlers,
+            _racks_in_several_zones,
             _unlabelled,
             _invalid_hints,
         ):
             self.findings += check(state)
         self.findings += self._overbooked()
         if policy_set:
-            self.findings += _policy_rows(state, policy_set)
+            self.findings += _policy_findings(state, policy_set)
         order = {check: nth for nth, check in enumerate(Check)}
         self.findings.sort(key=lambda finding: order[finding.check])
 
@@ -101,7 +105,7 @@ def _broken_references(state: SnapshotState) -> Iterator[Finding]:
                     yield Finding(Check.BROKEN_RULE, subject, message, [host.name])
 
 
-def _broken_ties(state: SnapshotState) -> Iterator[Finding]:
+def _broken_role_rules(state: SnapshotState) -> Iterator[Finding]:
     for tie in state.cloud.ties:
         roles = [[state.hosts[state.node_of(s)] for s in x] for x in state.parties(tie)]
         places = [{host.domain(tie.level) for host in role} for role in roles]
@@ -142,7 +146,7 @@ def _unmapped(state: SnapshotState) -> Iterator[Finding]:
             yield Finding(Check.UNMAPPED_HOST, host.node, message, [node.name])
 
 
-def _policy_rows(state: SnapshotState, policy_set: PolicySet) -> Iterator[Finding]:
+def _policy_findings(state: SnapshotState, policy_set: PolicySet) -> Iterator[Finding]:
     facts = SnapshotFacts(state)
     for row, values, is_certain in PolicyEvaluator(policy_set, facts).rows():
         check = Check.POLICY_ERROR if row.is_error else Check.POLICY_WARNING
@@ -153,8 +157,8 @@ def _policy_rows(state: SnapshotState, policy_set: PolicySet) -> Iterator[Findin
         yield Finding(Check.MISSING_USAGE, "servers", complaint)
 
 
-def _straddlers(state: SnapshotState) -> Iterator[Finding]:
-    """Other levels, such as power, may cross zones."""
+def _racks_in_several_zones(state: SnapshotState) -> Iterator[Finding]:
+    """Only racks are checked, since other levels, such as power, may cross zones."""
     racks: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for host in state.hosts.values():
         if host.is_labelled(RACK) and host.is_labelled(ZONE):

@@ -12,11 +12,13 @@ from nova_holistic.audit.checks import Audit
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.text import natural, plain
 
-#: A browser takes long over a longer table.
+#: Browsers are slow to show a table with more rows than this.
 MOST_ROWS = 2000
 
 
 class _Tile(NamedTuple):
+    """One host's square on the map."""
+
     name: str
     fill: float
     state: str
@@ -46,7 +48,7 @@ def render(audit: Audit) -> str:
 
 
 def _map(audit: Audit) -> dict[str, dict[str, list[_Tile]]]:
-    """Hosts by zone, and then by domain. The unlabelled come first, under no name."""
+    """Hosts by zone, then by domain. Unlabelled hosts come first, with no name."""
     marks: dict[str, set[str]] = defaultdict(set)
     for finding in audit.findings:
         for name in finding.hosts:

@@ -20,7 +20,8 @@ def add_to(commands: Any) -> None:
         "--html", type=Path, metavar="FILE", help="also write a page with a map"
     )
     parser.add_argument(
-        "--level", help="whose domains to map, and to take as failing (default: rack)"
+        "--level",
+        help="the level of the map, and of the domains that fail (default: rack)",
     )
     options.add_format(parser, "table", "json", "csv")
     parser.set_defaults(run=_run)
@@ -34,7 +35,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if path and page and path.resolve() == page.resolve():
         raise InputError("--html would overwrite the cloud file")
     inputs = policies.Inputs(arguments)
-    cloud = inputs.cloud()
+    cloud = inputs.cloud_to_inspect()
     with uncollected():
         audit = Audit(cloud, arguments.level, inputs.policy_set)
     if page:
@@ -49,10 +50,12 @@ def _run(arguments: argparse.Namespace) -> None:
                 "findings": [each._asdict() for each in audit.findings],
                 "level": audit.level,
                 "exposures": [each._asdict() for each in audit.exposures],
+                **output.left_out_key(audit.left_out),
             }
         )
     elif arguments.format == "csv":
         output.print_csv(["check", "subject", "message"], findings)
+        output.warn_left_out(audit.left_out)
     else:
         if findings:
             output.print_table("Findings", ["Check", "Subject", "Finding"], findings)
@@ -65,6 +68,7 @@ def _run(arguments: argparse.Namespace) -> None:
                     for e in audit.exposures
                 ],
             )
-        print(f"Hosts: {len(audit.usage):,}. Findings: {len(findings):,}.")
+        summary = f"Hosts: {len(audit.usage):,}. Findings: {len(findings):,}."
+        output.print_summary(summary, audit.left_out)
     if findings:
         raise SystemExit(options.FINDING)

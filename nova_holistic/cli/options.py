@@ -11,6 +11,7 @@ from nova_holistic.model.errors import ConfigurationError
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
 
+#: The exit status of a command that found something wrong.
 FINDING = 1
 
 
@@ -87,9 +88,10 @@ def positive(text: str) -> int:
 def scheduler_settings(
     connection: "Connection", levels: Sequence[str], is_needed: bool = False
 ) -> dict[str, Any]:
-    """As the API gives them, with the levels that were typed.
+    """Ask the API for the scheduler's settings, and add the levels that were typed.
 
-    If they are ``needed``, only a cloud that has no such API can do without.
+    If the API fails, defaults are returned with a warning. But if ``is_needed``, the
+    failure is raised, unless the cloud's catalog has no such API at all.
     """
     from nova_holistic.cli.output import warn
     from nova_holistic.live.service import CloudError, NotInCatalog

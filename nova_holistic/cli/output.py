@@ -1,4 +1,7 @@
-"""Printing people's names, to the terminal and to files."""
+"""Printing tables, JSON and CSV, and writing files.
+
+Tenants choose the names that are printed, so control characters are always escaped.
+"""
 
 import csv
 import json
@@ -36,7 +39,7 @@ def print_summary(summary: str, left_out: Sequence["Omission"]) -> None:
     """Print a command's last line, which never stands bare if something is left out."""
     if left_out:
         print("Left out")
-        for each in left_out[:MOST_ROWS]:
+        for each in left_out:
             print(plain(f"  {each.what}: {each.message}"))
         summary += f" Left out: {len(left_out):,}."
         print()
@@ -80,7 +83,7 @@ def show(drawing: Any) -> None:
 def tracked(
     work: Iterator[Any], total: int, title: str = "Reading hosts"
 ) -> Iterator[Any]:
-    """With a progress bar, if a person is watching."""
+    """Yield the items, with a progress bar if standard error is a terminal."""
     from rich.console import Console
     from rich.progress import track
 
@@ -90,7 +93,7 @@ def tracked(
 
 
 def write(path: Path, text: str) -> None:
-    """An earlier file is replaced only by a whole new one."""
+    """Write through a temporary file, so that a failure leaves the old file whole."""
     target = path.resolve()
     draft = target.with_name(f".{target.name}.{os.getpid()}")
     try:

@@ -1,4 +1,4 @@
-"""The policies and the measured use that a command judges a cloud by."""
+"""What the commands read: a cloud, its policies, and its measured use."""
 
 import argparse
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ def add_policy(parser: argparse.ArgumentParser) -> None:
 
 
 def add_inputs(parser: argparse.ArgumentParser) -> None:
-    """All that ``Inputs`` reads."""
+    """Add every option that ``Inputs`` reads."""
     options.add_cloud(parser)
     add_policy(parser)
     options.add_connection(parser)
@@ -65,11 +65,15 @@ def read_policies(
 
 
 class Inputs:
-    """One reading of them all."""
+    """The cloud and the policies that a command judges, from a file or live.
+
+    The cloud carries the scheduler's settings, and a list of what could not be learnt.
+    The scheduler's API is asked for its settings once for each object of this class.
+    """
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments = arguments
-        self._unlisted: list[str] = []
+        self._warned_of: list[str] = []
         if arguments.cloud and getattr(arguments, "levels", None):
             raise InputError("--levels is for a live cloud; a file gives its own")
 
@@ -83,6 +87,7 @@ class Inputs:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
+        """The answer of the scheduler's API. It is empty for a cloud file."""
         if not self.connection:
             return {}
         # Moves that are planned without the scheduler's policies may undo their work.
@@ -93,11 +98,12 @@ class Inputs:
 
     @cached_property
     def policy_set(self) -> "PolicySet":
+        """The scheduler's policies, and those of ``--policy``."""
         from nova_holistic.snapshot.cloud import PolicyFile
 
         served = [PolicyFile(**each) for each in self.settings.get("policies", ())]
         files = served if self.connection else self._file.policies
-        return read_policies(self._arguments.policy, files)
+        return read_policies(getattr(self._arguments, "policy", ()), files)
 
     @cached_property
     def _file(self) -> "Cloud":
@@ -106,28 +112,42 @@ class Inputs:
         return reading.read(self._arguments.cloud)
 
     def cloud(self, meters: Sequence[str] | None = None) -> "Cloud":
-        """With readings of these meters, or else of those that the policies use."""
-        meters = self.policy_set.needs.meters if meters is None else meters
-        if self.connection:
-            from nova_holistic.live.snapshot import SnapshotReader
+        """The cloud, for a command that places servers. A live one is read afresh.
 
-            snapshot = SnapshotReader(self.connection, output.tracked)
-            cloud = snapshot.take(self.settings)
-            if snapshot.unlisted and snapshot.unlisted != self._unlisted:
-                output.warn(
-                    f"leaving out {some(snapshot.unlisted)}: in Placement, but not "
-                    "among Nova's hypervisors. Map a new host with nova-manage cell_v2 "
-                    "discover_hosts; delete the resource provider of one that is gone."
-                )
-            self._unlisted = snapshot.unlisted
-        else:
-            cloud = self._file
+        It has readings of ``meters``, or else of the meters that the policies use.
+        """
+        return self.cloud_to_inspect(meters)
+
+    def cloud_to_inspect(self, meters: Sequence[str] | None = None) -> "Cloud":
+        """As ``cloud``, without asking the scheduler which hosts servers may use."""
+        meters = self.policy_set.needs.meters if meters is None else meters
+        cloud = self._read_live(self.connection) if self.connection else self._file
         self._measure(cloud, meters)
         return cloud
 
+    def _read_live(self, connection: "Connection") -> "Cloud":
+        from nova_holistic.live.snapshot import SnapshotReader
+        from nova_holistic.snapshot.cloud import Topic
+
+        reader = SnapshotReader(connection, output.tracked)
+        cloud = reader.take(self.settings)
+        if reader.unlisted:
+            cause = (
+                f"{some(reader.unlisted)}: in Placement, but not among Nova's "
+                "hypervisors. Map a new host with nova-manage cell_v2 discover_hosts; "
+                "delete the resource provider of one that is gone."
+            )
+            cloud.leave_out(Topic.HOSTS, cause)
+            if reader.unlisted != self._warned_of:
+                output.warn(f"leaving out {cause}")
+        self._warned_of = reader.unlisted
+        return cloud
+
     def _measure(self, cloud: "Cloud", meters: Sequence[str]) -> None:
+        """Replace each server's ``usage``, if a source of measured use is set."""
         from nova_holistic.model.usage import METRICS, UsageError, UsageSettings
 
+        # An option on the command line overrides the scheduler's.
         chosen = {
             name: value
             for name in UsageSettings._fields
@@ -139,6 +159,7 @@ class Inputs:
         }
         if not meters or not (settings := UsageSettings(**chosen)).is_set:
             return
+        from nova_holistic.snapshot.cloud import Topic
         from nova_holistic.usage import reading
 
         try:
@@ -150,9 +171,9 @@ class Inputs:
             raise InputError(str(error)) from None
         except UsageError as error:
             output.warn(f"no measured use: {error}")
+            if self.policy_set.needs.meters:
+                cloud.leave_out(Topic.USAGE, f"There is no measured use: {error}.")
             readings = {}
         for server in cloud.servers:
-            known_as = server.id or server.name
-            server.usage = {
-                m: r[known_as] for m, r in readings.items() if known_as in r
-            }
+            key = server.id or server.name
+            server.usage = {m: r[key] for m, r in readings.items() if key in r}

@@ -11,6 +11,7 @@ from nova_holistic.model.text import natural, plain, quoted
 if TYPE_CHECKING:
     from nova_holistic.policy.policy_set import PolicySet
     from nova_holistic.policy.program import Table
+    from nova_holistic.snapshot.cloud import Omission
     from nova_holistic.snapshot.facts import SnapshotFacts
 
 _FILES = "a policy file, a directory of them, or a name in the library"
@@ -63,18 +64,21 @@ def _check(arguments: argparse.Namespace) -> None:
         print(plain(f"{policy.name} is valid. {counts}"))
 
 
-def _facts(inputs: policies.Inputs, meters: list[str]) -> "SnapshotFacts":
-    from nova_holistic.snapshot.facts import SnapshotFacts
+def _read(
+    inputs: policies.Inputs, meters: list[str]
+) -> "tuple[SnapshotFacts, list[Omission]]":
+    """The cloud as policies see it, and what that leaves out."""
+    from nova_holistic.snapshot import omissions
     from nova_holistic.snapshot.state import SnapshotState
 
-    facts = SnapshotFacts(SnapshotState(inputs.cloud(meters)))
-    if complaint := facts.missing_readings(meters):
+    state = SnapshotState(inputs.cloud_to_inspect(meters))
+    if complaint := state.facts.missing_readings(meters):
         output.warn(complaint)
-    return facts
+    return state.facts, omissions.left_out(state.cloud)
 
 
 def _tables(policy_set: "PolicySet", typed: str) -> "dict[str, Table]":
-    """By full name. Several policies may each have a table of the name typed."""
+    """The tables of that name, by their full names. Several policies may have one."""
     from nova_holistic.model.typos import nearest
     from nova_holistic.policy.linking import prefix
     from nova_holistic.policy.syntax import ERROR, WARNING
@@ -86,7 +90,7 @@ def _tables(policy_set: "PolicySet", typed: str) -> "dict[str, Table]":
     for key, table in tables.items():
         name = key.partition("/")[0]
         owner, _, short = name.partition(":")
-        for spelling in (name, short)[: 1 + (owner in own)]:
+        for spelling in (name, short) if owner in own else (name,):
             spellings.setdefault(spelling, {})[key] = table
     if prefix(typed) not in spellings:
         guess = nearest(typed, spellings)
@@ -100,27 +104,31 @@ def _query(arguments: argparse.Namespace) -> None:
 
     inputs = policies.Inputs(arguments)
     tables = _tables(inputs.policy_set, arguments.table)
-    facts = _facts(inputs, needs_of(tables.values()).meters)
+    facts, left_out = _read(inputs, needs_of(tables.values()).meters)
     rows_of = evaluator.PolicyEvaluator(inputs.policy_set, facts).table
     headers = [list(table.columns) for table in tables.values()]
     header = max(headers, key=len) if headers else []
     rows: list[list[object]] = []
     for name, table in tables.items():
-        origin = [name.partition("/")[0]] * (len(tables) > 1)
+        origin = [name.partition("/")[0]] if len(tables) > 1 else []
         padding = [None] * (len(header) - len(table.columns))
         rows += ([*origin, *map(evaluator.plain, r), *padding] for r in rows_of(table))
     rows.sort(key=lambda row: [natural(str(value)) for value in row])
-    header = ["table"] * (len(tables) > 1) + header
+    if len(tables) > 1:
+        header = ["table", *header]
 
     if arguments.format == "json":
-        output.print_json({"columns": header, "rows": rows})
+        output.print_json(
+            {"columns": header, "rows": rows} | output.left_out_key(left_out)
+        )
     elif arguments.format == "csv":
         output.print_csv(header, rows)
+        output.warn_left_out(left_out)
     else:
         if rows and header:
             shown = [["" if value is None else value for value in row] for row in rows]
             output.print_table(arguments.table, header, shown)
-        print(f"Rows: {len(rows):,}.")
+        output.print_summary(f"Rows: {len(rows):,}.", left_out)
 
 
 def _show_lp(arguments: argparse.Namespace) -> None:
@@ -129,7 +137,7 @@ def _show_lp(arguments: argparse.Namespace) -> None:
     inputs = policies.Inputs(arguments)
     if not inputs.policy_set.policies:
         raise InputError("there is no policy; give --policy")
-    facts = _facts(inputs, inputs.policy_set.needs.meters)
+    facts, left_out = _read(inputs, inputs.policy_set.needs.meters)
     everyone = list(facts.servers.values())
     servers = everyone
     if len(everyone) * len(list(facts.host_names())) > MOST_UNKNOWNS:
@@ -141,3 +149,5 @@ def _show_lp(arguments: argparse.Namespace) -> None:
             raise InputError(f"no server is named {quoted(name)}")
     for line in listing(inputs.policy_set, facts, list(map(facts.profile, servers))):
         print(plain(line))
+    for each in left_out:
+        print(plain(f"\\ Left out: {each.message}"))

@@ -1,4 +1,4 @@
-"""The options of the store."""
+"""The options of the database that has nova-holistic's own tables."""
 
 from oslo_config import cfg
 

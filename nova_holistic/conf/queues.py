@@ -16,7 +16,7 @@ from oslo_messaging import opts
 
 _GROUP = "oslo_messaging_rabbit"
 _OPTIONS = ("use_queue_manager", "processname", "rabbit_transient_queues_ttl")
-#: Where oslo.messaging keeps the count, and so a folder that must be writable anyway.
+#: oslo.messaging keeps its count here, so this folder must be writable in any case.
 _COUNTERS = "/dev/shm"
 
 _reservations: list[socket.socket] = []
@@ -32,7 +32,7 @@ def name_service(conf: cfg.ConfigOpts, name: str) -> None:
 
 
 def name_at_random(conf: cfg.ConfigOpts) -> None:
-    """For a command that soon ends, and that several users may run at once."""
+    """Give a command random queue names, since several users may run it at once."""
     _register(conf)
     conf.set_override("use_queue_manager", False, _GROUP)
     # Where names are reused, operators may let unused queues stay for ever.

@@ -40,7 +40,7 @@ The ways in which hosts are divided, such as ``row,rack,power``.
 
 A host's domain at a level is the value of the aggregate property of that name.
 Levels need not nest. ``zone`` and ``host`` always exist and ``size`` is
-reserved. Where wishes compete, the level listed first wins.
+reserved. Where soft rules compete, the level listed first wins.
 """,
     ),
     cfg.MultiStrOpt(
@@ -64,8 +64,8 @@ Constraint plugins, by their names in the ``nova_holistic.constraints`` entry
 point.
 
 ``one_host``, ``capacity``, ``group_policy``, ``topology``, ``server_rules``,
-``size`` and ``policies`` keep promises, so they run whether or not they are
-listed.
+``size`` and ``policies`` enforce the hard rules, so they run whether or not they
+are listed.
 """,
     ),
     cfg.ListOpt(
@@ -147,7 +147,8 @@ The number of compute nodes from which a cloud counts as large.
 
 In a large cloud each worker keeps an index of the hosts, and Nova and the solver
 see only a shortlist of them. In a smaller one they see every candidate. A worker
-that has an index keeps it until it is restarted.
+that has an index keeps it until it is restarted. If SIGHUP lowers this, a worker
+builds its index once Placement offers it that many nodes in one answer.
 """,
     ),
     cfg.FloatOpt(
@@ -193,15 +194,16 @@ take no servers.
         help="""
 Let an evacuation break ``holistic:`` rules where it would otherwise be refused.
 
-Only the rules that stand in the way give, and they become wishes. The group's
-own Nova policy is never relaxed.
+Only the rules that stand in the way are relaxed, and they become soft rules. The
+group's own Nova policy is never relaxed.
 """,
     ),
     cfg.ListOpt(
         "relaxed_groups",
         default=[],
         help="""
-UUIDs of server groups whose rules give in that way for every boot and move.
+UUIDs of server groups whose ``holistic:`` rules are relaxed, as under
+``relax_rules_on_evacuate``, for every boot and move.
 """,
     ),
     cfg.ListOpt(

@@ -1,10 +1,11 @@
-"""The operator's choices, as a value that can be passed in."""
+"""The options that decide where servers go. ``defaults.make_settings`` reads them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from nova_holistic.model.rules import Mode, Rule
 
+#: These run whether or not the operator lists them.
 ESSENTIAL_CONSTRAINTS = (
     "one_host",
     "capacity",
@@ -21,7 +22,7 @@ class Settings:
     """Each field is the ``[holistic]`` option of the same name."""
 
     topology_levels: tuple[str, ...] = ("rack",)
-    #: By the policy of the groups that they are for.
+    #: The rules of every server group, by the group's Nova policy.
     default_rules: Mapping[Mode, tuple[Rule, ...]] = field(default_factory=dict)
     constraints: tuple[str, ...] = (
         *ESSENTIAL_CONSTRAINTS,
@@ -37,12 +38,12 @@ class Settings:
     project_rack_level: str = "rack"
     relax_rules_on_evacuate: bool = False
     relaxed_groups: frozenset[str] = frozenset()
-    #: This one is Nova's, in ``[cinder]``.
+    #: Nova's own option, ``[cinder] cross_az_attach``.
     cross_az_attach: bool = True
 
     @property
     def levels(self) -> tuple[str, ...]:
-        """Every level, in the order that breaks ties between wishes."""
+        """Every level, in the order that breaks ties between soft rules."""
         return ("zone", *self.topology_levels, "host")
 
 

@@ -12,6 +12,8 @@ from nova_holistic.model.usage import UsageSettings
 
 @dataclass(frozen=True)
 class Configuration:
+    """The Settings, and the options that only the running scheduler needs."""
+
     settings: Settings
     batch_window: float
     reschedule_wait: float

@@ -26,6 +26,8 @@ class Provider:
 
 @dataclass(slots=True, eq=False)
 class Node:
+    """A compute node: one entry of the file's ``hosts``."""
+
     name: str
     #: Tells apart the nodes of one host, as Ironic has them.
     node: str | None = None
@@ -37,9 +39,9 @@ class Node:
     up: bool = True
     cell: str = ""
     traits: Sequence[str] = ()
-    #: The names of those that it is in.
+    #: The names of the aggregates that the host is in.
     aggregates: Sequence[str] = ()
-    #: Of its aggregates.
+    #: The metadata of those aggregates, with every value of each key.
     properties: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: False if Nova has servers there, and yet does not list it as a hypervisor.
     mapped: bool = True
@@ -58,6 +60,7 @@ class Node:
     checksum: str | None = None
 
     def physical(self, resource_class: str) -> int:
+        """The hardware that is not reserved, before the allocation ratio."""
         total = self.resources.get(resource_class, 0)
         return max(0, total - self.reserved.get(resource_class, 0))
 
@@ -66,7 +69,7 @@ class Node:
         return int(self.physical(resource_class) * ratio)
 
     def fill(self, used: Amounts) -> float:
-        """The share in use of its fullest resource."""
+        """The fraction that is in use, of the resource class that is fullest."""
         shares = (
             amount / (self.capacity(c) or amount)
             for c, amount in used.items()
@@ -113,6 +116,7 @@ class Server:
 
     @property
     def is_request(self) -> bool:
+        """Whether the server is waiting for a host. A shelved server is not."""
         return not self.host and not (self.status or "").upper().startswith("SHELVED")
 
 
@@ -125,13 +129,13 @@ class Allocation:
     host: str | None = None
     node: str | None = None
     resources: Amounts = field(default_factory=dict)
-    #: Nothing will free it. Otherwise a move or a pattern holds it.
+    #: True if nothing will free it. False if a move or a pattern holds it.
     leaked: bool = False
     #: Why it is not certain that it has leaked.
     doubt: str | None = None
     #: The UUIDs of the providers on which it has leaked.
     providers: Sequence[str] = ()
-    #: The name of that pool's provider.
+    #: The name of the sharing provider, for a leak that has no host.
     pool: str | None = None
 
 
@@ -157,10 +161,10 @@ class RoleRule:
     name: str
     level: str
     rule: str
-    #: The servers of each, by id, or else by name.
+    #: The servers of each role, by id, or else by name.
     roles: Sequence[Sequence[str]]
     pattern: str = ""
-    #: One more party, which cannot move: where some volumes are.
+    #: The domains of the rule's volumes. They count as a role that cannot move.
     domains: Sequence[str] = ()
 
     @property
@@ -172,9 +176,9 @@ class RoleRule:
 class TrafficLink:
     """A pattern's traffic between two roles, or within one that is given twice."""
 
-    #: The servers of each, by id, or else by name.
+    #: The servers of each role, by id, or else by name.
     roles: Sequence[Sequence[str]]
-    #: For all the pairs of servers together.
+    #: The total over all pairs of servers.
     mbps: float
     pattern: str = ""
     #: For an entry of ``roles`` that has not booted yet, the host that is held for it.
@@ -230,6 +234,8 @@ class Omission:
 
 @dataclass(eq=False)
 class Cloud:
+    """A whole cloud file."""
+
     version: int = VERSION
     #: ``[holistic] topology_levels``.
     levels: Sequence[str] = ()
@@ -248,6 +254,10 @@ class Cloud:
     ties: Sequence[RoleRule] = ()
     links: Sequence[TrafficLink] = ()
     eligibility: Sequence[Eligibility] = ()
+
+    def leave_out(self, topic: Topic, message: str) -> None:
+        """Record that something could not be learnt."""
+        self.left_out = [*dict.fromkeys([*self.left_out, Omission(topic, message)])]
 
     def has_filter(self, name: str) -> bool:
         """Whether one of Nova's filters is enabled. If the file is silent, it is."""

@@ -9,14 +9,14 @@ checksum, the answer is not used for it. A copy under another name still matches
 """
 
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nova_holistic.model import hints
-from nova_holistic.model.hosts import ZONE
 from nova_holistic.shortlist.arrays import Mask
 from nova_holistic.snapshot.cloud import Cloud, Eligibility, Flavor, Node, Server
 
@@ -72,8 +72,9 @@ def _filtered_by(entry: Node | Server | Flavor) -> tuple[object, ...]:
         )
         lists = (entry.traits, entry.aggregates, entry.resources)
         traits = [_sorted(provider.traits) for provider in entry.providers]
-        zone = entry.topology.get(ZONE, "").strip()
-        return zone, entry.cell, properties, *map(_sorted, lists), *traits
+        labels = _sorted(f"{k}={name.strip()}" for k, name in entry.topology.items())
+        names = (entry.cell, entry.hypervisor_type)
+        return *_texts(names), labels, properties, *map(_sorted, lists), *traits
     specs = tuple(
         sorted(
             (key.strip(), value.strip())
@@ -83,8 +84,11 @@ def _filtered_by(entry: Node | Server | Flavor) -> tuple[object, ...]:
     )
     if isinstance(entry, Flavor):
         return specs
-    names = (entry.flavor, entry.image, entry.project, entry.zone)
-    return *((each or "").strip() for each in names), specs
+    return *_texts((entry.flavor, entry.image, entry.project, entry.zone)), specs
+
+
+def _texts(values: Iterable[str | None]) -> list[str]:
+    return [(each or "").strip() for each in values]
 
 
 def _sorted(names: Iterable[str]) -> tuple[str, ...]:
@@ -132,19 +136,28 @@ class EligibilityTable:
         }
 
     @cached_property
-    def _classes(self) -> "np.ndarray[tuple[int, ...], np.dtype[np.str_]]":
-        hosts = self._cloud.hosts
-        names = (
-            n.host_class if n.host_class and _is_unedited(n) else "" for n in hosts
-        )
-        return np.array(list(names), str)
+    def _classes(self) -> tuple[list[str], NDArray[np.intp]]:
+        """The names of the classes, and for each host the index of its own.
+
+        A host that the answers are not about is in the class "".
+        """
+        names = [
+            node.host_class if node.host_class and _is_unedited(node) else ""
+            for node in self._cloud.hosts
+        ]
+        distinct, indices = np.unique(np.array(names, str), return_inverse=True)
+        return distinct.tolist(), indices
+
+    def _hosts_in(self, is_chosen: Callable[[str], bool]) -> Mask:
+        names, indices = self._classes
+        mask: Mask = np.array(list(map(is_chosen, names)), bool)[indices]
+        return mask
 
     @cached_property
     def is_judged(self) -> Mask:
         """The hosts that the answers are about."""
-        is_judged: Mask = self._classes != ""
-        return is_judged
+        return self._hosts_in(bool)
 
     def passing(self, answer: Eligibility) -> Mask:
-        is_listed = np.isin(self._classes, answer.only or answer.excluded)
+        is_listed = self._hosts_in(set(answer.only or answer.excluded).__contains__)
         return self.is_judged & (is_listed if answer.only else ~is_listed)

@@ -14,22 +14,18 @@ def apply(cloud: Cloud) -> None:
     by_name = {flavor.name: flavor for flavor in cloud.flavors}
     specs_of = cache(_extra_specs)
     for server in cloud.servers:
-        if not (flavor := by_name.get(server.flavor or "")):
-            continue
         # Nova keeps a copy of the flavor with each server, and the flavor may have been
-        # changed since. A snapshot has that copy, so the flavor must not add to it.
+        # changed since. Where a snapshot has all of that copy, nothing is added to it.
         is_recorded = bool(server.id and server.status and server.resources)
-        if is_recorded and server.eligibility:
-            continue
-        specs = specs_of(flavor, is_recorded)
-        server.extra_specs = (
-            {**specs, **server.extra_specs} if server.extra_specs else specs
-        )
-        server.resources = server.resources or size(flavor, server.extra_specs)
+        is_complete = is_recorded and (server.eligibility or cloud.left_out)
+        if not is_complete and (flavor := by_name.get(server.flavor or "")):
+            specs, own = specs_of(flavor, is_recorded), server.extra_specs
+            server.extra_specs = {**specs, **own} if own else specs
+            server.resources = server.resources or size(flavor, server.extra_specs)
 
 
 def _extra_specs(flavor: Flavor, is_recorded: bool) -> Mapping[str, str]:
-    """Every snapshot records a server's rules and traits, but not all the rest."""
+    """An older snapshot has a server's rules and traits, and no other extra specs."""
     return {
         key: value
         for key, value in flavor.extra_specs.items()

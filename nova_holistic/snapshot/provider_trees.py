@@ -16,13 +16,15 @@ _REQUEST = re.compile(r"(resources|trait)([a-zA-Z0-9_-]{0,64}):(.+)")
 
 
 class RequestGroup(NamedTuple):
+    """The resource classes and the traits of one of Placement's request groups."""
+
     classes: frozenset[str]
     required: frozenset[str]
     forbidden: frozenset[str]
     has_suffix: bool
 
     def providers(self, node: Node, resource_class: str) -> Sequence[Provider]:
-        """Those that may give this class to the group."""
+        """The node's providers that may give this resource class to the group."""
         usable = [
             each
             for each in tree_of(node)
@@ -35,7 +37,7 @@ class RequestGroup(NamedTuple):
         return [each for each in own if needed.issubset(each.traits)]
 
     def is_met(self, node: Node) -> bool:
-        """Whatever the amounts, and however full it is."""
+        """Whether the node has the traits. Amounts and room are not considered."""
         if self.classes and node.providers:
             return all(self.providers(node, each) for each in self.classes)
         traits = node.traits
@@ -64,7 +66,7 @@ def tree_of(node: Node) -> Sequence[Provider]:
 
 
 def groups_of(server: Server) -> Iterator[tuple[RequestGroup, Amounts]]:
-    """Those that name a trait, each with its amounts."""
+    """The server's request groups that name a trait, each with its amounts."""
     amounts: dict[str, Counter[str]] = defaultdict(Counter)
     traits: dict[str, dict[str, bool]] = defaultdict(dict)
     for key, value in server.extra_specs.items():
@@ -75,7 +77,7 @@ def groups_of(server: Server) -> Iterator[tuple[RequestGroup, Amounts]]:
             elif suffix and value.isdecimal():
                 amounts[suffix][name] = int(value)
     amounts[""] = Counter(server.resources) - sum(amounts.values(), Counter[str]())
-    for suffix, its in traits.items():
-        required = frozenset(name for name, is_required in its.items() if is_required)
-        own, forbidden = +amounts[suffix], frozenset(its) - required
+    for suffix, named in traits.items():
+        required = frozenset(name for name, is_required in named.items() if is_required)
+        own, forbidden = +amounts[suffix], frozenset(named) - required
         yield RequestGroup(frozenset(own), required, forbidden, bool(suffix)), own

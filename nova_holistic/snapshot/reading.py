@@ -1,4 +1,4 @@
-"""Reading a cloud file, and checking it whole."""
+"""Reading a cloud file, and checking that its entries agree with each other."""
 
 import contextlib
 import gc
@@ -50,7 +50,7 @@ MOST_MEGABYTES = 128
 
 @contextlib.contextmanager
 def uncollected() -> Iterator[None]:
-    """Without the garbage collector, which would walk millions of objects in vain."""
+    """Pause the garbage collector, which would walk millions of live objects."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -68,8 +68,8 @@ def read(path: Path) -> Cloud:
         _check(cloud)
     except Invalid as error:
         raise document.fault(error.trail, str(error)) from None
-    scheduler_options.include_policy_dir(cloud, path.parent)
     flavors.apply(cloud)
+    scheduler_options.include_policy_dir(cloud, path.parent)
     return cloud
 
 
@@ -201,7 +201,7 @@ def _policy(value: Any, choices: Sequence[str] = POLICIES) -> str:
 
 def _check(cloud: Cloud) -> None:
     scheduler_options.merge_top_level(cloud)
-    _settle_levels(cloud)
+    _normalise_levels(cloud)
     levels = Settings(topology_levels=tuple(cloud.levels)).levels
     try:
         defaults.parse_default_rules(cloud.default_rules, levels)
@@ -231,8 +231,8 @@ def _check(cloud: Cloud) -> None:
             server.group = ids[server.group]
 
 
-def _settle_levels(cloud: Cloud) -> None:
-    """Without a list, they are those that the hosts use. Each gets one spelling."""
+def _normalise_levels(cloud: Cloud) -> None:
+    """Give each level one spelling. If none are listed, take those of the hosts."""
     known = {fold(level): level for level in (ZONE, *cloud.levels)}
     _check_levels([level for level in cloud.levels if fold(level) != ZONE], "levels")
     for nth, node in enumerate(cloud.hosts):
@@ -247,7 +247,8 @@ def _settle_levels(cloud: Cloud) -> None:
         if len(topology) < len(node.topology):
             raise Invalid("a level is given twice", "hosts", nth, "topology")
         node.topology = topology
-    cloud.levels = list(known.values())[1:] or list(DEFAULTS.topology_levels)
+    fallback = cloud.scheduler.get("topology_levels", DEFAULTS.topology_levels)
+    cloud.levels = list(known.values())[1:] or list(filter(None, fallback))
 
 
 def _check_levels(levels: Sequence[str], *trail: str | int) -> None:
@@ -260,6 +261,7 @@ def _check_levels(levels: Sequence[str], *trail: str | int) -> None:
 
 
 def _distinct(section: str, keys: Sequence[Hashable]) -> set[Hashable]:
+    """Return the keys as a set. A key that is listed twice is an error."""
     seen: set[Hashable] = set()
     for nth, key in enumerate(keys):
         if key in seen:

@@ -9,7 +9,7 @@ from nova_holistic.files.values import Invalid
 from nova_holistic.model.errors import ConfigurationError, InputError
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.snapshot import settings
-from nova_holistic.snapshot.cloud import Cloud, Omission, PolicyFile, Topic
+from nova_holistic.snapshot.cloud import Cloud, PolicyFile, Topic
 
 
 def read(mapping: Any) -> dict[str, Any]:
@@ -49,17 +49,15 @@ def _filter_names(value: Any) -> list[str]:
 
 
 def merge_top_level(cloud: Cloud) -> None:
-    """Move two options to the top-level keys that say the same."""
-    options = dict(cloud.scheduler)
+    """Copy two options to the top-level keys that say the same, which tools read."""
     for option, key in (("topology_levels", "levels"), ("default_rules",) * 2):
-        if option in options:
-            given = list(filter(None, options.pop(option)))
+        if option in cloud.scheduler:
+            given = list(filter(None, cloud.scheduler[option]))
             other = [each for each in getattr(cloud, key) if each != ZONE]
             if other and other != given:
                 cause = f"it differs from the file's {key}; give one of the two"
                 raise Invalid(cause, "scheduler", option)
             setattr(cloud, key, given)
-    cloud.scheduler = options
 
 
 def check(cloud: Cloud) -> None:
@@ -82,7 +80,7 @@ def include_policy_dir(cloud: Cloud, folder: Path) -> None:
     """
     if cloud.policies:
         return
-    files, problems = [], []
+    cloud.policies = files = list[PolicyFile]()
     for name in filter(None, cloud.scheduler.get("policy_dir", ())):
         from nova_holistic.policy import loading
 
@@ -92,8 +90,6 @@ def include_policy_dir(cloud: Cloud, folder: Path) -> None:
                 PolicyFile(s.path.name, s.text) for s in loading.sources_in([path])
             ]
         except InputError as error:
-            problems.append(f"The policies in policy_dir are missing: {error}.")
+            cloud.leave_out(Topic.POLICIES, f"policy_dir was not read: {error}.")
     if cloud.scheduler.get("policy_url"):
-        problems.append("The policies at policy_url were not fetched.")
-    cloud.policies = files
-    cloud.left_out = [*cloud.left_out, *(Omission(Topic.POLICIES, p) for p in problems)]
+        cloud.leave_out(Topic.POLICIES, "The policies at policy_url were not fetched.")

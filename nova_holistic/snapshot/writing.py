@@ -9,7 +9,16 @@ import yaml
 
 from nova_holistic.snapshot.cloud import Cloud
 
-_Dumper = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """Uses libyaml if it is installed, and writes a policy's text line by line."""
+
+    def represent_text(self, text: str) -> Any:
+        style = "|" if "\n" in text else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
 
 
 def as_json(cloud: Cloud) -> str:
@@ -26,11 +35,17 @@ def as_yaml(cloud: Cloud) -> str:
 def _document(cloud: Cloud) -> dict[str, Any]:
     document: dict[str, Any] = {"version": cloud.version, **_plain(cloud)}
     document.setdefault("hosts", [])
+    if cloud.scheduler and not cloud.levels:
+        # A file that names no levels would get the default ones.
+        document["scheduler"]["topology_levels"] = []
     return document
 
 
 def _plain(value: Any) -> Any:
-    """Fresh containers, so that none becomes an alias, and without the defaults."""
+    """Copy into lists and dicts, without the optional keys that have their default.
+
+    Every container is new, since YAML would write a shared one as an alias.
+    """
     if dataclasses.is_dataclass(value):
         given = ((f, getattr(value, f.name)) for f in dataclasses.fields(value))
         return {
