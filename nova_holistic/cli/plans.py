@@ -1,4 +1,4 @@
-"""Showing a rebalancer's plan, and how it went."""
+"""Printing the rebalancer's plan, and the results of its migrations."""
 
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 def _move(move: Move) -> dict[str, Any]:
     named = {"server": move.server.name, "from": move.source, "to": move.destination}
-    return named | ({"id": move.server.id} if move.server.id else {})
+    optional = {"id": move.server.id, "relaxed": move.relaxed}
+    return named | {key: value for key, value in optional.items() if value}
 
 
 def _document(plan: MigrationPlan) -> dict[str, Any]:
@@ -24,6 +25,7 @@ def _document(plan: MigrationPlan) -> dict[str, Any]:
         "missing_readings": plan.missing_readings,
         "mending_moves": plan.mending._asdict(),
         "hosts": {"before": plan.hosts_before, **plan.hosts._asdict()},
+        **output.left_out_key(plan.left_out),
     }
 
 
@@ -39,11 +41,18 @@ def show(plan: MigrationPlan, is_json: bool) -> None:
             for nth, move in enumerate(plan.moves, 1)
         ]
         output.print_table("Moves, in order", ["", "Server", "From", "To"], rows)
+    for move in plan.moves:
+        if move.relaxed:
+            rules = " and ".join(move.relaxed)
+            print(
+                plain(f"{move.server.name} breaks {rules}, as relaxed_groups allows.")
+            )
     if plan.mended:
         output.print_table("Mended", ["What"], [[each] for each in plan.mended])
     if plan.unmended:
         output.print_table("Not mended", ["Subject", "Problem", "Why"], plan.unmended)
-    print(f"Moves: {len(plan.moves):,}. Not mended: {len(plan.unmended):,}.")
+    summary = f"Moves: {len(plan.moves):,}. Not mended: {len(plan.unmended):,}."
+    output.print_summary(summary, plan.left_out)
     if plan.mending.gap:
         print(
             f"To mend as much takes at least {plan.mending.bound:,} moves; this plan "
@@ -60,6 +69,7 @@ def show(plan: MigrationPlan, is_json: bool) -> None:
 def follow(
     plan: MigrationPlan, outcomes: Iterator["MoveResult"], is_json: bool
 ) -> Iterator["MoveResult"]:
+    """Print the plan, and then each result as it passes through."""
     if not is_json:
         show(plan, is_json)
     elif plan.missing_readings:
@@ -81,7 +91,7 @@ def conclude(
     is_complete: bool,
     is_json: bool,
 ) -> None:
-    """``plan`` is the last of those that were made."""
+    """Print the totals of a run. ``plan`` is the last plan that it made."""
     made = [_move(move) for move, error in outcomes if not error]
     failed = [_move(move) | {"reason": str(why)} for move, why in outcomes if why]
     if not is_complete:

@@ -1,25 +1,75 @@
 """Whether the scheduler accepts a move, and whether some moves make anything worse."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+
+import numpy as np
 
 from nova_holistic.model.problem import Kind, Problem, Request
+from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal, UplinkGoal
 from nova_holistic.rebalance.group_rules import PlainArithmetic, counter
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.snapshot.cloud import Server
+from nova_holistic.solver import registry
 from nova_holistic.solver.solver import Solver
+from nova_holistic.solver.task import Task
 
 
 class MoveChecker:
     def __init__(self, state: PlanningState) -> None:
         self._state = state
         self._solver = Solver(state.settings)
+        # The planner's model has its own formulas for the default constraints.
+        known = set(map(type, registry.load_constraints(DEFAULTS)))
+        loaded = registry.load_constraints(state.settings)
+        self._plugins = [each for each in loaded if type(each) not in known]
 
-    def accepts(self, server: Server, row: int) -> bool:
-        """Whether Nova would make this move now, with no rule relaxed."""
+    def accepts(self, server: Server, row: int, *, may_relax: bool = False) -> bool:
+        """Whether Nova would make this move now."""
+        if self._accepts(server, row):
+            return True
+        self._note_refusal(server, row)
+        return False
+
+    def relaxed_rules(self, server: Server, row: int) -> list[str]:
+        """The rules that the scheduler relaxes to accept this move."""
+        return []
+
+    def allowed_by_plugins(self, server: Server, rows: Sequence[int]) -> Sequence[int]:
+        """Those of the rows that every third-party constraint allows now."""
+        if not self._plugins or not rows:
+            return rows
+        inventory = self._state.inventory
+        kind = next(self._kinds(server, Kind(options=inventory.options(server, rows))))
+        uses = {r: inventory.inventory(r) for o in kind.options for r in o.uses}
+        problem = Problem(requests=(Request(kind),), inventories=uses)
+        (request,) = problem.requests
+        task = Task(problem, [c for each in self._plugins for c in each.parts(problem)])
+        return [
+            row
+            for row, option in zip(rows, request.kind.options, strict=True)
+            if not task.violation(task.alone(request, option))
+        ]
+
+    def _note_refusal(self, server: Server, row: int) -> None:
+        """If a third-party constraint is the cause, find all the hosts that it refuses.
+
+        That takes a call for each host, so it is not done for every server up front.
+        """
+        state = self._state
+        known = state.refused_hosts.get(server)
+        if (known is None or not known[row]) and not self.allowed_by_plugins(
+            server, [row]
+        ):
+            refused = state.eligible_hosts(server)
+            rows = np.flatnonzero(refused).tolist()
+            refused[list(self.allowed_by_plugins(server, rows))] = False
+            state.refused_hosts[server] = refused
+
+    def _accepts(self, server: Server, row: int) -> bool:
         state, inventory = self._state, self._state.inventory
         if not state.hypervisors.destinations(state.row[server])[row]:
             return False

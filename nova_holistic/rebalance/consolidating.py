@@ -117,6 +117,8 @@ class Consolidator:
             room[:, nth] = np.maximum(0, inventory.free(name)[rows])
         np.add.at(room, bins, sizes)
         allowed = np.array([state.destinations(server)[rows] for server in loose])
+        for server, mask in zip(loose, allowed, strict=True):
+            mask &= np.isin(rows, self._checker.allowed_by_plugins(server, rows))
         allowed[np.arange(len(loose)), bins] = True
         kept = state.server_counts[rows] > np.bincount(bins, minlength=len(rows))
 

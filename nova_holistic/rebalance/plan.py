@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from nova_holistic.snapshot.cloud import Server
+from nova_holistic.snapshot.cloud import Omission, Server
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,8 @@ class Move:
     ties: frozenset[object] = frozenset()
     #: No other move may run at the same time, because a policy connects them.
     is_exclusive: bool = False
+    #: The rules that the scheduler will let it break, because of ``relaxed_groups``.
+    relaxed: Sequence[str] = ()
 
 
 class Unmended(NamedTuple):
@@ -65,3 +67,5 @@ class MigrationPlan:
     hosts_before: int
     hosts: BoundedCount
     missing_readings: str | None
+    #: What the scheduler goes by, and this plan could not.
+    left_out: Sequence[Omission] = ()

@@ -10,7 +10,8 @@ from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import bounds
 from nova_holistic.rebalance.checks import MoveChecker
 from nova_holistic.rebalance.consolidating import Consolidator
-from nova_holistic.rebalance.goals import Goal, PolicyGoal, unmet_goals
+from nova_holistic.rebalance.draining import Drainer
+from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal, unmet_goals
 from nova_holistic.rebalance.ordering import move_in_order
 from nova_holistic.rebalance.plan import (
     BoundedCount,
@@ -21,13 +22,16 @@ from nova_holistic.rebalance.plan import (
 )
 from nova_holistic.rebalance.planning_state import PlanningState
 from nova_holistic.rebalance.repair import Repairer
+from nova_holistic.snapshot import omissions
 from nova_holistic.snapshot.cloud import Cloud, Server
 from nova_holistic.solver.clock import Deadline
 
-#: The share of the time limit that goes on searching. Ordering takes the rest.
+#: The share of the time limit that goes on searching.
 _SEARCH = 0.8
 #: The share of that which repairs may take, if consolidation is to follow.
 _REPAIR = 0.7
+#: The share of the time limit that is kept for the last resort of a drain.
+_DRAIN = 0.1
 
 
 def plan(cloud: Cloud, policy_set: PolicySet, options: PlanOptions) -> MigrationPlan:
@@ -43,6 +47,8 @@ class _Planner:
         self._state = PlanningState(cloud, policy_set, options)
         self._checker = MoveChecker(self._state)
         self._is_out_of_time = False
+        #: The servers that an unmet goal would have had to move.
+        self._unmoved: list[Server] = []
 
     def plan(self) -> MigrationPlan:
         state, options = self._state, self._state.options
@@ -57,8 +63,14 @@ class _Planner:
         repairer.repair(goals)
         self._is_out_of_time = not deadline.left
         self._shorten()
+        solved = len(state.steps)
+        deadline = Deadline(deadline.left + _DRAIN * options.time_limit)
+        Drainer(state, self._checker, deadline).drain()
+        self._is_out_of_time |= not deadline.left
+        is_optimal = repairer.is_optimal and len(state.steps) == solved
+        has_consolidated = is_optimal and repairer.has_consolidated
         repairs = len(state.steps) if goals else 0
-        if options.consolidate and not repairer.has_consolidated:
+        if options.consolidate and not has_consolidated:
             Consolidator(state, self._checker, self._deadline).consolidate(least_hosts)
             self._shorten()
         repairs = min(repairs, len(state.steps))
@@ -75,10 +87,11 @@ class _Planner:
         mended = {goal.name: None for goal in goals if goal.name not in left}
         hosts = int(np.count_nonzero(state.server_counts))
         least_moves = move_bound.least_moves(set(unmet))
-        if repairer.has_consolidated and options.max_moves is None:
+        if has_consolidated and options.max_moves is None:
             least_hosts = hosts
-        if repairer.is_optimal and not repairer.has_consolidated:
+        if is_optimal and not has_consolidated:
             least_moves = repairs
+        tried = dict.fromkeys([*(step.server for step in state.steps), *self._unmoved])
         return MigrationPlan(
             moves=list(self._moves()),
             mended=[": ".join(name) for name in mended],
@@ -88,6 +101,7 @@ class _Planner:
             hosts_before=hosts_before,
             hosts=BoundedCount(hosts, least_hosts),
             missing_readings=state.missing_readings,
+            left_out=omissions.left_out(state.cloud, tried),
         )
 
     def _shorten(self) -> None:
@@ -113,6 +127,7 @@ class _Planner:
                 state.nodes[destination].name,
                 frozenset(ties),
                 self._checker.is_exclusive(server, destination),
+                self._checker.relaxed_rules(server, destination),
             )
             state.move(server, destination)
 
@@ -120,6 +135,8 @@ class _Planner:
         for goal in unmet:
             if goal in before:
                 yield from goal.report(self._why_not_moved)
+            elif isinstance(goal, RuleGoal):
+                yield Unmended(*goal.name, "relaxed_groups lets the drain break it")
             else:
                 yield Unmended(
                     *goal.name, "it is the price of mending something graver"
@@ -127,6 +144,7 @@ class _Planner:
 
     def _why_not_moved(self, servers: Sequence[Server]) -> str:
         options = self._state.options
+        self._unmoved += servers
         stuck = {s: why for s in servers if (why := self._why_stuck(s))}
         causes = some(list(stuck.values()), 3)
         if len(stuck) == len(servers):

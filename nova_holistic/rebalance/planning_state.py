@@ -10,7 +10,6 @@ from nova_holistic.model.facts import MEMORY
 from nova_holistic.model.groups import Wish
 from nova_holistic.model.hosts import BASIC, HOST, ZONE
 from nova_holistic.model.rules import Mode
-from nova_holistic.model.settings import Settings
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.tables import usage
@@ -21,12 +20,14 @@ from nova_holistic.rebalance.group_rules import (
     MaxDomainsRule,
     PlainArithmetic,
     ProjectLimitRule,
+    ReferenceRule,
 )
 from nova_holistic.rebalance.hypervisors import HypervisorCompatibility
 from nova_holistic.rebalance.plan import PlanOptions
 from nova_holistic.rebalance.uplinks import Uplinks
 from nova_holistic.shortlist.arrays import UNLABELLED, Mask, Vector
 from nova_holistic.snapshot.cloud import Cloud, Server
+from nova_holistic.snapshot.settings import settings_of
 from nova_holistic.snapshot.state import SnapshotState
 
 #: The statuses in which Nova live-migrates a server.
@@ -47,7 +48,7 @@ class PlanningState(SnapshotState):
     ) -> None:
         """Disables the drained hosts in ``cloud``, as ``--apply`` will."""
         super().__init__(cloud)
-        self.settings = Settings(topology_levels=tuple(cloud.levels))
+        self.settings = settings_of(cloud)
         self.policy_set = policy_set
         self.options = options
         drained = {node for each in options.drain for node in self.nodes_in(*each)}
@@ -70,8 +71,12 @@ class PlanningState(SnapshotState):
         # The members in these are as they were before the plan, so use only the rules.
         self._groups = {k: self.group(k, self.agreement(k)) for k in self.groups}
         self._wishes = {k: g.wishes(self.levels) for k, g in self._groups.items()}
+        self._group_rules = {
+            key: list(group_rules.of_group(self, key, group))
+            for key, group in self._groups.items()
+        }
         self.rules = [
-            *(r for e in self._groups.items() for r in group_rules.of_group(self, *e)),
+            *(rule for rules in self._group_rules.values() for rule in rules),
             *group_rules.of_references(self),
             *group_rules.of_patterns(self),
             *group_rules.of_projects(self, self.settings),
@@ -123,6 +128,12 @@ class PlanningState(SnapshotState):
     def rules_of_any(self, servers: Iterable[Server]) -> list[HardRule]:
         return list({rule: None for each in servers for rule in self.rules_of[each]})
 
+    def own_rules(self, server: Server) -> list[HardRule]:
+        """The rules of the server's group, and those of its own hints."""
+        references = (r for r in self.rules_of[server] if isinstance(r, ReferenceRule))
+        own: list[HardRule] = [each for each in references if each.servers[0] is server]
+        return own + self._group_rules.get(server.group or "", [])
+
     def excess(self, rule: HardRule) -> int:
         return int(rule.excess(self.counts, PlainArithmetic()))
 
@@ -152,7 +163,7 @@ class PlanningState(SnapshotState):
         mask = inventory.suits(server, self.nodes[row].cell) & self._takes_migrations
         for name in inventory.wanted(server):
             mask &= inventory.free(name) >= 0
-        if self.options.keep_zone:
+        if self.options.keep_zone or not self.settings.cross_az_attach:
             mask &= self.same_domain(row, ZONE)
         if failed := self.options.failed_hosts.get(server.id or server.name):
             mask &= ~inventory.domains(HOST).hosts_in(failed)
@@ -219,7 +230,10 @@ class PlanningState(SnapshotState):
         """How undesirable each host is: for its zone, for wishes, and for links."""
         origin = self.origin[server]
         found = np.array(~self.same_domain(origin, ZONE), float)
-        found += self._aggregate_sets != self._aggregate_sets[origin]
+        if not self.inventory.answer(server):
+            # Nothing is known of Nova's filters. They are likeliest to pass a host
+            # that is in the same aggregates as the server's own.
+            found += self._aggregate_sets != self._aggregate_sets[origin]
         members = self.members.get(server.group or "", ())
         others = [each for each in members if each.host and each is not server]
         for level, separates in self.wishes(server):

@@ -1,9 +1,17 @@
 import pytest
 
+from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import Replay
 from tests.tools.conftest import command, save
 
 __all__ = ["command", "save"]
+
+
+@pytest.fixture(params=["whole", "by neighbourhoods"])
+def either_way(request, monkeypatch):
+    """Run a test on a small cloud also in the way that a large one is planned."""
+    if request.param != "whole":
+        monkeypatch.setattr(repair, "_SMALL", -1)
 
 
 @pytest.fixture

@@ -2,14 +2,7 @@
 
 import pytest
 
-from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import host, server
-
-
-@pytest.fixture(params=["whole", "in parts"])
-def either_way(request, monkeypatch):
-    if request.param != "whole":
-        monkeypatch.setattr(repair, "_SMALL", -1)
 
 
 def qemu(name, version, kind="QEMU", **fields):

@@ -4,18 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import HEADROOM, host, hosts, members, rack, server
 from tests.tools.helpers import EXAMPLE, group
 
 SPECIAL_ZONE = EXAMPLE.with_name("special-zone.dl")
 THREE_RACKS = hosts(*(f"r{r}-h{h}" for r in (1, 2, 3) for h in (1, 2)))
 
-
-@pytest.fixture(autouse=True, params=["whole", "by neighbourhoods"])
-def method(request, monkeypatch):
-    if request.param != "whole":
-        monkeypatch.setattr(repair, "_SMALL", -1)
+pytestmark = pytest.mark.usefixtures("either_way")
 
 
 def test_the_example_runs_as_written_and_the_file_stays(command):

@@ -8,9 +8,6 @@ import pytest
 
 from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import host, rack, server
-from tests.rebalance.test_destinations import either_way
-
-__all__ = ["either_way"]
 
 
 def limited(*names, mbps=100, **fields):
