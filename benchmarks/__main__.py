@@ -92,15 +92,15 @@ def _measure_patterns() -> list[Figure]:
 
 
 def measure(
-    arguments: argparse.Namespace, say: Callable[[str], object]
+    arguments: argparse.Namespace, progress: Callable[[str], object]
 ) -> Iterator[Figure]:
     if not arguments.no_tools:
         yield from tools.measure()
         yield from rebalancing.measure()
     if arguments.packing:
-        yield from rebalancing.measure_packing(arguments.packing, say)
+        yield from rebalancing.measure_packing(arguments.packing, progress)
     if not arguments.no_tenants:
-        yield from tenants.measure(say)
+        yield from tenants.measure(progress)
     if not arguments.no_patterns:
         # In a process of its own, since Nova can be set up for one sandbox only.
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
@@ -110,8 +110,8 @@ def measure(
     with tempfile.TemporaryDirectory() as folder:
         sandbox = BulkSandbox(folder, _CACHE_MB)
         try:
-            sandbox.up(Shape(), progress=say, lock="file")
-            bench = Bench(sandbox, say)
+            sandbox.up(Shape(), progress=progress, lock="file")
+            bench = Bench(sandbox, progress)
             yield from speed.measure(bench, sorted(set(arguments.hosts)))
             if arguments.replay:
                 yield from replay.measure(

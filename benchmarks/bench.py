@@ -1,4 +1,4 @@
-"""A bulk sandbox with rival schedulers on it, and the figures that they yield."""
+"""Runs competing schedulers on a bulk sandbox, and records their figures."""
 
 import re
 import statistics
@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 import psutil
 
-from nova_holistic.sandbox.bulk.caller import Caller, Order, Outcome
+from nova_holistic.sandbox.bulk.caller import Caller, CallResult, Order
 from nova_holistic.sandbox.bulk.control import BulkSandbox
 from nova_holistic.sandbox.bulk.nodes import CLASSES, Amounts, Node
 
 STOCK, OURS = "stock", "holistic"
 #: The holistic driver with no shortlist.
-UNSHORTENED = "unshortened"
+NO_SHORTLIST = "unshortened"
 #: The holistic driver with Datalog policies.
-POLICED = "policed"
+WITH_POLICIES = "policed"
 
 _IDLE_PERCENT = 20
 _MOST_SECONDS_TO_SETTLE = 60
@@ -29,8 +29,8 @@ _SETTINGS = {
         "filter_scheduler.track_instance_changes": "false",
     },
     OURS: {},
-    POLICED: {},
-    UNSHORTENED: {
+    WITH_POLICIES: {},
+    NO_SHORTLIST: {
         "holistic.shortlist_threshold": "1000000",
         "scheduler.max_placement_results": "1000000",
         "holistic.time_limit": "60",
@@ -58,7 +58,7 @@ class Figure:
     hosts: int
     unit: str
     holistic: float
-    #: Stock's figure, unless the work names another rival.
+    #: The figure of the stock scheduler, unless ``work`` names another baseline.
     rival: float | None = None
     goal: Goal | None = None
 
@@ -84,23 +84,23 @@ class Figure:
 
 
 def peak_megabytes(pid: int) -> float:
-    """The most that a process has had resident. 0 once it has ended."""
+    """Return a process's peak resident memory, or 0 if it has ended."""
     status = Path(f"/proc/{pid}/status").read_text()
     return int((status.partition("VmHWM:")[2] or "0").split()[0]) * 1024 / 1e6
 
 
 class Bench:
-    def __init__(self, sandbox: BulkSandbox, say: Callable[[str], object]) -> None:
+    def __init__(self, sandbox: BulkSandbox, progress: Callable[[str], object]) -> None:
         self.sandbox = sandbox
         self.caller = Caller(sandbox)
         self.rows = self.caller.rows
         self.placement = self.caller.placement
-        self.say = say
+        self.progress = progress
         self.hosts = 0
 
     def load(self, nodes: Sequence[Node], live: int = 10, deleted: int = 20) -> None:
         """Replace the cloud, stopping every scheduler."""
-        self.say(f"Loading {len(nodes):,} hosts")
+        self.progress(f"Loading {len(nodes):,} hosts")
         for name in _SETTINGS:
             self.sandbox.stop_scheduler(name)
         self.rows.clear()
@@ -142,21 +142,21 @@ class Bench:
             if psutil.cpu_percent(interval=1) < _IDLE_PERCENT:
                 return
 
-    def place(self, name: str, order: Order) -> Outcome:
+    def place(self, name: str, order: Order) -> CallResult:
         """Have an order placed, check the claims against the answer, and free them."""
-        return self.settle(order, self.caller.call(name, order))
+        return self.check_and_release(order, self.caller.call(name, order))
 
-    def settle(self, order: Order, outcome: Outcome) -> Outcome:
+    def check_and_release(self, order: Order, outcome: CallResult) -> CallResult:
         claimed = self.caller.claimed_hosts(order)
         if claimed != outcome.hosts:
             raise RuntimeError(f"Claimed on {claimed}, but answered {outcome.hosts}")
         self.caller.release(order)
         return outcome
 
-    def race(
+    def time_in_turns(
         self, new_order: Callable[[], Order], rounds: int, ours_per_round: int
     ) -> dict[str, list[float]]:
-        """Seconds for each call. The two take turns, so that noise falls on both."""
+        """Time each call. The two schedulers take turns, so noise affects both."""
         seconds: dict[str, list[float]] = {STOCK: [], OURS: []}
         for name in [STOCK, *[OURS] * ours_per_round] * rounds:
             outcome = self.place(name, new_order())
@@ -168,17 +168,17 @@ class Bench:
     def compare(
         self, work: str, seconds: Mapping[str, Sequence[float]], times: float | None
     ) -> Figure:
-        """The medians, with the goal of being so many ``times`` as fast."""
+        """Compare the medians. The goal is to be so many ``times`` as fast."""
         stock, ours = (statistics.median(seconds[name]) for name in (STOCK, OURS))
         goal = Goal(f"{times:.3g}x", stock / ours >= times) if times else None
         return Figure(work, self.hosts, "s", ours, stock, goal)
 
     def logged(self, pattern: str, since: int = 0, name: str = OURS) -> list[str]:
-        """Matches in a scheduler's log, from a position on."""
+        """Return the matches in a scheduler's log, from the position ``since``."""
         return re.findall(pattern, self.sandbox.log(name).read_bytes()[since:].decode())
 
     def stages(self, servers: int, since: int) -> list[Stages]:
-        """One for each request in a decision on so many servers."""
+        """Return the timings of each request in a decision on so many servers."""
         times = " ".join(rf"{stage}=([\d.]+)" for stage in Stages._fields)
         found = self.logged(rf"servers={servers} conflicts=\d+ {times}", since)
         return [Stages(*map(float, each)) for each in found]

@@ -24,7 +24,7 @@ from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.full.extras import BACK_ENDS
 from nova_holistic.sandbox.shape import Shape
 
-Say = Callable[[str], object]
+Progress = Callable[[str], object]
 
 _HOSTS = 10_000
 _ROUNDS = 5
@@ -37,7 +37,7 @@ _FLAVORS = {
 _INSTALL_SECONDS = 20
 
 
-def measure(say: Say) -> Iterator[Figure]:
+def measure(progress: Progress) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         sandbox, hosts = BulkSandbox(folder, 2000), nodes.uneven(_HOSTS)
         racks = {node.rack: {RACK: node.rack, ZONE: node.zone} for node in hosts}
@@ -48,32 +48,32 @@ def measure(say: Say) -> Iterator[Figure]:
         }
         with contextlib.ExitStack() as stack:
             stack.callback(sandbox.down)
-            sandbox.up(Shape(), progress=say, lock="file", extras=["cinder"])
-            bench = Bench(sandbox, say)
+            sandbox.up(Shape(), progress=progress, lock="file", extras=["cinder"])
+            bench = Bench(sandbox, progress)
             stack.callback(bench.caller.close)
             bench.load(hosts)
             yield from planning(bench)
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         full = FullSandbox(folder)
         stack.callback(full.down)
-        full.up(Shape(), progress=say, extras=["heat"])
+        full.up(Shape(), progress=progress, extras=["heat"])
         yield deploying(Client(full.env("demo")))
 
 
 def application(seed: int) -> dict[str, Any]:
     """20 roles of 10 servers, 100 volumes near their servers, and 50 links."""
-    luck, roles = random.Random(seed), {}
+    rng, roles = random.Random(seed), {}
     for nth in range(20):
-        role = {"count": 10, "flavor": luck.choice(list(_FLAVORS)), "image": "blank"}
+        role = {"count": 10, "flavor": rng.choice(list(_FLAVORS)), "image": "blank"}
         rules = {"host": "anti-affinity"} if nth < 12 else {}
         rules |= {"rack": "spread"} if nth < 4 else {}
         volumes = {"data": {"size": 20, "near": RACK}} if nth % 2 else {}
         roles[f"role{nth}"] = role | {"rules": rules, "volumes": volumes}
-    pairs = luck.sample(list(itertools.combinations(roles, 2)), 50)
+    pairs = rng.sample(list(itertools.combinations(roles, 2)), 50)
     return {
         "servers": roles,
         "rules": [{"between": ["role4", "role5"], RACK: "anti-affinity"}],
-        "links": [{"between": pair, "mbps": luck.randint(10, 1000)} for pair in pairs],
+        "links": [{"between": pair, "mbps": rng.randint(10, 1000)} for pair in pairs],
     }
 
 

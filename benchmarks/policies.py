@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.bench import OURS, POLICED, Bench, Figure, Goal
+from benchmarks.bench import OURS, WITH_POLICIES, Bench, Figure, Goal
 from nova_holistic.policy.loading import LIBRARY
 
 _ROUNDS = 100
@@ -21,13 +21,13 @@ site:exclusive("h0", "other")
 def measure(bench: Bench) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "site.dl").write_text(_FACTS)
-        bench.start(POLICED, {"holistic.policy_dir": f"{LIBRARY},{folder}"})
+        bench.start(WITH_POLICIES, {"holistic.policy_dir": f"{LIBRARY},{folder}"})
     for project, work in (
         ("project", "One server with the library, beside none"),
         ("rival", "The same, of a project that is kept apart"),
     ):
-        seconds: dict[str, list[float]] = {OURS: [], POLICED: []}
-        for name in [OURS, POLICED] * _ROUNDS:
+        seconds: dict[str, list[float]] = {OURS: [], WITH_POLICIES: []}
+        for name in [OURS, WITH_POLICIES] * _ROUNDS:
             outcome = bench.place(name, bench.caller.order(project=project))
             if outcome.fault:
                 raise RuntimeError(f"{name} refused: {outcome.fault}")
@@ -35,4 +35,4 @@ def measure(bench: Bench) -> Iterator[Figure]:
         without, ours = map(statistics.median, seconds.values())
         goal = Goal(f"{_MOST} times as long", ours <= _MOST * without)
         yield Figure(work, bench.hosts, "s", ours, without, goal)
-    bench.sandbox.stop_scheduler(POLICED)
+    bench.sandbox.stop_scheduler(WITH_POLICIES)

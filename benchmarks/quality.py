@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from benchmarks.bench import OURS, UNSHORTENED, Bench, Figure, Goal
+from benchmarks.bench import NO_SHORTLIST, OURS, Bench, Figure, Goal
 from nova_holistic.sandbox.bulk import nodes
 from nova_holistic.sandbox.bulk.caller import SMALL, Order
 from nova_holistic.sandbox.bulk.nodes import Amounts
@@ -41,24 +41,26 @@ _GROUPS: Sequence[tuple[str, int, Mapping[str, str]]] = (
 
 def measure(bench: Bench) -> Iterator[Figure]:
     _prepare(bench, nodes.uneven(_HOSTS))
-    judge = _Judge(bench)
-    yield _lone_servers(bench, judge)
-    yield from _groups(bench, judge)
-    yield _mixed_group(bench, judge)
+    weighers = _NovaWeighers(bench)
+    yield _single_servers(bench, weighers)
+    yield from _groups(bench, weighers)
+    yield _mixed_group(bench, weighers)
     for percent in (90, 95, 99):
         yield from _nearly_full(bench, percent)
-    cut_short = bench.logged("cut short, in|ran out of time", name=UNSHORTENED)
+    cut_short = bench.logged("cut short, in|ran out of time", name=NO_SHORTLIST)
     work = "Decisions in which the unshortened model ran out of time"
     yield Figure(work, bench.hosts, "calls", len(cut_short))
 
 
 def _prepare(bench: Bench, hosts: Sequence[nodes.Node]) -> None:
     bench.load(hosts)
-    bench.start(UNSHORTENED)
+    bench.start(NO_SHORTLIST)
     bench.start(OURS)
 
 
-class _Judge:
+class _NovaWeighers:
+    """Weighs every host of the cloud with Nova's own weighers."""
+
     def __init__(self, bench: Bench) -> None:
         from nova.scheduler.host_manager import HostManager
         from oslo_config import cfg
@@ -74,81 +76,81 @@ class _Judge:
         self._states |= {state.host: state for state in states}
 
     def weights(self, order: Order) -> dict[str, float]:
-        """Of every host in the cloud."""
+        """Return the weight of every host in the cloud."""
         weighed = self._manager.get_weighed_hosts(
             list(self._states.values()), order.spec
         )
         return {each.obj.host: each.weight for each in weighed}
 
 
-def _lone_servers(bench: Bench, judge: _Judge) -> Figure:
+def _single_servers(bench: Bench, weighers: _NovaWeighers) -> Figure:
     """Each server is built, so the cloud changes under the index."""
-    worst, luck = 0.0, random.Random(0)
+    worst, rng = 0.0, random.Random(0)
     for _ in range(60):
-        order = bench.caller.order(1, luck.choice(_FLAVORS))
-        weights = judge.weights(order)
+        order = bench.caller.order(1, rng.choice(_FLAVORS))
+        weights = weighers.weights(order)
         outcome = bench.caller.call(OURS, order)
         (host,) = outcome.hosts
         better = sum(weight > weights[host] for weight in weights.values())
         worst = max(worst, 100 * (better + 1) / len(weights))
         bench.caller.build(order, outcome)
-        judge.reread([nodes.name_uuid(host)])
+        weighers.reread([nodes.name_uuid(host)])
     work = "Worst rank of a chosen host, of 60"
     return Figure(work, bench.hosts, "%", worst, None, Goal("1", worst <= 1))
 
 
-def _groups(bench: Bench, judge: _Judge) -> Iterator[Figure]:
+def _groups(bench: Bench, weighers: _NovaWeighers) -> Iterator[Figure]:
     """The cost is minus the sum of the chosen hosts' weights."""
-    gaps, unwished = [], 0
-    weights = judge.weights(bench.caller.order())
+    gaps, worse_groups = [], 0
+    weights = weighers.weights(bench.caller.order())
     for policy, count, hints in _GROUPS:
         hosts = {}
-        for name in (UNSHORTENED, OURS):
+        for name in (NO_SHORTLIST, OURS):
             order = bench.caller.order(
                 count, SMALL, group=bench.caller.group(policy), hints=hints
             )
             outcome = bench.caller.call(name, order)
             hosts[name] = outcome.hosts
-            if name == UNSHORTENED:
-                bench.settle(order, outcome)
+            if name == NO_SHORTLIST:
+                bench.check_and_release(order, outcome)
         bench.caller.build(order, outcome)
         best, ours = (
-            sum(weights[h] for h in hosts[name]) for name in (UNSHORTENED, OURS)
+            sum(weights[h] for h in hosts[name]) for name in (NO_SHORTLIST, OURS)
         )
         gaps.append(100 * (best - ours) / abs(best))
-        unwished += _shape(hosts[OURS], hints) != _shape(hosts[UNSHORTENED], hints)
-        judge.reread([nodes.name_uuid(host) for host in hosts[OURS]])
-        weights = judge.weights(bench.caller.order())
+        worse_groups += _shape(hosts[OURS], hints) != _shape(hosts[NO_SHORTLIST], hints)
+        weighers.reread([nodes.name_uuid(host) for host in hosts[OURS]])
+        weights = weighers.weights(bench.caller.order())
     work = f"Worst excess cost of a group over the unshortened model's, of {len(gaps)}"
     yield Figure(work, bench.hosts, "%", max(gaps), None, Goal("2", max(gaps) <= 2))
     yield Figure(
         "Groups whose wishes are met less well",
         bench.hosts,
         "groups",
-        unwished,
+        worse_groups,
         None,
-        Goal("none", not unwished),
+        Goal("none", not worse_groups),
     )
 
 
-def _mixed_group(bench: Bench, judge: _Judge) -> Figure:
+def _mixed_group(bench: Bench, weighers: _NovaWeighers) -> Figure:
     """Enough servers of three flavors for them to share out one shortlist."""
-    weights, totals = judge.weights(bench.caller.order()), {}
-    for name in (UNSHORTENED, OURS):
+    weights, totals = weighers.weights(bench.caller.order()), {}
+    for name in (NO_SHORTLIST, OURS):
         bench.start(name, {"holistic.batch_window": "2"})
         group = bench.caller.group("anti-affinity")
         orders = [bench.caller.order(30, size, group=group) for size in _FLAVORS[:3]]
         with ThreadPoolExecutor(len(orders)) as clients:
             outcomes = list(clients.map(partial(bench.caller.call, name), orders))
-        settled = map(bench.settle, orders, outcomes)
+        settled = map(bench.check_and_release, orders, outcomes)
         totals[name] = sum(weights[host] for each in settled for host in each.hosts)
-    gap = 100 * (totals[UNSHORTENED] - totals[OURS]) / abs(totals[UNSHORTENED])
+    gap = 100 * (totals[NO_SHORTLIST] - totals[OURS]) / abs(totals[NO_SHORTLIST])
     work = "Excess cost of 90 servers of three flavors"
     return Figure(work, bench.hosts, "%", gap, None, Goal("2", gap <= 2))
 
 
 def _shape(hosts: Sequence[str], hints: Mapping[str, str]) -> list[int]:
-    """What the wishes of these groups measure."""
+    """Return the numbers that the groups' soft rules try to minimise."""
     racks = Counter(map(nodes.rack_number, hosts))
     zones = Counter(rack % nodes.ZONES for rack in racks.elements())
     shape = [len(set(hosts))]
@@ -164,21 +166,21 @@ def _nearly_full(bench: Bench, percent: int) -> Iterator[Figure]:
     """The unshortened model gets each request that the shortlist refuses."""
     share = percent / 100
     _prepare(bench, nodes.uneven(_HOSTS, share - 0.02, share + 0.02))
-    luck, refused, lost = random.Random(percent), 0, 0
+    rng, refused, lost = random.Random(percent), 0, 0
     # About what the emptiest hosts have left, so that many requests only just fit.
     largest = round(nodes.USUAL_SIZE.vcpus * (1.05 - share))
     requests = [*_GROUPS, *[("anti-affinity", 1, {})] * 3]
     for policy, count, hints in requests:
-        vcpus = luck.randint(largest // 2, largest)
+        vcpus = rng.randint(largest // 2, largest)
         size = Amounts(vcpus, vcpus * 4096, vcpus * 20)
-        for name in (OURS, UNSHORTENED):
+        for name in (OURS, NO_SHORTLIST):
             order = bench.caller.order(
                 count, size, group=bench.caller.group(policy), hints=hints
             )
             outcome = bench.caller.call(name, order)
             if not outcome.fault:
                 bench.caller.build(order, outcome)
-                lost += name == UNSHORTENED
+                lost += name == NO_SHORTLIST
                 break
             bench.caller.bury(order)
             refused += name == OURS

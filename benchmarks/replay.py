@@ -30,7 +30,7 @@ _FILTERS = (
 )
 
 
-class Wanted(NamedTuple):
+class RequestRow(NamedTuple):
     vcpus: str
     gigabytes: str
     numa_nodes: str
@@ -39,7 +39,7 @@ class Wanted(NamedTuple):
     domain: str
 
 
-class Placed(NamedTuple):
+class PlacedServer(NamedTuple):
     server: str
     host: str
     rack: str
@@ -51,7 +51,7 @@ def measure(
 ) -> Iterator[Figure]:
     """The two are compared as far as stock goes, and ours goes on to the end."""
     hosts = _hosts(bench, folder)
-    wanted = (Wanted(*row) for row in _read(folder / f"VM_data_{sequence}.csv"))
+    wanted = (RequestRow(*row) for row in _read(folder / f"VM_data_{sequence}.csv"))
     runs = [(each, len(list(run))) for each, run in itertools.groupby(wanted)]
     shared = len(runs[:stock_calls])
     stock = _Replay(bench, STOCK, hosts).run(runs[:shared]) if shared else {}
@@ -71,7 +71,7 @@ class _Replay:
         self._scheduler = scheduler
         self._racks = {node.name: node.rack for node in hosts}
         self._groups: dict[tuple[str, str], Any] = {}
-        self._members: dict[tuple[str, str], list[Placed]] = defaultdict(list)
+        self._members: dict[tuple[str, str], list[PlacedServer]] = defaultdict(list)
         self._residents: dict[str, list[str]] = defaultdict(list)
         self._asked: Counter[tuple[str, str]] = Counter()
         self._seconds = 0.0
@@ -81,7 +81,9 @@ class _Replay:
         if scheduler == STOCK:
             bench.warm_stock(SMALL)
 
-    def run(self, runs: Sequence[tuple[Wanted, int]]) -> dict[tuple[str, str], float]:
+    def run(
+        self, runs: Sequence[tuple[RequestRow, int]]
+    ) -> dict[tuple[str, str], float]:
         """Go on with some more calls, and give the totals so far."""
         caller = self._bench.caller
         for wanted, count in runs:
@@ -98,10 +100,10 @@ class _Replay:
             caller.build(order, outcome)
             for server, host in zip(order.servers, outcome.hosts, strict=True):
                 self._members[key].append(
-                    Placed(server, host, self._racks[host], wanted.domain)
+                    PlacedServer(server, host, self._racks[host], wanted.domain)
                 )
                 self._residents[host].append(server)
-            # Ours has no use for the reports.
+            # Only the stock scheduler uses the hosts' reports.
             for host in (
                 2 * list(set(outcome.hosts)) if self._scheduler == STOCK else ()
             ):
@@ -122,12 +124,12 @@ class _Replay:
             **{(f"refused: {why}", "servers"): n for why, n in self._faults.items()},
         }
 
-    def _order(self, wanted: Wanted, count: int) -> Order:
+    def _order(self, wanted: RequestRow, count: int) -> Order:
         caller, key = self._bench.caller, (wanted.strategy, wanted.group)
         hints: dict[str, str] = {}
         if wanted.strategy == "affinity":
             hints["holistic:rack"] = "affinity"
-            # Stock's nearest wish is for one host.
+            # The closest that the stock scheduler offers is to prefer one host.
             policy = "soft-affinity"
         elif wanted.strategy == "fault_domain":
             # One server stands for all in its rack.
@@ -159,7 +161,7 @@ class _Replay:
         )
 
 
-def _is_broken(strategy: str, members: Sequence[Placed]) -> bool:
+def _is_broken(strategy: str, members: Sequence[PlacedServer]) -> bool:
     racks = {member.rack for member in members}
     if strategy == "affinity":
         return len(racks) > 1

@@ -42,7 +42,7 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
             100_000: (3, 100),
         }[size]
         since = bench.log_position
-        seconds = bench.race(
+        seconds = bench.time_in_turns(
             bench.caller.order, rounds, 1 if size == 100 else 240 // rounds
         )
         yield (one := bench.compare(ONE, seconds, goal))
@@ -70,7 +70,7 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
                 yield _under(bench, f"{ONE}, against 1,000 hosts", growth, 2, "times")
             yield _spread_group(bench)
             yield _too_large(bench)
-            yield from _needles(bench)
+            yield from _only_matching_host(bench)
             yield _under(bench, "From start to first answer", start_up, 60)
             yield _under(
                 bench,
@@ -80,7 +80,7 @@ def measure(bench: Bench, sizes: list[int]) -> Iterator[Figure]:
                 "MB",
                 _peak(bench, STOCK),
             )
-            yield from _last_resort(bench)
+            yield from _shared_storage(bench)
 
 
 def _under(
@@ -100,18 +100,18 @@ def _spread(bench: Bench, count: int) -> Order:
 
 
 def _small_cloud(bench: Bench) -> Iterator[Figure]:
-    seconds = bench.race(partial(_spread, bench, 1), 20, 1)
+    seconds = bench.time_in_turns(partial(_spread, bench, 1), 20, 1)
     yield bench.compare(f"{ONE}, anti-affinity and rack spread", seconds, 1 / 1.2)
     yield bench.compare(
-        "50 servers", bench.race(partial(bench.caller.order, 50), 3, 1), 2
+        "50 servers", bench.time_in_turns(partial(bench.caller.order, 50), 3, 1), 2
     )
-    seconds = bench.race(partial(_spread, bench, 50), 3, 1)
+    seconds = bench.time_in_turns(partial(_spread, bench, 50), 3, 1)
     yield bench.compare("50 servers, anti-affinity and rack spread", seconds, 2)
 
 
 def _spread_group(bench: Bench) -> Figure:
     rounds = 3 if bench.hosts <= 1000 else 1
-    seconds = bench.race(partial(_spread, bench, 100), rounds, 9 // rounds)
+    seconds = bench.time_in_turns(partial(_spread, bench, 100), rounds, 9 // rounds)
     hosts = bench.place(OURS, _spread(bench, 100)).hosts
     racks = Counter(nodes.rack_number(host) for host in hosts)
     if len(set(hosts)) < 100 or max(racks.values()) > -(
@@ -157,7 +157,9 @@ def _at_once(bench: Bench, name: str, orders: list[Order]) -> tuple[float, int]:
     with ThreadPoolExecutor(_CLIENTS) as clients:
         outcomes = list(clients.map(partial(bench.caller.call, name), orders))
     seconds = time.perf_counter() - started
-    return seconds, sum(not each.fault for each in map(bench.settle, orders, outcomes))
+    return seconds, sum(
+        not each.fault for each in map(bench.check_and_release, orders, outcomes)
+    )
 
 
 def _throughput(bench: Bench) -> Iterator[Figure]:
@@ -171,7 +173,7 @@ def _throughput(bench: Bench) -> Iterator[Figure]:
         _at_once(bench, OURS, orders(8))
         since, count = bench.log_position, 8 * _CLIENTS
         seconds, placed = _at_once(bench, OURS, orders(count))
-        work = f"{_CLIENTS} clients, {workers} worker{'s' * (workers > 1)}"
+        work = f"{_CLIENTS} clients, {workers} worker{'s' if workers > 1 else ''}"
         ours = placed / seconds
         yield Figure(
             work, bench.hosts, "per s", ours, stock, Goal("20x", ours >= 20 * stock)
@@ -213,9 +215,9 @@ def _too_large(bench: Bench) -> Figure:
     )
 
 
-def _needles(bench: Bench) -> Iterator[Figure]:
+def _only_matching_host(bench: Bench) -> Iterator[Figure]:
     """One host has what is asked for. Each figure is of the first such request."""
-    # Each is nearly full, so that nothing else speaks for it.
+    # Each is nearly full, so that the weighers do not favour it.
     size = Amounts(*(2 * amount for amount in USUAL_SIZE))
     used = Amounts(*(amount * 9 // 10 for amount in USUAL_SIZE))
     roomy, marked, apart = (
@@ -225,25 +227,25 @@ def _needles(bench: Bench) -> Iterator[Figure]:
         nodes.Node("trait", "r0", "az0", used=used),
         nodes.Node("aggregate", "needle-rack", "needle-zone", used=used),
     )
-    for needle in (roomy, marked, apart):
-        bench.rows.add([needle], live=1, deleted=0)
+    for node in (roomy, marked, apart):
+        bench.rows.add([node], live=1, deleted=0)
     bench.caller.announce("r0", "az0", apart.rack, apart.zone)
     bench.caller.set_trait(marked.uuid, "CUSTOM_NEEDLE")
     # Two of the index's refreshes.
     time.sleep(11)
-    for needle, order in {
+    for node, order in {
         roomy: bench.caller.order(1, SMALL._replace(vcpus=USUAL_SIZE.vcpus + 1)),
         marked: bench.caller.order(extra_specs={"trait:CUSTOM_NEEDLE": "required"}),
         apart: bench.caller.order(zone=apart.zone),
     }.items():
-        work = f"The one host with the {needle.name}"
+        work = f"The one host with the {node.name}"
         outcome = bench.place(OURS, order)
-        if outcome.hosts != [needle.name]:
+        if outcome.hosts != [node.name]:
             raise RuntimeError(f"{work} was missed: {outcome}")
         yield Figure(work, bench.hosts, "s", outcome.seconds)
 
 
-def _last_resort(bench: Bench) -> Iterator[Figure]:
+def _shared_storage(bench: Bench) -> Iterator[Figure]:
     """With shared storage, every request sends Placement the whole query."""
     since = bench.log_position
     bench.caller.share_storage("r0", 100_000)

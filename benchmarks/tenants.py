@@ -35,13 +35,13 @@ _MOST_GROWTH_PERCENT = 10
 Seconds = dict[str, list[float]]
 
 
-def measure(say: Callable[[str], object]) -> Iterator[Figure]:
+def measure(progress: Callable[[str], object]) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         sandbox = FullSandbox(folder)
         stack.callback(sandbox.down)
-        sandbox.up(_SHAPE, progress=say)
+        sandbox.up(_SHAPE, progress=progress)
         yield from flooding(sandbox)
-        say("Making 2,000 plans")
+        progress("Making 2,000 plans")
         yield from growth(sandbox, 500, 2000)
 
 
@@ -103,7 +103,7 @@ def _p95(seconds: list[float]) -> float:
 
 
 def growth(sandbox: FullSandbox, first: int, last: int) -> Iterator[Figure]:
-    """Of one new worker that makes every plan. It leaves no other scheduler running."""
+    """Measure one new worker that makes every plan. Other schedulers are killed."""
     sandbox.restart_schedulers({"scheduler.workers": "1"})
     kept, spare = map(psutil.Process, sandbox.scheduler_pids())
     for process in (spare, *spare.children()):

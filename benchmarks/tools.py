@@ -47,7 +47,7 @@ def measure() -> Iterator[Figure]:
 
 def cloud(hosts: int) -> Cloud:
     """Ten servers a host, at random. Half are in groups, and some break their rules."""
-    luck = random.Random(0)
+    rng = random.Random(0)
     size = dict(zip(nodes.CLASSES, nodes.USUAL_SIZE, strict=True))
     listed = [
         Node(each.name, topology={"zone": each.zone, "rack": each.rack}, resources=size)
@@ -56,18 +56,18 @@ def cloud(hosts: int) -> Cloud:
     groups = [
         ServerGroup(f"g{n}", "anti-affinity", hints={"holistic:rack": [rule]})
         for n, rule in enumerate(
-            luck.choices(["spread", "anti-affinity"], k=5 * hosts // _GROUP)
+            rng.choices(["spread", "anti-affinity"], k=5 * hosts // _GROUP)
         )
     ]
     servers = []
     for n in range(10 * hosts):
-        vcpus = luck.choice((1, 2, 4, 8, 16))
+        vcpus = rng.choice((1, 2, 4, 8, 16))
         amounts = dict(
             zip(nodes.CLASSES, (vcpus, 4096 * vcpus, 20 * vcpus), strict=True)
         )
         server = Server(
             f"s{n}",
-            host=luck.choice(listed).name,
+            host=rng.choice(listed).name,
             project=f"p{n // 500}",
             resources=amounts,
         )

@@ -1,4 +1,4 @@
-"""Joining a tooz backend, and leaving it."""
+"""Connects to a tooz backend, and disconnects from it."""
 
 import contextlib
 import threading
@@ -37,7 +37,7 @@ def _fail_fast(coordinator: Any) -> None:
 
 
 def abandon(coordinator: Any) -> None:
-    """Let its locks run out, without waiting for a backend that may be away.
+    """Let the coordinator's locks expire, without waiting for its backend.
 
     With etcd and memcached, tooz goes on renewing a lock that it has failed to release.
     Nobody could take that lock again for as long as this process lives.

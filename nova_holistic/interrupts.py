@@ -10,7 +10,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 def as_keyboard_interrupt() -> contextlib.AbstractContextManager[None]:
-    """Raise on the first signal only: a second must not cut the clean-up short."""
+    """Raise on the first signal. Ignore later ones, so that the clean-up can finish."""
     return _handled_by(_interrupt)
 
 

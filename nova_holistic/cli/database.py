@@ -46,7 +46,7 @@ def _sync(arguments: argparse.Namespace) -> None:
                 "is set. Give the schedulers' nova.conf with --config-file."
             )
         if database.file and not database.file.exists():
-            # Made here, its owner might not be the scheduler's user.
+            # If this command made the file, the scheduler's user might not own it.
             print("The scheduler makes an SQLite database by itself.")
             return
         database.upgrade()

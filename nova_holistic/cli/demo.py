@@ -40,30 +40,30 @@ def _run(arguments: argparse.Namespace) -> None:
 def _compare(sandbox: "Sandbox") -> None:
     from rich.console import Console
 
-    from nova_holistic.cli import drawing
-    from nova_holistic.sandbox import scenes
+    from nova_holistic.cli import demo_output
+    from nova_holistic.sandbox import scenarios
 
     progress = Progress()
-    sandbox.up(scenes.SHAPE, {"scheduler.driver": "filter_scheduler"}, progress)
-    stage = scenes.Stage(sandbox)
+    sandbox.up(scenarios.SHAPE, {"scheduler.driver": "filter_scheduler"}, progress)
+    runner = scenarios.ScenarioRunner(sandbox)
     progress("Half filling the older racks with another project's servers")
-    stage.fill_older_racks()
+    runner.fill_older_racks()
     stock = []
-    for scene in scenes.SCENES:
-        progress(f"Stock scheduler: {scene.title}")
-        stock.append(stage.play(scene))
+    for scenario in scenarios.SCENARIOS:
+        progress(f"Stock scheduler: {scenario.title}")
+        stock.append(runner.run(scenario))
     progress("Restarting Nova with [scheduler] driver = holistic")
     sandbox.restart_nova({"scheduler.driver": "holistic"})
 
     console = Console()
-    console.width = min(console.width, drawing.WIDTH)
-    console.print(drawing.legend())
+    console.width = min(console.width, demo_output.WIDTH)
+    console.print(demo_output.legend())
     missed = []
-    for scene, before in zip(scenes.SCENES, stock, strict=True):
-        after = stage.play(scene)
-        console.print(drawing.comparison(scene, before, after))
-        if not scene.is_met(after):
-            missed.append(scene.title)
+    for scenario, before in zip(scenarios.SCENARIOS, stock, strict=True):
+        after = runner.run(scenario)
+        console.print(demo_output.comparison(scenario, before, after))
+        if not scenario.is_met(after):
+            missed.append(scenario.title)
     if missed:
         raise SandboxError(
             f"the holistic driver missed its aim in: {'; '.join(missed)}"

@@ -1,4 +1,4 @@
-"""Drawing a pattern's components. Their names hold nothing that needs quoting."""
+"""Prints the graph of a pattern's components. Their names never need quoting."""
 
 import itertools
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ def as_text(pattern: Pattern) -> None:
             print(f"  {mark} {name}, on {role.name} ({role.size})")
             for earlier, edge in waits.pred[name].items():
                 values = edge["values"]
-                print(f"      <- {earlier}{': ' * bool(values)}{_named(values)}")
+                print(f"      <- {earlier}{': ' if values else ''}{_named(values)}")
     print(f"Critical path (*): {' -> '.join(path.components)}, {path.seconds:g} s")
 
 
@@ -31,10 +31,10 @@ def as_dot(pattern: Pattern) -> None:
     path = components.critical_path(pattern).components
     print(f'digraph "{pattern.name}" {{\n  rankdir=LR;')
     for name, component in pattern.components.items():
-        bold = ", style=bold" * (name in path)
+        bold = ", style=bold" if name in path else ""
         print(f'  "{name}" [shape=box, label="{name}\\non {component.server}"{bold}];')
     for earlier, later, values in _edges(pattern):
-        bold = ", style=bold" * ((earlier, later) in itertools.pairwise(path))
+        bold = ", style=bold" if (earlier, later) in itertools.pairwise(path) else ""
         print(f'  "{earlier}" -> "{later}" [label="{_named(values)}"{bold}];')
     print("}")
 

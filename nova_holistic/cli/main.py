@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"nova-holistic: error: {plain(str(error))}", file=sys.stderr)
         return BAD_INPUT
     except BrokenPipeError:
-        # As under ``| head``. Python would complain again as it flushes.
+        # The reader has gone, as with ``| head``. Avoid a second error at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILURE
     except (SandboxError, OSError) as error:

@@ -134,7 +134,7 @@ def open_full_sandbox(directory: Path | None) -> "FullSandbox":
 
 
 def command_line() -> str:
-    """How the user can type ``nova-holistic sandbox``."""
+    """Return the words with which this user can run ``nova-holistic sandbox``."""
     program = "nova-holistic" if shutil.which("nova-holistic") else sys.argv[0]
     return f"{shlex.quote(program)} sandbox"
 

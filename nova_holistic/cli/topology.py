@@ -65,9 +65,9 @@ def add_to(commands: Any) -> None:
 
 
 def _sync(arguments: argparse.Namespace) -> None:
-    from nova_holistic.cli import syncing
+    from nova_holistic.cli import topology_sync
 
-    syncing.run(arguments)
+    topology_sync.run(arguments)
 
 
 def _show(arguments: argparse.Namespace) -> None:

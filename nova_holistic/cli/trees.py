@@ -15,13 +15,15 @@ Leaves = Callable[[Sequence[Host]], Sequence[Text]]
 def tree(
     title: str, hosts: Sequence[Host], levels: Sequence[str], leaves: Leaves
 ) -> Tree:
-    """Levels need not nest, so a domain may be drawn under several others."""
+    """Draw the tree. Levels need not nest, so a domain may appear more than once."""
     root = Tree(Text(title, "bold"))
-    _grow(root, sorted(hosts, key=lambda host: natural(host.name)), levels, leaves)
+    _add_branches(
+        root, sorted(hosts, key=lambda host: natural(host.name)), levels, leaves
+    )
     return root
 
 
-def _grow(
+def _add_branches(
     branch: Tree, hosts: Sequence[Host], levels: Sequence[str], leaves: Leaves
 ) -> None:
     if not levels:
@@ -37,4 +39,4 @@ def _grow(
             if domain
             else Text(f"no {level}", "bold red")
         )
-        _grow(branch.add(label), by_domain[domain], levels[1:], leaves)
+        _add_branches(branch.add(label), by_domain[domain], levels[1:], leaves)

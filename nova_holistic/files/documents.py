@@ -1,8 +1,9 @@
-"""YAML and JSON as dictionaries, lists, text and None.
+"""Reads YAML and JSON into dictionaries, lists, strings and None.
 
-No scalar is given a type, so ``010`` and ``no`` stay as they were typed. No value keeps
-its line either, which would take more memory than the rest: on an error, the file is
-gone through again to find it.
+Scalars stay strings, so ``010`` and ``no`` stay as the user typed them. The values are
+built directly from the parser's events. PyYAML's own node tree would take far more
+memory for a large cloud, and has no limits on depth or aliases. For the same reason no
+line numbers are kept: after an error, the file is parsed again to find the line.
 """
 
 import itertools
@@ -19,7 +20,7 @@ from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
 
 MOST_DEPTH = 20
-#: Values that aliases may add to a file.
+#: The most values that aliases may add to a file.
 MOST_ALIASED = 5_000_000
 
 #: The keys and positions that lead to a value.
@@ -29,7 +30,7 @@ _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _MERGE = "<<"
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NO_KEY = object()
-_SLIPS = {
+_COMMON_MISTAKES = {
     r"[:-]\xa0|^ *\xa0": "a no-break space: type a plain one",
     r"^\s*(//|/\*)": "a comment that neither JSON nor YAML allows",
     r"^```": "Markdown's fence: remove it",
@@ -39,6 +40,8 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class Document:
+    """A parsed file. ``root`` holds its contents, and ``fault`` builds its errors."""
+
     def __init__(self, source: Source, most_aliased: int = MOST_ALIASED) -> None:
         self._source = source
         self._most_aliased = most_aliased
@@ -47,17 +50,17 @@ class Document:
             self.root = self._as_json()
         except (ValueError, RecursionError):
             self.is_json = False
-            # JSON is YAML too, and that reader says better what is wrong.
+            # JSON is also YAML, and the YAML parser gives better error messages.
             self.root = self._as_yaml()
 
     def fault(self, trail: Trail, cause: str) -> InputError:
         return self._source.fault(cause, self.line(trail))
 
     def line(self, trail: Trail) -> int | None:
-        """Of a value, or of the nearest one around it that is written out."""
+        """Return the line of a value or, if it is not in the file, of its parent."""
         line, matched = None, -1
         try:
-            for here, event in _trails(self._events()):
+            for here, event in _key_paths(self._events()):
                 if len(here) > matched and here == list(trail[: len(here)]):
                     line, matched = event.start_mark.line + 1, len(here)
                 if matched == len(trail):
@@ -69,7 +72,7 @@ class Document:
     def _events(self) -> Iterator[Any]:
         data = self._source.data
         if self.is_json:
-            # Only lines are sought, and libyaml stops at JSON's escapes for an emoji.
+            # libyaml rejects JSON's escapes for an emoji. Only the lines matter here.
             data = _SURROGATE.sub(rb"\\uFF", data)
         return iter(_Loader(data).get_event, None)
 
@@ -100,20 +103,20 @@ class Document:
         return documents[0] if documents else None
 
     def _advice(self, error: yaml.MarkedYAMLError) -> str:
-        """Names the likely slip. The parser often stops a few lines after it."""
+        """Name the likely mistake. The parser often stops a few lines after it."""
         lines = self._source.text.split("\n")
         marks = [mark for mark in (error.problem_mark, error.context_mark) if mark]
         for mark in marks:
             for nth in range(min(mark.line, len(lines) - 1), -1, -1)[:5]:
-                for slip, advice in _SLIPS.items():
-                    if re.search(slip, lines[nth]):
+                for mistake, advice in _COMMON_MISTAKES.items():
+                    if re.search(mistake, lines[nth]):
                         return f"; line {nth + 1} has {advice}"
         if marks and "\t" in "".join(lines[marks[0].line :][:1]):
             return "; indent with spaces, not tabs"
         return ""
 
     def _build(self, events: Iterator[Any]) -> list[Any]:
-        """One flat loop, since a large cloud has millions of events."""
+        """Build the documents in a flat loop: a large cloud has millions of events."""
         documents: list[Any] = []
         container: Any = documents
         key: Any = _NO_KEY
@@ -221,8 +224,8 @@ def _error(event: Any, cause: str) -> Exception:
     return yaml.MarkedYAMLError(problem=cause, problem_mark=event.start_mark)
 
 
-def _trails(events: Iterator[Any]) -> Iterator[tuple[list[Any], Any]]:
-    """Each key, and each item of a list, with the trail to it."""
+def _key_paths(events: Iterator[Any]) -> Iterator[tuple[list[Any], Any]]:
+    """Yield the event of each key and each list item, with the path to it."""
     trail: list[Any] = []
     # For each open mapping, whether a key comes next; None for a list.
     wants_key: list[bool | None] = []

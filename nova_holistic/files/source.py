@@ -1,4 +1,4 @@
-"""A file's bytes and text, and complaints about it."""
+"""Reads a file within a size limit, decodes it, and builds errors that name it."""
 
 from functools import cached_property
 from pathlib import Path
@@ -19,7 +19,7 @@ class Source:
     def __init__(
         self, path: Path, megabytes: int, data: bytes | None = None, name: str = ""
     ) -> None:
-        """Given ``data``, it reads nothing, and ``name`` says where that came from."""
+        """If ``data`` is given, no file is read, and ``name`` names its origin."""
         self.path = path
         self.name = name or str(path)
         limit = megabytes * 2**20
@@ -35,7 +35,7 @@ class Source:
 
     @cached_property
     def text(self) -> str:
-        """UTF-8, or UTF-16 with a byte-order mark. A bad byte is refused."""
+        """Decode UTF-8, or UTF-16 with a byte-order mark. A bad byte is an error."""
         try:
             text, _ = webencodings.decode(self.data, "utf-8", errors="strict")
         except UnicodeDecodeError as error:
@@ -43,7 +43,7 @@ class Source:
         return self.checked(text)
 
     def decode(self, encoding: str) -> str:
-        """In the encoding that the user has named."""
+        """Decode the data with an encoding that the user has named."""
         try:
             text = self.data.decode(encoding)
         except UnicodeDecodeError as error:
@@ -63,7 +63,7 @@ class Source:
         return text
 
     def fault(self, cause: str, place: int | str | None = None) -> InputError:
-        """``place`` is a line's number, or words for a place in a workbook."""
+        """Build an error. ``place`` is a line number, or a workbook's sheet and row."""
         if isinstance(place, int):
             place = f"line {place}"
         return InputError(f"{self.name}{f', {place}' if place else ''}: {cause}")

@@ -22,25 +22,25 @@ _ENCODINGS = ["utf-8", "windows-1252", "iso-8859-1"]
 _DELIMITERS = ",;\t|"
 _COMMENT = re.compile(r"#+\s")
 _ERROR = re.compile(r"#(N/A|NV|NAME\?|[A-Z/0]+!)")
-#: Put after the text, where a quote that is left open takes it in.
+#: Appended to the text. If it ends up inside a value, a quote was left open.
 _END = "\0"
 
-#: How much a row looks like the header; 0 for not at all.
-Likeness = Callable[[Sequence[str]], int]
+#: Scores how much a row looks like the header. 0 means not at all.
+HeaderScore = Callable[[Sequence[str]], int]
 
 
-class Row(NamedTuple):
-    #: A line's number, or words for a workbook's row.
+class TextRow(NamedTuple):
+    #: A line number, or a description of a workbook's sheet and row.
     place: int | str
     cells: Sequence[str]
-    #: Its columns in which a spreadsheet has put a date, an error or a bare formula.
-    garbled: Sequence[int] = ()
+    #: The columns that hold a date, an error or a formula without a result.
+    non_text: Sequence[int] = ()
 
 
-class Table(NamedTuple):
-    header: Row
-    #: None is blank, a comment, or the header again.
-    rows: Sequence[Row]
+class TextTable(NamedTuple):
+    header: TextRow
+    #: Blank rows, comments and repeats of the header are left out.
+    rows: Sequence[TextRow]
 
 
 def tidy(text: str) -> str:
@@ -48,40 +48,44 @@ def tidy(text: str) -> str:
 
 
 def decode(source: Source) -> tuple[str, bool]:
-    """A spreadsheet's CSV as text, and whether its code page is only a guess."""
+    """Return the text of a CSV file, and whether its code page was only guessed."""
     read = UnicodeDammit(source.data, user_encodings=_ENCODINGS)
     text = source.checked(read.unicode_markup or "")
     return text, read.original_encoding in _ENCODINGS[1:]
 
 
-def read_csv(source: Source, text: str, likeness: Likeness) -> list[Table]:
-    """The delimiter is the one that gives the best header."""
+def read_csv(source: Source, text: str, header_score: HeaderScore) -> list[TextTable]:
+    """Read the table with the delimiter that gives the most likely header."""
     lines = partial(_lines, source, text.removeprefix("\N{BYTE ORDER MARK}"))
 
-    def merit(delimiter: str) -> tuple[int, int]:
+    def rank(delimiter: str) -> tuple[int, int]:
         top = itertools.islice(lines(delimiter, strict=False), HEADER_ROWS)
-        return max((_merit(row, likeness) for row in top), default=(0, 0))
+        return max((_rank(row, header_score) for row in top), default=(0, 0))
 
-    if not merit(delimiter := max(_DELIMITERS, key=merit))[0]:
+    if not rank(delimiter := max(_DELIMITERS, key=rank))[0]:
         return []
-    return list(tables_in(lines(delimiter, strict=True), likeness))
+    return list(tables_in(lines(delimiter, strict=True), header_score))
 
 
-def tables_in(rows: Iterable[Row], likeness: Likeness) -> Iterator[Table]:
-    """One, if there is a header."""
+def tables_in(
+    rows: Iterable[TextRow], header_score: HeaderScore
+) -> Iterator[TextTable]:
+    """Yield one table if the rows contain a header, and otherwise nothing."""
     rows = (r for r in rows if any(r.cells) and not _COMMENT.match(r.cells[0]))
     top = list(itertools.islice(rows, HEADER_ROWS))
-    header = max(top, key=lambda row: _merit(row, likeness), default=None)
-    if header and likeness(header.cells):
+    header = max(top, key=lambda row: _rank(row, header_score), default=None)
+    if header and header_score(header.cells):
         body = itertools.chain(top[top.index(header) + 1 :], rows)
-        yield Table(header, [row for row in body if row.cells != header.cells])
+        yield TextTable(header, [row for row in body if row.cells != header.cells])
 
 
-def _merit(row: Row, likeness: Likeness) -> tuple[int, int]:
-    return likeness(row.cells), sum(map(bool, row.cells))
+def _rank(row: TextRow, header_score: HeaderScore) -> tuple[int, int]:
+    return header_score(row.cells), sum(map(bool, row.cells))
 
 
-def _lines(source: Source, text: str, delimiter: str, strict: bool) -> Iterator[Row]:
+def _lines(
+    source: Source, text: str, delimiter: str, strict: bool
+) -> Iterator[TextRow]:
     lines = itertools.chain(io.StringIO(text + "\n", newline=None), [_END])
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     line = 1
@@ -92,7 +96,7 @@ def _lines(source: Source, text: str, delimiter: str, strict: bool) -> Iterator[
             if cells and cells[-1].endswith(_END):
                 raise csv.Error("the file ends inside a value")
             cells = list(map(tidy, cells))
-            yield Row(
+            yield TextRow(
                 line, cells, [n for n, c in enumerate(cells) if _ERROR.fullmatch(c)]
             )
             line = reader.line_num + 1

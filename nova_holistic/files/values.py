@@ -1,4 +1,4 @@
-"""Giving types to a document's values, with a complaint that knows its place."""
+"""Converts a document's strings to typed values. Errors carry the path to the value."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -18,6 +18,8 @@ _FLAGS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
 
 
 class Invalid(Exception):
+    """A value is wrong. The keys and list positions that lead to it come with it."""
+
     def __init__(self, cause: str, *trail: str | int) -> None:
         self.cause = cause
         self.trail = trail
@@ -46,7 +48,7 @@ def text(value: Any) -> str:
 
 
 def texts(value: Any) -> list[str]:
-    """One, or a list."""
+    """Read one string, or a list of strings."""
     return list_of(text)(value) if type(value) is list else [text(value)]
 
 
@@ -90,7 +92,7 @@ def list_of(read: Reader[Value]) -> Reader[list[Value]]:
 def mapping_of(
     read: Reader[Value], spell: Callable[[str], str] = text
 ) -> Reader[dict[str, Value]]:
-    """A key without a value is passed over."""
+    """Make a reader of a mapping. It skips keys that have no value."""
 
     def read_all(mapping: Any) -> dict[str, Value]:
         if type(mapping) is not dict:
@@ -110,7 +112,7 @@ def mapping_of(
 
 
 def remembered(read: Reader[Value]) -> Reader[Value]:
-    """For flat mappings that most entries repeat. Those then share one result."""
+    """Cache a reader of flat mappings, so that equal ones share one result."""
     known: dict[object, Value] = {}
 
     def read_once(mapping: Any) -> Value:
@@ -128,7 +130,7 @@ def remembered(read: Reader[Value]) -> Reader[Value]:
 def record(
     make: Callable[..., Value], readers: Mapping[str, Reader[Any]], *required: str
 ) -> Reader[Value]:
-    """A mapping with known keys. Those that start with ``x-`` are free for anchors."""
+    """Make a reader of fixed keys. It ignores ``x-`` keys, which may hold anchors."""
 
     def read(mapping: Any) -> Value:
         if type(mapping) is not dict:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nova_holistic.files.source import Source
-from nova_holistic.files.tables import Likeness, Row, Table, tables_in, tidy
+from nova_holistic.files.tables import HeaderScore, TextRow, TextTable, tables_in, tidy
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
 
@@ -26,14 +26,14 @@ def is_workbook(source: Source) -> bool:
     return source.data.startswith(b"PK\x03\x04")
 
 
-def read(source: Source, likeness: Likeness) -> list[Table]:
-    """A table for each visible sheet that has a header."""
+def read(source: Source, header_score: HeaderScore) -> list[TextTable]:
+    """Return a table for each visible sheet that has a header."""
     try:
         _check_size(source)
         sheets = _load(source, results=False)
         if any(c.data_type == _FORMULA for s in sheets for c in _cells(s).values()):
             for sheet, results in zip(sheets, _load(source, results=True), strict=True):
-                # A formula stays one if no result was saved with it.
+                # If no result was saved with a formula, keep the formula.
                 _cells(sheet).update(
                     (at, cell)
                     for at, cell in _cells(results).items()
@@ -43,7 +43,9 @@ def read(source: Source, likeness: Likeness) -> list[Table]:
         raise
     except Exception as error:
         raise source.fault(f"it is no xlsx workbook: {quoted(error)}") from None
-    return [t for sheet in sheets for t in tables_in(_rows(source, sheet), likeness)]
+    return [
+        t for sheet in sheets for t in tables_in(_rows(source, sheet), header_score)
+    ]
 
 
 def _load(source: Source, results: bool) -> list[Any]:
@@ -55,7 +57,7 @@ def _load(source: Source, results: bool) -> list[Any]:
 
 
 def _cells(sheet: Any) -> dict[tuple[int, int], Any]:
-    """Every public way would make a cell for each gap, out to any stray formatting."""
+    """Use a private attribute, since the public API creates a cell for each gap."""
     cells: dict[tuple[int, int], Any] = sheet._cells
     return cells
 
@@ -74,7 +76,7 @@ def _check_size(source: Source) -> None:
             raise source.fault(f"it merges more than {MOST_MERGED:,} cells")
 
 
-def _rows(source: Source, sheet: Any) -> Iterator[Row]:
+def _rows(source: Source, sheet: Any) -> Iterator[TextRow]:
     cells = {at: cell for at, cell in _cells(sheet).items() if cell.value is not None}
     # A rack is often one cell, merged down over its hosts.
     for area in sheet.merged_cells.ranges:
@@ -86,9 +88,9 @@ def _rows(source: Source, sheet: Any) -> Iterator[Row]:
         raise source.fault(f"it spans more than {MOST_CELLS:,} cells", sheet.title)
     for number in numbers:
         row = [cells.get((number, column)) for column in columns]
-        garbled = [nth for nth, c in enumerate(row) if c and c.data_type in _GARBLED]
+        non_text = [nth for nth, c in enumerate(row) if c and c.data_type in _GARBLED]
         place = f"sheet {quoted(sheet.title)}, row {number}"
-        yield Row(place, [_shown(cell) if cell else "" for cell in row], garbled)
+        yield TextRow(place, [_shown(cell) if cell else "" for cell in row], non_text)
 
 
 def _shown(cell: Any) -> str:

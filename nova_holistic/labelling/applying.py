@@ -1,25 +1,28 @@
-"""Carrying out changes to the aggregates, in an order that a rerun can pick up."""
+"""Applies changes to the aggregates, in an order that lets a rerun finish the work."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
-from nova_holistic.labelling.changes import Aggregate, Change
+from nova_holistic.labelling.changes import LabelChange, ManagedAggregate
 from nova_holistic.live.service import CloudError, Service
 
-#: Nova objects to this one change, as to a new zone for a host that has servers.
+#: With these statuses Nova rejects only one change, for example a new zone for a host
+#: that has servers.
 _REFUSALS = (400, 404, 409)
 
 
-class Failure(NamedTuple):
+class FailedChange(NamedTuple):
     subject: str
     reason: str
 
 
 def apply(
-    compute: Service, changes: Iterable[Change], managed: Iterable[Aggregate]
-) -> list[Failure]:
-    """One at a time, since Nova broadcasts each aggregate whole and unordered."""
+    compute: Service,
+    changes: Iterable[LabelChange],
+    managed: Iterable[ManagedAggregate],
+) -> list[FailedChange]:
+    """Apply changes one at a time: Nova broadcasts whole aggregates, in any order."""
     failures = []
 
     def attempt(subject: str, step: Callable[[], object]) -> None:
@@ -28,7 +31,7 @@ def apply(
         except CloudError as error:
             if error.status not in _REFUSALS:
                 raise CloudError(f"{error}. Run it again to go on.") from None
-            failures.append(Failure(subject, str(error)))
+            failures.append(FailedChange(subject, str(error)))
 
     for change in changes:
         attempt(change.host, partial(_relabel, compute, change))
@@ -39,11 +42,11 @@ def apply(
     return failures
 
 
-def _relabel(compute: Service, change: Change) -> None:
+def _relabel(compute: Service, change: LabelChange) -> None:
     host = {"host": change.host}
     if change.joins:
-        _establish(compute, change.joins)
-    # Out before in: Nova refuses a host a second zone.
+        _create_and_mark(compute, change.joins)
+    # Remove the host first, because Nova does not let a host be in two zones.
     for aggregate in change.leaves:
         _act(compute, aggregate, remove_host=host)
         aggregate.hosts.discard(change.host)
@@ -52,7 +55,7 @@ def _relabel(compute: Service, change: Change) -> None:
         change.joins.hosts.add(change.host)
 
 
-def _establish(compute: Service, aggregate: Aggregate) -> None:
+def _create_and_mark(compute: Service, aggregate: ManagedAggregate) -> None:
     if aggregate.id is None:
         body = {"aggregate": {"name": aggregate.name}}
         aggregate.id = compute.call("POST", "/os-aggregates", body)["aggregate"]["id"]
@@ -61,5 +64,5 @@ def _establish(compute: Service, aggregate: Aggregate) -> None:
         aggregate.is_marked = True
 
 
-def _act(compute: Service, aggregate: Aggregate, **action: object) -> None:
+def _act(compute: Service, aggregate: ManagedAggregate, **action: object) -> None:
     compute.call("POST", f"/os-aggregates/{aggregate.id}/action", action)

@@ -1,4 +1,4 @@
-"""What must change for the aggregates to match a list."""
+"""Works out what must change for the aggregates to match a host list."""
 
 import hashlib
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nova_holistic.labelling.listing import Listing
+from nova_holistic.labelling.host_list import HostList
 from nova_holistic.model.hosts import ZONE, properties_of, property_of
 
 #: The property that marks an aggregate as managed. Its value is the level.
@@ -14,7 +14,9 @@ MANAGED = "holistic_managed"
 
 
 @dataclass(eq=False)
-class Aggregate:
+class ManagedAggregate:
+    """An aggregate that ``topology sync`` has created, or is about to create."""
+
     name: str
     level: str
     domain: str
@@ -28,18 +30,18 @@ class Aggregate:
         return {property_of(self.level): self.domain, MANAGED: self.level}
 
 
-class Change(NamedTuple):
-    """Of one host, at one level."""
+class LabelChange(NamedTuple):
+    """A change to the domain of one host, at one level."""
 
     host: str
     level: str
-    leaves: Sequence[Aggregate]
-    joins: Aggregate | None
-    #: None if it is left without one.
+    leaves: Sequence[ManagedAggregate]
+    joins: ManagedAggregate | None
+    #: The new domain, or None if the host is left without one.
     domain: str | None
 
 
-class Conflict(NamedTuple):
+class LabelConflict(NamedTuple):
     """An aggregate that is not managed gives the host another domain."""
 
     host: str
@@ -48,47 +50,49 @@ class Conflict(NamedTuple):
     aggregate: str
 
 
-class Difference:
+class AggregateDiff:
+    """The differences between a host list and the cloud's aggregates."""
+
     def __init__(
         self,
-        listing: Listing,
+        host_list: HostList,
         hosts: Mapping[str, str | None],
         aggregates: Sequence[Mapping[str, Any]],
         prune: bool,
     ) -> None:
-        """``hosts`` has each compute host, with the zone that Nova shows for it."""
+        """``hosts`` maps each compute host to the zone that Nova shows for it."""
         self._zones = hosts
         self._by_name = {each["name"].lower(): each for each in aggregates}
-        self.changes: list[Change] = []
-        self.conflicts: list[Conflict] = []
-        #: Listed, but no single compute host.
+        self.changes: list[LabelChange] = []
+        self.conflicts: list[LabelConflict] = []
+        #: Listed names that match no compute host, or match several.
         self.unknown: list[str] = []
-        #: Labelled here before and not listed now, so that pruning would remove them.
+        #: Hosts that an earlier run labelled, and that ``--prune`` would unlabel.
         self.absent: set[str] = set()
-        self.managed: list[Aggregate] = []
+        self.managed: list[ManagedAggregate] = []
 
         wanted: dict[str, dict[str, str]] = defaultdict(dict)
-        names = _Names(list(hosts))
-        for entry in listing.hosts.values():
+        names = _HostMatcher(list(hosts))
+        for entry in host_list.hosts.values():
             if not (host := names.match(entry.host)):
                 self.unknown.append(entry.host)
                 continue
-            if place := listing.namesakes.get(entry.host.lower()):
-                raise listing.fault(f"several devices are named {host}", place)
+            if place := host_list.duplicate_names.get(entry.host.lower()):
+                raise host_list.fault(f"several devices are named {host}", place)
             domains = wanted[host]
             if any(domains.setdefault(k, v) != v for k, v in entry.domains.items()):
                 cause = f"{host} is listed under two names, with different domains"
-                raise listing.fault(cause, entry.place)
+                raise host_list.fault(cause, entry.place)
         #: Compute hosts that the list leaves out.
         self.unlisted = sorted(set(hosts) - wanted.keys())
         listed = set(map(_short, self.unknown))
-        for level in listing.levels:
+        for level in host_list.levels:
             self._compare(level, wanted, aggregates, prune, listed)
         if prune:
             self.absent.clear()
 
     @property
-    def emptied(self) -> list[Aggregate]:
+    def emptied(self) -> list[ManagedAggregate]:
         """The managed aggregates that will be left without a host."""
         left = {aggregate: set(aggregate.hosts) for aggregate in self.managed}
         for change in self.changes:
@@ -107,13 +111,13 @@ class Difference:
         listed: set[str],
     ) -> None:
         key = property_of(level)
-        by_domain: dict[str, Aggregate] = {}
-        ours: dict[str, list[Aggregate]] = defaultdict(list)
-        theirs: dict[str, dict[str, str]] = defaultdict(dict)
+        by_domain: dict[str, ManagedAggregate] = {}
+        managed: dict[str, list[ManagedAggregate]] = defaultdict(list)
+        unmanaged: dict[str, dict[str, str]] = defaultdict(dict)
         for each in aggregates:
             metadata = each["metadata"]
             if metadata.get(MANAGED) == level and key in metadata:
-                found = Aggregate(
+                found = ManagedAggregate(
                     each["name"],
                     level,
                     metadata[key],
@@ -124,45 +128,51 @@ class Difference:
                 self.managed.append(found)
                 by_domain.setdefault(found.domain, found)
                 for host in found.hosts:
-                    ours[host].append(found)
+                    managed[host].append(found)
             elif values := properties_of([metadata]).get(key):
                 for host in each["hosts"]:
-                    theirs[host] |= dict.fromkeys(values, each["name"])
+                    unmanaged[host] |= dict.fromkeys(values, each["name"])
 
-        for host in sorted(wanted.keys() | ours.keys()):
+        for host in sorted(wanted.keys() | managed.keys()):
             if not (domain := wanted.get(host, {}).get(level)):
-                # One that may be listed stays, even while its service is away.
-                if ours[host] and (host in wanted or _short(host) not in listed):
+                # Keep a host that seems to be listed, even if its service is missing.
+                if managed[host] and (host in wanted or _short(host) not in listed):
                     self.absent.add(host)
                     if prune:
-                        self.changes.append(Change(host, level, ours[host], None, None))
+                        self.changes.append(
+                            LabelChange(host, level, managed[host], None, None)
+                        )
                 continue
-            if others := [a for value, a in theirs[host].items() if value != domain]:
-                self.conflicts.append(Conflict(host, level, domain, others[0]))
+            if others := [a for value, a in unmanaged[host].items() if value != domain]:
+                self.conflicts.append(LabelConflict(host, level, domain, others[0]))
                 continue
-            leaves = [each for each in ours[host] if each.domain != domain]
+            leaves = [each for each in managed[host] if each.domain != domain]
             joins = None
             is_default = level == ZONE and self._zones[host] == domain
-            if len(leaves) == len(ours[host]) and not (theirs[host] or is_default):
+            if len(leaves) == len(managed[host]) and not (
+                unmanaged[host] or is_default
+            ):
                 if domain not in by_domain:
                     by_domain[domain] = self._new(level, domain)
                 joins = by_domain[domain]
             if leaves or joins:
-                self.changes.append(Change(host, level, leaves, joins, domain))
+                self.changes.append(LabelChange(host, level, leaves, joins, domain))
 
-    def _new(self, level: str, domain: str) -> Aggregate:
-        for name in _names(level, domain):
+    def _new(self, level: str, domain: str) -> ManagedAggregate:
+        for name in _aggregate_names(level, domain):
             taken = self._by_name.get(name.lower())
-            # An interrupted run leaves one that has nothing but its name.
+            # Reuse an empty aggregate, which an interrupted run may have left.
             if not taken or not (taken["hosts"] or taken["metadata"]):
                 break
-        aggregate = Aggregate(name, level, domain, taken["id"] if taken else None)
+        aggregate = ManagedAggregate(
+            name, level, domain, taken["id"] if taken else None
+        )
         self._by_name[name.lower()] = {"hosts": [], "metadata": aggregate.metadata}
         self.managed.append(aggregate)
         return aggregate
 
 
-def _names(level: str, domain: str) -> Iterator[str]:
+def _aggregate_names(level: str, domain: str) -> Iterator[str]:
     # MySQL compares names without their accents, and may not hold every character.
     name = f"holistic-{level}-{domain.encode('ascii', 'replace').decode()}"
     digest = domain
@@ -177,8 +187,8 @@ def _short(host: str) -> str:
     return host.lower().partition(".")[0]
 
 
-class _Names:
-    """Nova's hosts, found in any letter case, and with or without a DNS domain."""
+class _HostMatcher:
+    """Matches a name to a compute host, ignoring letter case and DNS domain."""
 
     def __init__(self, hosts: Sequence[str]) -> None:
         self._exact = set(hosts)

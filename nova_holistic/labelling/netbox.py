@@ -1,15 +1,15 @@
-"""What is particular to NetBox's exports of devices."""
+"""Recognises and reads NetBox's exports of devices."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from nova_holistic.labelling.listing import Entry, Listing, key_of
+from nova_holistic.labelling.host_list import HostEntry, HostList, key_of
 from nova_holistic.model.hosts import RACK
 
-#: A rack's name is unique only within these.
-SURROUNDINGS = ("site", "location")
+#: In NetBox, a rack's name is unique only within its site and location.
+SITE_KEYS = ("site", "location")
 _TYPICAL = {
-    *SURROUNDINGS,
+    *SITE_KEYS,
     "manufacturer",
     "device_type",
     "role",
@@ -23,8 +23,8 @@ def is_export(headings: Iterable[str]) -> bool:
     return {"name", RACK} <= keys and "host" not in keys and len(keys & _TYPICAL) > 1
 
 
-def add(listing: Listing, devices: Sequence[tuple[Entry, str]]) -> None:
-    """Each comes with its surroundings. Most may be no compute host."""
+def add(host_list: HostList, devices: Sequence[tuple[HostEntry, str]]) -> None:
+    """Add devices, each given with its site. Many of them may not be compute hosts."""
     sites = defaultdict(set)
     for entry, site in devices:
         sites[entry.domains.get(RACK, "").lower()].add(site)
@@ -34,8 +34,8 @@ def add(listing: Listing, devices: Sequence[tuple[Entry, str]]) -> None:
             entry = entry._replace(
                 domains={**entry.domains, RACK: rack.replace(",", "")}
             )
-        earlier = listing.hosts.get(entry.host.lower(), entry)
+        earlier = host_list.hosts.get(entry.host.lower(), entry)
         if earlier.domains == entry.domains:
-            listing.add(entry)
+            host_list.add(entry)
         else:
-            listing.namesakes[entry.host.lower()] = entry.place
+            host_list.duplicate_names[entry.host.lower()] = entry.place

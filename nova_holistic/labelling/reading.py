@@ -9,54 +9,56 @@ from typing import Any
 from nova_holistic.files import tables, values, workbooks
 from nova_holistic.files.documents import Document, Trail
 from nova_holistic.files.source import Source
-from nova_holistic.files.tables import Row, Table
+from nova_holistic.files.tables import TextRow, TextTable
 from nova_holistic.labelling import netbox
-from nova_holistic.labelling.listing import Entry, Listing, key_of
+from nova_holistic.labelling.host_list import HostEntry, HostList, key_of
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.text import quoted
 
 MOST_MEGABYTES = 32
 
-#: Best first.
+#: The headings that may name the host column, in order of preference.
 _HOST_KEYS = ("host", "hostname", "host_name", "hosts", "name")
-#: They tell the header from a title, or from a row whose role is "host".
+#: These headings tell the real header from a title, or from a row whose role is "host".
 _USUAL_KEYS = {RACK, "zone", "az", "row", "power", "site", "status", "role"}
 _WHOLE = re.compile(r"([0-9]+)(?:[.,]0+)?")
 _FRACTION = re.compile(r"[0-9]+[.,][0-9]+")
 _LIKE_YAML = re.compile(r"(?m)^\s*(- |[\[{]|\S+:\s*$)")
 
-#: An entry, with its surroundings if it is one of NetBox's.
-Record = tuple[Entry, str | None]
+#: An entry, with its site and location if it comes from NetBox.
+Record = tuple[HostEntry, str | None]
 
 
-def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> Listing:
+def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> HostList:
     """``encoding`` is that of a CSV file, if the operator names it."""
     source = Source(path, MOST_MEGABYTES)
     if not source.data.strip():
         raise source.fault("it is empty")
-    listing = Listing(source.fault, wanted)
+    host_list = HostList(source.fault, wanted)
     if workbooks.is_workbook(source):
-        found = workbooks.read(source, _likeness)
+        found = workbooks.read(source, _header_score)
     elif path.suffix.lower() in (".yaml", ".yml", ".json"):
         return _from_document(Document(source), wanted)
     else:
         if encoding:
             text = source.decode(encoding)
         else:
-            text, listing.is_guessed = tables.decode(source)
-        found = tables.read_csv(source, text, _likeness)
+            text, host_list.is_guessed = tables.decode(source)
+        found = tables.read_csv(source, text, _header_score)
         if not found and _LIKE_YAML.search(text[:4096]):
             return _from_document(Document(source), wanted)
     if not found:
         rows = tables.HEADER_ROWS
         raise source.fault(f"none of its first {rows} rows has a host column")
-    # A sheet headed Name and Phone is no list of hosts, if another sheet is.
-    found = [t for t in found if _likeness(t.header.cells) > 1] or found
-    _add(listing, [record for table in found for record in _records(listing, table)])
-    return listing
+    # Skip a sheet such as "Name, Phone" if another sheet looks more like hosts.
+    found = [t for t in found if _header_score(t.header.cells) > 1] or found
+    _add(
+        host_list, [record for table in found for record in _records(host_list, table)]
+    )
+    return host_list
 
 
-def _likeness(cells: Sequence[str]) -> int:
+def _header_score(cells: Sequence[str]) -> int:
     keys = {key_of(cell) for cell in cells if cell}
     ranks = (rank for rank, key in enumerate(reversed(_HOST_KEYS), 1) if key in keys)
     if len(keys) < 2 or not (rank := max(ranks, default=0)):
@@ -69,14 +71,14 @@ def _host_key(headings: Collection[str]) -> str | None:
     return next((keys[key] for key in _HOST_KEYS if key in keys), None)
 
 
-def _records(listing: Listing, table: Table) -> Iterator[Record]:
+def _records(host_list: HostList, table: TextTable) -> Iterator[Record]:
     header = table.header
     named = Counter(key_of(cell) for cell in header.cells if cell)
     headings = {cell: nth for nth, cell in enumerate(header.cells) if cell}
-    host_key, levels = _levels(listing, headings, header.place)
+    host_key, levels = _levels(host_list, headings, header.place)
     for heading in (host_key, *levels):
         if named[key_of(heading)] > 1:
-            raise listing.fault(
+            raise host_list.fault(
                 f"two columns are headed {quoted(heading)}", header.place
             )
 
@@ -86,25 +88,29 @@ def _records(listing: Listing, table: Table) -> Iterator[Record]:
 
     domains = {level: _whole_numbers(column(h)) for h, level in levels.items()}
     is_netbox = netbox.is_export(headings)
-    around = [column(h) for h in headings if key_of(h) in netbox.SURROUNDINGS]
+    around = [column(h) for h in headings if key_of(h) in netbox.SITE_KEYS]
     used = {headings[heading] for heading in (host_key, *levels)}
     for nth, (row, host) in enumerate(zip(table.rows, column(host_key), strict=True)):
         given = {level: cells[nth] for level, cells in domains.items() if cells[nth]}
-        if host.startswith("#") and headings[host_key] not in row.garbled:
+        if host.startswith("#") and headings[host_key] not in row.non_text:
             continue
         if host:
-            _check_row(listing, row, header, used)
+            _check_row(host_list, row, header, used)
             site = "/".join(filter(None, (cells[nth] for cells in around)))
-            yield Entry(host, given, row.place), site if is_netbox else None
+            yield HostEntry(host, given, row.place), site if is_netbox else None
         elif given and not is_netbox:
-            listing.hostless.append(row.place)
+            host_list.rows_without_host.append(row.place)
 
 
-def _check_row(listing: Listing, row: Row, header: Row, used: set[int]) -> None:
+def _check_row(
+    host_list: HostList, row: TextRow, header: TextRow, used: set[int]
+) -> None:
     if any(row.cells[len(header.cells) :]):
-        raise listing.fault("it has more values than the header has columns", row.place)
-    for nth in used.intersection(row.garbled):
-        raise listing.fault(
+        raise host_list.fault(
+            "it has more values than the header has columns", row.place
+        )
+    for nth in used.intersection(row.non_text):
+        raise host_list.fault(
             f"{quoted(header.cells[nth])} holds the date, error or formula "
             f"{quoted(row.cells[nth])}; enter it as text",
             row.place,
@@ -112,42 +118,46 @@ def _check_row(listing: Listing, row: Row, header: Row, used: set[int]) -> None:
 
 
 def _whole_numbers(cells: list[str]) -> list[str]:
-    """A spreadsheet may write 0 as 0.0. Beside 1.1, though, 1.0 is a name."""
+    """Turn 1.0 into 1, unless the column also has a name such as 1.1."""
     if any(_FRACTION.fullmatch(c) and not _WHOLE.fullmatch(c) for c in cells):
         return cells
     return [match[1] if (match := _WHOLE.fullmatch(c)) else c for c in cells]
 
 
 def _levels(
-    listing: Listing, headings: Collection[str], place: Any
+    host_list: HostList, headings: Collection[str], place: Any
 ) -> tuple[str, dict[str, str]]:
-    """The heading of the hosts, and the level of each other one that counts."""
+    """Return the host column's heading, and the level of each column to read."""
     if not (host_key := _host_key(headings)):
-        raise listing.fault("host is missing", place)
+        raise host_list.fault("host is missing", place)
     others = [heading for heading in headings if heading != host_key]
-    if netbox.is_export(headings) and not listing.wanted:
-        listing.ignored.update(h for h in others if key_of(h) != RACK)
+    if netbox.is_export(headings) and not host_list.wanted:
+        host_list.ignored.update(h for h in others if key_of(h) != RACK)
         others = [heading for heading in others if key_of(heading) == RACK]
-    levels = {h: level for h in others if (level := listing.level(h, place))}
+    levels = {h: level for h in others if (level := host_list.level(h, place))}
     for level, count in Counter(levels.values()).items():
         if count > 1:
-            raise listing.fault(f"the {level} is given twice", place)
+            raise host_list.fault(f"the {level} is given twice", place)
     return host_key, levels
 
 
-def _add(listing: Listing, records: Sequence[Record]) -> None:
+def _add(host_list: HostList, records: Sequence[Record]) -> None:
     for entry, site in records:
         if site is None:
-            listing.add(entry)
-    netbox.add(listing, [(entry, site) for entry, site in records if site is not None])
-    listing.check_complete()
+            host_list.add(entry)
+    netbox.add(
+        host_list, [(entry, site) for entry, site in records if site is not None]
+    )
+    host_list.check_complete()
 
 
-def _from_document(document: Document, wanted: Sequence[str]) -> Listing:
-    listing = Listing(lambda cause, trail: document.fault(trail or (), cause), wanted)
+def _from_document(document: Document, wanted: Sequence[str]) -> HostList:
+    host_list = HostList(
+        lambda cause, trail: document.fault(trail or (), cause), wanted
+    )
     root, trail = document.root, tuple[str | int]()
     if isinstance(root, dict) and (root.get("next") or root.get("previous")):
-        raise listing.fault(
+        raise host_list.fault(
             "it is only one page of NetBox's devices; export them all", ()
         )
     for key in ("hosts", "results"):
@@ -162,17 +172,19 @@ def _from_document(document: Document, wanted: Sequence[str]) -> Listing:
             ((*trail, name), {"host": name}, item or {}) for name, item in root.items()
         ]
     else:
-        raise listing.fault("expected a list of hosts", trail)
+        raise host_list.fault("expected a list of hosts", trail)
     records = []
     for place, named, item in items:
         if not isinstance(item, dict):
-            raise listing.fault("expected a mapping, as in {host: h1, rack: r1}", place)
-        records.append(_record(listing, named | item, place))
-    _add(listing, [record for record in records if record[0].host])
-    return listing
+            raise host_list.fault(
+                "expected a mapping, as in {host: h1, rack: r1}", place
+            )
+        records.append(_record(host_list, named | item, place))
+    _add(host_list, [record for record in records if record[0].host])
+    return host_list
 
 
-def _record(listing: Listing, item: dict[str, Any], place: Trail) -> Record:
+def _record(host_list: HostList, item: dict[str, Any], place: Trail) -> Record:
     if "resources" in item or "topology" in item:
         # A host of a cloud file.
         topology = item.get("topology")
@@ -187,12 +199,12 @@ def _record(listing: Listing, item: dict[str, Any], place: Trail) -> Record:
         try:
             return "" if value in (None, "") else values.text(value)
         except values.Invalid as error:
-            raise listing.fault(str(error.under(key)), (*place, key)) from None
+            raise host_list.fault(str(error.under(key)), (*place, key)) from None
 
-    host_key, levels = _levels(listing, item, place)
+    host_key, levels = _levels(host_list, item, place)
     if not (cell(host_key) or is_netbox):
-        raise listing.fault("host is missing", place)
+        raise host_list.fault("host is missing", place)
     domains = {level: cell(key) for key, level in levels.items() if cell(key)}
-    around = (cell(key) for key in netbox.SURROUNDINGS if is_netbox and key in item)
+    around = (cell(key) for key in netbox.SITE_KEYS if is_netbox and key in item)
     site = "/".join(filter(None, around)) if is_netbox else None
-    return Entry(cell(host_key), domains, place), site
+    return HostEntry(cell(host_key), domains, place), site

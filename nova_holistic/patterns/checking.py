@@ -1,4 +1,4 @@
-"""Checks of a pattern as a whole."""
+"""Checks a whole pattern: its size, the names that it refers to, and its levels."""
 
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
@@ -27,7 +27,7 @@ from nova_holistic.patterns.pattern import (
 )
 
 _MOST_RUNS = 5000
-#: Characters that the template repeats for each server, in all.
+#: The limit on the total characters that the template repeats for each server.
 _MOST_REPEATED = 2**21
 
 
@@ -40,21 +40,21 @@ def check(pattern: Pattern) -> None:
             raise Invalid("near and apart give that name a meaning", *volume.trail)
         others = [SERVER, *(v.name for v in role.volumes if v is not volume)]
         for relation in volume.relations:
-            _known("volume", relation.other, others, volume.trail)
+            _require_known("volume", relation.other, others, volume.trail)
     for role in roles.values():
         if len(role.pins) > role.size:
             raise Invalid("there are more pins than servers", *role.trail, "pin")
-    for tie, trail in zip(pattern.ties, _tie_trails(pattern), strict=True):
+    for tie, trail in zip(pattern.ties, _tie_paths(pattern), strict=True):
         for name in tie.parties:
-            _known("role or volume", name, parties, (*trail, "between"))
+            _require_known("role or volume", name, parties, (*trail, "between"))
     for nth, link in enumerate(pattern.links):
         for name in link[:2]:
-            _known("role", name, roles, ("links", nth, "between"))
+            _require_known("role", name, roles, ("links", nth, "between"))
     _check_components(pattern)
 
 
-def _tie_trails(pattern: Pattern) -> Iterable[Trail]:
-    """The ties of one entry share its list of parties."""
+def _tie_paths(pattern: Pattern) -> Iterable[Trail]:
+    """Yield each tie's path. Ties from one entry share the same list object."""
     entries: dict[int, int] = {}
     for tie in pattern.ties:
         yield "rules", entries.setdefault(id(tie.parties), len(entries))
@@ -70,19 +70,24 @@ def _check_sizes(pattern: Pattern) -> None:
     for what, number, most, key in (
         ("roles", len(roles), MOST_ROLES, section),
         ("servers", sum(role.size for role in roles), MOST_SERVERS, section),
-        ("volumes", volumes + len(pattern.loose_volumes), MOST_VOLUMES, section),
+        ("volumes", volumes + len(pattern.unattached_volumes), MOST_VOLUMES, section),
         ("rules", len(pattern.ties), MOST_ENTRIES, "rules"),
         ("links", len(pattern.links), MOST_ENTRIES, "links"),
         ("components", len(pattern.components), MOST_ENTRIES, "components"),
         ("runs", sum(r.size for r in runs if r), _MOST_RUNS, "components"),
-        ("characters to render", _repeated(pattern), _MOST_REPEATED, section),
+        (
+            "characters to render",
+            _repeated_characters(pattern),
+            _MOST_REPEATED,
+            section,
+        ),
     ):
         if number > most:
             raise Invalid(f"there are {number:,} {what}; the limit is {most:,}", key)
 
 
-def _repeated(pattern: Pattern) -> int:
-    """Roughly."""
+def _repeated_characters(pattern: Pattern) -> int:
+    """Estimate how many characters rendering repeats for the servers."""
     if pattern.template:
         return 0
     each = {
@@ -101,20 +106,24 @@ def _check_components(pattern: Pattern) -> None:
     known = pattern.components
     for name, component in known.items():
         trail = ("components", name)
-        _known("role", component.server, pattern.roles, (*trail, "server"))
+        _require_known("role", component.server, pattern.roles, (*trail, "server"))
         for earlier in component.after:
-            _known("component", earlier, known, (*trail, "after"))
+            _require_known("component", earlier, known, (*trail, "after"))
         for key, source in component.inputs.items():
             if isinstance(source, Output):
-                place, giver = (*trail, "inputs", key), source.component
-                _known("component", giver, known, place)
-                _known(f"output of {giver}", source.name, known[giver].outputs, place)
+                place, producer = (*trail, "inputs", key), source.component
+                _require_known("component", producer, known, place)
+                _require_known(
+                    f"output of {producer}", source.name, known[producer].outputs, place
+                )
     if cycle := components.cycle(pattern):
         words = " waits for ".join([*cycle, cycle[0]])
         raise Invalid(f"there is a cycle: {words}", "components", cycle[0])
 
 
-def _known(what: str, name: str, choices: Collection[str], trail: Trail) -> None:
+def _require_known(
+    what: str, name: str, choices: Collection[str], trail: Trail
+) -> None:
     if name not in choices:
         guess = f"; did you mean {nearest(name, choices)}?" if choices else ""
         raise Invalid(f"no {what} is named {quoted(name)}{guess}", *trail)
@@ -132,17 +141,19 @@ def settle_levels(pattern: Pattern, levels: Sequence[str]) -> None:
             tie._replace(
                 level=_level(
                     tie.level,
-                    levels if pattern.roles.keys() & set(tie.parties) else _all(levels),
+                    levels
+                    if pattern.roles.keys() & set(tie.parties)
+                    else _pool_levels(levels),
                     (*trail, tie.level),
                 )
             )
-            for tie, trail in zip(pattern.ties, _tie_trails(pattern), strict=True)
+            for tie, trail in zip(pattern.ties, _tie_paths(pattern), strict=True)
         ]
     except Invalid as error:
         raise pattern.fault(error.trail, str(error)) from None
 
 
-def _all(levels: Sequence[str]) -> list[str]:
+def _pool_levels(levels: Sequence[str]) -> list[str]:
     return [*levels, POOL, BACK_END]
 
 
@@ -158,28 +169,28 @@ def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
     elif needy := hints.parse(role.hints, levels).needing_a_group:
         errors.append(f"{needy[0]} needs a server group.")
     if errors:
-        raise Invalid(errors[0], *role.trail, *["rules"] * is_native)
+        raise Invalid(errors[0], *role.trail, *(["rules"] if is_native else []))
 
 
 def _volume(volume: Volume, levels: Sequence[str]) -> Volume:
-    trail, of_pools = volume.trail, _all(levels)
+    trail, pool_levels = volume.trail, _pool_levels(levels)
     return dataclasses.replace(
         volume,
         relations=[
             each._replace(
                 level=_level(
                     each.level,
-                    levels if each.other == SERVER else of_pools,
+                    levels if each.other == SERVER else pool_levels,
                     (*trail, "near" if each.together else "apart"),
                 )
             )
             for each in volume.relations
         ],
         rules={
-            _level(level, of_pools, (*trail, "rules")): mode
+            _level(level, pool_levels, (*trail, "rules")): mode
             for level, mode in volume.rules.items()
         },
-        pin=_pin(volume.pin, of_pools, trail),
+        pin=_pin(volume.pin, pool_levels, trail),
     )
 
 
@@ -190,5 +201,5 @@ def _pin(pin: Pin, levels: Sequence[str], trail: Trail) -> Pin:
 def _level(typed: str, levels: Sequence[str], trail: Trail) -> str:
     known = {fold(level): level for level in levels}
     if fold(typed) not in known:
-        _known("level", typed, levels, trail)
+        _require_known("level", typed, levels, trail)
     return known[fold(typed)]

@@ -1,4 +1,4 @@
-"""The filter, for Cinder's scheduler, that sends a pattern's volume to its pool."""
+"""A filter for Cinder's scheduler, which sends a pattern's volume to its pool."""
 
 from typing import Any
 

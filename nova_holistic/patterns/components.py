@@ -7,13 +7,16 @@ import networkx as nx
 from nova_holistic.patterns.pattern import Output, Pattern
 
 
-class Path(NamedTuple):
+class CriticalPath(NamedTuple):
     components: list[str]
     seconds: float
 
 
 def graph(pattern: Pattern) -> "nx.DiGraph[str]":
-    """Each edge leads to a component that waits, and has the ``values`` it gets."""
+    """Build the graph.
+
+    An edge leads to the component that waits, with its ``values``.
+    """
     found: nx.DiGraph[str] = nx.DiGraph()
     found.add_nodes_from(pattern.components)
     for name, component in pattern.components.items():
@@ -28,23 +31,25 @@ def graph(pattern: Pattern) -> "nx.DiGraph[str]":
 
 
 def cycle(pattern: Pattern) -> list[str]:
-    """Components of which each waits for the next, if there are any."""
+    """Return components that wait for each other in a cycle, or an empty list."""
     try:
         return [edge[0] for edge in nx.find_cycle(graph(pattern).reverse())]
     except nx.NetworkXNoCycle:
         return []
 
 
-def critical_path(pattern: Pattern) -> Path:
-    """The chain that takes longest, and so bounds the whole."""
+def critical_path(pattern: Pattern) -> CriticalPath:
+    """Return the slowest chain of components, which sets the total time."""
     waits = graph(pattern)
-    longest: dict[str, Path] = {}
+    longest: dict[str, CriticalPath] = {}
 
-    def best(names: list[str]) -> Path:
+    def best(names: list[str]) -> CriticalPath:
         paths = (longest[name] for name in names)
-        return max(paths, key=lambda path: path.seconds, default=Path([], 0))
+        return max(paths, key=lambda path: path.seconds, default=CriticalPath([], 0))
 
     for name in nx.topological_sort(waits):
         chain, seconds = best(list(waits.predecessors(name)))
-        longest[name] = Path([*chain, name], seconds + pattern.components[name].seconds)
+        longest[name] = CriticalPath(
+            [*chain, name], seconds + pattern.components[name].seconds
+        )
     return best(list(longest))

@@ -1,4 +1,7 @@
-"""A plain Heat template as a pattern. What bears on placement must be known."""
+"""Reads a Heat template as a pattern.
+
+Every value that affects placement must be known before the stack is created.
+"""
 
 from collections.abc import Iterator, Mapping
 
@@ -9,8 +12,14 @@ from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns import pattern as parts
 from nova_holistic.patterns.fields import integer
-from nova_holistic.patterns.hot_values import Properties, Scope
-from nova_holistic.patterns.pattern import Named, Pattern, Relation, Role, Volume
+from nova_holistic.patterns.hot_values import TemplateContext, TemplateMapping
+from nova_holistic.patterns.pattern import (
+    NamedResource,
+    Pattern,
+    Relation,
+    Role,
+    Volume,
+)
 
 VERSION_KEY = "heat_template_version"
 SERVER = "OS::Nova::Server"
@@ -23,8 +32,8 @@ NEAR, APART = f"{PREFIX}:near", f"{PREFIX}:apart"
 
 _PORT, _NETWORK, _SUBNET = (f"OS::Neutron::{x}" for x in ("Port", "Net", "Subnet"))
 _ADDRESSING = {"subnet", "fixed_ip", "fixed_ips"}
-#: These make no server or volume, and restrict none.
-_HARMLESS = {
+#: These resource types create no server or volume, and do not affect placement.
+_IGNORED_TYPES = {
     *(SERVER_GROUP, ATTACHMENT, _PORT, _NETWORK, "OS::Nova::KeyPair"),
     *(
         f"OS::Neutron::{name}"
@@ -47,63 +56,65 @@ _HARMLESS = {
 
 def read(document: TypedDocument, name: str, parameters: Mapping[str, str]) -> Pattern:
     template = document.typed_root
-    reader = _Reader(scope := Scope(template, parameters))
+    reader = _TemplateReader(context := TemplateContext(template, parameters))
     return Pattern(
         name=name,
         roles=reader.roles,
-        loose_volumes=reader.loose_volumes,
+        unattached_volumes=reader.unattached_volumes,
         template=template,
-        parameters=scope.used,
+        parameters=context.used,
         fault=document.fault,
     )
 
 
-class _Reader:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
+class _TemplateReader:
+    """Collects the roles and the volumes of a template's resources."""
+
+    def __init__(self, context: TemplateContext) -> None:
+        self._context = context
         self.roles: dict[str, Role] = {}
-        self.loose_volumes: list[Volume] = []
+        self.unattached_volumes: list[Volume] = []
         self._volumes: dict[str, Volume] = {}
         attachments: list[tuple[str | None, str | None]] = []
-        for name in scope.resources:
-            kind, properties = scope.resource(name)
+        for name in context.resources:
+            kind, properties = context.resource(name)
             count = None
             if kind == RESOURCE_GROUP:
                 count, kind, properties = _members(properties)
             if kind in (SERVER, VOLUME):
-                scope.refuse(name, "condition", "external_id")
+                context.refuse(name, "condition", "external_id")
             elif kind in (SERVER_GROUP, _NETWORK, _PORT, _SUBNET):
-                scope.refuse(name, "external_id")
+                context.refuse(name, "external_id")
             if kind == SERVER and count != 0:
                 self.roles[name] = self._role(name, count, properties)
-                self._leave_loose(list(_new_disks(properties)) * (count or 1))
+                self._add_unattached(list(_new_disks(properties)) * (count or 1))
                 if count is None:
                     attachments += ((name, v) for v in _mapped_volumes(properties))
             elif kind == VOLUME and (volume := _volume(name, properties)):
                 if count is None:
                     self._volumes[name] = volume
                 else:
-                    self._leave_loose([volume] * count)
+                    self._add_unattached([volume] * count)
             elif kind == ATTACHMENT:
                 server = properties.resource("instance_uuid")
                 attachments.append((server, properties.resource("volume_id")))
-            elif kind not in (*_HARMLESS, SERVER, VOLUME):
+            elif kind not in (*_IGNORED_TYPES, SERVER, VOLUME):
                 cause = f"cannot tell what a {quoted(kind)} would place"
                 raise Invalid(cause, *properties.trail[:-1], "type")
         for server, attached in attachments:
             if server in self.roles and attached in self._volumes:
                 role = self.roles[server]
                 role.volumes = [*role.volumes, self._volumes.pop(attached)]
-        self._leave_loose(list(self._volumes.values()))
+        self._add_unattached(list(self._volumes.values()))
 
-    def _leave_loose(self, volumes: list[Volume]) -> None:
+    def _add_unattached(self, volumes: list[Volume]) -> None:
         for volume in volumes:
             if volume.relations:
                 cause = "it has a rule, but no single server here attaches it"
                 raise Invalid(cause, *volume.trail)
-        self.loose_volumes += volumes
+        self.unattached_volumes += volumes
 
-    def _role(self, name: str, count: int | None, server: Properties) -> Role:
+    def _role(self, name: str, count: int | None, server: TemplateMapping) -> Role:
         if not (flavor := server.named("flavor")):
             raise Invalid("flavor is missing", *server.trail)
         image = server.named("image")
@@ -112,7 +123,7 @@ class _Reader:
             if str(disk.get("boot_index")) == "0" or disk.get("device_name") == "vda":
                 boots_from_volume = True
                 if volume := disk.resource("volume_id"):
-                    _, disk = self._scope.resource(volume)
+                    _, disk = self._context.resource(volume)
                 image = disk.named("image") or disk.named("image_id") or image
         networks = list(self._networks(server))
         hints = server.mapping(HINTS)
@@ -136,11 +147,11 @@ class _Reader:
             },
         )
 
-    def _group(self, hints: Properties) -> parts.ServerGroup | None:
+    def _group(self, hints: TemplateMapping) -> parts.ServerGroup | None:
         if "group" not in hints.keys:
             return None
         name = hints.resource("group")
-        kind, group = self._scope.resource(name) if name else ("", hints)
+        kind, group = self._context.resource(name) if name else ("", hints)
         if not name or kind != SERVER_GROUP:
             cause = f"it must be get_resource of an {SERVER_GROUP} in this template"
             raise Invalid(cause, *hints.trail, "group")
@@ -153,14 +164,16 @@ class _Reader:
         )
         return parts.ServerGroup(name, Mode(policies[0]), most or 1)
 
-    def _networks(self, server: Properties) -> Iterator[tuple[Named, bool]]:
-        """Those that exist already, each with whether it asks for a part of that.
+    def _networks(
+        self, server: TemplateMapping
+    ) -> Iterator[tuple[NamedResource, bool]]:
+        """Yield each existing network, and whether a subnet or address is asked for.
 
-        One that the template makes is not routed.
+        A network that the template itself creates is skipped, because it is not routed.
         """
         for entry in server.items("networks"):
             if port := entry.resource("port"):
-                _, entry = self._scope.resource(port)
+                _, entry = self._context.resource(port)
             keys = {"network", "network_id", "uuid"}.intersection(entry.keys)
             for key in keys:
                 if not entry.resource(key) and (network := entry.named(key)):
@@ -170,7 +183,7 @@ class _Reader:
                 raise Invalid(cause, *entry.trail)
 
 
-def _members(group: Properties) -> tuple[int, str, Properties]:
+def _members(group: TemplateMapping) -> tuple[int, str, TemplateMapping]:
     if "removal_policies" in group.keys:
         raise Invalid(
             "cannot tell which members remain", *group.trail, "removal_policies"
@@ -185,17 +198,17 @@ def _members(group: Properties) -> tuple[int, str, Properties]:
     return 1 if count is None else count, kind, properties
 
 
-def _disks(server: Properties) -> Iterator[Properties]:
+def _disks(server: TemplateMapping) -> Iterator[TemplateMapping]:
     yield from server.items("block_device_mapping")
     yield from server.items("block_device_mapping_v2")
 
 
-def _is_automatic(server: Properties) -> bool:
+def _is_automatic(server: TemplateMapping) -> bool:
     return any(x.get("allocate_network") == "auto" for x in server.items("networks"))
 
 
-def _new_disks(server: Properties) -> Iterator[Volume]:
-    """The volumes that Nova would make."""
+def _new_disks(server: TemplateMapping) -> Iterator[Volume]:
+    """Yield the volumes that Nova would create for a server's block devices."""
     for disk in _disks(server):
         if "volume_id" not in disk.keys and (
             size := disk.read("volume_size", values.whole)
@@ -203,12 +216,12 @@ def _new_disks(server: Properties) -> Iterator[Volume]:
             yield Volume(name="", trail=disk.trail, size=size)
 
 
-def _mapped_volumes(server: Properties) -> Iterator[str | None]:
+def _mapped_volumes(server: TemplateMapping) -> Iterator[str | None]:
     return (disk.resource("volume_id") for disk in _disks(server))
 
 
-def _volume(name: str, volume: Properties) -> Volume | None:
-    """None if its size is left to its source."""
+def _volume(name: str, volume: TemplateMapping) -> Volume | None:
+    """Read a volume. Return None if it takes its size from its source."""
     hints = volume.mapping(HINTS)
     trail: Trail = volume.trail
     for key in hints.keys:

@@ -8,7 +8,7 @@ from nova_holistic.files import values
 from nova_holistic.files.documents import Trail
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.text import quoted
-from nova_holistic.patterns.pattern import Named
+from nova_holistic.patterns.pattern import NamedResource
 
 Value = TypeVar("Value")
 
@@ -20,7 +20,9 @@ _FUNCTIONS = {
 }
 
 
-class Scope:
+class TemplateContext:
+    """A template's parameters and resources."""
+
     def __init__(self, template: Mapping[str, Any], given: Mapping[str, str]) -> None:
         self._declared = _mapping(template.get("parameters"), ("parameters",))
         self._given = given
@@ -31,9 +33,9 @@ class Scope:
             raise Invalid(f"it has none named {quoted(name)}", "parameters")
         _refuse_files(template, ())
 
-    def resource(self, name: str) -> tuple[str, "Properties"]:
+    def resource(self, name: str) -> tuple[str, "TemplateMapping"]:
         trail = ("resources", name)
-        entry = Properties(self, self.resources.get(name), trail)
+        entry = TemplateMapping(self, self.resources.get(name), trail)
         if not (kind := entry.read("type", values.text)):
             raise Invalid("it is no resource with a type", *trail)
         return kind, entry.mapping("properties")
@@ -43,7 +45,7 @@ class Scope:
             raise Invalid("cannot tell what will be made", "resources", name, key)
 
     def resolved(self, value: Any, trail: Trail) -> Any:
-        """Its outermost layer, with any parameter put in."""
+        """Return the value, or the parameter's value if it is a ``get_param``."""
         if type(value) is not dict or len(value) != 1:
             return value
         ((function, argument),) = value.items()
@@ -75,14 +77,16 @@ class Scope:
         return value
 
 
-class Properties:
-    """A mapping in the template."""
+class TemplateMapping:
+    """A mapping in the template, whose values are resolved as they are read."""
 
-    def __init__(self, scope: Scope, value: Any, trail: Trail, index: str = "") -> None:
-        self._scope = scope
-        self._values = _mapping(scope.resolved(value, trail), trail)
+    def __init__(
+        self, context: TemplateContext, value: Any, trail: Trail, index: str = ""
+    ) -> None:
+        self._context = context
+        self._values = _mapping(context.resolved(value, trail), trail)
         self.trail = trail
-        #: What stands for a member's number, within a resource group.
+        #: In a resource group, the placeholder for a member's number.
         self.index = index
 
     @property
@@ -90,14 +94,14 @@ class Properties:
         return [key for key, value in self._values.items() if value is not None]
 
     def get(self, key: str) -> Any:
-        return self._scope.resolved(self._values.get(key), (*self.trail, key))
+        return self._context.resolved(self._values.get(key), (*self.trail, key))
 
     def read(self, key: str, read: values.Reader[Value]) -> Value | None:
         trail = (*self.trail, key)
         if (value := self.get(key)) in (None, ""):
             return None
         if type(value) is list:
-            value = [_as_text(self._scope.resolved(each, trail)) for each in value]
+            value = [_as_text(self._context.resolved(each, trail)) for each in value]
         if self.index and self.index in str(value):
             raise Invalid("the members must be alike in this", *trail)
         try:
@@ -105,30 +109,32 @@ class Properties:
         except Invalid as error:
             raise error.under(*trail) from None
 
-    def named(self, key: str) -> Named | None:
+    def named(self, key: str) -> NamedResource | None:
         name = self.read(key, values.text)
-        return Named(name, (*self.trail, key)) if name else None
+        return NamedResource(name, (*self.trail, key)) if name else None
 
     def resource(self, key: str) -> str | None:
-        """The name that it gives to get_resource, if that is what it does."""
+        """Return the resource's name if the value is a ``get_resource``."""
         value = self._values.get(key)
         name = value.get("get_resource") if type(value) is dict else None
         return name if type(name) is str else None
 
-    def mapping(self, key: str) -> "Properties":
-        """Any parameter is put in for good, so that a hint can be added."""
-        found = Properties(
-            self._scope, self._values.get(key), (*self.trail, key), self.index
+    def mapping(self, key: str) -> "TemplateMapping":
+        """Return a nested mapping. A parameter is inlined, so hints can be added."""
+        found = TemplateMapping(
+            self._context, self._values.get(key), (*self.trail, key), self.index
         )
         if key in self._values:
             found._values = self._values[key] = dict(found._values)
         return found
 
-    def items(self, key: str) -> Iterator["Properties"]:
+    def items(self, key: str) -> Iterator["TemplateMapping"]:
         if type(listed := self.get(key) or []) is not list:
             raise Invalid("expected a list", *self.trail, key)
         for nth, each in enumerate(listed):
-            yield Properties(self._scope, each, (*self.trail, key, nth), self.index)
+            yield TemplateMapping(
+                self._context, each, (*self.trail, key, nth), self.index
+            )
 
 
 def _as_text(value: Any) -> Any:

@@ -31,7 +31,7 @@ from nova_holistic.patterns.pattern import (
     SERVER,
     Component,
     Link,
-    Named,
+    NamedResource,
     Output,
     Pattern,
     Relation,
@@ -76,7 +76,8 @@ def _role(name: str, fields: Fields) -> Role:
     hints = {key: [value] for key, value in fields.get("rules", {}).items()}
     group = None
     if hints:
-        # A rule on hosts is Nova's own policy, which even stock Nova upholds.
+        # A rule on hosts becomes Nova's own group policy, which stock Nova enforces
+        # too.
         on_hosts = f"{PREFIX}:{HOST}"
         mode = fold(hints.get(on_hosts, [""])[0]).replace("_", "-")
         if mode in POLICIES:
@@ -89,11 +90,11 @@ def _role(name: str, fields: Fields) -> Role:
         name=name,
         trail=trail,
         count=fields.get("count"),
-        flavor=Named(fields["flavor"], (*trail, "flavor")),
+        flavor=NamedResource(fields["flavor"], (*trail, "flavor")),
         image=_named(fields, "image", trail),
         key_name=_named(fields, "key_name", trail),
         networks=[
-            Named(each, (*trail, "networks", nth))
+            NamedResource(each, (*trail, "networks", nth))
             for nth, each in enumerate(fields.get("networks", ()))
         ],
         allocate_network="none" if "networks" in fields else "auto",
@@ -126,8 +127,8 @@ def _volume(name: str, fields: Fields, trail: Trail) -> Volume:
     )
 
 
-def _named(fields: Fields, key: str, trail: Trail) -> Named | None:
-    return Named(fields[key], (*trail, key)) if key in fields else None
+def _named(fields: Fields, key: str, trail: Trail) -> NamedResource | None:
+    return NamedResource(fields[key], (*trail, key)) if key in fields else None
 
 
 def _version(value: Any) -> None:

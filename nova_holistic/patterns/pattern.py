@@ -1,4 +1,4 @@
-"""A pattern, whichever form it was written in."""
+"""The parts of a pattern, whether it came from a pattern file or a Heat template."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import Mode
 from nova_holistic.model.ties import RoleTie
 
-#: In a volume's ``near`` and ``apart``, the one that it is attached to.
+#: In a volume's ``near`` and ``apart``, this names the server that attaches it.
 SERVER = "server"
 #: The levels that only volumes have.
 POOL, BACK_END = "pool", "backend"
@@ -19,18 +19,20 @@ MOST_ROLES = 200
 #: The limit on the number of rules, of links and of components.
 MOST_ENTRIES = 500
 
-#: For each level, the domains that will do.
+#: The domains that are allowed at each level.
 Pin = Mapping[str, Sequence[str]]
 
 
-class Named(NamedTuple):
-    """Something of the cloud's, and where the file names it."""
+class NamedResource(NamedTuple):
+    """A cloud resource's name or id, and where the file gives it."""
 
     name: str
     trail: Trail
 
 
 class Relation(NamedTuple):
+    """A volume's ``near`` or ``apart`` rule at one level."""
+
     #: ``SERVER``, or another volume of the same server.
     other: str
     level: str
@@ -42,11 +44,11 @@ class Volume:
     name: str
     trail: Trail
     size: int
-    type: Named | None = None
+    type: NamedResource | None = None
     #: Cinder's availability zone.
     zone: str | None = None
     relations: Sequence[Relation] = ()
-    #: Among its copies on the role's servers.
+    #: The rule at each level among this volume's copies, one for each server.
     rules: Mapping[str, Mode] = field(default_factory=dict)
     pin: Pin = field(default_factory=dict)
 
@@ -59,27 +61,30 @@ class ServerGroup(NamedTuple):
 
 @dataclass(kw_only=True, eq=False)
 class Role:
+    """A set of identical servers."""
+
     name: str
     trail: Trail
-    flavor: Named
+    flavor: NamedResource
     #: None if it boots from a volume that exists.
-    image: Named | None
-    #: None for one server, whose outputs are then no lists.
+    image: NamedResource | None
+    #: None means a single server, whose outputs are then not lists.
     count: int | None = None
-    #: In a resource group, what stands for a member's number.
+    #: In a resource group, the placeholder for a member's number.
     index: str = ""
     boots_from_volume: bool = False
-    key_name: Named | None = None
-    networks: Sequence[Named] = ()
-    #: Those of them on which it asks for a subnet or an address.
-    addressed: Sequence[Named] = ()
-    #: What Nova is to do if there are none: "auto" or "none".
+    key_name: NamedResource | None = None
+    networks: Sequence[NamedResource] = ()
+    #: The networks on which it asks for a subnet or an address.
+    addressed: Sequence[NamedResource] = ()
+    #: What Nova does if there are no networks: "auto" or "none".
     allocate_network: str = "auto"
     security_groups: Sequence[str] = ()
     zone: str | None = None
     group: ServerGroup | None = None
     hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    #: For all its servers, and for each of the first few.
+    #: ``pin`` applies to all its servers. ``pins`` has one for each of the first
+    #: servers.
     pin: Pin = field(default_factory=dict)
     pins: Sequence[Pin] = ()
     volumes: Sequence[Volume] = ()
@@ -93,7 +98,7 @@ class Role:
 
 
 class Link(NamedTuple):
-    """Traffic in all, shared evenly among the pairs of their servers."""
+    """The total traffic between two roles, shared evenly among pairs of servers."""
 
     one: str
     other: str
@@ -125,25 +130,25 @@ class Pattern:
     ties: Sequence[RoleTie] = ()
     links: Sequence[Link] = ()
     components: Mapping[str, Component] = field(default_factory=dict)
-    #: Those of a template that no server of it is known to attach.
-    loose_volumes: Sequence[Volume] = ()
-    #: The template that it was read from, if it was.
+    #: A template's volumes that none of its servers is known to attach.
+    unattached_volumes: Sequence[Volume] = ()
+    #: The Heat template that it was read from, if any.
     template: Mapping[str, Any] | None = None
     #: Its parameters that placement depends on, with None where the default was used.
     parameters: Mapping[str, str | None] = field(default_factory=dict)
-    #: Makes a complaint that gives the line.
+    #: Builds an error that gives the line in the file.
     fault: Callable[[Trail, str], InputError]
 
     def volumes(self) -> Iterator[tuple[Role, Volume]]:
         return ((role, each) for role in self.roles.values() for each in role.volumes)
 
     def every_volume(self) -> list[Volume]:
-        """One for each that is to be made."""
+        """Return one entry for each volume that will be created."""
         attached = [v for role, v in self.volumes() for _ in range(role.size)]
-        return [*attached, *self.loose_volumes]
+        return [*attached, *self.unattached_volumes]
 
     def is_steered(self, role: Role, volume: Volume) -> bool:
-        """Whether a rule bears on its pool. Any other is left to Cinder."""
+        """Whether a rule limits the volume's pool. If not, Cinder chooses it."""
         others = {each.other for v in role.volumes for each in v.relations}
         return bool(
             volume.relations
@@ -155,4 +160,5 @@ class Pattern:
 
 
 def party(role: Role, volume: Volume) -> str:
+    """Return ``ROLE.VOLUME``, which is how rules name a volume."""
     return f"{role.name}.{volume.name}"

@@ -1,4 +1,4 @@
-"""Reading a pattern or a Heat template, and checking it whole."""
+"""Reads and checks a pattern file or a Heat template."""
 
 import re
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ def source_of(path: Path, text: str | None = None) -> Source:
 
 
 def read(source: Source, parameters: Mapping[str, str] | None = None) -> Pattern:
-    """All is checked but what depends on the cloud, such as its levels."""
+    """Read a pattern, and check everything that does not depend on the cloud."""
     document = TypedDocument(source, _MOST_ALIASED)
     root, name = document.root, _as_name(source.path.stem)
     try:
@@ -36,5 +36,5 @@ def read(source: Source, parameters: Mapping[str, str] | None = None) -> Pattern
 
 
 def _as_name(stem: str) -> str:
-    """As Heat takes it for a stack."""
+    """Turn a file's name into a name that Heat accepts for a stack."""
     return re.sub(r"^[^A-Za-z]+|[^A-Za-z0-9_-]", "", stem)[:40] or "pattern"

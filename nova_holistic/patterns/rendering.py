@@ -1,4 +1,4 @@
-"""A pattern as one flat Heat template."""
+"""Renders a pattern as one flat Heat template."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -25,7 +25,9 @@ class Steering(NamedTuple):
 
 @dataclass
 class Tokens:
-    #: By role. A server's own token is that, a full stop and its number.
+    """The tokens that send each server to its hold, and each volume to its pool."""
+
+    #: The token of each role. A server's token is ``ROLE_TOKEN.NUMBER``.
     holds: Mapping[str, str] = field(default_factory=dict)
     #: By role, server and volume.
     pools: Mapping[tuple[str, int, str], Steering] = field(default_factory=dict)
@@ -94,7 +96,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
                 or [{"allocate_network": role.allocate_network}],
                 security_groups=role.security_groups,
                 availability_zone=role.zone,
-                scheduler_hints=hints | _hold(tokens, role, str(nth)),
+                scheduler_hints=hints | _hold_hint(tokens, role, str(nth)),
                 user_data_format="SOFTWARE_CONFIG" if has_agent else "RAW",
                 software_config_transport=has_agent and "POLL_SERVER_HEAT",
             ),
@@ -107,9 +109,9 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
                 size=volume.size,
                 volume_type=volume.type and volume.type.name,
             )
-            _steer(made["properties"], tokens, role, nth, volume)
+            _add_pool_hint(made["properties"], tokens, role, nth, volume)
             yield f"volume.{key}", made
-            # Not a block device of the server's, which would delay its boot.
+            # Attach it separately, because a block device would delay the boot.
             yield (
                 f"attachment.{key}",
                 _resource(
@@ -120,19 +122,19 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
             )
 
 
-def _hold(tokens: Tokens, role: Role, nth: str) -> dict[str, str]:
+def _hold_hint(tokens: Tokens, role: Role, nth: str) -> dict[str, str]:
     token = tokens.holds.get(role.name)
     return {spell(HOLD): f"{token}.{nth}"} if token else {}
 
 
-def _steer(
+def _add_pool_hint(
     properties: dict[str, Any], tokens: Tokens, role: Role, nth: int, volume: Volume
 ) -> None:
-    if steering := tokens.pools.get((role.name, nth, volume.name)):
-        properties.setdefault(hot.HINTS, {})[POOL_HINT] = steering.token
-        if steering.zone:
-            # Or Cinder would look in its default zone alone.
-            properties["availability_zone"] = steering.zone
+    if pool := tokens.pools.get((role.name, nth, volume.name)):
+        properties.setdefault(hot.HINTS, {})[POOL_HINT] = pool.token
+        if pool.zone:
+            # Otherwise Cinder would look only in its default zone.
+            properties["availability_zone"] = pool.zone
 
 
 def _software(pattern: Pattern, component: Component) -> Resources:
@@ -153,7 +155,8 @@ def _software(pattern: Pattern, component: Component) -> Resources:
     )
     earlier = [f"done.{name}" for name in component.after]
     runs = _runs(pattern, component.name)
-    # Each stands for all the runs, or every run of the next would have to list them.
+    # These two resources stand for all the runs. Without them, each run of the next
+    # component would have to list every run of this one.
     if any(component.name in other.after for other in pattern.components.values()):
         yield f"done.{component.name}", {"type": "OS::Heat::None", "depends_on": runs}
     for name in component.outputs if role.count else ():
@@ -210,8 +213,8 @@ def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
         if value is not None:
             template["parameters"][name]["default"] = value
     for role in pattern.roles.values():
-        if hold := _hold(tokens, role, role.index or "0"):
+        if hold := _hold_hint(tokens, role, role.index or "0"):
             at(role.trail).setdefault(hot.HINTS, {}).update(hold)
         for volume in role.volumes:
-            _steer(at(volume.trail), tokens, role, 0, volume)
+            _add_pool_hint(at(volume.trail), tokens, role, 0, volume)
     return template

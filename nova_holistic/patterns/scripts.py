@@ -1,4 +1,7 @@
-"""What runs on a guest for a component. Its inputs are in the environment alone."""
+"""The script that runs a component on a guest.
+
+Inputs come only from the environment.
+"""
 
 import hashlib
 
@@ -28,11 +31,13 @@ done
 
 
 def guarded(component: Component) -> str:
-    """It fails if an output is missing, and takes the line end off the others."""
+    """Wrap a script, so that a missing output fails and others lose their newline."""
     script = component.run.rstrip("\n")
     if not script.startswith("#!"):
         script = f"#!/bin/sh\nset -e\n{script}"
-    # No script can hold its own digest.
+    # A script cannot contain its own digest, so this end marker is safe.
     end = f"END_{hashlib.sha256(script.encode()).hexdigest()[:24]}"
     outputs = _OUTPUTS.format(names=" ".join(component.outputs))
-    return _GUARD.format(end=end, script=script) + outputs * bool(component.outputs)
+    return _GUARD.format(end=end, script=script) + (
+        outputs if component.outputs else ""
+    )

@@ -1,4 +1,4 @@
-"""Tokens that send a volume to a pool, and tell their bearer nothing."""
+"""Tokens that send a volume to a pool, without revealing the pool to the tenant."""
 
 import hmac
 import json
@@ -9,7 +9,7 @@ from nova_holistic.model.rules import PREFIX
 POOL_HINT = f"{PREFIX}:pool"
 #: The filter that asks our host manager in Cinder about a volume type, by its id.
 TYPE_FILTER = "holistic_volume_type"
-#: The capability in which it answers: ``zone``, and ``free_gb`` if the pool suits.
+#: The capability that holds the answer: ``zone``, and ``free_gb`` if the pool suits.
 VERDICT = "holistic_verdict"
 
 

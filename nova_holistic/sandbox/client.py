@@ -147,17 +147,17 @@ class Client:
             next(polls)
 
     def servers(self) -> list[Server]:
-        """This user's servers in full, or everyone's for the admin."""
+        """Return this user's servers in detail, or all servers for the admin."""
         return self._list("/servers/detail")
 
     def delete(self, ids: Iterable[str], timeout: float = TIMEOUT) -> None:
         """Delete servers, and wait until they are gone."""
-        doomed = set(ids)
-        for server_id in doomed:
+        deleted = set(ids)
+        for server_id in deleted:
             with contextlib.suppress(exceptions.NotFound):
                 self.compute.delete(f"/servers/{server_id}")
         polls = _polls(timeout, "servers to be deleted")
-        while doomed & self._ids():
+        while deleted & self._ids():
             next(polls)
 
     def delete_all(self, timeout: float = TIMEOUT) -> None:
@@ -165,7 +165,7 @@ class Client:
         self.delete(self._ids(), timeout)
 
     def racks(self) -> dict[str, str]:
-        """The rack of each host that has one. For the admin only."""
+        """Return the rack of each host that has one. Only the admin may call it."""
         return {
             host: aggregate["metadata"]["rack"]
             for aggregate in self.compute.get("/os-aggregates").json()["aggregates"]

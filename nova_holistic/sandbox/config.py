@@ -22,7 +22,7 @@ QUOTAS = ("instances", "cores", "ram", "server_groups", "server_group_members")
 
 # Where a sandbox departs from Nova's defaults, unless it is to be like production.
 LENIENT: Settings = {
-    # A build failed on purpose must not sway later placements.
+    # A build that a test fails on purpose must not affect later placements.
     "filter_scheduler.build_failure_weight_multiplier": "0",
     **{f"quota.{name}": "-1" for name in QUOTAS},
 }
@@ -67,7 +67,7 @@ def database_url(path: Path) -> str:
 def _keystone(layout: Layout) -> Settings:
     keys = str(layout.etc / "fernet-keys")
     return {
-        # Relative, here and below, because Alembic trips over an escaped space.
+        # Database paths are relative, because Alembic fails on an escaped space.
         "database.connection": "sqlite:///data/keystone.db",
         "cache.enabled": "true",
         "cache.backend": "dogpile.cache.memory",

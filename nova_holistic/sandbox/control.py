@@ -8,7 +8,7 @@ from pathlib import Path
 
 from keystoneauth1.exceptions import ClientException
 
-from nova_holistic.sandbox import accounts, config, directory, furnish, launch
+from nova_holistic.sandbox import accounts, config, directory, initial_resources, launch
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.layout import Layout
@@ -18,7 +18,7 @@ from nova_holistic.sandbox.state import State
 
 
 class Sandbox:
-    """A control plane that lives in one directory, and outlives this object."""
+    """A control plane in one directory. It keeps running after this object is gone."""
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory).resolve()
@@ -44,26 +44,27 @@ class Sandbox:
         if State.load(self._layout.state) is None:
             return False
         with directory.locked(self.directory):
-            # Again, since a restart may have replaced a process before the lock.
+            # Load it again, since a restart may have replaced a process before the
+            # lock.
             if state := State.load(self._layout.state):
                 self._remove(state)
         return True
 
     def env(self, user: str = "admin") -> dict[str, str]:
-        """The ``OS_*`` variables with which a client signs in as this user."""
+        """Return the ``OS_*`` variables with which a client signs in as this user."""
         if user not in accounts.USERS:
             raise BadInput(f"no user {user!r}; there are {', '.join(accounts.USERS)}")
         return environment(self._running_state(), user)
 
     def database_url(self, name: str) -> str:
-        """Of "nova_api", "nova_cell0", "nova_cell1" or "placement", for SQLAlchemy."""
+        """Return the URL of "nova_api", "nova_cell0", "nova_cell1" or "placement"."""
         state = self._running_state()
         if state.lock:
             return state.database_url(name)
         return config.database_url(self._layout.database(name))
 
     def pause(self, server: str, step: str) -> Pause:
-        """Where a server waits if its property ``sandbox_pause`` names this step."""
+        """Return the pause of a server whose ``sandbox_pause`` names this step."""
         return Pause(self._layout.pauses, server, step)
 
     def restart_nova(self, settings: config.Settings | None = None) -> None:
@@ -94,7 +95,7 @@ class Sandbox:
         config.check(settings or {})
         made = directory.make(self.directory)
         with directory.locked(self.directory):
-            made = max(made, self._clear_remains())
+            made = max(made, self._clear_dead_sandbox())
             state = State(
                 shape,
                 secrets.token_hex(16),
@@ -106,7 +107,7 @@ class Sandbox:
             )
             try:
                 self._start(state, settings or {}, progress or ignore)
-                self._furnish(state, progress or ignore)
+                self._populate(state, progress or ignore)
             except BaseException as error:
                 self._remove(state)
                 if isinstance(error, ClientException):
@@ -129,16 +130,16 @@ class Sandbox:
             progress(f"Starting the services and {len(state.shape.hosts)} hosts")
             launcher.serve(sockets)
 
-    def _furnish(self, state: State, progress: launch.Progress) -> None:
+    def _populate(self, state: State, progress: launch.Progress) -> None:
         progress("Adding racks, zones, flavors and an image")
         admin = Client(environment(state, "admin"))
-        furnish.furnish(admin, state.shape)
+        initial_resources.add_defaults(admin, state.shape)
         if state.is_production:
-            furnish.furnish_for_production(admin)
+            initial_resources.add_production_flavor(admin)
         if "heat" in state.extras:
-            furnish.furnish_for_patterns(admin)
+            initial_resources.add_pattern_resources(admin)
 
-    def _clear_remains(self) -> int:
+    def _clear_dead_sandbox(self) -> int:
         """Clear a sandbox that died, as in a reboot; return the directories it made."""
         state = State.load(self._layout.state)
         if state is None:
@@ -151,11 +152,11 @@ class Sandbox:
         return state.directories_made
 
     def _remove(self, state: State) -> None:
-        # Clients first, or they would fill their logs with complaints.
+        # Stop the clients before the servers, or they would log many errors.
         for process in reversed(state.processes.values()):
             process.stop()
         directory.clear(self._layout)
-        directory.unmake(self.directory, state.directories_made)
+        directory.remove_created(self.directory, state.directories_made)
 
     @contextlib.contextmanager
     def _changing(self) -> Iterator[State]:

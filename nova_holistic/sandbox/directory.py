@@ -1,4 +1,4 @@
-"""Take a directory for a sandbox, and give it back as it was."""
+"""Creates, locks and removes a sandbox's directory."""
 
 import contextlib
 import fcntl
@@ -55,7 +55,7 @@ def clear(layout: Layout) -> None:
     layout.state.unlink(missing_ok=True)
 
 
-def unmake(root: Path, levels: int) -> None:
+def remove_created(root: Path, levels: int) -> None:
     with contextlib.suppress(OSError):
         for path in (root, *root.parents)[:levels]:
             path.rmdir()

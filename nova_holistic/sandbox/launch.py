@@ -23,7 +23,7 @@ APIS = {
 
 # The exit status of a service that refuses its configuration.
 BAD_CONFIGURATION = 2
-# How the scheduler's own command says the same.
+# How ``nova-scheduler-holistic`` reports a bad configuration.
 SCHEDULER_REFUSAL = "Cannot start the scheduler"
 
 TITLES = {
@@ -127,7 +127,7 @@ class Launcher:
         watched = tuple(self._awaited)
         deadline = time.monotonic() + TIMEOUT
         while waiting:
-            # A full sandbox's tests each cost the broker a connection.
+            # Poll a full sandbox less often: each probe opens a broker connection.
             time.sleep(0.3 if self._state.lock else 0.05)
             for name in watched:
                 self._check_running(name)

@@ -26,7 +26,7 @@ class Layout:
 
     @property
     def guests(self) -> Path:
-        """It exists only if there is Heat, and so a use for guests' agents."""
+        """The guest agents' folder. It exists only if the sandbox runs Heat."""
         return self.data / "guests"
 
     @property

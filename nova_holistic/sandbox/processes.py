@@ -22,7 +22,7 @@ _children: dict[int, subprocess.Popen[bytes]] = {}
 
 @dataclasses.dataclass(frozen=True)
 class Process:
-    """A process id alone is not enough: the system hands ids out again."""
+    """A process, known by its id and start time, because the system reuses ids."""
 
     pid: int
     # Seconds after the machine's boot, which setting the clock does not change.
@@ -39,7 +39,7 @@ class Process:
             return False
 
     def exit_status(self) -> int | None:
-        """Known only to the process that started this one."""
+        """Return the exit status. Only the parent process can call this."""
         return _children[self.pid].poll()
 
     def children(self, recursive: bool = False) -> list["Process"]:
@@ -60,15 +60,15 @@ class Process:
     def stop(self) -> None:
         # A graceful stop takes seconds and saves nothing: the databases survive a
         # kill. The group holds whatever the service started, such as a solver.
-        family = [self, *self.children(recursive=True)]
+        processes = [self, *self.children(recursive=True)]
         if self.is_running():
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.pid, signal.SIGKILL)
         # Erlang's helpers leave the group.
-        for member in family:
-            member.kill()
+        for process in processes:
+            process.kill()
         deadline = time.monotonic() + 30
-        while any(member.is_running() for member in family):
+        while any(process.is_running() for process in processes):
             if time.monotonic() > deadline:
                 raise SandboxError(f"process {self.pid} does not stop")
             time.sleep(0.02)

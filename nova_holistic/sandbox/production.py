@@ -1,4 +1,4 @@
-"""What ``--production`` adds: the ways in which real clouds are less tidy."""
+"""What ``--production`` adds, to resemble a cloud that deployment tools set up."""
 
 import contextlib
 import hashlib
@@ -36,8 +36,8 @@ _KOLLA = {
     "oslo_messaging_rabbit.rabbit_qos_prefetch_count": "50",
     "oslo_messaging_rabbit.rabbit_stream_fanout": "true",
     "placement.valid_interfaces": "internal",
-    # With several cells. It then also turns off the hosts' late check of group
-    # policies, as every full sandbox does.
+    # kolla-ansible sets this if there are several cells. It then also turns off the
+    # hosts' late check of group policies, as every full sandbox does.
     "filter_scheduler.track_instance_changes": "false",
 }
 _HELM = {"keystone_authtoken.service_token_roles_required": "true"}
@@ -60,12 +60,12 @@ def node_name(layout: Layout, node: str) -> str:
 
 
 def queue_counters(layout: Layout) -> list[Path]:
-    """With the lock files that nova-holistic-api keeps beside them."""
+    """Return the counters' files, and nova-holistic-api's lock files for them."""
     return list(_COUNTERS.glob(f"*{node_name(layout, '')}*"))
 
 
 def delete_queue_counters(layout: Layout) -> None:
     for path in queue_counters(layout):
-        # Another user's, if a sandbox of theirs once died in this directory.
+        # The file may be another user's, if their sandbox once died in this directory.
         with contextlib.suppress(FileNotFoundError, PermissionError):
             path.unlink()

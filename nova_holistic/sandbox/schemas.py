@@ -1,4 +1,4 @@
-"""Keep empty databases, since migrations take half of a first start."""
+"""Caches empty databases, since the migrations take half the time of a first start."""
 
 import contextlib
 import os

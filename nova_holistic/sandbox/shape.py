@@ -10,7 +10,7 @@ MAX_HOSTS = 1000
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    """Like hosts in like racks. The last three fields describe one host."""
+    """Identical hosts in identical racks. The last three fields describe one host."""
 
     racks: int = 4
     hosts_per_rack: int = 3
@@ -37,7 +37,7 @@ class Shape:
 
     @property
     def zone_hosts(self) -> dict[str, list[str]]:
-        """Racks are dealt to the zones in turn."""
+        """The hosts of each zone. The racks are assigned to the zones in turn."""
         zones: dict[str, list[str]] = {}
         for index, hosts in enumerate(self.rack_hosts.values()):
             zones.setdefault(f"az{index % self.zones + 1}", []).extend(hosts)

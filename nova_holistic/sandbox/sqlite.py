@@ -1,4 +1,4 @@
-"""Make SQLite bear the many threads of an OpenStack service."""
+"""Tunes SQLite for the many threads of an OpenStack service."""
 
 from typing import Any
 

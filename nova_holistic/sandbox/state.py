@@ -1,4 +1,4 @@
-"""What one command must remember for the next. It also marks a directory as ours."""
+"""The file that describes a running sandbox, and marks its directory as a sandbox."""
 
 import dataclasses
 import json
@@ -22,7 +22,7 @@ class State:
     # How many directories were made to hold the sandbox, counting up from its own.
     directories_made: int
     processes: dict[str, Process] = dataclasses.field(default_factory=dict)
-    # What the schedulers of a full sandbox lock with. A light one has None.
+    # The kind of lock that a full sandbox's schedulers use. None in a light sandbox.
     lock: str | None = None
     # Which of Heat and Cinder a full sandbox runs.
     extras: list[str] = dataclasses.field(default_factory=list)
@@ -34,7 +34,7 @@ class State:
         return f"http://127.0.0.1:{self.ports[service]}{path.get(service, '')}"
 
     def database_url(self, name: str) -> str:
-        """Of a database in a full sandbox's MariaDB."""
+        """Return the URL of a database in a full sandbox's MariaDB."""
         where = f"127.0.0.1:{self.ports['mariadb']}"
         return f"mysql+pymysql://{SERVER_USER}:{self.password}@{where}/{name}"
 

@@ -1,8 +1,11 @@
-"""Serving the metrics of all a scheduler's workers as one.
+"""Serves the sum of the metrics of all the workers of one scheduler.
 
-Each worker keeps a file of its own up to date, and any of them answers a scrape with
-the sum. The library's own multi-process mode is no use here: it is global, and must be
-chosen before oslo.messaging imports the library.
+A background thread in each worker writes that worker's metrics to a file. Any worker
+answers a scrape by adding up the files.
+
+prometheus_client's multiprocess mode is avoided on purpose. It writes each count to a
+memory-mapped file in the thread that is scheduling. If the disk is full, that write
+kills the worker with SIGBUS, and also each worker that replaces it.
 """
 
 import os
@@ -27,38 +30,38 @@ from nova_holistic.model.errors import ConfigurationError
 LOG = logging.getLogger(__name__)
 
 #: Seconds between writes.
-_PERIOD = 2
-#: Seconds without a write, after which a worker is taken to have ended.
-_GONE = 60
+_WRITE_SECONDS = 2
+#: A worker that has not written for so many seconds is considered dead.
+_DEAD_SECONDS = 60
 
 
 def _family(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-class _Quiet(WSGIRequestHandler):
+class _SilentHandler(WSGIRequestHandler):
     timeout = 10
 
     def log_message(self, *_: Any) -> None:
         pass
 
 
-class _Server(ThreadingWSGIServer):
+class _SharedPortServer(ThreadingWSGIServer):
     allow_reuse_port = True
 
     def __init__(self, address: str, port: int) -> None:
         self.address_family = _family(address)
-        super().__init__((address, port), _Quiet)
+        super().__init__((address, port), _SilentHandler)
 
 
 class Exporter(Collector):
-    """Made before the workers fork, and started in each."""
+    """Create it before the workers fork, and call ``start`` in each worker."""
 
     def __init__(self, state_path: str, address: str, port: int) -> None:
         self._where = address, port
         self._folder = Path(state_path, f"holistic-metrics-{port}")
         try:
-            # Without sharing the port, so that another's server there is found out.
+            # Bind once without SO_REUSEPORT, to detect another program on this port.
             socket.create_server(self._where, family=_family(address)).close()
             shutil.rmtree(self._folder, ignore_errors=True)
             self._folder.mkdir(parents=True)
@@ -66,10 +69,10 @@ class Exporter(Collector):
             raise ConfigurationError(f"Cannot serve metrics: {error}") from None
 
     def start(self, registry: prometheus.CollectorRegistry) -> None:
-        server = _Server(*self._where)
-        everyone = prometheus.CollectorRegistry()
-        everyone.register(self)
-        server.set_app(prometheus.make_wsgi_app(everyone))
+        server = _SharedPortServer(*self._where)
+        all_workers = prometheus.CollectorRegistry()
+        all_workers.register(self)
+        server.set_app(prometheus.make_wsgi_app(all_workers))
         threading.Thread(target=server.serve_forever, daemon=True).start()
         threading.Thread(
             target=self._keep_writing, args=[registry], daemon=True
@@ -83,16 +86,16 @@ class Exporter(Collector):
                 prometheus.write_to_textfile(path, registry)
             except OSError as error:
                 LOG.warning("Cannot write the metrics: %s", error)
-            time.sleep(_PERIOD)
+            time.sleep(_WRITE_SECONDS)
 
     def collect(self) -> Iterator[prometheus.Metric]:
         families: dict[str, prometheus.Metric] = {}
         totals: dict[tuple[str, str, tuple[tuple[str, str], ...]], float] = {}
         for path in self._folder.glob("*.prom"):
-            is_gone = time.time() - path.stat().st_mtime > _GONE
+            is_dead = time.time() - path.stat().st_mtime > _DEAD_SECONDS
             for family in text_string_to_metric_families(path.read_text()):
                 is_gauge = family.type == "gauge"
-                if family.name.endswith("_created") or (is_gauge and is_gone):
+                if family.name.endswith("_created") or (is_gauge and is_dead):
                     continue
                 for name, labels, value, *_ in family.samples:
                     key = (family.name, name, tuple(labels.items()))

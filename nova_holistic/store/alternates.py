@@ -32,7 +32,7 @@ def remove(store: Database, servers: Collection[str], decision: str) -> None:
 
 
 def of_servers(store: Database, servers: Collection[str]) -> Sequence[Row]:
-    """A server has several if its request was decided more than once."""
+    """Return the rows. A server has several if it was decided more than once."""
     return store.read(sa.select(ALTERNATES).where(ALTERNATES.c.server.in_(servers)))
 
 

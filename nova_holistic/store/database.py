@@ -1,4 +1,4 @@
-"""The connection to the store, whose tables are made by the first write."""
+"""The connection to the store. The first write creates the tables."""
 
 import contextlib
 import threading
@@ -21,7 +21,7 @@ Row = Any
 ERRORS = (exception.DBError, sa.exc.SQLAlchemyError)
 
 # MySQL checks the privileges for a statement as it prepares it, and runs nothing.
-_TRIAL = "PREPARE holistic_trial FROM 'CREATE TABLE holistic_trial (id INT)'"
+_PRIVILEGE_CHECK = "PREPARE holistic_trial FROM 'CREATE TABLE holistic_trial (id INT)'"
 _ACCESS_DENIED = (1044, 1142)
 
 
@@ -34,13 +34,13 @@ class NotPermitted(exception.DBError):  # type: ignore[misc]  # Untyped base.
 
 
 def _may_be_a_race(error: Exception) -> bool:
-    """Each database has its own errors for "another has just made that"."""
-    hopeless = (exception.DBConnectionError, UnknownRevision, NotPermitted)
-    return isinstance(error, ERRORS) and not isinstance(error, hopeless)
+    """Accept nearly any error: each database reports a lost race differently."""
+    permanent = (exception.DBConnectionError, UnknownRevision, NotPermitted)
+    return isinstance(error, ERRORS) and not isinstance(error, permanent)
 
 
 class Database:
-    """It connects at first use, so it can be made before a fork."""
+    """The store's database. It connects at first use, so it is safe to fork."""
 
     def __init__(self, facade: Any, file: Path | None = None) -> None:
         """``facade`` is one of oslo.db's transaction contexts, such as Nova's."""
@@ -59,9 +59,9 @@ class Database:
         return cls(facade, Path(str(parsed.database)) if is_file else None)
 
     def read(self, query: Any) -> Sequence[Row]:
-        """No rows if there are no tables yet. A database that is down raises."""
+        """Run a query. It returns no rows if the tables do not exist yet."""
         if not self._is_ready:
-            # Asked each time, since another node may have just made the tables.
+            # Check each time, since another node may have just created the tables.
             if self.revision() is None:
                 return []
             self.upgrade()
@@ -74,7 +74,7 @@ class Database:
         return bool(self._write(statements))
 
     def revision(self) -> str | None:
-        """As :func:`migration.revision`. It creates and changes nothing."""
+        """Return :func:`migration.revision`, without creating anything."""
         if self.file and not self.file.exists():
             return None
         with self._transaction(self._facade.reader) as connection:
@@ -92,7 +92,7 @@ class Database:
             if connection.dialect.name not in ("mysql", "mariadb"):
                 return
             try:
-                connection.exec_driver_sql(_TRIAL)
+                connection.exec_driver_sql(_PRIVILEGE_CHECK)
             except sa.exc.OperationalError as error:
                 if error.orig is None or error.orig.args[0] not in _ACCESS_DENIED:
                     raise

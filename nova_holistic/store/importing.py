@@ -28,7 +28,7 @@ _TABLES = {
 
 
 def waiting(database: Database, file: Path) -> list[str]:
-    """The ids of the file's patterns that have not been imported."""
+    """Return the ids of the file's patterns that have not been imported yet."""
     if not file.exists() or (database.file and _is_same(database.file, file)):
         return []
     with _opened(file) as source:
@@ -56,7 +56,8 @@ def import_file(database: Database, file: Path) -> int:
         for key in keys:
             statements = [IMPORTS.insert().values(pattern=key)]
             if database.read(sa.select(PATTERNS.c.id).where(PATTERNS.c.id == key)):
-                # The store's copy is the newer. An operator may have put it there.
+                # Keep the store's copy, which is newer. An operator may have put it
+                # there.
                 _write_once(database, statements)
                 continue
             for name, (table, column) in _TABLES.items():

@@ -1,4 +1,7 @@
-"""Letting one worker of the whole cloud do a piece of work, even if that one dies."""
+"""A lease lets only one worker in the cloud do a task.
+
+It expires if the worker dies.
+"""
 
 import contextlib
 import time
@@ -12,9 +15,10 @@ from nova_holistic.store.tables import LEASES
 
 @contextlib.contextmanager
 def lease(database: Database, subject: str, seconds: int) -> Iterator[bool]:
-    """Yields whether this worker has it.
+    """Yield whether this worker got the lease.
 
-    After an error it is kept until it expires, since a write may still be on its way.
+    After an error the lease is kept until it expires, because a write that it protects
+    may still be in progress.
     """
     now = int(time.time())
     ours = {"subject": subject, "expires": now + seconds}

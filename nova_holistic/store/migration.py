@@ -16,7 +16,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def revision(connection: sa.Connection) -> str | None:
-    """None if there are no tables yet; empty if they are only partly made."""
+    """Return None if there are no tables, and "" if they are only partly made."""
     names = sa.inspect(connection).get_table_names()
     if VERSION_TABLE in names:
         return _number_in(connection, VERSION_TABLE)

@@ -1,4 +1,7 @@
-"""Reading and writing the records. Each change is one transaction, and checks first."""
+"""Reads and writes patterns, their holds and their members.
+
+Each change is one transaction, and its WHERE clause checks the expected state.
+"""
 
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +19,9 @@ from nova_holistic.store.tables import (
     Status,
 )
 
-_LEAN = sa.select(*(column for column in PATTERNS.c if column.name != "template"))
+_WITHOUT_TEMPLATE = sa.select(
+    *(column for column in PATTERNS.c if column.name != "template")
+)
 
 
 class Records:
@@ -34,31 +39,33 @@ class Records:
         )
 
     def pattern(self, key: str) -> Row | None:
-        return next(iter(self._read(_LEAN.where(PATTERNS.c.id == key))), None)
+        return next(
+            iter(self._read(_WITHOUT_TEMPLATE.where(PATTERNS.c.id == key))), None
+        )
 
     def template(self, key: str) -> str:
         query = sa.select(PATTERNS.c.template).where(PATTERNS.c.id == key)
         return "".join(row.template or "" for row in self._read(query))
 
     def listed(self, project: str | None) -> Sequence[Row]:
-        query = _LEAN.where(PATTERNS.c.status.not_in(UNSEEN))
+        query = _WITHOUT_TEMPLATE.where(PATTERNS.c.status.not_in(UNSEEN))
         if project is not None:
             query = query.where(PATTERNS.c.project == project)
         return self._read(query.order_by(PATTERNS.c.created, PATTERNS.c.id))
 
     def living(self) -> Sequence[Row]:
-        """Of every project, those that are being planned too."""
-        return self._read(_LEAN.where(PATTERNS.c.status != Status.DELETED))
+        """Return every project's patterns, including those being planned."""
+        return self._read(_WITHOUT_TEMPLATE.where(PATTERNS.c.status != Status.DELETED))
 
     def advance(
         self, key: str, origins: Collection[str], status: str, stack: Any = None
     ) -> bool:
-        """Change its status, if that is one of the ``origins``."""
+        """Change a pattern's status, if its present status is in ``origins``."""
         fields: dict[str, Any] = {"status": status, "changed": int(time.time())}
         if stack is not None:
             fields["stack"] = stack
         if status == Status.DELETED:
-            # So that a worker comes back to it.
+            # Make it due at once, so that a worker frees its holds.
             fields |= {"tended": 0, "template": None}
         is_due = sa.and_(PATTERNS.c.id == key, PATTERNS.c.status.in_(origins))
         return bool(self._write(PATTERNS.update().where(is_due).values(fields)))
@@ -73,7 +80,7 @@ class Records:
         )
 
     def holds_of_project(self, project: str) -> Sequence[Row]:
-        """Those that are held now, each with its pattern's ``user`` and ``status``."""
+        """Return the active holds, with their patterns' ``user`` and ``status``."""
         query = sa.select(HOLDS, PATTERNS.c.user, PATTERNS.c.status).where(
             PATTERNS.c.project == project,
             PATTERNS.c.status.in_(HOLDING),
@@ -87,7 +94,7 @@ class Records:
         return self._read(MEMBERS.select().where(MEMBERS.c.pattern.in_(patterns)))
 
     def join(self, hold: Row, server: str) -> None:
-        """Before any claim for the server. The first to come gets the hold."""
+        """Record a member before it claims. The first member gets the hold."""
         member = {"server": server, "hold": hold.id, "pattern": hold.pattern}
         is_free = sa.and_(HOLDS.c.id == hold.id, HOLDS.c.server.is_(None))
         self._write(
@@ -97,30 +104,31 @@ class Records:
         )
 
     def leave(self, server: str, hold: str) -> None:
-        """For a boot that has come to nothing."""
-        is_its = sa.and_(HOLDS.c.id == hold, HOLDS.c.server == server)
+        """Remove a member whose boot has failed, and free its hold for another."""
+        is_its_hold = sa.and_(HOLDS.c.id == hold, HOLDS.c.server == server)
         self._write(
-            HOLDS.update().where(is_its).values(server=None),
+            HOLDS.update().where(is_its_hold).values(server=None),
             MEMBERS.delete().where(MEMBERS.c.server == server),
         )
 
     def unsettled(self) -> Sequence[Row]:
+        """Return the members that Nova may not have mapped to a cell yet."""
         return self._read(MEMBERS.select().where(MEMBERS.c.is_settled == sa.false()))
 
     def settle(self, members: Sequence[Row]) -> None:
-        its = MEMBERS.c.server.in_([each.server for each in members])
-        self._write(MEMBERS.update().where(its).values(is_settled=True))
+        is_listed = MEMBERS.c.server.in_([each.server for each in members])
+        self._write(MEMBERS.update().where(is_listed).values(is_settled=True))
 
     def end_holds(self, holds: Collection[str]) -> None:
         self._write(HOLDS.update().where(HOLDS.c.id.in_(holds)).values(is_held=False))
 
     def count_holds(self) -> int:
-        """Those that should have an allocation of their own."""
+        """Count the holds that should have an allocation in Placement."""
         query = sa.select(sa.func.count()).where(HOLDS.c.is_held)
         return sum(count for (count,) in self._read(query))
 
     def abandon_plans(self, created_before: int) -> None:
-        """Their workers are dead, or will find that they can no longer finish."""
+        """Delete stale plans. Their workers are dead, or will fail to finish."""
         query = sa.select(PATTERNS.c.id).where(
             PATTERNS.c.tended.is_not(None),
             PATTERNS.c.status == Status.PLANNING,
@@ -130,24 +138,26 @@ class Records:
             self.advance(each.id, [Status.PLANNING], Status.DELETED)
 
     def take_turns(self, interval: int) -> list[Row]:
-        """The patterns that need tending, and that no other worker has just taken."""
+        """Claim the patterns that are due for a check. Only one worker gets each."""
         now = int(time.time())
         return [
             each
-            for each in self._read(_LEAN.where(PATTERNS.c.tended <= now - interval))
+            for each in self._read(
+                _WITHOUT_TEMPLATE.where(PATTERNS.c.tended <= now - interval)
+            )
             if self._write(_unchanged(each.id, each.tended).values(tended=now))
         ]
 
     def retire(self, key: str) -> None:
-        """Once its holds have been swept for the last time."""
-        is_it = PATTERNS.c.id == key
+        """Stop checking a pattern, after its holds were freed for the last time."""
+        has_key = PATTERNS.c.id == key
         is_deleted = PATTERNS.c.status == Status.DELETED
-        self._write(PATTERNS.update().where(is_it, ~is_deleted).values(tended=None))
+        self._write(PATTERNS.update().where(has_key, ~is_deleted).values(tended=None))
         if (pattern := self.pattern(key)) and pattern.status == Status.DELETED:
             self._write(
                 MEMBERS.delete().where(MEMBERS.c.pattern == key, MEMBERS.c.is_settled),
                 HOLDS.delete().where(HOLDS.c.pattern == key),
-                PATTERNS.delete().where(is_it),
+                PATTERNS.delete().where(has_key),
             )
 
 

@@ -9,18 +9,18 @@ METADATA = sa.MetaData()
 
 
 class Status(enum.StrEnum):
-    #: Recorded, so that nothing leaks, but its holds are not yet verified.
+    #: It is recorded so that nothing leaks, but its holds are not verified yet.
     PLANNING = "PLANNING"
     HELD = "HELD"
     DEPLOYING = "DEPLOYING"
     DEPLOYED = "DEPLOYED"
     FAILED = "FAILED"
     DELETING = "DELETING"
-    #: Shown to nobody, and kept until a last sweep of its holds.
+    #: It is hidden from users, and kept until its holds are freed for the last time.
     DELETED = "DELETED"
 
 
-#: Those in which a pattern may have holds.
+#: The statuses in which a pattern may have holds.
 HOLDING = (Status.PLANNING, Status.HELD, Status.DEPLOYING)
 UNSEEN = (Status.PLANNING, Status.DELETED)
 
@@ -36,7 +36,7 @@ PATTERNS = sa.Table(
     sa.Column("created", sa.BigInteger, nullable=False),
     sa.Column("changed", sa.BigInteger, nullable=False),
     sa.Column("expires", sa.BigInteger, nullable=False),
-    # When a worker last took it in hand; null once nothing of it can leak.
+    # When a worker last checked it. Null once none of its allocations can leak.
     sa.Column("tended", sa.BigInteger, index=True),
     # Its ties, links, volumes and components.
     sa.Column("plan", sa.JSON, nullable=False),
@@ -58,7 +58,7 @@ HOLDS = sa.Table(
     sa.Column("name", sa.String(255), nullable=False),
     sa.Column("host", sa.String(255), nullable=False),
     sa.Column("is_held", sa.Boolean, nullable=False),
-    # The one that may swap it, or has.
+    # The server that may take over the hold's allocation, or has done so.
     sa.Column("server", sa.String(36)),
     # What is held, and for what kind of server.
     sa.Column("terms", sa.JSON, nullable=False),
@@ -92,7 +92,7 @@ ALTERNATES = sa.Table(
     mysql_charset="utf8mb4",
 )
 
-# What one worker has in hand, so that the others leave it alone.
+# The tasks that one worker is doing, which the others must leave alone.
 LEASES = sa.Table(
     "holistic_leases",
     METADATA,

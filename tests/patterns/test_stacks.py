@@ -37,7 +37,7 @@ def tended(heat, status, **known):
         return True
 
     for _ in range(2):
-        Stacks(heat, ask).tend(dict(pattern))
+        Stacks(heat, ask).reconcile(dict(pattern))
     return pattern
 
 

@@ -3,23 +3,23 @@ import io
 import pytest
 from rich.console import Console
 
-from nova_holistic.cli import drawing
-from nova_holistic.sandbox.scenes import SCENES, Outcome
+from nova_holistic.cli import demo_output
+from nova_holistic.sandbox.scenarios import SCENARIOS, ScenarioResult
 
-SPREAD, HADOOP, BURST, REFUSAL = SCENES
+SPREAD, HADOOP, BURST, REFUSAL = SCENARIOS
 
 RACKS = {f"r{rack}-h{host}": f"r{rack}" for rack in "123" for host in "1234"}
 
 
 def outcome(members="", faults=()):
-    return Outcome(RACKS, members.split(), ["r2-h1"], list(faults))
+    return ScenarioResult(RACKS, members.split(), ["r2-h1"], list(faults))
 
 
-def draw(scene, stock, holistic, encoding="utf-8"):
+def draw(scenario, stock, holistic, encoding="utf-8"):
     """The two halves of the picture, as a pipe would get it."""
     stream = io.TextIOWrapper(io.BytesIO(), encoding=encoding)
     Console(file=stream, width=80, color_system=None).print(
-        drawing.comparison(scene, stock, holistic)
+        demo_output.comparison(scenario, stock, holistic)
     )
     lines = stream.buffer.getvalue().decode(encoding).splitlines()
     return "\n".join(s[:40] for s in lines), "\n".join(s[40:] for s in lines)
@@ -45,7 +45,7 @@ def test_a_fault_is_shown_as_text():
 
 
 @pytest.mark.parametrize(
-    ("scene", "result"),
+    ("scenario", "result"),
     [
         (SPREAD, outcome("r1-h1 r1-h2 r1-h3 r2-h1 r2-h2 r2-h3")),
         (HADOOP, outcome("r1-h1 r2-h1 r3-h1")),
@@ -53,5 +53,5 @@ def test_a_fault_is_shown_as_text():
         (REFUSAL, outcome(faults=["No valid host was found."] * 4)),
     ],
 )
-def test_a_near_miss_is_not_called_a_success(scene, result):
-    assert not scene.is_met(result)
+def test_a_near_miss_is_not_called_a_success(scenario, result):
+    assert not scenario.is_met(result)

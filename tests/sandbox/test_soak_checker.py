@@ -5,17 +5,17 @@ from collections import Counter
 
 import pytest
 
-from nova_holistic.sandbox.furnish import FLAVORS
+from nova_holistic.sandbox.initial_resources import FLAVORS
 from nova_holistic.sandbox.soak import checker, facts, leaks
-from nova_holistic.sandbox.soak.checker import Checker, Finding
+from nova_holistic.sandbox.soak.checker import Checker, SoakFinding
 from nova_holistic.sandbox.soak.facts import (
     Group,
-    Host,
-    Outcome,
-    Relation,
+    Observation,
+    ObservedHost,
+    ObservedServer,
+    OperationResult,
+    RelationHint,
     Round,
-    Server,
-    Snapshot,
 )
 from nova_holistic.sandbox.soak.report import Report
 from nova_holistic.sandbox.soak.rules import hard_rules
@@ -24,7 +24,9 @@ from nova_holistic.sandbox.soak.workload import MAX_CORES, NEW, TENANTS, Workloa
 ONE = {"VCPU": 1}
 #: Racks a, b and c of two hosts, each of which holds three servers.
 HOSTS = {
-    f"{rack}{n}": Host({"host": f"{rack}{n}", "rack": rack}, {"VCPU": 3, "DISK_GB": 9})
+    f"{rack}{n}": ObservedHost(
+        {"host": f"{rack}{n}", "rack": rack}, {"VCPU": 3, "DISK_GB": 9}
+    )
     for rack in "abc"
     for n in "12"
 }
@@ -39,15 +41,15 @@ def rack(*rules):
 def state(places, extra=()):
     """``"a1 - b2"``: member s0 is on a1, s1 nowhere and s2 on b2, each claimed."""
     hosts = {f"s{n}": host for n, host in enumerate(places.split()) if host != "-"}
-    return Snapshot(
-        {name: Server("ACTIVE", host, ONE) for name, host in hosts.items()},
+    return Observation(
+        {name: ObservedServer("ACTIVE", host, ONE) for name, host in hosts.items()},
         dict.fromkeys([*hosts.items(), *extra], ONE),
         {"g": frozenset(hosts)},
     )
 
 
 def failed(kind, server, reason="No valid host was found."):
-    return Outcome(kind, server, "g", ONE, reason)
+    return OperationResult(kind, server, "g", ONE, reason)
 
 
 def found(round, group=FREE):
@@ -138,14 +140,14 @@ def test_a_member_whose_move_got_no_answer_counts_where_it_stayed(group, after, 
 @pytest.mark.parametrize("how", ["visited", "tried"])
 def test_a_host_that_a_member_left_again_must_have_kept_the_limit(how):
     def judge(host, *others):
-        move = Outcome(facts.COLD, "s1", "g", ONE, **{how: host})
+        move = OperationResult(facts.COLD, "s1", "g", ONE, **{how: host})
         round = Round(state("a1 b1"), state("a1 b1"), (move, *others))
         return found(round, rack("=anti-affinity"))
 
     assert judge("a2") == [checker.RULE_BROKEN]
     assert judge("b2") == judge("c1") == []
     # The other member may have been away at the time.
-    assert judge("a2", Outcome(facts.COLD, "s0", "g", ONE, visited="c1")) == []
+    assert judge("a2", OperationResult(facts.COLD, "s0", "g", ONE, visited="c1")) == []
 
 
 def test_an_overbooked_host_is_found_in_either_account_and_once():
@@ -185,7 +187,7 @@ def test_an_evacuations_source_is_held_only_while_its_host_is_down():
 
 def test_a_first_host_excuses_nothing_once_the_server_is_built_elsewhere():
     def judge(after, failure):
-        boot = Outcome(facts.BOOT, "s2", "g", ONE, failure, tried="b1")
+        boot = OperationResult(facts.BOOT, "s2", "g", ONE, failure, tried="b1")
         return found(Round(state(""), state(after), (boot,)), rack("=spread"))
 
     assert judge("a1 a2 a1", None) == [checker.RULE_BROKEN]
@@ -207,8 +209,10 @@ def test_a_first_host_excuses_nothing_once_the_server_is_built_elsewhere():
 )
 def test_a_server_that_names_another_must_keep_to_it(is_same, before, kept, broken):
     outcomes = (
-        Outcome(facts.BOOT, "s0", None, ONE, tried="b2"),
-        Outcome(facts.BOOT, "s1", None, ONE, relation=Relation("rack", is_same, "s0")),
+        OperationResult(facts.BOOT, "s0", None, ONE, tried="b2"),
+        OperationResult(
+            facts.BOOT, "s1", None, ONE, relation=RelationHint("rack", is_same, "s0")
+        ),
     )
 
     assert found(Round(state(before), state(kept), outcomes)) == []
@@ -217,8 +221,8 @@ def test_a_server_that_names_another_must_keep_to_it(is_same, before, kept, brok
 
 def test_a_refusal_had_room_only_where_the_named_server_allowed():
     def judge(places, is_same):
-        relation = Relation("host", is_same, "s0")
-        boot = Outcome(facts.BOOT, "x", None, ONE, "refused", relation=relation)
+        relation = RelationHint("host", is_same, "s0")
+        boot = OperationResult(facts.BOOT, "x", None, ONE, "refused", relation=relation)
         return with_room(Round(state(places), state(places), (boot,)))
 
     assert judge("a1 a1", True) == judge("a1 a1 a1", False) == ["x"]
@@ -226,7 +230,9 @@ def test_a_refusal_had_room_only_where_the_named_server_allowed():
 
 
 def test_a_failed_build_must_be_retried_unless_it_has_a_hard_rule():
-    boot = (Outcome(facts.BOOT, "x", "g", ONE, "Exhausted all hosts", tried="a1"),)
+    boot = (
+        OperationResult(facts.BOOT, "x", "g", ONE, "Exhausted all hosts", tried="a1"),
+    )
     round = Round(state(""), state(""), boot)
 
     assert with_room(round) == ["x"]
@@ -310,7 +316,7 @@ def test_room_that_was_not_there_throughout_does_not_count():
     group = rack("=anti-affinity")
     move = failed(facts.LIVE, "s0")
     down = frozenset(["a2"])
-    there_and_back = Outcome(facts.COLD, "s1", "g", ONE, visited="c1")
+    there_and_back = OperationResult(facts.COLD, "s1", "g", ONE, visited="c1")
 
     def judge(after, *outcomes):
         return with_room(Round(state("a1 b1"), state(after), outcomes, down), group)
@@ -332,8 +338,8 @@ def test_room_that_was_not_there_throughout_does_not_count():
 )
 def test_the_verdict(failures, faults, kind, passed):
     bad = [failed(facts.BOOT, "s")] * failures
-    good = [Outcome(facts.BOOT, "s", None, ONE)] * (100 - failures)
-    findings = [Finding(kind, "")] if kind else []
+    good = [OperationResult(facts.BOOT, "s", None, ONE)] * (100 - failures)
+    findings = [SoakFinding(kind, "")] if kind else []
 
     report = Report(Counter(["kill"] * faults), good + bad, bad, findings)
 

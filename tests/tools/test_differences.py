@@ -3,7 +3,7 @@
 import pytest
 
 from nova_holistic.labelling import reading
-from nova_holistic.labelling.changes import Difference
+from nova_holistic.labelling.changes import AggregateDiff
 from nova_holistic.model.errors import InputError
 
 
@@ -19,7 +19,7 @@ def ours(rack, *hosts):
 
 def differ(save, rows, hosts, *aggregates, prune=False):
     listing = reading.read(save(f"host,rack\n{rows}", "hosts.csv"))
-    return Difference(listing, dict.fromkeys(hosts), aggregates, prune)
+    return AggregateDiff(listing, dict.fromkeys(hosts), aggregates, prune)
 
 
 def test_a_name_matches_in_any_case_and_with_or_without_its_domain(save):
@@ -58,7 +58,7 @@ def test_only_pruning_takes_a_label_away(save):
 def test_the_default_zone_needs_no_aggregate(save):
     listing = reading.read(save("host,zone\na,nova\nb,az1", "hosts.csv"))
 
-    (change,) = Difference(listing, {"a": "nova", "b": "nova"}, [], False).changes
+    (change,) = AggregateDiff(listing, {"a": "nova", "b": "nova"}, [], False).changes
 
     assert change.host == "b"
 
@@ -67,6 +67,6 @@ def test_netboxs_namesakes_matter_only_among_compute_hosts(save):
     rows = "Name,Site,Status,Rack\npdu,x,,a\npdu,x,,b\nh,x,,a"
     listing = reading.read(save(rows, "devices.csv"))
 
-    assert Difference(listing, {"h": None}, [], False).unknown == ["pdu"]
+    assert AggregateDiff(listing, {"h": None}, [], False).unknown == ["pdu"]
     with pytest.raises(InputError, match="line 3: several devices are named pdu"):
-        Difference(listing, {"pdu": None}, [], False)
+        AggregateDiff(listing, {"pdu": None}, [], False)

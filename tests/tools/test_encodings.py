@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from nova_holistic.labelling import reading, spelling
-from nova_holistic.labelling.changes import Difference
+from nova_holistic.labelling import code_page, reading
+from nova_holistic.labelling.changes import AggregateDiff
 from nova_holistic.model.errors import InputError
 from tests.tools.helpers import EXAMPLE
 from tests.tools.test_differences import ours
@@ -129,8 +129,8 @@ def test_a_sheet_in_another_code_page_loads(save, encoding, word):
         save(f"host,rack\nh1,{word}".encode(encoding), "a.csv"), (), encoding
     )
 
-    assert domains(remarks) == {"h1": {"rack": "r1"}} and not spelling.guessed(remarks)
-    assert domains(named) == {"h1": {"rack": word}} and not spelling.guessed(named)
+    assert domains(remarks) == {"h1": {"rack": "r1"}} and not code_page.guessed(remarks)
+    assert domains(named) == {"h1": {"rack": word}} and not code_page.guessed(named)
 
 
 @pytest.mark.parametrize(
@@ -149,8 +149,8 @@ def test_a_wrong_encoding_is_refused(save, encoding, message):
 def changes(save, data, *aggregates, prune=False):
     listing = reading.read(save(b"host,rack\n" + data, "hosts.csv"))
     hosts = dict.fromkeys(["h1", "h2", "hôte"])
-    found = Difference(listing, hosts, aggregates, prune)
-    spelling.check(listing, found, aggregates)
+    found = AggregateDiff(listing, hosts, aggregates, prune)
+    code_page.check(listing, found, aggregates)
     return [(change.host, change.domain) for change in found.changes]
 
 

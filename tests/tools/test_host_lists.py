@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from nova_holistic.labelling import reading
-from nova_holistic.labelling.listing import from_names
+from nova_holistic.labelling.host_list import from_names
 from nova_holistic.model.errors import InputError
 
 CLEAN = "host,zone,rack\nh1,süd,0\nh2,süd,0\nh3,nord,r2\n"

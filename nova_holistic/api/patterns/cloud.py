@@ -1,4 +1,4 @@
-"""The cloud's other APIs, as the user who is asking."""
+"""Clients of the cloud's other APIs, which act as the user who made the request."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from nova_holistic.live.service import Service
 
 
 class UserCloud:
-    """It also stands where openstacksdk's configuration would."""
+    """The clients. The ``get_`` methods imitate openstacksdk's CloudRegion."""
 
     def __init__(self, conf: cfg.ConfigOpts, auth: Any) -> None:
         """``auth`` is keystonemiddleware's plugin for the request's token."""
@@ -36,4 +36,4 @@ class UserCloud:
         return self._options.region_name
 
     def get_endpoint(self, kind: str) -> None:
-        """The token's catalog has them all."""
+        """Return no override, so that the token's catalog is used."""

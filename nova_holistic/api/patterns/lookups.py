@@ -9,12 +9,12 @@ from oslo_utils import uuidutils
 from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
-from nova_holistic.patterns.pattern import Named, Pattern, Role
+from nova_holistic.patterns.pattern import NamedResource, Pattern, Role
 
 Entry = Mapping[str, Any]
 
-#: An image's other fields are properties, or else mean nothing to Nova.
-_TEXT = 4096
+#: The longest image field that is passed on to the scheduler as a property.
+_MOST_PROPERTY_LENGTH = 4096
 
 
 class OverQuota(Exception):
@@ -27,7 +27,7 @@ class Lookups:
         self._listed = cache(self._list)
 
     def question(self) -> dict[str, Any]:
-        """What the scheduler needs beside the text. It holds no user's token."""
+        """Return what the scheduler needs besides the text. It contains no token."""
         found = {
             "servers": {name: self._role(r) for name, r in self._pattern.roles.items()},
             "volume_types": self._volume_types(),
@@ -47,7 +47,9 @@ class Lookups:
             self._check_image(role, flavor, image)
             found["image_id"] = image["id"]
             found["image_properties"] = {
-                k: v for k, v in image.items() if type(v) is str and len(v) <= _TEXT
+                k: v
+                for k, v in image.items()
+                if type(v) is str and len(v) <= _MOST_PROPERTY_LENGTH
             }
         found["networks"] = [
             self._one("network", each, self._listed("networks", each.name))["id"]
@@ -63,7 +65,7 @@ class Lookups:
 
     @cached_property
     def _automatic_network(self) -> list[str]:
-        """Nova takes the one that the project can use, if there is just one."""
+        """The network that Nova would pick, if the project can use only one."""
         own = {"tenant_id": self._cloud.get_session().get_project_id(), "shared": False}
         usable = {
             each["id"]
@@ -123,13 +125,13 @@ class Lookups:
             case "types":
                 return list(cloud.volume.get("/types")["volume_types"])
             case "images" if key == "id":
-                # A community image is in no list.
+                # A community image is not listed, so get it by id.
                 return list(filter(None, [cloud.image.find(f"/v2/images/{name}")]))
             case "images":
                 return list(cloud.image.get("/v2/images", name=name)[kind])
         return list(cloud.network.get("/v2.0/networks", **{key: name})[kind])
 
-    def _one(self, what: str, named: Named, listed: Iterable[Entry]) -> Entry:
+    def _one(self, what: str, named: NamedResource, listed: Iterable[Entry]) -> Entry:
         entries, name = list(listed), named.name
         by_id = [each for each in entries if each.get("id") == name]
         found = by_id or [each for each in entries if each.get("name") == name]

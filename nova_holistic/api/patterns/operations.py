@@ -74,17 +74,17 @@ class PatternOperations(Operations):
         self._require("show_pattern")
         project = None if self._sees_hardware else self._context.project_id or ""
         for each in self._ask("list_patterns", project=project):
-            self._tend(each)
+            self._reconcile(each)
         return {
-            "patterns": list(map(_brief, self._ask("list_patterns", project=project)))
+            "patterns": list(map(_summary, self._ask("list_patterns", project=project)))
         }
 
     def show_pattern(self, pattern: str) -> Answer:
-        self._tend(self._pattern("show_pattern", pattern))
+        self._reconcile(self._pattern("show_pattern", pattern))
         found = self._pattern("show_pattern", pattern, in_full=True)
         with _from_other_services():
             components = self._stacks.progress(found)
-        shown = {**_brief(found), **self._places(found["project"], found)}
+        shown = {**_summary(found), **self._places(found["project"], found)}
         if found["status"] == Status.HELD and self._is_own(found):
             shown["template"] = self._ask("pattern_template", key=pattern)
         return {**shown, "traffic": found["traffic"], "components": components}
@@ -93,7 +93,7 @@ class PatternOperations(Operations):
         found = self._pattern("delete_pattern", pattern)
         with _from_other_services():
             self._stacks.delete(found)
-        return _brief({**found, "status": Status.DELETING})
+        return _summary({**found, "status": Status.DELETING})
 
     def _question(self, body: Answer) -> dict[str, Any]:
         if not self._context.project_id:
@@ -118,11 +118,15 @@ class PatternOperations(Operations):
     def _is_own(self, pattern: Answer) -> bool:
         return bool(pattern["project"] == self._context.project_id)
 
-    def _tend(self, pattern: Answer) -> None:
-        """In case its watcher has died. Heat would show another project no stack."""
+    def _reconcile(self, pattern: Answer) -> None:
+        """Update the status, in case the thread that polls Heat has died.
+
+        Only the pattern's own project can do this, since Heat hides the stack from
+        others.
+        """
         if self._is_own(pattern):
             try:
-                self._stacks.tend(pattern)
+                self._stacks.reconcile(pattern)
             except CloudError as error:
                 LOG.warning("Cannot follow the pattern %s: %s", pattern["id"], error)
 
@@ -138,7 +142,7 @@ class PatternOperations(Operations):
         return {**listed, "opaque": not self._sees_hardware}
 
 
-def _brief(pattern: Answer) -> dict[str, Any]:
+def _summary(pattern: Answer) -> dict[str, Any]:
     def moment(seconds: int) -> str:
         return f"{datetime.datetime.fromtimestamp(seconds, datetime.UTC):%FT%TZ}"
 
@@ -159,7 +163,7 @@ def _from_other_services() -> Iterator[None]:
     except CloudError as error:
         if error.status:
             raise RequestError(HTTPStatus.BAD_GATEWAY, f"{error}.") from None
-        # It may name an internal address.
+        # The full message may name an internal address, so only log it.
         LOG.error("%s", error)
         raise RequestError(
             HTTPStatus.SERVICE_UNAVAILABLE, f"The API {str(error).partition(':')[0]}."

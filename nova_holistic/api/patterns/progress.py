@@ -13,7 +13,7 @@ _LONGEST_REASON = 1000
 
 
 def components(pattern: Entry, resources: Iterable[Entry]) -> list[dict[str, Any]]:
-    """``resources`` are those of a stack that is being made."""
+    """Return each component's status. ``resources`` are those of a new stack."""
     done, begun = Counter[str | None](pattern["stack"].get("done", {})), set()
     if pattern["status"] == Status.DEPLOYED:
         done = Counter(pattern["components"])
@@ -37,7 +37,7 @@ def components(pattern: Entry, resources: Iterable[Entry]) -> list[dict[str, Any
 
 
 def failure(stack: Entry, events: Sequence[Entry]) -> dict[str, Any] | None:
-    """Why its creation failed. None if it did not, though a later update may have."""
+    """Return why creation failed. Return None if it did not, even if an update did."""
     failed = [each for each in events if each["resource_status"] == "CREATE_FAILED"]
     names = {each["resource_name"] for each in failed}
     if stack["stack_status"] != "CREATE_FAILED" and stack["stack_name"] not in names:

@@ -1,6 +1,7 @@
-"""Bringing a pattern's record into line with its stack. Heat does the orchestrating.
+"""Creates and deletes a pattern's Heat stack, and keeps the pattern's status current.
 
-Each step can be made again, by a watcher or by any request that reads the pattern.
+Each step is idempotent. A polling thread takes it, or any request that reads the
+pattern.
 """
 
 import threading
@@ -17,12 +18,12 @@ from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
-#: As the scheduler sums up a pattern.
+#: A pattern, as the scheduler's ``show_pattern`` returns it.
 Summary = Mapping[str, Any]
 
 _POLL_SECONDS = 2
 #: Seconds that Heat may take to accept a stack.
-_GRACE = 360
+_ACCEPT_SECONDS = 360
 
 
 class Stacks:
@@ -62,28 +63,30 @@ class Stacks:
         while pattern and pattern["status"] != Status.DELETING:
             changed = self._advance(pattern, Status.DELETING, {})
             pattern = changed or self._read(pattern["id"])
-        if pattern and self.tend(pattern):
+        if pattern and self.reconcile(pattern):
             self._watch(pattern["id"])
 
-    def tend(self, pattern: Summary) -> bool:
-        """Take one step. Whether there is more to come."""
+    def reconcile(self, pattern: Summary) -> bool:
+        """Take one step, and return whether more are needed."""
         status, known = pattern["status"], pattern["stack"]
-        is_litter = status == Status.FAILED and "name" in known and not known["keep"]
-        if status not in (Status.DEPLOYING, Status.DELETING) and not is_litter:
+        needs_cleanup = (
+            status == Status.FAILED and "name" in known and not known["keep"]
+        )
+        if status not in (Status.DEPLOYING, Status.DELETING) and not needs_cleanup:
             return False
         stack = self._stack(known)
         is_awaited = "name" in known and "id" not in known
-        if not stack and is_awaited and time.time() < known["asked"] + _GRACE:
+        if not stack and is_awaited and time.time() < known["asked"] + _ACCEPT_SECONDS:
             return True
         if status == Status.DEPLOYING:
             return self._follow(pattern, stack)
         if not stack:
-            gone = Status.FAILED if is_litter else Status.DELETED
+            gone = Status.FAILED if needs_cleanup else Status.DELETED
             self._advance(pattern, gone, {"name": None, "id": None})
             return False
         state = stack["stack_status"]
-        if is_litter and not state.startswith(("CREATE", "ROLLBACK", "DELETE")):
-            # Its owner has taken it in hand.
+        if needs_cleanup and not state.startswith(("CREATE", "ROLLBACK", "DELETE")):
+            # The owner has since changed the stack, so do not delete it.
             self._advance(pattern, status, {"keep": True})
             return False
         if state == "DELETE_FAILED" and known.get("is_deleting"):
@@ -91,7 +94,9 @@ class Stacks:
             fields = {"reason": reason, "keep": True, "is_deleting": None}
             self._advance(pattern, Status.FAILED, fields)
             return False
-        if state != "DELETE_IN_PROGRESS" and not (is_litter and "PROGRESS" in state):
+        if state != "DELETE_IN_PROGRESS" and not (
+            needs_cleanup and "PROGRESS" in state
+        ):
             self._heat.call("DELETE", _path(stack["stack_name"], stack["id"]))
             self._advance(pattern, status, {"id": stack["id"], "is_deleting": True})
         return True
@@ -110,7 +115,7 @@ class Stacks:
         if state == "CREATE_IN_PROGRESS":
             return True
         if state == "CREATE_FAILED" or state.startswith("ROLLBACK"):
-            # Not its resources, which a rollback deletes.
+            # Read the events, because a rollback deletes the resources.
             path = f"{_path(stack['stack_name'], stack['id'])}/events"
             found = self._heat.get(path, resource_action="CREATE", sort_dir="asc")
             if failure := progress.failure(stack, found["events"]):
@@ -131,7 +136,7 @@ class Stacks:
         return self._ask("show_pattern", key=key, in_full=False)
 
     def _advance(self, pattern: Summary, status: str, fields: Summary) -> Any:
-        """The pattern as it then is, or None if another has changed its status."""
+        """Return the updated pattern, or None if its status has changed meanwhile."""
         merged = {**pattern["stack"], **fields}
         stack = {key: value for key, value in merged.items() if value is not None}
         change = {"origin": pattern["status"], "status": str(status), "stack": stack}
@@ -143,7 +148,7 @@ class Stacks:
             while True:
                 time.sleep(_POLL_SECONDS)
                 try:
-                    if not ((pattern := self._read(key)) and self.tend(pattern)):
+                    if not ((pattern := self._read(key)) and self.reconcile(pattern)):
                         return
                 except (CloudError, RequestError) as error:
                     LOG.warning("Cannot follow the pattern %s: %s", key, error)

@@ -1,7 +1,8 @@
-"""A first guess at a pattern's places, over a whole cloud's arrays.
+"""A greedy first placement of a pattern, over the arrays of a whole cloud.
 
-It divides the servers between zones, and then between the finer domains, so that the
-model need see only a few hosts. Like a shortlist it advises, and binds nothing.
+It divides the servers between zones, and then between smaller domains, so that the MILP
+needs to see only a few hosts. The draft only chooses those hosts. The solver makes the
+decision.
 """
 
 import dataclasses
@@ -33,7 +34,7 @@ from nova_holistic.shortlist.arrays import (
 from nova_holistic.shortlist.rule_masks import RuleMasks
 
 _PASSES = 2
-_TIED = 1e-9
+_TOLERANCE = 1e-9
 
 
 class DraftInputs(NamedTuple):
@@ -46,62 +47,63 @@ class DraftInputs(NamedTuple):
 
 
 class Draft:
-    """Greedy, a server at a time. A second pass moves each role beside its partners."""
+    """Places one server at a time. A second pass moves linked roles closer together."""
 
     def __init__(
-        self, brief: PatternInputs, land: DraftInputs, settings: Settings
+        self, inputs: PatternInputs, cloud: DraftInputs, settings: Settings
     ) -> None:
-        self._brief, self._pattern = brief, brief.pattern
-        self._land, self._settings = land, settings
-        self._coarse = [level for level in settings.levels if level != HOST]
-        self._hosts = len(land.levels(HOST).codes)
+        self._inputs, self._pattern = inputs, inputs.pattern
+        self._cloud, self._settings = cloud, settings
+        self._upper_levels = [level for level in settings.levels if level != HOST]
+        self._hosts = len(cloud.levels(HOST).codes)
         #: The share of each host's room that the draft has taken.
         self._taken = np.zeros(self._hosts)
-        self._rows: dict[Kind, list[int]] = {kind: [] for kind in land.outlooks}
+        self._rows: dict[Kind, list[int]] = {kind: [] for kind in cloud.outlooks}
         self._headroom = cache(self._read_headroom)
         self._space = cache(self._read_space)
-        self._graph = self._interactions()
-        self._kin = {
+        self._graph = self._role_graph()
+        self._linked_roles = {
             role: part for part in nx.connected_components(self._graph) for role in part
         }
         order = self._order()
-        for kind in order + order * (_PASSES - 1) * bool(self._pattern.links):
+        for kind in order * _PASSES if self._pattern.links else order:
             self._place(kind)
 
     def hosts(self, kind: Kind, width: int) -> set[str]:
-        """The drafted hosts, some beside them, and for a ``width``, others afar."""
-        room, score, _ = self._land.outlooks[kind]
-        mine = self._rows[kind]
-        is_open = (room > 0) & self._guidance(kind, besides=kind).allowed
+        """Return the drafted hosts, some near them, and more as ``width`` grows."""
+        room, score, _ = self._cloud.outlooks[kind]
+        drafted = self._rows[kind]
+        is_open = (room > 0) & self._rule_masks(kind, besides=kind).allowed
         rows = np.flatnonzero(is_open)
         rows = rows[np.argsort(self._taken[rows] - score[rows], kind="stable")]
-        beside = rows[~np.isin(rows, mine)]
+        nearby = rows[~np.isin(rows, drafted)]
         for level in (
-            self._coarse if self._graph.degree(kind.role) or kind.group else ()
+            self._upper_levels if self._graph.degree(kind.role) or kind.group else ()
         ):
-            codes = self._land.levels(level).codes
-            beside = beside[np.isin(codes[beside], codes[mine])]
-        chosen = [*mine, *beside[: 1 + len(kind.numbers) // 5].tolist()]
+            codes = self._cloud.levels(level).codes
+            nearby = nearby[np.isin(codes[nearby], codes[drafted])]
+        chosen = [*drafted, *nearby[: 1 + len(kind.numbers) // 5].tolist()]
         if width:
-            chosen += self._afar(rows, width * len(kind.numbers))
-        return {self._land.host(row).name for row in chosen}
+            chosen += self._distant_hosts(rows, width * len(kind.numbers))
+        return {self._cloud.host(row).name for row in chosen}
 
-    def _afar(self, rows: Integers, each: int) -> list[int]:
-        """Dealt round the zones and racks in their order, which all roles share."""
-        finest = self._land.levels(self._coarse[-1]).codes[rows]
+    def _distant_hosts(self, rows: Integers, each: int) -> list[int]:
+        """Take hosts from each zone and rack in turn, in one order for all roles."""
+        finest = self._cloud.levels(self._upper_levels[-1]).codes[rows]
         is_used = np.isin(
-            finest, self._land.levels(self._coarse[-1]).codes[self._all()]
+            finest,
+            self._cloud.levels(self._upper_levels[-1]).codes[self._drafted_rows()],
         )
         rows = rows[np.lexsort((finest, ~is_used))]
-        for level in reversed(self._coarse):
-            turns = sum_before(self._land.levels(level).codes[rows])
+        for level in reversed(self._upper_levels):
+            turns = sum_before(self._cloud.levels(level).codes[rows])
             rows = rows[np.argsort(turns, kind="stable")]
         return list(rows[: each + len(self._rows)].tolist())
 
-    def _all(self) -> list[int]:
+    def _drafted_rows(self) -> list[int]:
         return [row for rows in self._rows.values() for row in rows]
 
-    def _interactions(self) -> "nx.Graph[str]":
+    def _role_graph(self) -> "nx.Graph[str]":
         graph: nx.Graph[str] = nx.Graph()
         roles = self._pattern.roles
         graph.add_nodes_from(roles)
@@ -116,107 +118,120 @@ class Draft:
         return graph
 
     def _order(self) -> list[Kind]:
-        """Those with little choice first, then each with the most traffic to them."""
-        scope = {
-            kind: int(((outlook.room > 0) & self._guidance(kind).allowed).sum())
-            for kind, outlook in self._land.outlooks.items()
+        """Put kinds with few hosts first, then those with most traffic to them."""
+        host_counts = {
+            kind: int(((estimate.room > 0) & self._rule_masks(kind).allowed).sum())
+            for kind, estimate in self._cloud.outlooks.items()
         }
-        widest, pull = max(scope.values()), defaultdict[str, float](float)
+        widest, traffic_to = max(host_counts.values()), defaultdict[str, float](float)
         order: list[Kind] = []
-        while scope:
+        while host_counts:
             kind = max(
-                scope,
+                host_counts,
                 key=lambda k: (
-                    scope[k] < widest / 2,
-                    pull[k.role],
+                    host_counts[k] < widest / 2,
+                    traffic_to[k.role],
                     bool(k.group),
                     len(k.numbers),
                 ),
             )
             order.append(kind)
-            del scope[kind]
+            del host_counts[kind]
             for other, edge in self._graph[kind.role].items():
-                pull[other] += edge["mbps"] + _TIED
+                traffic_to[other] += edge["mbps"] + _TOLERANCE
         return order
 
     def _place(self, kind: Kind) -> None:
-        room, score, _ = self._land.outlooks[kind]
+        room, score, _ = self._cloud.outlooks[kind]
         share = 1 / np.maximum(1, room)
         np.subtract.at(self._taken, self._rows[kind], share[self._rows[kind]])
-        mine = self._rows[kind] = []
-        pull = self._pull(kind)
-        # Of hosts with equal pull, those near its own, so that partners can join all.
-        company = np.zeros(self._hosts)
-        strain, tastes = self._strain(kind), list(self._tastes(kind))
+        drafted = self._rows[kind] = []
+        traffic_to = self._traffic_nearby(kind)
+        # Among hosts with equal traffic, prefer those near the role's other servers, so
+        # that a linked role can be near all of them.
+        own_closeness = np.zeros(self._hosts)
+        overload, locality = (
+            self._uplink_overload(kind),
+            list(self._locality_keys(kind)),
+        )
         for _ in kind.numbers:
-            guidance = self._guidance(kind)
-            fits = self._taken + share <= 1 + _TIED
+            masks = self._rule_masks(kind)
+            fits = self._taken + share <= 1 + _TOLERANCE
             rows = np.flatnonzero(
-                (room > 0) & fits & guidance.allowed & self._by_ties(kind)
+                (room > 0) & fits & masks.allowed & self._allowed_by_ties(kind)
             )
             rows = rows[self._has_space(kind, rows)]
             if not len(rows):
                 return
-            keys = [*self._wishes(kind, guidance), -pull, strain, -company, *tastes]
+            keys = [
+                *self._rule_keys(kind, masks),
+                -traffic_to,
+                overload,
+                -own_closeness,
+                *locality,
+            ]
             for key in (self._risks(kind), *keys, self._taken - score):
-                rows = rows[key[rows] <= key[rows].min() + _TIED]
-            mine.append(row := int(rows[0]))
+                rows = rows[key[rows] <= key[rows].min() + _TOLERANCE]
+            drafted.append(row := int(rows[0]))
             self._taken[row] += share[row]
             if self._graph.degree(kind.role):
-                company += (closeness := self._closeness([row]))
+                own_closeness += (closeness := self._closeness([row]))
                 if edge := self._graph.get_edge_data(kind.role, kind.role):
-                    pull += 2 * edge["rate"] * closeness
+                    traffic_to += 2 * edge["rate"] * closeness
 
     def _risks(self, kind: Kind) -> Vector:
-        return self._land.risks.get(kind, np.zeros(self._hosts))
+        return self._cloud.risks.get(kind, np.zeros(self._hosts))
 
-    def _guidance(self, kind: Kind, besides: Kind | None = None) -> RuleMasks:
-        mates = [
+    def _rule_masks(self, kind: Kind, besides: Kind | None = None) -> RuleMasks:
+        same_group = [
             k for k in self._rows if k is kind or (k.group and k.group is kind.group)
         ]
-        rows = [row for k in mates if k is not besides for row in self._rows[k]]
+        rows = [row for k in same_group if k is not besides for row in self._rows[k]]
         if kind.group:
-            members = tuple(Member(self._land.host(row)) for row in rows)
+            members = tuple(Member(self._cloud.host(row)) for row in rows)
             group = dataclasses.replace(kind.group, members=members)
             kind = dataclasses.replace(kind, group=group)
-        left = sum(len(each.numbers) for each in mates) - len(rows)
-        land = self._land
+        left = sum(len(each.numbers) for each in same_group) - len(rows)
+        cloud = self._cloud
         return RuleMasks(
-            kind, left, 0, land.levels, self._settings, land.project_occupancy
+            kind, left, 0, cloud.levels, self._settings, cloud.project_occupancy
         )
 
-    def _wishes(self, kind: Kind, guidance: RuleMasks) -> Iterator[Any]:
-        for held in (*guidance.openings, *guidance.separations):
+    def _rule_keys(self, kind: Kind, masks: RuleMasks) -> Iterator[Any]:
+        """Yield sort keys for the group's rules and the ties. Lower is better."""
+        for held in (*masks.openings, *masks.separations):
             codes = held.domains.codes
             yield held.numbers[codes] + len(codes) * (codes == UNLABELLED)
-        for held, spare in guidance.gatherings:
+        for held, spare in masks.gatherings:
             yield held.numbers[held.domains.codes] == 0
-            yield -self._roominess(
-                kind, held.level, guidance.servers / max(1, spare or 1)
+            yield -self._room_share(
+                kind, held.level, masks.servers / max(1, spare or 1)
             )
         for tie in self._pattern.ties:
             if tie.together and kind.role in tie.parties:
-                yield -self._roominess(kind, tie.level, self._servers(tie.parties))
+                yield -self._room_share(kind, tie.level, self._servers(tie.parties))
 
-    def _strain(self, kind: Kind) -> Vector:
-        """The traffic of its part of the pattern that each uplink could not carry."""
-        if RACK not in self._coarse or not self._graph.degree(kind.role):
+    def _uplink_overload(self, kind: Kind) -> Vector:
+        """For each host, the linked roles' traffic that its uplink cannot carry."""
+        if RACK not in self._upper_levels or not self._graph.degree(kind.role):
             return np.zeros(self._hosts)
-        traffic: float = self._graph.subgraph(self._kin[kind.role]).size("mbps")
+        traffic: float = self._graph.subgraph(self._linked_roles[kind.role]).size(
+            "mbps"
+        )
         return np.maximum(0, traffic - self._headroom())
 
-    def _tastes(self, kind: Kind) -> Iterator[Any]:
-        """Where the rest of its part of the pattern is, or else could go."""
+    def _locality_keys(self, kind: Kind) -> Iterator[Any]:
+        """Yield sort keys that prefer domains which have, or can take, linked roles."""
         if not self._graph.degree(kind.role):
             return
-        kin = self._kin[kind.role]
-        for level in self._coarse:
-            yield -self._beside(self._placed(kin), level)
-            yield -self._roominess(kind, level, self._servers(kin))
+        linked = self._linked_roles[kind.role]
+        for level in self._upper_levels:
+            yield -self._count_in_domain(self._placed(linked), level)
+            yield -self._room_share(kind, level, self._servers(linked))
             if level == ZONE:
-                # Among zones that will do, the one with the most choice.
-                zones = self._land.levels(ZONE)
-                is_open = self._land.outlooks[kind].room > 0
+                # Among the zones with enough room, prefer the one with most hosts.
+                zones = self._cloud.levels(ZONE)
+                is_open = self._cloud.outlooks[kind].room > 0
                 yield -np.log2(1 + zones.sums(np.flatnonzero(is_open))).round()[
                     zones.codes
                 ]
@@ -229,26 +244,26 @@ class Draft:
             row for k, rows in self._rows.items() if k.role in roles for row in rows
         ]
 
-    def _beside(self, rows: list[int], level: str) -> Integers:
-        """For each host, how many of these share its domain."""
-        domains = self._land.levels(level)
+    def _count_in_domain(self, rows: list[int], level: str) -> Integers:
+        """For each host, count how many of these rows are in its domain."""
+        domains = self._cloud.levels(level)
         counts = domains.sums(np.array(rows, np.int64))
         counts[UNLABELLED] = 0
         return counts[domains.codes]
 
     def _closeness(self, rows: list[int]) -> Any:
-        return sum(self._beside(rows, level) for level in self._coarse)
+        return sum(self._count_in_domain(rows, level) for level in self._upper_levels)
 
-    def _pull(self, kind: Kind) -> Vector:
-        pull = np.zeros(self._hosts)
+    def _traffic_nearby(self, kind: Kind) -> Vector:
+        traffic_to = np.zeros(self._hosts)
         for other, edge in self._graph[kind.role].items():
-            pull += edge["rate"] * self._closeness(self._placed([other]))
-        return pull
+            traffic_to += edge["rate"] * self._closeness(self._placed([other]))
+        return traffic_to
 
-    def _roominess(self, kind: Kind, level: str, wanted: float) -> Vector:
-        """Up to 1, the share of so many like it that each host's domain could take."""
-        domains = self._land.levels(level)
-        room = np.minimum(self._land.outlooks[kind].room * (1 - self._taken), wanted)
+    def _room_share(self, kind: Kind, level: str, wanted: float) -> Vector:
+        """For each host, the share of ``wanted`` servers that its domain can take."""
+        domains = self._cloud.levels(level)
+        room = np.minimum(self._cloud.outlooks[kind].room * (1 - self._taken), wanted)
         room = room * (self._risks(kind) == 0)
         if (
             level != HOST
@@ -257,16 +272,16 @@ class Draft:
         ):
             room = np.minimum(room, kind.group.max_per_host)
         sums = np.bincount(domains.codes, room, domains.size)
-        roominess: Vector = np.minimum(1, sums / wanted)[domains.codes]
-        return roominess
+        room_share: Vector = np.minimum(1, sums / wanted)[domains.codes]
+        return room_share
 
-    def _by_ties(self, kind: Kind) -> Mask:
+    def _allowed_by_ties(self, kind: Kind) -> Mask:
         mask = np.ones(self._hosts, bool)
         for tie in (each for each in self._pattern.ties if kind.role in each.parties):
-            mask &= self._land.levels(tie.level).codes != UNLABELLED
+            mask &= self._cloud.levels(tie.level).codes != UNLABELLED
             others = [p for p in tie.parties if tie.together or p != kind.role]
             if rows := self._placed(others):
-                mask &= (self._beside(rows, tie.level) > 0) == tie.together
+                mask &= (self._count_in_domain(rows, tie.level) > 0) == tie.together
         return mask
 
     def _has_space(self, kind: Kind, rows: Integers) -> Mask:
@@ -277,15 +292,15 @@ class Draft:
             for other, level, together in volume.relations:
                 if other == SERVER and together:
                     space = self._space(party(role, volume), level)
-                    for name, sizes in self._near(level).items():
-                        space = space - sizes * self._beside(
+                    for name, sizes in self._nearby_gb(level).items():
+                        space = space - sizes * self._count_in_domain(
                             self._placed([name]), level
                         )
-                    mask &= space[rows] >= self._near(level)[kind.role]
+                    mask &= space[rows] >= self._nearby_gb(level)[kind.role]
         return mask
 
-    def _near(self, level: str) -> Mapping[str, int]:
-        """By role, the GB that each server needs in its own domain."""
+    def _nearby_gb(self, level: str) -> Mapping[str, int]:
+        """For each role, the GB of volumes that a server needs in its own domain."""
         sizes = Counter[str]()
         for role, volume in self._pattern.volumes():
             if (SERVER, level, True) in volume.relations:
@@ -294,16 +309,16 @@ class Draft:
 
     def _read_space(self, name: str, level: str) -> Integers:
         free = Counter[str]()
-        for pool in self._brief.pools[name]:
+        for pool in self._inputs.pools[name]:
             free[pool.labels.get(level, "")] += int(pool.free)
-        domains = self._land.levels(level)
+        domains = self._cloud.levels(level)
         return domains.counts(free)[domains.codes]
 
     def _read_headroom(self) -> Vector:
-        racks = self._land.levels(RACK)
+        racks = self._cloud.levels(RACK)
         headroom = np.full(racks.size, np.inf)
         for code, row in zip(*np.unique(racks.codes, return_index=True), strict=True):
-            host = self._land.host(int(row))
+            host = self._cloud.host(int(row))
             if (limit := uplink(host)) < np.inf:
-                headroom[code] = limit - self._brief.loads().get(host.domain(RACK), 0)
+                headroom[code] = limit - self._inputs.loads().get(host.domain(RACK), 0)
         return headroom[racks.codes]

@@ -1,4 +1,4 @@
-"""One problem for a whole pattern."""
+"""Solves one MILP for all the servers and volumes of a pattern."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -7,20 +7,20 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Option, Problem
 from nova_holistic.patterns.pattern import Pattern
 from nova_holistic.patterns.placing import ties
-from nova_holistic.patterns.placing.storage import Copy, Pool, Pools, Storage
-from nova_holistic.patterns.placing.traffic import Traffic
+from nova_holistic.patterns.placing.storage import Pool, PoolChoice, Pools, VolumeId
+from nova_holistic.patterns.placing.traffic import TrafficCost
 from nova_holistic.solver.solver import Solver
 
 
 class PatternInputs(NamedTuple):
-    """All that a pattern's own rules need to know."""
+    """What a pattern's own rules need to know about the cloud."""
 
     pattern: Pattern
     levels: Sequence[str]
     pools: Pools
-    #: What other patterns put on each rack's uplink. It may be dear to find out.
+    #: Reads the Mbps that other patterns put on each rack's uplink. It may be slow.
     loads: Callable[[], Mapping[str, float]]
-    #: The racks' limits. The host that gives a rack its limit may not be offered.
+    #: Reads each rack's uplink limit, which may be set on a host that is no candidate.
     uplinks: Callable[[], Mapping[str, float]] = dict
 
 
@@ -28,16 +28,16 @@ class PatternPlan(NamedTuple):
     plan: Plan
     #: By role and number. Empty, like ``pools``, if the plan is a refusal.
     servers: Mapping[tuple[str, int], Option]
-    pools: Mapping[Copy, Pool]
+    pools: Mapping[VolumeId, Pool]
 
 
 def solve(
-    solver: Solver, brief: PatternInputs, problem: Problem, is_final: bool
+    solver: Solver, inputs: PatternInputs, problem: Problem, is_final: bool
 ) -> PatternPlan:
-    """Only a ``final`` try looks at every pool, and explains a refusal."""
-    pattern = brief.pattern
-    storage = Storage(pattern, brief.pools, problem, in_full=is_final)
-    traffic = Traffic(pattern, brief.levels, brief.loads, brief.uplinks)
+    """Solve it. Only the final attempt considers every pool, and explains a refusal."""
+    pattern = inputs.pattern
+    storage = PoolChoice(pattern, inputs.pools, problem, in_full=is_final)
+    traffic = TrafficCost(pattern, inputs.levels, inputs.loads, inputs.uplinks)
     constraints = [
         *storage.constraints(),
         *ties.constraints(pattern, storage),

@@ -1,4 +1,4 @@
-"""Pools for volumes.
+"""Chooses a Cinder pool for each volume.
 
 p[v, i, q] is 1 if server i's volume v goes to pool q. Where a volume is near or apart
 from its server, s[i, c] is 1 if that server is in cell c, a domain at each level that
@@ -25,14 +25,14 @@ from nova_holistic.patterns.pattern import (
     Volume,
     party,
 )
-from nova_holistic.patterns.placing.stated import Stated
+from nova_holistic.patterns.placing.formula import FormulaConstraint
 
-#: Pools that a volume is offered beyond those that it needs.
+#: How many more pools a volume is offered than it needs.
 _SPARE = 4
 
 Cell = tuple[str, ...]
-#: A role, the number of one of its servers, and the name of a volume of that.
-Copy = tuple[str, int, str]
+#: Identifies one volume: its role, its server's number, and its name.
+VolumeId = tuple[str, int, str]
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,12 @@ class Pool:
     zone: str | None = field(default=None, compare=False)
 
 
-#: For each volume that is steered, by ``ROLE.VOLUME``, the pools of its type.
+#: The pools of the right type for each volume that has a rule, by ``ROLE.VOLUME``.
 Pools = Mapping[str, Sequence[Pool]]
 
 
-class Storage(Cost):
-    """As a cost, it prefers the pools with the most room, as Cinder does."""
+class PoolChoice(Cost):
+    """The volumes' constraints, and a cost that prefers empty pools as Cinder does."""
 
     def __init__(
         self, pattern: Pattern, pools: Pools, problem: Problem, in_full: bool
@@ -82,21 +82,25 @@ class Storage(Cost):
         }
 
     def constraints(self) -> Iterator[Constraint]:
-        yield Stated(None, self._one_each)
+        yield FormulaConstraint(None, self._one_each)
         space = Cause("the free space for volumes", "Try fewer or smaller volumes.")
-        yield Stated(space, self._space)
+        yield FormulaConstraint(space, self._space)
         for role, volume in self._volumes:
             name, about = party(role, volume), (role, volume)
             for relation in volume.relations:
                 word = "near" if relation.together else "apart from"
                 other = "its server" if relation.other == SERVER else relation.other
                 cause = Cause(f"{name} {word} {other} by {relation.level}")
-                yield Stated(cause, partial(self._related, *about, relation))
+                yield FormulaConstraint(cause, partial(self._related, *about, relation))
             for level, mode in volume.rules.items():
                 cause = Cause(f"{level}={mode} for {name}")
-                yield Stated(cause, partial(self._among_copies, *about, level, mode))
+                yield FormulaConstraint(
+                    cause, partial(self._among_copies, *about, level, mode)
+                )
             if volume.pin:
-                yield Stated(Cause(f"the pin of {name}"), partial(self._pinned, *about))
+                yield FormulaConstraint(
+                    Cause(f"the pin of {name}"), partial(self._pinned, *about)
+                )
 
     def cost(self, layout: Layout) -> Amount:
         offered = [pool.free for pools in self._pools.values() for pool in pools]
@@ -109,16 +113,16 @@ class Storage(Cost):
         )
 
     def counts(self, layout: Layout, name: str, level: str) -> dict[str | None, Amount]:
-        """A volume's copies in each domain, or in None where a pool has none."""
+        """Count a volume's copies in each domain. None stands for unlabelled pools."""
         return layout.tally(
             pair
             for role, volume in self._volumes
             if party(role, volume) == name
             for nth in range(role.size)
-            for pair in self._where(layout, role, nth, volume, level).items()
+            for pair in self._volume_domains(layout, role, nth, volume, level).items()
         )
 
-    def pools_in(self, plan: Plan) -> dict[Copy, Pool]:
+    def pools_in(self, plan: Plan) -> dict[VolumeId, Pool]:
         return {
             (role.name, nth, volume.name): pool
             for role, volume in self._volumes
@@ -128,7 +132,7 @@ class Storage(Cost):
         }
 
     def options_in(self, plan: Plan) -> dict[tuple[str, int], Option]:
-        """Each server gets a place in the cell that its volumes count on."""
+        """Give each server a host in the cell that was assumed for its volumes."""
         found = {}
         for request, assignments in plan.placed.items():
             kind, places = request.kind, defaultdict(list)
@@ -152,7 +156,7 @@ class Storage(Cost):
         suited.sort(key=lambda pool: -pool.free)
         enough = (role.size + _SPARE) * len(role.volumes)
         enough = max([enough, *(2 * len(domains) for domains in wanted.values())])
-        # With none at all, a refusal could not be put down to the rule.
+        # Offer at least one pool, so that a refusal can name the rule responsible.
         return suited[:enough] or list(pools[:1])
 
     def _cell(self, kind: Kind, host: Host) -> Cell:
@@ -169,13 +173,13 @@ class Storage(Cost):
             for pool in self._pools[party(role, volume)]
         ]
 
-    def _where(
+    def _volume_domains(
         self, layout: Layout, role: Role, nth: int, volume: Volume, level: str
     ) -> dict[str | None, Amount]:
         choices = self._choices(layout, role, nth, volume)
         return layout.tally((pool.labels.get(level), x) for pool, x in choices)
 
-    def _server(
+    def _server_domains(
         self, layout: Layout, role: Role, nth: int, level: str
     ) -> dict[str | None, Amount]:
         kind = next(k for k in self._kinds if k.role == role.name and nth in k.numbers)
@@ -233,15 +237,15 @@ class Storage(Cost):
         other = next((v for v in role.volumes if v.name == relation.other), None)
         level = relation.level
         for nth in range(role.size):
-            mine = self._where(layout, role, nth, volume, level)
-            its = (
-                self._where(layout, role, nth, other, level)
+            volume_in = self._volume_domains(layout, role, nth, volume, level)
+            other_in = (
+                self._volume_domains(layout, role, nth, other, level)
                 if other
-                else self._server(layout, role, nth, level)
+                else self._server_domains(layout, role, nth, level)
             )
-            yield mine.pop(None, 0) + its.pop(None, 0) == 0
-            for domain in mine | its:
-                here, there = mine.get(domain, 0), its.get(domain, 0)
+            yield volume_in.pop(None, 0) + other_in.pop(None, 0) == 0
+            for domain in volume_in | other_in:
+                here, there = volume_in.get(domain, 0), other_in.get(domain, 0)
                 yield here == there if relation.together else here + there <= 1
 
     def _among_copies(

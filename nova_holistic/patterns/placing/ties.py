@@ -8,22 +8,22 @@ from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Row
 from nova_holistic.model.ties import RoleTie
 from nova_holistic.patterns.pattern import Pattern
-from nova_holistic.patterns.placing.stated import Stated
-from nova_holistic.patterns.placing.storage import Storage
+from nova_holistic.patterns.placing.formula import FormulaConstraint
+from nova_holistic.patterns.placing.storage import PoolChoice
 
 
-def constraints(pattern: Pattern, storage: Storage) -> Iterator[Constraint]:
+def constraints(pattern: Pattern, storage: PoolChoice) -> Iterator[Constraint]:
     for tie in pattern.ties:
-        yield Stated(Cause(str(tie)), partial(_rows, pattern, storage, tie))
+        yield FormulaConstraint(Cause(str(tie)), partial(_rows, pattern, storage, tie))
 
 
 def _rows(
-    pattern: Pattern, storage: Storage, tie: RoleTie, layout: Layout
+    pattern: Pattern, storage: PoolChoice, tie: RoleTie, layout: Layout
 ) -> Iterator[Row]:
-    """With z[p, d] = 1 where party p is in domain d.
+    """Let z[p, d] be 1 if the role or volume p is in domain d.
 
-    Together, the z of each party are equal and add up to 1. Apart, the z of each
-    domain add up to 1 at most. Nothing is where the level has no label.
+    For affinity, every p has the same z, and they add up to 1. For anti-affinity, the
+    z of each domain add up to 1 at most. Unlabelled hosts and pools are not used.
     """
     present = []
     for name in tie.parties:

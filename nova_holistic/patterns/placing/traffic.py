@@ -15,7 +15,7 @@ from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Cost, Model, Row
 from nova_holistic.model.traffic import Flow, Places
 from nova_holistic.patterns.pattern import Link, Pattern
-from nova_holistic.patterns.placing.stated import Stated, servers_of
+from nova_holistic.patterns.placing.formula import FormulaConstraint, servers_of
 
 #: The weight of the busiest pair. Whole weights keep the solver's sums exact.
 _SCALE = 1000
@@ -25,12 +25,12 @@ Counts = Mapping[str, Amount]
 
 
 def uplink(host: Host) -> float:
-    """The lowest limit that the host's aggregates give its rack."""
+    """Return the lowest uplink limit that the host's aggregates give its rack."""
     return min(traffic.limits([host]).values(), default=math.inf)
 
 
 def pair_mbps(link: Link, one: int, other: int) -> float:
-    """For each ordered pair, given the sizes of the roles."""
+    """Return the Mbps for each ordered pair of servers, given the roles' sizes."""
     pairs = traffic.pairs(one, other, link.one == link.other)
     return link.mbps / pairs if pairs else 0
 
@@ -38,7 +38,7 @@ def pair_mbps(link: Link, one: int, other: int) -> float:
 def as_flows(
     links: Iterable[Link], domains: Mapping[str, Sequence[str]]
 ) -> tuple[list[Flow], Places]:
-    """``domains`` has, for each role, the domain of each of its servers."""
+    """Convert links to flows. ``domains`` lists the domains of each role's servers."""
     servers = {
         role: {f"{role}.{nth}": [domain] for nth, domain in enumerate(its)}
         for role, its in domains.items()
@@ -51,12 +51,12 @@ def as_flows(
 
 
 def crossing(links: Iterable[Link], domains: Mapping[str, Sequence[str]]) -> float:
-    """The Mbps that go from one domain to another."""
+    """Return the Mbps that cross from one domain to another."""
     return traffic.crossing(*as_flows(links, domains))
 
 
-class Traffic(Cost):
-    """Distance is the number of levels, bar the host, at which two servers differ."""
+class TrafficCost(Cost):
+    """Charges traffic by the number of levels above the host that it crosses."""
 
     def __init__(
         self,
@@ -65,7 +65,7 @@ class Traffic(Cost):
         loads: Callable[[], Mapping[str, float]],
         uplinks: Callable[[], Mapping[str, float]],
     ) -> None:
-        """``loads`` and ``uplinks`` are those of a ``Brief``."""
+        """``loads`` and ``uplinks`` are those of ``PatternInputs``."""
         self._sizes = sizes = {name: role.size for name, role in pattern.roles.items()}
         self._levels = [level for level in levels if level != HOST]
         self._loads, self._limits = loads, uplinks
@@ -88,12 +88,13 @@ class Traffic(Cost):
     def constraints(self) -> Iterator[Constraint]:
         if self._rates and RACK in self._levels:
             cause = Cause(traffic.UPLINKS, "Try less traffic.")
-            yield Stated(cause, self._uplinks)
+            yield FormulaConstraint(cause, self._uplinks)
 
     def _counts(self, layout: Layout, level: str) -> dict[str, Counts]:
         roles = {role for pair in self._rates for role in pair}
         counts: dict[str, Counts] = {r: servers_of(layout, r, level) for r in roles}
-        # A role with but one domain is all there, which keeps its products linear.
+        # A role with only one domain has all its servers there. A constant keeps the
+        # products linear.
         return {
             role: each if len(each) > 1 else dict.fromkeys(each, self._sizes[role])
             for role, each in counts.items()
@@ -105,7 +106,7 @@ class Traffic(Cost):
         known = {**traffic.limits(hosts), **self._limits()}
         limits = {rack: limit for rack, limit in known.items() if rack in racks}
         counts = self._counts(layout, RACK) if limits else {}
-        # The guard is the more lenient, so that rounding cannot set the two at odds.
+        # The check of a plan is more lenient than the MILP, to allow for rounding.
         slack = traffic.SLACK / 100 if isinstance(layout, Model) else traffic.SLACK
         for rack, limit in limits.items():
             load = layout.total(
@@ -132,7 +133,7 @@ class Traffic(Cost):
         counts: Mapping[str, Counts],
         d: str,
     ) -> Amount:
-        """At most a[d] * b[d]. Both its uses gain from its being as high as it can."""
+        """Return at most a[d] * b[d]. Both callers gain from the highest value."""
         a, b = (counts[role].get(d, 0) for role in pair)
         if isinstance(a, int) or isinstance(b, int):
             return a * b
@@ -144,7 +145,7 @@ class Traffic(Cost):
             ),
             key=lambda each: each[0],
         )
-        # The lesser is written in binary, and each bit lets the other through.
+        # Write the smaller count in binary. Each bit times the other count is linear.
         bits = [a] if few <= 1 else [layout.binary() for _ in range(few.bit_length())]
         if few > 1:
             layout.require(a == layout.total(2**k * bit for k, bit in enumerate(bits)))

@@ -1,4 +1,4 @@
-"""Standing where Nova's API, conductor and computes would, around a scheduler."""
+"""Calls a scheduler, in place of Nova's API, conductor and computes."""
 
 import json
 import time
@@ -16,7 +16,7 @@ from nova_holistic.sandbox.full.control import FullSandbox
 
 SMALL = Amounts(2, 4096, 20)
 _RPC_VERSION = "4.5"
-_PATIENCE = 1800
+_TIMEOUT_SECONDS = 1800
 
 
 @dataclass
@@ -29,7 +29,7 @@ class Order:
 
 
 @dataclass
-class Outcome:
+class CallResult:
     seconds: float
     #: For each server, its selection and then its alternates.
     selections: Sequence[Sequence[Any]] = field(default_factory=list)
@@ -84,7 +84,10 @@ class Caller:
         zone: str | None = None,
         project: str = "project",
     ) -> Order:
-        """It has no ``group`` hint, which would lift Nova's limit on candidates."""
+        """Store a request.
+
+        It has no ``group`` hint, which would lift the limit on candidates.
+        """
         from nova.virt import hardware
 
         objects = self.objects
@@ -144,12 +147,12 @@ class Caller:
             spec.instance_group.hosts = spec.instance_group.get_hosts()
         return Order(spec, servers, amounts)
 
-    def call(self, scheduler: str, order: Order) -> Outcome:
+    def call(self, scheduler: str, order: Order) -> CallResult:
         """``select_destinations``, with alternates, on the scheduler of this name."""
         from nova import exception
 
         client = self._client.prepare(
-            server=scheduler, version=_RPC_VERSION, timeout=_PATIENCE
+            server=scheduler, version=_RPC_VERSION, timeout=_TIMEOUT_SECONDS
         )
         started = time.perf_counter()
         try:
@@ -163,13 +166,13 @@ class Caller:
             )
         except exception.NoValidHost as refusal:
             fault = refusal.format_message().partition("\nTraceback")[0]
-            return Outcome(time.perf_counter() - started, fault=fault)
-        return Outcome(time.perf_counter() - started, selections)
+            return CallResult(time.perf_counter() - started, fault=fault)
+        return CallResult(time.perf_counter() - started, selections)
 
     def flavor(
         self, name: str, amounts: Amounts, extra_specs: Mapping[str, str] | None = None
     ) -> None:
-        """Store one, for a pattern to name."""
+        """Store a flavor for a pattern to name."""
         sizes = dict(zip(("vcpus", "memory_mb", "root_gb"), amounts, strict=True))
         specs = dict(extra_specs or {})
         self.objects.Flavor(
@@ -177,13 +180,13 @@ class Caller:
         ).create()
 
     def ask(self, scheduler: str, method: str, **question: Any) -> Any:
-        """As nova-holistic-api does."""
+        """Call one of the scheduler's own RPC methods, as nova-holistic-api does."""
         client = self._client.prepare(
             server=scheduler,
             namespace=wire.NAMESPACE,
             version=wire.RPC_VERSION,
             version_cap=wire.RPC_VERSION,
-            timeout=_PATIENCE,
+            timeout=_TIMEOUT_SECONDS,
         )
         reply = client.call(_new_context(), method, **question)
         if "objection" in reply:
@@ -229,7 +232,9 @@ class Caller:
         path = f"/resource_providers/{provider}/traits"
         body = self.placement.get(path).json()
         others = set(body["traits"]) - {trait}
-        self.placement.put(path, json=body | {"traits": [*others, *[trait] * present]})
+        self.placement.put(
+            path, json=body | {"traits": [*others, *([trait] if present else [])]}
+        )
 
     def add_provider(self, totals: Mapping[str, int], parent: str | None = None) -> str:
         provider = str(uuid.uuid4())
@@ -259,7 +264,7 @@ class Caller:
             order.servers,
         )
 
-    def build(self, order: Order, outcome: Outcome) -> None:
+    def build(self, order: Order, outcome: CallResult) -> None:
         """Record the servers on their hosts, as the conductor and computes would."""
         from nova.virt import hardware
 

@@ -11,7 +11,7 @@ from nova_holistic.sandbox.full import extras, nova, programs
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.state import State
 
-# Where the other sandboxes depart from Nova's defaults.
+# These undo the other sandboxes' changes to Nova's defaults.
 _DEFAULTS = {
     "DEFAULT.cell_worker_thread_pool_size": "5",
     "filter_scheduler.build_failure_weight_multiplier": "1000000",
@@ -26,7 +26,7 @@ class BulkSandbox(FullSandbox):
         """``cache_mb`` is MariaDB's buffer pool, which should hold all the rows."""
         super().__init__(directory)
         self._cache_mb = cache_mb
-        #: Those that Cinder is to have, if it is asked for.
+        #: The pools that Cinder gets, if it is started.
         self.pools: extras.Pools = {}
 
     def start_scheduler(
@@ -74,10 +74,10 @@ class BulkSandbox(FullSandbox):
             f"--innodb-buffer-pool-size={self._cache_mb}M",
             f"--innodb-log-file-size={self._cache_mb // 4}M",
         ]
-        with self._foundations(state, progress, ["keystone"], options) as started:
+        with self._base_services(state, progress, ["keystone"], options) as started:
             launcher, sockets = started
             extras.start(launcher, self._layout, state, sockets, self.pools)
             nova.write_conf(self._layout, state, settings)
 
-    def _furnish(self, state: State, progress: launch.Progress) -> None:
+    def _populate(self, state: State, progress: launch.Progress) -> None:
         """Hosts are loaded afterwards, as rows."""

@@ -44,20 +44,20 @@ def name_uuid(name: str) -> str:
 
 
 def rack_number(host: str) -> int:
-    """Of a host that ``uneven`` made."""
+    """Return the rack's number for a host that ``uneven`` made."""
     return int(host[1:]) // HOSTS_PER_RACK
 
 
 def uneven(
     count: int, least: float = 0.2, most: float = 0.8, first: int = 0
 ) -> list[Node]:
-    """Like hosts, each with a share of it in use. Racks go round the zones."""
+    """Make identical hosts that are partly used. Racks go to the zones in turn."""
     nodes = []
     for number in range(first, first + count):
-        luck, rack = random.Random(number), number // HOSTS_PER_RACK
-        share = luck.uniform(least, most)
+        rng, rack = random.Random(number), number // HOSTS_PER_RACK
+        share = rng.uniform(least, most)
         # Flavors differ, so resources fill together only roughly.
-        shares = (min(1, share * luck.uniform(0.95, 1.05)) for _ in USUAL_SIZE)
+        shares = (min(1, share * rng.uniform(0.95, 1.05)) for _ in USUAL_SIZE)
         used = Amounts(*(int(n * s) for n, s in zip(USUAL_SIZE, shares, strict=True)))
         nodes.append(Node(f"h{number}", f"r{rack}", f"az{rack % ZONES}", used=used))
     return nodes

@@ -15,7 +15,7 @@ from nova_holistic.sandbox.full.nova import SCHEDULERS
 from nova_holistic.sandbox.shape import Shape
 from nova_holistic.sandbox.state import State
 
-# Each costs a process, and connections to the database and the broker.
+# Each host costs a process, and connections to the database and the broker.
 MAX_HOSTS = 100
 
 # These bind their own ports, unlike the other APIs, which inherit theirs.
@@ -187,14 +187,14 @@ class FullSandbox(Sandbox):
     def _start(
         self, state: State, settings: config.Settings, progress: launch.Progress
     ) -> None:
-        with self._foundations(state, progress, ["keystone", "glance"]) as started:
+        with self._base_services(state, progress, ["keystone", "glance"]) as started:
             launcher, sockets = started
             extras.start(launcher, self._layout, state, sockets)
             progress(f"Starting Nova and {len(state.shape.hosts)} hosts")
             self._start_nova(launcher, state, settings, sockets)
 
     @contextlib.contextmanager
-    def _foundations(
+    def _base_services(
         self,
         state: State,
         progress: launch.Progress,
@@ -218,7 +218,7 @@ class FullSandbox(Sandbox):
             progress("Starting MariaDB and RabbitMQ")
             rabbitmq.start(launcher, layout, state)
             mariadb.start(launcher, layout, state, mariadb_options)
-            # No race depends on these, so they keep to SQLite.
+            # No race depends on these services, so they use SQLite.
             launcher.create_databases(services)
             for name in services:
                 launcher.start_service(name, [sockets[name]])
@@ -226,7 +226,8 @@ class FullSandbox(Sandbox):
             mariadb.create_databases(launcher, layout, state)
             launcher.start_service("placement", [sockets["placement"]])
             launcher.wait("keystone", "placement", "rabbitmq")
-            # Keystone loads its policy at first use, and refuses whoever comes then.
+            # Keystone loads its policy at first use, and refuses concurrent requests
+            # meanwhile.
             Client(environment(state, "admin")).placement.get("/resource_providers")
             yield launcher, sockets
             launcher.wait()
@@ -241,7 +242,7 @@ class FullSandbox(Sandbox):
         nova.write_conf(self._layout, state, settings)
         launcher.start_service("nova_api", [sockets[api] for api in NOVA_PORTS])
         launcher.start_service("hypervisors")
-        # It checks nova.conf, and explains a mistake better than a traceback does.
+        # The API checks nova.conf, and explains a mistake better than a traceback.
         launcher.wait("nova_api")
         nova.start_holistic_api(launcher, self._layout, state)
         nova.start_conductor(launcher, self._layout, state, settings)

@@ -11,9 +11,10 @@ from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import State
 
 BACK_ENDS = ("store1", "store2", "store3")
-#: This one is in a cluster, as active-active back ends are. That names its pools.
+#: This back end is in a cluster, as active-active ones are. Its pools take the
+#: cluster's name.
 CLUSTERED = {"store2": "cluster@store2"}
-#: Its default pool is thin, with a ratio of ``auto``.
+#: The back end whose default pool is thin, with a ratio of ``auto``.
 _THIN = "store1"
 POOL_GB = 1000
 

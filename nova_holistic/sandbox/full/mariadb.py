@@ -47,10 +47,10 @@ def start(
 ) -> None:
     # The server refuses to be root unless told to.
     common = ["--user=root"] if os.geteuid() == 0 else []
-    # Not the system's, where a server that starts deletes the files of any other.
+    # Avoid the system's tmpdir, where a starting server deletes other servers' files.
     common.append("--tmpdir=.")
     install = [programs.path("mariadb-install-db"), "--no-defaults", "--skip-test-db"]
-    # Relative, because the script trips over a space.
+    # The path is relative, because the script fails on a space.
     launcher.run({"mariadb": [*install, "--datadir=./data/mariadb", *common, *TUNING]})
 
     account = f"'{SERVER_USER}'@'127.0.0.1'"
@@ -117,7 +117,7 @@ def _cached(name: str) -> Path:
 
 
 def _read_cache(name: str) -> bytes:
-    """Empty unless a whole dump is there."""
+    """Return the cached dump, or nothing if it is missing or incomplete."""
     try:
         dump = _cached(name).read_bytes()
     except OSError:

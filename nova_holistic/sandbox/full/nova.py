@@ -13,8 +13,9 @@ from nova_holistic.sandbox.state import State
 SCHEDULERS = ("scheduler-1", "scheduler-2")
 WORKERS = 2
 
-# For all but the schedulers, so that what fails in an outage is a scheduler's doing.
-PATIENT = {"placement.connect_retries": "6"}
+# Every service but the schedulers retries, so a failure during an outage is a
+# scheduler's.
+RETRY_PLACEMENT = {"placement.connect_retries": "6"}
 
 
 def write_conf(layout: Layout, state: State, settings: config.Settings) -> None:
@@ -28,11 +29,11 @@ def write_conf(layout: Layout, state: State, settings: config.Settings) -> None:
         _controller(layout, state, "controller"),
         named if state.is_production else {},
         {"holistic_api.bind_port": str(state.ports["holistic"])},
-        PATIENT,
+        RETRY_PLACEMENT,
         settings,
     )
     name = "hypervisors"
-    layers = (base(state), _node(layout, name), PATIENT, settings)
+    layers = (base(state), _node(layout, name), RETRY_PLACEMENT, settings)
     config.write_nova(layout, state, *layers, name=name)
 
 
@@ -48,7 +49,7 @@ def start_conductor(
     launcher: Launcher, layout: Layout, state: State, settings: config.Settings
 ) -> None:
     name = "conductor"
-    layers = (base(state), _node(layout, "controller"), PATIENT, settings)
+    layers = (base(state), _node(layout, "controller"), RETRY_PLACEMENT, settings)
     config.write_nova(layout, state, *layers, name=name)
     launcher.start_program(
         name,
@@ -122,7 +123,7 @@ def _lock(layout: Layout, state: State, lock: str) -> config.Settings:
 
 
 def _workers(settings: config.Settings) -> int:
-    """A bad number is left for the scheduler to refuse."""
+    """Return the number of workers. The scheduler itself reports a bad value."""
     value = settings.get("scheduler.workers", str(WORKERS))
     text = (value if isinstance(value, str) else value[-1]).strip()
     return max(int(text), 1) if text.isdecimal() else 1

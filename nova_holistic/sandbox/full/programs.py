@@ -22,7 +22,7 @@ PACKAGES = {
     "redis-server": "redis-server",
 }
 
-# Before PATH, whose rabbitmq-server is a wrapper that runs the system's own broker.
+# Searched before PATH, where rabbitmq-server is a wrapper for the system's broker.
 FIRST = ["/usr/lib/rabbitmq/bin"]
 # An ordinary user's PATH lacks these.
 LAST = ["/usr/sbin", "/usr/libexec"]

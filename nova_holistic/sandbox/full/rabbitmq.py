@@ -5,12 +5,12 @@ from nova_holistic.sandbox.launch import Launcher
 from nova_holistic.sandbox.layout import Layout
 from nova_holistic.sandbox.state import SERVER_USER, State
 
-# For every Erlang that the broker starts. Left alone, one would listen on all
-# addresses, and start a port mapper that outlives it.
+# Flags for every Erlang VM that the broker starts. By default, a VM listens on all
+# addresses, and starts a port mapper that outlives it.
 ERLANG = "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}"
 
 # One scheduler thread, which sleeps instead of spinning when it has no work.
-THRIFT = "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none"
+LOW_CPU_FLAGS = "+S 1:1 +sbwt none +sbwtdcpu none +sbwtdio none"
 
 
 def url(state: State) -> str:
@@ -49,7 +49,7 @@ def start(launcher: Launcher, layout: Layout, state: State) -> None:
         "ERL_CRASH_DUMP_SECONDS": "0",
         "RABBITMQ_NODENAME": "sandbox@localhost",
         "RABBITMQ_DIST_PORT": str(ports["erlang"]),
-        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": THRIFT,
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": LOW_CPU_FLAGS,
         "RABBITMQ_CONFIG_FILE": str(layout.etc / "rabbitmq.config"),
         # These two do not exist, and keep the system's files from being read.
         "RABBITMQ_CONF_ENV_FILE": str(home / "rabbitmq-env.conf"),

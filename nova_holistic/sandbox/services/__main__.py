@@ -33,7 +33,7 @@ def main() -> None:
     sqlite.install()
     sockets = [socket.socket(fileno=int(number)) for number in descriptors]
     warnings = service.serve(layout, State.load(layout.state), *sockets)
-    # Or every full collection would walk all that was imported.
+    # Otherwise every full garbage collection would scan all that was imported.
     gc.freeze()
     draft = layout.ready(name).with_suffix(".draft")
     draft.write_text("\n".join(warnings or ()))
@@ -47,7 +47,7 @@ def _watch(layout: Layout) -> None:
     while state := State.load(layout.state):
         known = state.processes
         time.sleep(2)
-    # These see it for themselves.
+    # These processes run this same watch, and end by themselves.
     watchers = {*APIS, *EXTRAS, "nova_api"}
     for name, process in known.items():
         if name not in watchers:

@@ -11,7 +11,7 @@ from oslo_config import cfg
 
 from nova_holistic.sandbox.full.extras import POOL_GB
 
-#: A thin volume takes up one part in so many of its size.
+#: A thin volume uses its size divided by this number.
 _SPARSENESS = 10
 
 
@@ -22,7 +22,7 @@ class Driver(driver.VolumeDriver):  # type: ignore[misc]  # Untyped base.
         super().__init__(*args, **kwargs)
         self.configuration.append_config_values([cfg.StrOpt("sandbox_pools")])
         self._pools = json.loads(self.configuration.sandbox_pools)
-        #: For each, its pool, its size, and what it takes up.
+        #: Each volume's pool, size and used space.
         self._volumes: dict[str, tuple[str, int, int]] = {}
         #: Tells the schedulers of a change at once, and not within a minute.
         self.announce: Callable[[], None] = lambda: None

@@ -8,7 +8,7 @@ from nova.api.openstack import wsgi_app
 
 from nova_holistic.sandbox.services import options
 
-# Nova 32 takes only the first.
+# Nova 32 takes only the first of these names.
 _NAMES = ("osapi_compute", "nova-api-os-compute")[
     : len(inspect.signature(wsgi_app.init_application).parameters)
 ]

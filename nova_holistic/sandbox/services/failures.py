@@ -10,7 +10,7 @@ from nova_holistic.sandbox import pauses, properties
 
 
 class Failures:
-    """What goes wrong on one host."""
+    """Injects the failures, delays and pauses on one host."""
 
     #: Shared by all hosts. It holds the pauses, and a mark for each step taken.
     folder: Path
@@ -21,14 +21,16 @@ class Failures:
     def attempt(self, context: Any, instance: Any, step: str) -> None:
         """Raise what makes Nova reschedule, if this step is to fail on this host."""
         key = properties.FAIL_ON if step == pauses.BUILD else properties.FAIL_RESIZE_ON
-        doomed = _listed(instance, key)
+        failing_hosts = _listed(instance, key)
         is_paused = step in _listed(instance, properties.PAUSE)
-        if not (doomed or is_paused):
+        if not (failing_hosts or is_paused):
             return
         is_first = self._is_first(context, instance, step)
         if is_paused and is_first and self._pause(context, instance, step):
             raise exception.ComputeResourcesUnavailable(reason="released to fail")
-        if self._host in doomed or (is_first and properties.FIRST in doomed):
+        if self._host in failing_hosts or (
+            is_first and properties.FIRST in failing_hosts
+        ):
             # Both are read here, where a bad value can still end the attempt cleanly.
             _seconds(instance, properties.RESCHEDULE_AFTER)
             time.sleep(_seconds(instance, properties.FAIL_AFTER))

@@ -30,21 +30,21 @@ _POLL_SECONDS = 1
 
 
 def serve(layout: Layout, state: State) -> None:
-    threading.Thread(target=_welcome, args=(layout, state), daemon=True).start()
+    threading.Thread(target=_start_agents, args=(layout, state), daemon=True).start()
 
 
-def _welcome(layout: Layout, state: State) -> None:
-    """A hypervisor writes a file for each guest, and removes it with the server."""
+def _start_agents(layout: Layout, state: State) -> None:
+    """Start an agent for each guest. The hypervisors keep one file for each."""
     known: set[Path] = set()
     while True:
         files = set(layout.guests.glob("*.json"))
         for file in files - known:
-            threading.Thread(target=_live, args=(file, state), daemon=True).start()
+            threading.Thread(target=_run_agent, args=(file, state), daemon=True).start()
         known = files
         time.sleep(0.2)
 
 
-def _live(file: Path, state: State) -> None:
+def _run_agent(file: Path, state: State) -> None:
     home = file.with_suffix("")
     try:
         guest = json.loads(file.read_text())
@@ -75,7 +75,7 @@ def _login(user_data: str) -> Mapping[str, str] | None:
 
 
 def _deploy(state: State, home: Path, deployment: Mapping[str, Any]) -> None:
-    """As the script hook of heat-agents does."""
+    """Run a deployment and signal its result, like heat-agents' script hook."""
     inputs = {each["name"]: each.get("value") for each in deployment["inputs"]}
     path = home / deployment["id"]
     env = {
@@ -107,7 +107,8 @@ def _deploy(state: State, home: Path, deployment: Mapping[str, Any]) -> None:
 
 
 def _script(path: Path, text: str) -> None:
-    # Not written here: a child that another thread forks would hold it open.
+    # Write it from a child. If this process had it open while another thread forks,
+    # running it could fail with ETXTBSY.
     write = ["/bin/sh", "-c", 'cat >"$0" && chmod 700 "$0"', str(path)]
     subprocess.run(write, input=text.encode(), check=True)
 

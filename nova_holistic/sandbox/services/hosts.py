@@ -212,5 +212,5 @@ class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
 
 
 def _node_uuid(node: str) -> str:
-    """The same after a restart, unlike the one that Nova's fake makes up."""
+    """Return a UUID that survives a restart, unlike that of Nova's fake driver."""
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, node))

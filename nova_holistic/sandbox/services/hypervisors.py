@@ -47,7 +47,7 @@ def serve(layout: Layout, state: State) -> None:
     gc.freeze()
     gc.enable()
     unmapped = [production.NEW_HOST] if state.is_production else []
-    # First, so that it is Nova's first page of hypervisors that comes out short.
+    # Start it first, so that Nova's first page of hypervisors is the short one.
     _start_hosts(layout, unmapped)
     _start_hosts(layout, state.shape.hosts)
     if os.waitpid(_fork(functools.partial(_discover, unmapped)), 0)[1]:
@@ -57,7 +57,7 @@ def serve(layout: Layout, state: State) -> None:
 def watch(layout: Layout) -> None:
     while True:
         pid, status = os.wait()
-        # One that fails by itself would only fail again.
+        # Restart only a host that was killed. One that crashed would crash again.
         if os.waitstatus_to_exitcode(status) == -signal.SIGKILL:
             _fork_host(layout, _hosts.pop(pid))
 

@@ -91,7 +91,8 @@ def _add_catalog(apis: Any, state: State) -> None:
                 catalog.create_endpoint,
                 service_id=service,
                 interface=interface,
-                url=state.url(name) + "/%(project_id)s" * (name in state.extras),
+                url=state.url(name)
+                + ("/%(project_id)s" if name in state.extras else ""),
                 region_id=accounts.REGION,
                 enabled=True,
             )

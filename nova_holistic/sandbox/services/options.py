@@ -36,7 +36,7 @@ def check_values(path: Path) -> None:
 
 
 def warnings(path: Path) -> list[str]:
-    """Only warnings, since a plugin may register its options late."""
+    """List unknown options. They are no error: a plugin may register them late."""
     return [
         f"Nova knows no option {section}.{option}"
         for section, option in _options(path)

@@ -11,8 +11,8 @@ from typing import Any
 from oslo_messaging._drivers import impl_fake
 
 # The listeners to wake for a (topic, server); None stands for any server.
-_bells: dict[tuple[str, str | None], list[threading.Event]]
-_bells = collections.defaultdict(list)
+_wakeups: dict[tuple[str, str | None], list[threading.Event]]
+_wakeups = collections.defaultdict(list)
 
 
 def install() -> None:
@@ -31,16 +31,16 @@ class _Exchange(impl_fake.FakeExchange):  # type: ignore[misc]  # Untyped base.
         reply_q: Any = None,
     ) -> None:
         super().deliver_message(topic, ctxt, message, server, fanout, reply_q)
-        for bell in _bells[topic, None if fanout else server]:
-            bell.set()
+        for wakeup in _wakeups[topic, None if fanout else server]:
+            wakeup.set()
 
 
 class _Listener(impl_fake.FakeListener):  # type: ignore[misc]  # Untyped base.
     def __init__(self, exchange_manager: Any, targets: Any, pool: Any = None) -> None:
         super().__init__(exchange_manager, targets, pool)
-        self._bell = threading.Event()
+        self._wakeup = threading.Event()
         for target in targets:
-            _bells[target.topic, target.server].append(self._bell)
+            _wakeups[target.topic, target.server].append(self._wakeup)
 
     def poll(
         self,
@@ -49,12 +49,12 @@ class _Listener(impl_fake.FakeListener):  # type: ignore[misc]  # Untyped base.
         batch_timeout: Any = None,
     ) -> Any:
         # Cleared before looking, so that a message that comes meanwhile is not missed.
-        self._bell.clear()
+        self._wakeup.clear()
         messages = super().poll(timeout=0, batch_size=batch_size)
         if not messages and not self._stopped.is_set():
-            self._bell.wait(timeout)
+            self._wakeup.wait(timeout)
         return messages
 
     def stop(self) -> None:
         super().stop()
-        self._bell.set()
+        self._wakeup.set()

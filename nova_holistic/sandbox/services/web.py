@@ -19,7 +19,7 @@ class _Gateway(wsgi.Gateway_10):
             list(body.read_trailer_lines())
 
 
-class _Server(wsgi.Server):
+class _InheritedSocketServer(wsgi.Server):
     # Closing an idle connection races with the client that is about to reuse it.
     keep_alive_conn_limit = 1000
 
@@ -42,6 +42,6 @@ class _Server(wsgi.Server):
 
 def serve(listener: socket.socket, application: Any, threads: int = 16) -> None:
     """Serve from other threads until the process ends."""
-    server = _Server(listener, application, threads)
+    server = _InheritedSocketServer(listener, application, threads)
     server.prepare()
     threading.Thread(target=server.serve, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Judge a round by what Nova and Placement said before and after it."""
+"""Checks a round against what Nova and Placement reported before and after it."""
 
 import dataclasses
 import itertools
@@ -9,12 +9,12 @@ from nova_holistic.sandbox.soak import facts
 from nova_holistic.sandbox.soak.facts import (
     Claim,
     Group,
-    Host,
-    Outcome,
+    ObservedHost,
+    OperationResult,
     Resources,
     Round,
 )
-from nova_holistic.sandbox.soak.rules import Places, Rule, hard_rules
+from nova_holistic.sandbox.soak.rules import GroupLimits, Places, hard_rules
 
 POLICY_BROKEN = "nova_policies_broken"
 RULE_BROKEN = "topology_rules_broken"
@@ -29,27 +29,27 @@ UNANSWERED = "MessagingTimeout"
 
 
 @dataclasses.dataclass(frozen=True)
-class Finding:
+class SoakFinding:
     kind: str
     detail: str
 
 
 @dataclasses.dataclass(frozen=True)
 class Checker:
-    hosts: Mapping[str, Host]
+    hosts: Mapping[str, ObservedHost]
     groups: Mapping[str, Group]
 
-    def findings(self, round: Round) -> list[Finding]:
-        """All but leaks, which take time to judge. See ``strays``."""
+    def findings(self, round: Round) -> list[SoakFinding]:
+        """Find every fault except leaks, which take time to judge. See ``strays``."""
         broken = [*self._broken_rules(round), *self._broken_relations(round)]
         return [*broken, *self.accounts(round)]
 
-    def accounts(self, round: Round) -> list[Finding]:
-        """What is wrong with the allocations after the round."""
+    def accounts(self, round: Round) -> list[SoakFinding]:
+        """Find overbooked hosts and lost allocations after the round."""
         return [*self._overbooked(round), *_lost(round)]
 
-    def failed_with_room(self, round: Round) -> list[Outcome]:
-        """The failures that had a host, whatever the order of the round's events.
+    def failed_with_room(self, round: Round) -> list[OperationResult]:
+        """Return the failures that had a valid host, in any order of the events.
 
         Each takes the room that it is found to have had, so that five failures do
         not all count against one free place.
@@ -57,7 +57,7 @@ class Checker:
         used = _peak_usage(round)
         granted: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
         found = []
-        left = dict(_left(round))
+        left = dict(_left_behind(round))
         # Those that left a claim go first, since that room is known to be taken.
         for outcome in sorted(round.outcomes, key=lambda o: o.server not in left):
             if outcome.failure is None or self._may_lack_alternates(outcome):
@@ -72,48 +72,58 @@ class Checker:
             found.append(outcome)
         return found
 
-    def _may_lack_alternates(self, outcome: Outcome) -> bool:
+    def _may_lack_alternates(self, outcome: OperationResult) -> bool:
         """Under a hard rule, a host with room need not have been a safe alternate."""
         has_rules = outcome.group and hard_rules(self.groups[outcome.group])
         return bool(outcome.tried and (has_rules or outcome.relation))
 
-    def _broken_rules(self, round: Round) -> Iterator[Finding]:
+    def _broken_rules(self, round: Round) -> Iterator[SoakFinding]:
         for name, group in self.groups.items():
             before, after = round.before.places(name), round.after.places(name)
-            ghosts = [pair for pair in _ghosts(round) if _group(round, pair[0]) == name]
+            failed_claims = [
+                pair for pair in _failed_claims(round) if _group(round, pair[0]) == name
+            ]
             # A running member whose move failed never left its host, so its stray
             # claim cannot excuse too many members in a domain, or too many domains.
-            fleeing = [pair for pair in ghosts if after.get(pair[0]) in round.down]
+            evacuated = [
+                pair for pair in failed_claims if after.get(pair[0]) in round.down
+            ]
             for rule in hard_rules(group):
-                views = _with_any(after, ghosts if rule.min_domains > 1 else fleeing)
+                views = _with_any(
+                    after, failed_claims if rule.min_domains > 1 else evacuated
+                )
                 if all(
                     rule.is_broken(self.hosts, before, v, round.down) for v in views
                 ):
                     was, now = (sorted(each.values()) for each in (before, after))
                     detail = f"went from {was} to {now}"
-                elif visits := self._visits_past_limit(round, name, rule):
+                elif visits := self._stays_past_limit(round, name, rule):
                     detail = f"had too many members while these lasted: {visits}"
                 else:
                     continue
-                yield Finding(
+                yield SoakFinding(
                     POLICY_BROKEN if rule.is_nova_policy else RULE_BROKEN,
                     f"group {name} ({rule.name}) {detail}",
                 )
 
-    def _visits_past_limit(self, round: Round, group: str, rule: Rule) -> list[Claim]:
-        """Those to a domain that was full of members to which nothing happened."""
+    def _stays_past_limit(
+        self, round: Round, group: str, rule: GroupLimits
+    ) -> list[Claim]:
+        """Return short stays in a domain that untouched members already filled."""
         before = round.before.places(group)
-        touched = {o.server for o in round.outcomes} | dict(_ghosts(round)).keys()
+        touched = {o.server for o in round.outcomes} | dict(
+            _failed_claims(round)
+        ).keys()
         still = {m: host for m, host in before.items() if m not in touched}
-        limit = Rule(rule.name, rule.level, max_servers=rule.max_servers)
+        limit = GroupLimits(rule.name, rule.level, max_servers=rule.max_servers)
         return [
             (server, host)
-            for server, host in _visits(round)
+            for server, host in _short_stays(round)
             if _group(round, server) == group
             and limit.is_broken(self.hosts, before, {**still, server: host})
         ]
 
-    def _broken_relations(self, round: Round) -> Iterator[Finding]:
+    def _broken_relations(self, round: Round) -> Iterator[SoakFinding]:
         for outcome in round.outcomes:
             relation = outcome.relation
             host = outcome.visited or _host(round.after, outcome.server)
@@ -130,19 +140,19 @@ class Checker:
                 and not is_skipped
                 and not any(self._keeps(relation, host, target) for target in targets)
             ):
-                yield Finding(
+                yield SoakFinding(
                     RULE_BROKEN,
                     f"server {outcome.server} ({relation.hint}={relation.target}) "
                     f"went to {host}, and its target was on {sorted(targets)}",
                 )
 
-    def _keeps(self, relation: facts.Relation, host: str, target: str) -> bool:
+    def _keeps(self, relation: facts.RelationHint, host: str, target: str) -> bool:
         return self._are_together(relation.level, host, target) == relation.is_same
 
     def _are_together(self, level: str, one: str, other: str) -> bool:
         return self.hosts[one].domains[level] == self.hosts[other].domains[level]
 
-    def _overbooked(self, round: Round) -> Iterator[Finding]:
+    def _overbooked(self, round: Round) -> Iterator[SoakFinding]:
         claimed: dict[str, Counter[str]] = defaultdict(Counter)
         running: dict[str | None, Counter[str]] = defaultdict(Counter)
         for (_, name), resources in round.after.allocations.items():
@@ -162,19 +172,19 @@ class Checker:
             excess = (claimed[name] | running[name]) - Counter(host.capacity)
             # A host that stays overbooked is reported only when it takes more.
             if excess and name in entered:
-                yield Finding(OVERBOOKED, f"{name} is over by {dict(excess)}")
+                yield SoakFinding(OVERBOOKED, f"{name} is over by {dict(excess)}")
 
     def _room(
         self,
         round: Round,
-        outcome: Outcome,
+        outcome: OperationResult,
         used: Mapping[str, Counter[str]],
         granted: Mapping[str | None, list[tuple[str, str]]],
     ) -> Iterator[str]:
         rules, views = [], []
         if outcome.group:
             rules = hard_rules(self.groups[outcome.group])
-            views = _views(round, outcome, granted.get(outcome.group, []))
+            views = _possible_states(round, outcome, granted.get(outcome.group, []))
         source = _host(round.before, outcome.server)
         for name, host in self.hosts.items():
             if name in round.down or name in (source, outcome.tried):
@@ -189,7 +199,7 @@ class Checker:
             ):
                 yield name
 
-    def _is_open_to(self, round: Round, outcome: Outcome, host: str) -> bool:
+    def _is_open_to(self, round: Round, outcome: OperationResult, host: str) -> bool:
         """Whether the hypervisor and the server's own rule allowed it throughout."""
         source = _host(round.before, outcome.server)
         if source and outcome.kind == facts.LIVE:
@@ -203,13 +213,13 @@ class Checker:
         targets = _stays(round, relation.target)
         if _host(round.before, relation.target):
             # The scheduler cannot know how its move will end.
-            passing = (*_visits(round), *_ghosts(round))
+            passing = (*_short_stays(round), *_failed_claims(round))
             targets |= {where for who, where in passing if who == relation.target}
         return all(self._keeps(relation, host, target) for target in targets)
 
 
 def _with_any(places: Places, claims: list[Claim]) -> list[Places]:
-    """The places with each subset of the claims taken as true."""
+    """Return the places once for each subset of the claims, counted as members."""
     return [
         {**places, **dict(chosen)}
         for count in range(len(claims) + 1)
@@ -217,19 +227,19 @@ def _with_any(places: Places, claims: list[Claim]) -> list[Places]:
     ]
 
 
-def _views(
-    round: Round, outcome: Outcome, granted: list[tuple[str, str]]
+def _possible_states(
+    round: Round, outcome: OperationResult, granted: list[tuple[str, str]]
 ) -> list[Places]:
-    """Every way in which the group may have stood when ``outcome`` was decided."""
+    """Return every state that the group may have had when ``outcome`` was decided."""
     group = str(outcome.group)
     ends: dict[str, set[str | None]] = defaultdict(set)
     for snapshot in (round.before, round.after):
         for member, host in snapshot.places(group).items():
             ends[member].add(host)
-    for member, host in (*granted, *_ghosts(round), *_visits(round)):
+    for member, host in (*granted, *_failed_claims(round), *_short_stays(round)):
         if member != outcome.server and _group(round, member) == group:
             ends[member].add(host)
-            if (member, host) in _ghosts(round):
+            if (member, host) in _failed_claims(round):
                 ends[member].add(_host(round.after, member))
     return [
         {member: host for member, host in zip(ends, choice, strict=True) if host}
@@ -238,13 +248,16 @@ def _views(
 
 
 def _peak_usage(round: Round) -> dict[str, Counter[str]]:
-    """As if all that was on a host at some time had been there at once."""
+    """Add up everything that was on each host at any time during the round."""
     outcomes = {outcome.server: outcome for outcome in round.outcomes}
     held = {
         **round.before.allocations,
         **round.leaks,
         **round.after.allocations,
-        **{(server, host): outcomes[server].size for server, host in _visits(round)},
+        **{
+            (server, host): outcomes[server].size
+            for server, host in _short_stays(round)
+        },
     }
     used: dict[str, Counter[str]] = defaultdict(Counter)
     for (consumer, host), resources in held.items():
@@ -260,7 +273,7 @@ def _peak_usage(round: Round) -> dict[str, Counter[str]]:
     return used
 
 
-def _is_resized_on(round: Round, outcome: Outcome, host: str) -> bool:
+def _is_resized_on(round: Round, outcome: OperationResult, host: str) -> bool:
     end = None if outcome.failure else _host(round.after, outcome.server)
     return outcome.kind == facts.RESIZE and host in (
         outcome.tried,
@@ -268,15 +281,15 @@ def _is_resized_on(round: Round, outcome: Outcome, host: str) -> bool:
     )
 
 
-def _lost(round: Round) -> Iterator[Finding]:
+def _lost(round: Round) -> Iterator[SoakFinding]:
     for name, server in round.after.servers.items():
         if _lacks(round.after, name) and not (
             _lacks(round.before, name) and _host(round.before, name) == server.host
         ):
-            yield Finding(LOST, f"server {name} lacks its claim on {server.host}")
+            yield SoakFinding(LOST, f"server {name} lacks its claim on {server.host}")
 
 
-def _lacks(snapshot: facts.Snapshot, name: str) -> bool:
+def _lacks(snapshot: facts.Observation, name: str) -> bool:
     if host := _host(snapshot, name):
         held = snapshot.allocations.get((name, host), {})
         return not Counter(held) >= Counter(snapshot.servers[name].size)
@@ -284,7 +297,7 @@ def _lacks(snapshot: facts.Snapshot, name: str) -> bool:
 
 
 def strays(round: Round) -> dict[Claim, Resources]:
-    """Each allocation that exceeds a server there, except for the known leaks."""
+    """Return allocations that no server on that host explains, except known leaks."""
     found = {}
     for claim, held in round.after.allocations.items():
         consumer, host = claim
@@ -299,7 +312,7 @@ def strays(round: Round) -> dict[Claim, Resources]:
 
 
 def unanswered(round: Round, seen: Mapping[Claim, Resources]) -> dict[Claim, Resources]:
-    """The claims among those ``seen`` in the round that Nova never heard of."""
+    """Return the claims in ``seen`` whose scheduler call timed out."""
     servers = {o.server for o in round.outcomes if UNANSWERED in (o.failure or "")}
     return {
         claim: held
@@ -308,27 +321,27 @@ def unanswered(round: Round, seen: Mapping[Claim, Resources]) -> dict[Claim, Res
     }
 
 
-def _left(round: Round) -> list[Claim]:
+def _left_behind(round: Round) -> list[Claim]:
     """The claims that failed operations left behind, in this round or earlier."""
     failed = {outcome.server for outcome in round.outcomes if outcome.failure}
     return [*round.leaks, *(claim for claim in strays(round) if claim[0] in failed)]
 
 
-def _ghosts(round: Round) -> list[Claim]:
-    """What looked like a member to other decisions, and never became one there.
+def _failed_claims(round: Round) -> list[Claim]:
+    """Return the claims that other decisions counted as members, but that failed.
 
-    Like a delete, its going can leave a group in too few domains. The first host of
-    a server that was then built on another is not one: its alternates had to be safe.
+    Losing one can leave a group in too few domains, as a delete can. The first host of
+    a rescheduled server is not included, because its alternates had to be safe.
     """
     lost_builds = [
         (outcome.server, outcome.tried)
         for outcome in round.outcomes
         if outcome.kind == facts.BOOT and outcome.failure and outcome.tried
     ]
-    return [*_left(round), *lost_builds]
+    return [*_left_behind(round), *lost_builds]
 
 
-def _visits(round: Round) -> list[Claim]:
+def _short_stays(round: Round) -> list[Claim]:
     return [
         (outcome.server, host)
         for outcome in round.outcomes
@@ -338,7 +351,7 @@ def _visits(round: Round) -> list[Claim]:
 
 
 def _stays(round: Round, server: str) -> set[str]:
-    """The hosts on which a server ran during the round. None, if it ends on none."""
+    """Return the hosts that a server ran on, or nothing if it ends without a host."""
     if not (end := _host(round.after, server)):
         return set()
     visited = (o.visited for o in round.outcomes if o.server == server)
@@ -353,5 +366,5 @@ def _group(round: Round, server: str) -> str | None:
     return next(iter(groups), None)
 
 
-def _host(snapshot: facts.Snapshot, name: str) -> str | None:
+def _host(snapshot: facts.Observation, name: str) -> str | None:
     return server.host if (server := snapshot.servers.get(name)) else None

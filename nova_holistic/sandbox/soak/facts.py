@@ -1,4 +1,4 @@
-"""What the checker is told: plain values, which a test can make up."""
+"""The checker's input. These are plain values, so a test can write them by hand."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class Group:
 
 
 @dataclasses.dataclass(frozen=True)
-class Relation:
+class RelationHint:
     """A server's ``same_as`` or ``different_from`` hint."""
 
     level: str
@@ -40,7 +40,7 @@ class Relation:
 
 
 @dataclasses.dataclass(frozen=True)
-class Host:
+class ObservedHost:
     # Its domain at each level.
     domains: Mapping[str, str]
     capacity: Resources
@@ -48,7 +48,7 @@ class Host:
 
 
 @dataclasses.dataclass(frozen=True)
-class Server:
+class ObservedServer:
     status: str
     # None unless it was built there.
     host: str | None
@@ -56,10 +56,10 @@ class Server:
 
 
 @dataclasses.dataclass(frozen=True)
-class Snapshot:
-    """Nova's and Placement's accounts, at a moment when nothing is under way."""
+class Observation:
+    """What Nova and Placement report at a moment when no operation is running."""
 
-    servers: Mapping[str, Server]
+    servers: Mapping[str, ObservedServer]
     allocations: Mapping[Claim, Resources]
     # The members of each group.
     members: Mapping[str, frozenset[str]]
@@ -74,7 +74,7 @@ class Snapshot:
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class OperationResult:
     kind: str
     # Empty for a boot that the API refused.
     server: str
@@ -86,16 +86,16 @@ class Outcome:
     visited: str | None = None
     # The first host, if the build or the resize was made to fail there.
     tried: str | None = None
-    relation: Relation | None = None
+    relation: RelationHint | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Round:
     """Operations that overlapped. A group that has deletes has nothing else."""
 
-    before: Snapshot
-    after: Snapshot
-    outcomes: tuple[Outcome, ...] = ()
+    before: Observation
+    after: Observation
+    outcomes: tuple[OperationResult, ...] = ()
     # The hosts that were forced down throughout.
     down: frozenset[str] = frozenset()
     # The stray claims that were known before the round's end. Some may be gone by then.

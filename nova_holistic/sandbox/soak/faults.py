@@ -1,4 +1,4 @@
-"""What goes wrong during a round. Each fault has ended when its function returns."""
+"""The faults to inject during a round. Each has ended when its function returns."""
 
 import contextlib
 import random
@@ -7,32 +7,32 @@ import time
 import psutil
 
 from nova_holistic.sandbox.full.control import FullSandbox
-from nova_holistic.sandbox.soak.watcher import Watcher
+from nova_holistic.sandbox.soak.poller import DatabasePoller
 
 KILL = "worker killed"
 PLACEMENT = "Placement restarted"
 LOCK = "lock service stopped"
 
 FAULTS = (KILL, PLACEMENT, LOCK)
-#: Those after which a claim may be left for a while.
+#: The faults after which a claim may be left behind for a while.
 MAY_LEAK = (KILL, PLACEMENT)
 
 # The service of each outage, and the seconds for which it refuses connections.
 OUTAGES = {PLACEMENT: ("placement", 3), LOCK: ("redis", 10)}
 
-# A kill waits for a claim so many times, for so many seconds each.
-_LOOKS = 20
-_LOOK = 0.25
+# Before a kill, wait for a claim up to so many times, so many seconds each.
+_POLLS = 20
+_POLL_SECONDS = 0.25
 
 
-def inflict(
-    fault: str, sandbox: FullSandbox, watcher: Watcher, chance: random.Random
+def inject(
+    fault: str, sandbox: FullSandbox, poller: DatabasePoller, rng: random.Random
 ) -> float:
     """Return the time at which the fault came."""
     # Long enough for the latest requests to be anywhere in a scheduler.
-    time.sleep(chance.uniform(0, 2))
+    time.sleep(rng.uniform(0, 2))
     if fault == KILL:
-        sandbox.kill_worker(_claiming_worker(sandbox.worker_pids(), watcher))
+        sandbox.kill_worker(_claiming_worker(sandbox.worker_pids(), poller))
         return time.monotonic()
     began = time.monotonic()
     service, seconds = OUTAGES[fault]
@@ -44,15 +44,15 @@ def inflict(
     return began
 
 
-def _claiming_worker(pids: list[int], watcher: Watcher) -> int:
+def _claiming_worker(pids: list[int], poller: DatabasePoller) -> int:
     """Wait for the next claim, and return the worker that was busiest just before.
 
     A kill at a random moment hardly ever comes between a claim and its answer.
     """
     samples = [_cpu_seconds(pids)]
-    newest = watcher.newest_claim()
-    for _ in range(_LOOKS):
-        if watcher.await_claim(newest, _LOOK):
+    newest = poller.newest_claim()
+    for _ in range(_POLLS):
+        if poller.await_claim(newest, _POLL_SECONDS):
             break
         samples = [samples[-1], _cpu_seconds(pids)]
     now = _cpu_seconds(pids)

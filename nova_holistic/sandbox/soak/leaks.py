@@ -54,7 +54,7 @@ class Leaks:
                 self._leaks.setdefault(claim, _Leak(resources, since, deadline))
 
     def look(self) -> None:
-        """Call this often, or a claim that is freed late could pass."""
+        """Read the claims again. Call it often, or a late release could pass."""
         with self._lock:
             for claim, leak in list(self._leaks.items()):
                 if leak.is_overdue or (held := self._held(claim)) is None:

@@ -7,9 +7,15 @@ from typing import Any
 from keystoneauth1.exceptions import ClientException
 
 from nova_holistic.sandbox.client import HOST, Client
-from nova_holistic.sandbox.soak.facts import Claim, Host, Resources, Server, Snapshot
+from nova_holistic.sandbox.soak.facts import (
+    Claim,
+    Observation,
+    ObservedHost,
+    ObservedServer,
+    Resources,
+)
 
-# Later ones load each server's request spec, and leave an evacuated server stopped.
+# Later microversions load each request spec, and leave an evacuated server stopped.
 MICROVERSION = "2.94"
 
 # The aggregate property that gives each level.
@@ -25,8 +31,8 @@ class Observer:
             for provider in listed["resource_providers"]
         }
 
-    def hosts(self) -> dict[str, Host]:
-        """Those that are in a rack, which a node that is not mapped cannot be."""
+    def hosts(self) -> dict[str, ObservedHost]:
+        """Return the hosts that are in a rack. This excludes the unmapped node."""
         domains: dict[str, dict[str, str]] = defaultdict(dict)
         for aggregate in self._compute("/os-aggregates")["aggregates"]:
             for host in aggregate["hosts"]:
@@ -34,24 +40,24 @@ class Observer:
                     if key in aggregate["metadata"]:
                         domains[host][level] = aggregate["metadata"][key]
         return {
-            host: Host(
+            host: ObservedHost(
                 {"host": host, **levels}, self._capacity(host), self._version(host)
             )
             for host, levels in sorted(domains.items())
         }
 
-    def snapshot(self) -> Snapshot:
+    def snapshot(self) -> Observation:
         servers = {
-            server["id"]: Server(
+            server["id"]: ObservedServer(
                 server["status"],
                 server[HOST] if server["OS-SRV-USG:launched_at"] else None,
                 size(server["flavor"]),
             )
-            # Oldest first, so that a seed picks like servers in like runs.
+            # List the oldest first, so that a seed picks the same servers in each run.
             for server in reversed(self._servers())
         }
         members = {g["id"]: frozenset(g["members"]) for g in self._groups()}
-        return Snapshot(servers, self.allocations(), members)
+        return Observation(servers, self.allocations(), members)
 
     def allocations(self) -> dict[Claim, Resources]:
         return {
@@ -61,7 +67,7 @@ class Observer:
         }
 
     def held(self, claim: Claim) -> Resources | None:
-        """None if Placement does not answer."""
+        """Return a claim's resources, or None if Placement does not answer."""
         consumer, host = claim
         try:
             found = self._placement(host, "allocations")

@@ -10,14 +10,14 @@ from keystoneauth1.exceptions import HttpError
 
 from nova_holistic.sandbox import properties
 from nova_holistic.sandbox.client import HOST, Client
-from nova_holistic.sandbox.furnish import FLAVORS
+from nova_holistic.sandbox.initial_resources import FLAVORS
 from nova_holistic.sandbox.soak import facts, observer
-from nova_holistic.sandbox.soak.facts import Outcome, Relation, Snapshot
+from nova_holistic.sandbox.soak.facts import Observation, OperationResult, RelationHint
+from nova_holistic.sandbox.soak.poller import DatabasePoller
 from nova_holistic.sandbox.soak.projects import Project
-from nova_holistic.sandbox.soak.watcher import Watcher
-from nova_holistic.sandbox.soak.workload import NEW, TENANTS, Step
+from nova_holistic.sandbox.soak.workload import NEW, TENANTS, Operation
 
-State = dict[str, Any]
+ServerBody = dict[str, Any]
 
 TIMEOUT = 240
 LOOKS_FOR_FAULT = 5
@@ -32,30 +32,30 @@ ACTIONS = {
 ATTEMPTS = ("compute__do_build_and_run_instance", "compute_prep_resize")
 
 
-class Failed(Exception):
+class OperationFailed(Exception):
     """An operation did not do what was asked."""
 
 
-class Operator:
-    """``projects`` holds one for each tenant."""
+class OperationRunner:
+    """Performs operations. ``projects`` has one project for each tenant."""
 
     def __init__(
-        self, admin: Client, watcher: Watcher, projects: Sequence[Project]
+        self, admin: Client, poller: DatabasePoller, projects: Sequence[Project]
     ) -> None:
         self._admin = admin
-        self._watcher = watcher
+        self._poller = poller
         self._projects = projects
-        self._relations: dict[str, Relation] = {}
+        self._relations: dict[str, RelationHint] = {}
         # By tenant, the id of the server that a NEW target stands for.
         self._new: list[Future[str]] = []
 
     def begin_round(self) -> None:
         self._new = [Future() for _ in self._projects]
 
-    def perform(self, step: Step, before: Snapshot) -> Outcome:
+    def perform(self, step: Operation, before: Observation) -> OperationResult:
         project = self._projects[step.tenant]
         server, failure, visited = step.server, None, None
-        is_doomed = step.doom is not None
+        must_fail_first = step.failure is not None
         time.sleep(step.delay)
         try:
             if step.kind == facts.BOOT:
@@ -66,23 +66,23 @@ class Operator:
                 self._wait(server, lambda state: state["status"] == "DELETED")
             else:
                 visited = self._move(step, before.servers[server].host)
-        except Failed as error:
+        except OperationFailed as error:
             failure = str(error)
         except HttpError as error:
             # The API refused it, so the server's latest attempt is an older one.
-            failure, is_doomed = str(error), False
-        return Outcome(
+            failure, must_fail_first = str(error), False
+        return OperationResult(
             step.kind,
             server,
             project.group,
             _size(step, before),
             failure,
             visited,
-            self._first_host(server) if is_doomed else None,
+            self._first_host(server) if must_fail_first else None,
             self._relations.get(server),
         )
 
-    def _ask_for_boot(self, step: Step) -> str:
+    def _ask_for_boot(self, step: Operation) -> str:
         tenant, project = TENANTS[step.tenant], self._projects[step.tenant]
         hints = {"group": project.group, **tenant.group.hints} if tenant.group else {}
         relation = None
@@ -91,7 +91,7 @@ class Operator:
             hints[relation.hint] = target
         server = ""
         try:
-            metadata = _metadata(step, properties.FAIL_ON) if step.doom else {}
+            metadata = _metadata(step, properties.FAIL_ON) if step.failure else {}
             (server,) = project.user.boot(
                 flavor=step.flavor, hints=hints, name="soak", metadata=metadata
             )
@@ -102,15 +102,15 @@ class Operator:
             self._relations[server] = relation
         return server
 
-    def _target(self, step: Step) -> str:
+    def _target(self, step: Operation) -> str:
         if step.target != NEW:
             return step.target
-        # Any sooner, and the boot would rightly be refused.
+        # Wait for the target to have a host. Before that, a refusal would be correct.
         if target := self._new[step.tenant].result():
-            self._watcher.await_host(target, TIMEOUT)
+            self._poller.await_host(target, TIMEOUT)
         return target
 
-    def _move(self, step: Step, source: str | None) -> str | None:
+    def _move(self, step: Operation, source: str | None) -> str | None:
         """Return the destination if the server came back from it."""
         server = step.server
         if step.kind in (facts.LIVE, facts.EVACUATE):
@@ -130,7 +130,7 @@ class Operator:
         return moved[HOST] if step.reverts else None
 
     def _first_host(self, server: str) -> str | None:
-        """Of the latest build or resize. None if that reached no host."""
+        """Return the first host that the latest build or resize reached, if any."""
         listed = self._admin.compute.get(f"/servers/{server}/os-instance-actions")
         # Nova lists the newest first, here and below.
         for action in listed.json()["instanceActions"]:
@@ -147,10 +147,13 @@ class Operator:
         ).headers["x-openstack-request-id"]
 
     def _wait(
-        self, server: str, is_done: Callable[[State], bool], request: str | None = None
-    ) -> State:
+        self,
+        server: str,
+        is_done: Callable[[ServerBody], bool],
+        request: str | None = None,
+    ) -> ServerBody:
         errors = 0
-        for _ in self._watcher.moments(server, TIMEOUT):
+        for _ in self._poller.moments(server, TIMEOUT):
             state = self._show(server)
             if not state.get("OS-EXT-STS:task_state") and is_done(state):
                 return state
@@ -161,39 +164,39 @@ class Operator:
             # Nova records a fault just after it sets the ERROR status, or never.
             errors += state["status"] == "ERROR"
             if errors > (0 if "fault" in state else LOOKS_FOR_FAULT):
-                raise Failed(state.get("fault", {}).get("message", "ERROR"))
-        raise Failed(f"not finished after {TIMEOUT} s")
+                raise OperationFailed(state.get("fault", {}).get("message", "ERROR"))
+        raise OperationFailed(f"not finished after {TIMEOUT} s")
 
-    def _show(self, server: str) -> State:
+    def _show(self, server: str) -> ServerBody:
         answer = self._admin.compute.get(
             f"/servers/{server}", microversion=observer.MICROVERSION, raise_exc=False
         )
         if answer.status_code == 404:
             return {"status": "DELETED"}
-        state: State = answer.json()["server"]
+        state: ServerBody = answer.json()["server"]
         return state
 
     def _check_action(self, server: str, request: str) -> None:
         for event in self._events(server, request):
             if event["result"] == "Error":
-                raise Failed(event.get("details") or event["event"])
+                raise OperationFailed(event.get("details") or event["event"])
 
     def _events(self, server: str, request: str) -> Any:
         path = f"/servers/{server}/os-instance-actions/{request}"
         return self._admin.compute.get(path).json()["instanceAction"]["events"]
 
 
-def _metadata(step: Step, key: str) -> dict[str, str]:
-    if step.doom is None:
+def _metadata(step: Operation, key: str) -> dict[str, str]:
+    if step.failure is None:
         return {key: ""}
     return {
         key: properties.FIRST,
-        properties.FAIL_AFTER: f"{step.doom.fail_after:.1f}",
-        properties.RESCHEDULE_AFTER: f"{step.doom.reschedule_after:.1f}",
+        properties.FAIL_AFTER: f"{step.failure.fail_after:.1f}",
+        properties.RESCHEDULE_AFTER: f"{step.failure.reschedule_after:.1f}",
     }
 
 
-def _size(step: Step, before: Snapshot) -> facts.Resources:
+def _size(step: Operation, before: Observation) -> facts.Resources:
     if not step.flavor:
         return before.servers[step.server].size
     vcpus, ram, disk = FLAVORS[step.flavor]

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from nova_holistic.sandbox.soak import checker
-from nova_holistic.sandbox.soak.checker import Finding
-from nova_holistic.sandbox.soak.facts import Outcome
+from nova_holistic.sandbox.soak.checker import SoakFinding
+from nova_holistic.sandbox.soak.facts import OperationResult
 
 # The least share of the operations with room that must succeed under faults.
 GOAL_WITH_FAULTS = 0.95
@@ -17,9 +17,9 @@ GOAL_WITH_FAULTS = 0.95
 @dataclasses.dataclass
 class Report:
     faults: Counter[str] = dataclasses.field(default_factory=Counter)
-    outcomes: list[Outcome] = dataclasses.field(default_factory=list)
-    failed_with_room: list[Outcome] = dataclasses.field(default_factory=list)
-    findings: list[Finding] = dataclasses.field(default_factory=list)
+    outcomes: list[OperationResult] = dataclasses.field(default_factory=list)
+    failed_with_room: list[OperationResult] = dataclasses.field(default_factory=list)
+    findings: list[SoakFinding] = dataclasses.field(default_factory=list)
     # For each claim that a fault left and that was freed in time, the seconds it took.
     freed: list[float] = dataclasses.field(default_factory=list)
 
@@ -42,13 +42,13 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         counts = Counter(finding.kind for finding in self.findings)
-        doomed = [outcome for outcome in self.outcomes if outcome.tried]
+        failed_first = [outcome for outcome in self.outcomes if outcome.tried]
         return {
             "operations": len(self.outcomes),
             "kinds": _tally(outcome.kind for outcome in self.outcomes),
             "with_named_server": sum(bool(each.relation) for each in self.outcomes),
-            "failed_on_first_host": len(doomed),
-            "rescheduled": sum(outcome.failure is None for outcome in doomed),
+            "failed_on_first_host": len(failed_first),
+            "rescheduled": sum(outcome.failure is None for outcome in failed_first),
             "faults": dict(self.faults),
             "had_room": self.had_room,
             "succeeded": self.succeeded,

@@ -5,14 +5,14 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from nova_holistic.sandbox.soak.facts import Group, Host
+from nova_holistic.sandbox.soak.facts import Group, ObservedHost
 
 # The host of each member of a group.
 Places = Mapping[str, str]
 
 
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class GroupLimits:
     """Limits on a group at one level."""
 
     name: str
@@ -25,12 +25,12 @@ class Rule:
 
     def is_broken(
         self,
-        hosts: Mapping[str, Host],
+        hosts: Mapping[str, ObservedHost],
         before: Places,
         after: Places,
         down: Collection[str] = (),
     ) -> bool:
-        """Whether those who arrived in a domain broke it, or made it worse."""
+        """Whether members that entered a domain broke the rule, or made it worse."""
         old, new = (
             {member: hosts[host].domains[self.level] for member, host in each.items()}
             for each in (before, after)
@@ -46,36 +46,44 @@ class Rule:
         if fullest > cap or (is_short and fullest > 1):
             return True
 
-        openers = [m for m, domain in arrivals.items() if domain not in old.values()]
-        # A member that flees a dead host is not tied to those it leaves on one.
-        if not self.is_nova_policy and all(before.get(m) in down for m in openers):
+        in_new_domains = [
+            m for m, domain in arrivals.items() if domain not in old.values()
+        ]
+        # An evacuated member need not stay with members that are on dead hosts.
+        if not self.is_nova_policy and all(
+            before.get(m) in down for m in in_new_domains
+        ):
             counts = Counter(new[m] for m, host in after.items() if host not in down)
-        return bool(openers) and len(counts) > self.max_domains
+        return bool(in_new_domains) and len(counts) > self.max_domains
 
 
-def hard_rules(group: Group) -> list[Rule]:
+def hard_rules(group: Group) -> list[GroupLimits]:
     rules = []
     if group.policy == "affinity":
-        rules.append(Rule(group.policy, "host", max_domains=1, is_nova_policy=True))
+        rules.append(
+            GroupLimits(group.policy, "host", max_domains=1, is_nova_policy=True)
+        )
     elif group.policy == "anti-affinity":
         cap = group.max_server_per_host
-        rules.append(Rule(group.policy, "host", max_servers=cap, is_nova_policy=True))
+        rules.append(
+            GroupLimits(group.policy, "host", max_servers=cap, is_nova_policy=True)
+        )
     for hint, value in group.hints.items():
         name = f"{hint}={value}"
         match hint.split(":")[1:], value:
             case [level], "affinity":
-                rules.append(Rule(name, level, max_domains=1))
+                rules.append(GroupLimits(name, level, max_domains=1))
             case [level], "anti-affinity":
-                rules.append(Rule(name, level, max_servers=1))
+                rules.append(GroupLimits(name, level, max_servers=1))
             case [level], "spread":
                 least = int(group.hints.get(f"{hint}:min_domains", 2))
-                rules.append(Rule(name, level, min_domains=least, is_even=True))
+                rules.append(GroupLimits(name, level, min_domains=least, is_even=True))
             case [level, "max_servers"], _:
-                rules.append(Rule(name, level, max_servers=int(value)))
+                rules.append(GroupLimits(name, level, max_servers=int(value)))
             case [level, "max_domains"], _:
-                rules.append(Rule(name, level, max_domains=int(value)))
+                rules.append(GroupLimits(name, level, max_domains=int(value)))
             case [level, "min_domains"], _:
-                rules.append(Rule(name, level, min_domains=int(value)))
+                rules.append(GroupLimits(name, level, min_domains=int(value)))
             case [_], "soft-affinity" | "soft-anti-affinity":
                 pass
             case _:

@@ -15,13 +15,19 @@ from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.launch import Progress
 from nova_holistic.sandbox.shape import Shape
 from nova_holistic.sandbox.soak import checker, faults, projects
-from nova_holistic.sandbox.soak.facts import Claim, Outcome, Resources, Round, Snapshot
+from nova_holistic.sandbox.soak.facts import (
+    Claim,
+    Observation,
+    OperationResult,
+    Resources,
+    Round,
+)
 from nova_holistic.sandbox.soak.leaks import Leaks
 from nova_holistic.sandbox.soak.observer import Observer
-from nova_holistic.sandbox.soak.operations import Operator
+from nova_holistic.sandbox.soak.operations import OperationRunner
+from nova_holistic.sandbox.soak.poller import DatabasePoller
 from nova_holistic.sandbox.soak.report import Report
-from nova_holistic.sandbox.soak.watcher import Watcher
-from nova_holistic.sandbox.soak.workload import TENANTS, Step, Workload
+from nova_holistic.sandbox.soak.workload import TENANTS, Operation, Workload
 
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
 
@@ -42,13 +48,13 @@ SCHEDULERS = {
 ROUND = 40
 AT_ONCE = 12
 # Nova frees an allocation a moment after an operation looks finished.
-SECOND_LOOKS = 3
+REREADS = 3
 # Seconds between looks at the stray claims.
 LEAK_INTERVAL = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class _Aftermath:
+class _AfterFault:
     """When a fault came, and the allocations just after it."""
 
     time: float | None = None
@@ -56,7 +62,7 @@ class _Aftermath:
 
 
 class Soak:
-    """It deletes only the projects and servers that it makes, and all of those."""
+    """One run. It deletes the projects and servers that it creates, and no others."""
 
     def __init__(self, sandbox: FullSandbox, seed: int, progress: Progress) -> None:
         self._sandbox = sandbox
@@ -65,7 +71,7 @@ class Soak:
         self._observer = Observer(self._admin)
         hosts = self._observer.hosts()
         self._workload = Workload(seed, hosts)
-        self._chance = random.Random(seed)
+        self._rng = random.Random(seed)
         env = sandbox.env("demo")
         self._projects = [projects.create(self._admin, env, t.group) for t in TENANTS]
         groups = {
@@ -74,8 +80,8 @@ class Soak:
             if project.group and tenant.group
         }
         self._checker = checker.Checker(hosts, groups)
-        self._watcher = Watcher(sandbox.database_url("nova_cell1"))
-        self._operator = Operator(self._admin, self._watcher, self._projects)
+        self._poller = DatabasePoller(sandbox.database_url("nova_cell1"))
+        self._operator = OperationRunner(self._admin, self._poller, self._projects)
         self._leaks = Leaks(self._observer.held)
         # The tenant of each server.
         self._owners: dict[str, int] = {}
@@ -93,7 +99,7 @@ class Soak:
                     break
                 # Every other round, so that evacuations meet each fault in turn.
                 if number % 2:
-                    self._lose(self._workload.hosts_to_fail(now, self._down))
+                    self._force_down(self._workload.hosts_to_fail(now, self._down))
                 fault = faults.FAULTS[number % len(faults.FAULTS)]
                 now = self._round(now, min(size, left), fault if with_faults else None)
             while known := self._leaks.outstanding:
@@ -101,13 +107,13 @@ class Soak:
                 now = self._tidy(now, known)
 
     def clean_up(self) -> None:
-        self._watcher.close()
+        self._poller.close()
         self._admin.delete(self._owners.keys() & self._observer.snapshot().servers)
-        self._revive(self._down)
+        self._bring_back(self._down)
         for project in self._projects:
             projects.delete(self._admin, project)
 
-    def _round(self, now: Snapshot, count: int, fault: str | None) -> Snapshot:
+    def _round(self, now: Observation, count: int, fault: str | None) -> Observation:
         known = self._leaks.outstanding
         untouched = {consumer for consumer, _ in known}
         untouched |= {
@@ -116,28 +122,28 @@ class Soak:
         steps = self._workload.steps(count, now, self._owners, self._down, untouched)
         if not steps:
             return self._tidy(now, known)
-        outcomes, aftermath = self._perform(steps, now, fault)
+        outcomes, after_fault = self._perform(steps, now, fault)
         round = Round(now, now, outcomes, self._down)
-        left = checker.unanswered(round, aftermath.allocations)
+        left = checker.unanswered(round, after_fault.allocations)
         round = self._settled(dataclasses.replace(round, leaks=known | left))
         self._record(round, fault)
         left |= checker.strays(round)
-        self._leaks.add(left, aftermath.time if fault in faults.MAY_LEAK else None)
+        self._leaks.add(left, after_fault.time if fault in faults.MAY_LEAK else None)
         for consumer, host in left:
             self._progress(f"  consumer {consumer} was left with a claim on {host}")
         return self._tidy(round.after, known | left)
 
     def _perform(
-        self, steps: list[Step], now: Snapshot, fault: str | None
-    ) -> tuple[tuple[Outcome, ...], _Aftermath]:
+        self, steps: list[Operation], now: Observation, fault: str | None
+    ) -> tuple[tuple[OperationResult, ...], _AfterFault]:
         # A step waits for a free thread, so the fault comes when this one starts.
-        trigger = self._chance.randrange(len(steps))
-        pool, aside = ThreadPoolExecutor(AT_ONCE), ThreadPoolExecutor(1)
-        inflicted = []
+        trigger = self._rng.randrange(len(steps))
+        pool, background = ThreadPoolExecutor(AT_ONCE), ThreadPoolExecutor(1)
+        injected = []
 
-        def perform(index: int, step: Step) -> Outcome:
+        def perform(index: int, step: Operation) -> OperationResult:
             if fault and index == trigger:
-                inflicted.append(aside.submit(self._inflict, fault))
+                injected.append(background.submit(self._inject, fault))
             outcome = self._operator.perform(step, now)
             self._owners[outcome.server] = step.tenant
             return outcome
@@ -148,19 +154,19 @@ class Soak:
         finally:
             # After an interrupt the steps under way end when the sandbox does.
             pool.shutdown(wait=False, cancel_futures=True)
-            aside.shutdown()
-        return outcomes, inflicted[0].result() if inflicted else _Aftermath()
+            background.shutdown()
+        return outcomes, injected[0].result() if injected else _AfterFault()
 
-    def _inflict(self, fault: str) -> _Aftermath:
-        began = faults.inflict(fault, self._sandbox, self._watcher, self._chance)
-        # Now, since a dead worker's claim may be freed before the round is over. The
-        # pause lets a claim that was on its way reach Placement.
+    def _inject(self, fault: str) -> _AfterFault:
+        began = faults.inject(fault, self._sandbox, self._poller, self._rng)
+        # Read the allocations now, since a dead worker's claim may be freed before the
+        # round ends. The pause lets a claim in flight reach Placement.
         time.sleep(1)
-        return _Aftermath(began, self._observer.allocations())
+        return _AfterFault(began, self._observer.allocations())
 
     def _settled(self, round: Round) -> Round:
-        """The round with a fresh ``after``, read again if it looks wrong."""
-        for look in range(SECOND_LOOKS + 1):
+        """Return the round with a fresh ``after``. Read again if it looks wrong."""
+        for look in range(REREADS + 1):
             time.sleep(look)
             round = dataclasses.replace(round, after=self._observer.snapshot())
             if not (self._checker.accounts(round) or checker.strays(round)):
@@ -182,7 +188,7 @@ class Soak:
         for each in failures:
             self._progress(f"  {each.kind} of {each.server} failed: {each.failure}")
 
-    def _note(self, findings: list[checker.Finding]) -> None:
+    def _note(self, findings: list[checker.SoakFinding]) -> None:
         self.report.findings += findings
         for finding in findings:
             self._progress(f"  {finding.kind}: {finding.detail}")
@@ -196,8 +202,8 @@ class Soak:
             while not done.wait(LEAK_INTERVAL):
                 self._leaks.look()
 
-        with ThreadPoolExecutor(1) as aside:
-            following = aside.submit(follow)
+        with ThreadPoolExecutor(1) as background:
+            following = background.submit(follow)
             try:
                 yield
             finally:
@@ -210,7 +216,7 @@ class Soak:
             time.sleep(LEAK_INTERVAL)
             self._leaks.look()
 
-    def _tidy(self, now: Snapshot, known: Mapping[Claim, Resources]) -> Snapshot:
+    def _tidy(self, now: Observation, known: Mapping[Claim, Resources]) -> Observation:
         """Delete the failed servers and bring the hosts back, as an operator would.
 
         A server with a stray claim is kept, since its deletion would free the claim.
@@ -226,29 +232,29 @@ class Soak:
             if name in self._owners and name not in kept and server.status != "ACTIVE"
         )
         needed = {now.servers[name].host for name in kept & now.servers.keys()}
-        self._revive(self._down - needed)
-        # The restarts and the deletes must leave the accounts straight too.
+        self._bring_back(self._down - needed)
+        # The restarts and the deletes must also leave the allocations correct.
         tidied = self._settled(Round(now, now, (), self._down, known))
         self._note(self._checker.accounts(tidied))
         self._leaks.add(checker.strays(tidied), None)
         return tidied.after
 
-    def _free_overdue(self, now: Snapshot) -> None:
+    def _free_overdue(self, now: Observation) -> None:
         """Report each leak, and delete it, with its server if it has one."""
         for consumer, host in self._leaks.take_overdue():
             detail = f"consumer {consumer} still holds too much on {host}"
-            self._note([checker.Finding(checker.LEAKED, detail)])
+            self._note([checker.SoakFinding(checker.LEAKED, detail)])
             if consumer in self._owners and consumer in now.servers:
                 self._admin.delete([consumer])
             elif consumer not in now.servers:
                 path = f"/allocations/{consumer}"
                 self._admin.placement.delete(path, raise_exc=False)
 
-    def _lose(self, hosts: frozenset[str]) -> None:
+    def _force_down(self, hosts: frozenset[str]) -> None:
         self._force(hosts - self._down, True)
         self._down |= hosts
 
-    def _revive(self, hosts: frozenset[str]) -> None:
+    def _bring_back(self, hosts: frozenset[str]) -> None:
         with ThreadPoolExecutor() as pool:
             list(pool.map(self._sandbox.restart_host, hosts))
         self._force(hosts, False)

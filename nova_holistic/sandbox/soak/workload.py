@@ -4,9 +4,14 @@ import dataclasses
 import random
 from collections.abc import Collection, Iterator, Mapping
 
-from nova_holistic.sandbox.furnish import FLAVORS
+from nova_holistic.sandbox.initial_resources import FLAVORS
 from nova_holistic.sandbox.soak import facts
-from nova_holistic.sandbox.soak.facts import Group, Host, Relation, Snapshot
+from nova_holistic.sandbox.soak.facts import (
+    Group,
+    Observation,
+    ObservedHost,
+    RelationHint,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -14,12 +19,12 @@ class Tenant:
     """A project, with servers of one kind: a group, or else servers without one."""
 
     group: Group | None
-    # It grows no larger. Some cannot get there, so that there are refusals too.
+    # The most servers that it has. Some tenants cannot reach it, which causes refusals.
     most: int
-    # With several, its servers are also resized to the larger ones.
+    # If there are several flavors, its servers are also resized to the larger ones.
     flavors: tuple[str, ...] = ("small",)
     # How most of its servers are tied to another one, which each boot chooses.
-    relation: Relation | None = None
+    relation: RelationHint | None = None
 
 
 def _group(policy: str, *rules: str, per_host: int = 1) -> Group:
@@ -46,10 +51,10 @@ TENANTS = (
     Tenant(_group(APART, "host=anti-affinity", "rack=affinity"), 3, MIXED),
     Tenant(_group("soft-affinity", "host:max_servers=2", "rack:max_domains=2"), 8),
     Tenant(_group(APART, "host=affinity"), 4),
-    Tenant(None, 6, MIXED, Relation("rack", is_same=True)),
-    Tenant(None, 6, MIXED, Relation("rack", is_same=False)),
-    Tenant(None, 4, relation=Relation("host", is_same=True)),
-    Tenant(None, 6, relation=Relation("host", is_same=False)),
+    Tenant(None, 6, MIXED, RelationHint("rack", is_same=True)),
+    Tenant(None, 6, MIXED, RelationHint("rack", is_same=False)),
+    Tenant(None, 4, relation=RelationHint("host", is_same=True)),
+    Tenant(None, 6, relation=RelationHint("host", is_same=False)),
     # Big enough to race for a host's last places.
     *[Tenant(None, 5, ("medium", "medium", "large"))] * 4,
 )
@@ -60,14 +65,14 @@ MAX_CORES = 20
 FULL = 0.75
 BURST = 6
 # The share of builds, resizes and cold migrations that fail on their first host.
-DOOMED = 0.2
+FAILURE_SHARE = 0.2
 
 #: As a step's target: the server that its tenant boots without one in this round.
 NEW = "new"
 
 
 @dataclasses.dataclass(frozen=True)
-class Doom:
+class InjectedFailure:
     """The seconds until a step fails on its first host, and then between hosts."""
 
     fail_after: float
@@ -75,15 +80,15 @@ class Doom:
 
 
 @dataclasses.dataclass(frozen=True)
-class Step:
+class Operation:
     kind: str
-    # Its place in TENANTS.
+    # The tenant's index in TENANTS.
     tenant: int
     # All but a boot have a server. A boot and a resize have a flavor.
     server: str = ""
     flavor: str = ""
     reverts: bool = False
-    doom: Doom | None = None
+    failure: InjectedFailure | None = None
     # The server that a boot names in its tenant's relation.
     target: str = ""
     # Seconds before it starts.
@@ -91,12 +96,12 @@ class Step:
 
 
 class Workload:
-    def __init__(self, seed: int, hosts: Mapping[str, Host]) -> None:
+    def __init__(self, seed: int, hosts: Mapping[str, ObservedHost]) -> None:
         self._random = random.Random(seed)
         self._hosts = hosts
 
-    def hosts_to_fail(self, now: Snapshot, down: frozenset[str]) -> frozenset[str]:
-        """Two with those that are ``down``, so that a group's members flee at once."""
+    def hosts_to_fail(self, now: Observation, down: frozenset[str]) -> frozenset[str]:
+        """Choose hosts so that two are down, to evacuate several members at once."""
         occupied = sorted({s.host for s in now.servers.values() if s.host} - down)
         count = min(2 - len(down), len(occupied))
         return down.union(self._random.sample(occupied, count))
@@ -104,11 +109,11 @@ class Workload:
     def steps(
         self,
         count: int,
-        now: Snapshot,
+        now: Observation,
         owners: Mapping[str, int],
         down: frozenset[str],
         untouched: Collection[str] = (),
-    ) -> list[Step]:
+    ) -> list[Operation]:
         """At most ``count`` steps. Each tenant's are adjacent, to start together."""
         owned: dict[int, list[str]] = {index: [] for index in range(len(TENANTS))}
         for name in now.servers:
@@ -118,8 +123,10 @@ class Workload:
         spare = FULL * capacity - sum(a["VCPU"] for a in now.allocations.values())
 
         free = [s for each in owned.values() for s in each if s not in untouched]
-        fleeing = [server for server in free if _on(now, server, down)][: count // 3]
-        steps = [Step(facts.EVACUATE, owners[server], server) for server in fleeing]
+        stranded = [server for server in free if _on(now, server, down)][: count // 3]
+        steps = [
+            Operation(facts.EVACUATE, owners[server], server) for server in stranded
+        ]
         evacuating = {step.tenant for step in steps}
         for tenant in self._random.sample(sorted(owned), len(owned)):
             usable = [s for s in owned[tenant] if s in free and not _on(now, s, down)]
@@ -128,9 +135,9 @@ class Workload:
             odds = (0.2 if room > 1 else 0.4) if spare > 0 else 0.7
             # A delete may leave a rule broken, which would hide what a decision did.
             if usable and tenant not in evacuating and self._random.random() < odds:
-                doomed = usable[: self._random.randint(2, BURST)]
-                steps += [Step(facts.DELETE, tenant, server) for server in doomed]
-                spare += sum(_cores(now, server) for server in doomed)
+                deleted = usable[: self._random.randint(2, BURST)]
+                steps += [Operation(facts.DELETE, tenant, server) for server in deleted]
+                spare += sum(_cores(now, server) for server in deleted)
                 continue
             quota = MAX_CORES - sum(_cores(now, server) for server in owned[tenant])
             wanted = [
@@ -142,50 +149,66 @@ class Workload:
                 spare -= _growth(step, now)
         return steps[:count]
 
-    def _boots(self, tenant: int, room: int, usable: list[str]) -> Iterator[Step]:
-        chance, kind = self._random, TENANTS[tenant]
-        target, last_doom = "", None
-        if kind.relation and usable and chance.random() < 0.3:
-            target = chance.choice(usable)
-        for _ in range(min(room, chance.randint(2, BURST))):
+    def _boots(self, tenant: int, room: int, usable: list[str]) -> Iterator[Operation]:
+        rng, kind = self._random, TENANTS[tenant]
+        target, last_failure = "", None
+        if kind.relation and usable and rng.random() < 0.3:
+            target = rng.choice(usable)
+        for _ in range(min(room, rng.randint(2, BURST))):
             leads = bool(kind.relation and not target)
-            doom = self._doom(0.6 if leads else DOOMED)
+            failure = self._injected_failure(0.6 if leads else FAILURE_SHARE)
             # Some are decided while an earlier one is failing, or is between hosts.
             delay = 0.0
-            if last_doom and chance.random() < 0.5:
-                delay = last_doom.fail_after + chance.uniform(0, 3)
-            flavor = chance.choice(kind.flavors)
-            yield Step(
-                facts.BOOT, tenant, flavor=flavor, doom=doom, target=target, delay=delay
+            if last_failure and rng.random() < 0.5:
+                delay = last_failure.fail_after + rng.uniform(0, 3)
+            flavor = rng.choice(kind.flavors)
+            yield Operation(
+                facts.BOOT,
+                tenant,
+                flavor=flavor,
+                failure=failure,
+                target=target,
+                delay=delay,
             )
-            last_doom = doom or last_doom
+            last_failure = failure or last_failure
             if leads:
                 target = NEW
 
-    def _moves(self, tenant: int, usable: list[str], now: Snapshot) -> Iterator[Step]:
-        chance = self._random
-        for server in usable[: chance.randint(1, 3)]:
+    def _moves(
+        self, tenant: int, usable: list[str], now: Observation
+    ) -> Iterator[Operation]:
+        rng = self._random
+        for server in usable[: rng.randint(1, 3)]:
             cores = _cores(now, server)
             # Nova refuses a flavor with a smaller disk.
             others = [x for x in TENANTS[tenant].flavors if FLAVORS[x][0] > cores]
-            kind = chance.choice((facts.COLD, facts.LIVE))
-            if others and chance.random() < 0.6:
+            kind = rng.choice((facts.COLD, facts.LIVE))
+            if others and rng.random() < 0.6:
                 kind = facts.RESIZE
             if kind == facts.LIVE:
-                yield Step(kind, tenant, server)
+                yield Operation(kind, tenant, server)
                 continue
-            flavor = chance.choice(others) if kind == facts.RESIZE else ""
-            reverts = chance.random() < 0.25
-            yield Step(kind, tenant, server, flavor, reverts, self._doom(DOOMED))
+            flavor = rng.choice(others) if kind == facts.RESIZE else ""
+            reverts = rng.random() < 0.25
+            yield Operation(
+                kind,
+                tenant,
+                server,
+                flavor,
+                reverts,
+                self._injected_failure(FAILURE_SHARE),
+            )
 
-    def _doom(self, odds: float) -> Doom | None:
+    def _injected_failure(self, odds: float) -> InjectedFailure | None:
         if self._random.random() >= odds:
             return None
-        return Doom(self._random.uniform(1, 5), self._random.uniform(0, 3))
+        return InjectedFailure(self._random.uniform(1, 5), self._random.uniform(0, 3))
 
 
-def _within(quota: int, steps: list[Step], now: Snapshot) -> Iterator[Step]:
-    """Those that the quota of cores allows, in whatever order they end."""
+def _within(
+    quota: int, steps: list[Operation], now: Observation
+) -> Iterator[Operation]:
+    """Yield the steps that the quota of cores allows, in whatever order they end."""
     has_new_target = False
     for step in steps:
         if _growth(step, now) <= quota and (has_new_target or step.target != NEW):
@@ -194,16 +217,16 @@ def _within(quota: int, steps: list[Step], now: Snapshot) -> Iterator[Step]:
             yield step
 
 
-def _growth(step: Step, now: Snapshot) -> int:
+def _growth(step: Operation, now: Observation) -> int:
     if not step.flavor:
         return 0
     had = _cores(now, step.server) if step.server else 0
     return FLAVORS[step.flavor][0] - had
 
 
-def _cores(now: Snapshot, server: str) -> int:
+def _cores(now: Observation, server: str) -> int:
     return now.servers[server].size["VCPU"]
 
 
-def _on(now: Snapshot, server: str, hosts: frozenset[str]) -> bool:
+def _on(now: Observation, server: str, hosts: frozenset[str]) -> bool:
     return now.servers[server].host in hosts

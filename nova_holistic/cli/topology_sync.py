@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from nova_holistic.cli import options, output
-from nova_holistic.labelling import applying, reading, spelling
-from nova_holistic.labelling.applying import Failure
-from nova_holistic.labelling.changes import Change, Difference
-from nova_holistic.labelling.listing import NAME_THE_ENCODING, Listing, from_names
+from nova_holistic.labelling import applying, code_page, reading
+from nova_holistic.labelling.applying import FailedChange
+from nova_holistic.labelling.changes import AggregateDiff, LabelChange
+from nova_holistic.labelling.host_list import NAME_THE_ENCODING, HostList, from_names
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
 from nova_holistic.model.hosts import ZONE
@@ -18,28 +18,30 @@ from nova_holistic.model.text import plain, some
 
 
 def run(arguments: argparse.Namespace) -> None:
-    # The file first, so that a fault in it needs no cloud to be found.
-    listing = None
+    # Read the file first, so that its errors are reported even without a cloud.
+    host_list = None
     if arguments.file:
-        listing = reading.read(arguments.file, arguments.levels, arguments.encoding)
+        host_list = reading.read(arguments.file, arguments.levels, arguments.encoding)
     connection = Connection(arguments.os_cloud)
     hosts = connection.compute_hosts()
-    listing = listing or from_names(arguments.from_name, list(hosts), arguments.levels)
+    host_list = host_list or from_names(
+        arguments.from_name, list(hosts), arguments.levels
+    )
     aggregates = connection.aggregates()
-    difference = Difference(listing, hosts, aggregates, arguments.prune)
-    spelling.check(listing, difference, aggregates)
-    if len(difference.unknown) == len(listing.hosts):
-        raise listing.fault(
+    difference = AggregateDiff(host_list, hosts, aggregates, arguments.prune)
+    code_page.check(host_list, difference, aggregates)
+    if len(difference.unknown) == len(host_list.hosts):
+        raise host_list.fault(
             f"it lists no compute host of this cloud, such as {some(hosts, 3)}",
             None,
         )
-    _warn(connection, listing, difference)
+    _warn(connection, host_list, difference)
 
     created = [a.name for a in difference.managed if not a.is_marked]
     deleted = [aggregate.name for aggregate in difference.emptied]
     if arguments.format == "table":
         _draw(difference.changes, created, deleted)
-    failures: list[Failure] = []
+    failures: list[FailedChange] = []
     if not arguments.dry_run:
         changes = output.tracked(
             iter(difference.changes), len(difference.changes), "Labelling"
@@ -80,12 +82,12 @@ def run(arguments: argparse.Namespace) -> None:
         raise SystemExit(options.FINDING)
 
 
-def _before(change: Change) -> str | None:
+def _before(change: LabelChange) -> str | None:
     return ",".join(aggregate.domain for aggregate in change.leaves) or None
 
 
 def _draw(
-    changes: Sequence[Change], created: Sequence[str], deleted: Sequence[str]
+    changes: Sequence[LabelChange], created: Sequence[str], deleted: Sequence[str]
 ) -> None:
     lines = [(f"+ aggregate {name}", "green") for name in created]
     for change in changes:
@@ -103,15 +105,17 @@ def _draw(
         )
 
 
-def _warn(connection: Connection, listing: Listing, difference: Difference) -> None:
+def _warn(
+    connection: Connection, host_list: HostList, difference: AggregateDiff
+) -> None:
     unused = []
     with contextlib.suppress(CloudError):
         known = {ZONE, *connection.settings()["levels"]}
-        unused = [level for level in listing.levels if level not in known]
+        unused = [level for level in host_list.levels if level not in known]
     for what, names in (
-        ("Not taken as levels", sorted(listing.ignored)),
+        ("Not taken as levels", sorted(host_list.ignored)),
         ("Levels that are not in [holistic] topology_levels", unused),
-        ("Rows without a host", list(map(str, listing.hostless))),
+        ("Rows without a host", list(map(str, host_list.rows_without_host))),
         ("Listed, but matching no single compute host", difference.unknown),
         ("Compute hosts that are not listed", difference.unlisted),
         (
@@ -121,7 +125,7 @@ def _warn(connection: Connection, listing: Listing, difference: Difference) -> N
     ):
         if names:
             output.warn(f"{what}: {some(names)}")
-    if guessed := spelling.guessed(listing):
+    if guessed := code_page.guessed(host_list):
         output.warn(
             f"The file is not UTF-8, and was read as Western text: {some(guessed)}. "
             f"If that is wrong, {NAME_THE_ENCODING}"

@@ -1,4 +1,4 @@
-"""A list of hosts with their domains, from wherever it came."""
+"""A list of hosts with their domains, read from a file or from the hosts' names."""
 
 import re
 import unicodedata
@@ -13,7 +13,7 @@ from nova_holistic.model.hosts import RACK, ZONE
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold
 
-#: Leaves room in an aggregate's name for the level and more.
+#: The longest domain name. An aggregate's name must also hold the level.
 MOST_CHARACTERS = 190
 
 _UNPRINTABLE = "has a line break or the like; is a quote left open?"
@@ -33,11 +33,11 @@ _REMARKS = (
 )
 
 
-class Entry(NamedTuple):
+class HostEntry(NamedTuple):
     host: str
-    #: By level. A blank is left out.
+    #: The domain at each level. Blank cells are left out.
     domains: Mapping[str, str]
-    #: Whatever the listing's ``fault`` takes.
+    #: Where the entry is in the file, in the form that the list's ``fault`` takes.
     place: Any
 
 
@@ -46,25 +46,25 @@ def key_of(heading: str) -> str:
 
 
 @dataclass
-class Listing:
+class HostList:
     fault: Callable[[str, Any], InputError]
-    #: The only levels to take, as the operator spells them; else all that are given.
+    #: The levels to read, as the operator spells them. Empty means all.
     wanted: Sequence[str] = ()
-    #: Whether the file is in a Windows code page that nobody has named.
+    #: Whether the file's Windows code page was guessed.
     is_guessed: bool = False
     levels: list[str] = field(default_factory=list)
-    #: Headings that are no level.
+    #: Headings that were not taken as levels.
     ignored: set[str] = field(default_factory=set)
-    #: The places of rows that give domains to no host.
-    hostless: list[Any] = field(default_factory=list)
-    #: Names that several devices share, each with a place where it does.
-    namesakes: dict[str, Any] = field(default_factory=dict)
-    #: By name in lower case.
-    hosts: dict[str, Entry] = field(default_factory=dict)
+    #: The places of rows that have domains but no host.
+    rows_without_host: list[Any] = field(default_factory=list)
+    #: Names that several NetBox devices share, each with one place in the file.
+    duplicate_names: dict[str, Any] = field(default_factory=dict)
+    #: The entries, by host name in lower case.
+    hosts: dict[str, HostEntry] = field(default_factory=dict)
     _spellings: dict[tuple[str, str], str] = field(default_factory=dict)
 
     def level(self, heading: str, place: Any) -> str | None:
-        """The level that a column or key stands for, if any."""
+        """Return the level that a column or key stands for, or None."""
         key = ZONE if key_of(heading) in _ZONE_NAMES else key_of(heading)
         level = {key_of(each): each for each in self.wanted}.get(key)
         if not self.wanted and key not in _REMARKS:
@@ -84,16 +84,14 @@ class Listing:
                 raise self.fault(f"there can be {MOST_LEVELS} levels at most", place)
         return level
 
-    def add(self, entry: Entry) -> None:
-        """A host may be listed again, if nothing is contradicted."""
+    def add(self, entry: HostEntry) -> None:
+        """Add a host. It may be listed twice if the two entries do not conflict."""
         if not entry.host.isprintable():
             raise self.fault(f"{quoted(entry.host)} {_UNPRINTABLE}", entry.place)
         earlier = self.hosts.get(entry.host.lower(), entry)
         for level, domain in entry.domains.items():
-            if objection := self._objection(level, domain):
-                raise self.fault(
-                    f"the {level} {quoted(domain)} {objection}", entry.place
-                )
+            if cause := self._domain_error(level, domain):
+                raise self.fault(f"the {level} {quoted(domain)} {cause}", entry.place)
             if (other := earlier.domains.get(level, domain)) != domain:
                 raise self.fault(
                     f"{quoted(entry.host)} has the {level} {quoted(domain)} here, "
@@ -103,7 +101,7 @@ class Listing:
         domains = {**earlier.domains, **entry.domains}
         self.hosts[entry.host.lower()] = earlier._replace(domains=domains)
 
-    def _objection(self, level: str, domain: str) -> str | None:
+    def _domain_error(self, level: str, domain: str) -> str | None:
         folded = unicodedata.normalize("NFC", domain).lower()
         spelling = self._spellings.setdefault((level, folded), domain)
         if spelling != domain:
@@ -129,26 +127,26 @@ class Listing:
             raise self.fault("it gives no host a domain, such as a rack", None)
 
 
-def from_names(pattern: str, hosts: Sequence[str], wanted: Sequence[str]) -> Listing:
+def from_names(pattern: str, hosts: Sequence[str], wanted: Sequence[str]) -> HostList:
     """Named groups are levels. A lone group without a name is the rack."""
-    listing = Listing(lambda cause, _: InputError(f"--from-name: {cause}"), wanted)
+    host_list = HostList(lambda cause, _: InputError(f"--from-name: {cause}"), wanted)
     try:
         expression = re.compile(pattern)
     except (re.error, RecursionError, OverflowError) as error:
-        raise listing.fault(str(error), None) from None
+        raise host_list.fault(str(error), None) from None
     groups = dict(expression.groupindex)
     if not groups and expression.groups == 1:
         groups = {wanted[0] if len(wanted) == 1 else RACK: 1}
     if not groups:
-        raise listing.fault(
+        raise host_list.fault(
             "name a group for each level, as in (?P<rack>r[0-9]+)", None
         )
-    levels = {number: listing.level(name, None) for name, number in groups.items()}
+    levels = {number: host_list.level(name, None) for name, number in groups.items()}
     for host in hosts:
         if match := expression.search(host):
             domains = {lv: match[n] for n, lv in levels.items() if lv and match[n]}
-            listing.add(Entry(host, domains, None))
-    if not listing.hosts:
-        raise listing.fault("it matches no host's name", None)
-    listing.check_complete()
-    return listing
+            host_list.add(HostEntry(host, domains, None))
+    if not host_list.hosts:
+        raise host_list.fault("it matches no host's name", None)
+    host_list.check_complete()
+    return host_list

@@ -1,4 +1,4 @@
-"""A constraint whose one formula serves both its faces."""
+"""A constraint with one formula, which both builds MILP rows and checks a plan."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -7,8 +7,8 @@ from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, Model, Row
 
 
-class Stated(Constraint):
-    """Over plain numbers, each row comes out true or false."""
+class FormulaConstraint(Constraint):
+    """On a finished placement the amounts are numbers, so each row is a boolean."""
 
     def __init__(
         self, cause: Cause | None, formula: Callable[[Layout], Iterable[Row]]

@@ -16,7 +16,7 @@ FLAVORS = {
 }
 
 
-def furnish(admin: Client, shape: Shape) -> None:
+def add_defaults(admin: Client, shape: Shape) -> None:
     for zone, hosts in shape.zone_hosts.items():
         _add_aggregate(admin, zone, hosts, {"availability_zone": zone})
     for rack, hosts in shape.rack_hosts.items():
@@ -26,13 +26,13 @@ def furnish(admin: Client, shape: Shape) -> None:
     _add_image(admin, IMAGE_ID, IMAGE_NAME)
 
 
-def furnish_for_production(admin: Client) -> None:
+def add_production_flavor(admin: Client) -> None:
     tpm = {"hw:tpm_version": "2.0"}
     admin.create_flavor(*FLAVORS["small"], tpm, name=production.TPM_FLAVOR)
 
 
-def furnish_for_patterns(admin: Client) -> None:
-    """What examples/pattern.yaml names."""
+def add_pattern_resources(admin: Client) -> None:
+    """Add the flavors and the image that examples/pattern.yaml names."""
     for name in ("small", "large"):
         admin.create_flavor(*FLAVORS[name], name=f"m1.{name}")
     _add_image(admin, str(uuid.uuid4()), "debian")
@@ -45,7 +45,7 @@ def _add_aggregate(
     action = f"/os-aggregates/{created.json()['aggregate']['id']}/action"
     for host in hosts:
         admin.compute.post(action, json={"add_host": {"host": host}})
-    # Last, or Nova would check every host's zone again as each is added.
+    # Set the metadata last. Otherwise Nova checks all zones for each added host.
     admin.compute.post(action, json={"set_metadata": {"metadata": metadata}})
 
 

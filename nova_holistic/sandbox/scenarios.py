@@ -13,7 +13,7 @@ SHAPE = Shape(racks=3, hosts_per_rack=4)
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class ScenarioResult:
     # The rack of each host.
     racks: Mapping[str, str]
     # The host of each active member of the group, and of each other server.
@@ -34,10 +34,10 @@ class Outcome:
 
 
 @dataclasses.dataclass(frozen=True)
-class Scene:
+class Scenario:
     title: str
     aim: str
-    is_met: Callable[[Outcome], bool]
+    is_met: Callable[[ScenarioResult], bool]
     count: int
     hints: Mapping[str, str]
     policy: str = "soft-anti-affinity"
@@ -45,15 +45,15 @@ class Scene:
     parallel: bool = False
 
 
-SCENES = (
-    Scene(
+SCENARIOS = (
+    Scenario(
         title="Spread a database over the racks",
         aim="losing a rack costs as few members as possible",
         is_met=lambda outcome: outcome.split == [2, 2, 2],
         count=6,
         hints={"holistic:rack": "spread"},
     ),
-    Scene(
+    Scenario(
         title="Hadoop's two-plus-one",
         aim="two replicas share a rack, and the third is in another",
         is_met=lambda outcome: outcome.split == [2, 1],
@@ -64,7 +64,7 @@ SCENES = (
             "holistic:rack:max_domains": "2",
         },
     ),
-    Scene(
+    Scenario(
         title="A burst of parallel boots",
         aim="all ten start, each on a host of its own",
         is_met=lambda outcome: len(set(outcome.members)) == 10,
@@ -73,7 +73,7 @@ SCENES = (
         policy="anti-affinity",
         parallel=True,
     ),
-    Scene(
+    Scenario(
         title="A rule that cannot be kept",
         aim="four members cannot have a rack each, so refuse them and say why",
         is_met=lambda outcome: (
@@ -85,15 +85,15 @@ SCENES = (
 )
 
 
-class Stage:
-    """Boots as a tenant, and looks at the result as the admin."""
+class ScenarioRunner:
+    """Runs the scenarios. It boots as a tenant, and reads the result as the admin."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._admin = Client(sandbox.env("admin"))
         self._tenant = Client(sandbox.env("demo"))
 
     def fill_older_racks(self) -> None:
-        """On like, empty hosts, where Nova's own scheduler puts a server is chance."""
+        """Half fill all racks but r1. On equal hosts, Nova would choose by chance."""
         ids = [
             self._admin.boot(flavor="large", name="neighbour", host=host)[0]
             for host, rack in self._admin.racks().items()
@@ -103,14 +103,14 @@ class Stage:
             if server["status"] != "ACTIVE":
                 raise SandboxError(f"a plain boot failed: {server.get('fault')}")
 
-    def play(self, scene: Scene) -> Outcome:
-        hints = {"group": self._tenant.create_group(scene.policy), **scene.hints}
-        counts = [1] * scene.count if scene.parallel else [scene.count]
+    def run(self, scenario: Scenario) -> ScenarioResult:
+        hints = {"group": self._tenant.create_group(scenario.policy), **scenario.hints}
+        counts = [1] * scenario.count if scenario.parallel else [scenario.count]
         with ThreadPoolExecutor(len(counts)) as pool:
             answers = pool.map(lambda n: self._tenant.boot(n, hints=hints), counts)
             ids = [server_id for answer in answers for server_id in answer]
         members = self._admin.wait(ids)
-        outcome = Outcome(
+        outcome = ScenarioResult(
             racks=self._admin.racks(),
             members=[each[HOST] for each in members if each["status"] == "ACTIVE"],
             neighbours=[

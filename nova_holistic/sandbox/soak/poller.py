@@ -30,7 +30,7 @@ _HAS_HOST = sqlalchemy.text(
 _NEWEST_CLAIM = sqlalchemy.text("SELECT MAX(id) FROM placement.allocations")
 
 
-class Watcher:
+class DatabasePoller:
     def __init__(self, database_url: str) -> None:
         self._lock = threading.Lock()
         self._engine = sqlalchemy.create_engine(
@@ -38,7 +38,7 @@ class Watcher:
         )
 
     def moments(self, server: str, timeout: float) -> Iterator[None]:
-        """Yield when the server has no task, and now and then regardless."""
+        """Yield whenever the server has no task, and at long intervals otherwise."""
         looked = time.monotonic()
         deadline = looked + timeout
         while time.monotonic() < deadline:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from nova_holistic.model.text import plain
-from nova_holistic.sandbox.scenes import Outcome, Scene
+from nova_holistic.sandbox.scenarios import Scenario, ScenarioResult
 
 WIDTH = 80
 
@@ -26,31 +26,35 @@ def legend() -> RenderableType:
     )
 
 
-def comparison(scene: Scene, stock: Outcome, holistic: Outcome) -> RenderableType:
+def comparison(
+    scenario: Scenario, stock: ScenarioResult, holistic: ScenarioResult
+) -> RenderableType:
     sides = Table.grid(expand=True)
     sides.add_column(ratio=1)
     sides.add_column(ratio=1)
-    sides.add_row(_side("stock", scene, stock), _side("holistic", scene, holistic))
+    sides.add_row(
+        _side("stock", scenario, stock), _side("holistic", scenario, holistic)
+    )
     requests = (
-        f"{scene.count} requests at once"
-        if scene.parallel
-        else f"one request for {scene.count}"
+        f"{scenario.count} requests at once"
+        if scenario.parallel
+        else f"one request for {scenario.count}"
     )
     return Group(
         Text(),
-        Text(scene.title, style="bold"),
-        Text(f"  Group policy {scene.policy}; {requests}"),
+        Text(scenario.title, style="bold"),
+        Text(f"  Group policy {scenario.policy}; {requests}"),
         *(
             Text(f"  --hint {key}={value}", "cyan")
-            for key, value in scene.hints.items()
+            for key, value in scenario.hints.items()
         ),
-        Text(f"  Aim: {scene.aim}"),
+        Text(f"  Aim: {scenario.aim}"),
         sides,
     )
 
 
-def _side(driver: str, scene: Scene, outcome: Outcome) -> RenderableType:
-    met = scene.is_met(outcome)
+def _side(driver: str, scenario: Scenario, outcome: ScenarioResult) -> RenderableType:
+    met = scenario.is_met(outcome)
     colour = "green" if met else "red"
     summary = f"{len(outcome.members)} active, {len(outcome.faults)} failed"
     parts: list[RenderableType] = [
@@ -62,7 +66,7 @@ def _side(driver: str, scene: Scene, outcome: Outcome) -> RenderableType:
     return Panel(Group(*parts), title=Text(driver), border_style=colour)
 
 
-def _racks(outcome: Outcome) -> Table:
+def _racks(outcome: ScenarioResult) -> Table:
     table = Table(box=box.SQUARE, expand=True, show_footer=True)
     columns = []
     for rack, count in outcome.members_per_rack.items():
@@ -74,7 +78,7 @@ def _racks(outcome: Outcome) -> Table:
     return table
 
 
-def _host(host: str, rack: str, outcome: Outcome) -> Text:
+def _host(host: str, rack: str, outcome: ScenarioResult) -> Text:
     return Text.assemble(
         (plain(host.removeprefix(f"{rack}-")) + " ", "dim"),
         (NEIGHBOUR * outcome.neighbours.count(host), "dim"),

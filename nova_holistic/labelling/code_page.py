@@ -1,4 +1,4 @@
-"""Keeping a list whose code page was guessed from relabelling hosts by mistake.
+"""Stops a list whose code page was guessed from relabelling hosts by mistake.
 
 Every Windows code page agrees on ASCII. Any other name may have been misread, and would
 then stand for a new domain: one rack would count as two.
@@ -7,16 +7,16 @@ then stand for a new domain: one rack would count as two.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nova_holistic.labelling.changes import Difference
-from nova_holistic.labelling.listing import NAME_THE_ENCODING, Listing
+from nova_holistic.labelling.changes import AggregateDiff
+from nova_holistic.labelling.host_list import NAME_THE_ENCODING, HostList
 from nova_holistic.model.hosts import properties_of, property_of
 from nova_holistic.model.text import quoted
 
 
-def guessed(listing: Listing) -> dict[str, Any]:
-    """The names that may have been misread, each with its first place."""
+def guessed(host_list: HostList) -> dict[str, Any]:
+    """Return the names that may have been misread, each with its first place."""
     places: dict[str, Any] = {}
-    for entry in listing.hosts.values() if listing.is_guessed else ():
+    for entry in host_list.hosts.values() if host_list.is_guessed else ():
         for name in (entry.host, *entry.domains, *entry.domains.values()):
             if not name.isascii():
                 places.setdefault(name, entry.place)
@@ -24,13 +24,15 @@ def guessed(listing: Listing) -> dict[str, Any]:
 
 
 def check(
-    listing: Listing, difference: Difference, aggregates: Sequence[Mapping[str, Any]]
+    host_list: HostList,
+    difference: AggregateDiff,
+    aggregates: Sequence[Mapping[str, Any]],
 ) -> None:
     """Refuse a new name that may be a misreading of one that the cloud has."""
-    places = guessed(listing)
-    for name in _harmful(listing, difference, aggregates) if places else ():
+    places = guessed(host_list)
+    for name in _harmful(host_list, difference, aggregates) if places else ():
         if name in places:
-            raise listing.fault(
+            raise host_list.fault(
                 f"{quoted(name)} is new to this cloud and may be misread, since the "
                 f"file is not UTF-8; {NAME_THE_ENCODING}",
                 places[name],
@@ -38,15 +40,17 @@ def check(
 
 
 def _harmful(
-    listing: Listing, difference: Difference, aggregates: Sequence[Mapping[str, Any]]
+    host_list: HostList,
+    difference: AggregateDiff,
+    aggregates: Sequence[Mapping[str, Any]],
 ) -> list[str]:
-    """The names that would do harm if they were misread."""
+    """Return the names that would relabel a host if they were misread."""
     properties = properties_of([each["metadata"] for each in aggregates])
     names = []
-    for level in listing.levels:
+    for level in host_list.levels:
         known = set(properties.get(property_of(level), ()))
-        listed = {entry.domains.get(level) for entry in listing.hosts.values()}
-        # A new name may be this domain's, misread.
+        listed = {entry.domains.get(level) for entry in host_list.hosts.values()}
+        # A new name may be a misreading of a known domain that is not listed.
         is_one_missing = any(not domain.isascii() for domain in known - listed)
         names += [
             change.domain
