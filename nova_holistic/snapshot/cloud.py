@@ -1,6 +1,7 @@
 """The entries of a cloud file. Each field is the key of the same name."""
 
 import enum
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +12,10 @@ Amounts = Mapping[str, int]
 RawHints = Mapping[str, Sequence[str]]
 
 VERSION = 1
+
+
+def is_uuid(name: str) -> bool:
+    return bool(re.fullmatch(r"(?i)[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", name))
 
 
 @dataclass(slots=True, eq=False)

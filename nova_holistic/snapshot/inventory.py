@@ -1,4 +1,4 @@
-"""The room of an offline cloud, as arrays, and the places that it offers a server."""
+"""The capacity of a cloud file's hosts, and which of them a server may use."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -18,16 +18,18 @@ from nova_holistic.snapshot.provider_trees import RequestGroup, groups_of
 if TYPE_CHECKING:
     from nova_holistic.snapshot.state import SnapshotState
 
-#: Sets equal hosts in the file's order.
+#: Hosts that would have equal scores are ranked in the file's order.
 _TIE_BREAK = 1e-9
 #: Nova's limit on the servers of a host counts as one more resource class.
 INSTANCES = "max_instances_per_host"
 
 
 class InventoryTable:
-    """Where several of a host's providers have one class, as its GPUs do, a server
-    that names a trait can use only some of them. That part is a pool, which counts as
-    one more resource class.
+    """For each resource class, arrays of capacity and use, with a row for each node.
+
+    Several of a node's providers may have the same class, as its GPUs do. A server that
+    names a trait can then use only some of them. Those providers are a pool, which
+    counts as one more resource class.
     """
 
     def __init__(self, state: "SnapshotState") -> None:
@@ -37,15 +39,13 @@ class InventoryTable:
         self._cells = np.array([node.cell for node in self.nodes], str)
         usage = state.usage()
         self.domains = cache(lambda level: Domains.of(self.hosts, level))
-        self._meeting = cache(lambda g: np.array([*map(g.is_met, self.nodes)], bool))
+        self._has_traits = cache(lambda g: np.array([*map(g.is_met, self.nodes)], bool))
         self._physical = self._columns(Node.physical)
         self._capacity = self._columns(Node.capacity)
         self.allowed = self._columns(state.allowed)
         self._total = self._columns(lambda node, c: node.resources.get(c, 0))
         self.used = self._columns(lambda node, c: usage[node][c])
-        self._groups = {
-            s: list(groups_of(s)) for s in state.cloud.servers if s.extra_specs
-        }
+        self._groups = _request_groups(state.cloud.servers)
         self._pooled: dict[Server, Counter[str]] = {}
         self._add_pools(state)
         self._counts_instances = any(n.max_instances is not None for n in self.nodes)
@@ -102,7 +102,7 @@ class InventoryTable:
         self.used[name] = self._column(used)
 
     def wanted(self, server: Server) -> Amounts:
-        """Of each resource class, and of each pool."""
+        """What the server takes of each resource class, and of each pool."""
         own = {name: amount for name, amount in server.resources.items() if amount}
         if self._counts_instances:
             own[INSTANCES] = 1
@@ -113,7 +113,7 @@ class InventoryTable:
         return np.array(list(amounts), float)
 
     def free(self, resource_class: str) -> Vector:
-        """Below zero where a host is overbooked."""
+        """What each host has left. It is below zero if the host is overbooked."""
         free: Vector = self.allowed(resource_class) - self.used(resource_class)
         return free
 
@@ -147,7 +147,7 @@ class InventoryTable:
             # As in Placement, no ratio lets a server be larger than the hardware.
             mask &= self._total(name) >= amount
         for group, _ in self._groups.get(server, ()):
-            mask &= self._meeting(group)
+            mask &= self._has_traits(group)
         if server.zone:
             mask &= self.domains(ZONE).hosts_in([server.zone])
         is_unjudged = mask.copy()
@@ -161,7 +161,7 @@ class InventoryTable:
         return mask
 
     def room(self, server: Server) -> Vector:
-        """How many like it each host has the resources for."""
+        """For each host, how many servers of this size it has the resources for."""
         room: Vector = np.full(len(self.nodes), float(PLENTY))
         for name, amount in self.wanted(server).items():
             room = np.minimum(room, np.maximum(0, self.free(name) // amount))
@@ -177,7 +177,7 @@ class InventoryTable:
         )
 
     def _weights(self) -> Mapping[str, Vector]:
-        """What Nova's default weighers go by: only the CPU's takes the ratio in."""
+        """What Nova's default weighers compare. Only the CPU's applies the ratio."""
         return {
             name: np.maximum(0, size(name) - self.used(name))
             for name, size in (
@@ -218,8 +218,22 @@ class InventoryTable:
         return self.nodes[row]
 
 
+def _request_groups(
+    servers: Iterable[Server],
+) -> dict[Server, list[tuple[RequestGroup, Amounts]]]:
+    """Parse each kind of server once, since a cloud may have a million servers."""
+    parsed, found = {}, {}
+    for server in servers:
+        if server.extra_specs:
+            kind = (*server.resources.items(), *server.extra_specs.items())
+            if kind not in parsed:
+                parsed[kind] = list(groups_of(server))
+            found[server] = parsed[kind]
+    return found
+
+
 class _Columns(dict[str, Vector]):
-    """For each resource class, a number for each host. Made when first needed."""
+    """An array for each resource class, which is made when it is first needed."""
 
     def __init__(self, make: Callable[[str], Vector]) -> None:
         self._make = make

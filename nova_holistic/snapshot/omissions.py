@@ -1,6 +1,5 @@
 """Listing what a tool's verdict on a cloud leaves out."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
@@ -8,11 +7,10 @@ import numpy as np
 
 from nova_holistic.model.text import some
 from nova_holistic.snapshot import extra_specs, flavors, settings
-from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic
+from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic, is_uuid
 from nova_holistic.snapshot.eligibility import EligibilityTable
 
 _ABOUT_PLACING = (Topic.FILTERS, Topic.EXTRA_SPEC, Topic.NUMA_PCI)
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 #: The filters whose work the tools do from the file's own keys.
 _COVERED_FILTERS = {
     "",
@@ -81,7 +79,7 @@ def _gaps(
             yield Topic.FILTERS, "Nova's filters saw no image and no project"
         return
     # An image with a UUID is a real one, whose properties the file does not have.
-    if cloud.eligibility or _UUID.fullmatch(server.image or ""):
+    if cloud.eligibility or is_uuid(server.image or ""):
         yield Topic.FILTERS, "The scheduler's answer on Nova's filters is missing"
     for key in filter(extra_specs.is_unjudged, server.extra_specs):
         yield Topic.EXTRA_SPEC, f"The extra spec {key} was not judged"

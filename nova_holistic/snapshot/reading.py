@@ -67,7 +67,8 @@ def read(path: Path) -> Cloud:
         cloud: Cloud = _reader()(document.root)
         _check(cloud)
     except Invalid as error:
-        raise document.fault(error.trail, str(error)) from None
+        trail = scheduler_options.trail_as_written(error.trail, document.root)
+        raise document.fault(trail, str(error)) from None
     flavors.apply(cloud)
     scheduler_options.include_policy_dir(cloud, path.parent)
     return cloud

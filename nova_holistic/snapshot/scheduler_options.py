@@ -5,11 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic.files import values
+from nova_holistic.files.documents import Trail
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.errors import ConfigurationError, InputError
 from nova_holistic.model.hosts import ZONE
+from nova_holistic.model.text import quoted
 from nova_holistic.snapshot import settings
-from nova_holistic.snapshot.cloud import Cloud, PolicyFile, Topic
+from nova_holistic.snapshot.cloud import Cloud, PolicyFile, Topic, is_uuid
+
+
+#: Keys of the file that say the same as an option, with that option's name.
+_TOP_LEVEL = {"levels": "topology_levels", "default_rules": "default_rules"}
 
 
 def read(mapping: Any) -> dict[str, Any]:
@@ -50,7 +56,7 @@ def _filter_names(value: Any) -> list[str]:
 
 def merge_top_level(cloud: Cloud) -> None:
     """Copy two options to the top-level keys that say the same, which tools read."""
-    for option, key in (("topology_levels", "levels"), ("default_rules",) * 2):
+    for key, option in _TOP_LEVEL.items():
         if option in cloud.scheduler:
             given = list(filter(None, cloud.scheduler[option]))
             other = [each for each in getattr(cloud, key) if each != ZONE]
@@ -60,8 +66,21 @@ def merge_top_level(cloud: Cloud) -> None:
             setattr(cloud, key, given)
 
 
+def trail_as_written(trail: Trail, root: Any) -> Trail:
+    """Point a fault in a key that ``merge_top_level`` made at the option itself."""
+    if trail and trail[0] in _TOP_LEVEL and trail[0] not in root:
+        return ["scheduler", _TOP_LEVEL[str(trail[0])]]
+    return trail
+
+
 def check(cloud: Cloud) -> None:
     """Refuse what would keep the scheduler from starting."""
+    names = {name for group in cloud.groups for name in (group.id, group.name)}
+    for name in filter(None, cloud.scheduler.get("relaxed_groups", ())):
+        # A group that has been deleted may still be in nova.conf, by its UUID.
+        if name not in names and not is_uuid(name):
+            cause = f"no group is named {quoted(name)}"
+            raise Invalid(cause, "scheduler", "relaxed_groups")
     if cloud.scheduler:
         from nova_holistic.solver import registry
 
