@@ -8,7 +8,7 @@ policies:
   - file: reserve.dl
     text: |
       // h1 is kept for the project "ops".
-      error(id) :- nova:servers(id=id, host_name="h1", project_id=p), p != "ops"
+      error(id) :- nova:servers(id=id, host_name="h1", tenant_id=p), p != "ops"
 hosts:
   - {name: h1, topology: {rack: r1}, resources: {VCPU: 64, MEMORY_MB: 131072}, host_class: fast}
   - {name: h2, topology: {rack: r2}, resources: {VCPU: 32, MEMORY_MB: 131072}, host_class: slow}

@@ -13,7 +13,6 @@ from nova_holistic.model.text import quoted
 from nova_holistic.snapshot import settings
 from nova_holistic.snapshot.cloud import Cloud, PolicyFile, Topic, is_uuid
 
-
 #: Keys of the file that say the same as an option, with that option's name.
 _TOP_LEVEL = {"levels": "topology_levels", "default_rules": "default_rules"}
 
