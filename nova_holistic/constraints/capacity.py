@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from nova_holistic.model.layout import Placement
-from nova_holistic.model.plugins import Constraint, Model, Reach, Row
+from nova_holistic.model.plugins import AlternateScope, Constraint, Model, Row
 
 
 class Capacity(Constraint):
@@ -15,8 +15,8 @@ class Capacity(Constraint):
 
     cause = None
 
-    def reach(self) -> Reach:
-        return Reach.NEIGHBOURS
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.NEIGHBOURS
 
     def rows(self, model: Model) -> Iterator[Row]:
         users = defaultdict(list)
@@ -29,9 +29,9 @@ class Capacity(Constraint):
         for resource in sorted(users, key=lambda r: frees[r] / max(1, users[r][0][1])):
             uses, free = users[resource], frees[resource]
             amounts = [amount for _, amount in uses]
-            rivals = stated[tuple(id(servers) for servers, _ in uses)]
-            if not any(_implies(*rival, free, amounts) for rival in rivals):
-                rivals.append((free, amounts))
+            earlier = stated[tuple(id(servers) for servers, _ in uses)]
+            if not any(_implies(*row, free, amounts) for row in earlier):
+                earlier.append((free, amounts))
                 used = model.total(amount * servers for servers, amount in uses)
                 if model.most(used) > free:
                     yield used <= free
@@ -46,6 +46,6 @@ class Capacity(Constraint):
 
 
 def _implies(free: int, uses: list[int], other_free: int, others: list[int]) -> bool:
-    """Whether each slot takes as large a share of one resource as of the other."""
+    """Whether each slot takes at least as large a share of the first resource."""
     pairs = zip(uses, others, strict=True)
     return free > 0 and all(use * other_free >= other * free for use, other in pairs)

@@ -1,20 +1,19 @@
-"""Whether a group keeps its hard rules as it stands."""
+"""Whether a group's existing members keep its hard rules."""
 
 import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nova_holistic.constraints.limits import LimitConstraint, constraint_for
+from nova_holistic.constraints.limits import constraint_for
 from nova_holistic.model.groups import Group
 from nova_holistic.model.limits import Limit
-from nova_holistic.model.plan import Cause
 from nova_holistic.model.rules import Mode, Rule
 
 
 class RuleViolation(NamedTuple):
     #: None for the group's Nova policy.
     rule: Rule | None
-    #: For the operator alone.
+    #: Names domains, so only operators may see it.
     detail: str
 
 
@@ -29,18 +28,6 @@ def violations(group: Group) -> Iterator[RuleViolation]:
             if len(counts) > len(shown):
                 shown.append("and more")
             yield RuleViolation(rule, f"By {limit.level}, it has {', '.join(shown)}.")
-
-
-def limits_of(group: Group) -> list[LimitConstraint]:
-    return [
-        constraint_for(limit, cause=Cause("", origin=limit.rule))
-        for limit in _limits_when_empty(group.policy, group.rules, group.max_per_host)
-    ]
-
-
-def rule_of(limit: LimitConstraint) -> Rule | None:
-    origin = limit.cause.origin if limit.cause else None
-    return origin if isinstance(origin, Rule) else None
 
 
 def title(group: Group, rule: Rule | None) -> str:

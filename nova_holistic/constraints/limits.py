@@ -1,4 +1,4 @@
-"""The four limits on domains that group rules are made of.
+"""The constraint for each type of ``Limit``.
 
 Below, e[d] is the number of servers that domain d holds, a[d] the number added to
 it, and U the set of domains in use. A rule that is broken already blocks only what
@@ -14,7 +14,7 @@ from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Amount, Layout, Placement, Slot
 from nova_holistic.model.limits import EVEN_SHARE, Limit, even_share
 from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, Model, Reach, Row
+from nova_holistic.model.plugins import AlternateScope, Constraint, Model, Row
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.rules import MAX_DOMAINS, MAX_SERVERS, MIN_DOMAINS
 
@@ -23,7 +23,7 @@ Added = dict[str, Amount]
 
 @dataclass
 class LimitConstraint(Constraint):
-    """A hard rule at one level, for some kinds of server and those they join."""
+    """Applies a limit to the new servers of some kinds, and to the existing ones."""
 
     level: str
     number: int
@@ -41,18 +41,18 @@ class LimitConstraint(Constraint):
     def _allows_other_host(self, placement: Placement, alternate: Host) -> bool: ...
 
     def rows(self, model: Model) -> Iterator[Row]:
-        added, unlabelled = self._arrivals(model)
+        added, unlabelled = self._added(model)
         yield model.total(slot.servers for slot in unlabelled) == 0
         yield from self._rows(model, added)
 
     def violations(self, placement: Placement) -> Iterator[str]:
-        added, unlabelled = self._arrivals(placement)
+        added, unlabelled = self._added(placement)
         for slot in unlabelled:
             yield f"{slot.host.name} has no {self.level}"
         yield from self._violations(added)
 
     def allows(self, added: Added) -> bool:
-        """Whether so many more servers in each domain would keep the rule."""
+        """Whether adding these numbers of servers to the domains keeps the rule."""
         return not any(self._violations(added))
 
     def allows_alternate(
@@ -62,11 +62,14 @@ class LimitConstraint(Constraint):
             return self._allows_other_host(placement, alternate)
         return primary.domain(self.level) == alternate.domain(self.level)
 
-    def reach(self) -> Reach:
-        return Reach.PLAN if self.level == HOST else Reach.NOTHING
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.PLAN if self.level == HOST else AlternateScope.NOTHING
 
-    def _arrivals(self, layout: Layout) -> tuple[Added, list[Slot]]:
-        """Servers that enter each labelled domain, and slots on unlabelled hosts."""
+    def _added(self, layout: Layout) -> tuple[Added, list[Slot]]:
+        """The servers that enter each domain, and the slots on unlabelled hosts.
+
+        A server that moves within its own domain changes nothing, and is left out.
+        """
         level = self.level
         slots = [
             slot
@@ -81,7 +84,7 @@ class LimitConstraint(Constraint):
         )
         return added, [slot for slot in slots if not slot.host.is_labelled(level)]
 
-    def _is_vacant(self, placement: Placement, host: Host) -> bool:
+    def _has_no_member(self, placement: Placement, host: Host) -> bool:
         added = placement.eventual.added(HOST, self.kinds)
         return host.name not in added and host.name not in self.occupancy.counts
 
@@ -89,8 +92,10 @@ class LimitConstraint(Constraint):
 class MaxServers(LimitConstraint):
     """For each d: a[d] <= max(0, N - e[d])."""
 
-    def reach(self) -> Reach:
-        return Reach.NEIGHBOURS if self.level == HOST else Reach.NOTHING
+    def alternate_scope(self) -> AlternateScope:
+        return (
+            AlternateScope.NEIGHBOURS if self.level == HOST else AlternateScope.NOTHING
+        )
 
     def _room(self, domain: str) -> int:
         return max(0, self.number - self.occupancy.counts[domain])
@@ -105,7 +110,8 @@ class MaxServers(LimitConstraint):
                 yield f"{self.level} {domain} would hold over {self.number}"
 
     def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
-        # Alternates are not shared under a cap, and others leaving only helps.
+        # Under a cap no two servers share an alternate, so the one swap that is checked
+        # anyway is the worst case.
         return True
 
 
@@ -150,7 +156,7 @@ class MinDomains(LimitConstraint):
                 yield f"fewer than {self.number} of {self.level} would be in use"
 
     def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
-        return self._is_vacant(placement, alternate)
+        return self._has_no_member(placement, alternate)
 
 
 class EvenShare(LimitConstraint):
@@ -181,7 +187,7 @@ class EvenShare(LimitConstraint):
                 yield f"{self.level} {domain} would hold over {cap} of {members}"
 
     def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
-        return self._is_vacant(placement, alternate)
+        return self._has_no_member(placement, alternate)
 
 
 _TYPES: dict[str, type[LimitConstraint]] = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nova_holistic.model.layout import Amount, Layout, Placement
-from nova_holistic.model.plugins import Constraint, Model, Reach, Row
+from nova_holistic.model.plugins import AlternateScope, Constraint, Model, Row
 
 
 class OneHost(Constraint):
@@ -15,8 +15,8 @@ class OneHost(Constraint):
 
     cause = None
 
-    def reach(self) -> Reach:
-        return Reach.NOTHING
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.NOTHING
 
     def rows(self, model: Model) -> Iterator[Row]:
         for placed, admitted in _balances(model):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.layout import Amount, Layout, Placement
-from nova_holistic.model.plugins import Constraint, Model, Reach, Row
+from nova_holistic.model.plugins import AlternateScope, Constraint, Model, Row
 from nova_holistic.model.problem import Problem
 
 PROPERTIES = {
@@ -36,7 +36,10 @@ class Oversubscription(Constraint):
     def allows_alternate(
         self, placement: Placement, primary: Host, alternate: Host
     ) -> bool:
-        """The conductor's claim heeds Placement's ratio alone, and may come late."""
+        """Refuse an alternate whose aggregates tighten Placement's ratio.
+
+        When the conductor claims an alternate, it ignores ratios set on aggregates.
+        """
         problem = placement.problem
         if problem.physical is None:
             return True
@@ -44,18 +47,15 @@ class Oversubscription(Constraint):
             if (ratio := tightened_ratio(alternate, resource)) is None:
                 continue
             capacity = problem.inventories[resource].capacity
-            # Like hosts are not asked about again, since each costs a call.
-            like = (resource.resource_class, ratio, capacity)
-            if (
-                like in self._tight
-                or int(problem.physical(resource) * ratio) < capacity
-            ):
-                self._tight.add(like)
+            # ``physical`` costs a call, so similar hosts share one answer.
+            key = (resource.resource_class, ratio, capacity)
+            if key in self._tight or int(problem.physical(resource) * ratio) < capacity:
+                self._tight.add(key)
                 return False
         return True
 
-    def reach(self) -> Reach:
-        return Reach.NEIGHBOURS
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.NEIGHBOURS
 
     def rows(self, model: Model) -> Iterator[Row]:
         for _, amount, free in _tightened(model):
@@ -88,7 +88,7 @@ def free_at(ratio: float, physical: float, inventory: Inventory) -> int:
 
 
 def tightened_ratio(host: Host, resource: Resource) -> float | None:
-    # Shared storage belongs to many hosts, so no one host's aggregate speaks for it.
+    # Shared storage serves many hosts, so no one host's aggregate applies to it.
     if resource.provider != host.node or resource.resource_class not in PROPERTIES:
         return None
     values = host.properties.get(PROPERTIES[resource.resource_class], ())

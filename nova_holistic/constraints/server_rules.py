@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Layout, Placement, Slot
 from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Reach, Row
+from nova_holistic.model.plugins import (
+    AlternateScope,
+    Constraint,
+    ConstraintFamily,
+    Model,
+    Row,
+)
 from nova_holistic.model.problem import Binding, Kind, Problem
 
 
@@ -13,10 +19,10 @@ class ServerRules(ConstraintFamily):
     def parts(self, problem: Problem) -> Iterator[Constraint]:
         for kind in problem.kinds:
             for binding in kind.bindings:
-                yield _Bound(kind, binding)
+                yield _BindingConstraint(kind, binding)
 
 
-class _Bound(Constraint):
+class _BindingConstraint(Constraint):
     """x[k, o] = 0 for each option o on a host that the binding rules out."""
 
     def __init__(self, kind: Kind, binding: Binding) -> None:
@@ -26,8 +32,8 @@ class _Bound(Constraint):
         origin = binding if binding.is_relaxable else None
         self.cause = Cause(binding.name, advice, origin=origin)
 
-    def reach(self) -> Reach:
-        return Reach.NEIGHBOURS
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.NEIGHBOURS
 
     def rows(self, model: Model) -> Iterator[Row]:
         yield model.total(slot.servers for slot in self._ruled_out(model)) == 0

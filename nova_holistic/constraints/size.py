@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from nova_holistic.model.groups import Group
 from nova_holistic.model.layout import Amount, Layout, Placement
 from nova_holistic.model.plan import Cause
-from nova_holistic.model.plugins import Constraint, ConstraintFamily, Model, Reach, Row
+from nova_holistic.model.plugins import (
+    AlternateScope,
+    Constraint,
+    ConstraintFamily,
+    Model,
+    Row,
+)
 from nova_holistic.model.problem import Problem, Request, RequestRole
 
 
@@ -22,8 +28,8 @@ class Size(ConstraintFamily):
 class _WholeGroup(Constraint):
     """If y[r] = 1 for a request of size N, the eventual layout has N members.
 
-    Members that exist come first: an unseen one cannot stand in for one that is
-    waiting with a larger flavor.
+    Members that exist must be among them. Otherwise an UNSEEN member could take the
+    place of a WAITING one that has a larger flavor.
     """
 
     def __init__(self, group: Group, size: int, requests: list[Request]) -> None:
@@ -32,19 +38,19 @@ class _WholeGroup(Constraint):
         self._requests = requests
         self.cause = Cause("holistic:size", "Try a smaller size or smaller servers.")
 
-    def reach(self) -> Reach:
-        return Reach.NOTHING
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.NOTHING
 
     def rows(self, model: Model) -> Iterator[Row]:
-        for planned, needed in self._needs(model):
+        for planned, needed in self._planned_and_needed(model):
             yield planned >= needed
 
     def violations(self, placement: Placement) -> Iterator[str]:
-        for planned, needed in self._needs(placement):
+        for planned, needed in self._planned_and_needed(placement):
             if placement.finished and planned < needed:
                 yield f"only {planned} of {needed} more members fit"
 
-    def _needs(self, layout: Layout) -> Iterator[tuple[Amount, Amount]]:
+    def _planned_and_needed(self, layout: Layout) -> Iterator[tuple[Amount, Amount]]:
         if layout is not layout.eventual:
             return
         missing = self._size - len(self._group.members)

@@ -1,4 +1,4 @@
-"""Keeping a pattern's server that moves near those that it is linked to."""
+"""Keeping a pattern's server near the servers it is linked to, when it moves."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +10,7 @@ from nova_holistic.model.layout import Amount, Layout
 def link_aims(layout: Layout, levels: Sequence[str]) -> Iterator[Amount]:
     """Traffic times distance, as in the pattern's plan.
 
-    Distance is the number of levels, bar the host, at which two servers differ.
+    Distance is the number of levels, other than host, at which two servers differ.
     """
     for kind in (each for each in layout.problem.kinds if each.partners):
         near = {

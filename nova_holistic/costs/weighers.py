@@ -15,11 +15,11 @@ MARGIN = 1e-4
 class Weighers(Cost):
     """The j-th server on host h costs -score[h] + j * decay[h].
 
-    That line only approximates Nova, which normalises the weights afresh for each
-    server, and under stacking weighers it falls, which no ladder can express. So it
-    is held level where it would fall, and the places that Nova would choose one by
-    one are made just cheaper than any other. Where no rule interferes, the optimum
-    is then exactly Nova's choice.
+    That line only approximates Nova, which normalises the weights again for each
+    server. Under stacking weighers the line falls, which a convex cost cannot express,
+    so there it is held level. The places that Nova would choose one by one are then
+    made slightly cheaper than any other. Where no rule interferes, the optimum is
+    therefore exactly Nova's choice.
     """
 
     def cost(self, layout: Layout) -> Amount:
@@ -27,11 +27,12 @@ class Weighers(Cost):
         if len(preferences) == 1:
             return layout.rising(layout.by_host(), partial(_price, preferences[0]))
 
-        # Kinds share one ladder a host, or each would take the same best hosts.
-        def crowding(host: Host, nth: int) -> float:
+        # All kinds share one rising price per host. Otherwise each kind would take the
+        # same best hosts.
+        def mean_decay(host: Host, nth: int) -> float:
             return fmean(p.score(host) - p.score(host, nth) for p in preferences)
 
-        return layout.rising(layout.by_host(), crowding) - layout.total(
+        return layout.rising(layout.by_host(), mean_decay) - layout.total(
             slot.kind.preference.score(slot.host) * slot.servers
             for slot in layout.slots
         )

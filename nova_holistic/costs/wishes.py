@@ -1,4 +1,4 @@
-"""Mending, soft rules, the evenness of ``spread``, and Nova's soft policies."""
+"""Soft rules, Nova's soft policies, the evenness of ``spread``, and repairs."""
 
 from collections.abc import Iterator
 
@@ -11,16 +11,17 @@ from nova_holistic.model.problem import Kind
 
 
 class Wishes(Cost):
-    """Each wish is an aim, so that no weigher can outvote it.
+    """Each wish is an aim, so it outranks every weigher.
 
-    A separating wish minimises the sum of (e[d] + a[d])^2 over domains, which rises
-    by 2 * (e[d] + j) + 1 with the j-th server added. A gathering wish minimises the
-    number of domains opened. Before either, unlabelled hosts are avoided.
+    Domain d holds e[d] members and gets a[d] more. Soft anti-affinity minimises the
+    sum of (e[d] + a[d])^2, which rises by 2 * (e[d] + j) + 1 with the j-th server
+    added. Soft affinity minimises the number of new domains. Before either, unlabelled
+    hosts are avoided.
     """
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
         yield from repair_aims(layout, self.settings.cross_az_attach)
-        # What the group will become matters more than the step towards it.
+        # The layout with the members yet to come ranks above the present one.
         for view in reversed(layout.views):
             for group, kinds in layout.problem.groups.items():
                 for level, separates in group.wishes(self.settings.levels):
@@ -29,7 +30,7 @@ class Wishes(Cost):
                         for slot in view.slots_of(kinds)
                         if not slot.host.is_labelled(level)
                     )
-                    measure = _squares if separates else _opened
+                    measure = _squares if separates else _new_domains
                     yield measure(view, group, kinds, level)
         yield from link_aims(layout, self.settings.levels)
 
@@ -39,7 +40,9 @@ def _squares(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> 
     return view.rising(view.added(level, kinds), lambda d, j: 2 * (held[d] + j) + 1)
 
 
-def _opened(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> Amount:
+def _new_domains(
+    view: Layout, group: Group, kinds: frozenset[Kind], level: str
+) -> Amount:
     held = group.occupancy(level).counts
     added = view.added(level, kinds)
     return view.total(view.any(added[d]) for d in added if d not in held)

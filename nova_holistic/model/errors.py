@@ -1,4 +1,4 @@
-"""Errors that the operator or the tenant can mend."""
+"""Errors that the operator or the tenant can correct."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""What a policy can know of a cloud. Nothing is asked until a rule needs it."""
+"""What a policy can read of a cloud. Nothing is read until a rule needs it."""
 
 import abc
 import enum
@@ -12,28 +12,32 @@ from nova_holistic.model.hosts import Host
 MEMORY = "memory"
 #: In busy vCPUs.
 CPU = "cpu"
-#: Each meter, and the resource classes that stand in where it has no reading.
+#: Each meter, and the resource classes whose allocation is assumed where the meter has
+#: no reading.
 METERS = {MEMORY: ("MEMORY_MB",), CPU: ("VCPU", "PCPU")}
 
 _IDLE = ("SHUTOFF", "SUSPENDED", "SHELVED")
-_PASSING = (
+_TRANSIENT = (
     *("BUILD", "REBUILD", "MIGRATING", "RESIZE", "VERIFY_RESIZE", "REVERT_RESIZE"),
     *("REBOOT", "HARD_REBOOT", "PASSWORD"),
 )
 
 
 class Unreadable(Exception):
-    """Some of the cloud cannot be read now."""
+    """A cell, or another part of the cloud's records, cannot be read now."""
 
 
 def steady(status: str | None) -> str:
-    """Or a rule about active servers would overlook those that are on their way."""
-    return "ACTIVE" if not status or status.upper() in _PASSING else status.upper()
+    """A server's status, with transient ones such as BUILD counted as ACTIVE.
+
+    Otherwise a rule about active servers would miss those that are about to be active.
+    """
+    return "ACTIVE" if not status or status.upper() in _TRANSIENT else status.upper()
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
 class ServerProfile:
-    """A server, wherever it is."""
+    """What policies see of a server, apart from its host."""
 
     #: Empty for new servers that no policy can tell apart.
     id: str = ""
@@ -42,7 +46,7 @@ class ServerProfile:
     project: str = ""
     user: str = ""
     image: str = ""
-    #: Its name, since Nova's API does not show the id of a server's flavor.
+    #: The flavor's name, since Nova's API does not show the id of a server's flavor.
     flavor: str = ""
     group: str = ""
     resources: Mapping[str, int] = field(default_factory=dict)
@@ -50,26 +54,28 @@ class ServerProfile:
     usage: Mapping[str, float] = field(default_factory=dict)
 
     def reading(self, meter: str) -> float | None:
-        """A server that is not running is known to use nothing."""
+        """None if unknown. A server that is not running is known to use nothing."""
         return self.usage.get(meter, 0 if self.status in _IDLE else None)
 
 
 class Presence(enum.Enum):
-    FIRM = enum.auto()
+    """How certain it is that a server will stay on a host."""
+
+    SETTLED = enum.auto()
     #: The source of a move that is under way.
     LEAVING = enum.auto()
     #: The destination of such a move, or a claim that may yet be undone.
-    COMING = enum.auto()
+    ARRIVING = enum.auto()
 
 
 class PlacedServer(NamedTuple):
     server: ServerProfile
     host: str
-    presence: Presence = Presence.FIRM
+    presence: Presence = Presence.SETTLED
 
 
 class Key(enum.StrEnum):
-    """What servers can be looked up by, the most telling first."""
+    """What servers can be looked up by, the most selective first."""
 
     ID = "id"
     HOST = "host"
@@ -98,11 +104,11 @@ class GroupFacts(NamedTuple):
 
 
 class Facts(abc.ABC):
-    """The cloud before a decision. An answer, once given, does not change."""
+    """The cloud before a decision. Asking twice must give the same answer."""
 
     @abc.abstractmethod
     def residents(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
-        """The servers with any of these values. One in mid-move is at both ends."""
+        """The servers with any of these values. A moving server is on both hosts."""
 
     def servers_of(
         self, project: str, hosts: Collection[str]
@@ -123,19 +129,19 @@ class Facts(abc.ABC):
 
     @abc.abstractmethod
     def hosts_in(self, level: str, domain: str) -> Iterable[str]:
-        """Those labelled so, at a level other than ``host``."""
+        """The hosts of a domain, at a level other than ``host``."""
 
     @abc.abstractmethod
     def aggregates(self, host: str) -> Iterable[str]:
-        """Their names."""
+        """The names of the host's aggregates."""
 
     @abc.abstractmethod
     def totals(self, host: str) -> Mapping[str, int]:
-        """Its hardware by resource class, before reservations and ratios."""
+        """The host's inventory by resource class, before reservations and ratios."""
 
     @abc.abstractmethod
     def flavors(self) -> Sequence[FlavorFacts]: ...
 
     @abc.abstractmethod
     def groups(self, group: str | None) -> Sequence[GroupFacts]:
-        """The one with that id, or else all."""
+        """The server group with that id or, given None, all of them."""

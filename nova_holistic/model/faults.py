@@ -7,8 +7,8 @@ from nova_holistic.model.plan import Cause, Refusal, Verdict
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.rules import Rule, spell
 
-#: Nova cuts a fault at 255 characters, and puts these words first.
-ROOM = 255 - len("No valid host was found. ")
+#: Nova truncates a fault to 255 characters, and puts these words first.
+MAX_LENGTH = 255 - len("No valid host was found. ")
 
 NO_ROOM = "There are not enough hosts available."
 _WITHOUT_CAUSE = {
@@ -27,6 +27,7 @@ _PIN = "in the availability zone that the server is pinned to"
 
 
 def describe(refusal: Refusal) -> str:
+    """The fault that the tenant sees. It names rules, and never hardware."""
     if refusal.verdict is not Verdict.RULE:
         return _WITHOUT_CAUSE[refusal.verdict]
 
@@ -36,15 +37,15 @@ def describe(refusal: Refusal) -> str:
     if len(rules) > 1:
         advice = "Loosen one of them."
     for shown in range(len(rules), 0, -1):
-        named = rules[:shown] + ["other rules"] * (shown < len(rules))
+        named = rules if shown == len(rules) else [*rules[:shown], "other rules"]
         fault = f"Cannot satisfy {_listed(named)}{where}. {advice}".strip()
-        if len(fault) <= ROOM:
+        if len(fault) <= MAX_LENGTH:
             break
     return shorten(fault)
 
 
 def labels(refusal: Refusal) -> tuple[str, ...]:
-    """Its causes without their numbers, so that there are few in all."""
+    """A refusal's causes as labels for metrics: without numbers, so they are few."""
     if refusal.verdict is not Verdict.RULE:
         return (refusal.verdict.value,)
     return tuple(dict.fromkeys(map(_label, refusal.causes)))
@@ -58,7 +59,7 @@ def _label(cause: Cause) -> str:
 
 
 def shorten(fault: str) -> str:
-    return fault if len(fault) <= ROOM else fault[: ROOM - 3] + "..."
+    return fault if len(fault) <= MAX_LENGTH else fault[: MAX_LENGTH - 3] + "..."
 
 
 def _listed(names: list[str]) -> str:
@@ -67,7 +68,7 @@ def _listed(names: list[str]) -> str:
 
 
 def detail(refusal: Refusal, kind: Kind) -> str:
-    """What the tenant must not see, for the operator's log."""
+    """The hosts and domains behind a refusal, for the operator's log only."""
     hosts = {option.host for option in kind.options}
     lines = [
         f"Verdict: {refusal.verdict.value}.",
@@ -86,4 +87,6 @@ def detail(refusal: Refusal, kind: Kind) -> str:
 
 def _counted(counts: Counter[str]) -> str:
     shown = [f"{count} in {domain}" for domain, count in counts.most_common(20)]
-    return ", ".join(shown + ["more"] * (len(counts) > len(shown))) or "none"
+    if len(counts) > len(shown):
+        shown.append("more")
+    return ", ".join(shown) or "none"

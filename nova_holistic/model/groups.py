@@ -1,4 +1,4 @@
-"""A server group as it stands before a decision."""
+"""A server group as it is before a decision."""
 
 import math
 from collections import Counter
@@ -20,10 +20,12 @@ from nova_holistic.model.rules import (
 )
 
 _SEPARATING = (Mode.SPREAD, Mode.SOFT_ANTI_AFFINITY)
-_MOST_OUTCOMES = 256
+_MAX_OUTCOMES = 256
 
 
 class Wish(NamedTuple):
+    """A soft rule: to keep a group's members apart, or together, at one level."""
+
     level: str
     separates: bool
 
@@ -33,14 +35,19 @@ class Member(NamedTuple):
 
     host: Host
     destination: Host | None = None
-    #: Its claim is all that is known of it, and may yet be undone.
+    #: Only the server's claim is known so far, and that claim may yet be undone.
     may_vanish: bool = False
     #: Where Nova may send it if its build or resize fails.
     alternates: tuple[Host, ...] = ()
 
 
 class Occupancy:
-    """How some servers may come to stand at one level, but for ``ignored`` hosts."""
+    """The domains of one level that some servers are in, or may end up in.
+
+    A server that is building or moving has several possible domains. Servers on
+    ``ignored`` hosts are in none. With ``allow_for_undo``, a server whose claim may be
+    undone may also end up in none.
+    """
 
     def __init__(
         self,
@@ -66,7 +73,7 @@ class Occupancy:
     @property
     def has_many_outcomes(self) -> bool:
         """Whether ``outcomes`` may leave some out."""
-        return math.prod(map(len, self._ends)) > _MOST_OUTCOMES
+        return math.prod(map(len, self._ends)) > _MAX_OUTCOMES
 
     @cached_property
     def outcomes(self) -> list[frozenset[str]]:
@@ -75,9 +82,9 @@ class Occupancy:
         outcomes = {frozenset(certain)}
         for ends in (each for each in self._ends if len(each) > 1):
             outcomes = {used | {domain} for used in outcomes for domain in ends}
-            if len(outcomes) > _MOST_OUTCOMES:
-                # The narrowest and the widest are those that bind.
-                by_size, half = sorted(outcomes, key=len), _MOST_OUTCOMES // 2
+            if len(outcomes) > _MAX_OUTCOMES:
+                # Only the outcomes with the fewest and most domains can bind.
+                by_size, half = sorted(outcomes, key=len), _MAX_OUTCOMES // 2
                 outcomes = {*by_size[:half], *by_size[-half:]}
         return [frozenset(filter(None, used)) for used in outcomes]
 
@@ -90,9 +97,9 @@ class Group:
     members: tuple[Member, ...] = ()
     #: The policy's ``max_server_per_host``.
     max_per_host: int = 1
-    #: Hosts whose members are all to leave, and so hold no domain open.
+    #: Hosts that all members will leave. They do not count towards ``max_domains``.
     vacating: frozenset[str] = frozenset()
-    #: Hard rules that are mere wishes for this decision.
+    #: Hard rules that are relaxed to wishes for this decision.
     softened: frozenset[Rule] = frozenset()
     _occupancies: dict[tuple[str, bool], Occupancy] = field(
         default_factory=dict, init=False, repr=False
@@ -128,7 +135,7 @@ class Group:
         return bool(self.limits or bounds(self.rules))
 
     @property
-    def limits_hosts(self) -> bool:
+    def needs_own_alternates(self) -> bool:
         """Whether two servers must not be offered the same alternate."""
         is_apart = self.policy is Mode.ANTI_AFFINITY
         return is_apart or any(rule.level == HOST for rule in self.rules)
@@ -139,7 +146,7 @@ class Group:
         return {limit.level for limit in self.limits}
 
     def occupancy(self, level: str, *, with_alternates: bool = False) -> Occupancy:
-        """Hard rules count the members' alternates. Wishes do not: few builds fail."""
+        """Hard rules count members' alternates. Wishes do not: few builds fail."""
         if (key := (level, with_alternates)) not in self._occupancies:
             members = self.members
             if not with_alternates:
@@ -147,19 +154,18 @@ class Group:
             self._occupancies[key] = Occupancy(members, level)
         return self._occupancies[key]
 
-    def anchors(self, level: str) -> Occupancy:
-        """The members that a gathering rule must stay with."""
-        # Or two racers in one new domain would each take it to be open already.
-        return Occupancy(self.members, level, self.vacating, allow_for_undo=True)
-
     def counted_by(self, bound: Bound) -> Occupancy:
-        """The members as one of the group's hard rules sees them."""
+        """The members that count towards one of the group's hard rules."""
         if bound.key == MAX_DOMAINS:
-            return self.anchors(bound.level)
+            # A claim that may be undone keeps no domain open. Otherwise two racing
+            # requests in one new domain would each take it to be open already.
+            return Occupancy(
+                self.members, bound.level, self.vacating, allow_for_undo=True
+            )
         return self.occupancy(bound.level, with_alternates=True)
 
     def wishes(self, levels: Sequence[str]) -> list[Wish]:
-        """Strongest first: separating before gathering, then in order of level."""
+        """The soft rules, strongest first: apart before together, then by level."""
         modes = {(rule.level, rule.value) for rule in self.rules}
         modes |= {(rule.level, rule.as_wish) for rule in self.softened}
         modes.add((HOST, self.policy))

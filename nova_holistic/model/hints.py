@@ -77,7 +77,7 @@ class Hints:
             raise InvalidHint(self.errors[0])
 
     def over(self, flavor: "Hints") -> "Hints":
-        """Add the flavor's keys. Its rules stay beside ours for the group to rank."""
+        """Add a flavor's keys. Both sets of rules are kept, to be ranked later."""
         ours = {(each.level, each.key) for each in self.references}
         cancelled = {rule.level for rule in self.rules if rule.value is Mode.NONE}
         inherited = [
@@ -109,7 +109,7 @@ def of_server(stated: RawHints, extra_specs: RawHints, levels: Sequence[str]) ->
 def parse(
     raw: RawHints, levels: Sequence[str], source: RuleSource = RuleSource.HINT
 ) -> Hints:
-    """Read our keys from hints or extra specs, passing over all others."""
+    """Read the ``holistic:`` keys of hints or extra specs, and ignore the others."""
     names = [name for name in raw if is_ours(name)]
     if len(names) > MAX_ITEMS:
         return Hints(errors=(f"At most {MAX_ITEMS} {PREFIX}: keys are allowed.",))
@@ -147,7 +147,7 @@ def parse(
                 references.append(Reference(level, key, targets, source))
         except InvalidHint as error:
             errors.append(str(error))
-    errors.extend(_opposed(references))
+    errors.extend(_contradictions(references))
     # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
     of_group = [str(rule) for rule in rules if rule.value is not Mode.NONE]
     if size:
@@ -158,7 +158,7 @@ def parse(
 
 
 def _is_hold(name: str, levels: Sequence[str]) -> bool:
-    """A cloud may have a level of that name."""
+    """Whether this is ``holistic:hold``, and the cloud has no level named hold."""
     return fold(name) == spell(HOLD) and HOLD not in map(fold, levels)
 
 
@@ -247,7 +247,7 @@ def _server_uuid(name: str, value: str) -> str:
         raise InvalidHint(f"{name} takes server UUIDs, not {echo(value)}.") from None
 
 
-def _opposed(references: Sequence[Reference]) -> Iterator[str]:
+def _contradictions(references: Sequence[Reference]) -> Iterator[str]:
     for near in references:
         for far in references:
             if (

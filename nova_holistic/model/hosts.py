@@ -1,4 +1,4 @@
-"""Hosts, where they stand, and what they have to give."""
+"""Hosts, their domains at each level, and their resources."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -41,13 +41,14 @@ class Host:
         return self.labels.get(level) or f"unlabelled, {self.name}"
 
     def gap(self, level: str) -> str:
-        """Why it is unlabelled, for the operator."""
+        """Why the host is unlabelled at this level, for the operator."""
         if values := self.properties.get(property_of(level)):
             return f"{len(values)} values of {level} ({', '.join(sorted(values))})"
         return f"no {level}"
 
 
 def property_of(level: str) -> str:
+    """The aggregate property that names a host's domain at this level."""
     return ZONE_PROPERTY if level == ZONE else level
 
 
@@ -68,6 +69,7 @@ def labelled(
     levels: Iterable[str],
     default_zone: str,
 ) -> Host:
+    """A host with a domain at each level where its aggregates give exactly one."""
     labels = {}
     for level in levels:
         values = properties.get(property_of(level), ())

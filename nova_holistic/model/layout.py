@@ -40,10 +40,11 @@ class Layout(abc.ABC):
     """
 
     problem: Problem
-    #: The requests that this layout speaks of.
+    #: The requests that this layout covers.
     requests: Sequence[Request]
     slots: Sequence[Slot]
-    #: This layout with the members that are yet to come; itself if there are none.
+    #: This layout plus the group members that are yet to come; itself if there are
+    #: none.
     eventual: "Layout"
 
     @abc.abstractmethod
@@ -56,7 +57,7 @@ class Layout(abc.ABC):
 
     @abc.abstractmethod
     def total(self, amounts: Iterable[Amount]) -> Amount:
-        """Their sum."""
+        """The sum of the amounts."""
 
     @abc.abstractmethod
     def any(self, servers: Amount) -> Amount:
@@ -123,7 +124,7 @@ class Placement(Layout):
         finished: bool = True,
         choices: frozenset[Hashable] = frozenset(),
     ) -> None:
-        """``slots`` hold the requests in hand, and ``later`` those yet to come."""
+        """``slots`` is for ``problem.requested``, and ``later`` for the others."""
         self.problem = problem
         self.requests = problem.requested
         self.slots = slots

@@ -1,4 +1,4 @@
-"""Whether a server uses its allocation on a node. The scheduler and the audit both ask.
+"""Whether a server uses its allocation on a node, for the scheduler and the audit.
 
 A verdict holds for an allocation that was read before the server's history, and whose
 consumer generation has not changed since. Nova records a move before anything claims
@@ -19,7 +19,7 @@ UNFINISHED = (
 _SUCCEEDED = ("completed", "confirmed", "done")
 _FAILED = ("error", "failed", "cancelled")
 #: When a host restarts, it frees its part of the evacuations with these statuses.
-_SOURCE_CLAIMED = ("accepted", "pre-migrating", "done")
+_FREED_ON_RESTART = ("accepted", "pre-migrating", "done")
 
 #: Only their events show how far these actions have got. An unshelve has no migration,
 #: and an evacuation whose conductor has timed out stays "accepted" for ever.
@@ -28,7 +28,7 @@ ACTIONS = ("evacuate", "unshelve")
 BURIAL = "conductor_schedule_and_build_instances"
 
 _REBUILDING = "rebuilding"
-#: How the task states begin in which Nova changes a server's host or allocation.
+#: Prefixes of the task states in which Nova changes a server's host or allocation.
 _MOVING_TASKS = ("resize", "migrating", "rebuild", "shelving", "unshelving", "spawning")
 #: Twice Nova's default long_rpc_timeout.
 _LONGEST_MOVE = datetime.timedelta(hours=1)
@@ -36,7 +36,7 @@ _LONGEST_MOVE = datetime.timedelta(hours=1)
 
 class LeakVerdict(NamedTuple):
     is_leak: bool
-    #: Why a leak is not certain. Only a person may free such a one.
+    #: Why the leak is not certain. Only an operator may free an uncertain leak.
     doubt: str | None = None
 
 
@@ -49,7 +49,7 @@ class Migration(NamedTuple):
     migration_type: str
     status: str
     source_node: str | None
-    #: Nova sets it before it puts anything of the server on that node.
+    #: Nova sets this before it puts anything of the server on that node.
     dest_node: str | None
     created_at: datetime.datetime
     updated_at: datetime.datetime | None
@@ -60,6 +60,8 @@ class Migration(NamedTuple):
 
 
 class Event(NamedTuple):
+    """An event of an instance action."""
+
     name: str
     #: "Success" or "Error"; None until it has ended.
     result: str | None
@@ -67,6 +69,8 @@ class Event(NamedTuple):
 
 
 class Action(NamedTuple):
+    """An instance action, such as an evacuation, with its events."""
+
     started: datetime.datetime
     events: Sequence[Event]
 
@@ -78,7 +82,7 @@ class Action(NamedTuple):
         )
 
     @property
-    def is_lost(self) -> bool:
+    def failed_in_conductor(self) -> bool:
         """The conductor failed in some other way, perhaps after it had told a host."""
         return not self._on_host and any(e.result == "Error" for e in self.events)
 
@@ -106,7 +110,10 @@ class History:
     actions: Sequence[Action] = ()
 
     def verdict(self, node: str, held: Collection[str]) -> LeakVerdict:
-        """On the server's allocation on one of the nodes on which it has one."""
+        """Whether the server's allocation on ``node`` is a leak.
+
+        ``held`` names every node on which the server has an allocation.
+        """
         if self.is_gone:
             return UNUSED
         if node == self.node or is_evacuated_from(node, self.migrations):
@@ -115,7 +122,7 @@ class History:
             if self._is_stuck and not any(node == m.dest_node for m in self._running):
                 return LeakVerdict(True, "A move of the server began long ago.")
             return IN_USE
-        if self._last_begun and not self._last_begun.has_ended:
+        if self._last_started and not self._last_started.has_ended:
             return LeakVerdict(
                 True, "A move of the server failed, at an unknown point."
             )
@@ -130,7 +137,10 @@ class History:
     def verdict_on_migration(
         self, migration: Migration, node: str, held: Collection[str]
     ) -> LeakVerdict:
-        """On a migration's allocation. ``held`` are the nodes of the server's own."""
+        """Whether a migration's allocation on ``node`` is a leak.
+
+        ``held`` names the nodes on which the server itself has an allocation.
+        """
         if self.is_gone:
             return UNUSED
         # Nova gives a migration its last status before it frees the allocation.
@@ -157,8 +167,8 @@ class History:
         """Whether Nova may be about to use a claim that its records do not show yet."""
         if self.vm_state in ("building", "resized") or self._running:
             return True
-        begun = self._last_begun
-        if begun and not (begun.has_ended or begun.is_lost):
+        action = self._last_started
+        if action and not (action.has_ended or action.failed_in_conductor):
             return True
         if self.task_state == _REBUILDING and self.actions:
             # The conductor leaves this state behind when its call times out.
@@ -174,16 +184,19 @@ class History:
         ]
 
     @property
-    def _last_begun(self) -> Action | None:
-        """Not just the last: after a reset of its state, a server can have two."""
-        begun = [each for each in self.actions if not each.failed_in_scheduling]
-        return begun[-1] if begun else None
+    def _last_started(self) -> Action | None:
+        """The last action that got past scheduling.
+
+        A later one may have failed there, after an operator reset the server's state.
+        """
+        started = [each for each in self.actions if not each.failed_in_scheduling]
+        return started[-1] if started else None
 
     @property
     def _is_stuck(self) -> bool:
         starts = [each.created_at for each in self._running]
-        if self._last_begun and not self._last_begun.has_ended:
-            starts.append(self._last_begun.started)
+        if self._last_started and not self._last_started.has_ended:
+            starts.append(self._last_started.started)
         return bool(starts) and self.now - max(starts) > _LONGEST_MOVE
 
     @property
@@ -197,7 +210,10 @@ class History:
         return nodes
 
     def _has_own_allocation(self, held: Collection[str]) -> bool:
-        """If it has not, then the allocation in question may be its real one."""
+        """Whether the server has an allocation on the node that Nova records.
+
+        If it has none, the allocation in question may be its real one.
+        """
         if self.node is None:
             return self.vm_state == "shelved_offloaded"
         # A host that restarts frees its part even of an evacuation that never began.
@@ -208,12 +224,15 @@ class History:
 
 
 def is_evacuated_from(node: str, migrations: Sequence[Migration]) -> bool:
-    """Whether the node still has the guest. It frees the allocation as it restarts."""
+    """Whether the node still has the guest of a server that was evacuated from it.
+
+    Such a node frees the allocation itself when it restarts.
+    """
     evacuations = _evacuations_from(node, migrations)
     restarts = [e.updated_at for e in evacuations if e.status == "completed"]
     return any(
         # A restart completes only one of a server's evacuations.
-        each.status in _SOURCE_CLAIMED
+        each.status in _FREED_ON_RESTART
         and not any(at and at > each.created_at for at in restarts)
         for each in evacuations
     )

@@ -15,11 +15,13 @@ class Cause:
 
     rule: str
     advice: str = ""
-    #: The tenant's rule behind it, if that is one which an operator may relax.
+    #: The tenant's rule or binding behind this cause, if an operator may relax it.
     origin: Rule | Binding | None = field(default=None, kw_only=True)
 
 
 class Verdict(enum.Enum):
+    """Why a request was refused."""
+
     NO_ROOM = "no room"
     #: Placement offers no host at all, which Nova words differently.
     NO_CANDIDATES = "no candidates"
@@ -43,11 +45,13 @@ class Assignment:
 
     @property
     def in_order(self) -> tuple[Option, ...]:
-        """As Nova's conductor tries them."""
+        """The host and its alternates, in the order that Nova's conductor tries."""
         return (self.option, *self.alternates)
 
 
 class Method(enum.StrEnum):
+    """How a plan was found."""
+
     ENUMERATION = "enumeration"
     MILP = "MILP"
     #: The solver's best plan when time ran out.
@@ -57,21 +61,21 @@ class Method(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Plan:
-    """Every request in hand is in exactly one of ``placed`` and ``refused``."""
+    """Each of ``Problem.requested`` is in either ``placed`` or ``refused``."""
 
     placed: Mapping[Request, tuple[Assignment, ...]]
     refused: Mapping[Request, Refusal]
     method: Method
-    #: Those of ``Layout.chosen`` that were made.
+    #: The choices for which ``Layout.chosen`` is 1.
     choices: frozenset[Hashable] = frozenset()
 
     @property
     def options(self) -> list[Option]:
-        """One for each server that is placed."""
+        """The option of each server that is placed."""
         return [each.option for placed in self.placed.values() for each in placed]
 
     def with_alternates(self, most: Mapping[Request, int]) -> Self:
-        """With no more than so many for each server of each request."""
+        """A copy in which each server has at most ``most[request]`` alternates."""
         placed = {
             request: tuple(
                 Assignment(each.option, each.alternates[: most[request]])

@@ -35,9 +35,10 @@ class Model(Layout):
         """A number that the amount cannot exceed, for use as a big M."""
 
 
-class Reach(enum.Enum):
-    """What a constraint must see, to judge an alternate that it allows."""
+class AlternateScope(enum.Enum):
+    """How much of a plan ``violations`` must see to check one alternate."""
 
+    #: ``allows_alternate`` is check enough.
     NOTHING = enum.auto()
     #: The servers that share a host or a provider with the alternate.
     NEIGHBOURS = enum.auto()
@@ -45,14 +46,14 @@ class Reach(enum.Enum):
 
 
 class Plugin:
-    """One instance serves all threads, so it must keep no state between calls."""
+    """One instance serves all threads, so a plugin keeps no state between calls."""
 
     def __init__(self, settings: Settings = DEFAULTS) -> None:
         self.settings = settings
 
 
 class ConstraintFamily(Plugin, abc.ABC):
-    """Stands for several constraints, so that a refusal can name just one."""
+    """A plugin that yields several constraints, so a refusal can name just one."""
 
     @abc.abstractmethod
     def parts(self, problem: Problem) -> Iterable["Constraint"]:
@@ -62,9 +63,9 @@ class ConstraintFamily(Plugin, abc.ABC):
 class Constraint(ConstraintFamily):
     """A hard rule, stated twice.
 
-    ``rows`` steers the solver; ``violations`` guards every plan before it is
-    claimed, and judges lone servers, which need no solver. The two must agree, and
-    both must allow a decision that adds nothing.
+    ``rows`` states the rule for the solver. ``violations`` checks every plan before
+    it is claimed, and is all that is used for a single server, which needs no solver.
+    The two must agree, and both must allow a decision that adds nothing.
     """
 
     #: What a refused tenant is told. With None, the refusal is plain lack of room.
@@ -86,12 +87,12 @@ class Constraint(ConstraintFamily):
     ) -> bool:
         """Whether a failed build may go on to ``alternate``, whatever others do.
 
-        That this one swap breaks no rule is checked for you.
+        The scheduler itself checks that this one swap breaks no rule.
         """
         return True
 
-    def reach(self) -> Reach:
-        return Reach.PLAN
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.PLAN
 
 
 class Cost(Plugin):

@@ -16,6 +16,8 @@ DEFAULT_SPREAD = 2
 
 
 class Mode(enum.StrEnum):
+    """The value of a hint such as ``holistic:rack``, or a group's Nova policy."""
+
     AFFINITY = "affinity"
     ANTI_AFFINITY = "anti-affinity"
     SPREAD = "spread"
@@ -42,11 +44,14 @@ class RuleSource(enum.IntEnum):
 
 
 def spell(level: str, key: str = MODE) -> str:
+    """The name of a hint, such as ``holistic:rack:max_servers``."""
     return ":".join(filter(None, (PREFIX, level, key)))
 
 
 @dataclass(frozen=True)
 class Rule:
+    """One hint of a group. ``key`` is ``MODE`` or one of ``NUMERIC_KEYS``."""
+
     level: str
     key: str
     value: Mode | int
@@ -54,13 +59,13 @@ class Rule:
 
     @property
     def as_wish(self) -> Mode:
-        """The soft rule that pulls the same way as this hard one."""
-        gathers = self.value is Mode.AFFINITY or self.key == MAX_DOMAINS
-        return Mode.SOFT_AFFINITY if gathers else Mode.SOFT_ANTI_AFFINITY
+        """The soft rule that this hard rule becomes when it is relaxed."""
+        is_together = self.value is Mode.AFFINITY or self.key == MAX_DOMAINS
+        return Mode.SOFT_AFFINITY if is_together else Mode.SOFT_ANTI_AFFINITY
 
     @property
     def is_secret(self) -> bool:
-        """Whether its value is an operator's number, which tenants must not see."""
+        """Whether the value is an operator's number, which tenants must not see."""
         return self.key != MODE and self.source is not RuleSource.HINT
 
     @property
@@ -74,7 +79,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Bound:
-    """A number that a rule sets, whether by name or through its mode."""
+    """The number that a hard rule sets. For example, affinity is max_domains=1."""
 
     key: str
     number: int
@@ -86,7 +91,7 @@ class Bound:
 
 
 def bounds(rules: Iterable[Rule]) -> list[Bound]:
-    """The hard rules as numbers. ``spread`` also caps domains; see its constraint."""
+    """The hard rules as numbers. ``Group.limits`` adds the members they count."""
     stated = {(rule.level, rule.key): rule for rule in rules}
     found = []
     for rule in stated.values():

@@ -1,18 +1,18 @@
-"""Keeping people's names as text, wherever they are shown."""
+"""Showing names and other untrusted text safely in terminals, CSV and messages."""
 
 import re
 from collections.abc import Iterable
 
 
 def plain(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
+    """Escape control characters, which a terminal would act on."""
     if text.isprintable():
         return text
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def cell(value: object) -> object:
-    """For CSV: a spreadsheet would run text that starts like a formula."""
+    """Escape a CSV value. A spreadsheet would run text that starts like a formula."""
     if not isinstance(value, str):
         return value
     text = plain(value)
@@ -20,7 +20,7 @@ def cell(value: object) -> object:
 
 
 def quoted(value: object) -> str:
-    """For a message, and so of bounded length."""
+    """Quote a value for a message, cut to 60 characters."""
     text = str(value)
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
@@ -32,11 +32,12 @@ def natural(name: str) -> list[tuple[int, str]]:
 
 
 def without_secrets(url: str) -> str:
-    """For a message: no password, and no query, which may hold a token."""
+    """A URL without its password, and without its query, which may hold a token."""
     return re.sub(r"(?<=//)[^/]*@", "", url).partition("?")[0]
 
 
 def some(names: Iterable[str], most: int = 10) -> str:
+    """The first names, joined with commas, and a count of the rest."""
     names = list(names)
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest

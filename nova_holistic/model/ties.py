@@ -12,7 +12,10 @@ MODES = (Mode.AFFINITY, Mode.ANTI_AFFINITY)
 
 
 class RoleTie(NamedTuple):
-    """All its parties are in one domain, or else no domain holds two of them."""
+    """Affinity or anti-affinity between the roles or volumes of a pattern.
+
+    If ``together``, all the parties are in one domain. If not, no domain holds two.
+    """
 
     level: str
     together: bool
@@ -27,6 +30,6 @@ class RoleTie(NamedTuple):
 def binding(
     name: str, level: str, together: bool, domains: Iterable[str]
 ) -> list[Binding]:
-    """For one server, given where its partners are. None binds it if it has none."""
+    """Keeps a server in or out of its partners' domains, if they have any."""
     held = frozenset(domains)
     return [Binding(level, held, together, name, is_relaxable=True)] if held else []

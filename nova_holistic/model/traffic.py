@@ -16,24 +16,24 @@ from nova_holistic.model.problem import Binding
 
 #: The property of an aggregate that limits the uplink of its hosts' rack.
 UPLINK = "uplink_mbps"
-#: The name of that rule, in a refusal.
+#: How a refusal names the uplink rule.
 UPLINKS = "the uplinks of the racks"
 #: In Mbps. A load may pass its limit by this much, because the solver rounds.
 SLACK = 0.1
 
-#: For each server, its domain; or several, if it is moving and may end in any of
-#: them. A server with no host is missing, or has none.
+#: Each server's domain. A server that is moving has all those where it may end. A
+#: server with no host is missing, or has none.
 Places = Mapping[str, Collection[str]]
 
 
 class Flow(NamedTuple):
-    """One link of a pattern, between the servers that its two roles have."""
+    """The traffic of one link of a pattern, between the servers of two roles."""
 
     pattern: str
     one: Sequence[str]
     #: Equal to ``one`` for a link within a role.
     other: Sequence[str]
-    #: For all the pairs together.
+    #: The total over all the pairs of servers.
     mbps: float
 
     @property
@@ -52,7 +52,7 @@ def pairs(one: int, other: int, is_within_role: bool) -> int:
 
 
 def limit(values: Iterable[str]) -> float:
-    """The lowest of some values of ``uplink_mbps``. Only a number sets a limit."""
+    """The lowest of some values of ``uplink_mbps``. Non-numbers are ignored."""
 
     def number(text: str) -> float:
         try:
@@ -115,7 +115,7 @@ def worsened(
 
 
 def partners(server: str, flows: Iterable[Flow]) -> dict[str, float]:
-    """The Mbps between a server and each that it is linked to."""
+    """The Mbps between a server and each server that it is linked to."""
     found: dict[str, float] = defaultdict(float)
     for flow in flows:
         for mine, others in ((flow.one, flow.other), (flow.other, flow.one)):
@@ -126,7 +126,7 @@ def partners(server: str, flows: Iterable[Flow]) -> dict[str, float]:
 
 
 def by_domain(mbps: Mapping[Host, float], level: str) -> Counter[str]:
-    """Sums, in whole kbps, for each domain of a level."""
+    """The traffic of the hosts in each domain of a level, in whole kbps."""
     found = Counter[str]()
     for host, amount in mbps.items():
         found[host.domain(level)] += round(1000 * amount)
@@ -136,15 +136,15 @@ def by_domain(mbps: Mapping[Host, float], level: str) -> Counter[str]:
 def binding(
     server: str, flows: Sequence[Flow], places: Places, limits: Mapping[str, float]
 ) -> list[Binding]:
-    """The racks that a server may go to, if the uplinks rule any out.
+    """The racks that a server may move to, if the uplinks rule any out.
 
-    ``places`` has racks, and has the server where it comes from.
+    ``places`` gives racks, and has the server in the rack that it is leaving.
     """
-    its = [flow for flow in flows if server in flow.one or server in flow.other]
-    before, own = loads(flows, places), loads(its, places)
+    own_flows = [flow for flow in flows if server in flow.one or server in flow.other]
+    before, own = loads(flows, places), loads(own_flows, places)
 
     def with_server_in(rack: str) -> dict[str, float]:
-        new = loads(its, {**places, server: [rack]})
+        new = loads(own_flows, {**places, server: [rack]})
         return {r: before.get(r, 0) - own.get(r, 0) + new[r] for r in new}
 
     allowed = {r for r in own if not worsened(before, with_server_in(r), limits)}

@@ -7,7 +7,7 @@ ECHO_LENGTH = 40
 
 
 def fold(text: str) -> str:
-    """Forgive letter case, surrounding spaces, and ``-`` for ``_``."""
+    """Normalise letter case, surrounding spaces, and ``-`` for ``_``."""
     return text.strip().lower().replace("-", "_")
 
 

@@ -1,11 +1,11 @@
-"""What a source of measured use implements."""
+"""The interface of plugins that read how much memory and CPU servers really use."""
 
 import abc
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-#: The type of Aetos in the catalog.
+#: The service type of Aetos in Keystone's catalog.
 METRICS = "metric-storage"
 
 
@@ -22,7 +22,7 @@ class UsageSettings(NamedTuple):
 
     @property
     def is_set(self) -> bool:
-        """Only Prometheus cannot be found without a URL."""
+        """Whether a source is configured. Only Prometheus needs a URL."""
         return bool(self.url) or self.source != "prometheus"
 
 

@@ -2,8 +2,8 @@
 
 A quantity is a number, or a linear sum of factors. A factor is a whole number within
 known bounds: an unknown, or a function of other quantities that ``linearising`` can
-state as rows. A truth is a quantity that is 0 or 1. Whatever the bounds settle is
-settled here, so that given numbers alone, every function returns a number.
+state as rows. A truth is a quantity that is 0 or 1. Whatever the bounds decide is
+simplified at once, so every function returns a plain number if it is given only those.
 """
 
 import math
@@ -22,12 +22,12 @@ class Factor:
 class Unknown(Factor):
     def __init__(self, name: str, low: int, high: int, handle: Any = None) -> None:
         self.name, self.low, self.high = name, low, high
-        #: What stands for it in the solver's model.
+        #: The matching unknown in the solver's model.
         self.handle = handle
 
 
 class _Function(Factor):
-    """Equal to another of the same operands, so that each is stated once."""
+    """A factor that is a function of others. Equal ones are linearised only once."""
 
     def __init__(self, *operands: Hashable) -> None:
         self._key = (type(self), *operands)
@@ -69,7 +69,7 @@ class Greatest(_Function):
 
 
 class Quotient(_Function):
-    """Rounded down."""
+    """value / divisor, rounded down."""
 
     def __init__(self, value: "Linear", divisor: int) -> None:
         super().__init__(value, divisor)
@@ -130,7 +130,7 @@ class Linear:
     __rmul__ = __mul__
 
     def scaled(self, number: Number) -> "Linear":
-        """By anything but 0."""
+        """Multiply by a number, which must not be 0."""
         terms = {f: exact(weight * number) for f, weight in self.terms.items()}
         return Linear(terms, exact(self.constant * number))
 
@@ -180,13 +180,13 @@ def one_of(truths: Iterable[Truth]) -> Truth:
 
 
 def polarity(truth: Linear) -> tuple[Factor, bool]:
-    """A truth is one factor, or one minus it."""
+    """A truth's factor, and whether the truth is that factor or 1 minus it."""
     ((factor, weight),) = truth.terms.items()
     return factor, weight > 0
 
 
 def all_of(truths: Iterable[Truth]) -> Truth:
-    # Of the limits on one value in one direction, the tightest says it all.
+    # Among limits on one value in one direction, only the tightest is kept.
     kept: dict[tuple[Hashable, bool], tuple[int, Linear]] = {}
     for truth in truths:
         if not isinstance(truth, Linear):
@@ -220,7 +220,7 @@ def any_of(truths: Sequence[Truth]) -> Truth:
 
 
 def _denominator(values: Iterable[Quantity]) -> int:
-    """The least number that makes them all whole."""
+    """The smallest multiplier that makes every coefficient whole."""
     return math.lcm(
         *(
             number.denominator
@@ -269,16 +269,18 @@ def gated(truth: Truth, value: Quantity) -> Quantity:
 
 
 def greatest(values: Sequence[Quantity]) -> Quantity:
-    safest = max(values, key=low)
-    rivals = [each for each in values if high(each) > low(safest)]
-    if len(rivals := list(dict.fromkeys([safest, *rivals]))) == 1:
-        return safest
-    scale = _denominator(rivals)
-    return of(Greatest([each * scale for each in rivals])).scaled(Fraction(1, scale))
+    base = max(values, key=low)
+    candidates = [each for each in values if high(each) > low(base)]
+    if len(candidates := list(dict.fromkeys([base, *candidates]))) == 1:
+        return base
+    scale = _denominator(candidates)
+    return of(Greatest([each * scale for each in candidates])).scaled(
+        Fraction(1, scale)
+    )
 
 
 def truncated(value: Quantity) -> Quantity:
-    """Rounded towards 0."""
+    """The value rounded towards 0."""
 
     def floor(part: Quantity) -> Quantity:
         if not isinstance(part, Linear):

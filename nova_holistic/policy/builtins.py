@@ -7,7 +7,7 @@ from typing import Any
 
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Truth
-from nova_holistic.policy.syntax import MOST_CHARACTERS, exact, is_in_range, read_number
+from nova_holistic.policy.syntax import MAX_CHARACTERS, exact, is_in_range, read_number
 
 Value = Quantity | str
 
@@ -42,7 +42,7 @@ def compare(relation: str, left: Value | None, right: Value | None) -> Truth:
 
 
 def excess(relation: str, left: Value | None, right: Value | None) -> Quantity:
-    """By how much a comparison holds, where it does."""
+    """By how much an inequality holds, in the cases where it does."""
     if (
         relation[0] in "<>"
         and isinstance(left, Quantity)
@@ -78,12 +78,13 @@ def _int(value: Value) -> Value | None:
 def _concat(left: Value, right: Value) -> Value | None:
     if not isinstance(left, str) or not isinstance(right, str):
         return None
-    if len(left) + len(right) > MOST_CHARACTERS:
-        raise OverflowError(f"a string has grown past {MOST_CHARACTERS} characters")
+    if len(left) + len(right) > MAX_CHARACTERS:
+        raise OverflowError(f"a string has grown past {MAX_CHARACTERS} characters")
     return left + right
 
 
-#: Each with its number of operands. In prefix form, the result is one more column.
+#: Each function with its number of operands. In prefix form, the result is one more
+#: column.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Value | None]]] = {
     "plus": (2, _numeric(operator.add)),
     "minus": (2, _numeric(operator.sub)),

@@ -1,10 +1,17 @@
-"""Which rows some arrivals can change, so that a decision reads only around them."""
+"""The rows that proposed servers can change. A decision evaluates only those."""
 
 from collections.abc import Iterator, Sequence
 
 from nova_holistic.policy import planning
-from nova_holistic.policy.evaluation import Evaluator, bind
-from nova_holistic.policy.program import Body, Derived, Match, Table, Tally, Values
+from nova_holistic.policy.evaluation import TableEvaluator, bind
+from nova_holistic.policy.program import (
+    Aggregation,
+    Body,
+    DerivedTable,
+    Match,
+    Table,
+    Values,
+)
 from nova_holistic.policy.syntax import Expression, Variable
 from nova_holistic.policy.tables import CloudTable
 
@@ -13,9 +20,9 @@ _Seeds = tuple[tuple[str, ...], list[Values]]
 
 
 class Changes:
-    """A row changes only through a proof, before or after, that uses a changed row."""
+    """A row changes only if one of its proofs, old or new, uses a changed row."""
 
-    def __init__(self, before: Evaluator, after: Evaluator) -> None:
+    def __init__(self, before: TableEvaluator, after: TableEvaluator) -> None:
         self._evaluators = (before, after)
         self._keys: dict[Table, list[Values]] = {}
 
@@ -27,11 +34,11 @@ class Changes:
 
     def _find(self, table: Table) -> Iterator[Values]:
         if isinstance(table, CloudTable):
-            world = self._evaluators[1].world
-            assert world
-            yield from map(planning.picker(table.fixed), world.changes(table))
+            view = self._evaluators[1].view
+            assert view
+            yield from map(planning.picker(table.fixed), view.changes(table))
             return
-        assert isinstance(table, Derived)
+        assert isinstance(table, DerivedTable)
         for rule in table.rules:
             terms = [rule.head[column] for column in table.fixed]
             for seeds in self._seeds(rule.body):
@@ -53,25 +60,29 @@ class Changes:
 
     def _seeds(self, body: Body) -> Iterator[_Seeds]:
         for condition in body.conditions:
-            if isinstance(condition, Match) and condition.table.moves:
+            if isinstance(condition, Match) and condition.table.depends_on_placement:
                 fixed = condition.table.fixed
                 used = [
                     n for n, column in enumerate(fixed) if column in condition.terms
                 ]
                 keys = map(planning.picker(used), self.keys(condition.table))
                 yield bind([condition.terms[fixed[n]] for n in used], keys)
-            elif isinstance(condition, Tally):
+            elif isinstance(condition, Aggregation):
                 yield from self._seeds_within(condition)
 
-    def _seeds_within(self, tally: Tally) -> Iterator[_Seeds]:
-        """Without the values from outside, only the body's matches can be followed."""
-        loose = tally.body.matches_alone
+    def _seeds_within(self, aggregation: Aggregation) -> Iterator[_Seeds]:
+        """Seeds from inside an aggregate.
+
+        The outer variables have no values here, so only the body's matches are
+        followed.
+        """
+        loose = aggregation.body.matches_alone
         matched = {
             term.name: term
             for match in loose.matches()
             for term in match.terms.values()
-            if isinstance(term, Variable) and term.name in tally.shared
+            if isinstance(term, Variable) and term.name in aggregation.shared
         }
-        for seeds in self._seeds(tally.body):
+        for seeds in self._seeds(aggregation.body):
             found = self._solve(loose, seeds, [*matched.values()])
             yield tuple(matched), list(dict.fromkeys(found))

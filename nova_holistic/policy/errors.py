@@ -10,16 +10,16 @@ class PolicyError(InputError):
     """The message gives the file, the line and the column."""
 
 
-class Origin(NamedTuple):
-    """A stretch of Datalog: a whole file, or one rule of a YAML file."""
+class DatalogText(NamedTuple):
+    """A piece of Datalog: a whole file, or one rule of a YAML file."""
 
     file: str
-    #: From an offset in the stretch to a line and a column of the file.
+    #: Maps an offset in the piece to a line and a column of the file.
     locate: Callable[[int], tuple[int, int]]
 
 
-class Place(NamedTuple):
-    origin: Origin
+class Position(NamedTuple):
+    origin: DatalogText
     offset: int
 
     def __str__(self) -> str:

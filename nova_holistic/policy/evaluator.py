@@ -1,4 +1,4 @@
-"""Which errors and warnings stand in a cloud, and what a decision would do to them."""
+"""The errors and warnings that hold in a cloud, and how a decision changes them."""
 
 import json
 from collections import defaultdict
@@ -13,24 +13,24 @@ from nova_holistic.policy.census import OthersNeeded, ServerCache, SingleServerC
 from nova_holistic.policy.changes import Changes
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.policy.evaluation import (
-    MOST_STEPS,
-    Evaluator,
-    Found,
+    MAX_STEPS,
     Lookup,
+    ResultRow,
+    TableEvaluator,
     merge,
     severity,
 )
 from nova_holistic.policy.planning import picker
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.policy.program import Table, Values, Verdict
+from nova_holistic.policy.program import OutputTable, Table, Values
 from nova_holistic.policy.syntax import ERROR, WARNING, Constant, Number
-from nova_holistic.policy.world import Arrival, Unmeasured, World
+from nova_holistic.policy.world import Arrival, CloudView, Unmeasured
 
 
 class PolicyRow(NamedTuple):
-    """An error or a warning, by its columns that do not depend on placement."""
+    """An error or a warning, identified by the columns that placement leaves fixed."""
 
-    verdict: Verdict
+    verdict: OutputTable
     key: Values
 
     @property
@@ -60,17 +60,21 @@ class PolicyRow(NamedTuple):
 
 
 class CurrentRow(NamedTuple):
+    """An error or a warning that holds in the cloud as it is."""
+
     row: PolicyRow
     values: Values
-    #: False if it might not hold, were the missing readings known.
+    #: False if the row depends on a server that has no reading.
     is_certain: bool
 
 
 class Effect(NamedTuple):
+    """Whether a row held before some proposals, and whether it holds after them."""
+
     row: PolicyRow
     held: bool
     holds: Truth
-    #: Its severity, if it held. It is at least 1 while the row holds, and else 0.
+    #: The severity, for a row that held. It is at least 1 while the row holds, else 0.
     before: Number = 0
     after: Quantity = 0
 
@@ -81,7 +85,10 @@ class Effect(NamedTuple):
 
 
 class Grounds(NamedTuple):
-    """What was read to find a row. Only a change to these, or an arrival, mends it."""
+    """The servers and hosts that were read to derive a row.
+
+    The row can be removed only by moving one of these servers, or by adding a server.
+    """
 
     residents: Sequence[PlacedServer]
     hosts: Sequence[str]
@@ -91,12 +98,12 @@ def plain(value: Constant) -> str | int | float:
     return value if isinstance(value, str | int) else round(float(value), 9)
 
 
-def _whole(rows: Lookup, key: Values, grading: bool = False) -> Found:
-    return merge(rows.get(key) or [Found((), 0)], grading)
+def _merged(rows: Lookup, key: Values, with_severity: bool = False) -> ResultRow:
+    return merge(rows.get(key) or [ResultRow((), 0)], with_severity)
 
 
 class PolicyEvaluator:
-    """For one thread, and for as long as the facts stay as they are."""
+    """Evaluates policies over one cloud. It caches facts, and is not thread-safe."""
 
     def __init__(
         self,
@@ -105,152 +112,160 @@ class PolicyEvaluator:
         unmeasured: Unmeasured = Unmeasured.BUSY,
     ) -> None:
         self.policy_set = policy_set
-        self._census = facts if isinstance(facts, ServerCache) else ServerCache(facts)
+        self._cache = facts if isinstance(facts, ServerCache) else ServerCache(facts)
         self._unmeasured = unmeasured
-        self._world = World(self._census, (), unmeasured)
-        self._fixed = Evaluator(self._world)
-        self._before = self._evaluator(self._world)
-        self._graded = self._evaluator(self._world, grading=True)
+        self._view = CloudView(self._cache, (), unmeasured)
+        self._fixed = TableEvaluator(self._view)
+        self._before = self._evaluator(self._view)
+        self._severity_before = self._evaluator(self._view, with_severity=True)
         self._failures: dict[bool | None, PolicyError] = {}
         self._outcomes: dict[Presence, PolicyEvaluator] = {}
         self._dependent: set[ServerProfile] = set()
         self._independent: set[Arrival] = set()
 
-    def _evaluator(self, world: World, grading: bool = False) -> Evaluator:
-        return Evaluator(world, grading, self._fixed)
+    def _evaluator(
+        self, view: CloudView, with_severity: bool = False
+    ) -> TableEvaluator:
+        return TableEvaluator(view, with_severity, self._fixed)
 
     @cached_property
-    def _doubting(self) -> Evaluator:
-        return self._evaluator(World(self._census, (), Unmeasured.EITHER))
+    def _with_unknown_usage(self) -> TableEvaluator:
+        return self._evaluator(CloudView(self._cache, (), Unmeasured.EITHER))
 
     def expect(self, hosts: Iterable[str]) -> None:
-        """Have these hosts' servers read at once, if any host's are."""
-        self._census.likely = list(hosts)
+        """Read these hosts' servers in one query, as soon as any host's are needed."""
+        self._cache.prefetch_hosts = list(hosts)
 
     def outcomes(self) -> Iterator["PolicyEvaluator"]:
-        """Should the moves and claims read so far all be completed, or all undone."""
-        for presence in (Presence.LEAVING, Presence.COMING):
-            if presence in self._census.tenures:
+        """Evaluators in which the moves and claims under way all end, or are undone."""
+        for presence in (Presence.LEAVING, Presence.ARRIVING):
+            if presence in self._cache.presences:
                 if presence not in self._outcomes:
-                    census = ServerCache(self._census.facts, without=presence)
-                    self._outcomes[presence] = PolicyEvaluator(self.policy_set, census)
+                    cache = ServerCache(self._cache.facts, without=presence)
+                    self._outcomes[presence] = PolicyEvaluator(self.policy_set, cache)
                 yield self._outcomes[presence]
 
-    def depends_on_others(self, arrival: Arrival) -> bool:
-        """Whether other servers may have a say in the errors that it would make.
+    def depends_on_others(self, proposal: Arrival) -> bool:
+        """Whether the errors that the proposal would cause depend on other servers.
 
-        If they have on one host, they are taken to have on all.
+        If they do on one host, they are assumed to do so on every host.
         """
-        server = arrival.server
-        if server not in self._dependent and arrival not in self._independent:
+        server = proposal.server
+        if server not in self._dependent and proposal not in self._independent:
             try:
-                census = SingleServerCache(self._census, server.id)
-                PolicyEvaluator(self.policy_set, census).effects([arrival], errors=True)
+                cache = SingleServerCache(self._cache, server.id)
+                PolicyEvaluator(self.policy_set, cache).effects([proposal], errors=True)
             except OthersNeeded:
                 self._dependent.add(server)
             else:
-                self._independent.add(arrival)
+                self._independent.add(proposal)
         return server in self._dependent
 
     def table(self, table: Table) -> list[Values]:
-        self._before.begin()
+        self._before.reset_steps()
         return [found.values for found in self._before.rows(table)]
 
     def rows(self) -> list[CurrentRow]:
-        """Every error and warning that stands, the errors first."""
-        standing = []
+        """Every error and warning that holds, the errors first."""
+        current = []
         for verdict in sorted(self.policy_set.verdicts, key=lambda v: not v.is_error):
             table, key_of = verdict.table, picker(verdict.table.fixed)
             rows = {key_of(values): values for values in self.table(table)}
             certain = self.certain([PolicyRow(verdict, key) for key in rows])
-            standing += [
+            current += [
                 CurrentRow(row := PolicyRow(verdict, key), values, row in certain)
                 for key, values in rows.items()
             ]
-        return standing
+        return current
 
     def certain(self, rows: Sequence[PolicyRow]) -> set[PolicyRow]:
-        """Those that hold whatever the servers without a reading use."""
-        doubts = self.policy_set.needs.meters
-        evaluator = self._doubting if doubts else self._before
+        """The rows that hold whatever the servers without a reading use."""
+        uses_meters = self.policy_set.needs.meters
+        evaluator = self._with_unknown_usage if uses_meters else self._before
         keys = defaultdict(list)
         for row in rows:
             keys[row.verdict].append(row.key)
         certain = set()
         for verdict, each in keys.items():
-            evaluator.begin()
+            evaluator.reset_steps()
             found = evaluator.lookup(verdict.table, verdict.table.fixed, each)
             certain |= {
-                PolicyRow(verdict, k) for k in each if _whole(found, k).truth == 1
+                PolicyRow(verdict, k) for k in each if _merged(found, k).truth == 1
             }
         return certain
 
     def grounds(self, row: PolicyRow) -> Grounds:
-        world, table = World(self._census), row.verdict.table
-        self._evaluator(world).lookup(table, table.fixed, [row.key])
-        hosts = [*world.hosts_seen, *(each.host for each in world.seen)]
-        return Grounds(list(world.seen), list(dict.fromkeys(hosts)))
+        view, table = CloudView(self._cache), row.verdict.table
+        self._evaluator(view).lookup(table, table.fixed, [row.key])
+        hosts = [*view.hosts_seen, *(each.host for each in view.seen)]
+        return Grounds(list(view.seen), list(dict.fromkeys(hosts)))
 
     def effects(
         self,
-        arrivals: Sequence[Arrival],
+        proposals: Sequence[Arrival],
         errors: bool | None = None,
-        most_steps: int = MOST_STEPS,
+        most_steps: int = MAX_STEPS,
     ) -> list[Effect]:
-        """On the rows that may change: of errors, of warnings, or by default, both."""
+        """The effects on the rows that may change.
+
+        ``errors`` is True for errors only, False for warnings only, None for both.
+        """
         if failure := self._failures.get(errors):
             raise failure
         by_scope = defaultdict(list)
         for verdict in self.policy_set.verdicts:
-            if verdict.table.moves and errors in (None, verdict.is_error):
+            is_wanted = errors in (None, verdict.is_error)
+            if is_wanted and verdict.table.depends_on_placement:
                 by_scope[verdict.policy.scope].append(verdict)
         try:
             return [
                 effect
                 for scope, verdicts in by_scope.items()
-                if (bound := [each for each in arrivals if scope.covers(each.server)])
-                for effect in self._effects(bound, verdicts, most_steps)
+                if (covered := [p for p in proposals if scope.covers(p.server)])
+                for effect in self._effects(covered, verdicts, most_steps)
             ]
         except PolicyError as error:
-            # A decision asks once for each host, and each would fail as slowly.
-            if not any(isinstance(each.amount, Linear) for each in arrivals):
+            # Remember the failure: a decision asks once per host, and each is as slow.
+            if not any(isinstance(each.amount, Linear) for each in proposals):
                 self._failures[errors] = error
             raise
 
     def _effects(
-        self, arrivals: Sequence[Arrival], verdicts: Sequence[Verdict], most_steps: int
+        self,
+        proposals: Sequence[Arrival],
+        verdicts: Sequence[OutputTable],
+        most_steps: int,
     ) -> Iterator[Effect]:
-        world = World(self._census, arrivals, self._unmeasured)
-        after, graded = self._evaluator(world), self._evaluator(world, grading=True)
-        after.most_steps = graded.most_steps = most_steps
+        view = CloudView(self._cache, proposals, self._unmeasured)
+        after = self._evaluator(view)
+        severity_after = self._evaluator(view, with_severity=True)
+        after.most_steps = severity_after.most_steps = most_steps
         changes = Changes(self._before, after)
         for verdict in verdicts:
-            for evaluator in (self._before, self._graded, after, graded):
-                evaluator.begin()
+            for each in (self._before, self._severity_before, after, severity_after):
+                each.reset_steps()
             table, fixed = verdict.table, verdict.table.fixed
             keys = changes.keys(table)
-            then = self._before.lookup(table, fixed, keys)
-            now = after.lookup(table, fixed, [k for k in keys if not then.get(k)])
+            old = self._before.lookup(table, fixed, keys)
+            new = after.lookup(table, fixed, [k for k in keys if not old.get(k)])
             for key in keys:
-                if not then.get(key) and (holds := _whole(now, key).truth):
+                if not old.get(key) and (holds := _merged(new, key).truth):
                     yield Effect(PolicyRow(verdict, key), False, holds)
-            if held := [key for key in keys if then.get(key)]:
-                then = self._graded.lookup(table, fixed, held)
-                now = graded.lookup(table, fixed, held)
+            if held := [key for key in keys if old.get(key)]:
+                old = self._severity_before.lookup(table, fixed, held)
+                new = severity_after.lookup(table, fixed, held)
                 for key in held:
-                    was, found = (
-                        severity(_whole(then, key, True)),
-                        _whole(now, key, True),
-                    )
+                    was = severity(_merged(old, key, True))
+                    found = _merged(new, key, True)
                     assert not isinstance(was, Linear)
                     yield Effect(
                         PolicyRow(verdict, key), True, found.truth, was, severity(found)
                     )
 
     def violations(
-        self, arrivals: Sequence[Arrival]
+        self, proposals: Sequence[Arrival]
     ) -> Iterator[tuple[PolicyRow, Truth]]:
-        """The errors that the arrivals may add or worsen, each with whether they do."""
-        for effect in self.effects(arrivals, errors=True):
+        """The errors that the proposals may add or worsen, each with its condition."""
+        for effect in self.effects(proposals, errors=True):
             if is_worse := effect.is_worse:
                 yield effect.row, is_worse

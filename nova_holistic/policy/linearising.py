@@ -25,7 +25,7 @@ from nova_holistic.policy.algebra import (
 
 
 class Lineariser:
-    """Each factor equals its definition in every solution, whatever is minimised."""
+    """Makes rows that force each factor to equal its definition, whatever the aim."""
 
     def __init__(self) -> None:
         #: Sums of unknowns, none of which may be above 0.
@@ -34,7 +34,7 @@ class Lineariser:
         self._serials = itertools.count(1)
 
     def state(self, value: Quantity) -> Quantity:
-        """The same, as a sum of unknowns."""
+        """The value as a sum of unknowns. Adds the rows that define its factors."""
         if not isinstance(value, Linear):
             return value
         parts: list[Quantity] = [value.constant]
@@ -45,7 +45,7 @@ class Lineariser:
         return total(parts)
 
     def forbid(self, truth: Truth) -> None:
-        """With no new unknown, where a row can say it directly."""
+        """Require a truth to be 0, with no new unknown where one row can say so."""
         if not isinstance(truth, Linear):
             self._at_most(truth, 0)
             return
@@ -99,10 +99,10 @@ class Lineariser:
             self._at_most(value - (1 - truth) * value.high, new)
         elif isinstance(factor, Greatest):
             picks = [self._new() for _ in factor.values]
-            for rival, picked in zip(factor.values, picks, strict=True):
-                self._at_most(rival, new)
-                slack = factor.high - algebra.low(rival)
-                self._at_most(new, rival + (1 - picked) * slack)
+            for operand, picked in zip(factor.values, picks, strict=True):
+                self._at_most(operand, new)
+                slack = factor.high - algebra.low(operand)
+                self._at_most(new, operand + (1 - picked) * slack)
             self._at_most(1, total(picks))
         else:
             assert isinstance(factor, Quotient)
@@ -120,7 +120,7 @@ class Milp(Protocol):
 
 
 class Bridge:
-    """Puts quantities into a solver's model. Given unknowns carry their handles."""
+    """Writes quantities into a solver's model, through the unknowns' handles."""
 
     def __init__(self, milp: Milp) -> None:
         self._milp = milp

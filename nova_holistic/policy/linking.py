@@ -1,4 +1,4 @@
-"""Tying policies' names to tables, and checking what no single rule shows."""
+"""Resolving the table names of policies, and the checks that span several rules."""
 
 import dataclasses
 from collections import defaultdict
@@ -12,9 +12,15 @@ from nova_holistic.model.facts import METERS
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
 from nova_holistic.policy import builtins
-from nova_holistic.policy.evaluation import Evaluator
+from nova_holistic.policy.evaluation import TableEvaluator
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.policy.program import Derived, Match, Rule, Table, Verdict
+from nova_holistic.policy.program import (
+    CompiledRule,
+    DerivedTable,
+    Match,
+    OutputTable,
+    Table,
+)
 from nova_holistic.policy.rules import arguments, compile_rule
 from nova_holistic.policy.syntax import (
     ERROR,
@@ -24,14 +30,14 @@ from nova_holistic.policy.syntax import (
     Clause,
     Declaration,
     Policy,
-    Scope,
+    PolicyScope,
     Variable,
     parts,
 )
 from nova_holistic.policy.tables import CLOUD_TABLES, CloudTable, ServerTable
 
-MOST_LAYERS = 40
-MOST_WEIGHT = 1_000_000
+MAX_LAYERS = 40
+MAX_WEIGHT = 1_000_000
 
 _BUILTINS = (*builtins.COMPARISONS, *builtins.FUNCTIONS)
 
@@ -46,27 +52,27 @@ def link(policies: Sequence[Policy]) -> PolicySet:
 
 
 def prefix(policy: str) -> str:
-    """What other policies call it."""
+    """The prefix by which other policies refer to a policy's tables."""
     return policy.replace("-", "_")
 
 
 def _refuse_modal(atom: Atom) -> None:
     if atom.modal == "execute":
-        raise atom.place.fault(
+        raise atom.position.fault(
             "execute is not supported: a policy states error and warning rows, and "
             "nova-holistic rebalance acts on them"
         )
     if atom.modal:
-        raise atom.place.fault(f"{quoted(atom.modal)}[...] is not supported")
+        raise atom.position.fault(f"{quoted(atom.modal)}[...] is not supported")
 
 
 class _Linker:
     def __init__(self, policies: Sequence[Policy]) -> None:
         self._policies = policies
-        self._tables: dict[str, Derived] = {}
+        self._tables: dict[str, DerivedTable] = {}
         self._definitions: dict[str, list[_Definition]] = defaultdict(list)
-        self._scoped: dict[tuple[str, Scope], Table] = {}
-        self._verdicts: dict[object, Verdict] = {}
+        self._scoped: dict[tuple[str, PolicyScope], Table] = {}
+        self._verdicts: dict[object, OutputTable] = {}
         self._read: set[str] = set()
 
     def link(self) -> PolicySet:
@@ -80,7 +86,7 @@ class _Linker:
         for name in self._in_order():
             self._compile(self._tables[name])
         for verdict in self._verdicts.values():
-            _settle(verdict.table)
+            _precompute(verdict.table)
         verdicts = [
             v for v in self._verdicts.values() if v.table.rules or v.table.facts
         ]
@@ -99,33 +105,33 @@ class _Linker:
 
     def _new_table(
         self, policy: Policy, written: Atom | Declaration, columns: Sequence[str]
-    ) -> Derived:
+    ) -> DerivedTable:
         name = self._name(policy, written.table, len(columns))
         if name in CLOUD_TABLES or written.table.startswith(("holistic:", "builtin:")):
-            raise written.place.fault(f"{name} is reserved, and cannot be defined")
+            raise written.position.fault(f"{name} is reserved, and cannot be defined")
         if "/" in name and ":" in written.table:
-            raise written.place.fault(
+            raise written.position.fault(
                 "a policy states only its own errors and warnings"
             )
-        return self._tables.setdefault(name, Derived(name=name, columns=columns))
+        return self._tables.setdefault(name, DerivedTable(name=name, columns=columns))
 
     def _declare(self, policy: Policy, declaration: Declaration) -> None:
         columns = declaration.columns
         if len(set(columns)) < len(columns):
-            raise declaration.place.fault("two columns have one name")
+            raise declaration.position.fault("two columns have one name")
         if self._new_table(policy, declaration, columns).columns != columns:
             cause = f"{declaration.table} is declared elsewhere with other columns"
-            raise declaration.place.fault(cause)
+            raise declaration.position.fault(cause)
 
     def _define(self, policy: Policy, clause: Clause) -> None:
         head = clause.head
         _refuse_modal(head)
         if head.weight is not None:
             if head.table != WARNING:
-                raise head.place.fault("only a warning has a weight")
-            if not (isinstance(head.weight, int) and 0 < head.weight <= MOST_WEIGHT):
-                cause = f"a weight is a whole number from 1 to {MOST_WEIGHT:,}"
-                raise head.place.fault(cause)
+                raise head.position.fault("only a warning has a weight")
+            if not (isinstance(head.weight, int) and 0 < head.weight <= MAX_WEIGHT):
+                cause = f"a weight is a whole number from 1 to {MAX_WEIGHT:,}"
+                raise head.position.fault(cause)
         count = len(head.positional) + len(head.named)
         table = self._new_table(policy, head, [str(n + 1) for n in range(count)])
         self._definitions[table.name].append(_Definition(policy, clause))
@@ -138,7 +144,7 @@ class _Linker:
         if atom.table.removeprefix(builtins.PREFIX) in _BUILTINS:
             return None
         if not (table := CLOUD_TABLES.get(atom.table)):
-            raise atom.place.fault(self._unknown(policy, atom.table))
+            raise atom.position.fault(self._unknown(policy, atom.table))
         if not isinstance(table, ServerTable) or policy.scope == EVERYONE:
             return table
         scoped = dataclasses.replace(table, scope=policy.scope)
@@ -158,7 +164,7 @@ class _Linker:
         return f"unknown table {quoted(name)}; did you mean {nearest(name, known)}?"
 
     def _in_order(self) -> list[str]:
-        """Each table after those that it reads."""
+        """The names of the tables, each after those that it reads."""
         graph: networkx.DiGraph[str] = networkx.DiGraph()
         graph.add_nodes_from(self._tables)
         for name, definitions in self._definitions.items():
@@ -166,27 +172,28 @@ class _Linker:
                 for atom in (
                     each for each in parts(clause.body) if isinstance(each, Atom)
                 ):
-                    if isinstance(table := self._resolve(policy, atom), Derived):
-                        graph.add_edge(table.name, name, place=atom.place)
+                    if isinstance(table := self._resolve(policy, atom), DerivedTable):
+                        graph.add_edge(table.name, name, position=atom.position)
                         self._read.add(table.name)
         try:
             layers = list(networkx.topological_generations(graph))
         except networkx.NetworkXUnfeasible:
             cycle = networkx.find_cycle(graph)
             names = [edge[1].partition("/")[0] for edge in reversed(cycle)]
-            path = " reads ".join([*names[:10], *["..."] * (len(names) > 10), names[0]])
+            shown = names if len(names) <= 10 else [*names[:10], "..."]
+            path = " reads ".join([*shown, names[0]])
             cause = f"recursion is not allowed: {path}"
-            raise graph.edges[cycle[-1][:2]]["place"].fault(cause) from None
-        if len(layers) > MOST_LAYERS:
-            place = self._definitions[layers[MOST_LAYERS][0]][0].clause.head.place
-            raise place.fault(f"tables are nested more than {MOST_LAYERS} deep")
+            raise graph.edges[cycle[-1][:2]]["position"].fault(cause) from None
+        if len(layers) > MAX_LAYERS:
+            position = self._definitions[layers[MAX_LAYERS][0]][0].clause.head.position
+            raise position.fault(f"tables are nested more than {MAX_LAYERS} deep")
         return [name for layer in layers for name in layer]
 
-    def _compile(self, table: Derived) -> None:
+    def _compile(self, table: DerivedTable) -> None:
         for policy, clause in self._definitions.get(table.name, ()):
             given = arguments(clause.head, table.columns)
             if len(given) < len(table.columns):
-                raise clause.head.place.fault("a head must give every column")
+                raise clause.head.position.fault("a head must give every column")
             head = [given[column] for column in range(len(given))]
             tables = [table]
             rule = None
@@ -199,45 +206,45 @@ class _Linker:
                 if rule:
                     each.rules.append(rule)
                     each.measured |= _measured(rule)
-                    each.moves |= rule.body.moves
+                    each.depends_on_placement |= rule.body.depends_on_placement
                 else:
                     each.facts[tuple(head)] = None
-        _settle(table)
+        _precompute(table)
 
     def _verdict(
-        self, policy: Policy, head: Atom, table: Derived, rule: Rule | None
-    ) -> Verdict:
+        self, policy: Policy, head: Atom, table: DerivedTable, rule: CompiledRule | None
+    ) -> OutputTable:
         weight = int(head.weight or 1)
         shape = (table, weight, _measured(rule) if rule else frozenset())
-        own = Derived(name=table.name, columns=table.columns)
-        verdict = Verdict(policy, head.table == ERROR, weight, own)
+        own = DerivedTable(name=table.name, columns=table.columns)
+        verdict = OutputTable(policy, head.table == ERROR, weight, own)
         return self._verdicts.setdefault(shape, verdict)
 
     def _remarks(self) -> Iterator[str]:
-        """A misspelt head would otherwise drop a guarantee in silence."""
+        """Warn of tables that no rule reads. A misspelt ``error`` would be one."""
         for name, ((policy, clause), *_) in self._definitions.items():
             if name not in self._read and "/" not in name:
                 own = f"{prefix(policy.name)}:"
                 known = [ERROR, WARNING, *(n.removeprefix(own) for n in self._read)]
                 yield (
-                    f"{clause.head.place}: no rule reads {clause.head.table}; "
+                    f"{clause.head.position}: no rule reads {clause.head.table}; "
                     f"did you mean {nearest(clause.head.table, known)}?"
                 )
 
 
-def _check_meters(rule: Rule) -> None:
-    """A rule about a meter that is never read would hold no row, in silence."""
+def _check_meters(rule: CompiledRule) -> None:
+    """Refuse an unknown meter. Its rule would silently never match."""
     for match in rule.body.matches():
         if isinstance(match.table, CloudTable) and match.table.meter is not None:
             meter = match.terms.get(match.table.meter)
             if isinstance(meter, str) and meter not in METERS:
                 known = " and ".join(map(quoted, METERS))
-                raise rule.body.place.fault(
+                raise rule.body.position.fault(
                     f"no meter {quoted(meter)}; there are {known}"
                 )
 
 
-def _measured(rule: Rule) -> frozenset[int]:
+def _measured(rule: CompiledRule) -> frozenset[int]:
     return frozenset(
         column
         for column, term in enumerate(rule.head)
@@ -245,26 +252,26 @@ def _measured(rule: Rule) -> frozenset[int]:
     )
 
 
-def _is_given(table: Table) -> bool:
-    return isinstance(table, Derived) and not table.rules
+def _has_only_facts(table: Table) -> bool:
+    return isinstance(table, DerivedTable) and not table.rules
 
 
-def _settle(table: Derived) -> None:
-    """Work out now what needs no cloud, and drop the rules that can never hold."""
-    alive = [
+def _precompute(table: DerivedTable) -> None:
+    """Evaluate the rules that need no cloud, and drop those that can never hold."""
+    possible = [
         rule
         for rule in table.rules
         if not any(
             isinstance(each, Match)
-            and isinstance(each.table, Derived)
+            and isinstance(each.table, DerivedTable)
             and not (each.table.rules or each.table.facts)
             for each in rule.body.conditions
         )
     ]
     table.rules = []
-    for rule in alive:
-        if all(_is_given(match.table) for match in rule.body.matches()):
-            found = Evaluator(None).solve(rule.body, (), [()], rule.head)
+    for rule in possible:
+        if all(_has_only_facts(match.table) for match in rule.body.matches()):
+            found = TableEvaluator(None).solve(rule.body, (), [()], rule.head)
             table.facts.update(dict.fromkeys(each.values for each in found))
         else:
             table.rules.append(rule)

@@ -23,7 +23,7 @@ def listing(
             f"{len(servers):,} servers on {len(hosts):,} hosts make more than "
             f"{MOST_UNKNOWNS:,} unknowns; name fewer with --server"
         )
-    arrivals = [
+    proposals = [
         Arrival(server, host, algebra.unknown(f"x[{server.name},{host}]"))
         for server in servers
         for host in hosts
@@ -31,7 +31,7 @@ def listing(
     yield "\\ x[server,host] is 1 if the server goes there. b is 0 or 1; n is whole."
     yield "\\ Built in, and not shown: one host for each server, and capacity."
     lineariser, counted = Lineariser(), []
-    for effect in PolicyEvaluator(policy_set, facts).effects(arrivals):
+    for effect in PolicyEvaluator(policy_set, facts).effects(proposals):
         if effect.row.is_error:
             lineariser.forbid(effect.is_worse)
             title = "may not get worse" if effect.held else "is forbidden"

@@ -12,14 +12,14 @@ from nova_holistic.files.documents import Document, Trail
 from nova_holistic.files.source import Source
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
-from nova_holistic.policy.errors import Origin, line_and_column
+from nova_holistic.policy.errors import DatalogText, line_and_column
 from nova_holistic.policy.linking import link, prefix
 from nova_holistic.policy.parsing import parse
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.policy.syntax import Clause, Policy, Scope, Statement
+from nova_holistic.policy.syntax import Clause, Policy, PolicyScope, Statement
 
-MOST_MEGABYTES = 1
-MOST_FILES = 200
+MAX_MEGABYTES = 1
+MAX_FILES = 200
 LIBRARY = Path(__file__).with_name("library")
 
 _DATALOG = ".dl"
@@ -36,9 +36,9 @@ def load(paths: Iterable[Path]) -> PolicySet:
 
 def sources_in(paths: Iterable[Path]) -> list[Source]:
     files = {file.resolve(): file for path in paths for file in _files(path)}
-    if len(files) > MOST_FILES:
-        raise InputError(f"there are more than {MOST_FILES} policy files")
-    return [Source(file, MOST_MEGABYTES) for file in files.values()]
+    if len(files) > MAX_FILES:
+        raise InputError(f"there are more than {MAX_FILES} policy files")
+    return [Source(file, MAX_MEGABYTES) for file in files.values()]
 
 
 def _files(path: Path) -> list[Path]:
@@ -57,15 +57,15 @@ def _files(path: Path) -> list[Path]:
 
 
 def source_of(file: str, content: str | bytes, name: str = "") -> Source:
-    """A file that came from elsewhere."""
+    """A Source for content that was not read from a local file."""
     data = content.encode() if isinstance(content, str) else content
-    return Source(Path(file), MOST_MEGABYTES, data, name)
+    return Source(Path(file), MAX_MEGABYTES, data, name)
 
 
 def load_sources(
     sources: Iterable[Source], fallbacks: Iterable[Source] = ()
 ) -> PolicySet:
-    """A policy among the ``fallbacks`` gives way to another of its name."""
+    """A policy in ``fallbacks`` is used only if no other has its name."""
     policies: dict[str, Policy] = {}
     empty = []
     for source in sources:
@@ -73,9 +73,8 @@ def load_sources(
             # A failed copy or download leaves such a file.
             empty.append(f"{source.name} is empty, so it states no rule")
         for policy in _policies(source):
-            if (
-                first := policies.setdefault(prefix(policy.name), policy)
-            ) is not policy:
+            first = policies.setdefault(prefix(policy.name), policy)
+            if first is not policy:
                 cause = f"{first.file} also has a policy named {quoted(policy.name)}"
                 raise source.fault(cause)
     for policy in (each for source in fallbacks for each in _policies(source)):
@@ -94,7 +93,7 @@ def _policies(source: Source) -> Iterator[Policy]:
     if suffix in _YAML or (suffix != _DATALOG and _YAML_START.match(text)):
         yield from _from_yaml(source)
     else:
-        origin = Origin(source.name, partial(line_and_column, text))
+        origin = DatalogText(source.name, partial(line_and_column, text))
         yield _policy(source, source.path.stem, parse(text, origin))
 
 
@@ -114,9 +113,11 @@ def _policy(
         head = each.head
         owner = head.positional[0] if len(head.positional) == 1 else None
         if each.body or head.named or head.modal or not isinstance(owner, str):
-            raise head.place.fault(f'this must be a fact, as in {head.table}("ID")')
+            raise head.position.fault(f'this must be a fact, as in {head.table}("ID")')
         owners[head.table].add(owner)
-    return Policy(name, source.name, others, Scope(*map(frozenset, owners.values())))
+    return Policy(
+        name, source.name, others, PolicyScope(*map(frozenset, owners.values()))
+    )
 
 
 def _rule_text(value: Any) -> str:
@@ -165,14 +166,14 @@ def _from_yaml(source: Source) -> Iterator[Policy]:
         start: Trail = [nth] if several else []
         for key in ("project", "user"):
             if key in raw and not entry.get(key):
-                # Taken as absent, it would make the policy hold for everyone.
+                # If it were ignored, the policy would apply to everyone.
                 raise document.fault([*start, key], f"{key} is empty")
         statements = []
         for number, rule in enumerate(entry["rules"]):
             text = rule.get("rule", rule.get("text"))
-            trail = [*start, "rules", number, *["rule"] * ("rule" in rule)]
+            trail = [*start, "rules", number, *(["rule"] if "rule" in rule else [])]
             locate = partial(_locate, source, document, trail, text)
-            statements += parse(text, Origin(source.name, locate))
+            statements += parse(text, DatalogText(source.name, locate))
         name = entry.get("name", source.path.stem)
         owners = (entry.get("project", ()), entry.get("user", ()))
         yield _policy(source, name, statements, *owners)

@@ -1,4 +1,4 @@
-"""Datalog text into statements."""
+"""Parsing Datalog text into statements."""
 
 import dataclasses
 import functools
@@ -9,10 +9,10 @@ from typing import Any
 import lark
 
 from nova_holistic.model.text import quoted
-from nova_holistic.policy.errors import Origin, Place
+from nova_holistic.policy.errors import DatalogText, Position
 from nova_holistic.policy.syntax import (
-    MOST_CHARACTERS,
-    Aggregate,
+    MAX_CHARACTERS,
+    AggregateCall,
     Atom,
     Clause,
     Comparison,
@@ -27,9 +27,9 @@ from nova_holistic.policy.syntax import (
     read_number,
 )
 
-MOST_DEPTH = 30
-MOST_LITERALS = 50
-MOST_COLUMNS = 50
+MAX_DEPTH = 30
+MAX_LITERALS = 50
+MAX_COLUMNS = 50
 
 _AGGREGATES = ("count", "sum", "min", "max")
 _ESCAPES = {"n": "\n", "t": "\t", "\\": "\\", '"': '"', "'": "'"}
@@ -40,7 +40,7 @@ _WORDS = {
     "STRING": "a string",
     "COMPARATOR": "a comparison",
 }
-#: Named arguments have the column's name as a variable, for its place.
+#: A named argument holds the column's name as a Variable, which has a position.
 _Argument = Term | tuple[Variable, Term]
 
 
@@ -49,31 +49,29 @@ def _parser() -> lark.Lark:
     return lark.Lark.open("grammar.lark", rel_to=__file__, parser="lalr")
 
 
-def parse(text: str, origin: Origin) -> list[Statement]:
-    statements: list[Statement] = []
+def parse(text: str, origin: DatalogText) -> list[Statement]:
     parser: Any = _parser().parse_interactive(text)
     depth = 0
     try:
         for token in parser.iter_parse():
             depth += (token in ("(", "{")) - (token in (")", "}"))
-            if depth > MOST_DEPTH:
-                raise _too_deep(Place(origin, token.start_pos or 0))
-        statements = _Builder(origin).transform(parser.feed_eof())
+            if depth > MAX_DEPTH:
+                raise _too_deep(Position(origin, token.start_pos or 0))
+        return _Builder(origin).transform(parser.feed_eof())
     except lark.exceptions.VisitError as error:
         raise error.orig_exc from None
     except lark.UnexpectedInput as error:
         at_end = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         offset = len(text.rstrip()) if at_end else error.pos_in_stream or 0
-        cause = _complaint(text[offset:].strip(), parser.accepts())
-        raise Place(origin, offset).fault(f"syntax error: {cause}") from None
-    return statements
+        cause = _syntax_error(text[offset:].strip(), parser.accepts())
+        raise Position(origin, offset).fault(f"syntax error: {cause}") from None
 
 
-def _too_deep(place: Place) -> Exception:
-    return place.fault(f"the expression is nested more than {MOST_DEPTH} deep")
+def _too_deep(position: Position) -> Exception:
+    return position.fault(f"the expression is nested more than {MAX_DEPTH} deep")
 
 
-def _complaint(rest: str, acceptable: set[str]) -> str:
+def _syntax_error(rest: str, acceptable: set[str]) -> str:
     if rest.startswith(("\u201c", "\u201d", "\u2018", "\u2019")):
         return "use straight quotes, not curly ones"
     if rest.startswith("/*"):
@@ -93,15 +91,15 @@ def _complaint(rest: str, acceptable: set[str]) -> str:
 class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement]]):
     """Each method is the grammar's rule of the same name."""
 
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: DatalogText) -> None:
         super().__init__(visit_tokens=False)
         self._origin = origin
-        #: Constants keep no place, so what is made of them takes the latest.
-        self._latest = Place(origin, 0)
+        #: Constants have no position, so an expression of constants takes the last one.
+        self._last_position = Position(origin, 0)
 
-    def _at(self, token: lark.Token) -> Place:
-        self._latest = Place(self._origin, token.start_pos or 0)
-        return self._latest
+    def _at(self, token: lark.Token) -> Position:
+        self._last_position = Position(self._origin, token.start_pos or 0)
+        return self._last_position
 
     def start(self, *groups: Sequence[Statement]) -> list[Statement]:
         return [statement for group in groups for statement in group]
@@ -113,12 +111,14 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
         self, heads: Sequence[Atom], body: Sequence[Literal] | None
     ) -> list[Statement]:
         if not body and heads[1:]:
-            raise heads[1].place.fault("facts take no comma between them; missing :-?")
+            raise heads[1].position.fault(
+                "facts take no comma between them; missing :-?"
+            )
         return [Clause(head, body or ()) for head in heads]
 
     def heads(self, *items: Any) -> Sequence[Any]:
-        if len(items) > MOST_LITERALS:
-            raise self._latest.fault(f"a rule has at most {MOST_LITERALS} parts")
+        if len(items) > MAX_LITERALS:
+            raise self._last_position.fault(f"a rule has at most {MAX_LITERALS} parts")
         return items
 
     body = terms = heads
@@ -127,15 +127,15 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
         return arguments
 
     def atom(self, table: lark.Token, arguments: Sequence[_Argument] | None) -> Atom:
-        place, arguments = self._at(table), arguments or ()
-        if len(arguments) > MOST_COLUMNS:
-            raise place.fault(f"a table has at most {MOST_COLUMNS} columns")
+        position, arguments = self._at(table), arguments or ()
+        if len(arguments) > MAX_COLUMNS:
+            raise position.fault(f"a table has at most {MAX_COLUMNS} columns")
         named = [each for each in arguments if isinstance(each, tuple)]
         leading = arguments[: len(arguments) - len(named)]
         positional = [each for each in leading if not isinstance(each, tuple)]
         if len(positional) < len(leading):
-            raise named[0][0].place.fault("named columns must come after the others")
-        return Atom(str(table), positional, named, place)
+            raise named[0][0].position.fault("named columns must come after the others")
+        return Atom(str(table), positional, named, position)
 
     def weighted(
         self, name: lark.Token, weight: lark.Token, arguments: Sequence[_Argument]
@@ -144,7 +144,7 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
         return dataclasses.replace(atom, weight=self.number(weight))
 
     def modal(self, name: lark.Token, atom: Atom) -> Atom:
-        return dataclasses.replace(atom, modal=str(name), place=self._at(name))
+        return dataclasses.replace(atom, modal=str(name), position=self._at(name))
 
     def named(self, column: lark.Token, value: Term) -> _Argument:
         return Variable(str(column), self._at(column)), value
@@ -160,22 +160,24 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
 
     def aggregate(
         self, function: lark.Token, terms: Sequence[Expression], body: Sequence[Literal]
-    ) -> Aggregate:
-        place = self._at(function)
+    ) -> AggregateCall:
+        position = self._at(function)
         if function not in _AGGREGATES:
             choices = ", ".join(_AGGREGATES)
-            raise place.fault(f"no aggregate {quoted(function)}; there are {choices}")
+            raise position.fault(
+                f"no aggregate {quoted(function)}; there are {choices}"
+            )
         if function != "count" and terms[1:]:
-            raise place.fault(f"{function} takes one value before the colon")
-        return Aggregate(str(function), terms, body, place)
+            raise position.fault(f"{function} takes one value before the colon")
+        return AggregateCall(str(function), terms, body, position)
 
     def _operation(self, function: str, *operands: Expression) -> Operation:
         depth = 1 + max(o.depth if isinstance(o, Operation) else 0 for o in operands)
-        places = [each.place for each in operands if hasattr(each, "place")]
-        place = places[0] if places else self._latest
-        if depth > MOST_DEPTH:
-            raise _too_deep(place)
-        return Operation(function, operands, place, depth)
+        positions = [each.position for each in operands if hasattr(each, "position")]
+        position = positions[0] if positions else self._last_position
+        if depth > MAX_DEPTH:
+            raise _too_deep(position)
+        return Operation(function, operands, position, depth)
 
     def plus(self, *operands: Expression) -> Operation:
         return self._operation("plus", *operands)
@@ -201,15 +203,15 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
         return str(token) if is_flag else Variable(str(token), self._at(token))
 
     def number(self, token: lark.Token) -> Number:
-        place = self._at(token)
+        position = self._at(token)
         if (number := read_number(token)) is None:
-            raise place.fault(
+            raise position.fault(
                 "a number has at most 18 digits on either side of a point"
             )
         return number
 
     def string(self, token: lark.Token) -> str:
-        if len(token) > MOST_CHARACTERS + 2:
-            cause = f"a string has at most {MOST_CHARACTERS} characters"
+        if len(token) > MAX_CHARACTERS + 2:
+            cause = f"a string has at most {MAX_CHARACTERS} characters"
             raise self._at(token).fault(cause)
         return re.sub(r"\\(.)", lambda m: _ESCAPES.get(m[1], m[0]), token[1:-1])

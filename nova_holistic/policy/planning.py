@@ -6,19 +6,19 @@ from typing import Any, NamedTuple, TypeGuard
 
 from nova_holistic.policy.builtins import FUNCTIONS, Value
 from nova_holistic.policy.program import (
+    Aggregation,
     Body,
     Condition,
-    Derived,
+    DerivedTable,
     Match,
+    Predicate,
     Table,
-    Tally,
-    Test,
     Values,
 )
 from nova_holistic.policy.syntax import Expression, Operation, Variable, variables
 from nova_holistic.policy.tables import CloudTable
 
-#: A solution's values are a tuple that grows with each step. This reads from one.
+#: Reads from a solution, which is a tuple that grows with each step.
 Reader = Callable[[Values], Any]
 
 
@@ -27,11 +27,11 @@ class Join(NamedTuple):
     columns: tuple[int, ...]
     key: Reader
     #: From a row, the values of the new variables.
-    news: Reader
+    new_values: Reader
 
 
 class Filter(NamedTuple):
-    test: Test
+    test: Predicate
     left: Reader
     right: Reader
     is_measured: bool
@@ -41,19 +41,19 @@ class Assign(NamedTuple):
     value: Reader
 
 
-class Gather(NamedTuple):
-    tally: Tally
+class Fold(NamedTuple):
+    aggregation: Aggregation
     shared: Reader
 
 
-Step = Join | Filter | Assign | Gather
+Step = Join | Filter | Assign | Fold
 
 
-class Plan(NamedTuple):
+class QueryPlan(NamedTuple):
     steps: Sequence[Step]
-    #: Where each variable is in a solution. The first place holds the caller's tag.
+    #: Each variable's index in a solution. Index 0 holds the solution's start values.
     slots: dict[str, int]
-    #: About how many rows it reads for each solution that it starts from.
+    #: About how many rows the plan reads for each start.
     size: float
 
 
@@ -67,7 +67,7 @@ def picker(positions: Sequence[int]) -> Reader:
 
 
 def reader(expression: Expression, slots: dict[str, int]) -> Reader:
-    """It gives None where the value is undefined."""
+    """A function that evaluates the expression, or gives None if it is undefined."""
     if isinstance(expression, Variable):
         return operator.itemgetter(slots[expression.name])
     if not isinstance(expression, Operation):
@@ -95,12 +95,15 @@ def names_in(expression: Expression) -> set[str]:
 
 
 def is_written(term: Expression) -> TypeGuard[Variable]:
-    """The others are numbered, and only a match or a tally may set them."""
+    """Whether the term is a variable that the policy's author wrote.
+
+    The compiler's own are numbered, and only a Match or an Aggregation may set them.
+    """
     return isinstance(term, Variable) and not term.name[0].isdigit()
 
 
 def assignment(
-    test: Test, known: Collection[str], measured: Collection[str]
+    test: Predicate, known: Collection[str], measured: Collection[str]
 ) -> tuple[str, Expression] | None:
     """The variable that the test can give a value, and that value."""
     if test.relation == "=" and not test.is_negated:
@@ -113,14 +116,14 @@ def assignment(
     return None
 
 
-def plan(body: Body, given: tuple[str, ...]) -> Plan:
+def plan(body: Body, given: tuple[str, ...]) -> QueryPlan:
     if given not in body.plans:
         body.plans[given] = _plan(body, given)
-    found: Plan = body.plans[given]
+    found: QueryPlan = body.plans[given]
     return found
 
 
-def _plan(body: Body, given: Sequence[str]) -> Plan:
+def _plan(body: Body, given: Sequence[str]) -> QueryPlan:
     slots = {name: nth for nth, name in enumerate(given, 1)}
     steps: list[Step] = []
     left, size = list(body.conditions), 1.0
@@ -130,7 +133,7 @@ def _plan(body: Body, given: Sequence[str]) -> Plan:
         steps.append(step)
         if isinstance(step, Join):
             size *= max(1, min(costs))
-    return Plan(steps, slots, size)
+    return QueryPlan(steps, slots, size)
 
 
 def known_columns(match: Match, known: Collection[str]) -> tuple[int, ...]:
@@ -146,7 +149,7 @@ def _cost(
 ) -> float:
     if isinstance(condition, Match):
         return size(condition.table, known_columns(condition, known))
-    if isinstance(condition, Tally):
+    if isinstance(condition, Aggregation):
         if all(name in known for name in condition.shared):
             return plan(condition.body, tuple(condition.shared)).size + 1
     elif assignment(condition, known, measured) or all(
@@ -159,8 +162,8 @@ def _cost(
 def size(table: Table, known: tuple[int, ...]) -> float:
     if isinstance(table, CloudTable):
         return table.size(known)
-    assert isinstance(table, Derived)
-    # Facts are at hand, so they go before any table of the cloud that is as small.
+    assert isinstance(table, DerivedTable)
+    # Facts are in memory, so they are joined before a cloud table of the same size.
     rows = min(0.5, len(table.facts)) if known else len(table.facts) / 2
     for rule in table.rules:
         rows += plan(rule.body, given_by(rule.head, known)).size
@@ -181,14 +184,16 @@ def _step(
     if isinstance(condition, Match):
         columns = known_columns(condition, slots)
         key = tuple_reader([condition.terms[column] for column in columns], slots)
-        news = [column for column in condition.terms if column not in columns]
-        for name in given_by([condition.terms[c] for c in news], range(len(news))):
+        new_values = [column for column in condition.terms if column not in columns]
+        for name in given_by(
+            [condition.terms[c] for c in new_values], range(len(new_values))
+        ):
             learn(name)
-        return Join(condition.table, columns, key, picker(news))
-    if isinstance(condition, Tally):
+        return Join(condition.table, columns, key, picker(new_values))
+    if isinstance(condition, Aggregation):
         if condition.result:
             learn(condition.result)
-        return Gather(condition, picker([slots[name] for name in condition.shared]))
+        return Fold(condition, picker([slots[name] for name in condition.shared]))
     if assigned := assignment(condition, slots, measured):
         learn(assigned[0])
         return Assign(reader(assigned[1], slots))

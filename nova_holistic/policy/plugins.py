@@ -7,7 +7,7 @@ from nova_holistic.model.facts import Unreadable
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.layout import Amount, Layout, Placement
 from nova_holistic.model.plan import Cause, Plan
-from nova_holistic.model.plugins import Constraint, Cost, Model, Reach, Row
+from nova_holistic.model.plugins import AlternateScope, Constraint, Cost, Model, Row
 from nova_holistic.model.problem import Problem
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Truth
@@ -19,39 +19,39 @@ from nova_holistic.policy.world import Arrival
 LOG = logging.getLogger(__name__)
 
 
-def _arrivals(layout: Layout) -> list[Arrival]:
+def _proposals(layout: Layout) -> list[Arrival]:
     labels = {kind: f"new-{nth}" for nth, kind in enumerate(layout.problem.kinds, 1)}
-    arrivals = []
+    proposals = []
     for kind, option, servers in layout.slots:
         amount = servers
         if isinstance(layout, Model):
             amount = algebra.unknown("x", int(layout.most(servers)), servers)
-        arrivals.append(Arrival(kind.profile, option.host.name, amount, labels[kind]))
-    return arrivals
+        proposals.append(Arrival(kind.profile, option.host.name, amount, labels[kind]))
+    return proposals
 
 
-def _breaches(layout: Layout) -> Iterator[tuple[PolicyRow, Truth]]:
+def _violations(layout: Layout) -> Iterator[tuple[PolicyRow, Truth]]:
     evaluator: PolicyEvaluator = layout.problem.evaluator
-    arrivals = _arrivals(layout)
-    yield from evaluator.violations(arrivals)
-    # Racers could each take an error for one that the other had already made.
+    proposals = _proposals(layout)
+    yield from evaluator.violations(proposals)
+    # Otherwise two racing requests could each take an error to be the other's doing.
     for outcome in evaluator.outcomes():
-        yield from outcome.violations(arrivals)
+        yield from outcome.violations(proposals)
 
 
 def adds_warnings(evaluator: PolicyEvaluator, plan: Plan) -> bool:
-    """Whether other hosts are worth a look."""
-    arrivals = [
+    """Whether the plan adds or worsens a warning, so other hosts may be better."""
+    proposals = [
         Arrival(request.kind.profile, each.option.host.name, label=f"new-{nth}")
         for nth, (request, assignments) in enumerate(plan.placed.items())
         for each in assignments
     ]
-    return any(effect.is_worse for effect in _warnings(evaluator, arrivals))
+    return any(effect.is_worse for effect in _warnings(evaluator, proposals))
 
 
-def _warnings(evaluator: PolicyEvaluator, arrivals: Sequence[Arrival]) -> list[Effect]:
+def _warnings(evaluator: PolicyEvaluator, proposals: Sequence[Arrival]) -> list[Effect]:
     try:
-        return evaluator.effects(arrivals, errors=False)
+        return evaluator.effects(proposals, errors=False)
     except (PolicyError, Unreadable) as error:
         # A warning is never a reason to refuse.
         LOG.warning("Warnings are left out of a decision: %s", error)
@@ -69,14 +69,14 @@ class Errors(Constraint):
         )
 
     def rows(self, model: Model) -> Iterable[Row]:
-        bridge = Bridge(model)
-        for _, is_breached in _breaches(model):
-            bridge.forbid(is_breached)
+        writer = Bridge(model)
+        for _, is_violated in _violations(model):
+            writer.forbid(is_violated)
         return ()
 
     def violations(self, placement: Placement) -> Iterator[str]:
         try:
-            for row, _ in _breaches(placement):
+            for row, _ in _violations(placement):
                 yield f"it adds or worsens {row}"
         except Unreadable as error:
             yield f"the policies cannot be checked: {error}"
@@ -84,24 +84,27 @@ class Errors(Constraint):
     def allows_alternate(
         self, placement: Placement, primary: Host, alternate: Host
     ) -> bool:
-        """The conductor takes an alternate much later, and without asking again."""
+        """Refuse an alternate if its errors depend on other servers.
+
+        The conductor may use it much later, without asking the scheduler again.
+        """
         problem = placement.problem
         return not any(
             problem.evaluator.depends_on_others(Arrival(kind.profile, alternate.name))
             for kind in problem.kinds
         )
 
-    def reach(self) -> Reach:
-        return Reach.NEIGHBOURS
+    def alternate_scope(self) -> AlternateScope:
+        return AlternateScope.NEIGHBOURS
 
 
 class Warnings(Cost):
-    """The weight of the ``warning`` rows, and then of those that get more severe."""
+    """Minimises the weight of ``warning`` rows, then of those that get more severe."""
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
         if not (evaluator := layout.problem.evaluator):
             return
-        effects = _warnings(evaluator, _arrivals(layout))
+        effects = _warnings(evaluator, _proposals(layout))
         convert: Amount = Bridge(layout).amount if isinstance(layout, Model) else int
         yield convert(algebra.total(e.row.weight * (e.holds - e.held) for e in effects))
         yield convert(

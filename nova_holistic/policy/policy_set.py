@@ -5,19 +5,19 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from nova_holistic.model.facts import ServerProfile
-from nova_holistic.policy.program import Derived, Need, Table, Verdict
+from nova_holistic.policy.program import DerivedTable, Need, OutputTable, Table
 from nova_holistic.policy.syntax import Policy
 from nova_holistic.policy.tables import CloudTable
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class PolicySet:
-    """Any number of threads may share one. It is false if it can judge nothing."""
+    """Threads may share one. It is false if it has no error or warning rule."""
 
     policies: Sequence[Policy] = ()
-    verdicts: Sequence[Verdict] = ()
-    tables: Mapping[str, Derived] = dataclasses.field(default_factory=dict)
-    #: What is allowed, but looks like a slip.
+    verdicts: Sequence[OutputTable] = ()
+    tables: Mapping[str, DerivedTable] = dataclasses.field(default_factory=dict)
+    #: Messages about what is valid, but is probably a mistake.
     remarks: Sequence[str] = ()
     #: Every string that is written in a rule or a fact.
     strings: Collection[str] = ()
@@ -27,22 +27,27 @@ class PolicySet:
 
     @property
     def forbids(self) -> bool:
-        return any(each.is_error and each.table.moves for each in self.verdicts)
+        return any(
+            each.is_error and each.table.depends_on_placement for each in self.verdicts
+        )
 
     @property
     def warns(self) -> bool:
-        return any(not each.is_error and each.table.moves for each in self.verdicts)
+        return any(
+            not each.is_error and each.table.depends_on_placement
+            for each in self.verdicts
+        )
 
     @cached_property
     def needs(self) -> Need:
         return needs_of(verdict.table for verdict in self.verdicts)
 
     def distinguishes(self, server: ServerProfile) -> bool:
-        """Whether a policy may tell it from others of its kind."""
+        """Whether a policy can tell this server from others of its kind."""
         return server.id in self.strings or Need.NAME in self.needs
 
     def concerning(self, servers: Collection[ServerProfile]) -> "PolicySet":
-        """Without the policies that are for other projects and users."""
+        """The same set, without the policies that are for other projects and users."""
         kept = [v for v in self.verdicts if any(map(v.policy.scope.covers, servers))]
         if len(kept) == len(self.verdicts):
             return self
@@ -50,7 +55,7 @@ class PolicySet:
 
 
 def needs_of(tables: Iterable[Table]) -> Need:
-    """What must be found out to evaluate them."""
+    """The costly facts that must be read to evaluate these tables."""
     needs, waiting = Need.NOTHING, list(tables)
     for table in waiting:
         if isinstance(table, CloudTable):
@@ -58,7 +63,7 @@ def needs_of(tables: Iterable[Table]) -> Need:
     seen = set(waiting)
     while waiting:
         table = waiting.pop()
-        rules = table.rules if isinstance(table, Derived) else ()
+        rules = table.rules if isinstance(table, DerivedTable) else ()
         for match in (each for rule in rules for each in rule.body.matches()):
             if isinstance(match.table, CloudTable):
                 needs |= match.table.needs(match.terms)

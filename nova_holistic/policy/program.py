@@ -1,4 +1,4 @@
-"""Policies once they are checked: tables by identity, and three sorts of condition."""
+"""Compiled policies: tables, rules, and the three types of condition in a body."""
 
 import enum
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,22 +7,22 @@ from functools import cached_property
 from typing import Any
 
 from nova_holistic.model.facts import METERS
-from nova_holistic.policy.errors import Place
+from nova_holistic.policy.errors import Position
 from nova_holistic.policy.syntax import Expression, Policy, Term
 
-#: Constants, but for quantities in a table's measured columns.
+#: A row. Measured columns may hold quantities; the others hold constants.
 Values = tuple[Any, ...]
 
 
 class Need(enum.Flag):
-    """What is dear to find out."""
+    """Facts that are costly to read, and so are read only if a policy uses them."""
 
     NOTHING = 0
     NAME = enum.auto()
     FLAVOR = enum.auto()
     GROUP = enum.auto()
     RESOURCES = enum.auto()
-    #: Of a host, beyond the classes that every compute node reports.
+    #: A host's inventories, beyond the classes that every compute node reports.
     INVENTORIES = enum.auto()
     MEMORY = enum.auto()
     CPU = enum.auto()
@@ -35,12 +35,11 @@ class Need(enum.Flag):
 @dataclass(eq=False, kw_only=True)
 class Table:
     name: str
-    #: Their names, or for an undeclared table, their numbers.
+    #: The columns' names or, for an undeclared table, their numbers.
     columns: Sequence[str]
     #: The columns whose values depend on placement. The others identify a row.
     measured: frozenset[int] = frozenset()
-    #: Whether it depends on placement at all.
-    moves: bool = False
+    depends_on_placement: bool = False
 
     @cached_property
     def fixed(self) -> tuple[int, ...]:
@@ -50,12 +49,12 @@ class Table:
 @dataclass(frozen=True, eq=False)
 class Match:
     table: Table
-    #: By column. A variable is here at most once, and alone in a measured column.
+    #: By column. No variable appears twice, and a measured column has a new variable.
     terms: Mapping[int, Term]
 
 
 @dataclass(frozen=True, eq=False)
-class Test:
+class Predicate:
     """A comparison. With ``=``, it can also give a variable its value."""
 
     relation: str
@@ -65,8 +64,8 @@ class Test:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
-    """An aggregate of a body's solutions or, with no result, that it has none."""
+class Aggregation:
+    """An aggregate over a body's solutions or, with no result, a negation."""
 
     function: str
     result: str | None
@@ -76,7 +75,7 @@ class Tally:
     shared: Sequence[str]
 
 
-Condition = Match | Test | Tally
+Condition = Match | Predicate | Aggregation
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,49 +83,49 @@ class Body:
     conditions: Sequence[Condition]
     #: The variables whose values depend on placement.
     measured: frozenset[str]
-    place: Place
-    #: Ways to evaluate it, by the variables that are known at the start.
+    position: Position
+    #: Cached query plans, by the variables that are known at the start.
     plans: dict[tuple[str, ...], Any] = field(default_factory=dict)
 
     def matches(self) -> Iterator[Match]:
-        """At any depth."""
+        """Every Match, including those within aggregations."""
         for condition in self.conditions:
             if isinstance(condition, Match):
                 yield condition
-            elif isinstance(condition, Tally):
+            elif isinstance(condition, Aggregation):
                 yield from condition.body.matches()
 
     @cached_property
     def matches_alone(self) -> "Body":
         matches = [each for each in self.conditions if isinstance(each, Match)]
-        return Body(matches, self.measured, self.place)
+        return Body(matches, self.measured, self.position)
 
     @property
-    def moves(self) -> bool:
-        return any(match.table.moves for match in self.matches())
+    def depends_on_placement(self) -> bool:
+        return any(match.table.depends_on_placement for match in self.matches())
 
 
 @dataclass(frozen=True, eq=False)
-class Rule:
+class CompiledRule:
     head: Sequence[Term]
     body: Body
 
 
 @dataclass(eq=False, kw_only=True)
-class Derived(Table):
+class DerivedTable(Table):
     """A table that policies define."""
 
     facts: dict[Values, None] = field(default_factory=dict)
-    rules: list[Rule] = field(default_factory=list)
+    rules: list[CompiledRule] = field(default_factory=list)
     #: The facts, by some columns and then by their values.
     indexes: dict[tuple[int, ...], Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
-class Verdict:
-    """Those ``error`` or ``warning`` rules of a policy whose heads have one shape."""
+class OutputTable:
+    """A policy's ``error`` or ``warning`` rules with like columns and weight."""
 
     policy: Policy
     is_error: bool
     weight: int
-    table: Derived
+    table: DerivedTable

@@ -9,19 +9,19 @@ import networkx
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
 from nova_holistic.policy import builtins, planning
-from nova_holistic.policy.errors import Place
+from nova_holistic.policy.errors import Position
 from nova_holistic.policy.program import (
+    Aggregation,
     Body,
+    CompiledRule,
     Condition,
     Match,
-    Rule,
+    Predicate,
     Table,
-    Tally,
-    Test,
 )
 from nova_holistic.policy.syntax import (
     ANYTHING,
-    Aggregate,
+    AggregateCall,
     Atom,
     Clause,
     Comparison,
@@ -36,26 +36,28 @@ from nova_holistic.policy.syntax import (
 #: The table that an atom reads, or None if it is a builtin.
 Resolver = Callable[[Atom], Table | None]
 
-_MOST_UNRELATED = 2
+_MAX_UNRELATED = 2
 _LARGE = 10_000
 
 
-def compile_rule(clause: Clause, head: Sequence[Term], resolve: Resolver) -> Rule:
+def compile_rule(
+    clause: Clause, head: Sequence[Term], resolve: Resolver
+) -> CompiledRule:
     wanted = [term for term in head if isinstance(term, Variable)]
-    scope = _Scope(resolve, itertools.count(), clause.head.place)
-    body = scope.body(clause.body, wanted)
-    _check_relatedness(body)
-    return Rule(head, body)
+    compiler = _BodyCompiler(resolve, itertools.count(), clause.head.position)
+    body = compiler.body(clause.body, wanted)
+    _refuse_cross_joins(body)
+    return CompiledRule(head, body)
 
 
 def arguments(atom: Atom, columns: Sequence[str]) -> dict[int, Term]:
-    """By column. With any named, the others may be left out."""
+    """An atom's terms by column. If any column is named, others may be left out."""
     count, given = len(columns), len(atom.positional)
     if given > count or (given < count and not atom.named):
         names = f" ({', '.join(columns)})" if count and columns[0] != "1" else ""
-        raise atom.place.fault(
-            f"wrong arity: {atom.table} has {count} column{'s' * (count != 1)}{names}, "
-            f"not {given}"
+        noun = "column" if count == 1 else "columns"
+        raise atom.position.fault(
+            f"wrong arity: {atom.table} has {count} {noun}{names}, not {given}"
         )
     terms = dict(enumerate(atom.positional))
     for column, term in atom.named:
@@ -63,14 +65,14 @@ def arguments(atom: Atom, columns: Sequence[str]) -> dict[int, Term]:
             cause = (
                 f"the columns of {atom.table} have no names; declare them with @table"
             )
-            raise column.place.fault(cause)
+            raise column.position.fault(cause)
         if column.name not in columns:
-            raise column.place.fault(
+            raise column.position.fault(
                 f"{atom.table} has no column {quoted(column.name)}; "
                 f"did you mean {nearest(column.name, columns)}?"
             )
         if columns.index(column.name) in terms:
-            raise column.place.fault(f"the column {column.name} is given twice")
+            raise column.position.fault(f"the column {column.name} is given twice")
         terms[columns.index(column.name)] = term
     return terms
 
@@ -80,7 +82,7 @@ def _is_blank(term: Expression) -> bool:
 
 
 def _mentioned(literal: Literal) -> Iterator[Variable]:
-    """The variables of a literal, but for those within its aggregates."""
+    """The variables of a literal, except those within its aggregates."""
     if isinstance(literal, Atom):
         parts: Iterable[Expression] = (
             *literal.positional,
@@ -96,14 +98,14 @@ def _as_comparison(atom: Atom) -> Comparison:
     is_test = name in builtins.COMPARISONS
     count = 2 if is_test else builtins.FUNCTIONS[name][0] + 1
     *operands, last = arguments(atom, [str(n + 1) for n in range(count)]).values()
-    left = operands[0] if is_test else Operation(name, operands, atom.place)
+    left = operands[0] if is_test else Operation(name, operands, atom.position)
     relation = builtins.COMPARISONS.get(name, "=")
-    return Comparison(relation, left, last, atom.place, atom.is_negated)
+    return Comparison(relation, left, last, atom.position, atom.is_negated)
 
 
 @dataclasses.dataclass
 class _Pending:
-    """An aggregate or a negation, which waits for the variables that it shares."""
+    """An aggregate or a negation, compiled once its outer variables have values."""
 
     function: str
     result: str | None
@@ -112,19 +114,19 @@ class _Pending:
     shared: dict[str, Variable]
 
 
-class _Scope:
-    """One body: a rule's, an aggregate's, or that of a negated atom."""
+class _BodyCompiler:
+    """Compiles one body: a rule's, an aggregate's, or that of a negated atom."""
 
     def __init__(
         self,
         resolve: Resolver,
         serials: Iterator[int],
-        place: Place,
+        position: Position,
         known: Collection[str] = (),
         measured: Collection[str] = (),
         is_inner: bool = False,
     ) -> None:
-        self._resolve, self._serials, self._place = resolve, serials, place
+        self._resolve, self._serials, self._place = resolve, serials, position
         self._known, self._measured = set(known), set(measured)
         self._is_inner = is_inner
         self._visible: set[str] = set()
@@ -139,13 +141,13 @@ class _Scope:
             self._add(literal)
         self._infer()
 
-        tests = [each for each in self._conditions if isinstance(each, Test)]
+        tests = [each for each in self._conditions if isinstance(each, Predicate)]
         sides = [side for test in tests for side in (test.left, test.right)]
         waiting = [v for each in self._pending for v in each.shared.values()]
         compared = [each for side in sides for each in variables(side)]
         for variable in (*waiting, *compared, *wanted):
             if variable.name not in self._known and planning.is_written(variable):
-                raise variable.place.fault(
+                raise variable.position.fault(
                     f"unsafe variable {quoted(variable.name)}: it must be in a table "
                     "of the body that is neither negated nor inside an aggregate, or "
                     "be set with ="
@@ -154,8 +156,8 @@ class _Scope:
             self._check_linear(expression)
         return Body(self._conditions, frozenset(self._measured), self._place)
 
-    def _fresh(self, place: Place) -> Variable:
-        return Variable(str(next(self._serials)), place)
+    def _fresh(self, position: Position) -> Variable:
+        return Variable(str(next(self._serials)), position)
 
     def _add(self, literal: Literal) -> None:
         if isinstance(literal, Atom):
@@ -168,8 +170,13 @@ class _Scope:
             else:
                 self._match(literal, table)
             return
-        left, right = self._lift(literal.left), self._lift(literal.right)
-        self._conditions.append(Test(literal.operator, left, right, literal.is_negated))
+        left, right = (
+            self._extract_aggregates(literal.left),
+            self._extract_aggregates(literal.right),
+        )
+        self._conditions.append(
+            Predicate(literal.operator, left, right, literal.is_negated)
+        )
 
     def _match(self, atom: Atom, table: Table) -> None:
         terms: dict[int, Term] = {}
@@ -180,34 +187,34 @@ class _Scope:
                 isinstance(term, Variable)
                 and (term in terms.values() or term.name in self._measured)
             )
-            terms[column] = held = term if is_key else self._fresh(atom.place)
+            terms[column] = held = term if is_key else self._fresh(atom.position)
             if not is_key:
-                self._conditions.append(Test("=", term, held))
+                self._conditions.append(Predicate("=", term, held))
             if isinstance(held, Variable):
-                self._learn(held.name, column in table.measured)
+                self._mark_known(held.name, column in table.measured)
         self._conditions.append(Match(table, terms))
 
-    def _lift(self, expression: Expression) -> Expression:
-        """The same, with a variable in the place of each aggregate."""
+    def _extract_aggregates(self, expression: Expression) -> Expression:
+        """The expression with a new variable in place of each aggregate."""
         if isinstance(expression, Operation):
-            operands = [self._lift(each) for each in expression.operands]
+            operands = [self._extract_aggregates(each) for each in expression.operands]
             return dataclasses.replace(expression, operands=operands)
-        if not isinstance(expression, Aggregate):
+        if not isinstance(expression, AggregateCall):
             return expression
         if self._is_inner:
             cause = "aggregates do not nest; put the inner one in a table of its own"
-            raise expression.place.fault(cause)
-        terms = _Scope(self._resolve, self._serials, self._place, is_inner=True)
+            raise expression.position.fault(cause)
+        terms = _BodyCompiler(self._resolve, self._serials, self._place, is_inner=True)
         inside = [
             *(
                 each
                 for term in expression.terms
-                for each in variables(terms._lift(term))
+                for each in variables(terms._extract_aggregates(term))
             ),
             *(each for literal in expression.body for each in _mentioned(literal)),
         ]
         shared = {each.name: each for each in inside if each.name in self._visible}
-        result = self._fresh(expression.place)
+        result = self._fresh(expression.position)
         self._pending.append(
             _Pending(
                 expression.function,
@@ -219,56 +226,58 @@ class _Scope:
         )
         return result
 
-    def _learn(self, name: str, is_measured: bool) -> None:
+    def _mark_known(self, name: str, is_measured: bool) -> None:
         self._known.add(name)
         if is_measured:
             self._measured.add(name)
 
     def _infer(self) -> None:
-        """Find what has a value, and let as little as possible depend on placement."""
-        tests = [each for each in self._conditions if isinstance(each, Test)]
+        """Find the variables that get values, with few depending on placement."""
+        tests = [each for each in self._conditions if isinstance(each, Predicate)]
         while True:
             ready = [p for p in self._pending if p.shared.keys() <= self._known]
-            offers = [
+            assignable = [
                 (not self._measured.isdisjoint(planning.names_in(found[1])), found[0])
                 for test in tests
                 if (found := planning.assignment(test, self._known, ()))
             ]
             if ready:
                 self._pending.remove(ready[0])
-                self._settle(ready[0])
-            elif offers:
-                is_measured, name = min(offers)
-                self._learn(name, is_measured)
+                self._compile_pending(ready[0])
+            elif assignable:
+                is_measured, name = min(assignable)
+                self._mark_known(name, is_measured)
             else:
                 return
 
-    def _settle(self, pending: _Pending) -> None:
+    def _compile_pending(self, pending: _Pending) -> None:
         shared = list(pending.shared)
         measured = self._measured.intersection(shared)
-        scope = _Scope(
+        compiler = _BodyCompiler(
             self._resolve, self._serials, self._place, shared, measured, True
         )
-        body = scope.body(pending.literals, pending.terms)
+        body = compiler.body(pending.literals, pending.terms)
         self._conditions.append(
-            Tally(pending.function, pending.result, pending.terms, body, shared)
+            Aggregation(pending.function, pending.result, pending.terms, body, shared)
         )
         if pending.result:
-            self._learn(pending.result, body.moves or bool(measured))
+            self._mark_known(
+                pending.result, body.depends_on_placement or bool(measured)
+            )
 
     def _check_linear(self, expression: Expression) -> None:
         if not isinstance(expression, Operation):
             return
-        moving = [
+        measured = [
             not self._measured.isdisjoint(planning.names_in(operand))
             for operand in expression.operands
         ]
-        if expression.function == "mul" and all(moving):
-            raise expression.place.fault(
+        if expression.function == "mul" and all(measured):
+            raise expression.position.fault(
                 "not linear: both sides of this product depend on where servers are"
             )
-        if expression.function == "div" and moving[1]:
-            raise expression.place.fault(
+        if expression.function == "div" and measured[1]:
+            raise expression.position.fault(
                 "not linear: the divisor depends on where servers are; "
                 "multiply the other side of the comparison by it instead"
             )
@@ -276,14 +285,14 @@ class _Scope:
             self._check_linear(operand)
 
 
-def _check_relatedness(body: Body) -> None:
-    """Refuse a product of whole tables of the cloud before any cloud is seen."""
+def _refuse_cross_joins(body: Body) -> None:
+    """Refuse a cross product of large cloud tables when the policy is loaded."""
     graph: networkx.Graph[object] = networkx.Graph()
     for condition in body.conditions:
         names: Iterable[str] = ()
         if isinstance(condition, Match):
             names = [n for t in condition.terms.values() for n in planning.names_in(t)]
-        elif isinstance(condition, Test) and condition.relation == "=":
+        elif isinstance(condition, Predicate) and condition.relation == "=":
             names = planning.names_in(condition.left) | planning.names_in(
                 condition.right
             )
@@ -295,8 +304,8 @@ def _check_relatedness(body: Body) -> None:
         sizes = (planning.size(m.table, planning.known_columns(m, ())) for m in matches)
         if min(sizes, default=0) >= _LARGE:
             unrelated.append(matches[0].table.name)
-    if len(unrelated) > _MOST_UNRELATED:
-        raise body.place.fault(
+    if len(unrelated) > _MAX_UNRELATED:
+        raise body.position.fault(
             f"runaway join: {', '.join(unrelated)} share no variable, so every row of "
             "each would meet every row of the others"
         )

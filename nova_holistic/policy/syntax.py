@@ -1,4 +1,4 @@
-"""Policies as they are written."""
+"""The syntax tree of a policy."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import NamedTuple
 
 from nova_holistic.model.facts import ServerProfile
-from nova_holistic.policy.errors import Place
+from nova_holistic.policy.errors import Position
 
 #: Exact, so that the solver's model and plain evaluation cannot round differently.
 Number = int | Fraction
@@ -15,7 +15,7 @@ Constant = str | Number
 
 ANYTHING = "_"
 ERROR, WARNING = "error", "warning"
-MOST_CHARACTERS = 4096
+MAX_CHARACTERS = 4096
 
 _LARGEST = 10**18
 
@@ -23,7 +23,7 @@ _LARGEST = 10**18
 @dataclass(frozen=True, slots=True)
 class Variable:
     name: str
-    place: Place = field(compare=False)
+    position: Position = field(compare=False)
 
 
 Term = Variable | Constant
@@ -33,19 +33,19 @@ Term = Variable | Constant
 class Operation:
     function: str
     operands: Sequence["Expression"]
-    place: Place
+    position: Position
     depth: int = 1
 
 
 @dataclass(frozen=True, slots=True)
-class Aggregate:
+class AggregateCall:
     function: str
     terms: Sequence["Expression"]
     body: Sequence["Literal"]
-    place: Place
+    position: Position
 
 
-Expression = Term | Operation | Aggregate
+Expression = Term | Operation | AggregateCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +53,7 @@ class Atom:
     table: str
     positional: Sequence[Term]
     named: Sequence[tuple[Variable, Term]]
-    place: Place
+    position: Position
     is_negated: bool = False
     #: As in ``warning[5](host)``.
     weight: Number | None = None
@@ -66,7 +66,7 @@ class Comparison:
     operator: str
     left: Expression
     right: Expression
-    place: Place
+    position: Position
     is_negated: bool = False
 
 
@@ -83,14 +83,14 @@ class Clause(NamedTuple):
 class Declaration(NamedTuple):
     table: str
     columns: Sequence[str]
-    place: Place
+    position: Position
 
 
 Statement = Clause | Declaration
 
 
-class Scope(NamedTuple):
-    """Whose servers a policy is about. An empty set rules nobody out."""
+class PolicyScope(NamedTuple):
+    """Whose servers a policy applies to. An empty set means anyone's."""
 
     projects: frozenset[str] = frozenset()
     users: frozenset[str] = frozenset()
@@ -101,7 +101,7 @@ class Scope(NamedTuple):
         )
 
 
-EVERYONE = Scope()
+EVERYONE = PolicyScope()
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +109,11 @@ class Policy:
     name: str
     file: str
     statements: Sequence[Statement]
-    scope: Scope
+    scope: PolicyScope
 
 
 def variables(expression: Expression) -> Iterator[Variable]:
-    """Those outside any aggregate."""
+    """The variables of an expression, except those within aggregates."""
     if isinstance(expression, Variable):
         yield expression
     elif isinstance(expression, Operation):
@@ -122,7 +122,7 @@ def variables(expression: Expression) -> Iterator[Variable]:
 
 
 def parts(wholes: Iterable[Literal | Expression]) -> Iterator[Literal | Expression]:
-    """These, and everything within them."""
+    """These literals and expressions, and everything within them."""
     for whole in wholes:
         yield whole
         if isinstance(whole, Atom):
@@ -131,7 +131,7 @@ def parts(wholes: Iterable[Literal | Expression]) -> Iterator[Literal | Expressi
             yield from parts((whole.left, whole.right))
         elif isinstance(whole, Operation):
             yield from parts(whole.operands)
-        elif isinstance(whole, Aggregate):
+        elif isinstance(whole, AggregateCall):
             yield from parts((*whole.terms, *whole.body))
 
 
@@ -141,7 +141,7 @@ def exact(number: Number) -> Number:
 
 
 def read_number(text: str) -> Number | None:
-    """None if it is no number, or out of range."""
+    """The number that the text spells; None if there is none, or it is too large."""
     pattern = r"[-+]?([0-9]{1,19}(\.[0-9]{1,19})?|\.[0-9]{1,19})([eE][-+]?[0-9]{1,2})?"
     if not re.fullmatch(pattern, text := text.strip()):
         return None

@@ -8,7 +8,7 @@ from nova_holistic.model.facts import CPU, MEMORY, METERS, Facts, Key, ServerPro
 from nova_holistic.model.hosts import BASIC, HOST, ZONE, Host
 from nova_holistic.policy.algebra import Quantity
 from nova_holistic.policy.program import Need, Table, Values
-from nova_holistic.policy.syntax import EVERYONE, Number, Scope, Term, exact
+from nova_holistic.policy.syntax import EVERYONE, Number, PolicyScope, Term, exact
 
 _UNITS = {MEMORY: "MB", CPU: "vCPU"}
 
@@ -34,7 +34,7 @@ class CloudTable(Table):
     meter: int | None = None
 
     def needs(self, terms: Mapping[int, Term | None]) -> Need:
-        """To read these columns."""
+        """The costly facts that a rule needs if it reads these columns."""
         needs = self.always_needs
         for column in terms:
             needs |= self.column_needs.get(column, Need.NOTHING)
@@ -51,18 +51,18 @@ class CloudTable(Table):
         raise NotImplementedError
 
     def is_scan(self, known: Iterable[int]) -> bool:
-        """Whether all its rows must be read, in spite of those values."""
+        """Whether all rows must be read, even with the values of these columns."""
         return self.size(known) == self.size(())
 
 
 @dataclass(eq=False, kw_only=True)
 class ServerTable(CloudTable):
-    """Rows for each server at each place where it may be."""
+    """Rows for each server, on each host where it may be."""
 
     rows: Callable[[ServerProfile, str, Facts], Iterable[Values]]
     keys: Mapping[Key, int]
-    moves: bool = True
-    scope: Scope = EVERYONE
+    depends_on_placement: bool = True
+    scope: PolicyScope = EVERYONE
 
     def key(self, known: Iterable[int]) -> Key | None:
         return next((key for key in Key if self.keys.get(key) in set(known)), None)
@@ -88,7 +88,7 @@ class UsageTable(CloudTable):
     """A row for each host and meter, which are its first two columns."""
 
     row: Callable[[str, str, Quantity], Values]
-    moves: bool = True
+    depends_on_placement: bool = True
     meter: int | None = 1
 
     def size(self, known: Iterable[int]) -> float:
@@ -100,7 +100,7 @@ class UsageTable(CloudTable):
 
 @dataclass(eq=False, kw_only=True)
 class ListTable(CloudTable):
-    #: Given the value of the first column, if that is known.
+    #: Its second argument is the value of the first column, if that is known.
     rows: Callable[[Facts, str | None], Iterable[Values]]
 
     def size(self, known: Iterable[int]) -> float:
@@ -108,7 +108,7 @@ class ListTable(CloudTable):
 
 
 def usage(server: ServerProfile, meter: str) -> Number:
-    """Its reading or, for want of one, all that its flavor allows."""
+    """A server's reading or, if it has none, all that its flavor allows."""
     reading = server.reading(meter)
     if reading is None:
         return sum(server.resources.get(name, 0) for name in METERS[meter])
@@ -123,9 +123,9 @@ def _zone(host: Host | None) -> str:
 
 def _servers(server: ServerProfile, host: str, facts: Facts) -> Iterator[Values]:
     owner = (server.project, server.user)
-    making = (server.image, server.flavor)
+    origin = (server.image, server.flavor)
     zone = _zone(facts.host(host))
-    yield server.id, server.name, host, server.status, *owner, *making, zone, host
+    yield server.id, server.name, host, server.status, *owner, *origin, zone, host
 
 
 def _host(host: Host, facts: Facts) -> Iterator[Values]:

@@ -1,4 +1,4 @@
-"""The cloud's tables, as they are or as they would be once some servers arrive."""
+"""The cloud's tables, as they are or as they would be with some proposed servers."""
 
 import dataclasses
 import enum
@@ -25,82 +25,81 @@ from nova_holistic.policy.tables import (
 
 
 class Arrival(NamedTuple):
-    """Servers that come to a host. One with an id leaves wherever it was."""
+    """Servers to put on a host. A server with an id leaves its present host."""
 
     server: ServerProfile
     host: str
     amount: Quantity = 1
-    #: Tells apart new servers of different kinds, in the ids made up for them.
+    #: Distinguishes kinds of new server in the ids that are made up for them.
     label: str = "new"
 
 
-class Stay(NamedTuple):
+class ServerOnHost(NamedTuple):
+    """A server that is on a host if ``truth`` holds."""
+
     server: ServerProfile
     host: str
     truth: Truth = 1
 
 
 class Unmeasured(enum.Enum):
-    """What a server without a reading is taken to use."""
+    """What a server without a reading is assumed to use."""
 
     #: All that its flavor allows.
     BUSY = enum.auto()
     IDLE = enum.auto()
+    #: An unknown, so that a row is certain only if it holds in both cases.
     EITHER = enum.auto()
 
 
-class World:
+class CloudView:
+    """Gives the rows of the cloud's tables, with the proposals applied."""
+
     def __init__(
         self,
-        census: ServerCache,
-        arrivals: Sequence[Arrival] = (),
+        cache: ServerCache,
+        proposals: Sequence[Arrival] = (),
         unmeasured: Unmeasured = Unmeasured.BUSY,
     ) -> None:
-        self._census = census
-        self.facts = census.facts
+        self._cache = cache
+        self.facts = cache.facts
         self._unmeasured = unmeasured
-        self._doubts: dict[tuple[str, str], Truth] = {}
+        self._busy: dict[tuple[str, str], Truth] = {}
         #: The servers that have been read, and the hosts whose servers were.
         self.seen: dict[PlacedServer, None] = {}
         self.hosts_seen: dict[str, None] = {}
 
-        amounts: dict[tuple[ServerProfile, str, str], list[Quantity]] = defaultdict(
-            list
-        )
-        for server, host, amount, label in arrivals:
+        amounts = defaultdict(list)
+        for server, host, amount, label in proposals:
             amounts[server, host, label].append(amount)
-        self._arrivals = [
-            Arrival(server, host, self._merged(server, each), label)
-            for (server, host, label), each in amounts.items()
-        ]
+        self._proposals: list[Arrival] = []
         self._by_host: dict[str, list[Arrival]] = defaultdict(list)
-        going: dict[str, list[Truth]] = defaultdict(list)
-        for arrival in self._arrivals:
-            self._by_host[arrival.host].append(arrival)
-            if arrival.server.id:
-                going[arrival.server.id].append(arrival.amount)
-        self._stays_put = {id_: 1 - algebra.one_of(x) for id_, x in going.items()}
-        self._leavers = census.residents(Key.ID, going.keys())
-        self._movers = {resident.server.id: resident for resident in self._leavers}
-        self._newcomers: dict[Key | None, dict[str, list[Stay]]] = {}
-
-    @staticmethod
-    def _merged(server: ServerProfile, amounts: Sequence[Quantity]) -> Quantity:
-        return algebra.one_of(amounts) if server.id else algebra.total(amounts)
+        by_id: dict[str, list[Truth]] = defaultdict(list)
+        for (server, host, label), each in amounts.items():
+            amount = algebra.one_of(each) if server.id else algebra.total(each)
+            self._proposals.append(Arrival(server, host, amount, label))
+            self._by_host[host].append(self._proposals[-1])
+            if server.id:
+                by_id[server.id].append(amount)
+        self._is_unmoved = {id_: 1 - algebra.one_of(x) for id_, x in by_id.items()}
+        self._moving = cache.residents(Key.ID, by_id.keys())
+        self._moved = {placed.server.id for placed in self._moving}
+        self._proposed_by: dict[Key | None, dict[str, list[ServerOnHost]]] = {}
 
     def changes(self, table: CloudTable) -> Iterable[Values]:
-        """The rows that the arrivals may add, remove or alter."""
+        """The rows that the proposals may add, remove or alter."""
         if isinstance(table, UsageTable):
-            hosts = dict.fromkeys([*self._by_host, *(r.host for r in self._leavers)])
+            hosts = dict.fromkeys([*self._by_host, *(r.host for r in self._moving)])
             return [table.row(host, meter, 0) for host in hosts for meter in METERS]
         assert isinstance(table, ServerTable)
-        stays = [*self._arrived(None, ()), *(Stay(*each[:2]) for each in self._leavers)]
-        return [row for row, truth in self._of_servers(table, stays, lasting=False)]
+        leaving = [ServerOnHost(*each[:2]) for each in self._moving]
+        servers = self._proposed(None, ()) + leaving
+        return [row for row, _ in self._of_servers(table, servers, only_changes=True)]
 
     def rows(
         self, table: CloudTable, columns: Sequence[int], keys: Collection[Values]
     ) -> Iterable[tuple[Values, Truth]]:
-        """At least those that have one of the keys in those columns."""
+        """The rows that have one of the keys in those columns, and maybe others."""
 
         def wanted(column: int) -> list[str]:
             values = dict.fromkeys(key[columns.index(column)] for key in keys)
@@ -111,8 +110,8 @@ class World:
             values = wanted(table.keys[key]) if key else []
             owner = table.keys.get(Key.PROJECT, -1)
             projects = wanted(owner) if key is Key.HOST and owner in columns else []
-            stays = self._stays(key, values, projects[0] if len(projects) == 1 else "")
-            return self._of_servers(table, stays)
+            project = projects[0] if len(projects) == 1 else ""
+            return self._of_servers(table, self._servers(key, values, project))
         if isinstance(table, ListTable):
             ids = wanted(0) if 0 in columns and len(keys) == 1 else [None]
             return [(row, 1) for each in ids for row in table.rows(self.facts, each)]
@@ -136,60 +135,63 @@ class World:
             return ()
         return [domain] if level == HOST else self.facts.hosts_in(level, domain)
 
-    def _settled(
+    def _existing(
         self, key: Key | None, values: Collection[str], project: str = ""
-    ) -> list[Stay]:
-        """With a project, the key is the host, and others may be left out."""
+    ) -> list[ServerOnHost]:
+        """Given a project, ``values`` are hosts, and other projects may be left out."""
         if project:
-            residents = self._census.servers_of(project, values)
+            found = self._cache.servers_of(project, values)
         else:
-            residents = self._census.residents(key, values)
-        self.seen.update(dict.fromkeys(residents))
+            found = self._cache.residents(key, values)
+        self.seen.update(dict.fromkeys(found))
         if key is Key.HOST:
             self.hosts_seen.update(dict.fromkeys(values))
-        stays_put = self._stays_put
-        return [Stay(s, host, stays_put.get(s.id, 1)) for s, host, _ in residents]
+        is_unmoved = self._is_unmoved
+        return [ServerOnHost(s, host, is_unmoved.get(s.id, 1)) for s, host, _ in found]
 
-    def _stays(
+    def _servers(
         self, key: Key | None, values: Collection[str], project: str
-    ) -> list[Stay]:
+    ) -> list[ServerOnHost]:
         stored = values
-        if key is Key.ID and self._arrivals:
-            # Spares the database a search for ids that were made up here.
-            new = self._index(key)
-            stored = [id_ for id_ in values if id_ not in new or id_ in self._movers]
-        return [*self._settled(key, stored, project), *self._arrived(key, values)]
+        if key is Key.ID and self._proposals:
+            # Do not search the database for ids that were made up here.
+            new = self._proposed_index(key)
+            stored = [id_ for id_ in values if id_ not in new or id_ in self._moved]
+        return [*self._existing(key, stored, project), *self._proposed(key, values)]
 
-    def _arrived(self, key: Key | None, values: Collection[str]) -> list[Stay]:
-        index = self._index(key)
+    def _proposed(self, key: Key | None, values: Collection[str]) -> list[ServerOnHost]:
+        index = self._proposed_index(key)
         return [s for value in (values if key else [""]) for s in index.get(value, ())]
 
-    def _index(self, key: Key | None) -> dict[str, list[Stay]]:
-        if key not in self._newcomers:
-            index = self._newcomers[key] = defaultdict(list)
-            for stay in self._arrived(None, ()) if key else self._one_by_one():
-                index[key.of(stay.server, stay.host) if key else ""].append(stay)
-        return self._newcomers[key]
+    def _proposed_index(self, key: Key | None) -> dict[str, list[ServerOnHost]]:
+        if key not in self._proposed_by:
+            index = self._proposed_by[key] = defaultdict(list)
+            for each in self._proposed(None, ()) if key else self._single_servers():
+                index[key.of(each.server, each.host) if key else ""].append(each)
+        return self._proposed_by[key]
 
-    def _one_by_one(self) -> Iterator[Stay]:
-        for server, host, amount, label in self._arrivals:
+    def _single_servers(self) -> Iterator[ServerOnHost]:
+        for server, host, amount, label in self._proposals:
             if server.id:
-                yield Stay(server, host, amount)
+                yield ServerOnHost(server, host, amount)
                 continue
             for nth in range(1, int(algebra.high(amount)) + 1):
                 named = dataclasses.replace(server, id=f"{label}.{nth}@{host}")
-                yield Stay(named, host, algebra.at_least(amount, nth))
+                yield ServerOnHost(named, host, algebra.at_least(amount, nth))
 
     def _of_servers(
-        self, table: ServerTable, stays: Iterable[Stay], lasting: bool = True
+        self,
+        table: ServerTable,
+        servers: Iterable[ServerOnHost],
+        only_changes: bool = False,
     ) -> Iterator[tuple[Values, Truth]]:
-        is_placeless, covers = Key.HOST not in table.keys, table.scope.covers
-        for server, host, truth in stays:
+        is_hostless, covers = Key.HOST not in table.keys, table.scope.covers
+        for server, host, truth in servers:
             if not covers(server):
                 continue
             for row in table.rows(server, host, self.facts):
-                if is_placeless and server.id in self._movers:
-                    if lasting:
+                if is_hostless and server.id in self._moved:
+                    if not only_changes:
                         yield row, 1
                 elif table.rows is SERVER_USAGE.rows:
                     is_busy = self._is_busy(server, row[2])
@@ -204,7 +206,7 @@ class World:
         loads: dict[str, list[tuple[ServerProfile, Quantity]]] = {
             host: [] for host in hosts
         }
-        for server, host, truth in self._settled(Key.HOST, hosts):
+        for server, host, truth in self._existing(Key.HOST, hosts):
             loads[host].append((server, truth))
         for host, load in loads.items():
             load += ((a.server, a.amount) for a in self._by_host.get(host, ()))
@@ -220,4 +222,4 @@ class World:
             return 1
         if self._unmeasured is Unmeasured.IDLE:
             return 0
-        return self._doubts.setdefault((server.id, meter), algebra.unknown("busy"))
+        return self._busy.setdefault((server.id, meter), algebra.unknown("busy"))

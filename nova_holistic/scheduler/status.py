@@ -21,6 +21,7 @@ from nova_holistic.conf import queues
 from nova_holistic.coordination import connect
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
+from nova_holistic.model.text import some
 from nova_holistic.scheduler import background, configuration, drivers, launcher
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.solver.registry import load_class
@@ -31,7 +32,7 @@ from nova_holistic.store.database import ERRORS
 CONF = cfg.CONF
 
 TESTED_RELEASES = (32, 33, 34)
-#: Workers take turns at a queue, so each is reached by asking often enough.
+#: Workers take turns at a queue, so this many calls should reach each of them.
 _PROBES = 64
 _PROBE_SECONDS = 10
 
@@ -104,8 +105,12 @@ class StatusChecks(UpgradeCommands):
 
     def _store(self) -> Result:
         store, file = background.open_store(CONF), background.old_file(CONF)
-        is_apart = CONF.holistic_database.connection
-        where = "[holistic_database] connection" if is_apart else "Nova's API database"
+        has_own_database = CONF.holistic_database.connection
+        where = (
+            "[holistic_database] connection"
+            if has_own_database
+            else "Nova's API database"
+        )
         try:
             revision = store.revision()
             if revision != migration.HEAD and not store.file:
@@ -152,7 +157,7 @@ class StatusChecks(UpgradeCommands):
         mappings = objects.HostMappingList.get_all(admin)
         hosts = sorted(topology.host(mapping.host) for mapping in mappings)
         gaps = [
-            f"Without exactly one {level}: {_some(names)}."
+            f"Without exactly one {level}: {some(names)}."
             for level in levels
             if level != HOST
             and (names := [host.name for host in hosts if not host.is_labelled(level)])
@@ -166,7 +171,7 @@ class StatusChecks(UpgradeCommands):
         # The shared queue too, for a scheduler that is missing from the service list.
         answers = {host: _is_holistic(host) for host in (*self._scheduler_hosts, None)}
         if stock := [host for host, answer in answers.items() if answer is False]:
-            where = _some([host for host in stock if host]) or "an unlisted host"
+            where = some([host for host in stock if host]) or "an unlisted host"
             return Result(
                 Code.FAILURE,
                 f"A stock scheduler on {where} takes requests and ignores their rules. "
@@ -175,8 +180,8 @@ class StatusChecks(UpgradeCommands):
         if answers.pop(None) is None:
             return Result(Code.FAILURE, "No scheduler answers.")
         if silent := [host for host, answer in answers.items() if host and not answer]:
-            return Result(Code.WARNING, f"No answer from {_some(silent)}.")
-        return Result(Code.SUCCESS, f"All holistic: {_some(self._scheduler_hosts)}.")
+            return Result(Code.WARNING, f"No answer from {some(silent)}.")
+        return Result(Code.SUCCESS, f"All holistic: {some(self._scheduler_hosts)}.")
 
     @functools.cached_property
     def _scheduler_hosts(self) -> list[str]:
@@ -223,7 +228,10 @@ def _service_problem() -> str | None:
 
 
 def _is_holistic(host: str | None) -> bool | None:
-    """Whether every worker on the host, or on the shared queue, is; None if silent."""
+    """Whether every worker on a host runs our driver; None if none answers.
+
+    With no host, this asks the shared queue.
+    """
     target = messaging.Target(
         topic=rpcapi.RPC_TOPIC, server=host, namespace=wire.NAMESPACE, version="1.0"
     )
@@ -236,8 +244,3 @@ def _is_holistic(host: str | None) -> bool | None:
     except messaging.MessagingTimeout:
         return None
     return True
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 10} more" if len(names) > 10 else ""
-    return ", ".join(names[:10]) + more

@@ -14,7 +14,7 @@ Vector = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
 UNLABELLED = 0
-#: Room that nothing is known to limit.
+#: The room of a host for which no limit is known.
 PLENTY = 1_000_000
 
 
@@ -62,7 +62,7 @@ Levels = Callable[[str], Domains]
 
 
 class HostEstimates(NamedTuple):
-    """What is believed of the hosts, for one kind of server."""
+    """Estimates for one kind of server on each host. They may be out of date."""
 
     #: How many servers each host can take.
     room: Integers
@@ -73,7 +73,10 @@ class HostEstimates(NamedTuple):
 
 
 def sum_before(codes: Integers, amounts: Integers | None = None) -> Integers:
-    """For each entry, the sum of the earlier amounts with its code, or their number."""
+    """For each entry, the sum of the earlier entries' amounts that have its code.
+
+    Without amounts, it counts those entries: codes 7, 3, 7, 7 give 0, 0, 1, 2.
+    """
     # NumPy sorts short integers by radix, which is several times faster.
     keys = codes.astype(np.min_scalar_type(codes.max(initial=0)))
     order = np.argsort(keys, kind="stable")

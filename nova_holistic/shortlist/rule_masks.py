@@ -1,7 +1,8 @@
-"""The rules of one kind of server, restated over a whole cloud's arrays.
+"""The rules of one kind of server, as arrays over all the hosts of a cloud.
 
-The constraints have the last word on every plan. But a refusal rests on ``allowed``
-and ``ceiling``, so those must never rule out what the constraints accept.
+The constraints check every plan, so these arrays may allow too much. But a request can
+be refused on ``allowed`` and ``ceiling`` alone, so those two must never rule out what
+the constraints accept.
 """
 
 from collections.abc import Callable, Iterator
@@ -35,9 +36,11 @@ class DomainNumbers(NamedTuple):
 
 
 class DomainAffinity(NamedTuple):
+    """A rule, hard or soft, that keeps servers in few domains of one level."""
+
     #: The servers that each domain holds.
     held: DomainNumbers
-    #: How many more domains may be opened; None for a wish.
+    #: How many more domains may come into use; None for a soft rule.
     spare: int | None
 
 
@@ -46,18 +49,18 @@ class RuleMasks:
         self,
         kind: Kind,
         servers: int,
-        rivals: int,
+        other_servers: int,
         levels: Levels,
         settings: Settings,
         project_occupancy: Callable[[str, str], Occupancy],
     ) -> None:
-        """``servers`` counts all of the decision's, and those to come.
+        """``servers`` counts all the decision's servers, and members yet to come.
 
-        No more than ``rivals`` of them are of another kind.
+        At most ``other_servers`` of them are of another kind.
         """
         self.kind = kind
         self.servers = servers
-        self._rivals = rivals
+        self._other_servers = other_servers
         self.levels = levels
         self._settings = settings
         group = kind.group
@@ -67,31 +70,31 @@ class RuleMasks:
             for limit in (*(group.limits if group else ()), *limits)
         ]
 
-        #: What each domain may still take, finest level first.
+        #: How many more servers each domain may take, finest level first.
         self.caps = [
-            self._left(limit)
+            self._room_under(limit)
             for limit in sorted(self._limits, key=lambda each: -self.depth(each.level))
             if limit.key == rules.MAX_SERVERS
         ]
         wishes = group.wishes(settings.levels) if group else []
         held = {
-            level: self._held(level, group.occupancy(level))
+            level: self._members_by_domain(level, group.occupancy(level))
             for level, _ in wishes
             if group
         }
-        #: What each domain holds, where servers should be apart; strongest first.
+        #: The members in each domain, for each soft anti-affinity; strongest first.
         self.separations = [held[level] for level, separates in wishes if separates]
         gatherings = {
             level: DomainAffinity(held[level], None)
             for level, separates in wishes
             if not separates
         }
-        for _, level, number, occupancy, _ in self._of(rules.MAX_DOMAINS):
+        for _, level, number, occupancy, _ in self._limits_of(rules.MAX_DOMAINS):
             spare = max(0, number - max(map(len, occupancy.outcomes)))
             gatherings.setdefault(
-                level, DomainAffinity(self._held(level, occupancy), spare)
+                level, DomainAffinity(self._members_by_domain(level, occupancy), spare)
             )
-        #: Coarsest first.
+        #: Coarsest level first.
         self.gatherings = [
             gatherings[each] for each in sorted(gatherings, key=self.depth)
         ]
@@ -101,42 +104,46 @@ class RuleMasks:
 
     @cached_property
     def openings(self) -> list[DomainNumbers]:
-        """What each domain holds, at the levels that need more domains in use."""
+        """The members in each domain, at each level where ``min_domains`` is unmet."""
         return [
-            self._held(level, occupancy)
-            for _, level, number, occupancy, _ in self._of(rules.MIN_DOMAINS)
+            self._members_by_domain(level, occupancy)
+            for _, level, number, occupancy, _ in self._limits_of(rules.MIN_DOMAINS)
             if min(map(len, occupancy.outcomes)) < number
         ]
 
     @cached_property
     def ruled_levels(self) -> list[str]:
-        """The levels at which an alternate should be beside its primary."""
+        """The levels at which an alternate should share its primary host's domain."""
         stated = self.kind.group.rules if self.kind.group else ()
         levels = {rule.level for rule in stated} | {each.level for each in self._limits}
         levels |= {binding.level for binding in self.kind.bindings}
         return sorted(levels - {HOST})
 
     @cached_property
-    def permits(self) -> list[Mask]:
+    def allowed_by_rule(self) -> list[Mask]:
         """For each hard rule, the hosts that it does not rule out for certain."""
-        masks = [(limit.level, self._permitted(limit)) for limit in self._limits]
+        masks = [(limit.level, self._allowed_by(limit)) for limit in self._limits]
         for binding in self.kind.bindings:
             inside = self.levels(binding.level).hosts_in(binding.domains)
             masks.append((binding.level, inside == binding.inside))
         return [
-            mask & (self.levels(level).codes != UNLABELLED) | self._at_home(level)
+            mask & (self.levels(level).codes != UNLABELLED)
+            | self._in_source_domain(level)
             for level, mask in masks
         ]
 
     @cached_property
     def allowed(self) -> Mask:
         allowed = np.ones(len(self.levels(HOST).codes), bool)
-        for mask in self.permits:
+        for mask in self.allowed_by_rule:
             allowed &= mask
         return allowed
 
-    def haunts(self) -> Iterator[Mask]:
-        """For a move, sets of hosts that a rule may single out: each needs a chance."""
+    def must_offer(self) -> Iterator[Mask]:
+        """For a move, sets of hosts that the shortlist must take some of.
+
+        A rule or a cost may favour these hosts even though their scores are poor.
+        """
         for level in self._settings.levels if self.kind.partners else ():
             if level != HOST:
                 busiest = traffic.by_domain(self.kind.partners, level).most_common(3)
@@ -147,14 +154,14 @@ class RuleMasks:
         if not self._settings.cross_az_attach and levels:
             levels.add(ZONE)
         for level in sorted(levels):
-            yield self._at_home(level)
-            yield ~self._at_home(level)
-        for _, level, number, occupancy, _ in self._of(rules.MAX_DOMAINS):
+            yield self._in_source_domain(level)
+            yield ~self._in_source_domain(level)
+        for _, level, number, occupancy, _ in self._limits_of(rules.MAX_DOMAINS):
             fullest = (name for name, _ in occupancy.counts.most_common(number))
             yield self.levels(level).hosts_in(fullest)
 
     def ceiling(self, room: Integers) -> int:
-        """No plan places more servers of the kind, given this much room."""
+        """An upper bound on the servers of this kind that fit, given hosts' room."""
         rows = np.flatnonzero(self.allowed & (room > 0))
         room = np.minimum(room[rows], self.servers)
         if self.kind.source:
@@ -179,42 +186,42 @@ class RuleMasks:
                     bounds.append(sums[is_used].sum() - np.sort(-new)[:spare].sum())
                 elif (
                     limit.key == rules.MIN_DOMAINS
-                    and np.count_nonzero(new) + self._rivals < spare
+                    and np.count_nonzero(new) + self._other_servers < spare
                 ):
                     bounds.append(np.count_nonzero(new))
         return int(min(bounds))
 
-    def _of(self, key: str) -> Iterator[Limit]:
+    def _limits_of(self, key: str) -> Iterator[Limit]:
         return (limit for limit in self._limits if limit.key == key)
 
-    def _held(self, level: str, occupancy: Occupancy) -> DomainNumbers:
+    def _members_by_domain(self, level: str, occupancy: Occupancy) -> DomainNumbers:
         domains = self.levels(level)
         return DomainNumbers(level, domains, domains.counts(occupancy.counts))
 
-    def _left(self, limit: Limit) -> DomainNumbers:
-        held = self._held(limit.level, limit.occupancy)
+    def _room_under(self, limit: Limit) -> DomainNumbers:
+        held = self._members_by_domain(limit.level, limit.occupancy)
         return held._replace(numbers=np.maximum(0, limit.number - held.numbers))
 
-    def _permitted(self, limit: Limit) -> Mask:
+    def _allowed_by(self, limit: Limit) -> Mask:
         domains = self.levels(limit.level)
         if limit.key == rules.MAX_SERVERS:
-            return (self._left(limit).numbers > 0)[domains.codes]
-        permitted = np.ones(len(domains.codes), bool)
+            return (self._room_under(limit).numbers > 0)[domains.codes]
+        allowed = np.ones(len(domains.codes), bool)
         for used in limit.occupancy.outcomes:
             spare = limit.number - len(used)
             if limit.key == rules.MAX_DOMAINS and spare <= 0:
-                permitted &= domains.hosts_in(used)
+                allowed &= domains.hosts_in(used)
             elif limit.key == rules.MIN_DOMAINS and spare >= self.servers:
-                permitted &= ~domains.hosts_in(used)
-        return permitted
+                allowed &= ~domains.hosts_in(used)
+        return allowed
 
-    def _at_home(self, level: str) -> Mask:
-        """The hosts in a mover's own domain, where no rule of the level binds it."""
+    def _in_source_domain(self, level: str) -> Mask:
+        """The hosts in a moving server's own domain. Rules of that level allow them."""
         hosts, source = self.levels(HOST), self.kind.source
         if not source:
             return np.zeros(len(hosts.codes), bool)
-        at_home = self.levels(level).hosts_in([source.domain(level)])
-        return at_home | hosts.hosts_in([source.name])
+        same_domain = self.levels(level).hosts_in([source.domain(level)])
+        return same_domain | hosts.hosts_in([source.name])
 
 
 def _with_fixed_cap(limit: Limit, servers: int) -> Limit:

@@ -1,8 +1,9 @@
-"""Choosing the few hosts of a large cloud that the model gets to see.
+"""Choosing the few hosts of a large cloud that the solver sees.
 
-Servers are divided from the top down. A gathering rule picks zones, then domains
-within them. Inside those, separating rules deal the servers round the zones, and each
-zone's share round its domains. The shortlist is where they fall, and a margin.
+The servers are divided from the top level down. Affinity rules pick zones, then domains
+within those zones. Inside them, anti-affinity rules assign the servers to the zones
+round-robin, and each zone's share to its domains. The shortlist is the hosts that get a
+server in this way, plus a margin.
 """
 
 import itertools
@@ -22,79 +23,87 @@ from nova_holistic.shortlist.arrays import (
 )
 from nova_holistic.shortlist.rule_masks import DomainAffinity, DomainNumbers, RuleMasks
 
-_LEAST_MARGIN = 5
-#: Domains that a gathering rule is offered beyond those that it needs.
+_MIN_MARGIN = 5
+#: How many domains an affinity rule is offered beyond those that it needs.
 _SPARE_DOMAINS = 2
-#: Scores count as equal within this much of one weigher's range,
-_NEAR = 0.05
-#: as long as they stay within about twice this share of the hosts.
-_ELITE = 0.005
+#: Jitter is at most this share of one weigher's range.
+_MAX_JITTER = 0.05
+#: It is also kept small enough to shuffle only about twice this share of the hosts.
+_TOP_SHARE = 0.005
 
 
-def nudges(score: Vector, among: Mask, luck: Vector) -> Vector:
-    """Additions that shuffle the best hosts by ``luck``, so that racers seldom meet."""
-    rivals = score[among]
-    if not len(rivals):
+def nudges(score: Vector, among: Mask, noise: Vector) -> Vector:
+    """Additions to the scores that shuffle the best hosts, by ``noise`` in [0, 1).
+
+    Parallel requests then seldom choose the same host.
+    """
+    scores = score[among]
+    if not (size := len(scores)):
         return np.zeros(len(score))
-    places = [max(0, len(rivals) - 1 - int(n * _ELITE * len(rivals))) for n in (2, 1)]
-    outer, inner = np.partition(rivals, places)[places]
-    # Never nothing, or every racer would break ties alike.
-    return luck * float(min(_NEAR, max(inner - outer, 0)) + 1e-9)
+    places = [max(0, size - 1 - int(n * _TOP_SHARE * size)) for n in (2, 1)]
+    outer, inner = np.partition(scores, places)[places]
+    # Never zero, or parallel requests would all break ties in the same way.
+    return noise * float(min(_MAX_JITTER, max(inner - outer, 0)) + 1e-9)
 
 
 class Shortlist:
+    """The hosts to offer the solver for one kind of server, as rows of the arrays."""
+
     def __init__(
         self,
-        outlook: HostEstimates,
-        guidance: RuleMasks,
+        estimates: HostEstimates,
+        masks: RuleMasks,
         servers: int,
         width: int = 1,
         least: int = 0,
     ) -> None:
-        """``width`` multiplies the margin. Wide enough, it takes in every host."""
-        self._outlook = outlook
-        self._guidance = guidance
+        """``width`` multiplies the list's length. A wide enough list has every host."""
+        self._estimates = estimates
+        self._masks = masks
         self._servers = servers
         self._width = width
-        self._margin = max(min(_LEAST_MARGIN, servers + 1), servers // 10)
+        self._margin = max(min(_MIN_MARGIN, servers + 1), servers // 10)
         self._length = max(least, (servers + self._margin) * width)
-        self._open = (outlook.room > 0) & guidance.allowed
+        self._usable = (estimates.room > 0) & masks.allowed
 
     def hosts(self, alternates: int = 0) -> Integers:
-        """The hosts to try, likeliest first, with places for their alternates."""
-        guidance = self._guidance
-        if np.count_nonzero(self._open) <= self._length:
-            return self._best(self._open)
+        """The hosts to try, best first, followed by hosts for their alternates."""
+        masks = self._masks
+        if np.count_nonzero(self._usable) <= self._length:
+            return self._best(self._usable)
         parts: list[Integers] = []
-        if guidance.gatherings or guidance.separations or guidance.caps:
-            parts += self._within(self._ranked(self._open), guidance.gatherings)
+        if masks.gatherings or masks.separations or masks.caps:
+            parts += self._within(self._ranked(self._usable), masks.gatherings)
         else:
-            parts.append(self._best(self._open))
-        for held in guidance.openings:
-            parts.append(_dealt(self._ranked(self._open), held)[: self._length])
-        parts += (self._best(self._open & haunt) for haunt in guidance.haunts())
+            parts.append(self._best(self._usable))
+        for held in masks.openings:
+            parts.append(_round_robin(self._ranked(self._usable), held)[: self._length])
+        parts += (self._best(self._usable & hosts) for hosts in masks.must_offer())
         chosen = _union(parts)
-        return _union([chosen, self._spares(chosen, alternates)])
+        return _union([chosen, self._hosts_for_alternates(chosen, alternates)])
 
     def witnesses(self) -> Integers:
-        """Hosts that some rules forbid, which show a refusal's cause to be a rule."""
-        permits, has_room = self._guidance.permits, self._outlook.room > 0
+        """Hosts that have room, but that some rules forbid.
+
+        With these on the list, the solver can tell that a refusal is due to a rule.
+        """
+        by_rule, has_room = self._masks.allowed_by_rule, self._estimates.room > 0
         subsets = {
             subset
-            for size in (0, 1, len(permits) - 1)
-            for subset in itertools.combinations(range(len(permits)), max(0, size))
+            for size in (0, 1, len(by_rule) - 1)
+            for subset in itertools.combinations(range(len(by_rule)), max(0, size))
         }
-        masks = ([has_room, *(permits[each] for each in subset)] for subset in subsets)
+        combined = ([has_room, *(by_rule[n] for n in subset)] for subset in subsets)
         length = self._servers + self._margin
-        return _union([self._best(np.all(each, axis=0), length) for each in masks])
+        return _union([self._best(np.all(each, axis=0), length) for each in combined])
 
     def _ranked(self, mask: Mask) -> Integers:
         rows = np.flatnonzero(mask)
-        return rows[np.argsort(-self._outlook.score[rows])]
+        return rows[np.argsort(-self._estimates.score[rows])]
 
     def _best(self, mask: Mask, length: int | None = None) -> Integers:
         rows, length = np.flatnonzero(mask), length or self._length
-        loss = -self._outlook.score[rows]
+        loss = -self._estimates.score[rows]
         if len(rows) > length:
             kept = np.argpartition(loss, length)[:length]
             rows, loss = rows[kept], loss[kept]
@@ -104,7 +113,7 @@ class Shortlist:
         self, rows: Integers, gatherings: Sequence[DomainAffinity]
     ) -> Iterator[Integers]:
         if not gatherings:
-            yield self._divided(rows)[: self._length]
+            yield self._in_assignment_order(rows)[: self._length]
             return
         held = gatherings[0].held
         codes = held.domains.codes[rows]
@@ -115,38 +124,38 @@ class Shortlist:
         for code in chosen:
             yield from self._within(rows[codes == code], gatherings[1:])
 
-    def _divided(self, rows: Integers) -> Integers:
-        """The hosts in the order that servers would be dealt to them."""
-        for held in reversed(self._guidance.separations):
-            rows = _dealt(rows, held)
-        for cap in self._guidance.caps:
+    def _in_assignment_order(self, rows: Integers) -> Integers:
+        """The hosts in the order that a round-robin would give servers to them."""
+        for held in reversed(self._masks.separations):
+            rows = _round_robin(rows, held)
+        for cap in self._masks.caps:
             codes = cap.domains.codes[rows]
             is_over = sum_before(codes) >= cap.numbers[codes]
             rows = np.concatenate([rows[~is_over], rows[is_over]])
         return rows
 
-    def _choose_domains(self, rows: Integers, gathering: DomainAffinity) -> Integers:
-        """Of the domains in use, and of the others, enough of the best to hold all."""
-        guidance, (level, domains, held) = self._guidance, gathering.held
+    def _choose_domains(self, rows: Integers, affinity: DomainAffinity) -> Integers:
+        """Enough of the best used domains to hold all servers, and of the unused."""
+        masks, (level, domains, held) = self._masks, affinity.held
         outer = [
             each
-            for each in (*guidance.separations, *guidance.openings)
-            if guidance.depth(each.level) <= guidance.depth(level)
+            for each in (*masks.separations, *masks.openings)
+            if masks.depth(each.level) <= masks.depth(level)
         ]
-        # Servers that are kept apart further out reach one domain only a few at a time.
+        # Anti-affinity at an outer level sends only some of the servers to each domain.
         parts = max([1, *(int(np.count_nonzero(q.domains.sums(rows))) for q in outer)])
         parts = min(parts, self._servers)
-        if gathering.spare is not None:
-            parts = max(1, min(self._servers, gathering.spare))
+        if affinity.spare is not None:
+            parts = max(1, min(self._servers, affinity.spare))
         share = -(-self._servers // parts)
 
-        room, apart = self._room_by_domain(rows, gathering.held)
+        room, apart = self._room_by_domain(rows, affinity.held)
         room, apart = np.minimum(room, share), np.minimum(apart, share)
         codes = domains.codes[rows]
         rank = sum_before(codes)
         leading = rank < share
         quality = np.bincount(
-            codes[leading], self._outlook.score[rows[leading]], domains.size
+            codes[leading], self._estimates.score[rows[leading]], domains.size
         ) / np.maximum(1, domains.sums(rows[leading]))
 
         leaders = rows[rank == 0]
@@ -154,7 +163,7 @@ class Shortlist:
         keys = (-quality[mine], -apart[mine], -room[mine], mine == UNLABELLED)
         leaders = leaders[np.lexsort(keys)]
         for each in reversed(outer):
-            leaders = _dealt(leaders, each)
+            leaders = _round_robin(leaders, each)
         ordered = domains.codes[leaders]
 
         chosen = []
@@ -169,34 +178,34 @@ class Shortlist:
         self, rows: Integers, held: DomainNumbers
     ) -> tuple[Integers, Integers]:
         """What each domain can take, and how many of those it can keep apart."""
-        guidance, depth = self._guidance, self._guidance.depth(held.level)
-        room = np.minimum(self._outlook.room[rows], self._servers)
-        for cap in guidance.caps:
-            if guidance.depth(cap.level) >= depth:
+        masks, depth = self._masks, self._masks.depth(held.level)
+        room = np.minimum(self._estimates.room[rows], self._servers)
+        for cap in masks.caps:
+            if masks.depth(cap.level) >= depth:
                 codes = cap.domains.codes[rows]
                 room = np.clip(cap.numbers[codes] - sum_before(codes, room), 0, room)
         total = held.domains.sums(rows, room)
-        for inner in guidance.separations:
-            if guidance.depth(inner.level) > depth:
+        for inner in masks.separations:
+            if masks.depth(inner.level) > depth:
                 codes = inner.domains.codes[rows]
                 is_new = (sum_before(codes) == 0) & (inner.numbers[codes] == 0)
                 return total, held.domains.sums(rows[is_new])
         return total, total
 
-    def _spares(self, chosen: Integers, alternates: int) -> Integers:
+    def _hosts_for_alternates(self, chosen: Integers, alternates: int) -> Integers:
         """The best other hosts in the same cells and domains as the chosen ones."""
-        guidance, group = self._guidance, self._guidance.kind.group
-        places = self._outlook.cells
-        for level in guidance.ruled_levels:
-            domains = guidance.levels(level)
+        masks, group = self._masks, self._masks.kind.group
+        places = self._estimates.cells
+        for level in masks.ruled_levels:
+            domains = masks.levels(level)
             places = places * domains.size + domains.codes
         known, counts = np.unique(places[chosen], return_counts=True)
         primaries = np.minimum(counts, self._servers)
-        sharers = primaries if group and group.limits_hosts else 1
+        sharers = primaries if group and group.needs_own_alternates else 1
         missing = primaries + sharers * alternates - counts
         if (missing <= 0).all():
             return chosen[:0]
-        near = self._open & np.isin(places, known)
+        near = self._usable & np.isin(places, known)
         near[chosen] = False
         if len(known) == 1:
             return self._best(near, int(missing[0]))
@@ -206,8 +215,8 @@ class Shortlist:
         return rows[is_needed]
 
 
-def _dealt(rows: Integers, held: DomainNumbers) -> Integers:
-    """The hosts round by round: each round brings a domain up to one more server."""
+def _round_robin(rows: Integers, held: DomainNumbers) -> Integers:
+    """Order the hosts so that the domain with the fewest members is always next."""
     codes = held.domains.codes[rows]
     rounds = held.numbers[codes] + sum_before(codes)
     rounds[codes == UNLABELLED] = PLENTY

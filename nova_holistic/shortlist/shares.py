@@ -1,7 +1,7 @@
 """Dividing a shortlist among kinds of server that each take a host of their own.
 
-Which kind gets which of the best hosts then makes no odds. So each need be filtered,
-weighed and modelled on its own share alone.
+It then does not matter which kind gets which of the best hosts. So each kind needs to
+be filtered, weighed and modelled only on its own share, which saves time.
 """
 
 import heapq
@@ -16,8 +16,8 @@ from nova_holistic.shortlist.arrays import Vector
 Key = TypeVar("Key")
 
 #: For fewer servers there is little to save.
-_LEAST = 50
-#: What a server may lose on average, as a part of one weigher's range.
+_MIN_SERVERS = 50
+#: The score that a server may lose on average, as a share of one weigher's range.
 _TOLERANCE = 0.002
 
 
@@ -31,9 +31,9 @@ class Shares:
 
     @staticmethod
     def suit(group: Group, servers: int) -> bool:
-        """Whether a host each is all that the group asks."""
+        """Whether the group asks only for one host per server, and is large enough."""
         return (
-            servers >= _LEAST
+            servers >= _MIN_SERVERS
             and group.policy in (Mode.ANTI_AFFINITY, Mode.SOFT_ANTI_AFFINITY)
             and group.max_per_host == 1
             and not (group.rules or group.members)
@@ -42,7 +42,7 @@ class Shares:
     def cut(
         self, kind: Hashable, count: int, rows: Sequence[int], score: Vector
     ) -> list[int]:
-        """From a shortlist for all: a host for each of its servers, and the spares."""
+        """One kind's share of a shortlist: a host per server, and the spare hosts."""
         taken = {row for k, own in self._own.items() if k is not kind for row in own}
         self._listed[kind], self._scores[kind] = rows, score
         own = self._own[kind] = [row for row in rows if row not in taken][:count]
@@ -50,7 +50,7 @@ class Shares:
 
     @property
     def are_fair(self) -> bool:
-        """Whether, by the index, no kind has taken what another needed."""
+        """Whether, by estimated scores, dividing the list has cost almost nothing."""
         owned = {row for own in self._own.values() for row in own}
         rows = list(owned.union(*self._listed.values()))
         # Each kind's scores have a scale of their own.
@@ -58,22 +58,23 @@ class Shares:
             _loss(owned, dict(zip(rows, score[rows].tolist(), strict=True)))
             for score in self._scores.values()
         )
-        return self._will_do(len(owned), max(losses, default=0))
+        return self._is_good_enough(len(owned), max(losses, default=0))
 
     def vouch_for(self, plan: Plan, alternates: int) -> bool:
-        """Whether the plan has the best that was offered, and all its alternates."""
+        """Whether the plan uses the best hosts offered, and has all its alternates."""
         used, loss = {option.host for option in plan.options}, 0.0
         for request, assignments in plan.placed.items():
             if any(len(each.alternates) < alternates for each in assignments):
                 return False
             own = {assignment.option.host for assignment in assignments}
-            # Nova's scores, as the solver goes. The index also counts recent claims.
+            # Use Nova's scores, as the solver does. The estimates also count recent
+            # claims.
             scores = request.kind.preference.scores
             free = scores.keys() - used
             loss += _loss(own, {host: scores[host] for host in own | free})
-        return self._will_do(len(used), loss)
+        return self._is_good_enough(len(used), loss)
 
-    def _will_do(self, hosts: int, loss: float) -> bool:
+    def _is_good_enough(self, hosts: int, loss: float) -> bool:
         return hosts == self._servers and loss <= _TOLERANCE * self._servers
 
 

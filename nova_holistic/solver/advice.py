@@ -13,7 +13,7 @@ from nova_holistic.model.rules import Mode, Rule, RuleSource, spell
 
 
 class Variant(NamedTuple):
-    """The parts of a request that could be otherwise."""
+    """The parts of a request that a tenant could change."""
 
     servers: int
     size: int | None
@@ -27,7 +27,7 @@ class Suggestion(NamedTuple):
     #: None to leave the hint out.
     value: int | str | None
     text: str
-    #: The same without a number, which would tell of the hardware.
+    #: The text without its number, which would reveal the cloud's capacity.
     vague: str
 
 
@@ -39,7 +39,7 @@ _FIXED = " The group's members state the present rule, so a new hint cannot chan
 def suggest(
     asked: Variant, causes: Sequence[Cause], fits: Fits, fixed: Container[object] = ()
 ) -> Iterator[Suggestion]:
-    """Each changes one thing, and ``fits`` has accepted exactly that change.
+    """Suggestions that each change one thing, and that ``fits`` has accepted.
 
     ``fixed`` has the rules, and the names of bindings, that no new hint can change.
     """
@@ -66,7 +66,7 @@ def suggest(
     members = len(group.members) + max(asked.servers, asked.size or 0)
     for origin in (cause.origin for cause in causes):
         if isinstance(origin, Rule):
-            note = _FIXED * (origin in fixed)
+            note = _FIXED if origin in fixed else ""
             for each in _looser_rule(origin, group, members, fits_in):
                 yield each._replace(text=each.text + note, vague=each.vague + note)
     if any(cause.origin is None for cause in causes):
@@ -96,9 +96,8 @@ def _looser_rule(
     if number := _nearest(looser, lambda n: fits_with(bound.key, n)):
         key = spell(level, bound.key)
         # A hint overrides only the same key of a flavor or a default.
-        cancel = f" and {spell(level)}=none" * (
-            not rule.key and rule.source is not RuleSource.HINT
-        )
+        is_inherited_mode = not rule.key and rule.source is not RuleSource.HINT
+        cancel = f" and {spell(level)}=none" if is_inherited_mode else ""
         text = f"Use {key}={number}{cancel} in place of {rule.in_full}."
         vague = f"Use {key}{cancel} in place of {rule}."
         if rule.key:
@@ -120,7 +119,11 @@ def _looser_policy(
 
 
 def _gap(group: Group | None) -> int:
-    """Under ``spread`` over m, six may not fit where seven do: each m raise the cap."""
+    """How many counts in a row may fail below a count that fits.
+
+    Under ``spread`` over m domains the cap rises with every m servers, so six servers
+    may not fit where seven do.
+    """
     limits = group.limits if group else ()
     return (
         max((each.number for each in limits if each.key == EVEN_SHARE), default=1) - 1
@@ -128,7 +131,10 @@ def _gap(group: Group | None) -> int:
 
 
 def _nearest(numbers: range, fits: Callable[[int], bool], gap: int = 0) -> int | None:
-    """The first that fits. After it, no more than ``gap`` in a row fail."""
+    """The first number that fits, by bisection.
+
+    Among the numbers after it, at most ``gap`` in a row may fail.
+    """
     if not numbers or not fits(numbers[-1]):
         return None
     low, high = 0, len(numbers) - 1

@@ -1,4 +1,4 @@
-"""Handing out hosts to servers, each with alternates that keep the rules."""
+"""Giving each server its host, and alternates that keep the rules."""
 
 import dataclasses
 import heapq
@@ -10,15 +10,15 @@ from typing import NamedTuple
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Placement, Slot
 from nova_holistic.model.plan import Assignment
-from nova_holistic.model.plugins import Reach
+from nova_holistic.model.plugins import AlternateScope
 from nova_holistic.model.problem import Kind, Option, Request
 from nova_holistic.solver.task import Task
 
 #: Checking a swap can cost as much as checking the plan, so the search is bounded.
-_SPARE_CHECKS = 8
+_MAX_FAILED_CHECKS = 8
 
 #: A cell, and a domain at each of some levels.
-Place = tuple[str, ...]
+_Location = tuple[str, ...]
 
 
 class _Entry(NamedTuple):
@@ -36,7 +36,7 @@ class _Entry(NamedTuple):
 def assign(
     task: Task, placement: Placement, alternates: int
 ) -> dict[Request, tuple[Assignment, ...]]:
-    """Give each placed server one of its kind's places, best to the oldest."""
+    """Give each placed server one of its kind's hosts, the best to the oldest."""
     places: dict[Kind, list[tuple[float, Option]]] = {}
     for kind, option, servers in placement.slots:
         places.setdefault(kind, []).extend(
@@ -53,7 +53,7 @@ def assign(
     ]
     picker = _Picker(task, placement)
     offers: list[list[Option]] = [[] for _ in primaries]
-    # In rounds, so that where spare hosts are few, no server takes them all.
+    # Pick in rounds, so that where spare hosts are few, no server takes them all.
     for _ in range(alternates):
         for (request, primary), offered in zip(primaries, offers, strict=True):
             offered.extend(picker.pick(request.kind, primary, offered))
@@ -84,7 +84,10 @@ def keep_safe(
 
 
 class _Picker:
-    """The conductor takes alternates without asking, so any mix of them must do."""
+    """Picks alternates, any combination of which must keep the rules.
+
+    The conductor may use several servers' alternates without asking the scheduler.
+    """
 
     def __init__(self, task: Task, placement: Placement) -> None:
         self._task = task
@@ -92,17 +95,22 @@ class _Picker:
         self._primaries = placement.by_host()
         self._eventual = placement.eventual.by_host()
         self._offered: Counter[str] = Counter()
-        self._queues: dict[tuple[Kind, Place, Place], list[_Entry]] = {}
-        self._peers: dict[Kind, dict[Place, list[Option]]] = {}
-        self._judges = {
-            reach: dataclasses.replace(
-                task, constraints=[c for c in task.constraints if c.reach() is reach]
+        self._queues: dict[tuple[Kind, _Location, _Location], list[_Entry]] = {}
+        self._peers: dict[Kind, dict[_Location, list[Option]]] = {}
+        self._tasks = {
+            alternate_scope: dataclasses.replace(
+                task,
+                constraints=[
+                    c
+                    for c in task.constraints
+                    if c.alternate_scope() is alternate_scope
+                ],
             )
-            for reach in (Reach.NEIGHBOURS, Reach.PLAN)
+            for alternate_scope in (AlternateScope.NEIGHBOURS, AlternateScope.PLAN)
         }
         self._slots_on: dict[str, list[int]] = {}
         for nth, slot in enumerate(placement.eventual.slots):
-            for name in _footprint(slot.option):
+            for name in _host_and_providers(slot.option):
                 self._slots_on.setdefault(name, []).append(nth)
 
     def pick(
@@ -110,9 +118,9 @@ class _Picker:
     ) -> Iterator[Option]:
         """One more alternate, if there is one."""
         taken = {option.host for option in (primary, *offered)}
-        exclusive = bool(kind.group and kind.group.limits_hosts)
-        queue, passed_over, checks = self._queue(kind, primary.host), [], 0
-        while queue and (checks <= _SPARE_CHECKS or len(self._primaries) == 1):
+        exclusive = bool(kind.group and kind.group.needs_own_alternates)
+        queue, skipped, checks = self._queue(kind, primary.host), [], 0
+        while queue and (checks <= _MAX_FAILED_CHECKS or len(self._primaries) == 1):
             entry = heapq.heappop(queue)
             option = entry.option
             times = self._offered[option.host.name]
@@ -121,21 +129,21 @@ class _Picker:
             if times != entry.times_offered:
                 heapq.heappush(queue, entry._replace(times_offered=times))
             elif option.host in taken or not self.is_allowed(primary, option):
-                passed_over.append(entry)
+                skipped.append(entry)
             elif self.breaks_a_rule(kind, primary, option):
                 checks += 1
             else:
                 self._offered[option.host.name] += 1
-                passed_over.append(entry)
+                skipped.append(entry)
                 yield option
                 break
-        for entry in passed_over:
+        for entry in skipped:
             heapq.heappush(queue, entry)
 
     def _queue(self, kind: Kind, primary: Host) -> list[_Entry]:
         """Spare hosts in the same cell, and the same domain under each hard rule.
 
-        Wishes are kept if they can be; they are no reason to offer nothing.
+        Hosts that keep the wishes come first, but the others are offered too.
         """
         group = kind.group
         bound = sorted(group.hard_levels - {HOST}) if group else []
@@ -143,18 +151,18 @@ class _Picker:
         if kind not in self._peers:
             self._peers[kind] = defaultdict(list)
             for option in kind.options:
-                # The filters have not seen a primary's host with one more server on it.
+                # The filters have not checked a chosen host with one more server on it.
                 if option.host not in self._primaries:
-                    self._peers[kind][_place(option.host, bound)].append(option)
+                    self._peers[kind][_location(option.host, bound)].append(option)
 
-        key = (kind, _place(primary, bound), _place(primary, wished))
+        key = (kind, _location(primary, bound), _location(primary, wished))
         if key not in self._queues:
             is_apart = group and (HOST, True) in group.wishes([HOST])
             members = group.occupancy(HOST).counts if group and is_apart else Counter()
             self._queues[key] = sorted(
                 _Entry(
                     kind.preference.risks.get(option.host, 0),
-                    sum(map(operator.ne, _place(option.host, wished), key[2])),
+                    sum(map(operator.ne, _location(option.host, wished), key[2])),
                     members[option.host.name] + (option.host in self._eventual),
                     self._offered[option.host.name],
                     -kind.preference.score(option.host),
@@ -173,14 +181,16 @@ class _Picker:
 
     def breaks_a_rule(self, kind: Kind, primary: Option, alternate: Option) -> bool:
         near = {
-            n for name in _footprint(alternate) for n in self._slots_on.get(name, ())
+            n
+            for name in _host_and_providers(alternate)
+            for n in self._slots_on.get(name, ())
         }
         everywhere = range(len(self._placement.eventual.slots))
         return any(
-            evaluator.constraints
-            and evaluator.violation(self._swapped(kind, primary, alternate, among))
-            for evaluator, among in zip(
-                self._judges.values(), (near, everywhere), strict=True
+            task.constraints
+            and task.violation(self._swapped(kind, primary, alternate, among))
+            for task, among in zip(
+                self._tasks.values(), (near, everywhere), strict=True
             )
         )
 
@@ -189,21 +199,23 @@ class _Picker:
     ) -> Placement:
         """Some of the plan's slots, with one server moved."""
         placement = self._placement
-        slots, in_hand = placement.eventual.slots, len(placement.slots)
-        counts = Counter({slots[n][:2]: slots[n].servers for n in among if n < in_hand})
+        slots, requested = placement.eventual.slots, len(placement.slots)
+        counts = Counter(
+            {slots[n][:2]: slots[n].servers for n in among if n < requested}
+        )
         counts[kind, primary] -= 1
         counts[kind, alternate] += 1
         return Placement(
             placement.problem,
             [Slot(*key, servers) for key, servers in counts.items() if servers > 0],
             placement.placed,
-            later=[slots[n] for n in among if n >= in_hand],
+            later=[slots[n] for n in among if n >= requested],
         )
 
 
-def _place(host: Host, levels: Sequence[str]) -> Place:
+def _location(host: Host, levels: Sequence[str]) -> _Location:
     return (host.cell, *map(host.domain, levels))
 
 
-def _footprint(option: Option) -> set[str]:
+def _host_and_providers(option: Option) -> set[str]:
     return {option.host.name, *(resource.provider for resource in option.uses)}

@@ -2,7 +2,8 @@
 
 import time
 
-_BREATH = 0.5
+#: In seconds.
+_YIELD_INTERVAL = 0.5
 
 
 class OutOfTime(Exception):
@@ -12,18 +13,15 @@ class OutOfTime(Exception):
 class Deadline:
     def __init__(self, seconds: float) -> None:
         self._end = time.monotonic() + seconds
-        self._next_breath = time.monotonic() + _BREATH
+        self._next_yield = time.monotonic() + _YIELD_INTERVAL
 
     @property
     def left(self) -> float:
-        # Every long loop asks, so under eventlet this is where heartbeats get a turn.
-        self._breathe()
-        return max(0.0, self._end - time.monotonic())
-
-    def _breathe(self) -> None:
-        if time.monotonic() > self._next_breath:
+        # Every long loop calls this, so it yields here to let eventlet send heartbeats.
+        if time.monotonic() > self._next_yield:
             time.sleep(0.001)
-            self._next_breath = time.monotonic() + _BREATH
+            self._next_yield = time.monotonic() + _YIELD_INTERVAL
+        return max(0.0, self._end - time.monotonic())
 
     def check(self) -> None:
         if not self.left:

@@ -14,20 +14,20 @@ from nova_holistic.solver.clock import Deadline
 
 _GAP = 1e-7
 #: How far from a whole number a value may be and count as one.
-_WHOLE = 1e-7
-#: The most seconds, and the largest share of the limit, that go on a relaxation.
-_GLANCE = 0.05
+_INTEGER_TOLERANCE = 1e-7
+#: The time for the LP relaxation: at most these seconds, and this share of the limit.
+_RELAXATION_TIME = 0.05
 
-#: Calls a function with arguments, somewhere that it may block for long.
+#: Calls a function with arguments in a thread where it may block for a long time.
 Offload = Callable[..., object]
 
 
 class SolveStatus(enum.Enum):
     OPTIMAL = enum.auto()
-    #: Time ran out with a solution in hand.
+    #: Time ran out after a solution was found.
     FEASIBLE = enum.auto()
     INFEASIBLE = enum.auto()
-    #: Time ran out with nothing.
+    #: Time ran out before any solution was found.
     UNKNOWN = enum.auto()
 
 
@@ -36,17 +36,17 @@ class SolverFailed(Exception):
 
 
 class _Highs(pulp.HiGHS):  # type: ignore[misc]
-    """Tries the relaxation first, which is far quicker and often has a whole answer."""
+    """Tries the LP relaxation first, which is much quicker and often integral."""
 
     def callSolver(self, lp: Any) -> None:
         model = lp.solverModel
         model.setOptionValue("solve_relaxation", True)
-        model.setOptionValue("time_limit", _GLANCE * min(1.0, self.timeLimit))
+        model.setOptionValue("time_limit", _RELAXATION_TIME * min(1.0, self.timeLimit))
         model.run()
         if model.getModelStatus() == highspy.HighsModelStatus.kOptimal:
             values = model.getSolution().col_value
             counts = (values[x.index] for x in lp.variables() if x.isInteger())
-            if all(abs(each - round(each)) <= _WHOLE for each in counts):
+            if all(abs(each - round(each)) <= _INTEGER_TOLERANCE for each in counts):
                 return
         model.clearSolver()
         model.setOptionValue("solve_relaxation", False)
@@ -56,6 +56,8 @@ class _Highs(pulp.HiGHS):  # type: ignore[misc]
 
 
 class Engine:
+    """Runs the configured MILP solver within a deadline."""
+
     def __init__(self, name: str, offload: Offload = call) -> None:
         self._name = name
         self._offload = offload
@@ -69,7 +71,7 @@ class Engine:
         options = {"msg": False, "timeLimit": seconds}
         exact = {"gapRel": 0, "gapAbs": _GAP}
         if self._name.lower() == "highs":
-            # HiGHS is safe among threads and across forks only with one of its own.
+            # HiGHS is safe among threads and across forks only if it uses one thread.
             return _Highs(threads=1, **options, **exact)
         if self._name.lower() == "cbc":
             path = pulp.PULP_CBC_CMD.pulp_cbc_path

@@ -1,4 +1,4 @@
-"""Finding which rules are to blame for a refusal."""
+"""Finding which rules cause a refusal."""
 
 import contextlib
 import dataclasses
@@ -10,8 +10,8 @@ from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import Task
 
 
-def blame(task: Task, search: Search) -> tuple[Cause, ...]:
-    """A minimal set of rules that sinks a task; none if room alone is lacking.
+def minimal_causes(task: Task, search: Search) -> tuple[Cause, ...]:
+    """A minimal set of rules under which the task fails; none if it lacks room.
 
     Each rule is dropped in turn, and stays dropped if the task fails without it.
     """
@@ -20,13 +20,13 @@ def blame(task: Task, search: Search) -> tuple[Cause, ...]:
         kept = [c for c in task.constraints if c.cause is None or c.cause in causes]
         return search.run(dataclasses.replace(task, constraints=kept)) is None
 
-    suspects = list(dict.fromkeys(c.cause for c in task.constraints if c.cause))
-    if not suspects or fails_under([]):
+    needed = list(dict.fromkeys(c.cause for c in task.constraints if c.cause))
+    if not needed or fails_under([]):
         return ()
-    # Cut short, the set is larger than it need be, but it still sinks the task.
+    # If time runs out, the set is not minimal, but the task still fails under it.
     with contextlib.suppress(OutOfTime):
-        for suspect in reversed(suspects.copy()):
-            others = [cause for cause in suspects if cause != suspect]
+        for dropped in reversed(needed.copy()):
+            others = [cause for cause in needed if cause != dropped]
             if others and fails_under(others):
-                suspects = others
-    return tuple(suspects)
+                needed = others
+    return tuple(needed)

@@ -10,8 +10,8 @@ import pulp
 from nova_holistic.model.layout import Amount, Key, Placement, Slot
 from nova_holistic.model.plugins import Constraint, Model, Row
 from nova_holistic.model.problem import Problem, Request, RequestRole
-from nova_holistic.solver.ladder import TOLERANCE, Ladder, solved
-from nova_holistic.solver.levelling import level
+from nova_holistic.solver.cheapest_split import cheapest_split
+from nova_holistic.solver.convex_cost import TOLERANCE, ConvexCost, solved
 from nova_holistic.solver.program import Program
 
 
@@ -31,13 +31,13 @@ class Formulation(Program):
     def __init__(self, problem: Problem, constraints: Iterable[Constraint]) -> None:
         super().__init__()
         self.problem = problem
-        self.ladders: list[Ladder] = []
-        #: Set while rows stand that only hope for the best; see ``hoping``.
-        self.has_hopes = False
+        self.convex_costs: list[ConvexCost] = []
+        #: Whether ``optimistic_aim`` has added rows that may make the model infeasible.
+        self.has_unproved_bounds = False
         #: The most that a sum of unknowns can be, by their names.
         self.caps: dict[frozenset[str], int] = {}
-        #: While hoping, the rising prices that have only a stand-in so far.
-        self.put_off: dict[Any, _Rising] | None = None
+        #: Within ``optimistic_aim``: the rising prices so far, by their placeholders.
+        self.deferred: dict[Any, _Rising] | None = None
         self.admitted = {request: self.variable(0, 1) for request in problem.requests}
         self.choices: dict[Hashable, Amount] = {}
         self._break_symmetry()
@@ -54,7 +54,11 @@ class Formulation(Program):
                     self.impose(row)
 
     def impose(self, row: Row) -> None:
-        """Require it, and note a cap. A host that can take one needs no ladder."""
+        """Require the row, and tighten the upper bounds that it implies.
+
+        Tight bounds shrink the model: a host that can take one server needs no
+        ConvexCost.
+        """
         self.require(row)
         if not isinstance(row, pulp.LpConstraint) or row.sense != pulp.LpConstraintLE:
             return
@@ -71,23 +75,27 @@ class Formulation(Program):
             most = math.floor(-row.constant + TOLERANCE)
             self.caps[names] = min(most, self.caps.get(names, most))
 
-    def hoping(self, aims: Iterator[Amount]) -> Amount | None:
-        """The next aim, on the hope that every request is placed.
+    def optimistic_aim(self, aims: Iterator[Amount]) -> Amount | None:
+        """The next aim, assuming that every request is placed.
 
-        An aim that is just a sum of rising prices has a least value that needs no
-        solver. It becomes rows that allow only that value, which is returned. If the
-        model is still feasible, that is exact, and saves a solve and the ladders.
+        If the aim is just a sum of rising prices, its lower bound needs no solver. This
+        adds rows that allow only that value, and returns it. If the model is still
+        feasible, the result is exact, and saves a solve and the convex costs.
         """
-        put_off = self.put_off = {}
+        deferred = self.deferred = {}
         aim = next(aims, None)
-        self.put_off = None
-        for stand_in, (view, servers, price) in put_off.items():
-            least = view.level(servers, price) if stand_in is aim else None
+        self.deferred = None
+        for placeholder, (view, servers, price) in deferred.items():
+            least = (
+                view.restrict_to_cheapest(servers, price)
+                if placeholder is aim
+                else None
+            )
             if least is None:
-                self.require(stand_in == view.rising(servers, price))
+                self.require(placeholder == view.rising(servers, price))
             else:
-                stand_in.lowBound = stand_in.upBound = aim = least
-                self.has_hopes = True
+                placeholder.lowBound = placeholder.upBound = aim = least
+                self.has_unproved_bounds = True
         return aim
 
     def placement(self) -> Placement:
@@ -100,13 +108,13 @@ class Formulation(Program):
         choices = frozenset(key for key, x in self.choices.items() if solved(x))
         return Placement(self.problem, now, placed, later=later, choices=choices)
 
-    def deepen_ladders(self) -> bool:
-        """Mend the prices if the last solution was underpriced, and say if it was."""
-        if not any(ladder.is_underpriced() for ladder in self.ladders):
+    def extend_convex_costs(self) -> bool:
+        """Add lines if the last solution was underpriced, and return whether it was."""
+        if not any(convex.is_underpriced() for convex in self.convex_costs):
             return False
-        # All of them, or the next solution would only move to another short one.
-        for ladder in self.ladders:
-            ladder.deepen()
+        # Extend all of them, or the next solution would only move to another short one.
+        for convex in self.convex_costs:
+            convex.extend()
         return True
 
     def _slots(self, requests: Sequence[Request]) -> list[Slot]:
@@ -119,16 +127,17 @@ class Formulation(Program):
         return slots
 
     def _break_symmetry(self) -> None:
+        """Among identical requests, place the older first."""
         older: dict[object, Any] = {}
         for request, unknown in self.admitted.items():
-            likeness = (request.kind, request.count, request.role, request.size)
-            if likeness in older:
-                self.require(unknown <= older[likeness])
-            older[likeness] = unknown
+            key = (request.kind, request.count, request.role, request.size)
+            if key in older:
+                self.require(unknown <= older[key])
+            older[key] = unknown
 
 
 def _addends(expression: Any) -> frozenset[str] | None:
-    """The names of its unknowns, if each counts just once."""
+    """The names of an expression's unknowns, if every coefficient is 1."""
     terms = list(expression.items())
     if all(factor == 1 for _, factor in terms):
         return frozenset(unknown.name for unknown, _ in terms)
@@ -136,6 +145,8 @@ def _addends(expression: Any) -> frozenset[str] | None:
 
 
 class _View(Model):
+    """The Model that plugins see: some of a formulation's requests and slots."""
+
     def __init__(
         self, owner: Formulation, requests: Sequence[Request], slots: Sequence[Slot]
     ) -> None:
@@ -197,10 +208,10 @@ class _View(Model):
     def rising(
         self, servers: Mapping[Key, Amount], price: Callable[[Key, int], float]
     ) -> Amount:
-        if self._owner.put_off is not None:
-            stand_in = self._owner.variable(None, None, whole=False)
-            self._owner.put_off[stand_in] = _Rising(self, servers, price)
-            return stand_in
+        if self._owner.deferred is not None:
+            placeholder = self._owner.variable(None, None, whole=False)
+            self._owner.deferred[placeholder] = _Rising(self, servers, price)
+            return placeholder
         depth = math.ceil(self._servers / max(1, len(servers))) + 2
         costs = []
         for key, amount in servers.items():
@@ -209,22 +220,22 @@ class _View(Model):
                 costs.append(price(key, 0) * amount)
                 continue
             cost = self._owner.variable(None, None, whole=False)
-            ladder = Ladder(
+            convex = ConvexCost(
                 cost,
                 self._named(amount),
                 partial(price, key),
                 most,
                 self._owner.require,
             )
-            ladder.lay(depth)
-            self._owner.ladders.append(ladder)
-            costs.append(ladder.cost)
+            convex.add_lines(depth)
+            self._owner.convex_costs.append(convex)
+            costs.append(convex.cost)
         return self.total(costs)
 
-    def level(
+    def restrict_to_cheapest(
         self, servers: Mapping[Key, Amount], price: Callable[[Key, int], float]
     ) -> float | None:
-        """Allow only the cheapest shares, and give their cost, if it can be told."""
+        """Allow only the cheapest splits, and return their cost; None if unknown."""
         total = self.total(servers.values())
         names = _addends(total) or ()
         kinds = {slot.kind for slot in self.slots if slot.servers.name in names}
@@ -232,17 +243,17 @@ class _View(Model):
             return None
         room = {key: self._most_servers(amount) for key, amount in servers.items()}
         count = sum(r.count for r in self.requests if r.kind in kinds)
-        if not (levelled := level(count, room, price)):
+        if not (split := cheapest_split(count, room, price)):
             return None
-        for key, allowed in levelled.counts.items():
+        for key, allowed in split.counts.items():
             if allowed[-1] < room[key]:
                 self._owner.impose(servers[key] <= allowed[-1])
             if allowed[0]:
                 self._owner.require(servers[key] >= allowed[0])
-        return levelled.cost
+        return split.cost
 
     def _named(self, servers: Amount) -> Amount:
-        """One unknown for a long sum, which would otherwise be in every rung."""
+        """One unknown for a long sum, which would otherwise be in every line."""
         if len(pulp.lpSum([servers])) <= 1:
             return servers
         unknown = self._owner.variable(0, self._most_servers(servers))

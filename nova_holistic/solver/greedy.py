@@ -9,34 +9,36 @@ from nova_holistic.model.problem import Kind, Option, Request, RequestRole, Tria
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.task import Task
 
-_STARTS = 20
+_MAX_ATTEMPTS = 20
 
 
 def place_greedily(task: Task, levels: Sequence[str], deadline: Deadline) -> Placement:
-    """A placement that breaks no rule. What it leaves out may have fitted."""
+    """A placement that breaks no rule. Requests that it leaves out might fit."""
     problem = task.problem
     ranked = {
         r.kind: task.rank(r) for r in {r.kind: r for r in problem.requests}.values()
     }
     best = Placement(problem, [], [])
-    # Under affinity the first host settles the rest, so other starts are tried.
-    spent: set[Host] = set()
-    for _ in range(_STARTS):
-        attempt = _Attempt(task, levels, ranked, spent, deadline)
+    # Under affinity the first host decides the rest, so several first hosts are tried.
+    tried: set[Host] = set()
+    for _ in range(_MAX_ATTEMPTS):
+        attempt = _Attempt(task, levels, ranked, tried, deadline)
         placement = attempt.place(problem.requests)
         if task.violation(placement):
-            # A size was not met, which shows only at the end.
+            # A ``holistic:size`` was not met, which can be seen only at the end.
             unsized = [request for request in problem.requested if not request.size]
-            placement = _Attempt(task, levels, ranked, spent, deadline).place(unsized)
-        if not task.violation(placement) and _worth(placement) > _worth(best):
+            placement = _Attempt(task, levels, ranked, tried, deadline).place(unsized)
+        if not task.violation(placement) and _placed_count(placement) > _placed_count(
+            best
+        ):
             best = placement
-        if _worth(best) == len(problem.requested) or attempt.visited <= spent:
+        if _placed_count(best) == len(problem.requested) or attempt.visited <= tried:
             break
-        spent |= attempt.visited
+        tried |= attempt.visited
     return best
 
 
-def _worth(placement: Placement) -> int:
+def _placed_count(placement: Placement) -> int:
     return sum(placement.admitted(request) for request in placement.requests)
 
 
@@ -46,13 +48,13 @@ class _Attempt:
         task: Task,
         levels: Sequence[str],
         ranked: dict[Kind, list[Option]],
-        spent: Collection[Host],
+        tried: Collection[Host],
         deadline: Deadline,
     ) -> None:
         self._task = task
         self._levels = levels
         self._ranked = ranked
-        self._spent = spent
+        self._tried = tried
         self._deadline = deadline
         self._chosen: list[tuple[Request, Option]] = []
         self._trial: Trial = task.problem.new_trial()
@@ -67,7 +69,8 @@ class _Attempt:
         return self._placement(self._chosen, finished=True)
 
     def _add(self, request: Request, rejected: set[Option]) -> bool:
-        # Those rejected before come last, since a rising cap may yet admit them.
+        # Options that were rejected come last, since the cap of ``spread`` may have
+        # risen.
         for option in sorted(self._in_order(request.kind), key=rejected.__contains__):
             if not self._deadline.left:
                 break
@@ -88,7 +91,7 @@ class _Attempt:
                 self._trial.admit(request.kind, option)
 
     def _in_order(self, kind: Kind) -> list[Option]:
-        """Safety first, then wishes, what the weighers would say now, and costs."""
+        """Sort options by risk, then wishes, then servers on the host, then cost."""
         hosts = [option.host for _, option in self._chosen]
         on_host = Counter(host.domain(HOST) for host in hosts)
         wishes = []
@@ -101,7 +104,7 @@ class _Attempt:
         def order(option: Option) -> list[object]:
             host = option.host
             return [
-                not hosts and host in self._spent,
+                not hosts and host in self._tried,
                 kind.preference.risks.get(host, 0),
                 *(
                     (not host.is_labelled(level), sign * counts[host.domain(level)])

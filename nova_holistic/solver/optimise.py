@@ -12,24 +12,27 @@ from nova_holistic.solver.engine import Engine, SolverFailed, SolveStatus
 from nova_holistic.solver.formulation import Formulation
 from nova_holistic.solver.task import SearchResult, Task
 
-#: The share of the time left that may go on finding out whether hopes can be met.
-_PATIENCE = 0.25
+#: The share of the time left that may be spent on trying the optimistic bounds.
+_OPTIMISTIC_SHARE = 0.25
 
 
-class _Dashed(Exception):
-    """The model's hopes cannot be met, or not soon."""
+class _TooOptimistic(Exception):
+    """Raised when the optimistic bounds are infeasible or take too long.
+
+    The caller then solves the full model.
+    """
 
 
 def optimise(task: Task, engine: Engine, deadline: Deadline) -> SearchResult | None:
     """The best placement, or None if it must hold every request and cannot."""
     deadline.check()
-    run = _Run(task, engine, deadline)
+    run = _Optimiser(task, engine, deadline)
     method = Method.MILP
     try:
         try:
-            run.solve(hopeful=True)
-        except _Dashed:
-            run.solve(hopeful=False)
+            run.solve(optimistic=True)
+        except _TooOptimistic:
+            run.solve(optimistic=False)
     except OutOfTime:
         if run.best is None:
             raise
@@ -37,19 +40,19 @@ def optimise(task: Task, engine: Engine, deadline: Deadline) -> SearchResult | N
     return SearchResult(run.best, method, run.is_fullest) if run.best else None
 
 
-class _Run:
+class _Optimiser:
     def __init__(self, task: Task, engine: Engine, deadline: Deadline) -> None:
         self._task = task
         self._engine = engine
         self._deadline = deadline
         self._milp: Formulation
-        self._is_hopeful = False
+        self._is_optimistic = False
         self.best: Placement | None = None
         self.is_fullest = False
 
-    def solve(self, hopeful: bool) -> None:
+    def solve(self, optimistic: bool) -> None:
         self._milp = Formulation(self._task.problem, self._task.constraints)
-        self._is_hopeful = hopeful
+        self._is_optimistic = optimistic
         aims = filter(_varies, self._aims())
         first = next(aims, 0)
         requests = self._task.problem.requests
@@ -57,28 +60,30 @@ class _Run:
         # Usually everything fits, and assuming so saves a solve.
         self._fix(requests, placed=requests)
         if not self._minimise(first):
-            self._is_hopeful = False
+            self._is_optimistic = False
             if not self._admit_most():
                 return
             self._improve(first)
         self.is_fullest = True
         for aim in aims:
             self._improve(aim)
-        if self._milp.has_hopes:
+        if self._milp.has_unproved_bounds:
             self._minimise(0)
 
     def _aims(self) -> Iterator[Amount]:
-        """Lazy, so that the unknowns of later aims do not burden earlier solves."""
+        """Yield aims lazily, so later aims' unknowns do not slow earlier solves."""
         aims = self._task.ranked_aims(self._milp.model)
-        while self._is_hopeful and (aim := self._milp.hoping(aims)) is not None:
+        while (
+            self._is_optimistic and (aim := self._milp.optimistic_aim(aims)) is not None
+        ):
             yield aim
         yield from aims
         yield self._task.cost(self._milp.model)
 
     def _admit_most(self) -> bool:
-        """Settle which requests are placed: those in hand, then those to come."""
+        """Decide which requests are placed: the requested, then those yet to come."""
         problem, admitted = self._task.problem, self._milp.admitted
-        in_hand = problem.requested
+        requested = problem.requested
         coming = [r for r in problem.requests if r.role is not RequestRole.REQUESTED]
         for request in coming if self._task.all_or_none else problem.requests:
             admitted[request].lowBound = 0
@@ -88,13 +93,15 @@ class _Run:
                 return False
         else:
             # One more request outweighs any preference for older ones.
-            worth = len(in_hand) * (len(in_hand) + 1)
+            worth = len(requested) * (len(requested) + 1)
             self._improve(
-                pulp.lpSum((age - worth) * admitted[r] for age, r in enumerate(in_hand))
+                pulp.lpSum(
+                    (age - worth) * admitted[r] for age, r in enumerate(requested)
+                )
             )
         assert self.best is not None
         self.is_fullest = True
-        self._fix(in_hand, self.best.placed)
+        self._fix(requested, self.best.placed)
 
         if coming:
             self._improve(
@@ -127,7 +134,7 @@ class _Run:
                 return False
             if status is SolveStatus.UNKNOWN:
                 raise OutOfTime
-            is_underpriced = milp.deepen_ladders()
+            is_underpriced = milp.extend_convex_costs()
             if not is_underpriced or self.best is None:
                 self.best = milp.placement()
             if status is SolveStatus.FEASIBLE:
@@ -142,12 +149,12 @@ class _Run:
 
     def _run(self) -> SolveStatus:
         milp = self._milp
-        if milp.has_hopes:
-            soon = Deadline(_PATIENCE * self._deadline.left)
+        if milp.has_unproved_bounds:
+            soon = Deadline(_OPTIMISTIC_SHARE * self._deadline.left)
             status = None if milp.impossible else self._engine.run(milp.program, soon)
             if status not in (SolveStatus.OPTIMAL, SolveStatus.FEASIBLE):
-                raise _Dashed
-            milp.has_hopes = False
+                raise _TooOptimistic
+            milp.has_unproved_bounds = False
             if status is SolveStatus.OPTIMAL:
                 return status
             self.best = milp.placement()

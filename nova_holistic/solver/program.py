@@ -1,4 +1,4 @@
-"""Unknowns and rows in PuLP, whatever they stand for."""
+"""A PuLP problem, with helpers to add unknowns and rows."""
 
 import itertools
 from typing import Any
@@ -6,13 +6,14 @@ from typing import Any
 import pulp
 
 from nova_holistic.model.plugins import Row
-from nova_holistic.solver.ladder import TOLERANCE
+from nova_holistic.solver.convex_cost import TOLERANCE
 
 
 class Program:
     def __init__(self) -> None:
         self.program = pulp.LpProblem("placement", pulp.LpMinimize)
-        #: Set when a row without unknowns is false, which solvers handle unevenly.
+        #: Set when a row without unknowns is false. Solvers differ in how they treat
+        #: one.
         self.impossible = False
         self._names = itertools.count()
 

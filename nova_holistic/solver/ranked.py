@@ -22,7 +22,7 @@ class Solution(NamedTuple):
 
 
 class RankedProgram(Program):
-    """No aim may be able to fall below zero."""
+    """A MILP with ranked aims. Every aim must be at least zero."""
 
     def number(self, low: int, high: int) -> Amount:
         return self.variable(low, high)
@@ -31,8 +31,8 @@ class RankedProgram(Program):
         return pulp.lpSum(amounts)
 
     def over(self, amount: Amount) -> Amount:
-        """At least 0 and the amount; so their greater, wherever it is minimised."""
-        low, high = _span(amount)
+        """max(0, amount). It is exact only where it is minimised."""
+        low, high = _bounds(amount)
         if low >= 0 or high <= 0:
             return amount if high > 0 else 0
         unknown = self.variable(0, high, whole=False)
@@ -40,8 +40,8 @@ class RankedProgram(Program):
         return unknown
 
     def flag(self, amount: Amount) -> Amount:
-        """1 if a whole amount is above 0; and else 0, wherever it is minimised."""
-        low, high = _span(amount)
+        """1 if a whole amount is above 0, else 0. Exact only where it is minimised."""
+        low, high = _bounds(amount)
         if low > 0 or high <= 0:
             return int(high > 0)
         unknown = self.number(0, 1)
@@ -50,15 +50,19 @@ class RankedProgram(Program):
 
     def solve(
         self,
-        hoped: Sequence[Amount],
+        leading: Sequence[Amount],
         rest: Sequence[Amount],
         watched: Sequence[Amount],
         engine: Engine,
         deadline: Deadline,
     ) -> Solution | None:
-        """The ``hoped`` aims rank first, and can usually all be at their least."""
-        aims = [self.total([aim]) for aim in (*hoped, *rest)]
-        floors = [max(0.0, _span(aim)[0]) for aim in aims]
+        """Minimise ``leading``, then ``rest``, and read the values of ``watched``.
+
+        The leading aims can usually all reach their lower bounds, so that is tried
+        first.
+        """
+        aims = [self.total([aim]) for aim in (*leading, *rest)]
+        lower_bounds = [max(0.0, _bounds(aim)[0]) for aim in aims]
         caps = [self.variable(None, None, whole=False) for _ in aims]
         for aim, cap in zip(aims, caps, strict=True):
             self.require(aim <= cap)
@@ -74,8 +78,8 @@ class RankedProgram(Program):
 
         if self.impossible:
             return None
-        best, first = None, len(hoped)
-        for cap, floor in zip(caps[:first], floors, strict=False):
+        best, first = None, len(leading)
+        for cap, floor in zip(caps[:first], lower_bounds, strict=False):
             cap.upBound = floor + _SLACK
         status = minimise(aims[first], Deadline(deadline.left / 2))
         if status in (SolveStatus.OPTIMAL, SolveStatus.FEASIBLE):
@@ -87,8 +91,10 @@ class RankedProgram(Program):
                 cap.upBound = None
         is_optimal = not best or best.is_optimal
         for nth in range(first, len(aims)):
-            if any(aims[nth].values()) and not (best and best.aims[nth] <= floors[nth]):
-                # So that a hard aim leaves time for those after it.
+            if any(aims[nth].values()) and not (
+                best and best.aims[nth] <= lower_bounds[nth]
+            ):
+                # Half the time is kept back, so a hard aim leaves some for later ones.
                 share = 1 if nth == len(aims) - 1 else 0.5
                 status = minimise(aims[nth], Deadline(share * deadline.left))
                 is_optimal &= status is SolveStatus.OPTIMAL
@@ -102,7 +108,7 @@ class RankedProgram(Program):
         return best and best._replace(is_optimal=is_optimal)
 
 
-def _span(amount: Any) -> tuple[float, float]:
+def _bounds(amount: Any) -> tuple[float, float]:
     expression = pulp.lpSum([amount])
     low = high = expression.constant
     for unknown, weight in expression.items():

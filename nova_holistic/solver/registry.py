@@ -33,7 +33,8 @@ def load_constraints(settings: Settings) -> Sequence[ConstraintFamily]:
 def load_costs(settings: Settings) -> Sequence[WeightedCost]:
     names = list(dict.fromkeys(settings.costs))
     if "policies" not in names:
-        # Loading a policy is the switch. Its warnings rank just below tenants' wishes.
+        # Policies apply whenever they are loaded. Their warnings rank just below
+        # wishes.
         names.insert(names.index("wishes") + 1 if "wishes" in names else 0, "policies")
     plugins = _load("cost", names, Cost, settings)
     for name, multiplier in settings.cost_multipliers.items():
@@ -75,5 +76,5 @@ def load_class(what: str, namespace: str, name: str) -> object:
 
 @functools.cache
 def _names(namespace: str) -> set[str]:
-    """Kept, since this reads the metadata of every package."""
+    """The entry points of a namespace. Cached, since this reads every package."""
     return metadata.entry_points(group=namespace).names

@@ -1,4 +1,4 @@
-"""Trying a placement on the real filters, and learning from what they reject."""
+"""Running a placement through Nova's filters, and excluding what they refuse."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,7 +14,7 @@ Load = Mapping[tuple[Kind, Option | Host], int]
 
 
 def rejected_loads(placement: Placement) -> list[Load]:
-    """For each host that refuses, its servers up to the first that it refuses."""
+    """For each host that refuses a server, its load up to and including that one."""
     problem = placement.problem
     trial = problem.new_trial()
     taken: dict[Host, list[tuple[Kind, Option]]] = {}
@@ -27,7 +27,8 @@ def rejected_loads(placement: Placement) -> list[Load]:
             taken.setdefault(host, []).append((kind, option))
             if trial.admit(kind, option):
                 continue
-            # A limit of the whole host would be learnt again for each mix of options.
+            # If no option works, record the load against the host. Otherwise its limit
+            # would be learnt again for each mix of options.
             others = (o for o in kind.options if o.host == host and o is not option)
             is_full = not any(trial.admit(kind, other) for other in others)
             refusing[host] = Counter(
@@ -54,12 +55,12 @@ class Cuts(Constraint):
             (kind, sum(load.values())) for load in loads for kind, _ in load
         ):
             self._rejections[kind, servers] += 1
-            # Twice is a pattern, such as a cap on instances. Asking every host now
-            # is cheaper than finding each one's limit with a solve of its own.
+            # Two such refusals suggest a general limit, such as a cap on instances.
+            # Asking every host now is cheaper than one solve for each.
             if self._rejections[kind, servers] == 2:
-                self._survey(problem, kind, servers, deadline)
+                self._try_every_host(problem, kind, servers, deadline)
 
-    def _survey(
+    def _try_every_host(
         self, problem: Problem, kind: Kind, servers: int, deadline: Deadline
     ) -> None:
         trial = problem.new_trial()

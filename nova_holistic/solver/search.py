@@ -1,4 +1,4 @@
-"""The exact search: solve, replay through the filters, cut, and solve again."""
+"""The exact search: solve, run Nova's filters, exclude what they refuse, and repeat."""
 
 import dataclasses
 
@@ -12,12 +12,12 @@ from nova_holistic.solver.task import SearchResult, Task
 
 
 class Search:
-    """Serves one decision, whose tasks share a deadline and what the filters said."""
+    """Serves one decision. Its tasks share a deadline and the filters' refusals."""
 
     def __init__(self, engine: Engine, deadline: Deadline) -> None:
         self._engine = engine
         self._deadline = deadline
-        self._cuts = Cuts()
+        self._refused = Cuts()
 
     def run(self, task: Task) -> SearchResult | None:
         """The best placement, or None if it must hold every request and cannot."""
@@ -25,18 +25,19 @@ class Search:
         if servers == 1 and not task.has_choices:
             return _enumerate(task)
 
-        task = dataclasses.replace(task, constraints=[*task.constraints, self._cuts])
+        task = dataclasses.replace(task, constraints=[*task.constraints, self._refused])
         while found := optimise(task, self._engine, self._deadline):
             if violation := task.violation(found.placement):
                 raise SolverFailed(f"its plan breaks a rule: {violation}")
             loads = rejected_loads(found.placement)
             if not loads:
                 break
-            self._cuts.learn(task.problem, loads, self._deadline)
+            self._refused.learn(task.problem, loads, self._deadline)
         return found
 
 
 def _enumerate(task: Task) -> SearchResult | None:
+    """Place a single server by trying its options, best first."""
     (request,) = task.problem.requests
     for option in task.rank(request):
         placement = task.alone(request, option)

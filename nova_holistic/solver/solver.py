@@ -1,4 +1,4 @@
-"""Problem in, Plan out."""
+"""The solver's entry point, which turns a Problem into a Plan."""
 
 import dataclasses
 import logging
@@ -12,18 +12,18 @@ from nova_holistic.model.plugins import Constraint, Cost
 from nova_holistic.model.problem import Option, Problem, Request, RequestRole
 from nova_holistic.model.settings import Settings
 from nova_holistic.solver import registry
+from nova_holistic.solver.all_or_none import AllOrNoneSolver
 from nova_holistic.solver.alternates import assign, keep_safe
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, Offload
-from nova_holistic.solver.explain import blame
+from nova_holistic.solver.explain import minimal_causes
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import SearchResult, Task
-from nova_holistic.solver.whole import Whole
 
 LOG = logging.getLogger(__name__)
 
-_LEAST_GREEDY_SECONDS = 1.0
+_MIN_GREEDY_SECONDS = 1.0
 
 Refusals = dict[Request, Refusal]
 
@@ -38,15 +38,16 @@ class Solver:
         self._engine = Engine(settings.solver, offload)
 
     def solve(self, problem: Problem, alternates: int = 0) -> Plan:
-        """Place as many requests as fit, each server with up to so many alternates."""
-        hopeful = [r for r in problem.requests if _may_fit(problem, r)]
+        """Place as many requests as fit. Each server gets up to ``alternates``."""
+        with_room = [r for r in problem.requests if _may_fit(problem, r)]
         refused = dict.fromkeys(
-            (r for r in problem.requested if r not in hopeful), Refusal(Verdict.NO_ROOM)
+            (r for r in problem.requested if r not in with_room),
+            Refusal(Verdict.NO_ROOM),
         )
         if len(refused) == len(problem.requested):
             return Plan({}, refused, Method.ENUMERATION)
 
-        task = self._task(problem, hopeful)
+        task = self._task(problem, with_room)
         try:
             task, found, unplaced = self._solve_exactly(task)
         except OutOfTime:
@@ -65,12 +66,12 @@ class Solver:
         costs: Sequence[Cost],
         explain: bool,
     ) -> Plan:
-        """Place every request or none, under some more rules and costs.
+        """Place every request or none, under some more constraints and costs.
 
-        A refusal lists only the requests that are to blame, if some fail even alone.
+        If some requests do not fit even alone, the refusal lists only those.
         """
-        if hopeless := [r for r in problem.requests if not _may_fit(problem, r)]:
-            refused = dict.fromkeys(hopeless, Refusal(Verdict.NO_ROOM))
+        if without_room := [r for r in problem.requests if not _may_fit(problem, r)]:
+            refused = dict.fromkeys(without_room, Refusal(Verdict.NO_ROOM))
             return Plan({}, refused, Method.ENUMERATION)
         task = self._task(problem, problem.requests)
         task = Task(
@@ -80,10 +81,10 @@ class Solver:
             all_or_none=True,
             has_choices=True,
         )
-        whole = Whole(
+        solver = AllOrNoneSolver(
             self._engine, self._settings.time_limit, partial(self._task, problem)
         )
-        return whole.solve(task, explain)
+        return solver.solve(task, explain)
 
     def violation(
         self, problem: Problem, placed: Mapping[Request, Sequence[Option]]
@@ -115,36 +116,37 @@ class Solver:
         problem = task.problem
         placed = [r for r in problem.requested if r in found.placement.placed]
         waiting = [r for r in problem.requests if r.role is RequestRole.WAITING]
-        # A size counts on the whole batch, so one misfit may have sunk the others.
-        may_be_sunk = len(problem.requested) > 1 and any(
+        # ``holistic:size`` counts the whole batch, so one request that does not fit may
+        # have caused the others to be refused.
+        may_fit_alone = len(problem.requested) > 1 and any(
             request.size for request in problem.requested
         )
 
         refused: Refusals = {}
-        by_likeness: dict[object, Refusal] = {}
-        rescued = False
+        by_key: dict[object, Refusal] = {}
+        has_added = False
         for request in (r for r in problem.requested if r not in placed):
-            likeness = (request.kind, request.count, request.size)
-            if likeness not in by_likeness:
+            key = (request.kind, request.count, request.size)
+            if key not in by_key:
                 attempt = self._task(problem, [*placed, request, *waiting])
                 attempt = dataclasses.replace(attempt, costs=(), all_or_none=True)
                 try:
-                    if (may_be_sunk or not found.is_fullest) and search.run(attempt):
+                    if (may_fit_alone or not found.is_fullest) and search.run(attempt):
                         placed.append(request)
-                        rescued = True
+                        has_added = True
                         continue
-                    causes = blame(attempt, search)
+                    causes = minimal_causes(attempt, search)
                 except OutOfTime:
                     if not placed and not found.is_fullest:
                         raise
-                    by_likeness[likeness] = Refusal(Verdict.OUT_OF_TIME)
+                    by_key[key] = Refusal(Verdict.OUT_OF_TIME)
                 else:
                     verdict = Verdict.RULE if causes else Verdict.NO_ROOM
                     pinned = request.kind.pinned_to_zone
-                    by_likeness[likeness] = Refusal(verdict, causes, pinned)
-            refused[request] = by_likeness[likeness]
+                    by_key[key] = Refusal(verdict, causes, pinned)
+            refused[request] = by_key[key]
 
-        if rescued:
+        if has_added:
             task = self._task(problem, [*placed, *waiting])
             found = search.run(dataclasses.replace(task, all_or_none=True))
             assert found is not None
@@ -153,7 +155,7 @@ class Solver:
     def _solve_greedily(
         self, task: Task, verdict: Verdict
     ) -> tuple[SearchResult, Refusals]:
-        deadline = Deadline(max(self._settings.time_limit, _LEAST_GREEDY_SECONDS))
+        deadline = Deadline(max(self._settings.time_limit, _MIN_GREEDY_SECONDS))
         placement = place_greedily(task, self._settings.levels, deadline)
         left_out = (r for r in task.problem.requested if r not in placement.placed)
         found = SearchResult(placement, Method.GREEDY, is_fullest=False)
@@ -166,7 +168,7 @@ def _may_fit(problem: Problem, request: Request) -> bool:
 
 
 def _unseen(requests: Sequence[Request]) -> list[Request]:
-    """Stand-ins that bring each group up to each size that its requests announce."""
+    """Placeholder requests that bring each group up to its ``holistic:size``."""
     unseen: list[Request] = []
     for request in sorted(requests, key=lambda request: request.size or 0):
         group = request.kind.group

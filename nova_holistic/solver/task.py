@@ -17,9 +17,9 @@ class Task:
     problem: Problem
     constraints: Sequence[Constraint]
     costs: Sequence[WeightedCost] = ()
-    #: Place every request in hand or none, rather than as many as fit.
+    #: Place all of ``problem.requested`` or none, rather than as many as fit.
     all_or_none: bool = False
-    #: More than hosts is to be chosen, so even a lone server needs the model.
+    #: The plan also makes other choices, so even a single server needs the MILP.
     has_choices: bool = False
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
@@ -38,9 +38,9 @@ class Task:
 
     @cached_property
     def _ranks_risk(self) -> bool:
-        """Whether Nova's safety weighers need an aim, so that nothing outranks them.
+        """Whether hosts' risks need an aim of their own, so that no wish outranks them.
 
-        Where only weighers decide, their multipliers settle it, as under Nova.
+        Where there is no other aim, the weighers' multipliers decide, as under Nova.
         """
         if not any(kind.preference.risks for kind in self.problem.kinds):
             return False
@@ -73,5 +73,5 @@ class Task:
 class SearchResult(NamedTuple):
     placement: Placement
     method: Method
-    #: No placement holds more of the requests in hand.
+    #: It is proved that no placement holds more of ``problem.requested``.
     is_fullest: bool = True

@@ -24,7 +24,7 @@ _SERIES = {
 }
 #: A Pushgateway serves the last value for ever, so only the time of the push tells its
 #: age. That time has the labels of the push's group, which may include the server's id.
-_PUSHED_LATELY = """
+_RECENTLY_PUSHED = """
 ({series}) and ignoring (user_id, project_id) (push_time_seconds > time() - {age})
 or ({series}) and ignoring (user_id, project_id, resource_id)
   (push_time_seconds{{resource_id=""}} > time() - {age})
@@ -38,7 +38,7 @@ def _query(meter: str, age: int) -> str:
         _SERIES[meter].format(prefix=prefix, age=age, window=2 * age)
         for prefix in ("ceilometer_", "")
     )
-    pushed = _PUSHED_LATELY.format(series=pushed, age=age)
+    pushed = _RECENTLY_PUSHED.format(series=pushed, age=age)
     # A server that has just moved has a series for each of its hosts.
     return f"max by ({', '.join(_LABELS)}) (({scraped}) or ({pushed}))"
 
@@ -50,7 +50,7 @@ class Prometheus(UsageSource):
             response = self._get(query)
             if not response.ok:
                 raise UsageError(f"{self._title} answers HTTP {response.status_code}")
-            # In rising order, so that under two labels too, the greater stands.
+            # Sorted, so that if a server appears under both labels, the greater wins.
             found = sorted(
                 (float(each["value"][1]), server)
                 for each in response.json()["data"]["result"]

@@ -1,4 +1,4 @@
-"""Asking a source of measured use, and distrusting its answer."""
+"""Opening a source of measured use, and discarding its impossible readings."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.usage import UsageSettings, UsageSource
 from nova_holistic.solver.registry import load_class
 
-#: No server uses more, and a solver would choke on it.
+#: No server uses more, and such numbers would break the solver.
 _LARGEST = 1e9
 
 

@@ -105,7 +105,7 @@ KEYS = st.sampled_from(["rack", "size", "rack:same_as", "rack:max_servers", "rac
 @given(KEYS | st.text(), st.text(max_size=300))
 def test_any_error_is_short_plain_text(key, value):
     for error in parse({f"holistic:{key}": f"<{value}>\n%s{{}}"}).errors:
-        assert len(error) <= faults.ROOM
+        assert len(error) <= faults.MAX_LENGTH
         assert error.isascii() and error.isprintable()
         assert not set(error) & set("<>%{}")
 
@@ -115,7 +115,7 @@ def test_a_fault_with_many_causes_still_fits_and_names_the_pin():
 
     fault = faults.describe(Refusal(Verdict.RULE, causes, pinned_to_zone=True))
 
-    assert len(fault) <= faults.ROOM
+    assert len(fault) <= faults.MAX_LENGTH
     assert causes[0].rule in fault
     assert "other rules in the availability zone" in fault
 

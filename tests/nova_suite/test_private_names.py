@@ -16,6 +16,7 @@ import nova_holistic.scheduler
 
 PACKAGE = Path(nova_holistic.scheduler.__file__).parent
 
+_INTERNALS = "compat/nova_internals.py"
 _SCHEDULING = (
     "self, context, spec_obj, instance_uuids, alloc_reqs_by_rp_uuid, "
     "provider_summaries, allocation_request_version=None, return_alternates=False"
@@ -23,34 +24,34 @@ _SCHEDULING = (
 #: For each name: Nova's class, the parameters, and the one module that may use it.
 USED = {
     "_schedule": (SchedulerManager, _SCHEDULING, "manager.py"),
-    "_select_destinations": (SchedulerManager, _SCHEDULING, "nova_internals.py"),
+    "_select_destinations": (SchedulerManager, _SCHEDULING, _INTERNALS),
     "_consume_selected_host": (
         SchedulerManager,
         "selected_host, spec_obj, instance_uuid=None",
-        "nova_internals.py",
+        _INTERNALS,
     ),
-    "_init_aggregates": (HostManager, "self", "nova_internals.py"),
+    "_init_aggregates": (HostManager, "self", _INTERNALS),
     "_init_instance_info": (
         HostManager,
         "self, computes_by_cell=None",
-        "nova_internals.py",
+        _INTERNALS,
     ),
     "_get_computes_for_cells": (
         HostManager,
         "self, context, cells, compute_uuids",
-        "nova_internals.py",
+        _INTERNALS,
     ),
-    "_get_instance_info": (HostManager, "self, context, compute", "nova_internals.py"),
+    "_get_instance_info": (HostManager, "self, context, compute", _INTERNALS),
     "_from_db_object": (
         ComputeNode,
         "context, compute, db_compute",
-        "nova_internals.py",
+        _INTERNALS,
     ),
-    "_get_enforcer": (unified_limits, "context, project_id", "nova_internals.py"),
+    "_get_enforcer": (unified_limits, "context, project_id", _INTERNALS),
     "_get_by_instance_uuids_from_db": (
         RequestSpec,
         "context, instance_uuids",
-        "nova_internals.py",
+        _INTERNALS,
     ),
 }
 

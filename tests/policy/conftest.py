@@ -10,4 +10,4 @@ __all__ = ["command", "metering", "save"]
 @pytest.fixture
 def any_join(monkeypatch):
     """Random rules multiply whole tables, which tiny clouds can bear."""
-    monkeypatch.setattr(rules, "_MOST_UNRELATED", 99)
+    monkeypatch.setattr(rules, "_MAX_UNRELATED", 99)

@@ -72,17 +72,17 @@ class Case:
 
     def plain(self, amounts):
         chosen = zip(self.places, amounts, strict=True)
-        arrivals = [Arrival(who, host, n) for (who, host, _), n in chosen if n]
-        return PolicyEvaluator(self.rules, self.cloud).effects(arrivals)
+        proposals = [Arrival(who, host, n) for (who, host, _), n in chosen if n]
+        return PolicyEvaluator(self.rules, self.cloud).effects(proposals)
 
     def compiled(self):
         milp = Highs()
         handles = [milp.number(0, most) for _, _, most in self.places]
-        arrivals = [
+        proposals = [
             Arrival(who, host, algebra.unknown("x", most, handle))
             for (who, host, most), handle in zip(self.places, handles, strict=True)
         ]
-        return milp, handles, PolicyEvaluator(self.rules, self.cloud).effects(arrivals)
+        return milp, handles, PolicyEvaluator(self.rules, self.cloud).effects(proposals)
 
     def afterwards(self, amounts):
         """The cloud with the placement made."""

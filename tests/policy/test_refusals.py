@@ -15,7 +15,7 @@ USED = 'holistic:host_usage(h, "memory", a), holistic:host_usage(h, "cpu", b)'
 
 
 @pytest.mark.parametrize(
-    ("text", "place", "cause"),
+    ("text", "position", "cause"),
     [
         ("p(1)\nerror(x) :- p(x", "2, column 16", "syntax error: expected ')'"),
         ("error(x) :- p(x),, p(x)", "1, column 18", "syntax error"),
@@ -64,11 +64,11 @@ USED = 'holistic:host_usage(h, "memory", a), holistic:host_usage(h, "cpu", b)'
     ],
     ids=lambda value: value[:30],
 )
-def test_check(command, save, text, place, cause):
+def test_check(command, save, text, position, cause):
     result = command("policy", "check", save(text, "bad.dl"))
 
     assert result.status == 2 and not result.out
-    assert f"bad.dl, line {place}" in result.err and cause in result.err
+    assert f"bad.dl, line {position}" in result.err and cause in result.err
 
 
 def test_a_join_that_runs_away_only_on_a_large_cloud_is_stopped_there():

@@ -18,7 +18,7 @@ def favouring(cloud, *names):
     return Preference({cloud.hosts[name]: 100.0 for name in names})
 
 
-def blamed(plan):
+def causes_of(plan):
     (refusal,) = plan.refused.values()
     return [cause.rule for cause in refusal.causes]
 
@@ -53,7 +53,7 @@ def test_where_not_all_fit_the_older_are_placed():
     plan = SOLVER.solve(cloud.problem(*requests))
 
     assert list(plan.refused) == requests[2:]
-    assert blamed(plan) == ["holistic:rack=anti-affinity"]
+    assert causes_of(plan) == ["holistic:rack=anti-affinity"]
 
 
 def test_a_waiting_member_is_planned_for_but_not_placed():
@@ -83,7 +83,7 @@ def test_a_size_takes_waiting_members_at_their_own_flavor():
     sized = Request(cloud.kind(group, 1), size=2)
     waiting = Request(cloud.kind(group, 4), role=RequestRole.WAITING)
 
-    assert blamed(SOLVER.solve(cloud.problem(sized, waiting))) == ["holistic:size"]
+    assert causes_of(SOLVER.solve(cloud.problem(sized, waiting))) == ["holistic:size"]
 
 
 def test_an_impossible_size_does_not_sink_its_batch():
@@ -93,16 +93,16 @@ def test_an_impossible_size_does_not_sink_its_batch():
 
     plan = SOLVER.solve(cloud.problem(greedy, modest))
 
-    assert (list(plan.placed), blamed(plan)) == ([modest], ["holistic:size"])
+    assert (list(plan.placed), causes_of(plan)) == ([modest], ["holistic:size"])
 
 
-def test_only_the_rules_that_conflict_are_blamed():
+def test_only_the_rules_that_conflict_are_named():
     cloud = Cloud(a=[4, 4], b=[4, 4])
     group = cloud.group("rack=affinity", "zone:max_servers=9", policy="anti-affinity")
 
     plan = SOLVER.solve(cloud.problem(Request(cloud.kind(group), 3)))
 
-    assert blamed(plan) == [
+    assert causes_of(plan) == [
         "the group's anti-affinity policy",
         "holistic:rack=affinity",
     ]

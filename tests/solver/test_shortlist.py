@@ -34,7 +34,7 @@ RULES = [
 POLICIES = ["affinity", "anti-affinity", "soft-affinity", "soft-anti-affinity"]
 
 
-class Scene:
+class ArrayCloud:
     def __init__(self, seed, racks, hosts_per_rack, most_room=4):
         self.luck = luck = random.Random(seed)
         self.cloud = Cloud()
@@ -57,16 +57,21 @@ class Scene:
         codes = {n: code for code, n in enumerate(sorted(set(names) - {None}), 1)}
         return Domains(np.array([codes.get(name, 0) for name in names]), codes)
 
-    def guidance(self, kind, count, rivals=0):
+    def masks(self, kind, count, other_servers=0):
         return RuleMasks(
-            kind, count, rivals, self.levels, SETTINGS, lambda *_: Occupancy((), HOST)
+            kind,
+            count,
+            other_servers,
+            self.levels,
+            SETTINGS,
+            lambda *_: Occupancy((), HOST),
         )
 
     def shortlisted(self, kind, count, alternates=0, width=1):
-        outlook = HostEstimates(
+        estimates = HostEstimates(
             self.room, self.score, np.zeros(len(self.hosts), np.int64)
         )
-        rows = Shortlist(outlook, self.guidance(kind, count), count, width).hosts(
+        rows = Shortlist(estimates, self.masks(kind, count), count, width).hosts(
             alternates
         )
         hosts = {self.hosts[row] for row in rows}
@@ -95,8 +100,8 @@ class Scene:
 
 @pytest.mark.parametrize("seed", range(150))
 def test_guidance_rules_out_nothing_that_the_constraints_accept(seed):
-    scene = Scene(seed, racks=4, hosts_per_rack=2, most_room=2)
-    luck, names = scene.luck, list(scene.cloud.hosts)
+    arrays = ArrayCloud(seed, racks=4, hosts_per_rack=2, most_room=2)
+    luck, names = arrays.luck, list(arrays.cloud.hosts)
     rules = {rule.split("=")[0]: rule for rule in luck.sample(RULES, 2)}.values()
     members = [
         ">".join(luck.sample(names, luck.choice([1, 1, 2])))
@@ -105,28 +110,26 @@ def test_guidance_rules_out_nothing_that_the_constraints_accept(seed):
     source = luck.choice([None, None, luck.choice(names)])
     count = 1 if source else luck.randint(1, 4)
     binding = Binding("rack", frozenset({"r0", "r1"}), luck.random() < 0.5, "binding")
-    kind = scene.kind(
+    kind = arrays.kind(
         *rules,
         policy=luck.choice(POLICIES),
         on=members,
         source=source,
         bindings=(binding,) * (seed % 4 == 0),
     )
-    guidance = scene.guidance(kind, count)
+    masks = arrays.masks(kind, count)
 
-    if scene.solve(kind, count).placed:
-        assert guidance.ceiling(scene.room) >= count
-    forbidden = {
-        h for h, ok in zip(scene.hosts, guidance.allowed, strict=True) if not ok
-    }
+    if arrays.solve(kind, count).placed:
+        assert masks.ceiling(arrays.room) >= count
+    forbidden = {h for h, ok in zip(arrays.hosts, masks.allowed, strict=True) if not ok}
     for option in (each for each in kind.options if each.host in forbidden):
         if count == 1:
-            assert not scene.solve(
+            assert not arrays.solve(
                 dataclasses.replace(kind, options=(option,)), 1
             ).placed
         else:
             eager = dataclasses.replace(kind, preference=Preference({option.host: 9}))
-            assert option.host.name not in hosts_of(scene.solve(eager, count))
+            assert option.host.name not in hosts_of(arrays.solve(eager, count))
 
 
 @pytest.mark.parametrize(
@@ -140,11 +143,11 @@ def test_guidance_rules_out_nothing_that_the_constraints_accept(seed):
         (["zone=affinity", "rack=anti-affinity"], [], 3),
     ],
 )
-def test_the_ceiling_shows_a_doomed_request_for_what_it_is(rules, members, count):
-    scene = Scene(0, racks=6, hosts_per_rack=4)
-    guidance = scene.guidance(scene.kind(*rules, on=members), count)
+def test_the_upper_bound_shows_that_a_request_cannot_fit(rules, members, count):
+    arrays = ArrayCloud(0, racks=6, hosts_per_rack=4)
+    masks = arrays.masks(arrays.kind(*rules, on=members), count)
 
-    assert guidance.ceiling(np.full(24, 100)) < count
+    assert masks.ceiling(np.full(24, 100)) < count
 
 
 @pytest.mark.parametrize(
@@ -172,57 +175,57 @@ def test_the_ceiling_shows_a_doomed_request_for_what_it_is(rules, members, count
 def test_a_short_list_holds_a_plan_as_good_as_the_whole_clouds(
     policy, rules, members, count
 ):
-    scene = Scene(count, racks=24, hosts_per_rack=12)
-    kind = scene.kind(*rules, policy=policy, on=members)
-    short = scene.shortlisted(kind, count)
+    arrays = ArrayCloud(count, racks=24, hosts_per_rack=12)
+    kind = arrays.kind(*rules, policy=policy, on=members)
+    short = arrays.shortlisted(kind, count)
 
-    whole_plan, short_plan = scene.solve(kind, count), scene.solve(short, count)
+    whole_plan, short_plan = arrays.solve(kind, count), arrays.solve(short, count)
 
-    assert len(short.options) < len(scene.hosts) / 3
+    assert len(short.options) < len(arrays.hosts) / 3
     assert len(hosts_of(short_plan)) == count
     for level, separates in kind.group.wishes(SETTINGS.levels):
-        measure = scene.squares if separates else scene.domains
+        measure = arrays.squares if separates else arrays.domains
         assert measure(short_plan, members, level) == measure(
             whole_plan, members, level
         )
-    assert scene.worth(short_plan) >= 0.98 * scene.worth(whole_plan)
+    assert arrays.worth(short_plan) >= 0.98 * arrays.worth(whole_plan)
 
 
 def test_the_ceiling_allows_for_domains_that_other_kinds_may_open():
-    scene = Scene(0, racks=6, hosts_per_rack=4)
+    arrays = ArrayCloud(0, racks=6, hosts_per_rack=4)
     kind, room = (
-        scene.kind("rack:min_domains=2"),
-        scene.levels("rack").hosts_in(["r0"]) * 1,
+        arrays.kind("rack:min_domains=2"),
+        arrays.levels("rack").hosts_in(["r0"]) * 1,
     )
 
-    assert scene.guidance(kind, 2).ceiling(room) == 1
-    assert scene.guidance(kind, 3, rivals=1).ceiling(room) >= 2
+    assert arrays.masks(kind, 2).ceiling(room) == 1
+    assert arrays.masks(kind, 3, other_servers=1).ceiling(room) >= 2
 
 
 def test_each_member_finds_its_own_alternates_in_its_rack():
-    scene = Scene(1, racks=24, hosts_per_rack=12)
-    kind = scene.shortlisted(scene.kind("rack=spread"), 8, alternates=2)
+    arrays = ArrayCloud(1, racks=24, hosts_per_rack=12)
+    kind = arrays.shortlisted(arrays.kind("rack=spread"), 8, alternates=2)
 
-    (assignments,) = scene.solve(kind, 8, alternates=2).placed.values()
+    (assignments,) = arrays.solve(kind, 8, alternates=2).placed.values()
 
     assert [len(each.alternates) for each in assignments] == [2] * 8
 
 
 def test_a_mover_is_offered_its_own_rack_and_the_others():
-    scene = Scene(2, racks=24, hosts_per_rack=12)
-    kind = scene.kind("rack:max_servers=1", on=["r5h1"], source="r5h0")
+    arrays = ArrayCloud(2, racks=24, hosts_per_rack=12)
+    kind = arrays.kind("rack:max_servers=1", on=["r5h1"], source="r5h0")
 
-    racks = {o.host.domain("rack") for o in scene.shortlisted(kind, 1).options}
+    racks = {o.host.domain("rack") for o in arrays.shortlisted(kind, 1).options}
 
     assert "r5" in racks and len(racks) > 1
 
 
 def test_a_wide_enough_list_has_every_host_with_room():
-    scene = Scene(3, racks=24, hosts_per_rack=12)
-    kind = scene.kind("rack=soft-affinity")
+    arrays = ArrayCloud(3, racks=24, hosts_per_rack=12)
+    kind = arrays.kind("rack=soft-affinity")
 
-    assert len(scene.shortlisted(kind, 2, width=64).options) == np.count_nonzero(
-        scene.room
+    assert len(arrays.shortlisted(kind, 2, width=64).options) == np.count_nonzero(
+        arrays.room
     )
 
 

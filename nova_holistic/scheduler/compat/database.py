@@ -31,7 +31,7 @@ _INDEXED = sa.select(
     ]
 )
 
-# Every request runs these, and to build one takes as long as to run it.
+# Built once: every request runs these, and building takes as long as running.
 _GIVEN = sa.bindparam("given", expanding=True, type_=sa.String)
 _WHOLE_NODES = sa.select(_NODES).where(_NODES.c.uuid.in_(_GIVEN), _NODES.c.deleted == 0)
 _WHOLE_SERVICES = sa.select(_SERVICES).where(_IS_COMPUTE, _SERVICES.c.host.in_(_GIVEN))
@@ -84,12 +84,12 @@ def unfit_hosts(context: Any, servicegroup: Any) -> set[str]:
     ).where(_IS_COMPUTE)
     # Other drivers keep their heartbeats elsewhere.
     if cfg.CONF.servicegroup_driver == "db":
-        lately = timeutils.utcnow() - datetime.timedelta(
+        cutoff = timeutils.utcnow() - datetime.timedelta(
             seconds=cfg.CONF.service_down_time
         )
         last_seen = sa.func.coalesce(columns.last_seen_up, columns.created_at)
         query = query.where(
-            columns.disabled | columns.forced_down | (last_seen < lately)
+            columns.disabled | columns.forced_down | (last_seen < cutoff)
         )
     return {
         service["host"]
@@ -102,7 +102,7 @@ def unfit_hosts(context: Any, servicegroup: Any) -> set[str]:
 def migrations(
     context: Any, servers: Collection[str], statuses: Collection[str]
 ) -> Sequence[Any]:
-    """Oldest first."""
+    """The servers' migrations with these statuses, oldest first."""
     table = models.Migration.__table__
     query = sa.select(table).where(
         table.c.deleted == 0,
@@ -134,7 +134,7 @@ def aggregates(context: Any) -> Sequence[Any]:
 
 @api_db.context_manager.reader
 def zone_aggregates(context: Any, zone: str) -> list[str]:
-    """Their UUIDs."""
+    """The UUIDs of the aggregates that make up a zone."""
     metadata = api_models.AggregateMetadata
     query = (
         sa.select(api_models.Aggregate.uuid)
@@ -152,7 +152,7 @@ def have_cells(context: Any, servers: Collection[str]) -> set[str]:
 
 @api_db.context_manager.reader
 def hosts_by_cell(context: Any) -> dict[str, list[str]]:
-    """By the cell's UUID."""
+    """The names of the mapped hosts, by their cell's UUID."""
     cells, mappings = api_models.CellMapping, api_models.HostMapping
     query = sa.select(cells.uuid, mappings.host).where(mappings.cell_id == cells.id)
     hosts = defaultdict(list)

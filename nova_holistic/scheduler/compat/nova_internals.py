@@ -1,4 +1,4 @@
-"""Every use of Nova's private names, bar the manager's own ``_schedule``."""
+"""Every use of Nova's private names, except the manager's own ``_schedule``."""
 
 import abc
 import contextlib
@@ -23,7 +23,7 @@ class Candidates(NamedTuple):
     version: str | None
 
 
-class _Probe(manager.SchedulerManager):
+class _QueryOnlyScheduler(manager.SchedulerManager):
     """Nova's scheduler, stopped once it has run the prefilters and asked Placement."""
 
     placement_client: Any = None
@@ -41,15 +41,15 @@ class _Probe(manager.SchedulerManager):
 def find_candidates(
     host_manager: Any, placement: Any, context: Any, spec: Any, *, unlimited: bool
 ) -> Candidates:
-    """Ask Placement as Nova would. The prefilters leave their marks on a copy."""
+    """Ask Placement as Nova would. The prefilters change only a copy of the spec."""
     spec = spec.obj_clone()
     if unlimited:
         # Nova lifts [scheduler] max_placement_results for this hint.
         spec.scheduler_hints = {"different_host": [], **(spec.scheduler_hints or {})}
     try:
-        found: Candidates = _Probe(host_manager, placement).select_destinations(
-            context, spec_obj=spec, return_objects=True
-        )
+        found: Candidates = _QueryOnlyScheduler(
+            host_manager, placement
+        ).select_destinations(context, spec_obj=spec, return_objects=True)
     except oslo_messaging.ExpectedException as wrapper:
         if not isinstance(wrapper.exc_info[1], exception.NoValidHost):
             raise
@@ -57,20 +57,20 @@ def find_candidates(
     return found
 
 
-class _Recorder(list[str]):
-    """Stands where the Placement client would, and keeps what it is asked."""
+class _QueryRecorder(list[str]):
+    """A stand-in for the Placement client that records the queries."""
 
     def get_allocation_candidates(self, context: Any, resources: Any) -> Any:
         self.append(resources.to_querystring())
-        # Something, or Nova would log that there is no room.
+        # Return a dummy candidate, or Nova would log that there is no room.
         return [{"allocations": {}}], {}, None
 
 
 def find_queries(host_manager: Any, context: Any, spec: Any) -> list[str]:
     """Run the prefilters on the spec, and return what Nova would ask of Placement."""
-    queries = _Recorder()
+    queries = _QueryRecorder()
     try:
-        _Probe(host_manager, queries).select_destinations(
+        _QueryOnlyScheduler(host_manager, queries).select_destinations(
             context, spec_obj=spec, return_objects=True
         )
     except oslo_messaging.ExpectedException as wrapper:
@@ -102,7 +102,7 @@ def limits_enforcer(context: Any, project: str) -> Any:
 
 
 class HookedHostManager(nova_hosts.HostManager, abc.ABC):
-    """Gives public names to the parts of Nova's that read the whole cloud."""
+    """Nova's HostManager, with public hooks where it would read the whole cloud."""
 
     @property
     @abc.abstractmethod
@@ -120,7 +120,7 @@ class HookedHostManager(nova_hosts.HostManager, abc.ABC):
         self.load_aggregates()
 
     def _init_instance_info(self, computes_by_cell: Any = None) -> None:
-        """Nova would load every instance, yet trust none until its host reports."""
+        """Skipped. Nova would load every instance, but use none until hosts report."""
 
     def _get_computes_for_cells(
         self, context: Any, cells: Any, compute_uuids: Any
@@ -135,7 +135,10 @@ class HookedHostManager(nova_hosts.HostManager, abc.ABC):
 
 @contextlib.contextmanager
 def host_manager_class(substitute: type) -> Iterator[None]:
-    """Nova's scheduler hard-codes its host manager, which starts to load when made."""
+    """Make Nova's scheduler create this class in place of its HostManager.
+
+    Nova hard-codes the class, and an instance starts loading as soon as it is made.
+    """
     original, nova_hosts.HostManager = nova_hosts.HostManager, substitute
     try:
         yield
@@ -150,7 +153,7 @@ class StoredSpec(NamedTuple):
     serial: int
     hints: Mapping[str, list[str]]
     extra_specs: Mapping[str, str]
-    #: Equal for servers that were asked for alike.
+    #: Equal for servers with the same flavor, image, hints, zone and kind of root disk.
     likeness: str
     is_forced: bool
 

@@ -1,1 +1,1 @@
-"""What a worker believes of a large cloud. It only advises: it may be out of date."""
+"""A worker's in-memory index of a large cloud. It may be stale, so it only advises."""

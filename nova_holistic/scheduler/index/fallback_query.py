@@ -22,13 +22,13 @@ def ask(
     placement: PlacementClient, context: Any, queries: Sequence[Query], table: NodeTable
 ) -> Candidates:
     amounts = queries[0].amounts
-    roomy = {
+    with_room = {
         name: np.count_nonzero(table.room_in(name, amounts[name]) >= 1)
         for name in amounts.keys() & BASIC
     }
-    order = sorted(roomy, key=lambda name: (roomy[name], name))
-    if queries[0].is_flat and not roomy[scarcest := order[0]]:
-        # Nova's query would go through every host's traits before it came to this.
+    order = sorted(with_room, key=lambda name: (with_room[name], name))
+    if queries[0].is_flat and not with_room[scarcest := order[0]]:
+        # Check this class alone first. Nova's query would scan every host's traits.
         wanted = f"resources={scarcest}:{amounts[scarcest]}"
         if not placement.providers(context, wanted):
             return Candidates({}, {}, None)
@@ -47,23 +47,23 @@ def ask(
     return Candidates(dict(by_provider), summaries, report.SAME_SUBTREE_VERSION)
 
 
-def room(whole: Candidates, root: str) -> int:
-    """No fewer than the servers that a host can take."""
-    candidate, *others = whole.by_provider[root]
+def room(candidates: Candidates, root: str) -> int:
+    """An upper bound on the number of servers that a host can take."""
+    candidate, *others = candidates.by_provider[root]
     most = PLENTY
     for provider, allocation in () if others else candidate["allocations"].items():
         for name, amount in allocation["resources"].items():
-            held = whole.summaries[provider]["resources"][name]
+            held = candidates.summaries[provider]["resources"][name]
             most = min(most, (held["capacity"] - held["used"]) // amount)
     return most
 
 
-def narrowed(whole: Candidates, roots: Sequence[str]) -> Candidates:
-    by_provider = {root: whole.by_provider.get(root, []) for root in roots}
+def narrowed(candidates: Candidates, roots: Sequence[str]) -> Candidates:
+    by_provider = {root: candidates.by_provider.get(root, []) for root in roots}
     summaries = {
-        provider: whole.summaries[provider]
+        provider: candidates.summaries[provider]
         for offered in by_provider.values()
         for candidate in offered
         for provider in candidate["allocations"]
     }
-    return Candidates(by_provider, summaries, whole.version)
+    return Candidates(by_provider, summaries, candidates.version)

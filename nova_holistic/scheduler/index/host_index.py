@@ -23,44 +23,45 @@ LOG = logging.getLogger(__name__)
 
 _PAGE = 10_000
 _CELLS_AT_ONCE = 8
-#: Nodes read again at each refresh, in rotation, whatever their time stamps say.
-_SWEEP = 500
-#: For slow commits, and for the clocks of those who stamp the rows.
+#: Each refresh reads this many nodes again, in rotation, whatever their time stamps.
+_RESCAN = 500
+#: Polls overlap by this much, to allow for slow commits and for clock skew.
 _OVERLAP = datetime.timedelta(seconds=5)
 
 
 @dataclass
-class _Cell:
-    """How far a cell has been read."""
+class _CellProgress:
+    """How far a cell's compute nodes have been read."""
 
     code: int
     last_id: int = 0
-    swept_to: int = 0
+    rescanned_to: int = 0
     polled_at: datetime.datetime | None = None
-    unfit: frozenset[str] = frozenset()
-    is_silent: bool = False
-    #: It did not even fail, so that to ask again would cost another time-out.
+    down_hosts: frozenset[str] = frozenset()
+    is_unresponsive: bool = False
+    #: The cell timed out rather than failed, so asking again would cost another
+    #: time-out.
     is_hung: bool = False
 
 
 class HostIndex:
-    """Empty until its first refresh."""
+    """Every compute node's load and aggregates. Empty until the first refresh."""
 
     def __init__(
         self, host_manager: Any, placement: Callable[[], Any], servicegroup: Any
     ) -> None:
         self._host_manager = host_manager
         self._servicegroup = servicegroup
-        self._cells: dict[str, _Cell] = {}
-        self._made_at = timeutils.utcnow()
+        self._cells: dict[str, _CellProgress] = {}
+        self._created_at = timeutils.utcnow()
         self._codes = itertools.count()
         self._polls = SharedReads(at_once=_CELLS_AT_ONCE)
         self._lock = threading.Lock()
         #: The nodes with their aggregates. Replaced whole when either set changes.
         self.labels = Labels(NodeTable(), host_manager)
-        self._unfit = np.zeros(0, bool)
+        self._is_down = np.zeros(0, bool)
         self.listings = Listings(placement, lambda: self.labels.table)
-        #: Queries of the whole cloud, which are the last resort.
+        #: Limits and shares the queries that ask Placement about the whole cloud.
         self.last_resorts = SharedReads(at_once=2)
 
     def refresh(self) -> None:
@@ -72,49 +73,49 @@ class HostIndex:
             LOG.warning("Cannot refresh the index: %r", error)
 
     def catch_up(self, cells: Iterable[str]) -> None:
-        """Take in all that has changed in these cells and in aggregates, up to now."""
+        """Read what has changed in these cells and in aggregates, up to now."""
         each(self._poll_now, (c for c in cells if not self._cell(c).is_hung))
-        self._take_in(None, ())
+        self._update(None, ())
 
     @property
     def age(self) -> float:
         """Seconds since the stalest cell was read."""
         cells = map(self._cell, list(self._host_manager.cells))
         oldest = min(
-            (c.polled_at or self._made_at for c in cells), default=self._made_at
+            (c.polled_at or self._created_at for c in cells), default=self._created_at
         )
         return float(timeutils.delta_seconds(oldest, timeutils.utcnow()))
 
     def cell_code(self, cell: str) -> int:
         return self._cell(cell).code
 
-    def is_silent(self, cell: str) -> bool:
-        return self._cell(cell).is_silent
+    def is_unresponsive(self, cell: str) -> bool:
+        return self._cell(cell).is_unresponsive
 
     def answering(self, cells: Sequence[str], table: NodeTable) -> Mask:
-        """The nodes in those of these cells that answered when last asked."""
+        """The nodes of these cells, leaving out cells that did not answer last time."""
         mask = np.zeros(len(table), bool)
         for cell in map(self._cell, cells):
-            if not cell.is_silent:
+            if not cell.is_unresponsive:
                 mask |= table.cells == cell.code
         return mask
 
     def fit(self, size: int) -> Mask:
         """The nodes whose service is up and enabled."""
-        unfit = self._unfit[:size]
-        return np.concatenate([~unfit, np.ones(size - len(unfit), bool)])
+        down_hosts = self._is_down[:size]
+        return np.concatenate([~down_hosts, np.ones(size - len(down_hosts), bool)])
 
     def observe(self, cell: str, nodes: Sequence[Any]) -> None:
-        """Take in rows that a request has just read."""
+        """Update the index with rows that a request has just read."""
         self.labels.table.write(self.cell_code(cell), nodes)
 
     def note_silence(self, cell: str, sentinel: object) -> None:
-        self._cell(cell).is_silent = True
+        self._cell(cell).is_unresponsive = True
         self._cell(cell).is_hung = sentinel is nova_context.did_not_respond_sentinel
 
-    def _cell(self, uuid: str) -> _Cell:
+    def _cell(self, uuid: str) -> _CellProgress:
         return self._cells.get(uuid) or self._cells.setdefault(
-            uuid, _Cell(next(self._codes))
+            uuid, _CellProgress(next(self._codes))
         )
 
     def _poll_now(self, cell: str) -> None:
@@ -134,26 +135,26 @@ class HostIndex:
         if nova_context.is_cell_failure_sentinel(answer):
             self.note_silence(uuid, answer)
             return
-        swept, rest, unfit = answer
-        cell.unfit = frozenset(unfit)
-        self._take_in(cell, [*swept, *rest])
-        cell.swept_to = swept[-1].id if len(swept) == _SWEEP else 0
+        rescanned, rest, down_hosts = answer
+        cell.down_hosts = frozenset(down_hosts)
+        self._update(cell, [*rescanned, *rest])
+        cell.rescanned_to = rescanned[-1].id if len(rescanned) == _RESCAN else 0
         cell.last_id = max([cell.last_id, *(node.id for node in rest)])
-        cell.polled_at, cell.is_silent, cell.is_hung = started, False, False
+        cell.polled_at, cell.is_unresponsive, cell.is_hung = started, False, False
 
     def _read_cell(
-        self, context: Any, cell: _Cell
+        self, context: Any, cell: _CellProgress
     ) -> tuple[Sequence[Any], list[Any], set[str]]:
-        swept, rest, after = [], [], cell.last_id
+        rescanned, rest, after = [], [], cell.last_id
         if cell.polled_at:
-            swept = database.nodes_after(context, cell.swept_to, _SWEEP)
+            rescanned = database.nodes_after(context, cell.rescanned_to, _RESCAN)
             rest += database.nodes_changed(context, cell.polled_at - _OVERLAP)
         while page := database.nodes_after(context, after, _PAGE):
             rest += page
             after = page[-1].id
-        return swept, rest, database.unfit_hosts(context, self._servicegroup)
+        return rescanned, rest, database.unfit_hosts(context, self._servicegroup)
 
-    def _take_in(self, cell: _Cell | None, nodes: Sequence[Any]) -> None:
+    def _update(self, cell: _CellProgress | None, nodes: Sequence[Any]) -> None:
         with self._lock:
             table = before = self.labels.table
             live = (node for node in nodes if node.uuid and not node.deleted)
@@ -164,5 +165,7 @@ class HostIndex:
             version = self._host_manager.aggregates_version
             if table is not before or version != self.labels.version:
                 self.labels = Labels(table, self._host_manager)
-            unfit = (name for c in list(self._cells.values()) for name in c.unfit)
-            self._unfit = table.hosts.hosts_in(unfit)
+            down_hosts = (
+                name for c in list(self._cells.values()) for name in c.down_hosts
+            )
+            self._is_down = table.hosts.hosts_in(down_hosts)

@@ -1,4 +1,7 @@
-"""The aggregates of every node. Nodes in the same ones are judged once for all."""
+"""The aggregates of every node.
+
+Nodes that are in the same aggregates share a profile, and each profile is checked once.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from functools import cached_property
@@ -15,7 +18,7 @@ from nova_holistic.shortlist.arrays import UNLABELLED, Domains, Mask, Vector
 
 
 class Labels:
-    """A snapshot, for one table and one version of the aggregates."""
+    """The nodes' aggregates, for one NodeTable and one version of the aggregates."""
 
     def __init__(self, table: NodeTable, host_manager: Any) -> None:
         self.table = table
@@ -68,20 +71,16 @@ class Labels:
         whole, sizes = ListingScope(len(self.table)), {}
         for provider in providers:
             row = self.table.row_of.get(provider)
-            own = (
-                self._samples[self._profiles[row]].aggregates if row is not None else ()
-            )
+            own = () if row is None else self._samples[self._profiles[row]].aggregates
             if not own:
                 return whole
             smallest = min(own, key=lambda aggregate: len(aggregate.hosts))
             sizes[smallest.uuid] = len(smallest.hosts)
-        return min(
-            whole,
-            ListingScope(sum(sizes.values()), sorted(sizes)),
-            key=lambda s: s.size,
-        )
+        narrow = ListingScope(sum(sizes.values()), sorted(sizes))
+        return narrow if narrow.size < whole.size else whole
 
     def passing(self, passes: Callable[[Any], bool]) -> Mask:
+        """The nodes that pass a filter which looks only at aggregates."""
         return np.array(list(map(passes, self._samples)), bool)[self._profiles]
 
     def multiplier(self, weigher: Any) -> Vector | float:

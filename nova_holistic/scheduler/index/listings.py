@@ -1,7 +1,8 @@
 """Which nodes have a trait, or room in a resource class that Nova's rows do not show.
 
 Placement can tell that only by listing providers, which for a trait that every host
-has costs seconds. So a node is taken to meet a term until some turn out not to.
+has costs seconds. So every node is assumed to meet a term of a query. Only after
+some nodes fail it are the term's providers listed.
 """
 
 import threading
@@ -21,23 +22,23 @@ from nova_holistic.scheduler.placement.client import ListingScope
 from nova_holistic.scheduler.placement.query import Query, Term
 from nova_holistic.shortlist.arrays import Mask
 
-_SHARES = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
+_SHARING = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
 _DISABLED = os_traits.COMPUTE_STATUS_DISABLED
 #: Seconds between refreshes, at least.
-_PERIOD = 60
+_MIN_INTERVAL = 60
 #: A listing takes up no more than this share of the time.
-_DUTY = 0.02
+_MAX_TIME_SHARE = 0.02
 #: Seconds after which a listing that nobody has used is dropped.
-_UNUSED = 3600
+_MAX_IDLE = 3600
 #: How many queries have their failures remembered.
-_QUERIES = 32
-#: Up to so many nodes, all generations are listed: a known one spares a claim a read.
-_QUICK_TO_LIST = 5000
+_MAX_QUERIES = 32
+#: Up to this many nodes, all generations are listed. A claim then needs no extra read.
+_MAX_GENERATIONS = 5000
 
 
 @dataclass
 class _Listing:
-    #: None until it is first read.
+    #: The nodes that meet the term. None until it is first read.
     has: Mask | None = None
     due: float = 0.0
     used: float = field(default_factory=time.monotonic)
@@ -50,7 +51,9 @@ class Listings:
         self._placement = placement
         self._table = table
         self._listings: dict[Term, _Listing] = {}
-        self._absent: MutableMapping[Query, set[int]] = TTLCache(_QUERIES, _PERIOD)
+        self._absent: MutableMapping[Query, set[int]] = TTLCache(
+            _MAX_QUERIES, _MIN_INTERVAL
+        )
         self._lock = threading.Lock()
         self._reads = SharedReads(at_once=8)
         #: The classes of each sharing provider, by its UUID and generation.
@@ -63,7 +66,7 @@ class Listings:
         self.generations: dict[str, int] = {}
 
     def may_meet(self, term: Term, wanted: bool, size: int) -> Mask | None:
-        """The nodes that are not known to fail it. None if none is."""
+        """The nodes that are not known to fail the term. None if it is not listed."""
         listing = self._listings.get(term)
         if listing is None or listing.has is None:
             return None
@@ -72,7 +75,7 @@ class Listings:
         return np.concatenate([known, np.ones(size - len(known), bool)])
 
     def absent(self, query: Query, size: int) -> list[int]:
-        """The nodes that lately failed this query, for whatever reason."""
+        """The nodes that recently failed this query, for whatever reason."""
         with self._lock:
             return [row for row in self._absent.get(query, ()) if row < size]
 
@@ -113,13 +116,13 @@ class Listings:
         if now >= self._sharing_due:
             self.read_sharing(context)
             self.disabled(context)
-            if (size := len(self._table())) <= _QUICK_TO_LIST:
+            if (size := len(self._table())) <= _MAX_GENERATIONS:
                 self.generations |= self._placement().generations(
                     context, ListingScope(size)
                 )
-            self._sharing_due = now + _PERIOD
+            self._sharing_due = now + _MIN_INTERVAL
         for term, listing in list(self._listings.items()):
-            if now - listing.used > _UNUSED:
+            if now - listing.used > _MAX_IDLE:
                 del self._listings[term]
             elif now >= listing.due:
                 self.read(context, term)
@@ -132,11 +135,13 @@ class Listings:
         has[[row for row in roots if row is not None]] = True
         listing = self._listings.setdefault(term, _Listing())
         listing.has = has
-        listing.due = started + max(_PERIOD, (time.monotonic() - started) / _DUTY)
+        listing.due = started + max(
+            _MIN_INTERVAL, (time.monotonic() - started) / _MAX_TIME_SHARE
+        )
 
     def read_sharing(self, context: Any) -> None:
         placement = self._placement()
-        providers = placement.providers(context, _SHARES).items()
+        providers = placement.providers(context, _SHARING).items()
         self._sharing = {
             key: self._sharing.get(key)
             or frozenset(placement.inventories(context, key[0]))

@@ -29,7 +29,7 @@ Ranges = Mapping[Any, tuple[float, float]]
 
 
 class CloudScale(NamedTuple):
-    """What the whole cloud adds to the weighing of a shortlist."""
+    """What is needed to weigh a shortlist as if the whole cloud were weighed."""
 
     ranges: Ranges
     #: Added to each node's score, by its UUID.
@@ -64,8 +64,8 @@ _RAW: dict[type, Callable[[NodeTable], Any]] = {
         pci.MAX_DEVS - np.minimum(table.columns[Column.PCI_DEVICES], pci.MAX_DEVS - 1)
     ),
 }
-# The shortlist follows the group's policy, and the mover's cell, by itself.
-_ALLOWED_FOR = (
+# The shortlist itself follows the group's policy, and a moving server's cell.
+_HANDLED_BY_SHORTLIST = (
     affinity.ServerGroupSoftAffinityWeigher,
     affinity.ServerGroupSoftAntiAffinityWeigher,
     cross_cell.CrossCellWeigher,
@@ -73,7 +73,7 @@ _ALLOWED_FOR = (
 
 
 def for_safety(weighers: Iterable[Any]) -> list[Any]:
-    """Those that keep a server off failing hosts, and a resize within its cell."""
+    """The weighers that keep a server off failing hosts, and a resize in its cell."""
     safety = (compute.BuildFailureWeigher, cross_cell.CrossCellWeigher)
     return [weigher for weigher in weighers if isinstance(weigher, safety)]
 
@@ -84,19 +84,19 @@ def is_foreseen(weigher: Any) -> bool:
         return not weigher.setting
     if type(weigher) is image_props.ImagePropertiesWeigher:
         return not cfg.CONF.filter_scheduler.image_props_weight_multiplier
-    return type(weigher) in _RAW or type(weigher) in _ALLOWED_FOR
+    return type(weigher) in _RAW or type(weigher) in _HANDLED_BY_SHORTLIST
 
 
 def estimate(
-    labels: Labels, weighers: list[Any], among: Mask, home_cell: int | None
+    labels: Labels, weighers: list[Any], among: Mask, source_cell: int | None
 ) -> tuple[Vector, Ranges]:
     """Each node's score, normalised as Nova would over the nodes ``among``."""
     table = labels.table
     score, ranges = np.zeros(len(table)), {}
     rows = slice(None) if among.all() else np.flatnonzero(among)
     for weigher in weighers if among.any() else ():
-        if type(weigher) is cross_cell.CrossCellWeigher and home_cell is not None:
-            raw = np.where(table.cells == home_cell, 1.0, -1.0)
+        if type(weigher) is cross_cell.CrossCellWeigher and source_cell is not None:
+            raw = np.where(table.cells == source_cell, 1.0, -1.0)
         elif type(weigher) in _RAW and np.any(labels.multiplier(weigher)):
             raw = _RAW[type(weigher)](table)
         else:

@@ -17,7 +17,7 @@ LOG = logging.getLogger(__name__)
 
 
 def count_nodes(host_manager: Any) -> int:
-    """In the cells that answer."""
+    """The number of compute nodes in the cells that answer."""
     counts = nova_context.scatter_gather_cells(
         nova_context.get_admin_context(),
         list(host_manager.cells.values()),
@@ -28,7 +28,7 @@ def count_nodes(host_manager: Any) -> int:
 
 
 class IndexStarter:
-    """A cloud that has once been large stays so for as long as the worker runs."""
+    """Starts the index once the cloud is large. It then runs until the worker ends."""
 
     def __init__(
         self, manager: Any, configuration: Callable[[], Configuration]
@@ -39,15 +39,15 @@ class IndexStarter:
 
     def measure(self) -> None:
         """Count the nodes, as a worker starts."""
-        self._settle(count_nodes(self._manager.host_manager))
+        self._start_if_large(count_nodes(self._manager.host_manager))
 
     def notice(self, summaries: Mapping[str, Any]) -> None:
         """Learn from Placement's answer to a request that the cloud has grown."""
         roots = sum(not each.get("parent_provider_uuid") for each in summaries.values())
         if roots >= self._configuration().shortlist_threshold:
-            self._settle(roots)
+            self._start_if_large(roots)
 
-    def _settle(self, nodes: int) -> None:
+    def _start_if_large(self, nodes: int) -> None:
         hosts = self._manager.host_manager
         with self._lock:
             is_large = nodes >= self._configuration().shortlist_threshold
@@ -63,9 +63,9 @@ class IndexStarter:
                     index.refresh,
                     lambda: self._configuration().index_refresh_interval,
                 )
-                # Or each full collection would walk all of it, and all of Nova.
+                # Otherwise each full collection would walk the index, and all of Nova.
                 gc.freeze()
-                # A decision makes many objects, and keeps them to its end.
+                # A decision makes many objects and keeps them, so collect less often.
                 gc.set_threshold(10_000)
                 LOG.info("Indexed %d compute nodes", len(index.labels.table))
                 hosts.index = index

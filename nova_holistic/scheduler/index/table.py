@@ -13,8 +13,8 @@ from oslo_config import cfg
 from nova_holistic.model.hosts import BASIC, Inventory
 from nova_holistic.shortlist.arrays import PLENTY, Domains, Integers, Mask, Vector
 
-#: Seconds for which what was learnt from Placement outweighs an unchanged row.
-_MEMORY = 300
+#: How long a correction from Placement overrides a row that has not changed.
+_CORRECTION_SECONDS = 300
 
 
 class Column(enum.IntEnum):
@@ -41,10 +41,10 @@ _TOTAL, _CAPACITY, _USED = (
 
 
 class NodeTable:
-    """A node keeps its row for good. Numbers change in place; a table never grows.
+    """A node keeps its row for ever. Numbers change in place; new nodes need a copy.
 
-    Nova's rows lag behind claims, and know nothing of what an operator sets in
-    Placement. So ``capacity`` and ``used`` start from them, and take corrections.
+    Nova's rows lag behind claims, and do not show what an operator sets in Placement.
+    So ``capacity`` and ``used`` start from Nova's rows, and are then corrected.
     """
 
     def __init__(self) -> None:
@@ -56,7 +56,8 @@ class NodeTable:
         self.columns = np.zeros((_WIDTH, 0))
         self.capacity = np.zeros((_SPAN, 0))
         self.used = np.zeros((_SPAN, 0))
-        #: The root provider is not what the row suggests, so Placement must be asked.
+        #: The root provider's inventory differs from the row, so Placement must be
+        #: asked.
         self.is_odd = np.zeros(0, bool)
         self._corrected_at = np.zeros(0)
 
@@ -90,18 +91,16 @@ class NodeTable:
             table.hosts.codes[table.row_of[node.uuid]] = by_name[node.host]
         table.cells, table.columns = grown(self.cells), grown(self.columns)
         table.capacity, table.used = grown(self.capacity), grown(self.used)
-        table.is_odd, table._corrected_at = (
-            grown(self.is_odd),
-            grown(self._corrected_at),
-        )
+        table.is_odd = grown(self.is_odd)
+        table._corrected_at = grown(self._corrected_at)
         return table
 
     def write(self, cell: int, nodes: Sequence[Any]) -> None:
-        """Take in rows of ``compute_nodes``, passing over those that are not held."""
+        """Store rows of ``compute_nodes``, skipping nodes that the table lacks."""
         nodes = [
             node
             for node in filter(self.holds, nodes)
-            # A node that has changed cells leaves a deleted twin behind.
+            # A node that has changed cells leaves a deleted row in its old cell.
             if not node.deleted or self.cells[self.row_of[node.uuid]] == cell
         ]
         rows = np.array([self.row_of[node.uuid] for node in nodes], np.int64)
@@ -110,21 +109,19 @@ class NodeTable:
         changed = rows[(self.columns[loads, rows] != columns[loads]).any(axis=0)]
         self.cells[rows] = cell
         self.columns[:, rows] = columns
-        self._forget(changed)
+        self._drop_corrections(changed)
 
     def forget_old_corrections(self) -> None:
         age = time.monotonic() - self._corrected_at
-        old = np.flatnonzero((self._corrected_at != 0) & (age > _MEMORY))
-        self._forget(old)
+        old = np.flatnonzero((self._corrected_at != 0) & (age > _CORRECTION_SECONDS))
+        self._drop_corrections(old)
         self.is_odd[old] = False
 
     def correct(self, row: int, inventories: Mapping[str, Inventory]) -> None:
-        """Take Placement's word for what a node's root provider has."""
-        for nth, resource_class in enumerate(BASIC):
-            if resource_class in inventories:
-                self.capacity[nth, row], self.used[nth, row] = inventories[
-                    resource_class
-                ]
+        """Replace a node's capacity and usage with those that Placement reports."""
+        for nth, name in enumerate(BASIC):
+            if name in inventories:
+                self.capacity[nth, row], self.used[nth, row] = inventories[name]
         self._corrected_at[row] = time.monotonic()
 
     def take(self, row: int, amounts: Mapping[str, int]) -> None:
@@ -133,21 +130,17 @@ class NodeTable:
         self._corrected_at[row] = time.monotonic()
 
     def inventories(self, row: int) -> dict[str, Inventory]:
-        pairs = zip(
-            self.capacity[:, row].tolist(), self.used[:, row].tolist(), strict=True
-        )
+        capacity, used = self.capacity[:, row].tolist(), self.used[:, row].tolist()
         return {
-            resource_class: Inventory(int(capacity), int(used))
-            for resource_class, (capacity, used) in zip(BASIC, pairs, strict=True)
+            name: Inventory(int(capacity[nth]), int(used[nth]))
+            for nth, name in enumerate(BASIC)
         }
 
     def room(self, amounts: Mapping[str, int]) -> Integers:
         """How many servers each node has the basic resources for."""
         room = np.full(len(self), float(PLENTY))
-        for resource_class in amounts.keys() & BASIC:
-            np.minimum(
-                room, self.room_in(resource_class, amounts[resource_class]), out=room
-            )
+        for name in amounts.keys() & BASIC:
+            np.minimum(room, self.room_in(name, amounts[name]), out=room)
         return np.array(np.maximum(room, 0), np.int64)
 
     def room_in(self, resource_class: str, amount: int) -> Vector:
@@ -163,7 +156,7 @@ class NodeTable:
         extra: Vector = np.maximum(0, self.used[nth] - self.columns[Column.USED + nth])
         return extra
 
-    def _forget(self, rows: Integers) -> None:
+    def _drop_corrections(self, rows: Integers) -> None:
         self.capacity[:, rows] = self.columns[_CAPACITY, rows]
         self.used[:, rows] = self.columns[_USED, rows]
 

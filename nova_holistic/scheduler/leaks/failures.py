@@ -16,12 +16,12 @@ from oslo_utils import timeutils
 
 from nova_holistic.model.leaks import BURIAL
 
-#: A worker that starts reads this many events back, for what happened while none ran.
+#: A new worker reads this many events back, for failures while no worker ran.
 LOOK_BACK = 10_000
 #: Rows are not committed in the order of their ids, so each is read so many times.
-_OVERLAP = 3
-#: An event that is open for longer has lost its conductor.
-_LONGEST_EVENT = datetime.timedelta(days=1)
+_TIMES_READ = 3
+#: An event that stays open for longer than this was left by a conductor that died.
+_MAX_EVENT_AGE = datetime.timedelta(days=1)
 
 _EVENTS = models.InstanceActionEvent.__table__
 _ACTIONS = models.InstanceAction.__table__
@@ -30,16 +30,16 @@ _AROUND_SCHEDULING = (
     "cold_migrate",
     "conductor_live_migrate_instance",
     "rebuild_server",
-    # Of an unshelve.
+    # The event of an unshelve.
     "schedule_instances",
 )
 
 
 class Cursor:
-    """It reads only new events, and those that were open last time, by primary key."""
+    """A position in a cell's events. Only new and still open events are read again."""
 
     def __init__(self) -> None:
-        self._last_ids: deque[int] = deque(maxlen=_OVERLAP)
+        self._last_ids: deque[int] = deque(maxlen=_TIMES_READ)
         self._open: set[int] = set()
         self._reported: set[int] = set()
 
@@ -50,12 +50,12 @@ class Cursor:
     def advance(
         self, last_id: int, events: Sequence[Any]
     ) -> dict[str, datetime.datetime]:
-        """Take what :func:`read` gave. Returns each new failure's server and time."""
+        """Take what ``read`` gave, and return each new failure's server and time."""
         failed = [each for each in events if each.result]
         new = {
             e.instance_uuid: e.finish_time for e in failed if e.id not in self._reported
         }
-        recent = timeutils.utcnow() - _LONGEST_EVENT
+        recent = timeutils.utcnow() - _MAX_EVENT_AGE
         self._open = {e.id for e in events if not e.result and e.start_time > recent}
         self._reported = {each.id for each in failed}
         if not self._last_ids:

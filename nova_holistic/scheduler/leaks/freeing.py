@@ -1,11 +1,11 @@
-"""Taking from one server's allocation what is proved to be unused.
+"""Removing the part of one server's allocation that is proved to be unused.
 
 Each write carries the consumer generation that was read before the server's history,
 so it fails if anything has claimed for the server since.
 
 That is not quite enough. Placement forgets a consumer that holds nothing, and starts
 the next one at the same generation. If two workers freed one claim, the slower could
-hit the claim of a new unshelve. So only the worker with the server's lease writes.
+remove the claim of a new unshelve. So only the worker with the server's lease writes.
 """
 
 import enum
@@ -19,6 +19,7 @@ from oslo_log import log as logging
 
 from nova_holistic.model.leaks import UNUSED, History
 from nova_holistic.scheduler.leaks import history as histories
+from nova_holistic.scheduler.leaks.history import Unreadable
 from nova_holistic.scheduler.placement.client import PlacementFailed
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.leases import lease
@@ -35,10 +36,10 @@ Write = dict[str, dict[str, Any]]
 
 
 class Outcome(enum.Enum):
-    #: It has no claim that is proved to be unused.
+    #: The server has no claim that is proved to be unused.
     CLEAN = enum.auto()
     FREED = enum.auto()
-    #: It is being moved, or another worker or request was quicker.
+    #: The server is being moved, or another worker or request was quicker.
     TRY_AGAIN = enum.auto()
 
 
@@ -53,7 +54,7 @@ class Freeing:
         if not write:
             return Outcome.TRY_AGAIN if history.is_moving else Outcome.CLEAN
         if history.is_gone:
-            # Nothing will claim for it again, so it needs no lease, and no table.
+            # Nothing will claim for this server again, so no lease is needed.
             return self._write(write)
         started = time.monotonic()
         with lease(self._worker.store, self._server, _LEASE_SECONDS) as is_ours:
@@ -63,33 +64,36 @@ class Freeing:
         return Outcome.TRY_AGAIN
 
     def _examine(self) -> tuple[History, Write]:
+        """The server's history, and the write that would free its leak, if any."""
         claim = self._read(self._server)
         history = histories.read(self._locator, self._context, self._server)
         if history.is_gone:
             if held := claim["allocations"]:
                 histories.confirm_gone(self._locator, self._cells, self._server, held)
-            return history, self._keeping(claim, ())
+            return history, self._write_keeping(claim, ())
         if history.is_moving:
             return history, {}
         nodes = self._nodes(claim["allocations"])
         if history.not_rolled_back and history.node not in nodes.values():
-            return history, self._rolling_back(history, claim)
+            return history, self._rollback_write(history, claim)
         named = set(nodes.values())
         unused = {p for p, n in nodes.items() if history.verdict(n, named) == UNUSED}
         if history.node is None and unused == nodes.keys():
-            return history, self._keeping(claim, ()) if unused else {}
+            return history, self._write_keeping(claim, ()) if unused else {}
         kept = claim["allocations"].keys() - unused
         if unused:
             kept -= self._unused_shared(claim["allocations"], nodes, unused)
-        return history, self._keeping(claim, kept)
+        return history, self._write_keeping(claim, kept)
 
-    def _keeping(self, claim: Mapping[str, Any], providers: Collection[str]) -> Write:
+    def _write_keeping(
+        self, claim: Mapping[str, Any], providers: Collection[str]
+    ) -> Write:
         kept = {p: each for p, each in claim["allocations"].items() if p in providers}
         if kept == claim["allocations"]:
             return {}
         return {self._server: {**claim, "allocations": kept}}
 
-    def _rolling_back(self, history: History, claim: Mapping[str, Any]) -> Write:
+    def _rollback_write(self, history: History, claim: Mapping[str, Any]) -> Write:
         """Give the server back what its failed migration holds, and free nothing."""
         if (migration := history.not_rolled_back) is None:
             return {}
@@ -119,7 +123,7 @@ class Freeing:
         cell = self._locator.cells_of([self._server])[self._server]
         read = objects.ComputeNodeList.get_all_by_uuids
         if (nodes := self._locator.read(cell, read, list(roots.values()))) is None:
-            raise histories.Unreadable(f"Cannot read the nodes of the cell {cell.name}")
+            raise Unreadable(f"Cannot read the nodes of the cell {cell.name}")
         names = {node.uuid: node.hypervisor_hostname for node in nodes}
         return {p: names[root] for p, root in roots.items() if root in names}
 

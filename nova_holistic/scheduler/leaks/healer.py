@@ -1,4 +1,4 @@
-"""The rounds in which one worker of each node looks at the servers that have failed."""
+"""The periodic search for leaked claims of servers whose scheduling has failed."""
 
 import datetime
 from collections import defaultdict
@@ -20,57 +20,61 @@ from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
-#: A claim that was on its way to Placement may land after the conductor has given up.
-_SECOND_LOOK = datetime.timedelta(minutes=2)
-#: After so long, a server that cannot be judged is left to the audit.
-_PATIENCE = datetime.timedelta(days=1)
+#: A server is checked once more after this time, because a claim may reach Placement
+#: after the conductor has given up.
+_RECHECK_AFTER = datetime.timedelta(minutes=2)
+#: After this time, a server that still cannot be checked is left to the audit.
+_GIVE_UP_AFTER = datetime.timedelta(days=1)
 
 
 @dataclass
-class _Suspect:
+class _FailedServer:
     failed: datetime.datetime
     noticed: datetime.datetime
     due: datetime.datetime
 
 
 class Healer:
-    """It keeps nothing on disk. A new one finds the same failures in Nova's tables."""
+    """Frees leaked claims. One worker on each scheduler node does the work.
+
+    It stores nothing: after a restart it finds the same failures in Nova's tables.
+    """
 
     def __init__(self, worker: Callable[[], Worker], lock_path: str) -> None:
         self._worker = worker
         self._lock: Any = lockutils.external_lock("holistic-leaks", lock_path=lock_path)
-        self._is_chosen = False
+        self._is_leader = False
         self._cursors: dict[str, failures.Cursor] = defaultdict(failures.Cursor)
-        self._suspects: dict[str, _Suspect] = {}
+        self._failed: dict[str, _FailedServer] = {}
 
     def make_round(self) -> bool:
-        """Returns whether anything was freed."""
-        if not self._is_chosen and not self._take_over():
+        """Check the servers that are due, and return whether anything was freed."""
+        if not self._is_leader and not self._try_to_lead():
             return False
         worker, context = self._worker(), nova_context.get_admin_context()
         now = timeutils.utcnow()
-        self._find_suspects(worker, context, now)
-        due = [server for server, it in self._suspects.items() if it.due <= now]
+        self._find_failures(worker, context, now)
+        due = [server for server, entry in self._failed.items() if entry.due <= now]
         outcomes = each(partial(_attempt, worker, context), due)
         for server, outcome in outcomes.items():
-            suspect = self._suspects[server]
+            failure = self._failed[server]
             if outcome is Outcome.CLEAN:
-                suspect.due = suspect.failed + _SECOND_LOOK
-            is_done = outcome is Outcome.CLEAN and suspect.due <= now
-            if is_done or now - suspect.noticed > _PATIENCE:
-                del self._suspects[server]
+                failure.due = failure.failed + _RECHECK_AFTER
+            is_done = outcome is Outcome.CLEAN and failure.due <= now
+            if is_done or now - failure.noticed > _GIVE_UP_AFTER:
+                del self._failed[server]
         return Outcome.FREED in outcomes.values()
 
-    def _take_over(self) -> bool:
-        """The lock only saves work. Its holder keeps it until the process ends."""
+    def _try_to_lead(self) -> bool:
+        """The lock only avoids repeated work. It is held until the process ends."""
         try:
-            self._is_chosen = self._lock.acquire(blocking=False)
+            self._is_leader = self._lock.acquire(blocking=False)
         except (OSError, RuntimeError) as error:
             LOG.info("Each worker will look for leaks, for lack of a lock: %s", error)
-            self._is_chosen = True
-        return self._is_chosen
+            self._is_leader = True
+        return self._is_leader
 
-    def _find_suspects(
+    def _find_failures(
         self, worker: Worker, context: Any, now: datetime.datetime
     ) -> None:
         def read(cell_context: Any) -> Any:
@@ -81,13 +85,13 @@ class Healer:
         positions = {cell.uuid: self._cursors[cell.uuid].position() for cell in cells}
         for cell, found in worker.locator(context).ask(cells, read).items():
             for server, failed in self._cursors[cell].advance(*found).items():
-                self._suspects[server] = _Suspect(failed, now, now)
+                self._failed[server] = _FailedServer(failed, now, now)
 
 
 def _attempt(worker: Worker, context: Any, server: str) -> Outcome:
     try:
         return Freeing(worker, context, server).attempt()
     except Exception as error:
-        # One server's trouble must not keep the others' claims from being freed.
+        # One server's error must not keep the others' claims from being freed.
         LOG.warning("Cannot look for a leaked claim: %r", error, instance_uuid=server)
         return Outcome.TRY_AGAIN

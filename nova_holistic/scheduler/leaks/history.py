@@ -38,8 +38,11 @@ def confirm_gone(
     server: str,
     providers: Collection[str],
 ) -> None:
-    """A conductor that dies, or gets a boot twice, can leave a wrong mapping behind."""
-    answers = locator.ask(cells, _traces, server, list(providers)).values()
+    """Raise Unreadable unless the cells confirm that the server does not exist.
+
+    A conductor that dies, or gets a boot twice, can leave a wrong mapping behind.
+    """
+    answers = locator.ask(cells, _has_server_and_node, server, list(providers)).values()
     if any(has_server for has_server, _ in answers):
         raise Unreadable(f"The server {server} is in a cell that it is not mapped to")
     if len(answers) < len(cells) and not any(has_node for _, has_node in answers):
@@ -47,7 +50,9 @@ def confirm_gone(
 
 
 @cell_db.pick_context_manager_reader
-def _traces(context: Any, server: str, providers: list[str]) -> tuple[bool, bool]:
+def _has_server_and_node(
+    context: Any, server: str, providers: list[str]
+) -> tuple[bool, bool]:
     """Whether the cell has the server, and whether it has one of the nodes."""
 
     def has(model: Any, uuids: list[str]) -> bool:
@@ -84,9 +89,9 @@ def _read_cell(context: Any, server: str) -> History | None:
             action, action.instance_uuid == server, action.action.in_(ACTIONS)
         )
     ]
-    # Last: a move that ends between the reads has updated the instance.
+    # Read the instance last: a move that ends between the reads has updated it.
     found = rows(models.Instance, models.Instance.uuid == server)
-    # A hidden one is the copy that a cross-cell resize has made, or left behind.
+    # A hidden instance is the copy that a cross-cell resize has made, or left behind.
     if not found or (instance := found[0])["hidden"]:
         return None
     return History(

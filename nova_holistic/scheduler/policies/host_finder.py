@@ -26,7 +26,9 @@ class HostFinder:
         self._locator = worker.locator(context)
         self._index = index = worker.host_manager.index
         self.cells: Mapping[str, Any] = dict(worker.host_manager.cells)
-        self._silent = {cell for cell in self.cells if index and index.is_silent(cell)}
+        self._silent = {
+            cell for cell in self.cells if index and index.is_unresponsive(cell)
+        }
         self._nodes: dict[str, list[_Node]] = defaultdict(list)
         self._is_whole = False
 

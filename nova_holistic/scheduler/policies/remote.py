@@ -12,7 +12,7 @@ from oslo_utils import fileutils
 from nova_holistic.files.source import Source
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import without_secrets
-from nova_holistic.policy.loading import MOST_MEGABYTES, source_of
+from nova_holistic.policy.loading import MAX_MEGABYTES, source_of
 
 LOG = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class Remote:
                     raise self._fault(f"it answers HTTP {response.status_code}")
                 for chunk in response.iter_content(4096):
                     data += chunk
-                    if len(data) > MOST_MEGABYTES * 2**20:
+                    if len(data) > MAX_MEGABYTES * 2**20:
                         break
                     if time.monotonic() > deadline:
                         raise requests.Timeout

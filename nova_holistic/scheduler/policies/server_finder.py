@@ -160,9 +160,9 @@ def _places(server: ServerProfile, place: ServerLocation) -> Iterator[PlacedServ
         return
     if place.destination:
         yield PlacedServer(server, place.host, Presence.LEAVING)
-        yield PlacedServer(server, place.destination, Presence.COMING)
+        yield PlacedServer(server, place.destination, Presence.ARRIVING)
     elif place.is_tentative:
-        yield PlacedServer(server, place.host, Presence.COMING)
+        yield PlacedServer(server, place.host, Presence.ARRIVING)
         if place.evacuated_from:
             yield PlacedServer(server, place.evacuated_from, Presence.LEAVING)
     else:

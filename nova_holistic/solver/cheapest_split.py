@@ -1,4 +1,4 @@
-"""The least that rising prices can add up to, if nothing else stands in the way."""
+"""The cheapest way to split servers among keys with rising prices, if no rule binds."""
 
 import heapq
 import itertools
@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from nova_holistic.model.layout import Key
-from nova_holistic.solver.ladder import TOLERANCE
+from nova_holistic.solver.convex_cost import TOLERANCE
 
 
-class Levelled(NamedTuple):
+class Split(NamedTuple):
     cost: float
-    #: Any counts from these that add up have that cost, and no others do.
+    #: A split has that cost exactly if each key's count is in its range.
     counts: Mapping[Any, range]
 
 
-def level(
+def cheapest_split(
     servers: int, room: Mapping[Key, int], price: Callable[[Key, int], float]
-) -> Levelled | None:
+) -> Split | None:
     """The cheapest ways to share out the servers. None if there is too little room."""
     if not 0 < servers <= sum(room.values()):
         return None
@@ -26,11 +26,11 @@ def level(
         return map(price, itertools.repeat(key), range(room[key]))
 
     cheapest = list(itertools.islice(heapq.merge(*map(prices, room)), servers))
-    dearest, counts = cheapest[-1], {}
+    highest, counts = cheapest[-1], {}
     for key in room:
         paid = list(
-            itertools.takewhile(lambda p: p <= dearest + TOLERANCE, prices(key))
+            itertools.takewhile(lambda p: p <= highest + TOLERANCE, prices(key))
         )
-        certain = sum(each < dearest - TOLERANCE for each in paid)
+        certain = sum(each < highest - TOLERANCE for each in paid)
         counts[key] = range(certain, len(paid) + 1)
-    return Levelled(sum(cheapest), counts)
+    return Split(sum(cheapest), counts)

@@ -10,18 +10,18 @@ from nova_holistic.model.problem import Request
 from nova_holistic.solver.alternates import assign
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, SolverFailed
-from nova_holistic.solver.explain import blame
+from nova_holistic.solver.explain import minimal_causes
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import SearchResult, Task
 
 LOG = logging.getLogger(__name__)
 
-#: The share of the time limit that goes on making a placement better. To prove that
-#: none has less traffic can take far longer than to find the best.
-_POLISH = 0.3
+#: The share of the time limit that is spent on optimising. To prove that no placement
+#: has less traffic can take far longer than to find the best.
+_OPTIMISING_SHARE = 0.3
 
 
-class Whole:
+class AllOrNoneSolver:
     def __init__(
         self,
         engine: Engine,
@@ -50,19 +50,21 @@ class Whole:
         )
 
     def _find(self, task: Task) -> SearchResult | None:
+        """The best placement found soon, or else any placement at all."""
         with contextlib.suppress(OutOfTime):
-            return self._search(_POLISH).run(task)
+            return self._search(_OPTIMISING_SHARE).run(task)
         found = self._search(1).run(dataclasses.replace(task, costs=()))
         return found and found._replace(method=Method.INCUMBENT)
 
     def _explain(self, task: Task) -> dict[Request, Refusal]:
+        """Refuse the first group that does not fit alone, or else every request."""
         search, parts = self._search(1), dict[object, list[Request]]()
         for request in task.problem.requests:
             parts.setdefault(request.kind.group or request, []).append(request)
         for part in (*map(self._task_for, parts.values()), task):
             part = dataclasses.replace(part, costs=(), all_or_none=True)
             if part.problem is task.problem or not search.run(part):
-                causes = blame(part, search)
+                causes = minimal_causes(part, search)
                 requests = part.problem.requests
                 is_pinned = any(each.kind.pinned_to_zone for each in requests)
                 verdict = Verdict.RULE if causes else Verdict.NO_ROOM

@@ -12,15 +12,15 @@ TOLERANCE = 1e-9
 
 
 def solved(amount: Amount) -> int:
-    """Its value in the solver's last answer."""
+    """The amount's value in the solver's last answer."""
     return round(pulp.value(amount) or 0)
 
 
-class Ladder:
-    """A convex price, as an unknown held above a line for each rung.
+class ConvexCost:
+    """A convex cost, as an unknown that must be above one line for each price.
 
-    A host with room for 500 servers seldom gets five, so rungs are laid only as
-    deep as solutions reach. Missing rungs can only understate the price, so an
+    A host with room for 500 servers seldom gets five, so lines are added only for as
+    many servers as solutions use. Missing lines can only understate the cost, so an
     optimum that needs none of them is the true optimum.
     """
 
@@ -41,7 +41,8 @@ class Ladder:
         self._paid = 0.0
         self._last_price = -math.inf
 
-    def lay(self, depth: int) -> None:
+    def add_lines(self, depth: int) -> None:
+        """Make the cost exact for up to ``depth`` servers."""
         depth = min(depth, self._most)
         for nth in range(self._depth, depth):
             price = self._price(nth)
@@ -53,12 +54,12 @@ class Ladder:
         self._depth = max(self._depth, depth)
 
     def is_underpriced(self) -> bool:
-        """Whether the last solution went past the rungs, to where prices are higher."""
+        """Whether the last solution needed a line that has not been added."""
         servers = solved(self._servers)
         return (
             servers > self._depth
             and self._price(servers - 1) > self._last_price + TOLERANCE
         )
 
-    def deepen(self) -> None:
-        self.lay(max(2 * self._depth, solved(self._servers) + 1))
+    def extend(self) -> None:
+        self.add_lines(max(2 * self._depth, solved(self._servers) + 1))

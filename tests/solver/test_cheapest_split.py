@@ -3,19 +3,19 @@
 import pytest
 
 from nova_holistic.model.problem import Preference, Request
+from nova_holistic.solver.cheapest_split import cheapest_split
 from nova_holistic.solver.engine import Engine
-from nova_holistic.solver.levelling import level
 from tests.solver.clouds import Cloud, hosts_of, solver
 
 
 def test_the_cheapest_shares_allow_for_room_and_for_what_is_held():
     held, room = {"a": 0, "b": 0, "c": 1, "d": 5}, {"a": 1, "b": 9, "c": 9, "d": 9}
 
-    cost, counts = level(3, room, lambda key, nth: held[key] + nth)
+    cost, counts = cheapest_split(3, room, lambda key, nth: held[key] + nth)
 
     assert cost == 1
     assert counts == {"a": range(1, 2), "b": range(1, 3), "c": range(2), "d": range(1)}
-    assert level(29, room, lambda key, nth: nth) is None
+    assert cheapest_split(29, room, lambda key, nth: nth) is None
 
 
 @pytest.mark.parametrize(
