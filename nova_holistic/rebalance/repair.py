@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.rebalance import neighbourhoods
 from nova_holistic.rebalance.checks import MoveChecker
-from nova_holistic.rebalance.goals import Goal
+from nova_holistic.rebalance.goals import Goal, unmet_goals
 from nova_holistic.rebalance.model import Choices, MoveModel
 from nova_holistic.rebalance.ordering import move_in_order
 from nova_holistic.rebalance.planning_state import PlanningState
@@ -44,6 +44,15 @@ class Repairer:
         self._solve_whole_cloud(goals)
         if self.is_optimal:
             return
+        state = self._state
+        unmet = set(self._search(goals))
+        if state.policy_set.warns and state.steps and self._deadline.left:
+            # A move for one goal may have caused a warning that another can clear.
+            now = unmet_goals(state, state.evaluators[0].rows())
+            self._search([each for each in now if each not in unmet])
+
+    def _search(self, goals: Sequence[Goal]) -> Sequence[Goal]:
+        """Solve ever wider neighbourhoods of each goal. Return those still unmet."""
         state, near = self._state, neighbourhoods.Neighbourhoods(self._state)
         for width in _WIDTHS:
             # A constraint may allow a host now that it refused before some moves.
@@ -53,6 +62,7 @@ class Repairer:
                 self._solve_each(goals, near, width)
                 if (len(state.steps), len(state.refused_hosts)) == before:
                     break
+        return goals
 
     def _solve_whole_cloud(self, goals: Sequence[Goal]) -> None:
         state, consolidates = self._state, self._state.options.consolidate

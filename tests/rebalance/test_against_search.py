@@ -81,7 +81,7 @@ def test_plans_are_legal_and_as_short_as_the_search_finds(
 ):
     if not is_whole:
         monkeypatch.setattr(repair, "_SMALL", -1)
-    mendable = mended = 0
+    mendable = 0
     for seed in range(60 if is_whole else 20):
         case = Case(seed)
         drain = ["--drain", case.drained] if case.drained else []
@@ -92,8 +92,7 @@ def test_plans_are_legal_and_as_short_as_the_search_finds(
         assert case.is_sound(done.end) == (not done.reasons), seed
         if fewest := case.fewest_steps():
             mendable += 1
-            mended += not done.reasons
-            assert done.reasons or done.plan["mending_moves"]["bound"] <= fewest, seed
-            assert not is_whole or (len(done.moves), done.reasons) == (fewest, {}), seed
-    # A neighbourhood serves one goal, so it can miss a plan that trades between two.
-    assert mendable >= 5 and mended >= 0.8 * mendable
+            assert not done.reasons, seed
+            assert done.plan["mending_moves"]["bound"] <= fewest, seed
+            assert len(done.moves) == fewest or not is_whole, seed
+    assert mendable >= 5
