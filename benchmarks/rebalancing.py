@@ -1,4 +1,4 @@
-"""The rebalancer, timed as a whole process, and its plans replayed."""
+"""Timing the rebalancer as a whole process, and checking each plan by replaying it."""
 
 import csv
 import json
@@ -44,14 +44,16 @@ def measure() -> Iterator[Figure]:
 
 def drifted(hosts: int) -> Cloud:
     """The audit's cloud, with no host overbooked, and a reading for each server."""
-    cloud, luck = tools.cloud(hosts), random.Random(1)
+    cloud, generator = tools.cloud(hosts), random.Random(1)
     used = {node.name: Counter[str]() for node in cloud.hosts}
     size = Counter(cloud.hosts[0].resources)
     for server in cloud.servers:
         while not used[server.host or ""] + Counter(server.resources) <= size:
-            server.host = luck.choice(cloud.hosts).name
+            server.host = generator.choice(cloud.hosts).name
         used[server.host or ""].update(server.resources)
-        server.usage = {"memory": luck.uniform(0.6, 1) * server.resources["MEMORY_MB"]}
+        server.usage = {
+            "memory": generator.uniform(0.6, 1) * server.resources["MEMORY_MB"]
+        }
     return cloud
 
 

@@ -26,7 +26,7 @@ def add_to(commands: Any) -> None:
         metavar="LEVEL=NAME",
         help="empty this rack, zone or host, which --apply disables; may be repeated",
     )
-    add("--consolidate", action="store_true", help="use as few hosts as can be")
+    add("--consolidate", action="store_true", help="use as few hosts as possible")
     add("--keep-zone", action="store_true", help="move no server to another zone")
     add("--max-moves", type=options.whole, metavar="N")
     add(

@@ -16,11 +16,11 @@ from nova_holistic.model.errors import InputError
 
 _LOCK = b"nova-holistic-rebalance"
 #: Seconds that the leader waits for the guard: longer than a dead holder's lease.
-_PATIENCE = 45
+_GUARD_WAIT = 45
 
 
 class Leadership:
-    """Whoever holds the lock leads, until it ends or loses touch with the backend."""
+    """The process that holds the lock leads, until it ends or loses the backend."""
 
     def __init__(self, url: str) -> None:
         self._url = url
@@ -32,18 +32,18 @@ class Leadership:
         self._lock: Any = None
 
     def seek(self) -> bool:
-        """Become the leader if there is none. Whether this one leads."""
+        """Become the leader if there is none. Return whether this process leads."""
         if not self.is_held():
             with self._resigning_on_error():
                 self._coordinator = self._coordinator or connect(self._url)
-                with self._guard(patience=False) as is_guarded:
+                with self._guard(wait=False) as is_guarded:
                     self._lock = self._take() if is_guarded else None
         return self._lock is not None
 
     def is_held(self) -> bool:
-        """Asks the backend. Once false, it stays so until ``seek`` succeeds."""
+        """Ask the backend. After a False, only ``seek`` can make this True again."""
         if self._lock:
-            with self._resigning_on_error(), self._guard(_PATIENCE) as is_guarded:
+            with self._resigning_on_error(), self._guard(_GUARD_WAIT) as is_guarded:
                 was_held = self._lock.release()
                 self._lock = self._take() if was_held and is_guarded else None
         return self._lock is not None
@@ -61,9 +61,9 @@ class Leadership:
         return lock if lock.acquire(blocking=False) else None
 
     @contextlib.contextmanager
-    def _guard(self, patience: float) -> Iterator[bool]:
+    def _guard(self, wait: float) -> Iterator[bool]:
         guard = self._coordinator.get_lock(_LOCK + b"-guard")
-        is_taken = guard.acquire(blocking=patience)
+        is_taken = guard.acquire(blocking=wait)
         try:
             yield is_taken
         finally:
@@ -75,5 +75,5 @@ class Leadership:
         try:
             yield
         except Exception:
-            # Whatever the cause, nothing proves that this one leads.
+            # Whatever the cause, this process can no longer prove that it leads.
             self.close()
