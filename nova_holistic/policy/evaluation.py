@@ -51,7 +51,7 @@ class TableEvaluator:
         self._fully_read: set[tuple[Table, tuple[int, ...]]] = set()
         self._steps = 0
         self.rows_read = 0
-        self.most_steps = MAX_STEPS
+        self.max_steps = MAX_STEPS
 
     def rows(self, table: Table) -> Sequence[ResultRow]:
         return self.lookup(table, (), [()]).get((), ())
@@ -147,7 +147,7 @@ class TableEvaluator:
     def _spend(self, steps: int) -> None:
         self._steps += steps
         read = self.rows_read + (self._fixed.rows_read if self._fixed else 0)
-        if self._steps > (most := self.most_steps + STEPS_PER_ROW * read):
+        if self._steps > (most := self.max_steps + STEPS_PER_ROW * read):
             self._steps = 0
             raise OverflowError(
                 f"runaway join: this rule takes evaluation past {most:,} rows; "

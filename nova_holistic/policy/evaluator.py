@@ -30,25 +30,25 @@ from nova_holistic.policy.world import Arrival, CloudView, Unmeasured
 class PolicyRow(NamedTuple):
     """An error or a warning, identified by the columns that placement leaves fixed."""
 
-    verdict: OutputTable
+    output: OutputTable
     key: Values
 
     @property
     def is_error(self) -> bool:
-        return self.verdict.is_error
+        return self.output.is_error
 
     @property
     def weight(self) -> int:
-        return self.verdict.weight
+        return self.output.weight
 
     @property
     def policy(self) -> str:
-        return self.verdict.policy.name
+        return self.output.policy.name
 
     def text(self, values: Values | None = None) -> str:
         if values is None:
-            fixed = dict(zip(self.verdict.table.fixed, self.key, strict=True))
-            values = tuple(map(fixed.get, range(len(self.verdict.table.columns))))
+            fixed = dict(zip(self.output.table.fixed, self.key, strict=True))
+            values = tuple(map(fixed.get, range(len(self.output.table.columns))))
         shown = (
             "_" if v is None else json.dumps(plain(v), ensure_ascii=False)
             for v in values
@@ -84,13 +84,13 @@ class Effect(NamedTuple):
         return algebra.above(self.after, self.before) if self.held else self.holds
 
 
-class Grounds(NamedTuple):
+class RowInputs(NamedTuple):
     """The servers and hosts that were read to derive a row.
 
     The row can be removed only by moving one of these servers, or by adding a server.
     """
 
-    residents: Sequence[PlacedServer]
+    servers: Sequence[PlacedServer]
     hosts: Sequence[str]
 
 
@@ -168,12 +168,12 @@ class PolicyEvaluator:
     def rows(self) -> list[CurrentRow]:
         """Every error and warning that holds, the errors first."""
         current = []
-        for verdict in sorted(self.policy_set.verdicts, key=lambda v: not v.is_error):
-            table, key_of = verdict.table, picker(verdict.table.fixed)
+        for output in sorted(self.policy_set.outputs, key=lambda v: not v.is_error):
+            table, key_of = output.table, picker(output.table.fixed)
             rows = {key_of(values): values for values in self.table(table)}
-            certain = self.certain([PolicyRow(verdict, key) for key in rows])
+            certain = self.certain([PolicyRow(output, key) for key in rows])
             current += [
-                CurrentRow(row := PolicyRow(verdict, key), values, row in certain)
+                CurrentRow(row := PolicyRow(output, key), values, row in certain)
                 for key, values in rows.items()
             ]
         return current
@@ -184,27 +184,27 @@ class PolicyEvaluator:
         evaluator = self._with_unknown_usage if uses_meters else self._before
         keys = defaultdict(list)
         for row in rows:
-            keys[row.verdict].append(row.key)
+            keys[row.output].append(row.key)
         certain = set()
-        for verdict, each in keys.items():
+        for output, each in keys.items():
             evaluator.reset_steps()
-            found = evaluator.lookup(verdict.table, verdict.table.fixed, each)
+            found = evaluator.lookup(output.table, output.table.fixed, each)
             certain |= {
-                PolicyRow(verdict, k) for k in each if _merged(found, k).truth == 1
+                PolicyRow(output, k) for k in each if _merged(found, k).truth == 1
             }
         return certain
 
-    def grounds(self, row: PolicyRow) -> Grounds:
-        view, table = CloudView(self._cache), row.verdict.table
+    def inputs_of(self, row: PolicyRow) -> RowInputs:
+        view, table = CloudView(self._cache), row.output.table
         self._evaluator(view).lookup(table, table.fixed, [row.key])
         hosts = [*view.hosts_seen, *(each.host for each in view.seen)]
-        return Grounds(list(view.seen), list(dict.fromkeys(hosts)))
+        return RowInputs(list(view.seen), list(dict.fromkeys(hosts)))
 
     def effects(
         self,
         proposals: Sequence[Arrival],
         errors: bool | None = None,
-        most_steps: int = MAX_STEPS,
+        max_steps: int = MAX_STEPS,
     ) -> list[Effect]:
         """The effects on the rows that may change.
 
@@ -213,16 +213,16 @@ class PolicyEvaluator:
         if failure := self._failures.get(errors):
             raise failure
         by_scope = defaultdict(list)
-        for verdict in self.policy_set.verdicts:
-            is_wanted = errors in (None, verdict.is_error)
-            if is_wanted and verdict.table.depends_on_placement:
-                by_scope[verdict.policy.scope].append(verdict)
+        for output in self.policy_set.outputs:
+            is_wanted = errors in (None, output.is_error)
+            if is_wanted and output.table.depends_on_placement:
+                by_scope[output.policy.scope].append(output)
         try:
             return [
                 effect
-                for scope, verdicts in by_scope.items()
+                for scope, outputs in by_scope.items()
                 if (covered := [p for p in proposals if scope.covers(p.server)])
-                for effect in self._effects(covered, verdicts, most_steps)
+                for effect in self._effects(covered, outputs, max_steps)
             ]
         except PolicyError as error:
             # Remember the failure: a decision asks once per host, and each is as slow.
@@ -233,24 +233,24 @@ class PolicyEvaluator:
     def _effects(
         self,
         proposals: Sequence[Arrival],
-        verdicts: Sequence[OutputTable],
-        most_steps: int,
+        outputs: Sequence[OutputTable],
+        max_steps: int,
     ) -> Iterator[Effect]:
         view = CloudView(self._cache, proposals, self._unmeasured)
         after = self._evaluator(view)
         severity_after = self._evaluator(view, with_severity=True)
-        after.most_steps = severity_after.most_steps = most_steps
+        after.max_steps = severity_after.max_steps = max_steps
         changes = Changes(self._before, after)
-        for verdict in verdicts:
+        for output in outputs:
             for each in (self._before, self._severity_before, after, severity_after):
                 each.reset_steps()
-            table, fixed = verdict.table, verdict.table.fixed
+            table, fixed = output.table, output.table.fixed
             keys = changes.keys(table)
             old = self._before.lookup(table, fixed, keys)
             new = after.lookup(table, fixed, [k for k in keys if not old.get(k)])
             for key in keys:
                 if not old.get(key) and (holds := _merged(new, key).truth):
-                    yield Effect(PolicyRow(verdict, key), False, holds)
+                    yield Effect(PolicyRow(output, key), False, holds)
             if held := [key for key in keys if old.get(key)]:
                 old = self._severity_before.lookup(table, fixed, held)
                 new = severity_after.lookup(table, fixed, held)
@@ -259,7 +259,7 @@ class PolicyEvaluator:
                     found = _merged(new, key, True)
                     assert not isinstance(was, Linear)
                     yield Effect(
-                        PolicyRow(verdict, key), True, found.truth, was, severity(found)
+                        PolicyRow(output, key), True, found.truth, was, severity(found)
                     )
 
     def violations(

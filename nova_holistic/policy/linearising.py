@@ -119,7 +119,7 @@ class Milp(Protocol):
     def require(self, row: Row) -> None: ...
 
 
-class Bridge:
+class ModelWriter:
     """Writes quantities into a solver's model, through the unknowns' handles."""
 
     def __init__(self, milp: Milp) -> None:

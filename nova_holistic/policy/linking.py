@@ -72,7 +72,7 @@ class _Linker:
         self._tables: dict[str, DerivedTable] = {}
         self._definitions: dict[str, list[_Definition]] = defaultdict(list)
         self._scoped: dict[tuple[str, PolicyScope], Table] = {}
-        self._verdicts: dict[object, OutputTable] = {}
+        self._outputs: dict[object, OutputTable] = {}
         self._read: set[str] = set()
 
     def link(self) -> PolicySet:
@@ -85,23 +85,21 @@ class _Linker:
                 self._define(policy, statement)
         for name in self._in_order():
             self._compile(self._tables[name])
-        for verdict in self._verdicts.values():
-            _precompute(verdict.table)
-        verdicts = [
-            v for v in self._verdicts.values() if v.table.rules or v.table.facts
-        ]
+        for output in self._outputs.values():
+            _precompute(output.table)
+        outputs = [v for v in self._outputs.values() if v.table.rules or v.table.facts]
         clauses = [each for _, each in statements if isinstance(each, Clause)]
         written = parts(part for head, body in clauses for part in (head, *body))
         strings = {each for each in written if isinstance(each, str)}
         remarks = list(self._remarks())
-        return PolicySet(self._policies, verdicts, self._tables, remarks, strings)
+        return PolicySet(self._policies, outputs, self._tables, remarks, strings)
 
     @staticmethod
     def _name(policy: Policy, table: str, arity: int) -> str:
         name = table if ":" in table else f"{prefix(policy.name)}:{table}"
         # Congress's policies give these rows whatever columns suit each rule.
-        is_verdict = name.endswith((f":{ERROR}", f":{WARNING}"))
-        return f"{name}/{arity}" if is_verdict else name
+        is_output = name.endswith((f":{ERROR}", f":{WARNING}"))
+        return f"{name}/{arity}" if is_output else name
 
     def _new_table(
         self, policy: Policy, written: Atom | Declaration, columns: Sequence[str]
@@ -201,7 +199,7 @@ class _Linker:
                 rule = compile_rule(clause, head, partial(self._resolve, policy))
                 _check_meters(rule)
             if clause.head.table in (ERROR, WARNING):
-                tables.append(self._verdict(policy, clause.head, table, rule).table)
+                tables.append(self._output(policy, clause.head, table, rule).table)
             for each in tables:
                 if rule:
                     each.rules.append(rule)
@@ -211,14 +209,14 @@ class _Linker:
                     each.facts[tuple(head)] = None
         _precompute(table)
 
-    def _verdict(
+    def _output(
         self, policy: Policy, head: Atom, table: DerivedTable, rule: CompiledRule | None
     ) -> OutputTable:
         weight = int(head.weight or 1)
         shape = (table, weight, _measured(rule) if rule else frozenset())
         own = DerivedTable(name=table.name, columns=table.columns)
-        verdict = OutputTable(policy, head.table == ERROR, weight, own)
-        return self._verdicts.setdefault(shape, verdict)
+        output = OutputTable(policy, head.table == ERROR, weight, own)
+        return self._outputs.setdefault(shape, output)
 
     def _remarks(self) -> Iterator[str]:
         """Warn of tables that no rule reads. A misspelt ``error`` would be one."""

@@ -13,7 +13,7 @@ from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Truth
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.policy.evaluator import Effect, PolicyEvaluator, PolicyRow
-from nova_holistic.policy.linearising import Bridge
+from nova_holistic.policy.linearising import ModelWriter
 from nova_holistic.policy.world import Arrival
 
 LOG = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Errors(Constraint):
         )
 
     def rows(self, model: Model) -> Iterable[Row]:
-        writer = Bridge(model)
+        writer = ModelWriter(model)
         for _, is_violated in _violations(model):
             writer.forbid(is_violated)
         return ()
@@ -105,7 +105,9 @@ class Warnings(Cost):
         if not (evaluator := layout.problem.evaluator):
             return
         effects = _warnings(evaluator, _proposals(layout))
-        convert: Amount = Bridge(layout).amount if isinstance(layout, Model) else int
+        convert: Amount = (
+            ModelWriter(layout).amount if isinstance(layout, Model) else int
+        )
         yield convert(algebra.total(e.row.weight * (e.holds - e.held) for e in effects))
         yield convert(
             algebra.total(e.row.weight * e.is_worse for e in effects if e.held)

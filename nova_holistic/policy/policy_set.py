@@ -15,7 +15,7 @@ class PolicySet:
     """Threads may share one. It is false if it has no error or warning rule."""
 
     policies: Sequence[Policy] = ()
-    verdicts: Sequence[OutputTable] = ()
+    outputs: Sequence[OutputTable] = ()
     tables: Mapping[str, DerivedTable] = dataclasses.field(default_factory=dict)
     #: Messages about what is valid, but is probably a mistake.
     remarks: Sequence[str] = ()
@@ -23,24 +23,24 @@ class PolicySet:
     strings: Collection[str] = ()
 
     def __bool__(self) -> bool:
-        return bool(self.verdicts)
+        return bool(self.outputs)
 
     @property
     def forbids(self) -> bool:
         return any(
-            each.is_error and each.table.depends_on_placement for each in self.verdicts
+            each.is_error and each.table.depends_on_placement for each in self.outputs
         )
 
     @property
     def warns(self) -> bool:
         return any(
             not each.is_error and each.table.depends_on_placement
-            for each in self.verdicts
+            for each in self.outputs
         )
 
     @cached_property
     def needs(self) -> Need:
-        return needs_of(verdict.table for verdict in self.verdicts)
+        return needs_of(output.table for output in self.outputs)
 
     def distinguishes(self, server: ServerProfile) -> bool:
         """Whether a policy can tell this server from others of its kind."""
@@ -48,10 +48,10 @@ class PolicySet:
 
     def concerning(self, servers: Collection[ServerProfile]) -> "PolicySet":
         """The same set, without the policies that are for other projects and users."""
-        kept = [v for v in self.verdicts if any(map(v.policy.scope.covers, servers))]
-        if len(kept) == len(self.verdicts):
+        kept = [v for v in self.outputs if any(map(v.policy.scope.covers, servers))]
+        if len(kept) == len(self.outputs):
             return self
-        return dataclasses.replace(self, verdicts=kept)
+        return dataclasses.replace(self, outputs=kept)
 
 
 def needs_of(tables: Iterable[Table]) -> Need:

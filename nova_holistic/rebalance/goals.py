@@ -132,7 +132,7 @@ class RuleGoal(Goal):
 
     def add_objectives(self, model: MoveModel) -> None:
         if (excess := model.excess.get(self.rule)) is not None:
-            model.minimise(Priority.RULES, excess + model.milp.flag(excess))
+            model.minimise(Priority.RULES, excess + model.milp.is_positive(excess))
 
 
 @dataclass(frozen=True)
@@ -155,8 +155,10 @@ class UplinkGoal(Goal):
     def add_objectives(self, model: MoveModel) -> None:
         if (overload := model.overload.get(self.rack)) is not None:
             # As a share of the load, so that an uplink weighs about as much as a rule.
-            excess = model.milp.over(overload / self.state.network.load[self.rack])
-            model.minimise(Priority.RULES, excess + model.milp.flag(excess))
+            excess = model.milp.positive_part(
+                overload / self.state.network.load[self.rack]
+            )
+            model.minimise(Priority.RULES, excess + model.milp.is_positive(excess))
 
 
 @dataclass(frozen=True)
@@ -174,9 +176,9 @@ class PolicyGoal(Goal):
 
     def servers(self) -> list[Server]:
         """The project with the fewest servers should move, and by whole hosts."""
-        residents = self.state.evaluators[0].grounds(self.row).residents
-        covers, by_id = self.row.verdict.policy.scope.covers, self.state.facts.servers
-        found = [by_id[each.server.id] for each in residents if covers(each.server)]
+        inputs = self.state.evaluators[0].inputs_of(self.row).servers
+        covers, by_id = self.row.output.policy.scope.covers, self.state.facts.servers
+        found = [by_id[each.server.id] for each in inputs if covers(each.server)]
         if len(found) in _NARROWED:
             found = self._relevant(found)
         projects = Counter(each.project for each in found)
@@ -204,16 +206,16 @@ class PolicyGoal(Goal):
     def add_objectives(self, model: MoveModel) -> None:
         if not (effect := model.effects.get(self.row)):
             return
-        holds = self.row.weight * model.bridge.amount(effect.holds)
+        holds = self.row.weight * model.writer.amount(effect.holds)
         if self.row.is_error:
             model.minimise(Priority.ERRORS, holds)
-            model.minimise(Priority.ERROR_SEVERITY, model.bridge.amount(effect.after))
+            model.minimise(Priority.ERROR_SEVERITY, model.writer.amount(effect.after))
         else:
             model.minimise(Priority.WARNINGS, holds)
 
     def hosts(self) -> Sequence[str]:
         """The hosts that were read to find the row."""
-        return self.state.evaluators[0].grounds(self.row).hosts
+        return self.state.evaluators[0].inputs_of(self.row).hosts
 
     def promising_hosts(self) -> Iterable[str]:
         return (*self.hosts(), *self.state.policy_set.strings)

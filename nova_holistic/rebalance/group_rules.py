@@ -30,10 +30,10 @@ class Arithmetic(Protocol):
     def total(self, amounts: Iterable[Amount]) -> Amount:
         """The sum."""
 
-    def over(self, amount: Amount) -> Amount:
+    def positive_part(self, amount: Amount) -> Amount:
         """max(0, amount)."""
 
-    def flag(self, amount: Amount) -> Amount:
+    def is_positive(self, amount: Amount) -> Amount:
         """1 if the amount is above 0, else 0."""
 
 
@@ -41,10 +41,10 @@ class PlainArithmetic:
     def total(self, amounts: Iterable[Amount]) -> Amount:
         return sum(amounts)
 
-    def over(self, amount: Amount) -> Amount:
+    def positive_part(self, amount: Amount) -> Amount:
         return max(0, amount)
 
-    def flag(self, amount: Amount) -> Amount:
+    def is_positive(self, amount: Amount) -> Amount:
         return int(amount > 0)
 
 
@@ -80,7 +80,7 @@ class HardRule(abc.ABC):
 class MaxServersRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
-        return do.total(do.over(each - self.number) for each in held)
+        return do.total(do.positive_part(each - self.number) for each in held)
 
     def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
         return AllowedDomains([d for d, n in partners.items() if n >= self.number])
@@ -89,7 +89,9 @@ class MaxServersRule(HardRule):
 class MinDomainsRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
-        return do.over(self.number - do.total(1 - do.over(1 - each) for each in held))
+        return do.positive_part(
+            self.number - do.total(1 - do.positive_part(1 - each) for each in held)
+        )
 
     def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
         return AllowedDomains(partners if len(partners) < self.number else ())
@@ -98,7 +100,7 @@ class MinDomainsRule(HardRule):
 class MaxDomainsRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
-        return do.over(do.total(map(do.flag, held)) - self.number)
+        return do.positive_part(do.total(map(do.is_positive, held)) - self.number)
 
     def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
         if len(partners) < self.number:
@@ -119,9 +121,9 @@ class ReferenceRule(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         named = counts(self.servers[1:], self.level)
         return do.total(
-            do.over(here - named.get(domain, 0))
+            do.positive_part(here - named.get(domain, 0))
             if self.inside
-            else do.over(here + do.flag(named.get(domain, 0)) - 1)
+            else do.positive_part(here + do.is_positive(named.get(domain, 0)) - 1)
             for domain, here in counts(self.servers[:1], self.level).items()
         )
 
@@ -141,7 +143,9 @@ class RoleAntiAffinity(HardRule):
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = [counts(role, self.level) for role in self.roles]
         return do.total(
-            do.over(do.total(do.flag(each.get(domain, 0)) for each in held) - 1)
+            do.positive_part(
+                do.total(do.is_positive(each.get(domain, 0)) for each in held) - 1
+            )
             for domain in {domain: None for each in held for domain in each}
         )
 

@@ -17,7 +17,7 @@ from nova_holistic.model.layout import Amount
 from nova_holistic.model.traffic import SLACK
 from nova_holistic.policy import algebra
 from nova_holistic.policy.evaluator import Effect, PolicyRow
-from nova_holistic.policy.linearising import Bridge
+from nova_holistic.policy.linearising import ModelWriter
 from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.group_rules import HardRule
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
@@ -89,7 +89,7 @@ class MoveModel:
         self._traffic = self._add_uplinks()
         #: What the moves do to each policy row that they can change.
         self.effects: dict[PolicyRow, Effect] = {}
-        self.bridge = Bridge(milp)
+        self.writer = ModelWriter(milp)
         self._objectives: dict[Priority, list[Amount]] = defaultdict(list)
         if state.policy_set:
             self._add_policies()
@@ -150,7 +150,7 @@ class MoveModel:
     def _add_rules(self) -> Mapping[HardRule, Amount]:
         state, milp, excess = self._state, self.milp, {}
         for rule in state.rules_of_any(self.x):
-            excess[rule] = milp.over(rule.excess(self.counts, milp))
+            excess[rule] = milp.positive_part(rule.excess(self.counts, milp))
             milp.require(excess[rule] <= state.excess(rule))
         return excess
 
@@ -161,7 +161,7 @@ class MoveModel:
         loads = []
         for rack, growth in uplinks.growth(ends, milp).items():
             now = network.load.get(rack, 0)
-            loads.append(load := milp.over(now + growth))
+            loads.append(load := milp.positive_part(now + growth))
             if rack in network.limits:
                 most = network.limits[rack] + SLACK / 2
                 milp.require(load <= max(now + _ROUNDING, most))
@@ -170,7 +170,7 @@ class MoveModel:
         return milp.total(loads) / (2 * busiest) if busiest else 0
 
     def _add_policies(self) -> None:
-        state, bridge = self._state, self.bridge
+        state, writer = self._state, self.writer
         arrivals = [
             Arrival(
                 state.facts.profile(server),
@@ -183,13 +183,13 @@ class MoveModel:
         for evaluator in state.evaluators:
             # The last evaluator's are kept. It goes by readings alone, so no goal
             # moves a server because of an estimate.
-            effects = evaluator.effects(arrivals, most_steps=_MOST_STEPS)
+            effects = evaluator.effects(arrivals, max_steps=_MOST_STEPS)
             self.effects = {effect.row: effect for effect in effects}
             for effect in effects:
                 if effect.row.is_error:
-                    bridge.forbid(effect.is_worse)
+                    writer.forbid(effect.is_worse)
                 else:
-                    worse = effect.row.weight * bridge.amount(effect.is_worse)
+                    worse = effect.row.weight * writer.amount(effect.is_worse)
                     self.minimise(Priority.NEW_WARNINGS, worse)
 
     def _hosts_in_use(self) -> Amount:
@@ -228,5 +228,7 @@ class MoveModel:
                 for level in apart:
                     place = (server.group, level, state.domain(row, level))
                     together[place].append(variable)
-        crowding = (milp.over(milp.total(each) - 1) for each in together.values())
+        crowding = (
+            milp.positive_part(milp.total(each) - 1) for each in together.values()
+        )
         return milp.total(terms) + penalty * (milp.total(crowding) + self._traffic)

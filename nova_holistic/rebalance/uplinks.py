@@ -82,7 +82,7 @@ class Uplinks:
                 there = do.total(each.get(rack, 0) for each in other)
                 gaps = (len(other) * each.get(rack, 0) - there for each in one)
                 # |gap| = 2 max(0, gap) - gap.
-                pairs = do.total(2 * do.over(gap) - gap for gap in gaps)
+                pairs = do.total(2 * do.positive_part(gap) - gap for gap in gaps)
                 terms[rack].append(flow.pair_mbps * pairs - now.get(rack, 0))
         return {rack: do.total(each) for rack, each in terms.items()}
 

@@ -30,7 +30,7 @@ class RankedProgram(Program):
     def total(self, amounts: Iterable[Amount]) -> Amount:
         return pulp.lpSum(amounts)
 
-    def over(self, amount: Amount) -> Amount:
+    def positive_part(self, amount: Amount) -> Amount:
         """max(0, amount). It is exact only where it is minimised."""
         low, high = _bounds(amount)
         if low >= 0 or high <= 0:
@@ -39,7 +39,7 @@ class RankedProgram(Program):
         self.require(unknown >= amount)
         return unknown
 
-    def flag(self, amount: Amount) -> Amount:
+    def is_positive(self, amount: Amount) -> Amount:
         """1 if a whole amount is above 0, else 0. Exact only where it is minimised."""
         low, high = _bounds(amount)
         if low > 0 or high <= 0:

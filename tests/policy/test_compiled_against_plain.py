@@ -10,7 +10,7 @@ import pytest
 from nova_holistic.model.facts import ServerProfile
 from nova_holistic.policy import algebra
 from nova_holistic.policy.evaluator import PolicyEvaluator
-from nova_holistic.policy.linearising import Bridge
+from nova_holistic.policy.linearising import ModelWriter
 from nova_holistic.policy.world import Arrival
 from nova_holistic.snapshot.cloud import Server
 from tests.policy.generator import HOSTS, Generator
@@ -116,12 +116,12 @@ def test_the_model_allows_and_prices_each_placement_as_evaluation_does(batch):
     for seed in range(batch * 25, (batch + 1) * 25):
         case = Case(seed)
         hard, hard_handles, effects = case.compiled()
-        bridge = Bridge(hard)
+        writer = ModelWriter(hard)
         for effect in effects:
             if effect.row.is_error:
-                bridge.forbid(effect.is_worse)
+                writer.forbid(effect.is_worse)
         soft, soft_handles, effects = case.compiled()
-        price = Bridge(soft).amount(score(effects))
+        price = ModelWriter(soft).amount(score(effects))
 
         for amounts in case.placements():
             why = (seed, amounts, case.text)
