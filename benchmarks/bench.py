@@ -54,6 +54,8 @@ class Stages(NamedTuple):
 
 @dataclass(frozen=True)
 class Figure:
+    """One measured result, with its baseline and its goal."""
+
     work: str
     hosts: int
     unit: str

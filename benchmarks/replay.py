@@ -49,7 +49,7 @@ class PlacedServer(NamedTuple):
 def measure(
     bench: Bench, folder: Path, sequence: str, stock_calls: int | None
 ) -> Iterator[Figure]:
-    """The two are compared as far as stock goes, and ours goes on to the end."""
+    """Compare the schedulers for ``stock_calls`` calls, then let ours finish."""
     hosts = _hosts(bench, folder)
     wanted = (RequestRow(*row) for row in _read(folder / f"VM_data_{sequence}.csv"))
     runs = [(each, len(list(run))) for each, run in itertools.groupby(wanted)]

@@ -128,7 +128,7 @@ class HostList:
 
 
 def from_names(pattern: str, hosts: Sequence[str], wanted: Sequence[str]) -> HostList:
-    """Named groups are levels. A lone group without a name is the rack."""
+    """Read domains from host names. A single unnamed regex group is the rack."""
     host_list = HostList(lambda cause, _: InputError(f"--from-name: {cause}"), wanted)
     try:
         expression = re.compile(pattern)

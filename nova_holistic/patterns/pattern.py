@@ -106,12 +106,16 @@ class Link(NamedTuple):
 
 
 class Output(NamedTuple):
+    """A reference to one output of a component."""
+
     component: str
     name: str
 
 
 @dataclass(kw_only=True, eq=False)
 class Component:
+    """A script that runs on every server of one role."""
+
     name: str
     server: str
     run: str

@@ -59,7 +59,7 @@ def component_of(resource: str) -> str | None:
     return rest[0] if kind == _COMPONENT and rest else None
 
 
-class _Dumper(yaml.SafeDumper):
+class _TemplateDumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -68,7 +68,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 def as_yaml(template: Mapping[str, Any]) -> str:
-    return yaml.dump(template, Dumper=_Dumper, sort_keys=False, width=1000)
+    return yaml.dump(template, Dumper=_TemplateDumper, sort_keys=False, width=1000)
 
 
 def _resource(kind: str, /, **properties: Any) -> dict[str, Any]:

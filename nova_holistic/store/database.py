@@ -69,7 +69,7 @@ class Database:
             return list(connection.execute(query))
 
     def write(self, *statements: Any) -> bool:
-        """Run them in one transaction, and say whether the last one matched a row."""
+        """Run statements in one transaction. Return whether the last matched a row."""
         self.upgrade()
         return bool(self._write(statements))
 

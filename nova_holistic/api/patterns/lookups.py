@@ -22,6 +22,8 @@ class OverQuota(Exception):
 
 
 class Lookups:
+    """Resolves a pattern's flavors, images, networks and volume types to ids."""
+
     def __init__(self, cloud: UserCloud, pattern: Pattern) -> None:
         self._cloud, self._pattern = cloud, pattern
         self._listed = cache(self._list)

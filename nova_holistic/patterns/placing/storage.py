@@ -210,7 +210,7 @@ class PoolChoice(Cost):
                 yield there == servers.get(cell, 0)
 
     def _space(self, layout: Layout) -> Iterator[Row]:
-        """A pool's room depends on the type: a thick volume has less than a thin one.
+        """Keep each pool's volumes within its room, which depends on their type.
 
         Cinder may make the volumes in any order, so all that a pool is given must
         fit in the room that it has for each type among them.

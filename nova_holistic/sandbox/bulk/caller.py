@@ -42,7 +42,10 @@ class CallResult:
 
 
 class Caller:
-    """Configures Nova in this process, so make just one. Threads may share ``call``."""
+    """Sends requests to a scheduler. Make only one: it configures Nova globally.
+
+    Threads may share ``call``.
+    """
 
     def __init__(self, sandbox: FullSandbox) -> None:
         attach(sandbox)

@@ -20,7 +20,7 @@ _DEFAULTS = {
 
 
 class BulkSandbox(FullSandbox):
-    """It has no compute API, conductor or computes. Callers speak RPC."""
+    """A sandbox with no compute API, conductor or computes. Callers use RPC."""
 
     def __init__(self, directory: str | Path, cache_mb: int = 128) -> None:
         """``cache_mb`` is MariaDB's buffer pool, which should hold all the rows."""

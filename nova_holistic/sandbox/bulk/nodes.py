@@ -22,7 +22,7 @@ USUAL_SIZE = Amounts(128, 512 * 1024, 4000)
 
 @dataclass(frozen=True)
 class Node:
-    """Its allocation ratios are all 1, and nothing is reserved."""
+    """A compute node whose allocation ratios are 1, with nothing reserved."""
 
     name: str
     rack: str

@@ -34,7 +34,7 @@ _USED = ("n.vcpus_used", "n.memory_mb_used", "n.local_gb_used")
 
 
 class Rows:
-    """One connection, for one thread. A node's id is also that of its provider."""
+    """A database connection for one thread. A node and its provider share an id."""
 
     def __init__(self, sandbox: FullSandbox) -> None:
         url = sa.make_url(sandbox.database_url("nova_cell1"))

@@ -201,7 +201,7 @@ class FullSandbox(Sandbox):
         services: Sequence[str],
         mariadb_options: Sequence[str] = (),
     ) -> Iterator[tuple[launch.Launcher, Mapping[str, socket.socket]]]:
-        """Start the servers, Placement and these services. Leaving waits for all."""
+        """Start the servers, Placement and these services. On exit, wait for all."""
         layout = self._layout
         launcher = launch.Launcher(layout, state, progress)
         apis = [api for apis in launch.APIS.values() for api in apis]

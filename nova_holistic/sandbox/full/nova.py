@@ -97,7 +97,7 @@ def base(state: State) -> config.Settings:
 
 
 def _node(layout: Layout, node: str) -> config.Settings:
-    """Services on different nodes share no file."""
+    """Give a node its own directories, since real nodes share no file."""
     folder = layout.node(node)
     folder.mkdir(exist_ok=True)
     return {

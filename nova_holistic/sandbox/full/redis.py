@@ -11,7 +11,7 @@ def url(state: State) -> str:
 
 
 def start(launcher: Launcher, layout: Layout, state: State) -> None:
-    """It saves nothing, so a restart forgets every lock."""
+    """Start Redis without persistence, so that a restart forgets every lock."""
     port = state.ports["redis"]
     layout.conf("redis").write_text(
         f'bind 127.0.0.1\nport {port}\nrequirepass {state.password}\nsave ""\nhz 1\n'

@@ -77,7 +77,7 @@ class Driver(driver.VolumeDriver):  # type: ignore[misc]  # Untyped base.
         return provisioned, used
 
     def _nothing(self, *args: Any, **kwargs: Any) -> None:
-        """There is no device."""
+        """Do nothing, since there is no real device."""
 
     check_for_setup_error = terminate_connection = _nothing
     create_export = ensure_export = remove_export = _nothing

@@ -114,7 +114,7 @@ def _script(path: Path, text: str) -> None:
 
 
 class _Resource:
-    """One resource of a stack, as the user that Heat has made for it."""
+    """Calls Heat about one resource, as the user that Heat has made for it."""
 
     def __init__(self, state: State, login: Mapping[str, str]) -> None:
         auth = v3.Password(

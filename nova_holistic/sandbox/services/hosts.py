@@ -160,14 +160,14 @@ class Tracker(resource_tracker.ResourceTracker):  # type: ignore[misc]  # Untype
 
     @utils.synchronized(resource_tracker.COMPUTE_RESOURCE_SEMAPHORE, fair=True)  # type: ignore[untyped-decorator]  # Nova has no types.
     def _report_failed_builds(self, nodename: str) -> None:
-        """A real host's periodic task would do this within a minute."""
+        """Report the count now. A real host's periodic task does this each minute."""
         node = self.compute_nodes[nodename]
         node.stats = self.stats[nodename]
         self._update(context.get_admin_context(), node)
 
 
 class Conductor(conductor.ComputeTaskAPI):  # type: ignore[misc]  # Untyped base.
-    """A host makes these two calls only to have a server rescheduled."""
+    """Pauses or delays the two calls with which a host asks for a reschedule."""
 
     def __init__(self, failures: Failures) -> None:
         super().__init__()

@@ -18,7 +18,7 @@ EVACUATE = "evacuation"
 
 @dataclasses.dataclass(frozen=True)
 class Group:
-    """What was asked for: Nova's policy, and the hints that every member carries."""
+    """A group as it was requested: Nova's policy, and every member's hints."""
 
     policy: str
     hints: Mapping[str, str] = dataclasses.field(default_factory=dict)

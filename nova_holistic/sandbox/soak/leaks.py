@@ -21,7 +21,7 @@ class _Leak:
 
 
 class Leaks:
-    """``held`` reads a claim from Placement, or gives None if Placement is down."""
+    """Tracks stray claims. ``held`` reads one, or gives None if Placement is down."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Leaks:
             return all(leak.is_overdue for leak in self._leaks.values())
 
     def add(self, claims: Mapping[Claim, Resources], fault: float | None) -> None:
-        """``fault`` is when their cause came. Without a cause they get no time."""
+        """Track claims. ``fault`` is the time of their cause; None allows no delay."""
         since = self._clock() if fault is None else fault
         deadline = since if fault is None else since + GRACE
         with self._lock:

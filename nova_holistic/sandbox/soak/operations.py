@@ -15,7 +15,7 @@ from nova_holistic.sandbox.soak import facts, observer
 from nova_holistic.sandbox.soak.facts import Observation, OperationResult, RelationHint
 from nova_holistic.sandbox.soak.poller import DatabasePoller
 from nova_holistic.sandbox.soak.projects import Project
-from nova_holistic.sandbox.soak.workload import NEW, TENANTS, Operation
+from nova_holistic.sandbox.soak.workload import NEW, TENANTS, SoakOperation
 
 ServerBody = dict[str, Any]
 
@@ -52,7 +52,7 @@ class OperationRunner:
     def begin_round(self) -> None:
         self._new = [Future() for _ in self._projects]
 
-    def perform(self, step: Operation, before: Observation) -> OperationResult:
+    def perform(self, step: SoakOperation, before: Observation) -> OperationResult:
         project = self._projects[step.tenant]
         server, failure, visited = step.server, None, None
         must_fail_first = step.failure is not None
@@ -82,7 +82,7 @@ class OperationRunner:
             self._relations.get(server),
         )
 
-    def _ask_for_boot(self, step: Operation) -> str:
+    def _ask_for_boot(self, step: SoakOperation) -> str:
         tenant, project = TENANTS[step.tenant], self._projects[step.tenant]
         hints = {"group": project.group, **tenant.group.hints} if tenant.group else {}
         relation = None
@@ -102,7 +102,7 @@ class OperationRunner:
             self._relations[server] = relation
         return server
 
-    def _target(self, step: Operation) -> str:
+    def _target(self, step: SoakOperation) -> str:
         if step.target != NEW:
             return step.target
         # Wait for the target to have a host. Before that, a refusal would be correct.
@@ -110,7 +110,7 @@ class OperationRunner:
             self._poller.await_host(target, TIMEOUT)
         return target
 
-    def _move(self, step: Operation, source: str | None) -> str | None:
+    def _move(self, step: SoakOperation, source: str | None) -> str | None:
         """Return the destination if the server came back from it."""
         server = step.server
         if step.kind in (facts.LIVE, facts.EVACUATE):
@@ -186,7 +186,7 @@ class OperationRunner:
         return self._admin.compute.get(path).json()["instanceAction"]["events"]
 
 
-def _metadata(step: Operation, key: str) -> dict[str, str]:
+def _metadata(step: SoakOperation, key: str) -> dict[str, str]:
     if step.failure is None:
         return {key: ""}
     return {
@@ -196,7 +196,7 @@ def _metadata(step: Operation, key: str) -> dict[str, str]:
     }
 
 
-def _size(step: Operation, before: Observation) -> facts.Resources:
+def _size(step: SoakOperation, before: Observation) -> facts.Resources:
     if not step.flavor:
         return before.servers[step.server].size
     vcpus, ram, disk = FLAVORS[step.flavor]

@@ -18,7 +18,7 @@ class Project:
 
 
 def create(admin: Client, env: Mapping[str, str], group: Group | None) -> Project:
-    """The user of ``env`` becomes its member."""
+    """Create a project and its group, with the user of ``env`` as a member."""
     name = f"soak-{uuid.uuid4()}"
     body = {"project": {"name": name, "domain_id": "default"}}
     key = admin.identity.post("/projects", json=body).json()["project"]["id"]

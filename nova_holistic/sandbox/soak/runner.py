@@ -27,7 +27,7 @@ from nova_holistic.sandbox.soak.observer import Observer
 from nova_holistic.sandbox.soak.operations import OperationRunner
 from nova_holistic.sandbox.soak.poller import DatabasePoller
 from nova_holistic.sandbox.soak.report import Report
-from nova_holistic.sandbox.soak.workload import TENANTS, Operation, Workload
+from nova_holistic.sandbox.soak.workload import TENANTS, SoakOperation, Workload
 
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
 
@@ -134,14 +134,14 @@ class Soak:
         return self._tidy(round.after, known | left)
 
     def _perform(
-        self, steps: list[Operation], now: Observation, fault: str | None
+        self, steps: list[SoakOperation], now: Observation, fault: str | None
     ) -> tuple[tuple[OperationResult, ...], _AfterFault]:
         # A step waits for a free thread, so the fault comes when this one starts.
         trigger = self._rng.randrange(len(steps))
         pool, background = ThreadPoolExecutor(AT_ONCE), ThreadPoolExecutor(1)
         injected = []
 
-        def perform(index: int, step: Operation) -> OperationResult:
+        def perform(index: int, step: SoakOperation) -> OperationResult:
             if fault and index == trigger:
                 injected.append(background.submit(self._inject, fault))
             outcome = self._operator.perform(step, now)
@@ -195,7 +195,7 @@ class Soak:
 
     @contextlib.contextmanager
     def _following_leaks(self) -> Iterator[None]:
-        """In a thread, since a claim's time may be up in the middle of a round."""
+        """Poll in a thread, since a claim's deadline may pass during a round."""
         done = threading.Event()
 
         def follow() -> None:

@@ -73,14 +73,14 @@ NEW = "new"
 
 @dataclasses.dataclass(frozen=True)
 class InjectedFailure:
-    """The seconds until a step fails on its first host, and then between hosts."""
+    """A failure on the first host, and the delays around it, in seconds."""
 
     fail_after: float
     reschedule_after: float
 
 
 @dataclasses.dataclass(frozen=True)
-class Operation:
+class SoakOperation:
     kind: str
     # The tenant's index in TENANTS.
     tenant: int
@@ -113,8 +113,8 @@ class Workload:
         owners: Mapping[str, int],
         down: frozenset[str],
         untouched: Collection[str] = (),
-    ) -> list[Operation]:
-        """At most ``count`` steps. Each tenant's are adjacent, to start together."""
+    ) -> list[SoakOperation]:
+        """Choose up to ``count`` steps. A tenant's are adjacent, to start together."""
         owned: dict[int, list[str]] = {index: [] for index in range(len(TENANTS))}
         for name in now.servers:
             if name in owners:
@@ -125,7 +125,7 @@ class Workload:
         free = [s for each in owned.values() for s in each if s not in untouched]
         stranded = [server for server in free if _on(now, server, down)][: count // 3]
         steps = [
-            Operation(facts.EVACUATE, owners[server], server) for server in stranded
+            SoakOperation(facts.EVACUATE, owners[server], server) for server in stranded
         ]
         evacuating = {step.tenant for step in steps}
         for tenant in self._random.sample(sorted(owned), len(owned)):
@@ -136,7 +136,9 @@ class Workload:
             # A delete may leave a rule broken, which would hide what a decision did.
             if usable and tenant not in evacuating and self._random.random() < odds:
                 deleted = usable[: self._random.randint(2, BURST)]
-                steps += [Operation(facts.DELETE, tenant, server) for server in deleted]
+                steps += [
+                    SoakOperation(facts.DELETE, tenant, server) for server in deleted
+                ]
                 spare += sum(_cores(now, server) for server in deleted)
                 continue
             quota = MAX_CORES - sum(_cores(now, server) for server in owned[tenant])
@@ -149,7 +151,9 @@ class Workload:
                 spare -= _growth(step, now)
         return steps[:count]
 
-    def _boots(self, tenant: int, room: int, usable: list[str]) -> Iterator[Operation]:
+    def _boots(
+        self, tenant: int, room: int, usable: list[str]
+    ) -> Iterator[SoakOperation]:
         rng, kind = self._random, TENANTS[tenant]
         target, last_failure = "", None
         if kind.relation and usable and rng.random() < 0.3:
@@ -162,7 +166,7 @@ class Workload:
             if last_failure and rng.random() < 0.5:
                 delay = last_failure.fail_after + rng.uniform(0, 3)
             flavor = rng.choice(kind.flavors)
-            yield Operation(
+            yield SoakOperation(
                 facts.BOOT,
                 tenant,
                 flavor=flavor,
@@ -176,7 +180,7 @@ class Workload:
 
     def _moves(
         self, tenant: int, usable: list[str], now: Observation
-    ) -> Iterator[Operation]:
+    ) -> Iterator[SoakOperation]:
         rng = self._random
         for server in usable[: rng.randint(1, 3)]:
             cores = _cores(now, server)
@@ -186,11 +190,11 @@ class Workload:
             if others and rng.random() < 0.6:
                 kind = facts.RESIZE
             if kind == facts.LIVE:
-                yield Operation(kind, tenant, server)
+                yield SoakOperation(kind, tenant, server)
                 continue
             flavor = rng.choice(others) if kind == facts.RESIZE else ""
             reverts = rng.random() < 0.25
-            yield Operation(
+            yield SoakOperation(
                 kind,
                 tenant,
                 server,
@@ -206,8 +210,8 @@ class Workload:
 
 
 def _within(
-    quota: int, steps: list[Operation], now: Observation
-) -> Iterator[Operation]:
+    quota: int, steps: list[SoakOperation], now: Observation
+) -> Iterator[SoakOperation]:
     """Yield the steps that the quota of cores allows, in whatever order they end."""
     has_new_target = False
     for step in steps:
@@ -217,7 +221,7 @@ def _within(
             yield step
 
 
-def _growth(step: Operation, now: Observation) -> int:
+def _growth(step: SoakOperation, now: Observation) -> int:
     if not step.flavor:
         return 0
     had = _cores(now, step.server) if step.server else 0
