@@ -3,8 +3,8 @@ info:
   title: nova-holistic
   version: "1.0"
   description: >-
-    Locality, rules, dry runs, explanations and patterns. A property marked "For
-    operators" is given only to those whom the policy rule holistic:see_hardware allows. Replies may
+    Locality, rules, dry runs, explanations, eligible hosts and patterns. A property marked
+    "For operators" is given only to those whom the policy rule holistic:see_hardware allows. Replies may
     gain properties.
 security:
   - token: []
@@ -122,6 +122,103 @@ paths:
         "200": {$ref: "#/components/responses/Explanation"}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/servers/{server}/dry-runs:
+    post:
+      operationId: dry_run_move
+      x-limit: solving
+      summary: Whether the scheduler would move a server to a host. Nothing is claimed.
+      description: For operators. 409 if a server has no host.
+      parameters: [$ref: "#/components/parameters/server"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [host]
+              additionalProperties: false
+              properties:
+                host: {$ref: "#/components/schemas/Name"}
+                after:
+                  description: >-
+                    Servers that will move to this host first. They count for NUMA and
+                    PCI fit only.
+                  type: array
+                  maxItems: 200
+                  items: {$ref: "#/components/schemas/Uuid"}
+                  default: []
+      responses:
+        "200":
+          description: The outcome, whether or not it fits
+          content: {application/json: {schema: {$ref: "#/components/schemas/Outcome"}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/eligible-hosts:
+    post:
+      operationId: list_eligible_hosts
+      x-limit: solving
+      summary: The hosts that pass Nova's prefilters, traits, aggregates and filters
+      description: >-
+        For operators. Room, groups, the same_host and different_host hints, a server's
+        cell, and whether a host is up and enabled are left aside.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                servers:
+                  description: Each is judged as for a move
+                  type: array
+                  maxItems: 1000
+                  items: {$ref: "#/components/schemas/Uuid"}
+                  default: []
+                flavors:
+                  description: Each is judged as for a boot
+                  type: array
+                  maxItems: 1000
+                  items: {$ref: "#/components/schemas/Request"}
+                  default: []
+                limit:
+                  description: The most kinds to give hosts for. 0 only sorts into kinds.
+                  type: integer
+                  minimum: 0
+                  maximum: 2000
+                  default: 2000
+      responses:
+        "200":
+          description: Each server and flavor is in one kind, or else is left out
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [kinds, capacities, left_out]
+                properties:
+                  kinds: {type: array, items: {$ref: "#/components/schemas/Kind"}}
+                  capacities:
+                    description: Empty unless a NumInstances or IoOps filter is enabled
+                    type: array
+                    items:
+                      type: object
+                      required: [hosts, max_instances, max_io_ops]
+                      properties:
+                        hosts: {$ref: "#/components/schemas/Names"}
+                        max_instances: {type: [integer, "null"]}
+                        max_io_ops: {type: [integer, "null"]}
+                  left_out:
+                    type: array
+                    items:
+                      type: object
+                      required: [reason]
+                      properties:
+                        server: {$ref: "#/components/schemas/Uuid"}
+                        flavor: {type: integer, description: A position in the request}
+                        cell: {type: string, description: Its hosts are in no answer}
+                        reason: {type: string}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/vendordata:
     post:
       operationId: vendordata
@@ -171,6 +268,11 @@ paths:
                 properties:
                   levels: {type: array, items: {type: string}}
                   default_rules: {type: array, items: {type: string}}
+                  scheduler:
+                    description: >-
+                      The [holistic] options that bear on decisions, and Nova's
+                      cross_az_attach and enabled_filters, by their own names
+                    type: object
                   cross_az_attach: {type: boolean}
                   skip_hypervisor_version_check_on_lm: {type: boolean}
                   policies:
@@ -365,6 +467,7 @@ components:
       maxLength: 36
       pattern: "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
     Name: {type: string, minLength: 1, maxLength: 255}
+    Names: {type: array, items: {type: string}}
     Value: {type: string, maxLength: 4096}
     Opaque:
       type: boolean
@@ -494,6 +597,23 @@ components:
         user_id:
           $ref: "#/components/schemas/Name"
           description: For policies; by default the caller
+
+    Kind:
+      type: object
+      description: >-
+        Servers or flavors that may use the same hosts. It has either hosts or excluded.
+        If it has neither, this reply was full: ask about one of its servers again. A
+        host that has several nodes is listed by the nodes' names.
+      required: [id, servers, flavors]
+      properties:
+        id: {type: string, description: The same in every reply}
+        servers: {type: array, items: {$ref: "#/components/schemas/Uuid"}}
+        flavors: {type: array, items: {type: integer}, description: Positions in the request}
+        hosts: {$ref: "#/components/schemas/Names", description: Only these are eligible}
+        excluded: {$ref: "#/components/schemas/Names", description: All but these are}
+        needs_dry_run:
+          type: boolean
+          description: It also needs NUMA, PCI or child providers to fit, which is not judged
 
     Outcome:
       type: object

@@ -56,6 +56,19 @@ class Operations:
     def explain(self, body: Answer) -> Answer:
         return self._rehearse("explain", body)
 
+    def dry_run_move(self, server: str, body: Answer) -> Answer:
+        self._require("dry_run_move", "see_hardware")
+        self._owner("dry_run_move", server=server)
+        after = [each.lower() for each in body["after"]]
+        found = self._ask("dry_run_move", server=server, host=body["host"], after=after)
+        return dict(found)
+
+    def list_eligible_hosts(self, body: Answer) -> Answer:
+        self._require("list_eligible_hosts", "see_hardware")
+        servers = list(dict.fromkeys(each.lower() for each in body["servers"]))
+        question = {**body, "servers": servers, "limit": int(body["limit"])}
+        return dict(self._ask("eligible_hosts", **question))
+
     def vendordata(self, body: Answer) -> Answer:
         """Nova asks as a service, but the guest reads the answer."""
         self._require("vendordata")
@@ -96,11 +109,12 @@ class Operations:
             return views.resident(found)
         return self._disguise.resident(project, found)
 
-    def _require(self, rule: str) -> None:
-        if not self._allows(rule, self._context.project_id):
-            raise RequestError(
-                HTTPStatus.FORBIDDEN, f"Policy does not allow holistic:{rule}."
-            )
+    def _require(self, *rules: str) -> None:
+        for rule in rules:
+            if not self._allows(rule, self._context.project_id):
+                raise RequestError(
+                    HTTPStatus.FORBIDDEN, f"Policy does not allow holistic:{rule}."
+                )
 
     def _allows(self, rule: str, project: str | None) -> bool:
         return self._access.allows(f"holistic:{rule}", self._context, project)

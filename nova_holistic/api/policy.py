@@ -12,7 +12,7 @@ _OWNER = "(role:reader and project_id:%(project_id)s)"
 
 
 def list_rules() -> list[Any]:
-    """But for the first, each is named after an operation of the API."""
+    """Each rule except the first is named after an operation of the API."""
     return [
         policy.RuleDefault(name, rule, description)
         for name, rule, description in (
@@ -38,11 +38,21 @@ def list_rules() -> list[Any]:
             ),
             ("holistic:dry_run", "role:admin", "Ask whether a request would fit."),
             ("holistic:explain", "role:admin", "Ask why a request would not fit."),
+            (
+                "holistic:dry_run_move",
+                "role:admin",
+                "Ask whether a server could move to a named host.",
+            ),
+            (
+                "holistic:list_eligible_hosts",
+                _OPERATORS,
+                "Ask which hosts servers and flavors may use.",
+            ),
             ("holistic:vendordata", _OPERATORS, "Fetch a guest's data, as Nova does."),
             (
                 "holistic:show_settings",
                 _OPERATORS,
-                "Read the levels, default rules, policies and patterns' rules.",
+                "Read the scheduler's options, filters, policies and patterns' rules.",
             ),
             ("holistic:plan_pattern", _MEMBER, "Ask where a pattern would go."),
             (

@@ -116,7 +116,12 @@ class Inputs:
 
         It has readings of ``meters``, or else of the meters that the policies use.
         """
-        return self.cloud_to_inspect(meters)
+        cloud = self.cloud_to_inspect(meters)
+        if self.connection:
+            from nova_holistic.live import eligibility
+
+            eligibility.ask(self.connection, cloud)
+        return cloud
 
     def cloud_to_inspect(self, meters: Sequence[str] | None = None) -> "Cloud":
         """As ``cloud``, without asking the scheduler which hosts servers may use."""

@@ -61,7 +61,12 @@ def once(
             )
             setbacks = setbacks or Setbacks()
             run = Application(
-                migrations, inputs.cloud, inputs.policy_set, options(), limits, setbacks
+                migrations,
+                inputs.cloud,
+                inputs.policy_set,
+                options(),
+                limits,
+                setbacks,
             )
             plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
             plans.conclude(plan, run.outcomes, run.is_complete, is_json)

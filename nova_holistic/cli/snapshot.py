@@ -11,7 +11,8 @@ def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "snapshot",
         help="write the live cloud as a cloud file",
-        description="For audit --cloud and simulate. It needs the admin role.",
+        description="For audit --cloud, simulate and rebalance --cloud. It needs the "
+        "admin role.",
     )
     parser.add_argument(
         "file", type=Path, nargs="?", metavar="FILE", help="(default: standard output)"

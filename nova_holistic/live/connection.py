@@ -10,12 +10,12 @@ from nova_holistic.live.service import CloudError, Service
 from nova_holistic.live.session import RetryingSession
 from nova_holistic.wire import SERVICE_TYPE
 
-#: The first that shows a server's hints.
+#: The first microversion that shows a server's hints.
 _COMPUTE = "2.100"
 #: From 2.88, Nova may call each host for its uptime, and waits for those that hang.
 _HYPERVISORS = "2.87"
 _PLACEMENT = "1.36"
-#: Calls that are made at once.
+#: The number of calls that are made at once.
 THREADS = 8
 
 
@@ -34,6 +34,7 @@ class Connection:
         self.compute = Service("Nova", self._config, "compute", _COMPUTE)
         self.hypervisors = Service("Nova", self._config, "compute", _HYPERVISORS)
         self.placement = Service("Placement", self._config, "placement", _PLACEMENT)
+        self.holistic = Service("nova-holistic-api", self._config, SERVICE_TYPE)
 
     def endpoint_filter(self, kind: str) -> dict[str, Any]:
         """Where in the catalog this cloud's service of that type is."""
@@ -43,12 +44,11 @@ class Connection:
         }
 
     def settings(self) -> dict[str, Any]:
-        """The scheduler's, from nova-holistic-api."""
-        api = Service("nova-holistic-api", self._config, SERVICE_TYPE)
-        return dict(api.get("/v1/settings"))
+        """The scheduler's settings, from nova-holistic-api."""
+        return dict(self.holistic.get("/v1/settings"))
 
     def compute_hosts(self) -> dict[str, str | None]:
-        """Each with the zone that Nova shows for it."""
+        """Maps each compute host to the zone that Nova shows for it."""
         services = self.compute.get("/os-services", binary="nova-compute")["services"]
         return {service["host"]: service.get("zone") for service in services}
 

@@ -15,18 +15,20 @@ from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import natural
 from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
-from nova_holistic.snapshot import provider_trees
 from nova_holistic.snapshot.cloud import (
     Cloud,
     Flavor,
     Node,
+    Omission,
+    PolicyFile,
     RoleRule,
     Server,
     ServerGroup,
+    Topic,
     TrafficLink,
 )
 
-#: The second is the key that Watcher honours.
+#: Metadata keys that turn rebalancing off. Watcher honours the second one too.
 _OPT_OUTS = ("holistic:rebalance", "optimize")
 _NO = ("false", "no", "off", "never", "0")
 _HOST = "OS-EXT-SRV-ATTR:host"
@@ -41,12 +43,13 @@ class SnapshotReader:
         self.unlisted: list[str] = []
 
     def take(self, settings: Mapping[str, Any]) -> Cloud:
-        """``settings`` are the scheduler's."""
+        """``settings`` is the reply to ``GET /v1/settings``."""
         with all_cells(self._compute, settings.get("cells", {})):
             return self._take(settings)
 
     def _take(self, settings: Mapping[str, Any]) -> Cloud:
-        # Claims first: a server is listed before its claim is made.
+        # Nova lists a server before its claim is made. Reading the claims first
+        # therefore never makes a new server's claim look like a leak.
         self._nodes = nodes = Nodes(self._connection, settings)
         nodes.read(self._track)
         listed = self._servers(settings.get("holds", ()))
@@ -59,24 +62,27 @@ class SnapshotReader:
         ]
         self.unlisted = sorted(nodes.unlisted, key=natural)
         ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
-        strays = UnmatchedAllocations(self._connection, nodes.by_root, nodes.trees)
+        unmatched = UnmatchedAllocations(self._connection, nodes.by_root, nodes.trees)
         return Cloud(
             levels=settings["levels"],
             default_rules=settings["default_rules"],
+            scheduler=_options(settings),
+            policies=[PolicyFile(**each) for each in settings.get("policies", ())],
+            left_out=list(_omissions(settings)),
             hosts=hosts,
             flavors=list(self._flavors()),
             groups=list(map(_group, groups)),
             servers=servers,
             allocations=[
-                *strays.among(nodes.claims),
-                *strays.on_pools(nodes.pool_suspects, nodes.pools),
+                *unmatched.among(nodes.claims),
+                *unmatched.on_pools(nodes.pool_suspects, nodes.pools),
             ],
             ties=list(_ties(settings, ids)),
             links=list(_links(settings, ids, {each.name for each in hosts})),
         )
 
     def _servers(self, holds: Collection[str]) -> list[Any]:
-        """Oldest first.
+        """Lists every server, oldest first.
 
         Nova leaves a cell out of any page for which that cell is late. So each
         consumer in Placement that was not listed is asked for by its id.
@@ -97,13 +103,18 @@ class SnapshotReader:
 
     def _flavors(self) -> Iterator[Flavor]:
         for each in self._compute.pages("/flavors/detail", "flavors", is_public="None"):
-            specs = {k: v for k, v in each.get("extra_specs", {}).items() if v.strip()}
-            yield Flavor(each["name"], each["vcpus"], each["ram"], each["disk"], specs)
+            yield Flavor(
+                *(each[key] for key in ("name", "vcpus", "ram", "disk")),
+                extra_specs=_extra_specs(each),
+                ephemeral=each["OS-FLV-EXT-DATA:ephemeral"],
+                swap=int(each["swap"] or 0),
+            )
 
     def _groups(self, servers: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """Nova pages them by offset, so one is missed if another is deleted meanwhile.
+        """Lists every server group.
 
-        Each that a server names, and that was not listed, is asked for by its id.
+        Nova pages groups by offset, so one is missed if another is deleted meanwhile.
+        A group that a server names, and that was not listed, is asked for by its id.
         """
         found: dict[str, Any] = {}
         while True:
@@ -135,7 +146,7 @@ class SnapshotReader:
         return self._nodes.add_unlisted(host, name)
 
     def _server(self, listed: Mapping[str, Any], group: str | None) -> Server | None:
-        """None for a failed boot."""
+        """Returns None for a server whose boot failed."""
         flavor, node = listed.get("flavor") or {}, self._node(listed)
         if not node and listed["status"] in ("ERROR", "UNKNOWN"):
             return None
@@ -154,15 +165,35 @@ class SnapshotReader:
             image=(listed.get("image") or {}).get("id"),
             zone=listed.get("pinned_availability_zone"),
             resources=dict(amounts or _amounts(listed)),
-            hints=_our_hints(listed.get("scheduler_hints") or {}),
-            extra_specs={
-                key: value
-                for key, value in (flavor.get("extra_specs") or {}).items()
-                if value.strip()
-                and (hints.is_ours(key) or provider_trees.is_request(key))
-            },
+            hints=_hints(listed.get("scheduler_hints") or {}),
+            extra_specs=_extra_specs(flavor),
             immovable=why_immovable(listed) if node else None,
         )
+
+
+def _options(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A cloud file has keys of its own for the levels and the default rules."""
+    options = dict(settings.get("scheduler", {}))
+    if "cross_az_attach" in settings:
+        options["cross_az_attach"] = settings["cross_az_attach"]
+    options.pop("topology_levels", None)
+    options.pop("default_rules", None)
+    return options
+
+
+def _omissions(settings: Mapping[str, Any]) -> Iterator[Omission]:
+    if "scheduler" in settings:
+        return
+    why = settings.get("unavailable", "the scheduler is of an older release")
+    yield Omission(Topic.SETTINGS, f"The scheduler's settings are unknown: {why}.")
+    if "policies" not in settings:
+        yield Omission(Topic.POLICIES, "The scheduler's policies are unknown.")
+    yield Omission(Topic.FILTERS, "Nova's filters were not run.")
+
+
+def _extra_specs(flavor: Mapping[str, Any]) -> dict[str, str]:
+    specs = flavor.get("extra_specs") or {}
+    return {key: value for key, value in specs.items() if key.strip() and value.strip()}
 
 
 def _ties(
@@ -209,17 +240,18 @@ def _group(listed: Mapping[str, Any]) -> ServerGroup:
     return ServerGroup(name, listed["policy"], listed["id"], listed["project_id"], most)
 
 
-def _our_hints(stored: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """Whatever a tenant has stored, the file must be readable."""
+def _hints(stored: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """The hints that the tools use, trimmed so that the file can always be read."""
     found: dict[str, list[str]] = defaultdict(list)
-    for key in filter(hints.is_ours, stored):
-        values = (each.strip()[:MOST_CHARACTERS] or "?" for each in stored[key])
-        found[key.strip()[:100].strip()] += values
+    for key in stored:
+        if hints.is_ours(key) or key in ("same_host", "different_host"):
+            values = (each.strip()[:MOST_CHARACTERS] or "?" for each in stored[key])
+            found[key.strip()[:100].strip()] += values
     return dict(found)
 
 
 def _amounts(listed: Mapping[str, Any]) -> dict[str, int]:
-    """For a server that has no claim."""
+    """The resources of a server that has no allocation, from its flavor."""
     flavor = defaultdict(int, listed.get("flavor") or {})
     root = flavor["disk"] if listed.get("image") else 0
     disk = root + flavor["ephemeral"] + -(-int(flavor["swap"] or 0) // 1024)

@@ -18,6 +18,8 @@ ROUTES = {
     "GET /v1/groups/{group}/rules": (200, 200, 200, 404, 401),
     "POST /v1/dry-runs": (200, 403, 403, 403, 401),
     "POST /v1/explanations": (200, 403, 403, 403, 401),
+    "POST /v1/servers/{server}/dry-runs": (200, 403, 403, 403, 401),
+    "POST /v1/eligible-hosts": (200, 200, 403, 403, 401),
     "POST /v1/vendordata": (200, 200, 403, 403, 401),
     "GET /v1/settings": (200, 200, 403, 403, 401),
 }
@@ -36,16 +38,16 @@ def test_each_route_for_each_caller(cloud):
     group = cloud.group()
     (server,) = cloud.boot("zone=anti-affinity", group=group)
     failure = failed(cloud, group=group, count=2)
-    bodies = {"vendordata": {"instance-id": server["id"]}}
+    bodies = {
+        "POST /v1/vendordata": {"instance-id": server["id"]},
+        "POST /v1/servers/{server}/dry-runs": {"host": "r1-h1"},
+        "POST /v1/eligible-hosts": {"servers": [server["id"]]},
+    }
 
     for route, expected in ROUTES.items():
         subject = failure if route.endswith("explanation") else server["id"]
         method, path = route.format(server=subject, group=group).split()
-        body = (
-            bodies.get(path.split("/")[-1], {"flavor": "small"})
-            if method == "POST"
-            else None
-        )
+        body = bodies.get(route, {"flavor": "small"}) if method == "POST" else None
         replies = [send(cloud, user, method, path, json=body) for user in CALLERS]
 
         assert tuple(each.status_code for each in replies) == expected, route
@@ -55,7 +57,7 @@ def test_each_route_for_each_caller(cloud):
             unknown = route.format(server=uuid.uuid4(), group=uuid.uuid4()).split()
             details = {
                 each.json()["errors"][0]["detail"]
-                for each in (replies[3], send(cloud, "other", *unknown))
+                for each in (replies[3], send(cloud, "other", *unknown, json=body))
             }
             assert len(details) == 1
 

@@ -1,11 +1,11 @@
 """The RPC endpoint that nova-holistic-api calls.
 
-The API decides who may ask, and what of an answer they see.
+The API decides who may call it, and which parts of an answer they see.
 """
 
 import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import oslo_messaging as messaging
@@ -15,11 +15,13 @@ from oslo_log import log as logging
 
 from nova_holistic import wire
 from nova_holistic.access import Access
+from nova_holistic.model import defaults
 from nova_holistic.model.text import without_secrets
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads
+from nova_holistic.scheduler.eligibility.answers import EligibilityQuestion
 from nova_holistic.scheduler.patterns import totals
-from nova_holistic.scheduler.rpc import groups, server_locations, specs
+from nova_holistic.scheduler.rpc import groups, move_dry_run, server_locations, specs
 from nova_holistic.scheduler.rpc.dry_run import rehearse
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
@@ -29,19 +31,21 @@ LOG = logging.getLogger(__name__)
 
 
 def answering(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wraps the reply, since oslo.messaging would log a RequestError as a failure."""
+
     @functools.wraps(method)
     def answer(self: object, context: Any, **question: Any) -> dict[str, Any]:
         LOG.info("Answering the API's %s", method.__name__)
         try:
             return {"answer": method(self, context, **question)}
-        except RequestError as objection:
-            return {"objection": [int(objection.status), str(objection)]}
+        except RequestError as error:
+            return {"objection": [int(error.status), str(error)]}
 
     return answer
 
 
 def in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
-    """For a question that needs solving. Its desk must have ``_turns``."""
+    """Runs a slow method under the endpoint's SolveThrottle, which is ``_turns``."""
 
     @functools.wraps(method)
     def solve(self: Any, context: Any, **question: Any) -> Any:
@@ -61,21 +65,20 @@ class ApiEndpoint:
         self._worker = worker
         self._access = access
         self._turns = turns
-        self._rosters = SharedReads(at_once=2)
+        self._group_reads = SharedReads(at_once=2)
 
     @answering
     def settings(self, context: Any) -> dict[str, Any]:
         worker = self._worker()
         configuration, usage = worker.configuration, worker.configuration.usage
-        is_divided = len(worker.host_manager.cells) > 1
+        has_several_cells = len(worker.host_manager.cells) > 1
+        options = defaults.as_options(configuration.settings)
+        filters = [type(each).__name__ for each in worker.host_manager.enabled_filters]
         return {
-            "levels": list(configuration.settings.topology_levels),
-            "default_rules": [
-                f"{policy}: {', '.join(rule.in_full for rule in rules)}"
-                for policy, rules in configuration.settings.default_rules.items()
-                if rules
-            ],
-            "cross_az_attach": configuration.settings.cross_az_attach,
+            "scheduler": options | {"enabled_filters": filters},
+            "levels": options["topology_levels"],
+            "default_rules": options["default_rules"],
+            "cross_az_attach": options["cross_az_attach"],
             "skip_hypervisor_version_check_on_lm": (
                 cfg.CONF.workarounds.skip_hypervisor_version_check_on_lm
             ),
@@ -86,7 +89,7 @@ class ApiEndpoint:
             "usage": usage._replace(
                 url=usage.url and without_secrets(usage.url)
             )._asdict(),
-            "cells": database.hosts_by_cell(context) if is_divided else {},
+            "cells": database.hosts_by_cell(context) if has_several_cells else {},
             **totals.for_audit(worker),
         }
 
@@ -107,12 +110,13 @@ class ApiEndpoint:
 
     @answering
     def locate_server(self, context: Any, server: str) -> dict[str, Any]:
-        return server_locations.one(self._worker(), context, server)
+        found = server_locations.localities(self._worker(), context, [server])
+        return found[0] if found else {"server": server, "locality": None}
 
     @answering
     def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
         members = groups.read(context.elevated(), group).members
-        return server_locations.some(self._worker(), context, members)
+        return server_locations.localities(self._worker(), context, members)
 
     @answering
     def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
@@ -121,14 +125,18 @@ class ApiEndpoint:
         try:
             group = objects.InstanceGroup.get_by_instance_uuid(elevated, server).uuid
         except exception.InstanceGroupNotFound:
-            return server_locations.some(worker, context, [server], with_addresses=True)
+            return server_locations.localities(
+                worker, context, [server], with_addresses=True
+            )
 
         def read() -> list[dict[str, Any]]:
             members = groups.read(elevated, group).members
-            return server_locations.some(worker, context, members, with_addresses=True)
+            return server_locations.localities(
+                worker, context, members, with_addresses=True
+            )
 
         # A cluster's guests all ask at once.
-        return self._rosters.read(group, read)
+        return self._group_reads.read(group, read)
 
     @answering
     def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
@@ -147,3 +155,16 @@ class ApiEndpoint:
         worker = self._worker()
         asked = specs.of_failed(worker, context, server)
         return rehearse(worker, self._access, context, asked, explain=True)
+
+    @answering
+    @in_turn
+    def dry_run_move(
+        self, context: Any, server: str, host: str, after: Sequence[str]
+    ) -> Any:
+        worker = self._worker()
+        return move_dry_run.run(worker, self._access, context, server, host, after)
+
+    @answering
+    @in_turn
+    def eligible_hosts(self, context: Any, **question: Any) -> Any:
+        return EligibilityQuestion(self._worker(), context).answer(**question)

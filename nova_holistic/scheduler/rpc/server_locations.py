@@ -12,15 +12,26 @@ from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
 
 
-def instances(
+def by_cell(
     worker: Worker, context: Any, servers: Collection[str], joined: Collection[str] = ()
-) -> Iterator[Any]:
-    """Those that are in a cell, and not deleted."""
+) -> Iterator[tuple[Any, list[str], list[Any] | None]]:
+    """Yields each cell, the UUIDs that are mapped to it, and its undeleted instances.
+
+    The instances are None if the cell does not answer.
+    """
     locator = worker.locator(context)
     cells = locator.cells_of(servers)
     for cell in {each.uuid: each for each in cells.values()}.values():
         uuids = [server for server, its in cells.items() if its.uuid == cell.uuid]
-        if (found := locator.read(cell, _read, uuids, list(joined))) is None:
+        yield cell, uuids, locator.read(cell, _read, uuids, list(joined))
+
+
+def instances(
+    worker: Worker, context: Any, servers: Collection[str], joined: Collection[str] = ()
+) -> Iterator[Any]:
+    """Yields the instances that are in a cell and are not deleted."""
+    for _, _, found in by_cell(worker, context, servers, joined):
+        if found is None:
             raise RequestError(
                 HTTPStatus.SERVICE_UNAVAILABLE,
                 "A server cannot be read now. Try again later.",
@@ -28,13 +39,14 @@ def instances(
         yield from found
 
 
-def some(
+def localities(
     worker: Worker, context: Any, servers: Collection[str], with_addresses: bool = False
 ) -> list[dict[str, Any]]:
-    """Those that have a host, oldest first."""
+    """Describes the servers that have a host, oldest first."""
     levels = worker.configuration.settings.levels
     topology = AggregateTopology(worker.host_manager, levels)
-    found = instances(worker, context, servers, ["info_cache"] * with_addresses)
+    joined = ["info_cache"] if with_addresses else []
+    found = instances(worker, context, servers, joined)
     described = []
     for instance in sorted(found, key=lambda each: (each.created_at, each.id)):
         if not instance.host:
@@ -43,7 +55,7 @@ def some(
         entry = {
             "server": instance.uuid,
             "project": instance.project_id,
-            "locality": {lv: labels.get(lv) for lv in levels},
+            "locality": {level: labels.get(level) for level in levels},
         }
         if with_addresses:
             addresses = [
@@ -52,12 +64,6 @@ def some(
             entry |= {"hostname": instance.hostname, "addresses": addresses}
         described.append(entry)
     return described
-
-
-def one(worker: Worker, context: Any, server: str) -> dict[str, Any]:
-    return next(
-        iter(some(worker, context, [server])), {"server": server, "locality": None}
-    )
 
 
 def _read(context: Any, uuids: list[str], joined: list[str]) -> list[Any]:

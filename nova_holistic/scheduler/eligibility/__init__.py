@@ -1,0 +1,1 @@
+"""Which hosts a server may use, whatever their load. The planning tools ask this."""

@@ -1,0 +1,74 @@
+"""A dry run of a server's move to a named host."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from nova import exception, objects
+
+from nova_holistic.access import Access
+from nova_holistic.model.typos import echo
+from nova_holistic.scheduler.eligibility.host_filters import SortedFilters, passing
+from nova_holistic.scheduler.rpc import move_specs, server_locations
+from nova_holistic.scheduler.rpc.dry_run import rehearse
+from nova_holistic.scheduler.rpc.specs import Asked
+from nova_holistic.scheduler.worker import Worker
+from nova_holistic.wire import RequestError
+
+_NO_ROOM_LEFT = "The servers that arrive first leave it no NUMA node or PCI device."
+
+
+def run(
+    worker: Worker,
+    access: Access,
+    context: Any,
+    server: str,
+    host: str,
+    after: Sequence[str],
+) -> dict[str, Any]:
+    """``after`` are servers that will have moved to the same host by then."""
+    spec = _spec(worker, context, server, host)
+    asked = Asked(spec.obj_clone(), [server], is_boot=False)
+    outcome = rehearse(worker, access, context, asked, explain=False)
+    if outcome["fits"] and after:
+        earlier = [_spec(worker, context, each, host) for each in after]
+        if not _fits_after(worker, context.elevated(), spec, earlier):
+            return {"fits": False, "reason": _NO_ROOM_LEFT, "hosts": []}
+    return outcome
+
+
+def _spec(worker: Worker, context: Any, server: str, host: str) -> Any:
+    found = server_locations.instances(worker, context, [server], ["info_cache"])
+    if not ((instance := next(found, None)) and instance.host):
+        raise RequestError(HTTPStatus.CONFLICT, f"Server {server} has no host.")
+    try:
+        objects.HostMapping.get_by_host(context.elevated(), host)
+    except exception.HostMappingNotFound:
+        raise RequestError(
+            HTTPStatus.BAD_REQUEST, f"There is no host {echo(host)}."
+        ) from None
+    cell = worker.locator(context).cells_of([server])[server]
+    spec = move_specs.for_move(context.elevated(), instance, cell)
+    spec.ignore_hosts = [instance.host]
+    spec.requested_destination.host = host
+    spec.requested_destination.node = None
+    return spec
+
+
+def _fits_after(
+    worker: Worker, context: Any, spec: Any, earlier: Sequence[Any]
+) -> bool:
+    """Puts the servers on the host in turn, as Nova does with a multi-create."""
+    manager, destination = worker.host_manager, spec.requested_destination
+    filters = SortedFilters(manager.enabled_filters).for_fit()
+    nodes = manager.get_compute_nodes_by_host_or_node(
+        context, destination.host, None, cell=destination.cell
+    )
+    uuids = [node.uuid for node in nodes]
+    states = list(manager.get_host_states_by_uuids(context, uuids, spec))
+    for each in earlier:
+        for state in passing(filters, states, each)[:1]:
+            # Without an allocation there are no providers to map the groups to.
+            each.requested_resources = []
+            state.consume_from_request(each)
+    return bool(passing(filters, states, spec))

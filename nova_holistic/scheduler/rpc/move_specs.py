@@ -1,0 +1,43 @@
+"""The RequestSpec that Nova's conductor would send to move a server."""
+
+from typing import Any
+
+from nova import objects
+from nova.accelerator import cyborg
+from nova.compute import utils as compute_utils
+from nova.network import neutron
+
+
+def for_move(context: Any, instance: Any, cell: Any) -> Any:
+    """Takes the steps of ``LiveMigrationTask`` and of an evacuation, but saves nothing.
+
+    The caller sets ``ignore_hosts``, and the host if there is one.
+    """
+    spec = objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
+    spec.reset_forced_destinations()
+    spec.ensure_project_and_user_id(instance)
+    spec.ensure_network_information(instance)
+    spec.requested_destination = objects.Destination(cell=cell)
+    if "is_bfv" not in spec:
+        spec.is_bfv = compute_utils.is_volume_backed_instance(
+            instance.obj_context, instance
+        )
+    # Nova does not store these, and collects them again for each move.
+    spec.requested_resources = []
+    if has_port_resources(instance):
+        spec.requested_resources, spec.request_level_params = (
+            neutron.API().get_requested_resource_for_instance(context, instance.uuid)
+        )
+    if profile := spec.flavor.extra_specs.get("accel:device_profile"):
+        spec.requested_resources.extend(
+            cyborg.get_device_profile_request_groups(context, profile)
+        )
+    spec.generate_request_groups_from_pci_requests()
+    if spec.instance_group:
+        spec.instance_group.hosts = []
+    return spec
+
+
+def has_port_resources(instance: Any) -> bool:
+    """Whether Placement holds bandwidth or a packet rate for one of its ports."""
+    return bool(instance.get_network_info().has_port_with_allocation())

@@ -1,0 +1,197 @@
+"""The planning tools keep to the hosts, settings and policies that the scheduler does."""
+
+import json
+
+import pytest
+
+from nova_holistic.live.service import CloudError, NotInCatalog, Service
+from tests.e2e.harness import SHAPE, hosts, racks
+from tests.e2e.restrictions import (
+    RESTRICTED,
+    ask_for_numa_node,
+    flavor_with,
+    give_numa_node,
+    give_trait,
+    image_with,
+    site_filters,
+)
+from tests.e2e.test_rebalance import JSON, enable_afterwards, now
+
+__all__ = ["enable_afterwards", "site_filters"]
+pytestmark = pytest.mark.settings(RESTRICTED)
+
+RACKS = SHAPE.rack_hosts
+
+
+@pytest.fixture
+def snapshot(command, tmp_path):
+    def take():
+        assert command("snapshot", path := tmp_path / "cloud.yaml").status == 0
+        return path
+
+    return take
+
+
+def boot(cloud, host, **options):
+    return cloud.boot(user=cloud.admin, host=host, **options)
+
+
+def destinations(result):
+    return [each["to"] for each in result.json["moves"]]
+
+
+def topics(result):
+    return {each["what"] for each in result.json.get("left_out", ())}
+
+
+def test_the_only_rack_with_an_extra_spec_cannot_fail(cloud, command, snapshot):
+    cloud.label(RACKS["r1"], ssd="true")
+    flavor = flavor_with(cloud, {"aggregate_instance_extra_specs:ssd": "true"})
+    (server,) = boot(cloud, "r1-h1", flavor=flavor)
+
+    result = command("simulate", snapshot(), "--fail", "rack=r1", *JSON)
+
+    assert result.status == 1 and not result.json["placements"]
+    assert not topics(result)
+    cloud.lose(*RACKS["r1"])
+    assert cloud.act(server, "evacuate", {})["status"] == "ERROR"
+
+
+def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
+    give_trait(cloud, "CUSTOM_FAST", "r1-h1", "r3-h2")
+    image = image_with(cloud, {"trait:CUSTOM_FAST": "required"})
+    boot(cloud, "r1-h1", imageRef=image)
+    cloud.fill("r3-h2", vcpus=8)
+    file, drain = snapshot(), ("rebalance", "--drain", "r1-h1", *JSON)
+
+    simulated = command("simulate", file, "--fail", "r1-h1", *JSON)
+
+    assert [each["host"] for each in simulated.json["placements"]] == ["r3-h2"]
+    assert destinations(command(*drain)) == ["r3-h2"]
+    assert destinations(command(*drain, "--cloud", file)) == ["r3-h2"]
+
+
+def test_a_drain_passes_over_an_isolated_rack_at_the_first_try(cloud, command):
+    give_trait(cloud, "CUSTOM_LICENSED", *RACKS["r1"])
+    cloud.label(RACKS["r1"], **{"trait:CUSTOM_LICENSED": "required"})
+    cloud.only("r1", "r3", "r4-h1", "r2-h1")
+    cloud.fill("r4-h1", "r2-h1", vcpus=16)
+    cloud.fill("r3-h1", "r3-h2", vcpus=8)
+    servers = boot(cloud, "r3-h3", count=2)
+
+    result = command("rebalance", "--drain", "r3-h3", "--apply", *JSON)
+
+    assert result.status == 0 and not result.json["failures"]
+    assert racks(now(cloud, servers)) == {"r3": 2}
+
+
+def test_a_snapshot_is_audited_as_the_live_cloud_is(cloud, command, snapshot, tmp_path):
+    cloud.put("r1-h1")
+    cloud.put("r1-h1", user=cloud.other)
+    projects = [each["tenant_id"] for each in cloud.admin.servers()]
+    # These facts mean something only under the scheduler's own policy.
+    facts = tmp_path / "facts.dl"
+    facts.write_text('site:apart("{}", "{}", "rack")'.format(*projects))
+
+    live = command("audit", "--policy", facts, *JSON)
+    offline = command("audit", "--policy", facts, "--cloud", snapshot(), *JSON)
+
+    assert "projects-apart" in json.dumps(live.json["findings"])
+    assert (offline.status, offline.out) == (live.status, live.out)
+
+
+def test_a_snapshot_keeps_servers_in_the_zones_of_their_volumes(
+    cloud, command, snapshot
+):
+    boot(cloud, "r1-h1")
+    cloud.only("r1-h1", "r2")
+    drain = ("rebalance", "--drain", "r1-h1", *JSON)
+
+    assert command(*drain).status == command(*drain, "--cloud", snapshot()).status == 1
+
+
+def test_a_snapshot_has_the_settings_the_hints_and_the_capacities(cloud, command):
+    cloud.label(["r2-h1"], max_instances_per_host="2")
+    (first,) = cloud.boot()
+    cloud.boot(hints={"different_host": [first["id"]]}, name="apart")
+
+    found = command("snapshot", *JSON).json
+
+    assert found["scheduler"]["max_racks_per_project"] == 3
+    assert "DifferentHostFilter" in found["scheduler"]["enabled_filters"]
+    (apart,) = (each for each in found["servers"] if each["name"] == "apart")
+    assert first["id"] in apart["hints"]["different_host"]
+    limits = {each["name"]: each["max_instances"] for each in found["hosts"]}
+    assert limits == dict.fromkeys(SHAPE.hosts, 50) | {"r2-h1": 2}
+    assert all("eligibility" in each for each in found["servers"] + found["flavors"])
+
+
+def no_api(path, reply):
+    raise NotInCatalog("cannot reach nova-holistic-api: it is not in the catalog")
+
+
+def older_release(path, reply):
+    return {key: value for key, value in reply.items() if key != "scheduler"}
+
+
+def no_right_to_ask(path, reply):
+    if path == "/v1/eligible-hosts":
+        raise CloudError("Policy does not allow it", 403)
+    return reply
+
+
+@pytest.mark.parametrize(
+    ("api", "unknown"),
+    [
+        (no_api, {"settings", "policies", "filters"}),
+        (older_release, {"settings", "filters"}),
+        (no_right_to_ask, {"filters"}),
+    ],
+)
+def test_what_could_not_be_learnt_is_named(
+    cloud, command, snapshot, monkeypatch, api, unknown
+):
+    boot(cloud, "r1-h1")
+    call = Service.call
+
+    def changed(self, method, path, *args, **query):
+        reply = call(self, method, path, *args, **query)
+        return api(path, reply) if path.startswith("/v1/") else reply
+
+    monkeypatch.setattr(Service, "call", changed)
+
+    assert topics(command("rebalance", "--drain", "r1-h1", *JSON)) == unknown
+    assert topics(command("simulate", snapshot(), "--fail", "r1-h1", *JSON)) == unknown
+
+
+def test_a_preview_plans_around_numa_nodes_that_are_too_small(cloud, command):
+    servers = boot(cloud, "r1-h1", count=2)
+    for server in servers:
+        ask_for_numa_node(cloud, server)
+    # Each server has 1,024 MB. The planner would rather use the two empty hosts.
+    for host, memory in {"r1-h2": 512, "r1-h3": 512, "r3-h1": 1024}.items():
+        give_numa_node(cloud, host, memory)
+    cloud.fill("r3-h1", "r3-h2", vcpus=8)
+    drain = ("rebalance", "--drain", "r1-h1", *JSON)
+
+    one_fits = command(*drain)
+    give_numa_node(cloud, "r3-h2", 1024)
+    both_fit = command(*drain)
+
+    assert destinations(one_fits) == ["r3-h1"] and one_fits.status == 1
+    assert sorted(destinations(both_fit)) == ["r3-h1", "r3-h2"]
+    assert not topics(both_fit)
+    assert hosts(now(cloud, servers)) == ["r1-h1"] * 2
+
+
+def test_an_applied_plan_is_not_refused_for_want_of_a_numa_node(cloud, command):
+    (server,) = boot(cloud, "r1-h1")
+    ask_for_numa_node(cloud, server)
+    for host, memory in {"r1-h2": 512, "r1-h3": 512, "r3-h1": 1024}.items():
+        give_numa_node(cloud, host, memory)
+    cloud.fill("r3-h1", vcpus=8)
+
+    result = command("rebalance", "--drain", "r1-h1", "--apply", *JSON)
+
+    assert result.status == 0 and not result.json["failures"]
+    assert hosts(now(cloud, [server])) == ["r3-h1"]
