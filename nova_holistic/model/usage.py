@@ -38,7 +38,7 @@ class UsageSource(abc.ABC):
 
     @abc.abstractmethod
     def read(self, meter: str) -> Mapping[str, float]:
-        """By server id, "memory" in MB or "cpu" in busy vCPUs.
+        """Each server's reading, by id: "memory" in MB, or "cpu" in busy vCPUs.
 
         Leave out any reading that is older than ``max_age`` seconds.
         """

@@ -30,7 +30,7 @@ _SCOPES = ("holistic:project", "holistic:user")
 
 
 def load(paths: Iterable[Path]) -> PolicySet:
-    """From files, directories of them, and names in the library."""
+    """Load policies from files, directories of them, and names in the library."""
     return load_sources(sources_in(paths))
 
 

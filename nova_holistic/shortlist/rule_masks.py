@@ -1,8 +1,8 @@
 """The rules of one kind of server, as arrays over all the hosts of a cloud.
 
 The constraints check every plan, so these arrays may allow too much. But a request can
-be refused on ``allowed`` and ``ceiling`` alone, so those two must never rule out what
-the constraints accept.
+be refused on ``allowed`` and ``ceiling`` alone, so those two must never
+rule out what the constraints accept.
 """
 
 from collections.abc import Callable, Iterator

@@ -10,7 +10,7 @@ from nova_holistic.model.problem import Request
 from nova_holistic.solver.alternates import assign
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, SolverFailed
-from nova_holistic.solver.explain import minimal_causes
+from nova_holistic.solver.explain import explain_refusal
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import SearchResult, Task
 
@@ -64,11 +64,9 @@ class AllOrNoneSolver:
         for part in (*map(self._task_for, parts.values()), task):
             part = dataclasses.replace(part, costs=(), all_or_none=True)
             if part.problem is task.problem or not search.run(part):
-                causes = minimal_causes(part, search)
                 requests = part.problem.requests
                 is_pinned = any(each.kind.pinned_to_zone for each in requests)
-                verdict = Verdict.RULE if causes else Verdict.NO_ROOM
-                return dict.fromkeys(requests, Refusal(verdict, causes, is_pinned))
+                return dict.fromkeys(requests, explain_refusal(part, search, is_pinned))
         return {}
 
     def _search(self, share: float) -> Search:

@@ -4,13 +4,18 @@ import contextlib
 import dataclasses
 from collections.abc import Collection
 
-from nova_holistic.model.plan import Cause
+from nova_holistic.model.plan import Cause, Refusal, Verdict
 from nova_holistic.solver.clock import OutOfTime
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import Task
 
 
-def minimal_causes(task: Task, search: Search) -> tuple[Cause, ...]:
+def explain_refusal(task: Task, search: Search, pinned_to_zone: bool) -> Refusal:
+    causes = _minimal_causes(task, search)
+    return Refusal(Verdict.RULE if causes else Verdict.NO_ROOM, causes, pinned_to_zone)
+
+
+def _minimal_causes(task: Task, search: Search) -> tuple[Cause, ...]:
     """A minimal set of rules under which the task fails; none if it lacks room.
 
     Each rule is dropped in turn, and stays dropped if the task fails without it.

@@ -16,7 +16,7 @@ from nova_holistic.solver.all_or_none import AllOrNoneSolver
 from nova_holistic.solver.alternates import assign, keep_safe
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, Offload
-from nova_holistic.solver.explain import minimal_causes
+from nova_holistic.solver.explain import explain_refusal
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import SearchResult, Task
@@ -135,15 +135,12 @@ class Solver:
                         placed.append(request)
                         has_added = True
                         continue
-                    causes = minimal_causes(attempt, search)
+                    pinned = request.kind.pinned_to_zone
+                    by_key[key] = explain_refusal(attempt, search, pinned)
                 except OutOfTime:
                     if not placed and not found.is_fullest:
                         raise
                     by_key[key] = Refusal(Verdict.OUT_OF_TIME)
-                else:
-                    verdict = Verdict.RULE if causes else Verdict.NO_ROOM
-                    pinned = request.kind.pinned_to_zone
-                    by_key[key] = Refusal(verdict, causes, pinned)
             refused[request] = by_key[key]
 
         if has_added:

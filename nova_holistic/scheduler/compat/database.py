@@ -146,7 +146,7 @@ def zone_aggregates(context: Any, zone: str) -> list[str]:
 
 @api_db.context_manager.reader
 def have_cells(context: Any, servers: Collection[str]) -> set[str]:
-    """Those of the servers that have been given a cell."""
+    """The servers, among these, that have been given a cell."""
     return set(context.session.scalars(_WITH_CELLS, {"given": list(servers)}))
 
 

@@ -34,10 +34,8 @@ class Column(enum.IntEnum):
 
 _WIDTH = Column.IS_LIVE + 1
 _SPAN = len(BASIC)
-_TOTAL, _CAPACITY, _USED = (
-    slice(first, first + _SPAN)
-    for first in (Column.TOTAL, Column.CAPACITY, Column.USED)
-)
+_CAPACITY = slice(Column.CAPACITY, Column.CAPACITY + _SPAN)
+_USED = slice(Column.USED, Column.USED + _SPAN)
 
 
 class NodeTable:

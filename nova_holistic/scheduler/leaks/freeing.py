@@ -74,8 +74,8 @@ class Freeing:
         if history.is_moving:
             return history, {}
         nodes = self._nodes(claim["allocations"])
-        if history.not_rolled_back and history.node not in nodes.values():
-            return history, self._rollback_write(history, claim)
+        if (failed := history.not_rolled_back) and history.node not in nodes.values():
+            return history, self._rollback_write(failed.uuid, history.node, claim)
         named = set(nodes.values())
         unused = {p for p, n in nodes.items() if history.verdict(n, named) == UNUSED}
         if history.node is None and unused == nodes.keys():
@@ -93,15 +93,15 @@ class Freeing:
             return {}
         return {self._server: {**claim, "allocations": kept}}
 
-    def _rollback_write(self, history: History, claim: Mapping[str, Any]) -> Write:
+    def _rollback_write(
+        self, migration: str, node: str | None, claim: Mapping[str, Any]
+    ) -> Write:
         """Give the server back what its failed migration holds, and free nothing."""
-        if (migration := history.not_rolled_back) is None:
-            return {}
-        source = self._read(migration.uuid)
-        if history.node not in self._nodes(source["allocations"]).values():
+        source = self._read(migration)
+        if node not in self._nodes(source["allocations"]).values():
             return {}
         return {
-            migration.uuid: {**source, "allocations": {}},
+            migration: {**source, "allocations": {}},
             self._server: {
                 **source,
                 "allocations": claim["allocations"] | source["allocations"],
