@@ -120,6 +120,11 @@ class Server:
     checksum: str | None = None
 
     @property
+    def is_recorded(self) -> bool:
+        """Whether the entry looks as ``snapshot`` writes it, and not hand-written."""
+        return bool(self.id and self.status and self.resources)
+
+    @property
     def is_request(self) -> bool:
         """Whether the server is waiting for a host. A shelved server is not."""
         return not self.host and not (self.status or "").upper().startswith("SHELVED")
@@ -195,7 +200,7 @@ class Eligibility:
     """The scheduler's answer on which hosts some servers or flavors may use.
 
     It covers Nova's prefilters and filters, and Placement's traits and aggregates.
-    It does not cover room, rules, or whether a host is up and enabled.
+    It does not cover room, rules, cells, or whether a host is up and enabled.
     """
 
     name: str

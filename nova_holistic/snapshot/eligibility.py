@@ -127,12 +127,10 @@ class EligibilityTable:
 
     @cached_property
     def _by_kind(self) -> dict[object, Eligibility]:
-        """Only answers for every cell will do, and a placed server's is for its own."""
-        is_one_cell = len({node.cell for node in self._cloud.hosts}) < 2
         return {
             _filtered_by(server): self._answers[server.eligibility]
             for server in self._cloud.servers
-            if server.eligibility and is_one_cell and _is_unedited(server)
+            if server.eligibility and _is_unedited(server)
         }
 
     @cached_property

@@ -16,10 +16,9 @@ def apply(cloud: Cloud) -> None:
     for server in cloud.servers:
         # Nova keeps a copy of the flavor with each server, and the flavor may have been
         # changed since. Where a snapshot has all of that copy, nothing is added to it.
-        is_recorded = bool(server.id and server.status and server.resources)
-        is_complete = is_recorded and (server.eligibility or cloud.left_out)
+        is_complete = server.is_recorded and (server.eligibility or cloud.left_out)
         if not is_complete and (flavor := by_name.get(server.flavor or "")):
-            specs, own = specs_of(flavor, is_recorded), server.extra_specs
+            specs, own = specs_of(flavor, server.is_recorded), server.extra_specs
             server.extra_specs = {**specs, **own} if own else specs
             server.resources = server.resources or size(flavor, server.extra_specs)
 

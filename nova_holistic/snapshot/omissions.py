@@ -5,12 +5,21 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from nova_holistic.model import hints
 from nova_holistic.model.text import some
 from nova_holistic.snapshot import extra_specs, flavors, settings
 from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic, is_uuid
 from nova_holistic.snapshot.eligibility import EligibilityTable
 
 _ABOUT_PLACING = (Topic.FILTERS, Topic.EXTRA_SPEC, Topic.NUMA_PCI)
+#: How the keys begin that Nova's prefilters and filters read from an aggregate.
+_NOVA_PROPERTIES = (
+    "trait:",
+    "filter_tenant_id",
+    "instance_type",
+    "max_instances_per_host",
+    "max_io_ops_per_host",
+)
 #: The filters whose work the tools do from the file's own keys.
 _COVERED_FILTERS = {
     "",
@@ -27,9 +36,23 @@ _COVERED_FILTERS = {
 def left_out(cloud: Cloud, servers: Collection[Server] = ()) -> list[Omission]:
     """``servers`` are those that the tool placed or moved, or tried to."""
     found = [*cloud.left_out, *settings.omissions(cloud), *_unknown_sizes(cloud)]
+    if _is_older_snapshot(cloud):
+        message = (
+            "This snapshot is too old to have the scheduler's settings and policies."
+        )
+        found.append(Omission(Topic.SETTINGS, message))
     if not servers:
         return [each for each in found if each.what not in _ABOUT_PLACING]
     return [*found, *_unjudged(cloud, servers)]
+
+
+def _is_older_snapshot(cloud: Cloud) -> bool:
+    """A snapshot of today has the scheduler's settings, or says why it has not."""
+    return (
+        not (cloud.scheduler or cloud.left_out)
+        and any(node.hypervisor_version for node in cloud.hosts)
+        and any(s.is_recorded and s.user and is_uuid(s.id or "") for s in cloud.servers)
+    )
 
 
 def _names(servers: Collection[Server]) -> str:
@@ -55,23 +78,33 @@ def _unjudged(cloud: Cloud, servers: Collection[Server]) -> Iterator[Omission]:
             affected[gap].append(server)
     for (topic, message), those in affected.items():
         yield Omission(topic, f"{message} for {_names(those)}.")
+    for message in _host_gaps(cloud, table):
+        yield Omission(Topic.FILTERS, message)
+
+
+def _host_gaps(cloud: Cloud, table: EligibilityTable) -> Iterator[str]:
     if cloud.eligibility:
         unjudged = (cloud.hosts[row] for row in np.flatnonzero(~table.is_judged))
         if names := [node.name for node in unjudged if node.up and node.enabled]:
-            yield Omission(
-                Topic.FILTERS,
+            yield (
                 f"Nova's filters were not run on {some(names, 5)}: added or edited "
-                "after the scheduler answered.",
+                "after the scheduler answered."
             )
     elif not any(each.what == Topic.FILTERS for each in cloud.left_out):
         enabled = set(cloud.scheduler.get("enabled_filters", ()))
         if others := enabled - _COVERED_FILTERS:
-            yield Omission(Topic.FILTERS, f"{some(sorted(others))} did not run.")
+            yield f"{some(sorted(others))} did not run."
+        keys = {key for node in cloud.hosts for key in node.properties}
+        if filtered := sorted(key for key in keys if key.startswith(_NOVA_PROPERTIES)):
+            yield f"These properties of aggregates were not judged: {some(filtered)}."
 
 
 def _gaps(
     cloud: Cloud, table: EligibilityTable, server: Server
 ) -> Iterator[tuple[Topic, str]]:
+    for key in server.hints:
+        if not hints.is_ours(key) and key not in ("same_host", "different_host"):
+            yield Topic.FILTERS, f"The hint {key} was not judged"
     if answer := table.answer(server):
         if answer.needs_dry_run:
             yield Topic.NUMA_PCI, "NUMA and PCI fit were not judged"

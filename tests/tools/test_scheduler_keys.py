@@ -224,6 +224,17 @@ def test_only_a_command_that_places_servers_misses_the_filters(command, save):
     assert topics(command("simulate", path, *JSON)) == ["filters"]
 
 
+def test_a_snapshot_of_the_first_release_says_that_it_has_no_policies(command, save):
+    content = {
+        "hosts": [host("r1-h1", hypervisor_version=1000)],
+        "servers": [server(on="r1-h1", id=GROUP, status="ACTIVE", user="u")],
+    }
+
+    result = command("audit", "--cloud", save(content), *JSON)
+
+    assert (result.status, topics(result)) == (0, ["settings"])
+
+
 def test_a_flavor_gives_a_server_its_size_and_extra_specs(command, save):
     hosts = [host("r1-h1", 64), host("r2-h1", 8, traits=["CUSTOM_FAST"])]
     flavor = {"name": "f", "vcpus": 6, "extra_specs": {"trait:CUSTOM_FAST": "required"}}
@@ -317,6 +328,12 @@ def test_aggregates_extra_specs_are_judged_by_novas_filter(
         ({"extra_specs": {"ssd": "true"}}, {}, ["extra-spec"]),
         ({"extra_specs": {"quota:cpu_shares": "9", "hw:cpu_cores": "1"}}, {}, []),
         ({"image": GROUP}, {}, ["filters"]),
+        ({"hints": {"build_near_host_ip": "10.0.0.1"}}, {}, ["filters"]),
+        (
+            {},
+            {"hosts": [host("r1-h1", properties={"trait:A": "required"})]},
+            ["filters"],
+        ),
         (
             {},
             {"scheduler": {"enabled_filters": "ComputeFilter,JsonFilter"}},
