@@ -110,12 +110,11 @@ def _broken_role_rules(state: SnapshotState) -> Iterator[Finding]:
         roles = [[state.hosts[state.node_of(s)] for s in x] for x in state.parties(tie)]
         places = [{host.domain(tie.level) for host in role} for role in roles]
         parties = Counter(d for each in (*places, set(tie.domains)) for d in each)
-        shared = [domain for domain, count in parties.items() if count > 1]
-        if (
-            wrong := (list(parties) if len(parties) > 1 else [])
-            if tie.together
-            else shared
-        ):
+        if tie.together:
+            wrong = list(parties) if len(parties) > 1 else []
+        else:
+            wrong = [domain for domain, count in parties.items() if count > 1]
+        if wrong:
             verb = "They are in" if tie.together else "They share"
             message = f"{tie.name} is broken. {verb} {some(sorted(wrong))}."
             hosts = sorted({host.name for role in roles for host in role})

@@ -1,9 +1,8 @@
 """Listing what a tool's verdict on a cloud leaves out."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-
-import numpy as np
 
 from nova_holistic.model import hints
 from nova_holistic.model.text import some
@@ -84,7 +83,7 @@ def _unjudged(cloud: Cloud, servers: Collection[Server]) -> Iterator[Omission]:
 
 def _host_gaps(cloud: Cloud, table: EligibilityTable) -> Iterator[str]:
     if cloud.eligibility:
-        unjudged = (cloud.hosts[row] for row in np.flatnonzero(~table.is_judged))
+        unjudged = itertools.compress(cloud.hosts, ~table.is_judged)
         if names := [node.name for node in unjudged if node.up and node.enabled]:
             yield (
                 f"Nova's filters were not run on {some(names, 5)}: added or edited "
