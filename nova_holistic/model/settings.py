@@ -1,4 +1,4 @@
-"""The options that decide where servers go. ``defaults.make_settings`` reads them."""
+"""The options that decide where servers go. ``make_settings`` builds them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
