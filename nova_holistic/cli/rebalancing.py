@@ -2,22 +2,29 @@
 
 import argparse
 import contextlib
+import dataclasses
 import os
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from nova_holistic.cli import output, plans
 from nova_holistic.cli.policies import Inputs
 from nova_holistic.model.errors import InputError
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import planner
-from nova_holistic.rebalance.failures import Setbacks
-from nova_holistic.rebalance.plan import PlanOptions
+from nova_holistic.rebalance.failures import FailureHistory
+from nova_holistic.rebalance.plan import MigrationPlan, PlanOptions
+from nova_holistic.snapshot.cloud import Omission
 from nova_holistic.snapshot.state import SnapshotState
 
+if TYPE_CHECKING:
+    from nova_holistic.live.connection import Connection
+
+#: Seconds, by default, under ``--watch``.
 _COOL_DOWN = 3600
 
 
@@ -25,76 +32,89 @@ def once(
     arguments: argparse.Namespace,
     inputs: Inputs,
     is_leader: Callable[[], bool] = lambda: True,
-    setbacks: Setbacks | None = None,
+    history: FailureHistory | None = None,
 ) -> bool:
-    """Whether nothing is left to mend."""
-    options = partial(
-        PlanOptions,
+    """Plans, and with ``--apply`` migrates. Returns whether nothing is left to mend."""
+    options = PlanOptions(
         drain=arguments.drain,
         consolidate=arguments.consolidate,
-        keep_zone=arguments.keep_zone
-        or not inputs.settings.get("cross_az_attach", True),
+        keep_zone=arguments.keep_zone,
         max_moves=arguments.max_moves,
         time_limit=arguments.time_limit,
     )
     is_json = arguments.format == "json"
-    if inputs.connection:
-        from nova_holistic.live import cells
-        from nova_holistic.rebalance.applying import Application
-        from nova_holistic.rebalance.dispatch import MigrationLimits
-        from nova_holistic.rebalance.forecast import Forecast
-        from nova_holistic.rebalance.migrations import Migrations
-        from nova_holistic.rebalance.vetting import VettedPlanner
+    if not (connection := inputs.connection):
+        plan = planner.plan(inputs.cloud(), inputs.policy_set, options)
+        plans.show(plan, is_json)
+        return not plan.unmended
 
-        # Or each of the lists below might wait for that cell in turn.
-        cells.check(inputs.connection.compute, inputs.settings.get("cells", {}))
-        migrations, rest = Migrations(inputs.connection), arguments.cool_down
-        rest = _COOL_DOWN * bool(arguments.watch) if rest is None else rest
-        options = partial(
-            options,
-            cooling_down=migrations.lately_moved(rest),
-            cools_down_after_move=bool(rest),
-        )
-        if arguments.apply:
-            limits = MigrationLimits(
-                arguments.concurrency, arguments.per_host, arguments.move_timeout
-            )
-            setbacks = setbacks or Setbacks()
-            run = Application(
-                migrations,
-                inputs.cloud,
-                inputs.policy_set,
-                options(),
-                limits,
-                setbacks,
-            )
-            plan = run.run(partial(plans.follow, is_json=is_json), is_leader)
-            plans.conclude(plan, run.outcomes, run.is_complete, is_json)
-            return run.is_complete and not plan.unmended
-        forecast = Forecast(inputs.connection.compute)
-        vetted = VettedPlanner(forecast.refusal, inputs.policy_set, Setbacks())
-        plan = vetted.plan(inputs.cloud(), options())
-        if forecast.unchecked:
-            output.warn(
-                "you may not list the shares of every server, so this plan may have "
-                "a server that Nova will not move"
-            )
-    else:
-        plan = planner.plan(inputs.cloud(), inputs.policy_set, options())
-    plans.show(plan, is_json)
-    if plan.moves and inputs.connection and not is_json:
-        print("Nothing has been changed. To make these moves, add --apply.")
-    return not plan.unmended
+    from nova_holistic.live import cells
+    from nova_holistic.rebalance.applying import PlanRunner
+    from nova_holistic.rebalance.dispatch import MigrationLimits
+    from nova_holistic.rebalance.migrations import Migrations
+
+    # Otherwise each of the lists below would wait for a cell that is down.
+    cells.check(connection.compute, inputs.settings.get("cells", {}))
+    migrations, cool_down = Migrations(connection), arguments.cool_down
+    if cool_down is None:
+        cool_down = _COOL_DOWN if arguments.watch else 0
+    options = dataclasses.replace(
+        options,
+        cooling_down=migrations.lately_moved(cool_down),
+        cools_down_after_move=bool(cool_down),
+    )
+    if not arguments.apply:
+        plans.show(plan := _preview(connection, inputs, options), is_json)
+        if plan.moves and not is_json:
+            print("Nothing has been changed. To make these moves, add --apply.")
+        return not plan.unmended
+    runner = PlanRunner(
+        migrations,
+        connection.holistic,
+        inputs.cloud,
+        inputs.policy_set,
+        options,
+        MigrationLimits(
+            arguments.concurrency, arguments.per_host, arguments.move_timeout
+        ),
+        history or FailureHistory(),
+    )
+    plan = runner.run(partial(plans.follow, is_json=is_json), is_leader)
+    plans.conclude(plan, runner.results, runner.is_complete, is_json)
+    return runner.is_complete and not plan.unmended
+
+
+def _preview(
+    connection: "Connection", inputs: Inputs, options: PlanOptions
+) -> MigrationPlan:
+    """Plans for a live cloud without sending Nova any action."""
+    from nova_holistic.rebalance.confirmed_plans import ConfirmingPlanner
+    from nova_holistic.rebalance.dry_runs import MoveDryRuns
+    from nova_holistic.rebalance.refusal_prediction import RefusalPredictor
+
+    cloud, predictor = inputs.cloud(), RefusalPredictor(connection.compute)
+    confirming = ConfirmingPlanner(
+        predictor.refusal, inputs.policy_set, FailureHistory()
+    )
+    plan = confirming.plan(cloud, options, MoveDryRuns(connection.holistic, cloud))
+    if not predictor.unchecked:
+        return plan
+    shares = Omission(
+        "shares",
+        "You may not list the shares of every server, so this plan may have a server "
+        "that Nova will not move.",
+    )
+    return dataclasses.replace(plan, left_out=[*plan.left_out, shares])
 
 
 def watch(arguments: argparse.Namespace) -> None:
-    """Wrong input ends it at the start. Later, an error costs only that round."""
+    """Repeats for ever. Bad input ends it at the start; a later error skips a round."""
     from nova_holistic.rebalance.leadership import Leadership
 
     inputs = Inputs(arguments)
-    policy_set, role, setbacks = inputs.policy_set, None, Setbacks()
+    policy_set, role, history = inputs.policy_set, None, FailureHistory()
     if arguments.drain:
-        state = SnapshotState(inputs.cloud(meters=()))
+        state = SnapshotState(inputs.cloud_to_inspect(meters=()))
         for level, name in arguments.drain:
             state.nodes_in(level, name)
     folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
@@ -106,12 +126,12 @@ def watch(arguments: argparse.Namespace) -> None:
         contextlib.suppress(KeyboardInterrupt),
     ):
         while True:
-            # One that only prints must not keep another from acting.
+            # A watcher that only prints must not keep another from acting.
             leads = not arguments.apply or leadership.seek()
             if role != (role := "Watching" if leads else "Standing by for the leader"):
                 print(f"{role}.", file=sys.stderr)
             if leads:
-                policy_set = _round(arguments, policy_set, leadership.is_held, setbacks)
+                policy_set = _round(arguments, policy_set, leadership.is_held, history)
             sys.stdout.flush()
             time.sleep(arguments.watch)
 
@@ -120,9 +140,9 @@ def _round(
     arguments: argparse.Namespace,
     policy_set: PolicySet,
     is_leader: Callable[[], bool],
-    setbacks: Setbacks,
+    history: FailureHistory,
 ) -> PolicySet:
-    """Returns the last good policies."""
+    """Runs one round. Returns the last policies that could be loaded."""
     from nova_holistic.live.service import CloudError
 
     inputs = Inputs(arguments)
@@ -134,7 +154,7 @@ def _round(
         except InputError as error:
             output.warn(f"keeping the earlier policies: {error}")
             inputs.policy_set = policy_set
-        once(arguments, inputs, is_leader, setbacks)
+        once(arguments, inputs, is_leader, history)
     except InputError as error:
         output.warn(f"skipping this round: {error}")
     return policy_set

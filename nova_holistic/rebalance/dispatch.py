@@ -1,4 +1,4 @@
-"""Carrying out one plan, with those of its moves at once that cannot interfere."""
+"""Carries out one plan. Moves that cannot affect each other run at the same time."""
 
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -7,13 +7,13 @@ from typing import NamedTuple
 from nova_holistic.live.service import CloudError
 from nova_holistic.rebalance.migrations import (
     POLL_SECONDS,
-    Failure,
     Migrations,
-    Surprise,
+    MoveError,
+    MoveFailed,
 )
 from nova_holistic.rebalance.plan import Move
 
-#: Moves further down the plan than this do not overtake.
+#: Only this many waiting moves are considered for starting ahead of their turn.
 _WINDOW = 200
 
 
@@ -25,8 +25,8 @@ class MigrationLimits(NamedTuple):
 
 class MoveResult(NamedTuple):
     move: Move
-    #: None if it was made.
-    error: Surprise | None = None
+    #: None if the move was made.
+    error: MoveError | None = None
 
 
 def _interfere(earlier: Move, later: Move) -> bool:
@@ -46,10 +46,10 @@ def next_move(
         return None
     busy = [host for move in running for host in (move.source, move.destination)]
     for nth, move in enumerate(waiting[:_WINDOW]):
-        has_turn = (
+        is_within_limit = (
             max(map(busy.count, (move.source, move.destination))) < limits.per_host
         )
-        if has_turn and not any(
+        if is_within_limit and not any(
             _interfere(e, move) for e in (*running, *waiting[:nth])
         ):
             return move
@@ -60,10 +60,13 @@ def dispatch(
     moves: Sequence[Move],
     migrations: Migrations,
     limits: MigrationLimits,
-    known: Collection[str] | None,
+    check: Callable[[Move], None],
     may_go_on: Callable[[], bool],
 ) -> Iterator[MoveResult]:
-    """After a mishap it starts no more, and sees out those that are running."""
+    """Makes the moves. ``check`` raises MoveError if a move must not start.
+
+    After an error it starts no more moves, but waits for those that are running.
+    """
     waiting, running = list(moves), dict[Move, float]()
     while waiting or running:
         while move := next_move(waiting, running, limits):
@@ -72,38 +75,39 @@ def dispatch(
                 break
             waiting.remove(move)
             try:
-                migrations.check(move, known)
+                check(move)
                 migrations.start(move)
                 running[move] = time.monotonic() + limits.move_timeout
-            except (Surprise, CloudError) as error:
+            except (MoveError, CloudError) as error:
                 waiting.clear()
                 yield MoveResult(move, _as_move_error(error))
-        time.sleep(POLL_SECONDS * bool(running))
+        if running:
+            time.sleep(POLL_SECONDS)
         for move, deadline in list(running.items()):
             try:
                 if not _is_done(migrations, move):
                     if time.monotonic() < deadline:
                         continue
-                    raise Failure("it is taking too long, and is left to Nova")
-                outcome = MoveResult(move)
-            except Surprise as error:
+                    raise MoveFailed("it is taking too long, and is left to Nova")
+                result = MoveResult(move)
+            except MoveError as error:
                 waiting.clear()
-                outcome = MoveResult(move, error)
+                result = MoveResult(move, error)
             del running[move]
-            yield outcome
+            yield result
 
 
-def _as_move_error(error: Surprise | CloudError) -> Surprise:
-    if isinstance(error, Surprise):
+def _as_move_error(error: MoveError | CloudError) -> MoveError:
+    if isinstance(error, MoveError):
         return error
-    # No new plan will mend a lack of rights.
+    # Planning again cannot help a user who lacks the rights.
     if error.is_denial:
         raise error
-    return Surprise(str(error))
+    return MoveError(str(error))
 
 
 def _is_done(migrations: Migrations, move: Move) -> bool:
-    """The move goes on while an API is away."""
+    """A migration continues while an API is down, so an outage is not a failure."""
     try:
         return migrations.is_done(move)
     except CloudError:

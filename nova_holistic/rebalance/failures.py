@@ -1,4 +1,4 @@
-"""What Nova would not do, so that it is not asked again and again."""
+"""Remembers the migrations that failed, so that they are not tried again and again."""
 
 import time
 from collections import Counter, defaultdict
@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping
 
 from nova_holistic.snapshot.cloud import Cloud
 
-#: Failures after which a server is left where it is, or a host is tried last.
+#: After this many failures a server is left where it is, or a host is tried last.
 MOST_FAILURES = 3
-#: Seconds until a server is tried again. That doubles each time.
+#: Seconds until a server is tried again. The pause doubles each time.
 _FIRST_PAUSE = 3600
 
 
-class Setbacks:
-    """Servers are known by their ids. A watcher keeps this from round to round."""
+class FailureHistory:
+    """Failures by server id. ``--watch`` keeps one from round to round."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
@@ -27,12 +27,12 @@ class Setbacks:
         """For each server, the hosts that it failed to reach, and why."""
         return self._failures
 
-    def refused(self, server: str, reason: str) -> None:
-        """Nova will not move it to any host."""
+    def record_refusal(self, server: str, reason: str) -> None:
+        """Records that Nova will not move the server to any host."""
         self._refusals[server] = reason
         self._pause(server)
 
-    def failed(self, server: str, host: str, reason: str) -> None:
+    def record_failure(self, server: str, host: str, reason: str) -> None:
         self._failures[server][host] = reason
         self._pause(server)
 
@@ -40,26 +40,26 @@ class Setbacks:
         self._until[server] = self._clock() + _FIRST_PAUSE * 2 ** self._pauses[server]
 
     def expire(self, cloud: Cloud) -> None:
-        """A share may have been detached since, or a host mended."""
-        living = {each.id for each in cloud.servers}
+        """Forgets old failures, since a share may be gone or a host repaired."""
+        existing = {each.id for each in cloud.servers}
         for server, until in list(self._until.items()):
-            if until <= self._clock() or server not in living:
+            if until <= self._clock() or server not in existing:
                 del self._until[server]
                 self._refusals.pop(server, None)
                 self._failures.pop(server, None)
                 self._pauses[server] += 1
-        for server in self._pauses.keys() - living:
+        for server in self._pauses.keys() - existing:
             del self._pauses[server]
 
     def why_immovable(self, server: str) -> str | None:
-        """What follows "it is"."""
+        """Returns words that complete "it is ...", or None if the server may move."""
         if server in self._refusals:
             return f"refused by Nova: {self._refusals[server]}"
         if len(failures := self._failures.get(server, {})) >= MOST_FAILURES:
             return f"failing to migrate: {[*failures.values()][-1]}"
         return None
 
-    def suspects(self) -> set[str]:
+    def failing_hosts(self) -> set[str]:
         """The hosts that several servers failed to reach.
 
         A server that reaches no host says nothing about any of them.

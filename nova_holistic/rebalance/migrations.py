@@ -17,34 +17,36 @@ POLL_SECONDS = 0.5
 
 _HOST = "OS-EXT-SRV-ATTR:host"
 _TASK = "OS-EXT-STS:task_state"
-_REASON = "drained by nova-holistic"
-#: How long Nova may take, after a move, to free the source.
-_TIDYING = 60
+_DISABLED_REASON = "drained by nova-holistic"
+#: How long Nova may take to free the source after a move.
+_CLEANUP_SECONDS = 60
 #: No host has a name in this domain, which is reserved.
 _NOWHERE = "nowhere.invalid"
 #: Nova's answers that are about the destination, or about a state that will pass.
-_PASSING = re.compile(
+_TEMPORARY = re.compile(
     r"Compute host .* could not be found|while it is in (task|vm)_state| is locked"
 )
 
 
-class Surprise(Exception):
-    """The cloud is not as the plan has it."""
+class MoveError(Exception):
+    """A move was not made, because the cloud is not as the plan expects."""
 
 
-class Failure(Surprise):
+class MoveFailed(MoveError):
     """Nova would not, or could not, make this move."""
 
 
-class Rejection(Failure):
-    """The server runs on its source as before."""
+class MoveRejected(MoveFailed):
+    """The move failed, and the server runs on its source as before."""
 
 
-class Refusal(Surprise):
+class ServerRefused(MoveError):
     """Nova will not live-migrate this server to any host."""
 
 
 class Migrations:
+    """Starts live migrations and follows them."""
+
     def __init__(self, connection: Connection) -> None:
         self._compute, self._placement = connection.compute, connection.placement
         self._arrived_at: dict[Move, float] = {}
@@ -52,18 +54,18 @@ class Migrations:
     def disable(self, hosts: Collection[str]) -> None:
         for service in self._services():
             if service["host"] in hosts and service["status"] == "enabled":
-                change = {"status": "disabled", "disabled_reason": _REASON}
+                change = {"status": "disabled", "disabled_reason": _DISABLED_REASON}
                 self._compute.call("PUT", f"/os-services/{service['id']}", change)
 
     def lately_moved(self, seconds: float) -> set[str]:
-        """By anyone, and whether or not the move succeeded."""
+        """The servers that anyone has tried to migrate in the last ``seconds``."""
         now = datetime.datetime.now(datetime.UTC)
         since = (now - datetime.timedelta(seconds=seconds)).isoformat()
         found = self._records(**{"changes-since": since}) if seconds else ()
         return {each["instance_uuid"] for each in found}
 
     def await_others(self, seconds: float) -> None:
-        """Let those that are under way end, such as an earlier run's."""
+        """Waits for the migrations that are running, such as an earlier run's."""
         deadline = time.monotonic() + seconds
         waiting = self._servers(status="MIGRATING")
         while waiting and time.monotonic() < deadline:
@@ -71,24 +73,25 @@ class Migrations:
             waiting &= self._servers(status="MIGRATING")
 
     def check(self, move: Move, known: Collection[str] | None) -> None:
-        """Given the ``known`` servers, any other on the destination is a surprise.
+        """Raises MoveError if the server or the destination has changed.
 
-        Room and the hard rules are for the scheduler to check, under its locks.
+        If ``known`` is given, the destination may have only those servers. The
+        scheduler checks room and the hard rules, under its locks.
         """
         server = self._server(move)
         if server[_HOST] != move.source:
-            raise Surprise(f"it is no longer on {move.source}")
+            raise MoveError(f"it is no longer on {move.source}")
         if why := why_immovable(server) or (
             server["status"] not in RUNNING and server["status"]
         ):
-            raise Surprise(f"it is {why}")
+            raise MoveError(f"it is {why}")
         services = self._services(host=move.destination)
         if [(each["status"], each.get("state")) for each in services] != [
             ("enabled", "up")
         ]:
-            raise Surprise(f"{move.destination} is disabled or down")
+            raise MoveError(f"{move.destination} is disabled or down")
         if known is not None and self._servers(host=move.destination).difference(known):
-            raise Surprise(f"{move.destination} has a new server")
+            raise MoveError(f"{move.destination} has a new server")
 
     def refusal(self, server: str) -> str | None:
         """Nova's reason, if it will not live-migrate this server. Nothing changes.
@@ -120,11 +123,11 @@ class Migrations:
             self._migrate(move.server.id, move.destination)
         except CloudError as error:
             if _is_refusal(error):
-                raise Refusal(error.reason) from None
+                raise ServerRefused(error.reason) from None
             if error.status in (400, 404, 409):
-                raise Surprise(str(error)) from None
+                raise MoveError(str(error)) from None
             if error.status == 500:
-                raise Rejection(str(error)) from None
+                raise MoveRejected(str(error)) from None
             raise
 
     def _migrate(self, server: str | None, host: str) -> None:
@@ -133,16 +136,16 @@ class Migrations:
         self._compute.call("POST", f"/servers/{server}/action", body)
 
     def is_done(self, move: Move) -> bool:
-        """Done only once the source is free, since the next move may need its room."""
+        """A move is done once its source is free: the next may need that room."""
         server = self._server(move)
         if server[_TASK]:
             return False
         records = self._records(instance_uuid=move.server.id)
         latest = max(records, key=lambda each: each["id"], default=None)
-        is_tidying = latest and (
+        is_cleaning_up = latest and (
             latest["status"] in MOVING or self._holds_room(latest["uuid"])
         )
-        if is_tidying and self._may_wait(move):
+        if is_cleaning_up and self._may_wait(move):
             return False
         if server[_HOST] == move.destination and server["status"] != "ERROR":
             return True
@@ -153,15 +156,15 @@ class Migrations:
         reasons = (each["details"] for each in events if each.get("details"))
         advice = f"see openstack server event list {move.server.id}"
         reason = " ".join(next(reasons, advice).split())
-        kind = Rejection if server["status"] in RUNNING else Failure
+        kind = MoveRejected if server["status"] in RUNNING else MoveFailed
         raise kind(f"it is {server['status']} on {server[_HOST]}; {reason}")
 
     def _may_wait(self, move: Move) -> bool:
         since = self._arrived_at.setdefault(move, time.monotonic())
-        return time.monotonic() - since < _TIDYING
+        return time.monotonic() - since < _CLEANUP_SECONDS
 
     def _events(self, move: Move) -> list[Any]:
-        """Of the server's latest live migration, the earliest first."""
+        """The events of the server's latest live migration, earliest first."""
         path = f"/servers/{move.server.id}/os-instance-actions"
         for action in self._compute.pages(path, "instanceActions", "request_id"):
             if action["action"] == "live-migration":
@@ -174,9 +177,9 @@ class Migrations:
 
     def _server(self, move: Move) -> Any:
         if not (found := self._compute.find(f"/servers/{move.server.id}")):
-            raise Surprise("it has been deleted")
+            raise MoveError("it has been deleted")
         if _HOST not in found["server"]:
-            raise Surprise("its cell does not answer")
+            raise MoveError("its cell does not answer")
         return found["server"]
 
     def _servers(self, **query: str) -> set[str]:
@@ -193,4 +196,4 @@ class Migrations:
 
 def _is_refusal(error: CloudError) -> bool:
     """Nova answers before any host is tried: 409 for a share, 400 for a vTPM."""
-    return error.status in (400, 409) and not _PASSING.search(error.reason)
+    return error.status in (400, 409) and not _TEMPORARY.search(error.reason)

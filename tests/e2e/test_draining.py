@@ -60,11 +60,11 @@ def test_servers_that_nova_refuses_are_reported_and_the_rest_move(
 
 @pytest.fixture
 def writes(monkeypatch):
-    """How often the tools send each path anything but a GET."""
+    """How often the tools send each of Nova's paths anything but a GET."""
     sent, call = [], Service.call
 
     def counted(self, method, path, *args, **query):
-        sent.extend([path] if method != "GET" else [])
+        sent.extend([path] if method != "GET" and self.title == "Nova" else [])
         return call(self, method, path, *args, **query)
 
     monkeypatch.setattr(Service, "call", counted)

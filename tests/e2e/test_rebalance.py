@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from nova_holistic.rebalance import vetting
+from nova_holistic.rebalance import confirmed_plans
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.harness import SHAPE, hosts, racks, shape
 from tests.e2e.policing import POLICED, cloud, police
@@ -126,7 +126,7 @@ def test_locked_stopped_and_opted_out_servers_stay(cloud, command):
 @pytest.mark.long
 def test_it_plans_again_when_the_cloud_changes(cloud, command, monkeypatch, mishap):
     (server,) = on_one_host(cloud, 1)
-    plan, spoilt = vetting.plan, []
+    plan, spoilt = confirmed_plans.plan, []
 
     def plan_then_spoil(*args):
         made = plan(*args)
@@ -140,7 +140,7 @@ def test_it_plans_again_when_the_cloud_changes(cloud, command, monkeypatch, mish
                 cloud.act(server, "lock")
         return made
 
-    monkeypatch.setattr(vetting, "plan", plan_then_spoil)
+    monkeypatch.setattr(confirmed_plans, "plan", plan_then_spoil)
 
     result = command("rebalance", "--drain", "r1-h1", "--apply", *JSON)
 

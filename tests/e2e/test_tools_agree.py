@@ -1,4 +1,4 @@
-"""The planning tools keep to the hosts, settings and policies that the scheduler does."""
+"""The planning tools keep to the scheduler's hosts, settings and policies."""
 
 import json
 
@@ -26,7 +26,8 @@ RACKS = SHAPE.rack_hosts
 @pytest.fixture
 def snapshot(command, tmp_path):
     def take():
-        assert command("snapshot", path := tmp_path / "cloud.yaml").status == 0
+        path = tmp_path / "cloud.yaml"
+        assert command("snapshot", path).status == 0
         return path
 
     return take

@@ -48,7 +48,7 @@ class Flaky:
             self.failed.add(move)
             raise CloudError("Nova refused", 503)
 
-    def check(self, move, known):
+    def check(self, move):
         self._call("check", move)
 
     def start(self, move):
@@ -64,7 +64,7 @@ def test_an_outage_is_ridden_out_or_leads_to_a_new_plan(step, is_made):
     migrations = Flaky(step)
 
     (outcome,) = dispatch(
-        [move("ab")], migrations, MigrationLimits(), None, lambda: True
+        [move("ab")], migrations, MigrationLimits(), migrations.check, lambda: True
     )
 
     assert (outcome.error is None) == bool(migrations.started) == is_made

@@ -7,6 +7,7 @@ from typing import Any
 from nova import exception, objects
 
 from nova_holistic.access import Access
+from nova_holistic.model import faults
 from nova_holistic.model.typos import echo
 from nova_holistic.scheduler.eligibility.host_filters import SortedFilters, passing
 from nova_holistic.scheduler.rpc import move_specs, server_locations
@@ -14,8 +15,6 @@ from nova_holistic.scheduler.rpc.dry_run import rehearse
 from nova_holistic.scheduler.rpc.specs import Asked
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
-
-_NO_ROOM_LEFT = "The servers that arrive first leave it no NUMA node or PCI device."
 
 
 def run(
@@ -33,7 +32,7 @@ def run(
     if outcome["fits"] and after:
         earlier = [_spec(worker, context, each, host) for each in after]
         if not _fits_after(worker, context.elevated(), spec, earlier):
-            return {"fits": False, "reason": _NO_ROOM_LEFT, "hosts": []}
+            return {"fits": False, "reason": faults.NO_ROOM, "hosts": []}
     return outcome
 
 

@@ -1,7 +1,7 @@
-"""Telling, by reads alone, which servers Nova will refuse to live-migrate.
+"""Predicts which servers Nova will refuse to live-migrate, using only reads.
 
-This is for a preview, which must send no action request. It knows the usual causes
-only. It cannot see a Cyborg port, or the image of a server that boots from a volume.
+A preview must send Nova no action request. The prediction knows only the usual causes.
+It cannot see a Cyborg port, or the image of a server that boots from a volume.
 """
 
 from collections.abc import Mapping
@@ -13,7 +13,7 @@ from nova_holistic.live.service import CloudError, Service
 _YES = ("1", "t", "true", "on", "y", "yes")
 
 
-class Forecast:
+class RefusalPredictor:
     def __init__(self, compute: Service) -> None:
         self._compute = compute
         #: The servers whose shares the user may not list.

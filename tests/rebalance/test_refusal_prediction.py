@@ -5,14 +5,14 @@ from unittest.mock import Mock
 import pytest
 
 from nova_holistic.live.service import CloudError
-from nova_holistic.rebalance.forecast import Forecast
+from nova_holistic.rebalance.refusal_prediction import RefusalPredictor
 
 TPM = {"hw:tpm_version": "2.0"}
 
 
-def forecast(specs, image, shares):
+def predictor(specs, image, shares):
     server = {"flavor": {"extra_specs": specs}, "image": image}
-    return Forecast(Mock(find=Mock(side_effect=[{"server": server}, shares])))
+    return RefusalPredictor(Mock(find=Mock(side_effect=[{"server": server}, shares])))
 
 
 @pytest.mark.parametrize(
@@ -32,15 +32,15 @@ def test_causes_in_the_flavor_and_the_image(specs, properties, cause):
     # Nova shows "" as the image of a server that boots from a volume.
     image = "" if properties is None else {"properties": properties}
 
-    assert forecast(specs, image, {"shares": []}).refusal("s") == cause
+    assert predictor(specs, image, {"shares": []}).refusal("s") == cause
 
 
 def test_shares_that_the_user_may_not_list_are_noted():
-    limited = forecast({}, "", CloudError("Policy does not allow it.", 403))
+    limited = predictor({}, "", CloudError("Policy does not allow it.", 403))
 
     assert limited.refusal("s") is None and limited.unchecked == {"s"}
 
 
 def test_an_error_is_not_taken_for_no_shares():
     with pytest.raises(CloudError):
-        forecast({}, "", CloudError("Unexpected API Error.", 500)).refusal("s")
+        predictor({}, "", CloudError("Unexpected API Error.", 500)).refusal("s")

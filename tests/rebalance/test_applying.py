@@ -7,9 +7,9 @@ import pytest
 from nova_holistic.live.service import CloudError
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import applying, dispatch
-from nova_holistic.rebalance.applying import Application
-from nova_holistic.rebalance.failures import Setbacks
-from nova_holistic.rebalance.migrations import Failure, Migrations, Rejection
+from nova_holistic.rebalance.applying import PlanRunner
+from nova_holistic.rebalance.failures import FailureHistory
+from nova_holistic.rebalance.migrations import Migrations, MoveFailed, MoveRejected
 from nova_holistic.rebalance.plan import PlanOptions
 from nova_holistic.snapshot import reading
 from tests.rebalance.helpers import host, server
@@ -18,7 +18,7 @@ from tests.rebalance.helpers import host, server
 class Nova:
     """In the place of ``Migrations``. ``fails`` has a server and a destination."""
 
-    def __init__(self, save, servers, fails, kind=Rejection):
+    def __init__(self, save, servers, fails, kind=MoveRejected):
         self._save, self._fails, self._kind = save, fails, kind
         self.places, self.tries = dict.fromkeys(servers, "a"), []
 
@@ -38,15 +38,21 @@ class Nova:
 
     await_others = refusal = check = lambda *_: None
 
-    def drain(self, setbacks=None):
-        wishes, limits = (
+    def drain(self, history=None):
+        options, limits = (
             PlanOptions(drain=[("host", "a")]),
             dispatch.MigrationLimits(at_once=1),
         )
-        run = Application(
-            self, self.read, PolicySet(), wishes, limits, setbacks or Setbacks()
+        run = PlanRunner(
+            self,
+            None,
+            self.read,
+            PolicySet(),
+            options,
+            limits,
+            history or FailureHistory(),
         )
-        return run.run(lambda _, outcomes: outcomes, lambda: True)
+        return run.run(lambda _, results: results, lambda: True)
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +88,7 @@ def test_a_host_that_fails_three_servers_still_takes_what_fits_nowhere_else(save
 
 
 def test_it_stops_when_migrations_keep_doing_harm(save):
-    nova = Nova(save, "stuvwxyz", lambda *_: True, Failure)
+    nova = Nova(save, "stuvwxyz", lambda *_: True, MoveFailed)
 
     nova.drain()
 
@@ -91,17 +97,17 @@ def test_it_stops_when_migrations_keep_doing_harm(save):
 
 def test_a_watcher_tries_again_ever_more_rarely(save):
     nova, tried = Nova(save, "s", lambda *_: True), []
-    setbacks = Setbacks(clock=lambda: hour * 3600)
+    history = FailureHistory(clock=lambda: hour * 3600)
     for hour in range(9):
         nova.tries.clear()
-        nova.drain(setbacks)
+        nova.drain(history)
         tried += [hour] if nova.tries else []
 
     assert tried == [0, 1, 3, 7]
 
 
 def test_a_question_that_gets_no_answer_is_asked_again(save, monkeypatch):
-    monkeypatch.setattr(applying, "_RESPITE", 0)
+    monkeypatch.setattr(applying, "_RETRY_DELAY", 0)
     nova, asked = Nova(save, "st", lambda *_: False), []
 
     def refusal(name):
