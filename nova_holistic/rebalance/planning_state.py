@@ -71,12 +71,12 @@ class PlanningState(SnapshotState):
         # The members in these are as they were before the plan, so use only the rules.
         self._groups = {k: self.group(k, self.agreement(k)) for k in self.groups}
         self._wishes = {k: g.wishes(self.levels) for k, g in self._groups.items()}
-        self._group_rules = {
+        self._rules_by_group = {
             key: list(group_rules.of_group(self, key, group))
             for key, group in self._groups.items()
         }
         self.rules = [
-            *(rule for rules in self._group_rules.values() for rule in rules),
+            *(rule for rules in self._rules_by_group.values() for rule in rules),
             *group_rules.of_references(self),
             *group_rules.of_patterns(self),
             *group_rules.of_projects(self, self.settings),
@@ -132,7 +132,7 @@ class PlanningState(SnapshotState):
         """The rules of the server's group, and those of its own hints."""
         references = (r for r in self.rules_of[server] if isinstance(r, ReferenceRule))
         own: list[HardRule] = [each for each in references if each.servers[0] is server]
-        return own + self._group_rules.get(server.group or "", [])
+        return own + self._rules_by_group.get(server.group or "", [])
 
     def excess(self, rule: HardRule) -> int:
         return int(rule.excess(self.counts, PlainArithmetic()))
