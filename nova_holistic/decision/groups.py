@@ -1,145 +1,120 @@
-"""A server group as it stands now: its members' places, and its rules."""
+"""A server group as it stands now. This is the one source of a group's rules."""
 
 import dataclasses
+import math
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any, Self
 
-from nova import exception, objects
-
+from nova_holistic.decision import locations
+from nova_holistic.decision.locations import Locations, ServerState
+from nova_holistic.decision.ports import CloudState
+from nova_holistic.decision.request import SchedulingRequest
 from nova_holistic.model.groups import Group, Member
-from nova_holistic.model.hints import of_server
 from nova_holistic.model.inheritance import MemberRules, MergedRules, merge_rules
-from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Mode, Rule, bounds
-from nova_holistic.scheduler.compat import nova_internals
-from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.state import reschedules
-from nova_holistic.scheduler.state.locator import ServerLocation, ServerState
-from nova_holistic.scheduler.state.topology import AggregateTopology
-from nova_holistic.scheduler.worker import Worker
-
-
-def as_members(
-    servers: Iterable[ServerLocation],
-    topology: AggregateTopology,
-    *,
-    allow_for_undo: bool = False,
-) -> tuple[Member, ...]:
-    """``doubting`` allows for claims being undone.
-
-    That is for verifying, where doubt costs a retry; in solving it costs a refusal.
-    """
-    members = []
-    for server in servers:
-        is_doubted = allow_for_undo and server.is_tentative
-        other = server.destination or (is_doubted and server.evacuated_from)
-        # Between a failed build and its next claim, it has alternates and no host.
-        if names := list(filter(None, (server.host, *(server.alternates or ())))):
-            host, *alternates = map(topology.host, names)
-            members.append(
-                Member(
-                    host,
-                    topology.host(other) if other else None,
-                    may_vanish=is_doubted and not other,
-                    alternates=tuple(alternates),
-                )
-            )
-    return tuple(members)
+from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Rule, bounds
+from nova_holistic.model.settings import Settings
 
 
 class GroupState:
-    """Everything is read on construction."""
+    """One reading of a group: where its members are, and which rules they state."""
 
     def __init__(
         self,
-        worker: Worker,
-        context: Any,
-        group: Any,
-        tickets: Sequence[NovaRequest] = (),
+        state: CloudState,
+        settings: Settings,
+        group: str,
+        requests: Iterable[SchedulingRequest] = (),
         besides: Iterable[str] = (),
     ) -> None:
-        """``besides`` are members to pass over, such as those about to be refused."""
-        self._configuration = worker.configuration
-        self._store = worker.store
-        self._is_dry_run = all(ticket.is_dry_run for ticket in tickets)
-        self._policy = Mode(group.policy)
-        self._max_per_host = int((group.rules or {}).get("max_server_per_host", 1))
-
-        self._pattern = tickets[0].pattern if tickets else None
-        in_hand = {server for ticket in tickets for server in ticket.servers}
-        others = set(group.members or ()).difference(in_hand, besides)
-        self._locator = worker.locator(context)
-        located = self._locator.locate(others)
+        """``besides`` are members to leave out, such as those about to be refused."""
+        self._state, self._settings = state, settings
+        self._record = state.group(group)
+        #: Those of the requests that are for this group.
+        self.requests = [each for each in requests if each.group == group]
+        in_hand = {server for each in self.requests for server in each.servers}
+        located = state.locate(set(self._record.members).difference(in_hand, besides))
+        #: The members that no request is for.
         self.others = {
             uuid: server
             for uuid, server in located.items()
             if server.state is not ServerState.GONE
-            # The conductor has yet to record that these boots failed.
-            and not (
-                server.state is ServerState.WAITING and uuid in worker.just_refused
-            )
         }
-        firsts = {ticket.servers[0] for ticket in tickets}
-        self.stored = nova_internals.stored_specs(context, firsts | self.others.keys())
-        self._statements = list(self._others_statements())
+        firsts = {each.servers[0] for each in self.requests}
+        self.specs = state.member_specs(
+            firsts.intersection(self._record.members) | self.others.keys()
+        )
+        #: The rules that each of the others states, oldest first.
+        self._stated = []
+        for uuid in sorted(self.others.keys() & self.specs.keys(), key=self.serial):
+            hints = self.specs[uuid].hints
+            is_settled = self.others[uuid].state is not ServerState.WAITING
+            # A waiting member with an invalid hint is about to be refused.
+            if is_settled or not hints.errors:
+                self._stated.append(MemberRules(uuid, hints.rules, is_settled))
 
-    @classmethod
-    def around(
-        cls, worker: Worker, tickets: Sequence[NovaRequest], besides: Iterable[str] = ()
-    ) -> Self:
-        """Of the group that all these tickets are in."""
-        context = tickets[0].context.elevated()
-        return cls(worker, context, _read_group(context, tickets[0]), tickets, besides)
+    def serial(self, server: str) -> float:
+        """Lower for an older server."""
+        return self.specs[server].serial if server in self.specs else math.inf
+
+    def merge(self, requests: Sequence[SchedulingRequest]) -> MergedRules:
+        """The group's rules if only those of its requests that are listed join it."""
+        joining = [each for each in self.requests if each in requests]
+        if len(joining) == len(self.requests):
+            return self.merged
+        return self._merge(joining)
+
+    @cached_property
+    def merged(self) -> MergedRules:
+        """The group's rules if all its requests join it."""
+        return self._merge(self.requests)
+
+    def _merge(self, requests: Sequence[SchedulingRequest]) -> MergedRules:
+        record = self._record
+        stated = [(self.serial(str(each.member)), each) for each in self._stated]
+        stated += (
+            (self.serial(r.servers[0]), MemberRules(r, r.hints.rules, not r.is_boot))
+            for r in requests
+        )
+        stated.sort(key=lambda pair: pair[0])
+        return merge_rules(
+            [MemberRules(None, record.rules, True), *(each for _, each in stated)],
+            self._settings.default_rules.get(record.policy, ()),
+            record.policy,
+            record.max_per_host,
+        )
+
+    def group(self, *, allow_for_undo: bool = False) -> Group:
+        """The group as the solver sees it, without the servers of the requests."""
+        state, record = self._state, self._record
+        group = Group(record.policy, self.merged.rules, (), record.max_per_host)
+        others = self.with_alternates if group.has_hard_rules else self.others
+        members = locations.as_members(
+            others.values(), state.host, allow_for_undo=allow_for_undo
+        )
+        # A rule such as ``spread`` need not hold for the few that boot first.
+        for pattern in (each.pattern for each in self.requests if each.pattern):
+            expected = pattern.expected_hosts(state, self.others)
+            members += tuple(Member(state.host(name)) for name in expected)
+        return dataclasses.replace(group, members=members)
 
     @property
     def is_complete(self) -> bool:
+        """Whether the place of every member could be read."""
         return all(s.state is not ServerState.UNKNOWN for s in self.others.values())
 
-    def agreement(self, tickets: Iterable[NovaRequest]) -> MergedRules:
-        """The group's rules if these tickets, and no others in hand, are to join."""
-        ours = [
-            (self.serial(t.servers[0]), MemberRules(t, t.hints.rules, not t.is_boot))
-            for t in tickets
-        ]
-        by_age = sorted([*self._statements, *ours], key=lambda pair: pair[0])
-        return merge_rules(
-            [statement for _, statement in by_age],
-            self._configuration.settings.default_rules.get(self._policy, ()),
-            self._policy,
-            self._max_per_host,
-        )
-
-    def group(
-        self,
-        agreement: MergedRules,
-        topology: AggregateTopology,
-        *,
-        allow_for_undo: bool = False,
-    ) -> Group:
-        group = Group(self._policy, agreement.rules, (), self._max_per_host)
-        others = self.with_alternates if group.has_hard_rules else self.others
-        members = as_members(others.values(), topology, allow_for_undo=allow_for_undo)
-        if self._pattern:
-            members += tuple(
-                self._pattern.expected(self.others, self._locator, topology)
-            )
-        return dataclasses.replace(group, members=members)
-
     @cached_property
-    def with_alternates(self) -> dict[str, ServerLocation]:
+    def with_alternates(self) -> Locations:
         """``others``, with the hosts that Nova may still send each one to."""
-        if self._is_dry_run:
-            return self.others
         # Nova gives no other host to a boot that an admin has forced onto one.
         free = {
             uuid: server
             for uuid, server in self.others.items()
-            if not (server.is_building and uuid in self.stored)
-            or not self.stored[uuid].is_forced
+            if not (server.is_building and uuid in self.specs)
+            or not self.specs[uuid].is_forced
         }
-        return self.others | reschedules.with_alternates(self._store, free)
+        return {**self.others, **self._state.with_alternates(free)}
 
-    def unpredictable(self, group: Group, topology: AggregateTopology) -> set[str]:
+    def unpredictable(self, group: Group) -> set[str]:
         """The members whose builds must end before the rules can be checked."""
         if not group.has_hard_rules:
             return set()
@@ -153,42 +128,36 @@ class GroupState:
                 or min(map(len, members.outcomes)) < bound.number
             )
         ]
-        return reschedules.may_leave_domain(self.with_alternates, levels, topology)
+        return self.may_leave_domain(levels)
 
-    def waiting(self, agreement: MergedRules) -> list[str]:
-        """Members that will be scheduled under the same rules, oldest first."""
+    def may_leave_domain(self, levels: Iterable[str]) -> set[str]:
+        members = self.with_alternates
+        return locations.may_leave_domain(members, set(levels), self._state.host)
+
+    def waiting(self) -> list[str]:
+        """The members that will be scheduled under the same rules, oldest first."""
         return [
-            statement.member
-            for _, statement in sorted(self._statements, key=lambda pair: pair[0])
-            if isinstance(statement.member, str)
-            and not statement.settled
-            and statement.member not in agreement.rejected
-            and not self.stored[statement.member].is_forced
+            uuid
+            for each in self._stated
+            if not (each.settled or each.member in self.merged.rejected)
+            and not self.specs[uuid := str(each.member)].is_forced
         ]
 
     def author(self, rule: Rule, project: str) -> str | None:
         """The oldest member that states the rule, unless it is another project's."""
-        stating = ((age, s.member) for age, s in self._statements if rule in s.rules)
-        oldest = next((str(member) for _, member in sorted(stating)), None)
+        oldest = next((str(s.member) for s in self._stated if rule in s.rules), None)
         return oldest if oldest and self.others[oldest].project == project else None
 
-    def serial(self, server: str) -> float:
-        return self.stored[server].serial if server in self.stored else float("inf")
 
-    def _others_statements(self) -> Iterable[tuple[float, MemberRules]]:
-        settings = self._configuration.settings
-        for uuid in self.others.keys() & self.stored.keys():
-            stored = self.stored[uuid]
-            hints = of_server(stored.hints, stored.extra_specs, settings.levels)
-            settled = self.others[uuid].state is not ServerState.WAITING
-            # A waiting member with an invalid hint is about to be refused.
-            if settled or not hints.errors:
-                yield stored.serial, MemberRules(uuid, hints.rules, settled)
-
-
-def _read_group(context: Any, ticket: NovaRequest) -> Any:
-    try:
-        return objects.InstanceGroup.get_by_uuid(context, ticket.group)
-    except exception.InstanceGroupNotFound:
-        # Deleted a moment ago. The request's own copy is the last word on it.
-        return ticket.spec.instance_group
+def read_groups(
+    state: CloudState,
+    settings: Settings,
+    requests: Sequence[SchedulingRequest],
+    besides: Sequence[str] = (),
+) -> dict[str, GroupState]:
+    """By id, every group that one of the requests is for."""
+    return {
+        group: GroupState(state, settings, group, requests, besides)
+        for group in dict.fromkeys(each.group for each in requests)
+        if group
+    }

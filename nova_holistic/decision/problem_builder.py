@@ -1,376 +1,251 @@
-"""Building the solver's Problem from tickets and the state of the cloud."""
+"""Building the solver's Problem for a batch, and searching until the plan stands."""
 
 import dataclasses
 import functools
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+import logging
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Generic
 
-from nova import exception, objects
-from oslo_log import log as logging
-
-from nova_holistic.decision.groups import GroupState, as_members
+from nova_holistic.decision import locations, references
+from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.locations import Locations, MustWait
+from nova_holistic.decision.outcome import INTERNAL_ERROR, Refused
 from nova_holistic.decision.policy_check import PolicyCheck
-from nova_holistic.decision.references import Resolver
+from nova_holistic.decision.ports import Backend, Demand, Ports, R
 from nova_holistic.decision.timings import DecisionRecord, Stage
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.facts import ServerProfile
 from nova_holistic.model.groups import Group
-from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.plan import Plan
-from nova_holistic.model.problem import Kind, Option, Problem, Request, RequestRole
-from nova_holistic.scheduler.candidates.filter_trial import FilterTrial
-from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
-from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
-from nova_holistic.scheduler.candidates.weighing import weigh
-from nova_holistic.scheduler.compat import nova_internals
-from nova_holistic.scheduler.placement.client import OUTAGES
-from nova_holistic.scheduler.request import (
-    INTERNAL_ERROR,
-    INVALID_HINT,
-    Answer,
-    NovaRequest,
-)
-from nova_holistic.scheduler.state import reschedules
-from nova_holistic.scheduler.state.locator import ServerLocation
-from nova_holistic.scheduler.state.topology import AggregateTopology
-from nova_holistic.scheduler.worker import Worker
-from nova_holistic.shortlist.shares import Shares
+from nova_holistic.model.problem import Kind, Problem, Request, RequestRole
 
 LOG = logging.getLogger(__name__)
 
-# Look-ahead only improves a plan, and each kind costs a query to Placement.
+# Looking ahead only improves a plan, and each kind costs a query to Placement.
 _MOST_WAITING = 200
 _MOST_WAITING_KINDS = 4
-#: After so many lost claims, a decision no longer believes the index.
-_CREDIT = 2
 
 
-class ProblemBuilder:
-    """One reading of the cloud. A ticket that cannot be briefed is refused."""
+class ProblemBuilder(Generic[R]):
+    """Sorts requests into kinds of interchangeable servers, and gets each its hosts.
+
+    A request whose kind cannot be built, as for an invalid hint, is answered here.
+    """
 
     def __init__(
         self,
-        worker: Worker,
-        tickets: Sequence[NovaRequest],
-        topology: AggregateTopology,
-        group: Group | None,
-        *,
-        unlimited: bool,
+        backend: Backend[R],
+        ports: Ports[R],
+        requests: Sequence[R],
+        groups: Mapping[str, Group],
         record: DecisionRecord,
-        is_held: bool = False,
     ) -> None:
-        """If it ``is_held``, the one candidate is room that is the server's already."""
-        self.is_held = is_held
-        self._worker = worker
-        self._record = record
-        self.topology = topology
-        self.group = group
-        self._unlimited = unlimited
-        self._context = tickets[0].context
-        self.locator = worker.locator(self._context)
-        self._in_hand = {server for ticket in tickets for server in ticket.servers}
-        self._is_dry_run = tickets[0].is_dry_run
+        self._backend, self.ports, self._record = backend, ports, record
+        self._in_hand = {server for each in requests for server in each.servers}
         self._in_project = functools.cache(self.read_project)
         self._project_servers = functools.cache(
-            lambda project: as_members(self._in_project(project).values(), topology)
+            lambda project: locations.as_members(
+                self._in_project(project).values(), ports.state.host
+            )
         )
-        self.surveys: dict[Kind, FilteredHosts] = {}
-        self.requests: dict[NovaRequest, Request] = {}
+        #: By id. Relaxation replaces them.
+        self.groups = dict(groups)
+        self.policies = ports.policies and PolicyCheck(
+            ports.policies, exact=record.conflicts > 0
+        )
+        #: The solver's request for each of ours that is still to be answered.
+        self.requests: dict[R, Request] = {}
         self._waiting: list[Request] = []
-        #: The server being moved, where rules make its present place matter.
-        self.mover: ServerLocation | None = None
-        #: What has been given up to find a place, for the log.
-        self.concessions: list[str] = ["It takes its hold."] * is_held
-        #: The names of the bindings among that.
-        self.unbound: set[str] = set()
-
-        sizes = (t.hints.size or 0 for t in tickets if t.is_boot)
-        self._unseen = max(sizes, default=0) - len(group.members) if group else 0
-        #: In a large cloud, what finds the hosts that the solver gets to see.
-        self.party: IndexedCandidates | None = None
-        if (index := worker.host_manager.index) and not is_held:
-            self.party = IndexedCandidates(
-                worker,
-                index,
-                self._context,
-                self._project_servers,
-                # No claim would check the room for members that are yet to come.
-                trusting=record.conflicts < _CREDIT
-                and self._unseen <= len(self._in_hand),
-                alternates=max(ticket.alternates for ticket in tickets),
-            )
-        #: If there are policies, what they are judged by.
-        self.hearing = PolicyCheck.of(
-            worker, tickets, topology, exact=record.conflicts > 0
-        )
-        #: The surveys of servers in hand, each with whether it is the only one.
-        self._weighed: dict[FilteredHosts, bool] = {}
-
-        alike: dict[str, list[NovaRequest]] = {}
-        for ticket in tickets:
-            likeness = ticket.likeness if tickets[1:] else ""
-            if self.hearing and self.hearing.distinguishes(ticket):
-                likeness = ticket.servers[0]
-            alike.setdefault(likeness, []).append(ticket)
-        kinds = {}
-        if self.party and len(alike) > 1 and self._may_share_out:
-            self.party.shares = Shares(len(self._in_hand))
-        for each in alike.values():
-            if kind := self._kind_or_refuse(each, alone=len(alike) == 1):
-                kinds.update(dict.fromkeys(each, kind))
-        for ticket in (each for each in tickets if each in kinds):
-            size = ticket.hints.size if ticket.is_boot and group else None
-            self.requests[ticket] = Request(
-                kinds[ticket], len(ticket.servers), size=size
-            )
-        if self.party and self.party.shares and not self.party.shares.are_fair:
-            self._shortlist_again()
+        #: For each kind's key: its group's id, or its own key if it has no group.
+        self._competes_in: dict[str, str] = {}
+        #: By the same ids: the servers that are known, and those that are announced.
+        self._known, self._announced = Counter[str](), Counter[str]()
+        self._add_all(requests)
 
     @property
-    def _may_share_out(self) -> bool:
-        servers = len(self._in_hand)
-        has_more_to_it = self.hearing or self._counts_projects or self._unseen > servers
-        if has_more_to_it or "wishes" not in self._worker.configuration.settings.costs:
-            return False
-        return bool(self.group and Shares.suit(self.group, servers))
-
-    def look_ahead(self, roster: GroupState, waiting: Sequence[str]) -> None:
-        kinds: dict[str, Kind | None] = {
-            roster.stored[ticket.servers[0]].likeness: request.kind
-            for ticket, request in self.requests.items()
-            if ticket.servers[0] in roster.stored
-        }
-        most_kinds = len(kinds) + _MOST_WAITING_KINDS
-        for server in waiting[:_MOST_WAITING]:
-            likeness = roster.stored[server].likeness
-            if likeness not in kinds and len(kinds) < most_kinds:
-                kinds[likeness] = self._waiting_kind(server)
-            if kind := kinds.get(likeness):
-                self._waiting.append(Request(kind, role=RequestRole.WAITING))
-        if self._waiting:
-            self._shortlist_again()
+    def kinds(self) -> list[Kind]:
+        everyone = (*self.requests.values(), *self._waiting)
+        return list(dict.fromkeys(each.kind for each in everyone))
 
     def solve(self) -> Plan:
-        """In a large cloud, solve until the shortlists are borne out or exhausted."""
-        alternates = max(ticket.alternates for ticket in self.requests)
+        """Solve, and solve again for as long as there are other hosts to offer."""
+        candidates, policies = self.ports.candidates, self.policies
+        alternates = max(each.alternates for each in self.requests)
         while True:
+            candidates.prepare(self.kinds)
+            self.amend(self._with_hosts)
             with self._record.stage(Stage.SOLVE):
-                plan = self._worker.solver.solve(self.problem(), alternates)
+                plan = self._backend.solve(self.problem(), alternates)
             self._record.method = plan.method
-            if plan.refused and self.hearing and self.hearing.make_exact():
+            if plan.refused and policies and policies.make_exact():
                 continue
-            if not self.party:
-                return plan
-            if not (
-                self._follow_leads(plan) or self.party.reconsider(plan, self.surveys)
-            ):
-                return self.party.qualify(plan, self.surveys)
-            self._shortlist_again()
-
-    def _follow_leads(self, plan: Plan) -> bool:
-        """The index knows nothing of policies, so they point to hosts themselves."""
-        assert self.party
-        if not self.hearing or (leads := self.hearing.leads(plan)) is None:
-            return False
-        self.party.follow(leads)
-        return True
+            leads = functools.partial(policies.leads, plan) if policies else _no_leads
+            if not candidates.widen(plan, self.kinds, leads):
+                return candidates.qualify(plan)
 
     def problem(self) -> Problem:
-        known: dict[Resource, Inventory] = {}
-        estimated: dict[Resource, Inventory] = {}
-        for survey in self.surveys.values():
-            believed = self.party.believed_by(survey) if self.party else ()
-            for resource, seen in survey.inventories.items():
-                figures = estimated if resource.provider in believed else known
-                earlier = figures.get(resource, seen)
-                figures[resource] = seen if seen.free <= earlier.free else earlier
-        inventories = estimated | known
+        candidates = self.ports.candidates
         return Problem(
             requests=(*self.requests.values(), *self._waiting),
-            inventories=inventories,
-            new_trial=lambda: FilterTrial(self.surveys),
-            physical=lambda r: self._worker.physical(self._context, r, inventories[r]),
+            inventories=candidates.inventories(),
+            new_trial=candidates.new_trial,
+            physical=candidates.physical,
             project_servers=self._project_servers,
-            evaluator=self.hearing and self.hearing.evaluator(self.surveys),
+            evaluator=self.policies and self.policies.evaluator(self.kinds),
         )
 
-    def any_safer(
-        self, kind: Kind, names: Collection[str], than: Collection[Host]
-    ) -> bool:
-        """Whether the safety weighers prefer a named host to one of these."""
-        if self.party:
-            return self.party.any_safer(self.surveys[kind], names, than)
-        risks = kind.preference.risks
-        worst = max(risks.get(host, 0) for host in than)
-        named = (option.host for option in kind.options if option.host.name in names)
-        return any(risks.get(host, 0) < worst for host in named)
+    def look_ahead(self, members: GroupState, servers: Sequence[str]) -> None:
+        """Plan for these members too, so that room is left for them."""
+        specs = members.specs
+        kinds: dict[Hashable, Kind | None] = {
+            specs[ours.servers[0]].likeness: request.kind
+            for ours, request in self.requests.items()
+            if ours in members.requests and ours.servers[0] in specs
+        }
+        group, most_kinds = members.requests[0].group, len(kinds) + _MOST_WAITING_KINDS
+        assert group
+        for server in servers[:_MOST_WAITING]:
+            likeness = specs[server].likeness
+            if likeness not in kinds and len(kinds) < most_kinds:
+                kinds[likeness] = self._waiting_kind(server, group)
+            if kind := kinds.get(likeness):
+                self._waiting.append(Request(kind, role=RequestRole.WAITING))
+                self._known[group] += 1
 
     def amend(self, change: Callable[[Kind], Kind]) -> None:
-        """Change the rules of every kind of server."""
-        self._replace(change)
-        self._shortlist_again()
-
-    def _shortlist_again(self) -> None:
-        if self.party:
-            self.party.shares = None
-            self._replace(lambda kind: self._with_hosts(kind, self.surveys[kind]))
-
-    def _replace(self, change: Callable[[Kind], Kind]) -> None:
-        changed = {kind: change(kind) for kind in self.surveys}
-        self.surveys = {changed[kind]: survey for kind, survey in self.surveys.items()}
+        """Replace every kind of server."""
+        changed = {kind: change(kind) for kind in self.kinds}
 
         def amended(request: Request) -> Request:
-            return dataclasses.replace(request, kind=changed[request.kind])
+            kind = changed[request.kind]
+            is_same = kind is request.kind
+            return request if is_same else dataclasses.replace(request, kind=kind)
 
-        self.requests = {t: amended(request) for t, request in self.requests.items()}
+        self.requests = {ours: amended(each) for ours, each in self.requests.items()}
         self._waiting = list(map(amended, self._waiting))
 
-    def regroup(self, group: Group) -> None:
-        self.group = group
-        self.amend(lambda kind: dataclasses.replace(kind, group=group))
-
-    def strike(self, option: Option) -> None:
-        """Rule out a place that Placement would not give."""
-        self._replace(
-            lambda kind: dataclasses.replace(
-                kind, options=tuple(each for each in kind.options if each is not option)
-            )
+    def replace_group(self, key: str, group: Group) -> None:
+        old, self.groups[key] = self.groups[key], group
+        self.amend(
+            lambda k: dataclasses.replace(k, group=group) if k.group is old else k
         )
 
-    def _kind_or_refuse(
-        self, tickets: Sequence[NovaRequest], alone: bool
-    ) -> Kind | None:
+    def read_project(self, project: str) -> Locations:
+        """The project's other servers, read afresh."""
+        state = self.ports.state
+        return state.with_alternates(state.locate_project(project, self._in_hand))
+
+    def _add_all(self, requests: Sequence[R]) -> None:
+        alike: dict[Hashable, list[R]] = {}
+        for request in requests:
+            key = request.group or request.servers[0]
+            self._known[key] += len(request.servers)
+            if size := _size(request):
+                missing = size - len(self.groups[key].members)
+                self._announced[key] = max(self._announced[key], missing)
+            likeness = self._likeness(request) if requests[1:] else None
+            alike.setdefault(likeness, []).append(request)
+        self.ports.candidates.begin(
+            Demand(
+                kinds=len(alike),
+                groups=list(self.groups.values()),
+                has_unseen_members=bool(self._announced - self._known),
+                has_policies=bool(self.policies),
+                project_servers=self._project_servers,
+            )
+        )
+        kinds = {}
+        for each in alike.values():
+            if kind := self._kind_or_answer(each):
+                kinds.update(dict.fromkeys(each, kind))
+        for ours in (each for each in requests if each in kinds):
+            self.requests[ours] = Request(
+                kinds[ours], len(ours.servers), size=_size(ours)
+            )
+
+    def _likeness(self, request: R) -> Hashable:
+        policies, first = self.ports.policies, request.servers[0]
+        is_distinct = not request.is_boot or (
+            policies and policies.policy_set.distinguishes(ServerProfile(id=first))
+        )
+        return first if is_distinct else (request.group, request.likeness)
+
+    def _kind_or_answer(self, requests: Sequence[R]) -> Kind | None:
+        servers = [server for each in requests for server in each.servers]
         try:
-            return self._kind(tickets, alone)
-        except InvalidHint as error:
-            answer = Answer(fault=str(error), causes=INVALID_HINT)
-        except reschedules.MustWait as wait:
-            for ticket in tickets:
-                ticket.wait_for(wait.servers)
+            return self._kind(requests[-1], servers)
+        except MustWait as wait:
+            for request in requests:
+                request.wait_for(wait.servers)
             return None
-        except OUTAGES:
+        except InvalidHint as error:
+            refused = Refused.invalid_hint(error)
+        except self._backend.outages:
             raise
         except Exception:
-            # Such as a filter choking on its own hint, which is no fault of the rest.
-            LOG.exception(
-                "Cannot survey the hosts", instance_uuid=tickets[0].servers[0]
-            )
-            answer = Answer(fault=INTERNAL_ERROR)
-        for ticket in tickets:
-            ticket.answer = answer
+            # A filter may fail on its own hint, which is no fault of other requests.
+            LOG.exception("Cannot filter the hosts for %s", servers[0])
+            refused = Refused(INTERNAL_ERROR)
+        for request in requests:
+            request.outcome = refused
         return None
 
-    def _kind(self, tickets: Sequence[NovaRequest], alone: bool) -> Kind:
-        ticket = tickets[-1]
-        servers = [server for each in tickets for server in each.servers]
-        if self._counts_projects:
-            in_project = self._in_project(ticket.spec.project_id)
-            if awaited := reschedules.unpredictable(in_project):
-                raise reschedules.MustWait(awaited)
-        survey = self._survey(ticket.context, ticket.spec, servers, ticket)
-        resolver = Resolver(self.locator, self.topology, self._worker.store)
-        names: Collection[str] = {host.name for host in survey.states}
-        if self.party:
-            names = self.party.index.labels.table.hosts.by_name
-        bindings = tuple(resolver.bindings(ticket, names))
-        partners = {}
-        if ticket.pattern:
-            partners = ticket.pattern.partners(self.locator, self.topology)
-            bindings += tuple(ticket.pattern.bindings(self.locator, self.topology))
-        source = None
-        if not ticket.is_boot and (self.group or bindings or self._counts_projects):
-            (self.mover,) = self.locator.locate(servers).values()
-            name = self.mover.evacuated_from or self.mover.host
-            source = self.topology.host(name) if name else None
-        self._weighed[survey] = alone
-        return self._register(
-            survey, bindings=bindings, source=source, partners=partners
+    def _kind(self, request: R, servers: Sequence[str]) -> Kind:
+        state, pattern = self.ports.state, request.pattern
+        if self._backend.settings.max_racks_per_project and (
+            awaited := locations.may_go_anywhere(self._in_project(request.project))
+        ):
+            raise MustWait(awaited)
+        hosts = self.ports.candidates.add(servers[0], request, servers)
+        kind = dataclasses.replace(
+            self._bare_kind(request, servers, request.group),
+            bindings=(
+                *references.bindings(state, request, hosts),
+                *(pattern.bindings(state) if pattern else ()),
+            ),
+            partners=pattern.partners(state) if pattern else {},
+            source=state.host(request.source) if request.source else None,
         )
+        return self._with_hosts(kind)
 
-    @property
-    def _counts_projects(self) -> bool:
-        return bool(self._worker.configuration.settings.max_racks_per_project)
-
-    def _waiting_kind(self, server: str) -> Kind | None:
-        context = self._context.elevated()
+    def _waiting_kind(self, server: str, group: str) -> Kind | None:
         try:
-            spec = objects.RequestSpec.get_by_instance_uuid(context, server)
-            if spec.instance_group:
-                spec.instance_group.hosts = []
-            return self._register(self._survey(context, spec, [server], None))
-        except exception.RequestSpecNotFound:
-            return None
+            if not (request := self.ports.state.request_of(server)):
+                return None
+            self.ports.candidates.add(server, request, [server])
+            return self._with_hosts(self._bare_kind(request, [server], group))
         except Exception:
-            LOG.exception(
-                "Cannot plan ahead for a waiting member", instance_uuid=server
-            )
+            LOG.exception("Cannot plan ahead for the waiting member %s", server)
             return None
 
-    def _survey(
-        self,
-        context: Any,
-        spec: Any,
-        servers: Sequence[str],
-        ticket: NovaRequest | None,
-    ) -> FilteredHosts:
-        worker = self._worker
-        survey = FilteredHosts(worker.host_manager, spec, servers, self.topology)
-        if self.party:
-            if self.party.shares:
-                survey.weigh_no_members()
-            queries = ticket and ticket.queries
-            self.party.enlist(survey, context, queries or worker.queries(context, spec))
-            return survey
-        candidates = (ticket and ticket.candidates) or nova_internals.find_candidates(
-            worker.host_manager,
-            worker.placement,
-            context,
-            spec,
-            unlimited=self._unlimited,
-        )
-        survey.add(survey.read_states(context, list(candidates.summaries)), candidates)
-        return survey
-
-    def _register(self, survey: FilteredHosts, **fields: Any) -> Kind:
-        spec = survey.spec
-        kind = Kind(
+    def _bare_kind(self, request: R, servers: Sequence[str], group: str | None) -> Kind:
+        key, profile = servers[0], ServerProfile()
+        self._competes_in[key] = group or key
+        if policies := self.ports.policies:
+            is_one = len(servers) == 1 and key in self._in_hand
+            profile = policies.profile(request, key if is_one else "")
+        return Kind(
             options=(),
-            project=spec.project_id,
-            pinned_to_zone=bool("availability_zone" in spec and spec.availability_zone),
-            profile=self.hearing.profile(spec, survey.servers)
-            if self.hearing
-            else ServerProfile(),
-            **self._traits(survey),
-            **fields,
+            key=key,
+            project=request.project,
+            group=self.groups[group] if group else None,
+            pinned_to_zone=request.is_pinned_to_zone,
+            profile=profile,
+            role=request.role,
+            numbers=request.numbers,
         )
-        kind = self._with_hosts(kind, survey)
-        self.surveys[kind] = survey
-        return kind
 
-    def _traits(self, survey: FilteredHosts) -> dict[str, Any]:
-        return {"group": self.group}
+    def _with_hosts(self, kind: Kind) -> Kind:
+        among = self._competes_in[kind.key]
+        competitors = max(self._known[among], self._announced[among])
+        return self.ports.candidates.offer(kind, competitors)
 
-    def _competitors(self, kind: Kind) -> int:
-        """The servers that its shortlist must have room for."""
-        return max(len(self._in_hand) + len(self._waiting), self._unseen)
 
-    def _with_hosts(self, kind: Kind, survey: FilteredHosts) -> Kind:
-        hosts, backdrop = list(survey.options), None
-        if self.party:
-            hosts, backdrop = self.party.shortlist(
-                kind, survey, self._competitors(kind)
-            )
-        options = tuple(option for host in hosts for option in survey.options[host])
-        if set(options) == set(kind.options):
-            return kind
-        preference = kind.preference
-        if survey in self._weighed:
-            preference = weigh(survey, hosts, backdrop, alone=self._weighed[survey])
-        return dataclasses.replace(kind, options=options, preference=preference)
+def _size(request: R) -> int | None:
+    """A flavor's ``holistic:size`` means nothing to a server that has no group."""
+    return request.hints.size if request.is_boot and request.group else None
 
-    def read_project(self, project: str) -> dict[str, ServerLocation]:
-        """Its other servers, read afresh."""
-        servers = self.locator.of_project(project, besides=self._in_hand)
-        if self._is_dry_run:
-            return servers
-        return reschedules.with_alternates(self._worker.store, servers)
+
+def _no_leads() -> None:
+    return None

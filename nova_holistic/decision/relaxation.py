@@ -1,90 +1,102 @@
-"""The ways out of a refusal by rule: emptying a domain, and relaxed rules."""
+"""The two ways out of a refusal by rule: leaving lost hosts, and relaxed rules."""
 
 import dataclasses
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Mapping
+from typing import Any
 
 from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.pattern_rules import closed_domain
 from nova_holistic.decision.problem_builder import ProblemBuilder
+from nova_holistic.decision.request import Operation, SchedulingRequest
 from nova_holistic.model.plan import Plan
-from nova_holistic.model.problem import Binding, Kind
+from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import MAX_DOMAINS, Mode, Rule, bounds
-from nova_holistic.scheduler.worker import Worker
+from nova_holistic.model.settings import Settings
 
 
-def concede(
-    worker: Worker, briefing: ProblemBuilder, roster: GroupState | None, plan: Plan
-) -> bool:
-    """Loosen the briefing by one step that is allowed and may help; say if it did."""
-    blamed = list(_blamed(plan))
-    if not blamed:
-        return False
-    if roster and any(map(_gathers, blamed)) and _vacate(briefing, roster):
-        return True
-    if not may_relax(worker, briefing):
-        return False
-
-    # One at a time, so that the rest stay hard. Separating outranks gathering.
-    origin = max(blamed, key=_gathers)
-    if isinstance(origin, Binding):
-        briefing.amend(partial(_unbound, origin))
-        briefing.unbound.add(origin.name)
-    elif group := briefing.group:
-        briefing.regroup(dataclasses.replace(group, softened=group.softened | {origin}))
-    briefing.concessions.append(f"Relaxed {origin}.")
-    return True
-
-
-def may_relax(worker: Worker, briefing: ProblemBuilder) -> bool:
-    configuration = worker.configuration.settings
-    is_evacuation = bool(briefing.mover and briefing.mover.evacuated_from)
-    return next(iter(briefing.requests)).group in configuration.relaxed_groups or (
-        is_evacuation and configuration.relax_rules_on_evacuate
+def may_relax(request: SchedulingRequest, settings: Settings) -> bool:
+    is_evacuation = request.operation is Operation.EVACUATION
+    return request.group in settings.relaxed_groups or (
+        is_evacuation and settings.relax_rules_on_evacuate
     )
 
 
-def _blamed(plan: Plan) -> Iterator[Rule | Binding]:
-    for refusal in plan.refused.values():
-        for cause in refusal.causes:
-            if cause.origin:
-                yield cause.origin
+class Relaxation:
+    """Loosens one attempt's problem, a step at a time."""
+
+    def __init__(
+        self,
+        builder: ProblemBuilder[Any],
+        members: Mapping[str, GroupState],
+        settings: Settings,
+    ) -> None:
+        self._builder, self._members, self._settings = builder, members, settings
+        self.relaxed: list[Rule | Binding] = []
+        #: The steps taken, for the operator's log.
+        self.notes: list[str] = []
+
+    def step(self, plan: Plan) -> bool:
+        """Take one step that is allowed and may help. Returns whether there was one."""
+        builder = self._builder
+        if not builder.ports.candidates.offers_whole_cloud:
+            return False
+        blamed = [
+            (ours, cause.origin)
+            for ours, request in builder.requests.items()
+            if request in plan.refused
+            for cause in plan.refused[request].causes
+            if cause.origin
+        ]
+        if any(_gathers(origin) and self._vacate(ours) for ours, origin in blamed):
+            return True
+        if allowed := [each for each in blamed if may_relax(each[0], self._settings)]:
+            # One at a time, so that the rest stay hard. Staying together gives first.
+            self._relax(*max(allowed, key=lambda each: _gathers(each[1])))
+        return bool(allowed)
+
+    def _relax(self, request: SchedulingRequest, origin: Rule | Binding) -> None:
+        builder = self._builder
+        if isinstance(origin, Binding):
+            builder.amend(
+                lambda kind: dataclasses.replace(
+                    kind, bindings=tuple(b for b in kind.bindings if b != origin)
+                )
+            )
+        elif key := request.group:
+            group = builder.groups[key]
+            group = dataclasses.replace(group, softened=group.softened | {origin})
+            builder.replace_group(key, group)
+        self.relaxed.append(origin)
+        self.notes.append(f"Relaxed {origin}.")
+
+    def _vacate(self, request: SchedulingRequest) -> bool:
+        """Let a member on a down or disabled host leave the others on such hosts."""
+        builder, key, source = self._builder, request.group, request.source
+        if not key or not source or (group := builder.groups[key]).vacating:
+            return False
+        state = builder.ports.state
+        if source not in (unavailable := state.unavailable_hosts()):
+            return False
+        # With one host to choose from, a refusal does not show that the domain is full.
+        if request.requested_host and not any(
+            closed_domain(state, source, bound.level)
+            for bound in bounds(group.rules)
+            if bound.key == MAX_DOMAINS
+        ):
+            return False
+        builder.replace_group(key, dataclasses.replace(group, vacating=unavailable))
+        # The others will have to follow, so a domain with room for all is preferred.
+        members = self._members[key]
+        stranded = [
+            uuid
+            for uuid, each in members.others.items()
+            if (each.destination or each.host) in unavailable and uuid in members.specs
+        ]
+        builder.look_ahead(members, stranded)
+        self.notes.append("Members on down or disabled hosts were no anchor.")
+        return True
 
 
 def _gathers(origin: Rule | Binding) -> bool:
+    """Whether it is a group's rule that keeps the members together."""
     return isinstance(origin, Rule) and origin.as_wish is Mode.SOFT_AFFINITY
-
-
-def _unbound(binding: Binding, kind: Kind) -> Kind:
-    bindings = tuple(each for each in kind.bindings if each != binding)
-    return dataclasses.replace(kind, bindings=bindings)
-
-
-def _vacate(briefing: ProblemBuilder, roster: GroupState) -> bool:
-    """Let a member leave its domain if it is one of those stranded there."""
-    mover, group = briefing.mover, briefing.group
-    if not mover or not group or group.vacating:
-        return False
-    unfit, source = briefing.locator.unfit_hosts(), mover.evacuated_from or mover.host
-    if source is None or source not in unfit:
-        return False
-    # With one host to choose from, a refusal does not show that the domain is full.
-    destination = next(iter(briefing.requests)).spec.requested_destination
-    if destination and "host" in destination and destination.host:
-        topology = briefing.topology
-        here = topology.host(source)
-        levels = {b.level for b in bounds(group.rules) if b.key == MAX_DOMAINS}
-        if not any(
-            unfit.issuperset(topology.hosts_in(level, here.domain(level)))
-            for level in levels
-        ):
-            return False
-    briefing.regroup(dataclasses.replace(group, vacating=unfit))
-    # They will have to follow, so a domain with room for them all is preferred.
-    stranded = [
-        uuid
-        for uuid, member in roster.others.items()
-        if (member.destination or member.host) in unfit and uuid in roster.stored
-    ]
-    briefing.look_ahead(roster, stranded)
-    briefing.concessions.append("Members on down or disabled hosts were no anchor.")
-    return True

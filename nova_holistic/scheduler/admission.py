@@ -1,63 +1,55 @@
-"""Reading a server's hints, and refusing a boot whose hints cannot stand."""
+"""Admitting one of Nova's requests: real, for a dry run, or for a pattern's role."""
 
 from typing import Any
 
 from oslo_log import log as logging
 
 from nova_holistic.access import NAME_DOMAIN, Access
-from nova_holistic.model import hints
-from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.hints import Hints
-from nova_holistic.model.rules import RuleSource, spell
-from nova_holistic.model.settings import Settings
-from nova_holistic.scheduler.request import NovaRequest, group_of
+from nova_holistic.decision import admission
+from nova_holistic.decision.request import Operation
+from nova_holistic.scheduler.patterns.membership import PatternMembership
+from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
-FORBIDDEN = "Policy does not allow you to use"
+
+def classify(
+    worker: Worker, context: Any, spec: Any, servers: list[str]
+) -> NovaRequest:
+    """Nova does not say whether it asks for a boot or a move, so its records do."""
+    locator = worker.locator(context)
+    if not locator.has_booted(servers[0]):
+        return NovaRequest.of(context, spec, servers, worker.settings)
+    server = locator.locate(servers)[servers[0]]
+    return NovaRequest.of(
+        context,
+        spec,
+        servers,
+        worker.settings,
+        Operation.EVACUATION if server.evacuated_from else Operation.MOVE,
+        source=server.evacuated_from or server.host,
+        resize=server.resize,
+    )
 
 
-def hints_of(spec: Any, settings: Settings) -> Hints:
-    stated = spec.scheduler_hints if "scheduler_hints" in spec else None
-    extra_specs = spec.flavor.extra_specs if "extra_specs" in spec.flavor else None
-    return hints.of_server(stated or {}, extra_specs or {}, settings.levels)
-
-
-def check_boot(worker: Worker, access: Access, request: NovaRequest) -> None:
-    context, spec, wanted = request.context, request.spec, request.hints
-    settings = worker.configuration.settings
-    wanted.check()
-    for reference in wanted.references:
-        # A flavor is the operator's own work, whoever boots from it.
-        named = reference.key == hints.IN and reference.source is RuleSource.HINT
-        if named and not access.allows(NAME_DOMAIN, context, spec.project_id):
-            raise InvalidHint(f"{FORBIDDEN} {reference}.")
-
-    if group_of(spec) is None:
-        if names := _needing_a_group(spec, settings):
-            raise InvalidHint(without_group(names[0]))
-    elif wanted.size and wanted.size > settings.max_size:
-        raise InvalidHint(
-            f"{spell(hints.SIZE)} is above this cloud's limit. Try a smaller size."
+def admit(worker: Worker, access: Access, request: NovaRequest) -> None:
+    """Raise InvalidHint unless its hints can stand, and look up its pattern."""
+    hints, has_group = request.hints, bool(request.group)
+    if request.is_boot:
+        admission.check_boot(
+            hints,
+            worker.settings,
+            has_group=has_group,
+            may_name_domains=lambda: access.allows(
+                NAME_DOMAIN, request.context, request.project
+            ),
         )
-
-
-def without_group(name: object) -> str:
-    return f"{name} needs a server group. Add the hint group=UUID."
-
-
-def warn_of_skipped(spec: Any, wanted: Hints, settings: Settings) -> None:
-    """A server's hints cannot be edited, so a stale one must not block its moves."""
-    skipped = list(wanted.errors)
-    if group_of(spec) is None:
-        skipped += map(without_group, _needing_a_group(spec, settings))
-    for reason in skipped:
+    for reason in admission.unusable_hints(hints, has_group=has_group):
         LOG.warning(
-            "Skipping a stored hint: %s", reason, instance_uuid=spec.instance_uuid
+            "Skipping a stored hint: %s", reason, instance_uuid=request.servers[0]
         )
-
-
-def _needing_a_group(spec: Any, settings: Settings) -> list[str]:
-    stated = spec.scheduler_hints if "scheduler_hints" in spec else None
-    return list(hints.parse(stated or {}, settings.levels).needing_a_group)
+    if hints.hold:
+        request.pattern = PatternMembership.of(worker, hints.hold, request)
+        # A pattern's rules and uplinks are checked for the chosen host alone.
+        request.alternates = 0

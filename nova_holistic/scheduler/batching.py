@@ -15,7 +15,7 @@ Item = TypeVar("Item")
 _POOL_SIZE = "executor_thread_pool_size"
 #: Threads allowed for each that may be working; the rest can only be waiting.
 #: Kept low, because the pool grows to its limit and idle threads wake every second.
-_THREADS_PER_SEAT = 4
+_THREADS_PER_SLOT = 4
 
 
 class WorkSlots:
@@ -35,14 +35,14 @@ class WorkSlots:
             conf.register_opts([each for each in options if each.name == _POOL_SIZE])
         conf.clear_override(_POOL_SIZE)
         count = conf[_POOL_SIZE]
-        conf.set_override(_POOL_SIZE, count * _THREADS_PER_SEAT)
+        conf.set_override(_POOL_SIZE, count * _THREADS_PER_SLOT)
         return cls(count)
 
     def taken(self) -> contextlib.AbstractContextManager[object]:
         return self._free
 
     @contextlib.contextmanager
-    def vacated(self) -> Iterator[None]:
+    def released(self) -> Iterator[None]:
         self._free.release()
         try:
             yield
@@ -61,8 +61,8 @@ class _Waiter(Generic[Item]):
 class Batcher(Generic[Item]):
     """One batch for each key runs at a time, in the thread of its oldest item."""
 
-    def __init__(self, seats: WorkSlots) -> None:
-        self._seats = seats
+    def __init__(self, slots: WorkSlots) -> None:
+        self._slots = slots
         self._lock = threading.Lock()
         self._queues: dict[Hashable, list[_Waiter[Item]]] = {}
 
@@ -76,7 +76,7 @@ class Batcher(Generic[Item]):
         window: float = 0,
         alone: bool = False,
     ) -> None:
-        """Return once the item's batch has run. The caller must hold a seat.
+        """Return once the item's batch has run. The caller must hold a work slot.
 
         ``run`` gets the batch, and whether it had to wait. It runs inside ``guard``,
         which says if it took a wait itself, and the batch grows until then. An item
@@ -89,7 +89,7 @@ class Batcher(Generic[Item]):
             is_first = len(queue) == 1
 
         with contextlib.ExitStack() as held:
-            with self._seats.vacated():
+            with self._slots.released():
                 if not is_first:
                     waiter.woken.wait()
                     if waiter.is_done:

@@ -16,12 +16,13 @@ from oslo_log import log as logging
 from nova_holistic import conf
 from nova_holistic.access import Access, list_rules
 from nova_holistic.conf import runtime
-from nova_holistic.decision.cycle import SchedulingCycle
+from nova_holistic.decision.outcome import INTERNAL_ERROR, Deferred, Outcome, Refused
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
 from nova_holistic.model.text import some
 from nova_holistic.scheduler import admission, background, configuration
+from nova_holistic.scheduler.backend import ClaimingBackend
 from nova_holistic.scheduler.batching import Batcher, WorkSlots
 from nova_holistic.scheduler.compat import nova_internals
 from nova_holistic.scheduler.compat.nova_internals import Candidates
@@ -31,18 +32,11 @@ from nova_holistic.scheduler.index.starter import IndexStarter
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
 from nova_holistic.scheduler.patterns.endpoint import PatternEndpoint
-from nova_holistic.scheduler.patterns.held_boot import HeldBoot
-from nova_holistic.scheduler.patterns.membership import PatternMembership
-from nova_holistic.scheduler.placement.claims import Abandoned
+from nova_holistic.scheduler.patterns.held_boot import HeldBootBackend
 from nova_holistic.scheduler.placement.client import OUTAGES, PlacementClient
 from nova_holistic.scheduler.policies.policy_store import PolicyStore
 from nova_holistic.scheduler.quota import checks
-from nova_holistic.scheduler.request import (
-    INTERNAL_ERROR,
-    INVALID_HINT,
-    Answer,
-    NovaRequest,
-)
+from nova_holistic.scheduler.request import NovaRequest, hints_of
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint
 from nova_holistic.scheduler.rpc.identity import Identity
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
@@ -54,9 +48,10 @@ from nova_holistic.store.records import Records
 CONF = cfg.CONF
 LOG = logging.getLogger(__name__)
 
-_NO_CANDIDATES = Answer(
-    fault="", detail="Nova found no candidate.", causes=(Verdict.NO_CANDIDATES.value,)
-)
+#: For each server, Nova's Selection of its host and then of each alternate.
+Selections = Sequence[Sequence[Any]]
+
+_NO_CANDIDATES = Refused("", "Nova found no candidate.", (Verdict.NO_CANDIDATES.value,))
 
 
 class HolisticManager(manager.SchedulerManager):
@@ -75,9 +70,9 @@ class HolisticManager(manager.SchedulerManager):
         self.records = Records(self.store)
         self._access = Access(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
-        self._seats = WorkSlots.in_place_of_pool(CONF)
-        self._batcher = Batcher[NovaRequest](self._seats)
-        self._waiter = BuildWaiter(self._seats)
+        self._slots = WorkSlots.in_place_of_pool(CONF)
+        self._batcher = Batcher[NovaRequest](self._slots)
+        self._waiter = BuildWaiter(self._slots)
         self._metrics = Metrics(self._index_age)
         self._exporter = None
         if port := CONF.holistic.metrics_port:
@@ -85,12 +80,12 @@ class HolisticManager(manager.SchedulerManager):
             self._exporter = Exporter(CONF.state_path, address, port)
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
-        self._gauge = IndexStarter(self, lambda: self._worker.configuration)
-        turns = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
+        self._index_starter = IndexStarter(self, lambda: self._worker.configuration)
+        throttle = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
             Identity(),
-            ApiEndpoint(lambda: self._worker, self._access, turns),
-            PatternEndpoint(lambda: self._worker, self._access, self._locks, turns),
+            ApiEndpoint(lambda: self._worker, self._access, throttle),
+            PatternEndpoint(lambda: self._worker, self._access, self._locks, throttle),
         ]
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.
@@ -106,7 +101,7 @@ class HolisticManager(manager.SchedulerManager):
         # A worker that replaces a dead one is forked from the parent, which has
         # heard of no change to any aggregate or cell since it started.
         self.host_manager.refresh_cells_caches()
-        self._gauge.measure()
+        self._index_starter.measure()
         # After the index, which is slow to build: changes are not heard of yet.
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
@@ -133,7 +128,7 @@ class HolisticManager(manager.SchedulerManager):
     @messaging.expected_exceptions(exception.NoValidHost)
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         try:
-            with self._seats.taken():
+            with self._slots.taken():
                 if _is_ours(*args, **kwargs) and (
                     self.host_manager.is_large or self._has_token(kwargs["spec_obj"])
                 ):
@@ -143,15 +138,15 @@ class HolisticManager(manager.SchedulerManager):
             servers = kwargs.get("instance_uuids") or []
             self._just_refused.add(servers)
             if isinstance(error, OUTAGES):
-                answer = Answer(fault=INTERNAL_ERROR, detail=f"Placement: {error!r}")
-                raise self._refusal(answer, servers) from None
+                refused = Refused(INTERNAL_ERROR, f"Placement: {error!r}")
+                raise self._refusal(refused, servers) from None
             if _is_novas_refusal(error):
                 self._refusal(_NO_CANDIDATES, servers)
             raise
 
     def _has_token(self, spec: Any) -> bool:
         """Placement does not offer held room, and Nova would refuse for lack of it."""
-        return bool(admission.hints_of(spec, self._worker.configuration.settings).hold)
+        return bool(hints_of(spec, self._worker.settings).hold)
 
     def _select_without_query(
         self,
@@ -162,10 +157,16 @@ class HolisticManager(manager.SchedulerManager):
         return_alternates: bool = False,
         **_: Any,
     ) -> Any:
-        """Do as Nova does, but for its query of the whole cloud."""
+        """Do as Nova does, except for its query of the whole cloud."""
         queries = self._worker.queries(context, spec_obj)
+
+        def schedule() -> Selections:
+            request = self._admit(context, spec_obj, instance_uuids, return_alternates)
+            request.queries = queries
+            return self._answer(request)
+
         return nova_internals.schedule_and_notify(
-            self, context, spec_obj, instance_uuids, queries, return_alternates
+            self.notifier, context, spec_obj, instance_uuids, schedule
         )
 
     def _schedule(
@@ -178,21 +179,14 @@ class HolisticManager(manager.SchedulerManager):
         allocation_request_version: str | None = None,
         return_alternates: bool = False,
     ) -> Any:
-        if isinstance(alloc_reqs_by_rp_uuid, list) and instance_uuids:
-            request = self._admit(
-                context, spec_obj, instance_uuids, None, return_alternates
-            )
-            request.queries = alloc_reqs_by_rp_uuid
-            return self._answer(request)
         found = Candidates(
             alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version
         )
-        self._gauge.notice(provider_summaries or {})
+        self._index_starter.notice(provider_summaries or {})
         # A rebuild stays where it is, and callers from before Pike claim nothing.
         if instance_uuids and not utils.request_is_rebuild(spec_obj):
-            request = self._admit(
-                context, spec_obj, instance_uuids, found, return_alternates
-            )
+            request = self._admit(context, spec_obj, instance_uuids, return_alternates)
+            request.candidates = found
             # Forcing a host is the admin's way round filters, and so round rules.
             if not (spec_obj.force_hosts or spec_obj.force_nodes):
                 return self._answer(request)
@@ -201,80 +195,62 @@ class HolisticManager(manager.SchedulerManager):
         )
 
     def _admit(
-        self,
-        context: Any,
-        spec: Any,
-        servers: list[str],
-        found: Candidates | None,
-        with_alternates: bool,
+        self, context: Any, spec: Any, servers: list[str], with_alternates: bool
     ) -> NovaRequest:
-        settings = self._worker.configuration.settings
-        hints = admission.hints_of(spec, settings)
-        locator = self._worker.locator(context)
-        is_boot = not locator.has_booted(servers[0])
-        alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
-        if hints.hold:
-            # A pattern's ties and uplinks are checked for the chosen host alone.
-            alternates = 0
-        request = NovaRequest(context, spec, servers, hints, is_boot, alternates, found)
+        worker = self._worker
+        request = admission.classify(worker, context, spec, servers)
+        request.alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
+        # The claim checks this too, but a backlog should cost no decisions.
+        if not request.is_boot and actions.abandoned(
+            worker.locator(context), [request]
+        ):
+            raise self._refusal(Refused(INTERNAL_ERROR, actions.ABANDONED), servers)
         try:
-            if is_boot:
-                admission.check_boot(self._worker, self._access, request)
-            if hints.hold:
-                request.pattern = PatternMembership.of(
-                    self.records, hints.hold, spec, servers, is_boot
-                )
+            admission.admit(worker, self._access, request)
+            waiting = partial(self._waiter.waiting, request.project)
+            checks.check_request(worker, request, waiting)
         except InvalidHint as error:
-            answer = Answer(fault=str(error), causes=INVALID_HINT)
-            raise self._refusal(answer, servers) from None
-        if not is_boot and actions.abandoned(locator, servers[:1], is_boot):
-            # Verifying would find this too, but a backlog should cost no decisions.
-            late = Answer(fault=INTERNAL_ERROR, detail=Abandoned.reason)
-            raise self._refusal(late, servers)
-        if not is_boot:
-            admission.warn_of_skipped(spec, hints, settings)
-        try:
-            waiting = partial(self._waiter.place, spec.project_id)
-            checks.check_request(self._worker, request, waiting)
+            raise self._refusal(Refused.invalid_hint(error), servers) from None
         except checks.Exceeded as error:
-            answer = Answer(fault=str(error), causes=checks.CAUSES)
-            raise self._refusal(answer, servers) from None
+            refused = Refused(str(error), labels=checks.CAUSES)
+            raise self._refusal(refused, servers) from None
         return request
 
-    def _answer(self, request: NovaRequest) -> Sequence[Sequence[Any]]:
-        worker = self._worker
+    def _answer(self, request: NovaRequest) -> Selections:
+        worker, server = self._worker, request.servers[0]
         until = request.arrived + worker.configuration.reschedule_wait
-        self._submit(worker, request)
-        # Outside the group's lock, so that other requests go ahead meanwhile.
-        while request.answer and (awaited := request.answer.awaited):
+        # It waits outside the group's lock, so that other requests go ahead meanwhile.
+        while isinstance(outcome := self._submit(worker, request), Deferred):
+            awaited = some(sorted(outcome.servers), 5)
             LOG.info(
-                "Waiting for the build or resize of %s",
-                some(sorted(awaited), 5),
-                instance_uuid=request.servers[0],
+                "Waiting for the build or resize of %s", awaited, instance_uuid=server
             )
             locator = worker.locator(request.context)
-            request.may_wait = self._waiter.wait(request, locator, awaited, until)
-            request.answer = request.candidates = None
-            self._submit(worker, request)
-
-        # Logged here, in the ticket's own thread, to carry its own request id.
-        answer = request.answer or Answer(fault=INTERNAL_ERROR)
+            request.may_wait = self._waiter.wait(
+                request, locator, outcome.servers, until
+            )
+            request.outcome = request.candidates = None
+        # It is logged here, in the request's own thread, to carry its own request id.
         if record := request.record:
             waited = record.started - request.arrived
             self._metrics.waited(waited)
-            detail = f"{answer.detail} wait={waited:.3f} {record}"
-            answer = dataclasses.replace(answer, detail=detail)
-        if answer.fault is not None:
-            raise self._refusal(answer, request.servers)
+            detail = f"{outcome.detail} wait={waited:.3f} {record}"
+            outcome = dataclasses.replace(outcome, detail=detail)
+        if isinstance(outcome, Refused):
+            raise self._refusal(outcome, request.servers)
         self._metrics.placed()
-        LOG.info("%s", answer.detail, instance_uuid=request.servers[0])
-        return answer.selections
+        LOG.info("%s", outcome.detail, instance_uuid=server)
+        return [
+            [request.selections[option] for option in each.in_order]
+            for each in outcome.assignments
+        ]
 
-    def _submit(self, worker: Worker, request: NovaRequest) -> None:
+    def _submit(self, worker: Worker, request: NovaRequest) -> Outcome:
+        """Have the request decided, in one batch with others of its group if it can."""
         decide = partial(self._decide, worker)
         # A limit on the project's racks ties all its servers together.
-        is_limited = worker.configuration.settings.max_racks_per_project
-        if subject := request.spec.project_id if is_limited else request.group:
+        is_limited = worker.settings.max_racks_per_project
+        if subject := request.project if is_limited else request.group:
             self._batcher.submit(
                 request.group or subject,
                 request,
@@ -285,6 +261,7 @@ class HolisticManager(manager.SchedulerManager):
             )
         else:
             decide([request], False)
+        return request.outcome or Refused(INTERNAL_ERROR)
 
     def _decide(
         self, worker: Worker, requests: Sequence[NovaRequest], has_waited: bool
@@ -293,20 +270,18 @@ class HolisticManager(manager.SchedulerManager):
         if has_waited:
             for request in requests:
                 request.candidates = None
-        decision, first = SchedulingCycle(worker, requests), requests[0]
-        if first.pattern and first.is_boot:
-            decision = HeldBoot(worker, first, first.pattern)
-        decision.make()
-        self._metrics.decided(decision.record)
+        is_held = requests[0].pattern and requests[0].is_boot
+        backend = (HeldBootBackend if is_held else ClaimingBackend)(worker, requests)
+        self._metrics.decided(backend.decide())
 
-    def _refusal(self, answer: Answer, servers: Sequence[str]) -> Exception:
-        """Log and count it, and make the error to raise."""
-        self._metrics.refused(answer.causes)
+    def _refusal(self, refused: Refused, servers: Sequence[str]) -> Exception:
+        """Log and count the refusal, and make the error to raise."""
+        self._metrics.refused(refused.labels)
         first = next(iter(servers), None)
-        LOG.info("Refused: %s %s", answer.fault, answer.detail, instance_uuid=first)
-        refusal = exception.NoValidHost(reason=faults.shorten(answer.fault or ""))
-        refusal.is_on_record = True
-        return cast(Exception, refusal)
+        LOG.info("Refused: %s %s", refused.reason, refused.detail, instance_uuid=first)
+        error = exception.NoValidHost(reason=faults.shorten(refused.reason))
+        error.is_on_record = True
+        return cast(Exception, error)
 
 
 def _is_novas_refusal(error: Exception) -> bool:

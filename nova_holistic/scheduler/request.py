@@ -1,98 +1,85 @@
 """One call to the scheduler, from its arrival to its answer."""
 
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from oslo_serialization import jsonutils
 
+from nova_holistic.decision.request import Operation, SchedulingRequest
 from nova_holistic.decision.timings import DecisionRecord
+from nova_holistic.model import hints
 from nova_holistic.model.hints import Hints
-from nova_holistic.model.text import some
+from nova_holistic.model.problem import Option
+from nova_holistic.model.settings import Settings
 from nova_holistic.scheduler.compat.nova_internals import Candidates
-from nova_holistic.scheduler.patterns.membership import PatternMembership
 from nova_holistic.scheduler.placement.query import Query
 
-INTERNAL_ERROR = "The scheduler met an error; there may be room. Ask the operator."
-INVALID_HINT = ("invalid hint",)
-STILL_BUILDING = (
-    "Its rules depend on a server that is still being built or resized, and that may "
-    "yet change host. Try again when that has ended."
-)
-
-# Nothing that decides where a server may go, given that the group is the same.
+# These fields do not decide where a server may go, given that the group is the same.
 _INCIDENTAL = {"id", "instance_uuid", "num_instances", "instance_group"}
 
 
-@dataclass(frozen=True)
-class Answer:
-    """Selections for each server, or else the reason that the tenant is given."""
-
-    selections: Sequence[Sequence[Any]] = ()
-    fault: str | None = None
-    #: For the operator's log alone.
-    detail: str = ""
-    #: What the metrics put a refusal down to.
-    causes: Sequence[str] = ("error",)
-    #: If set, decide again when Nova can no longer reschedule one of these servers.
-    awaited: Collection[str] = ()
-
-
-@dataclass(eq=False)
-class NovaRequest:
+@dataclass(eq=False, kw_only=True)
+class NovaRequest(SchedulingRequest):
     context: Any
+    #: Nova's RequestSpec.
     spec: Any
-    servers: Sequence[str]
-    hints: Hints
-    is_boot: bool
-    alternates: int
-    #: None once they are too old to use.
-    candidates: Candidates | None
-    #: In a large cloud, what Nova would have asked Placement.
+    #: Its group exists only in the spec, as in a dry run that gives just a policy.
+    is_group_new: bool = False
+    #: The UUID of the migration, if this is a resize or a cold migration.
+    resize: str | None = None
+    #: Placement's answer, if Nova has asked already. None once it is too old to use.
+    candidates: Candidates | None = None
+    #: What Nova would have asked Placement, if it was stopped from asking.
     queries: Sequence[Query] = ()
-    #: It claims nothing. So it takes builds to end where they are, and never waits.
-    is_dry_run: bool = False
-    #: False once it has waited as long as it may for other servers' builds.
-    may_wait: bool = field(default=True, init=False)
-    #: If its server has the token of a pattern's hold.
-    pattern: PatternMembership | None = field(default=None, init=False)
     arrived: float = field(default_factory=time.monotonic, init=False)
     record: DecisionRecord | None = field(default=None, init=False)
-    answer: Answer | None = field(default=None, init=False)
+    #: Nova's Selection for each chosen host and each alternate.
+    selections: Mapping[Option, Any] = field(default_factory=dict, init=False)
     #: The undo of each claim that went unanswered, and so may land at any time.
-    doubts: list[Callable[[str], bool]] = field(default_factory=list, init=False)
+    unanswered_claims: list[Callable[[str], bool]] = field(
+        default_factory=list, init=False
+    )
 
-    @property
-    def group(self) -> str | None:
-        return group_of(self.spec)
-
-    @property
-    def is_placed(self) -> bool:
-        return self.answer is not None and self.answer.fault is None
+    @classmethod
+    def of(
+        cls,
+        context: Any,
+        spec: Any,
+        servers: Sequence[str],
+        settings: Settings,
+        operation: Operation = Operation.BOOT,
+        **fields: Any,
+    ) -> Self:
+        asked = spec.requested_destination if "requested_destination" in spec else None
+        zone = spec.availability_zone if "availability_zone" in spec else None
+        return cls(
+            context=context,
+            spec=spec,
+            servers=servers,
+            operation=operation,
+            project=spec.project_id,
+            hints=hints_of(spec, settings),
+            group=group_of(spec),
+            requested_host=asked.host if asked and "host" in asked else None,
+            is_pinned_to_zone=bool(zone),
+            **fields,
+        )
 
     @cached_property
     def likeness(self) -> str:
-        """Equal for tickets whose servers are interchangeable."""
         fields = self.spec.obj_to_primitive()["nova_object.data"]
         kept = {name: fields[name] for name in fields.keys() - _INCIDENTAL}
         likeness: str = jsonutils.dumps(_without_changes(kept), sort_keys=True)
         return likeness
 
-    def refuse(
-        self, fault: str, detail: str = "", causes: Sequence[str] = Answer.causes
-    ) -> None:
-        self.answer = Answer(fault=fault, detail=detail, causes=causes)
 
-    def wait_for(self, servers: Collection[str]) -> None:
-        """Refuse it, unless it may still wait for these servers."""
-        self.answer = Answer(
-            fault=STILL_BUILDING,
-            detail=f"It waited for {some(sorted(servers), 5)}.",
-            causes=("unfinished build",),
-            awaited=servers if self.may_wait else (),
-        )
+def hints_of(spec: Any, settings: Settings) -> Hints:
+    stated = spec.scheduler_hints if "scheduler_hints" in spec else None
+    extra_specs = spec.flavor.extra_specs if "extra_specs" in spec.flavor else None
+    return hints.of_server(stated or {}, extra_specs or {}, settings.levels)
 
 
 def group_of(spec: Any) -> str | None:

@@ -54,6 +54,7 @@ class Worker:
     ) -> None:
         self._manager = manager
         self.configuration = configuration
+        self.settings = configuration.settings
         self.solver = Solver(configuration.settings, _offload)
         self.just_refused = just_refused
         self._prefilters = Prefilters()

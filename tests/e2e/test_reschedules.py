@@ -2,8 +2,8 @@
 
 import pytest
 
+from nova_holistic.decision.outcome import STILL_BUILDING
 from nova_holistic.sandbox.client import HOST
-from nova_holistic.scheduler.request import STILL_BUILDING
 from tests.e2e.api import ask
 from tests.e2e.harness import (
     LIVE,

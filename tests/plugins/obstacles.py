@@ -7,11 +7,11 @@ import os
 import random
 import signal
 import time
-import traceback
 from pathlib import Path
 
 from nova.scheduler import filters, weights
 
+from nova_holistic.decision import cycle
 from nova_holistic.plugin import Constraint, Cost
 from nova_holistic.solver.solver import Solver
 
@@ -55,15 +55,26 @@ class Gate(Cost):
 class Fatal(Constraint):
     """If the file exists, a worker that has just claimed takes it and dies."""
 
+    def __init__(self, settings):
+        super().__init__(settings)
+        cycle.verify = _or_die(inspect.unwrap(cycle.verify))
+
     def rows(self, model):
         return ()
 
     def violations(self, placement):
-        file = Path(os.environ["FATAL"])
-        if file.exists() and any(f.name == "verify" for f in traceback.extract_stack()):
-            file.unlink()
-            os.kill(os.getpid(), signal.SIGKILL)
         return ()
+
+
+def _or_die(verify):
+    @functools.wraps(verify)
+    def die_or_verify(*args, **kwargs):
+        with contextlib.suppress(FileNotFoundError):
+            Path(os.environ["FATAL"]).unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return verify(*args, **kwargs)
+
+    return die_or_verify
 
 
 class MarketSplit(Constraint):

@@ -14,7 +14,7 @@ GROUP = Group(Mode.SOFT_ANTI_AFFINITY, members=(Member(HOSTS["m"]),))
 KIND = Kind(options=(), group=GROUP)
 
 
-class Scout:
+class Search:
     def __init__(self):
         self.widened_for = []
 
@@ -44,10 +44,10 @@ def plan(names, method=Method.MILP, refusing=False):
     ],
 )
 def test_only_a_finished_plan_that_shares_a_host_is_widened(first, widened_for):
-    scout = Scout()
+    search = Search()
 
-    assert Crowding().relieve(first, {KIND: (scout, None)}) is bool(widened_for)
-    assert scout.widened_for == widened_for
+    assert Crowding().relieve(first, {KIND: (search, None)}) is bool(widened_for)
+    assert search.widened_for == widened_for
 
 
 @pytest.mark.parametrize(
@@ -60,11 +60,11 @@ def test_only_a_finished_plan_that_shares_a_host_is_widened(first, widened_for):
     ],
 )
 def test_a_widening_that_did_harm_is_taken_back_for_good(wider, did_harm):
-    crowding, scout = Crowding(), Scout()
-    scouts = {KIND: (scout, None)}
-    crowding.relieve(plan("aab"), scouts)
+    crowding, search = Crowding(), Search()
+    searchs = {KIND: (search, None)}
+    crowding.relieve(plan("aab"), searchs)
 
     assert crowding.take_back(wider) is did_harm
-    assert scout.widened_for == ([] if did_harm else ["a"])
+    assert search.widened_for == ([] if did_harm else ["a"])
     assert not crowding.take_back(wider)
-    assert crowding.relieve(plan("aab"), scouts) is not did_harm
+    assert crowding.relieve(plan("aab"), searchs) is not did_harm

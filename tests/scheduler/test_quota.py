@@ -96,7 +96,7 @@ def test_a_request_that_fits_takes_no_place_among_the_waiting(boot_beside_a_late
 
 
 def test_a_contested_request_waits_only_if_there_is_a_place(boot_beside_a_later_one):
-    place = partial(BuildWaiter(WorkSlots(1)).place, "p")
+    place = partial(BuildWaiter(WorkSlots(1)).waiting, "p")
 
     boot_beside_a_later_one(1, 4, place)
     with place(), pytest.raises(checks.Exceeded, match="Try again"):

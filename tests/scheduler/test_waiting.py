@@ -5,9 +5,13 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+from nova_holistic.decision.locations import (
+    ServerLocation,
+    ServerState,
+    may_go_anywhere,
+)
 from nova_holistic.scheduler.batching import WorkSlots
 from nova_holistic.scheduler.state import reschedules
-from nova_holistic.scheduler.state.locator import ServerLocation, ServerState
 from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.store.database import Database
 
@@ -26,33 +30,33 @@ class Build:
         return self.ended.wait(PATIENCE)
 
 
-def wait(waiter, seats, project, locator):
-    ticket = SimpleNamespace(spec=SimpleNamespace(project_id=project), servers=["b"])
-    with seats.taken():
-        return waiter.wait(ticket, locator, ["a"], until=math.inf)
+def wait(waiter, slots, project, locator):
+    request = SimpleNamespace(project=project, servers=["b"])
+    with slots.taken():
+        return waiter.wait(request, locator, ["a"], until=math.inf)
 
 
 def test_neither_one_project_nor_all_can_take_every_thread():
-    seats, build = WorkSlots(1), Build()
-    waiter = BuildWaiter(seats)
+    slots, build = WorkSlots(1), Build()
+    waiter = BuildWaiter(slots)
 
     with ThreadPoolExecutor(2) as pool:
-        first = pool.submit(wait, waiter, seats, "one", build)
+        first = pool.submit(wait, waiter, slots, "one", build)
         assert build.looks.acquire(timeout=PATIENCE)
-        assert not wait(waiter, seats, "one", build)
-        second = pool.submit(wait, waiter, seats, "two", build)
+        assert not wait(waiter, slots, "one", build)
+        second = pool.submit(wait, waiter, slots, "two", build)
         assert build.looks.acquire(timeout=PATIENCE)
-        assert not wait(waiter, seats, "three", build)
+        assert not wait(waiter, slots, "three", build)
         build.ended.set()
 
-    assert first.result() and second.result() and wait(waiter, seats, "one", build)
+    assert first.result() and second.result() and wait(waiter, slots, "one", build)
 
 
 def test_a_server_that_is_deleted_stops_waiting():
-    seats = WorkSlots(1)
+    slots = WorkSlots(1)
     locator = SimpleNamespace(any_finished=lambda _: False, are_deleted=lambda _: True)
 
-    assert not wait(BuildWaiter(seats), seats, "one", locator)
+    assert not wait(BuildWaiter(slots), slots, "one", locator)
 
 
 def test_without_the_record_a_build_or_resize_may_go_to_any_host(tmp_path):
@@ -68,4 +72,4 @@ def test_without_the_record_a_build_or_resize_may_go_to_any_host(tmp_path):
     store = Database.at(f"sqlite:///{tmp_path}/store")
     found = reschedules.with_alternates(store, servers)
 
-    assert reschedules.unpredictable(found) == {"building", "resizing"}
+    assert may_go_anywhere(found) == {"building", "resizing"}

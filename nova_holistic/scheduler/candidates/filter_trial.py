@@ -16,7 +16,8 @@ from nova_holistic.scheduler.compat import nova_internals
 class FilterTrial:
     """Runs the real filters on copies of the hosts, consuming as Nova does."""
 
-    def __init__(self, filtered_hosts: Mapping[Kind, FilteredHosts]) -> None:
+    def __init__(self, filtered_hosts: Mapping[str, FilteredHosts]) -> None:
+        """``filtered_hosts`` is by the key of each kind."""
         self._filtered_hosts = filtered_hosts
         self.states: dict[Host, Any] = {}
         self._taken: list[str] = []
@@ -29,7 +30,7 @@ class FilterTrial:
     def admit(self, kind: Kind, option: Option) -> bool:
         if self._is_moot:
             return True
-        filtered = self._filtered_hosts[kind]
+        filtered = self._filtered_hosts[kind.key]
         # Until something is consumed, the survey's own verdict stands.
         if fits := not self._taken or self.passes(filtered, option):
             self.consume(filtered, option)

@@ -54,7 +54,7 @@ Cut = Callable[[Sequence[int], Vector], list[int]]
 
 
 class SearchTarget(NamedTuple):
-    guide: Callable[[Levels], RuleMasks]
+    masks_for: Callable[[Levels], RuleMasks]
     servers: int
     alternates: int
 
@@ -165,7 +165,7 @@ class HostSearch:
         """Offer these hosts, whatever their score, and if confined, no others."""
         self._steered, self._is_confined = hosts, is_confined
 
-    def outlook(self, labels: Labels) -> HostEstimates:
+    def estimates_for(self, labels: Labels) -> HostEstimates:
         room = self.room(labels)
         return HostEstimates(
             room, self._score(labels, room > 0, True), labels.table.cells
@@ -178,7 +178,7 @@ class HostSearch:
         risks: Vector = np.maximum(0, score.max(where=among, initial=-np.inf) - score)
         return risks
 
-    def make_way(self, target: SearchTarget) -> bool:
+    def widen_a_little(self, target: SearchTarget) -> bool:
         """Look a little further, so as to leave more to another kind of server."""
         if self._width >= _WIDENING**2 or not self._has_more(target, 1):
             return False
@@ -188,7 +188,7 @@ class HostSearch:
     def spread_out(self, target: SearchTarget, crowded: Collection[Host]) -> bool:
         """Look a little further, if that is cheap and could relieve these hosts."""
         labels = self._index.labels
-        masks = target.guide(labels.domains)
+        masks = target.masks_for(labels.domains)
         if masks.gatherings or self._is_confined or not self._deadline.left:
             return False
         # A rule that drove servers into a small domain would do so again.
@@ -201,7 +201,7 @@ class HostSearch:
             return False
         unread = set(self._shortlist(target, self._width * _WIDENING)) - set(self._seen)
         is_cheap = self.lookup.is_free or self.lookup.can_afford(len(unread))
-        return is_cheap and self.make_way(target)
+        return is_cheap and self.widen_a_little(target)
 
     def narrow(self) -> None:
         """Undo ``spread_out``."""
@@ -212,7 +212,7 @@ class HostSearch:
         if not self._is_current:
             self._catch_up()
         labels = self._index.labels
-        allowed = self._possible(labels) & target.guide(labels.domains).allowed
+        allowed = self._possible(labels) & target.masks_for(labels.domains).allowed
         rows = np.flatnonzero(allowed)
         if not self.lookup.wants_whole and self.lookup.vouches_for(rows):
             return False
@@ -232,23 +232,23 @@ class HostSearch:
     def restart_clock(self) -> None:
         self._deadline, self.is_out_of_time = Deadline(self._time_limit), False
 
-    def census(self, target: SearchTarget) -> tuple[int, int]:
+    def count_hosts(self, target: SearchTarget) -> tuple[int, int]:
         """The hosts that may have room, and those of them that the rules allow."""
         labels = self._index.labels
         has_room = self.room(labels) > 0
-        allowed = has_room & target.guide(labels.domains).allowed
+        allowed = has_room & target.masks_for(labels.domains).allowed
         return int(has_room.sum()), int(allowed.sum())
 
     def _is_doomed(self, target: SearchTarget, needed: int) -> bool:
         """Whether the rules could not be met however much room there was."""
         labels = self._index.labels
         room = PLENTY * self._possible(labels)
-        return target.guide(labels.domains).ceiling(room) < needed
+        return target.masks_for(labels.domains).ceiling(room) < needed
 
     def _has_more(self, target: SearchTarget, needed: int) -> bool:
         """Whether hosts that the solver has not seen could make a difference."""
         labels = self._index.labels
-        room, masks = self.room(labels), target.guide(labels.domains)
+        room, masks = self.room(labels), target.masks_for(labels.domains)
         if masks.ceiling(room) < needed:
             return False
         room[list(self._offered)] = 0
@@ -263,7 +263,7 @@ class HostSearch:
     ) -> list[int]:
         labels = self._index.labels
         room = self.room(labels)
-        masks = target.guide(labels.domains)
+        masks = target.masks_for(labels.domains)
         score = self._score(labels, room > 0, masks.allowed)
         if among_seen:
             room *= np.isin(np.arange(len(room)), list(self._seen))

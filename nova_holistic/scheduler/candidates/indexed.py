@@ -1,175 +1,202 @@
-"""The scouts of one briefing, and what they make of a plan."""
+"""The CandidateSource of a large cloud: a shortlist of hosts from the index."""
 
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from nova.scheduler.filters import affinity_filter
 
 from nova_holistic.constraints.oversubscription import free_at, tightened_ratio
-from nova_holistic.model.groups import Member, Occupancy
-from nova_holistic.model.hosts import Host, Resource
+from nova_holistic.decision.ports import Demand
+from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.plan import Plan, Refusal, Verdict
-from nova_holistic.model.problem import Kind, Option
+from nova_holistic.model.problem import Kind, Option, Preference
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler.candidates.crowding import Crowding
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
 from nova_holistic.scheduler.candidates.host_search import HostSearch, SearchTarget
 from nova_holistic.scheduler.candidates.lookup import CandidateLookup
+from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.index.host_index import HostIndex
-from nova_holistic.scheduler.index.labels import Labels
-from nova_holistic.scheduler.index.scores import CloudScale
 from nova_holistic.scheduler.placement.client import ProviderInventory
-from nova_holistic.scheduler.placement.query import Query
+from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.shortlist.arrays import HostEstimates, Levels, Mask, Vector
+from nova_holistic.shortlist.arrays import Levels
 from nova_holistic.shortlist.rule_masks import RuleMasks
 from nova_holistic.shortlist.shares import Shares
 
 _PROVED = (Verdict.NO_ROOM, Verdict.RULE)
+#: After so many lost claims, a decision no longer takes the index's word on room.
+_MOST_CONFLICTS = 2
 
 
-class IndexedCandidates:
+class _Shortlist(NamedTuple):
+    #: The rules and the number of servers that it was made for.
+    made_for: object
+    options: tuple[Option, ...]
+    preference: Preference
+
+
+class IndexedCandidates(NovaCandidates):
+    """Picks hosts from the index, and widens the list when the solver refuses."""
+
     def __init__(
         self,
         worker: Worker,
-        index: HostIndex,
-        context: Any,
-        project_servers: Callable[[str], Sequence[Member]],
-        *,
-        trusting: bool,
-        alternates: int,
+        state: NovaState,
+        requests: Sequence[NovaRequest],
+        conflicts: int,
     ) -> None:
-        self._worker = worker
-        self.index = index
-        self._context = context
-        self._project_servers = project_servers
-        self._is_trusting = trusting
-        self._alternates = alternates
-        self._searches: dict[FilteredHosts, HostSearch] = {}
-        self._targets: dict[FilteredHosts, SearchTarget] = {}
+        super().__init__(worker, state, requests)
+        self._index: HostIndex = worker.host_manager.index
+        self._trusts_index = conflicts < _MOST_CONFLICTS
+        self._alternates = max(each.alternates for each in requests)
         self._crowding = Crowding()
         #: While set, each kind is offered only its share of a shortlist.
-        self.shares: Shares | None = None
-        self._states: dict[tuple[str, ...], dict[str, Any]] = {}
+        self._shares: Shares | None = None
+        self._host_states: dict[tuple[str, ...], dict[str, Any]] = {}
+        # These three are by the key of each kind.
+        self._searches: dict[str, HostSearch] = {}
+        self._targets: dict[str, SearchTarget] = {}
+        self._shortlists: dict[str, _Shortlist] = {}
 
-    def enlist(
-        self, filtered: FilteredHosts, context: Any, queries: Sequence[Query]
-    ) -> None:
-        worker = self._worker
-        settings = worker.configuration.settings
-        self._searches[filtered] = HostSearch(
-            self.index,
+    def begin(self, demand: Demand) -> None:
+        super().begin(demand)
+        settings, servers = self._worker.settings, len(self._in_hand)
+        # No claim would check the room for members that are yet to come.
+        self._trusts_index &= not demand.has_unseen_members
+        has_other_rules = (
+            demand.has_policies
+            or demand.has_unseen_members
+            or settings.max_racks_per_project
+        )
+        if (
+            demand.kinds > 1
+            and not has_other_rules
+            and "wishes" in settings.costs
+            and any(Shares.suit(group, servers) for group in demand.groups)
+        ):
+            self._shares = Shares(servers)
+
+    def _find(
+        self, key: str, request: NovaRequest, filtered: FilteredHosts
+    ) -> Collection[str]:
+        worker, context = self._worker, request.context
+        if self._shares:
+            filtered.weigh_no_members()
+        queries = request.queries or worker.queries(context, request.spec)
+        self._searches[key] = HostSearch(
+            self._index,
             filtered,
             CandidateLookup(
-                self.index,
+                self._index,
                 worker.placement,
                 context,
                 queries,
-                trusting=self._is_trusting,
+                trusts_index=self._trusts_index,
             ),
             partial(self._read_states, filtered),
-            time_limit=settings.time_limit,
-            foresees_costs=set(settings.costs) <= set(DEFAULTS.costs),
+            time_limit=worker.settings.time_limit,
+            foresees_costs=set(worker.settings.costs) <= set(DEFAULTS.costs),
             only_hosts=self._beside(filtered),
         )
+        return self._index.labels.table.hosts.by_name
 
-    def shortlist(
-        self, kind: Kind, filtered: FilteredHosts, servers: int
-    ) -> tuple[list[Host], CloudScale]:
-        """``servers`` counts those of every kind, since they compete for the hosts."""
+    def prepare(self, kinds: Sequence[Kind]) -> None:
+        if self._shares and not self._shares.are_fair:
+            self._forget_shortlists()
 
-        @cache
-        def occupancy(project: str, level: str) -> Occupancy:
-            return Occupancy(self._project_servers(project), level, allow_for_undo=True)
-
-        @cache
-        def guide(levels: Levels) -> RuleMasks:
-            settings = self._worker.configuration.settings
-            rivals = servers - len(filtered.servers)
-            return RuleMasks(kind, servers, rivals, levels, settings, occupancy)
-
-        target = self._targets[filtered] = SearchTarget(
-            guide, servers, self._alternates
+    def offer(self, kind: Kind, competitors: int) -> Kind:
+        made_for = (kind.group, kind.bindings, competitors)
+        shortlist = self._shortlists.get(kind.key)
+        if not shortlist or shortlist.made_for != made_for:
+            if shortlist and self._shares:
+                self._forget_shortlists()
+            hosts = self._shortlist(kind, competitors)
+            options, preference = self._options(kind.key, hosts), kind.preference
+            if set(options) == set(kind.options):
+                options = kind.options
+            else:
+                scale = self._searches[kind.key].cloud_scale
+                preference = self._weigh(kind.key, hosts, scale)
+            shortlist = _Shortlist(made_for, options, preference)
+            self._shortlists[kind.key] = shortlist
+        if kind.options is shortlist.options:
+            return kind
+        return dataclasses.replace(
+            kind, options=shortlist.options, preference=shortlist.preference
         )
-        search = self._searches[filtered]
-        shares = self.shares
-        cut = partial(shares.cut, filtered, len(filtered.servers)) if shares else None
-        return search.hosts(target, cut), search.cloud_scale
 
-    def reconsider(
-        self, plan: Plan, filtered_hosts: Mapping[Kind, FilteredHosts]
+    def _shortlist(self, kind: Kind, competitors: int) -> list[Host]:
+        own = len(self.filtered[kind.key].servers)
+
+        @cache
+        def masks(levels: Levels) -> RuleMasks:
+            settings, rivals = self._worker.settings, competitors - own
+            return RuleMasks(kind, competitors, rivals, levels, settings, occupancy)
+
+        occupancy = cache(self._project_occupancy)
+        target = SearchTarget(masks, competitors, self._alternates)
+        self._targets[kind.key] = target
+        search, shares = self._searches[kind.key], self._shares
+        return search.hosts(
+            target, partial(shares.cut, search, own) if shares else None
+        )
+
+    def _forget_shortlists(self) -> None:
+        self._shares = None
+        self._shortlists.clear()
+
+    def widen(
+        self, plan: Plan, kinds: Sequence[Kind], leads: Callable[[], list[str] | None]
     ) -> bool:
-        """Whether the shortlists have changed, so that the plan must be made again."""
-        if self.shares and not self.shares.vouch_for(plan, self._alternates):
+        # The index knows nothing of policies, so they point to hosts themselves.
+        if (hosts := leads()) is not None:
+            for search in self._searches.values():
+                search.follow(hosts)
+        elif not self._reconsider(plan, kinds):
+            return False
+        self._forget_shortlists()
+        return True
+
+    def _reconsider(self, plan: Plan, kinds: Sequence[Kind]) -> bool:
+        if self._shares and not self._shares.vouch_for(plan, self._alternates):
             return True
         if self._crowding.take_back(plan):
             return True
+        searches = {k: (self._searches[k.key], self._targets[k.key]) for k in kinds}
         needs = dict(self._needs(plan))
         is_sized = any(request.size for request in plan.refused)
         widened = False
-        for kind, filtered in filtered_hosts.items() if needs else ():
-            search, target = self._searches[filtered], self._targets[filtered]
+        for kind, (search, target) in searches.items() if needs else ():
             if kind in needs:
                 widened |= search.widen(target, needs[kind])
             else:
                 # A size may have failed for want of room for the other kinds.
-                widened |= search.make_way(target) or (
+                widened |= search.widen_a_little(target) or (
                     is_sized and search.make_exact(target)
                 )
-        searches = {
-            k: (self._searches[s], self._targets[s]) for k, s in filtered_hosts.items()
-        }
         if widened or self._crowding.relieve(plan, searches):
             return True
-        hosts: dict[Kind, set[Host]] = {}
+        hosts: dict[str, set[Host]] = {}
         for request, assignments in plan.placed.items():
-            hosts.setdefault(request.kind, set()).update(
-                option.host for a in assignments for option in (a.option, *a.alternates)
+            hosts.setdefault(request.kind.key, set()).update(
+                option.host for each in assignments for option in each.in_order
             )
         # Every kind at once, so as to solve again only once.
-        verdicts = [
-            self._searches[filtered_hosts[k]].confirm(each) for k, each in hosts.items()
-        ]
+        verdicts = [self._searches[key].confirm(each) for key, each in hosts.items()]
         return not all(verdicts)
 
-    def follow(self, leads: Sequence[str]) -> None:
-        for search in self._searches.values():
-            search.follow(leads)
-
-    def steer(
-        self, filtered: FilteredHosts, hosts: Collection[str], is_confined: bool
-    ) -> None:
-        self._searches[filtered].steer(hosts, is_confined)
-
-    def confirm(self, filtered: FilteredHosts, hosts: Collection[Host]) -> bool:
-        return self._searches[filtered].confirm(hosts)
-
-    def outlook(self, filtered: FilteredHosts, labels: Labels) -> HostEstimates:
-        return self._searches[filtered].outlook(labels)
-
-    def risks(self, filtered: FilteredHosts, labels: Labels, among: Mask) -> Vector:
-        return self._searches[filtered].risks(labels, among)
-
-    def any_safer(
-        self, filtered: FilteredHosts, names: Collection[str], than: Collection[Host]
-    ) -> bool:
-        labels, search = self.index.labels, self._searches[filtered]
-        rows = [labels.table.row_of[host.node] for host in than]
-        is_named = labels.table.hosts.hosts_in(names) & (search.room(labels) > 0)
-        among = is_named.copy()
-        among[rows] = True
-        risks = search.risks(labels, among)
-        return bool((risks[is_named] < risks[rows].max()).any())
-
-    def qualify(self, plan: Plan, filtered_hosts: Mapping[Kind, FilteredHosts]) -> Plan:
+    def qualify(self, plan: Plan) -> Plan:
         """A refusal speaks for the whole cloud only if the search came to its end."""
         refused = dict(plan.refused)
         for request, refusal in plan.refused.items():
-            search = self._searches[filtered_hosts[request.kind]]
+            search = self._searches[request.kind.key]
             if search.is_out_of_time:
                 # With its causes, so that a rule which may be relaxed still is.
                 refused[request] = Refusal(Verdict.OUT_OF_TIME, refusal.causes)
@@ -177,33 +204,44 @@ class IndexedCandidates:
                 refused[request] = Refusal(Verdict.NO_CANDIDATES)
         return dataclasses.replace(plan, refused=refused)
 
+    def any_safer(
+        self, kind: Kind, names: Collection[str], than: Collection[Host]
+    ) -> bool:
+        labels, search = self._index.labels, self._searches[kind.key]
+        rows = [labels.table.row_of[host.node] for host in than]
+        is_named = labels.table.hosts.hosts_in(names) & (search.room(labels) > 0)
+        among = is_named.copy()
+        among[rows] = True
+        risks = search.risks(labels, among)
+        return bool((risks[is_named] < risks[rows].max()).any())
+
     def restart_clocks(self) -> None:
         for search in self._searches.values():
             search.restart_clock()
+        self._forget_shortlists()
 
-    def census(self, filtered: FilteredHosts) -> tuple[int, int]:
-        return self._searches[filtered].census(self._targets[filtered])
+    def count_hosts(self, kind: Kind, servers: int) -> tuple[int, int]:
+        return self._searches[kind.key].count_hosts(self._targets[kind.key])
 
-    def believed_by(self, filtered: FilteredHosts) -> set[str]:
-        return self._searches[filtered].lookup.believed
+    def _estimated_for(self, key: str) -> Collection[str]:
+        return self._searches[key].lookup.estimated
 
-    @property
-    def believed(self) -> set[str]:
-        """The providers whose inventories were only estimated."""
-        return set().union(*(s.lookup.believed for s in self._searches.values()))
-
-    @property
-    def generations(self) -> dict[str, int]:
-        """Of each provider, one that it had before now."""
-        return {
-            provider: generation
-            for search in self._searches.values()
-            for provider, generation in search.lookup.generations.items()
-        }
-
-    def expect(self, options: Sequence[Option]) -> None:
-        """Count a claim in the index, so that the next request looks elsewhere."""
-        table = self.index.labels.table
+    def before_claim(
+        self, options: Sequence[Option], inventories: Mapping[Resource, Inventory]
+    ) -> PostClaimUsage:
+        index, lookups = self._index, [s.lookup for s in self._searches.values()]
+        usage = PostClaimUsage(
+            self._worker.placement,
+            self._context,
+            options,
+            inventories,
+            estimated=set().union(*(each.estimated for each in lookups)),
+            generations={p: n for each in lookups for p, n in each.generations.items()},
+            remembered=index.listings.generations,
+            scope=index.labels.scope({option.host.node for option in options}),
+        )
+        # The claim counts in the index at once, so the next request looks elsewhere.
+        table = index.labels.table
         for option in options:
             root = option.host.node
             amounts = {
@@ -212,40 +250,41 @@ class IndexedCandidates:
                 if r.provider == root
             }
             table.take(table.row_of[root], amounts)
+        return usage
+
+    def after_conflict(self, options: Sequence[Option]) -> None:
+        self._correct_index(options)
 
     def has_room(self, options: Sequence[Option]) -> bool:
-        """Ask Placement, for a plan that no claim will check."""
-        believed = self.believed
-        unchecked = [option for option in options if option.host.node in believed]
-        stocks = self.learn(unchecked)
+        estimated = set().union(*map(self._estimated_for, self._searches))
+        unchecked = [option for option in options if option.host.node in estimated]
+        found = self._correct_index(unchecked)
         used = Counter[Resource]()
         for option in unchecked:
             used.update(option.uses)
         return all(
-            _could_give(stock := stocks[resource.provider], resource, amount)
-            and used[resource] <= _free(option.host, resource, stock)
+            _could_give(its := found[resource.provider], resource, amount)
+            and used[resource] <= _free(option.host, resource, its)
             for option in unchecked
             for resource, amount in option.uses.items()
-            if resource.provider in stocks
+            if resource.provider in found
         )
 
-    def learn(
+    def _correct_index(
         self, options: Sequence[Option]
     ) -> Mapping[str, Mapping[str, ProviderInventory]]:
-        """Read what the hosts really have, and correct the index."""
-        placement, table = self._worker.placement, self.index.labels.table
+        """Read what the hosts really have. Returns that, by provider and class."""
+        placement, table = self._worker.placement, self._index.labels.table
         roots = {option.host.node for option in options}
-        stocks = each(partial(placement.stock, self._context), roots)
-        for root, stock in stocks.items():
-            table.correct(
-                table.row_of[root], {c: s.inventory for c, s in stock.items()}
-            )
+        found = each(partial(placement.inventories_in_use, self._context), roots)
+        for root, its in found.items():
+            table.correct(table.row_of[root], {c: s.inventory for c, s in its.items()})
         for option in options:
             root = option.host.node
             mine = ((r, n) for r, n in option.uses.items() if r.provider == root)
-            if not all(_could_give(stocks[root], *use) for use in mine):
+            if not all(_could_give(found[root], *use) for use in mine):
                 table.is_odd[table.row_of[root]] = True
-        return stocks
+        return found
 
     def _needs(self, plan: Plan) -> Iterator[tuple[Kind, int]]:
         """For each refused kind, the fewest servers that a better plan would place."""
@@ -263,8 +302,8 @@ class IndexedCandidates:
             yield request.kind, needed
 
     def _read_states(self, filtered: FilteredHosts, uuids: Sequence[str]) -> list[Any]:
-        """Kinds share each host's state, which is dear to build."""
-        states = self._states.setdefault(
+        """Kinds share each host's state, which is slow to build."""
+        states = self._host_states.setdefault(
             tuple(cell.uuid for cell in filtered.cells), {}
         )
         if unread := [uuid for uuid in uuids if uuid not in states]:
@@ -279,22 +318,22 @@ class IndexedCandidates:
             return None
         if not (targets := (filtered.spec.scheduler_hints or {}).get("same_host")):
             return None
-        servers = self._worker.locator(self._context).locate(targets).values()
+        servers = self._state.locate(targets).values()
         ends = ((s.host, s.destination, s.evacuated_from) for s in servers)
         return {host for hosts in ends for host in hosts if host}
 
 
 def _free(
-    host: Host, resource: Resource, stock: Mapping[str, ProviderInventory]
+    host: Host, resource: Resource, found: Mapping[str, ProviderInventory]
 ) -> int:
-    held = stock[resource.resource_class]
+    held = found[resource.resource_class]
     if (ratio := tightened_ratio(host, resource)) is None:
         return held.inventory.free
     return min(held.inventory.free, free_at(ratio, held.physical, held.inventory))
 
 
 def _could_give(
-    stock: Mapping[str, ProviderInventory], resource: Resource, amount: int
+    found: Mapping[str, ProviderInventory], resource: Resource, amount: int
 ) -> bool:
-    held = stock.get(resource.resource_class)
+    held = found.get(resource.resource_class)
     return held is not None and held.admits(amount)

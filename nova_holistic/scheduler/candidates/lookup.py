@@ -45,14 +45,14 @@ class CandidateLookup:
         context: Any,
         queries: Sequence[Query],
         *,
-        trusting: bool,
+        trusts_index: bool,
     ) -> None:
         self._index = index
         self._placement = placement
         self._context = context
         self._queries = queries
         self.query = queries[0]
-        self.believes = trusting and self.query.is_flat
+        self.estimates = trusts_index and self.query.is_flat
         self._questions = 0
         self._misses = 0
         self._suspects: set[Term] = set()
@@ -61,7 +61,7 @@ class CandidateLookup:
         #: Once set, the room in these rows is never understated.
         self._vouched: dict[int, int] | None = None
         #: The providers whose candidates were made up.
-        self.believed: set[str] = set()
+        self.estimated: set[str] = set()
         #: The generation that each provider had when it was last read.
         self.generations: dict[str, int] = {}
         self._confirmed: set[str] = set()
@@ -69,7 +69,7 @@ class CandidateLookup:
         # Most requests name no other trait, and to read a host's traits is slow.
         self._disabled = None
         if (
-            self.believes
+            self.estimates
             and not self.wants_whole
             and self.query.traits == [NOT_DISABLED]
             and index.listings.disabled_count < _FEW_DISABLED
@@ -88,7 +88,7 @@ class CandidateLookup:
     @property
     def is_free(self) -> bool:
         """Whether another host's candidates cost no call."""
-        return self.believes or self._whole is not None
+        return self.estimates or self._whole is not None
 
     @property
     def has_missed(self) -> bool:
@@ -124,8 +124,8 @@ class CandidateLookup:
 
     def vouch(self, rows: Integers) -> None:
         """From now on, miss no room that these nodes have."""
-        self.believed.clear()
-        self.believes = False
+        self.estimated.clear()
+        self.estimates = False
         if not self.wants_whole and self.can_afford(len(rows)):
             self._index.listings.read_sharing(self._context)
         if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
@@ -140,7 +140,7 @@ class CandidateLookup:
             return fallback_query.narrowed(
                 self._whole, [table.uuids[row] for row in rows]
             )
-        asked = [row for row in rows if table.is_odd[row] or not self.believes]
+        asked = [row for row in rows if table.is_odd[row] or not self.estimates]
         if not self.can_afford(len(asked)) or self.wants_whole:
             self.wants_whole = True
             return None
@@ -154,7 +154,7 @@ class CandidateLookup:
         self._missed([row for row in asked if not by_provider[table.uuids[row]]])
 
         made_up = {table.uuids[row]: row for row in set(rows).difference(asked)}
-        self.believed.update(made_up)
+        self.estimated.update(made_up)
         for uuid, row in made_up.items():
             inventories = table.inventories(row).items()
             summaries[uuid] = {
@@ -169,7 +169,7 @@ class CandidateLookup:
 
     def confirm(self, providers: Collection[str]) -> set[str]:
         """Of these, the believed ones that lack a trait or an aggregate after all."""
-        unsure = self.believed.intersection(providers) - self._confirmed
+        unsure = self.estimated.intersection(providers) - self._confirmed
         failed = unsure.intersection(self._disabled.result() if self._disabled else ())
         if failed:
             self._suspects.update(self.query.terms)

@@ -2,7 +2,7 @@
 
 import abc
 import contextlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import oslo_messaging
@@ -78,12 +78,23 @@ def find_queries(host_manager: Any, context: Any, spec: Any) -> list[str]:
     return queries
 
 
+class _Notifier(manager.SchedulerManager):
+    """Nova's scheduler, reduced to the notifications around a decision."""
+
+    def __init__(self, notifier: Any, schedule: Callable[[], Any]) -> None:
+        self.notifier = notifier
+        self._decide = schedule
+
+    def _schedule(self, *_: Any, **__: Any) -> Any:
+        return self._decide()
+
+
 def schedule_and_notify(
-    scheduler: Any, context: Any, spec: Any, servers: Any, found: Any, alternates: bool
+    notifier: Any, context: Any, spec: Any, servers: Any, schedule: Callable[[], Any]
 ) -> Any:
-    """Call the scheduler's ``_schedule``, with ``found`` in place of candidates."""
-    return scheduler._select_destinations(
-        context, spec, servers, found, None, None, alternates
+    """Call ``schedule`` between Nova's start and end notifications."""
+    return _Notifier(notifier, schedule)._select_destinations(
+        context, spec, servers, None, None
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from nova_holistic.decision.pattern_rules import domains_of
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.traffic import Flow, Places
@@ -10,8 +11,8 @@ from nova_holistic.patterns.pattern import SERVER, Pattern, Role, party
 from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.scheduler.patterns import totals
-from nova_holistic.scheduler.patterns.pattern_links import Links, places
-from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.patterns.pattern_links import Links
+from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 
@@ -101,23 +102,22 @@ def summary(pattern: Row) -> dict[str, Any]:
 
 
 def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
-    levels = worker.configuration.settings.levels
-    topology = AggregateTopology(worker.host_manager, levels)
+    levels, state = worker.settings.levels, NovaState(worker, context)
     servers = [
         {
             "name": hold.name,
             "role": hold.role,
             "id": server,
             "held": hold.is_held,
-            "locality": host and _locality(topology.host(host), levels),
+            "locality": host and _locality(state.host(host), levels),
         }
         for hold, server, host in totals.places(worker, context, [pattern])
     ]
     links = Links(worker.records, [pattern])
     # A server that is moving counts where it still is.
-    hosts = {k: h[:1] for k, h in links.hosts(worker.locator(context)).items()}
+    hosts = {k: h[:1] for k, h in links.hosts(state).items()}
     crossing = {
-        level: round(traffic.crossing(links.flows, places(hosts, topology, level)), 3)
+        level: round(traffic.crossing(links.flows, domains_of(state, hosts, level)), 3)
         for level in levels
     }
     found = {

@@ -1,184 +1,169 @@
-"""The hosts that a whole pattern is offered: a draft's first, and at last all."""
+"""The CandidateSources for a whole pattern: a draft's hosts first, and at last all."""
 
+import abc
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
-from typing import Any
 
 import numpy as np
 
-from nova_holistic.decision.problem_builder import ProblemBuilder
-from nova_holistic.decision.timings import DecisionRecord, Stage
-from nova_holistic.model.groups import Occupancy
-from nova_holistic.model.problem import Kind
-from nova_holistic.patterns.placing import joint
+from nova_holistic.decision.ports import Demand
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Kind, Problem
 from nova_holistic.patterns.placing.drafting import Draft, DraftInputs
-from nova_holistic.patterns.placing.joint import PatternInputs, PatternPlan
-from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
+from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
-from nova_holistic.scheduler.patterns.role_requests import RoleRequest
-from nova_holistic.scheduler.state.topology import AggregateTopology
-from nova_holistic.scheduler.worker import Worker
+from nova_holistic.scheduler.candidates.source import NovaCandidates
+from nova_holistic.scheduler.candidates.whole_query import WholeQueryCandidates
 from nova_holistic.shortlist.arrays import PLENTY, Domains, HostEstimates
 
 #: Up to so many options in all, the model needs no draft.
 _FEW = 100
-#: For each try before the last, the hosts afar that each server is offered too.
+#: For each draft in turn, how many distant hosts each server is offered too.
 _WIDTHS = (0, 2)
 
 
-class PatternBriefing(ProblemBuilder):
-    def __init__(
-        self,
-        worker: Worker,
-        parts: Sequence[RoleRequest],
-        topology: AggregateTopology,
-        record: DecisionRecord,
-    ) -> None:
-        self._parts = {part.ticket.servers[0]: part for part in parts}
-        #: The hosts of the latest draft, and whether no other is offered.
-        self._drafted: Mapping[FilteredHosts, Collection[str]] = {}
-        self._is_confined = False
-        #: Hosts that have passed, for roles that the index knows too little about.
-        self._vetted: dict[FilteredHosts, Collection[str]] = {}
-        #: In a small cloud, each kind with all its options.
-        self._everywhere: dict[FilteredHosts, Kind] = {}
-        tickets = [part.ticket for part in parts]
-        for ticket in tickets:
-            if worker.host_manager.is_large and not ticket.queries:
-                ticket.queries = worker.queries(ticket.context, ticket.spec)
-        super().__init__(worker, tickets, topology, None, unlimited=True, record=record)
+class DraftedCandidates(NovaCandidates):
+    """A model of every role on every host is slow, so a greedy draft picks hosts.
 
-    def part(self, survey: FilteredHosts) -> RoleRequest:
-        return self._parts[survey.servers[0]]
+    If the solver refuses those, there is a wider draft, and then no draft at all.
+    """
 
-    def place(self, brief: PatternInputs) -> PatternPlan:
-        options = sum(len(kind.options) for kind in self.surveys)
-        is_large = self.party or (
-            options > _FEW and all(k.options for k in self.surveys)
-        )
-        for width in _WIDTHS if is_large else ():
-            self._follow_draft(brief, width)
-            outcome = self._solve(brief, is_final=False)
-            if not outcome.plan.refused:
-                return outcome
-        self._is_confined = False
-        if self.party:
-            self.party.restart_clocks()
-        self._shortlist_again()
-        return self._solve(brief, is_final=True)
+    inputs: PatternInputs
+    #: The plan that the search ended with.
+    plan: Plan
 
-    def _solve(self, brief: PatternInputs, is_final: bool) -> PatternPlan:
-        while True:
-            with self._record.stage(Stage.SOLVE):
-                solver = self._worker.solver
-                outcome = joint.solve(solver, brief, self.problem(), is_final)
-            plan = outcome.plan
-            self._record.method = plan.method
-            if plan.refused and not is_final:
-                return outcome
-            if plan.refused and self.hearing and self.hearing.make_exact():
-                continue
-            if not self.party:
-                return outcome
-            kinds = [r.kind for r in plan.refused] or self.surveys
-            if not self.party.reconsider(plan, {k: self.surveys[k] for k in kinds}):
-                return outcome._replace(plan=self.party.qualify(plan, self.surveys))
-            self._shortlist_again()
+    def begin(self, demand: Demand) -> None:
+        # Without groups, so that the roles are not given shares of one shortlist.
+        super().begin(demand._replace(groups=()))
+        self._widths = list(_WIDTHS)
+        self._is_prepared = False
+        #: The hosts of the latest draft, by the key of each kind.
+        self._drafted: dict[str, Collection[str]] = {}
 
-    def _shortlist_again(self) -> None:
-        """In a small cloud too."""
-        self._replace(lambda kind: self._with_hosts(kind, self.surveys[kind]))
+    @property
+    def is_final(self) -> bool:
+        """Whether every host may be offered, so that a refusal stands."""
+        return not self._widths
 
-    def _follow_draft(self, brief: PatternInputs, width: int) -> None:
-        """Again if Nova turns drafted hosts down, since the index learns from that."""
-        settings = self._worker.configuration.settings
-        for is_last in (False, True):
-            draft = Draft(brief, self._landscape(), settings)
-            drafted = {s: draft.hosts(kind, width) for kind, s in self.surveys.items()}
-            self._drafted, self._is_confined = drafted, True
-            self._shortlist_again()
-            if is_last or not self.party or not self._has_lost_hosts(self.party):
-                return
+    def prepare(self, kinds: Sequence[Kind]) -> None:
+        if not self._is_prepared:
+            self._is_prepared = True
+            self._start_round(kinds)
 
-    def _has_lost_hosts(self, party: IndexedCandidates) -> bool:
-        """A role that has lost most searches by itself, and keeps to what it finds."""
-        has_lost = False
-        for kind, survey in self.surveys.items():
-            drafted = self._drafted[survey]
-            if not party.confirm(survey, {option.host for option in kind.options}):
-                kind = self._with_hosts(kind, survey)
-            kept = len({option.host for option in kind.options})
-            has_lost |= kept < len(drafted)
-            if 2 * kept < len(drafted):
-                party.steer(survey, (), is_confined=False)
-                hosts, _ = party.shortlist(kind, survey, self._competitors(kind))
-                self._vetted[survey] = [host.name for host in hosts]
-        return has_lost
+    def widen(
+        self, plan: Plan, kinds: Sequence[Kind], leads: Callable[[], list[str] | None]
+    ) -> bool:
+        if plan.refused and not self.is_final:
+            del self._widths[0]
+            self._is_prepared = False
+            return True
+        refused = [request.kind for request in plan.refused]
+        return super().widen(plan, refused or kinds, lambda: None)
 
-    def _landscape(self) -> DraftInputs:
-        @cache
-        def occupancy(project: str, level: str) -> Occupancy:
-            return Occupancy(self._project_servers(project), level, allow_for_undo=True)
+    def qualify(self, plan: Plan) -> Plan:
+        self.plan = super().qualify(plan)
+        return self.plan
 
-        if party := self.party:
-            labels = party.index.labels
+    @abc.abstractmethod
+    def _start_round(self, kinds: Sequence[Kind]) -> None:
+        """Make the next draft, if there is to be one."""
 
-            def outlook(survey: FilteredHosts) -> HostEstimates:
-                found = party.outlook(survey, labels)
-                if vetted := self._vetted.get(survey):
-                    found.room[~labels.table.hosts.hosts_in(vetted)] = 0
-                return found
+    def _draft(self, inputs: DraftInputs) -> None:
+        draft = Draft(self.inputs, inputs, self._worker.settings)
+        self._drafted = {
+            k.key: draft.hosts(k, self._widths[0]) for k in inputs.outlooks
+        }
 
-            outlooks = {k: outlook(s) for k, s in self.surveys.items()}
-            return DraftInputs(
-                labels.domains,
-                lambda row: self.topology.host(labels.table.names[row]),
-                outlooks,
-                occupancy,
-                {
-                    kind: party.risks(survey, labels, outlooks[kind].room > 0)
-                    for kind, survey in self.surveys.items()
-                },
-            )
-        hosts = sorted({h for survey in self.surveys.values() for h in survey.options})
-        problem, outlooks = self.problem(), {}
-        for kind, survey in self.surveys.items():
-            offers = (survey.options.get(host, ()) for host in hosts)
+
+class DraftedWholeQuery(DraftedCandidates, WholeQueryCandidates):
+    def offer(self, kind: Kind, competitors: int) -> Kind:
+        kind = super().offer(kind, competitors)
+        if self.is_final or kind.key not in self._drafted:
+            return kind
+        names = self._drafted[kind.key]
+        options = tuple(each for each in kind.options if each.host.name in names)
+        return dataclasses.replace(kind, options=options)
+
+    def _start_round(self, kinds: Sequence[Kind]) -> None:
+        options = [len(kind.options) for kind in kinds]
+        if not self._drafted and (sum(options) <= _FEW or not all(options)):
+            self._widths.clear()
+        if self.is_final:
+            return
+        hosts = sorted({h for each in self.filtered.values() for h in each.options})
+        problem, estimates = Problem(requests=(), inventories=self.inventories()), {}
+        for kind in kinds:
+            offers = (self.filtered[kind.key].options.get(host, ()) for host in hosts)
             room = [max([0, *(problem.room(o, PLENTY) for o in x)]) for x in offers]
             score = [kind.preference.score(host) for host in hosts]
-            outlooks[kind] = HostEstimates(
+            estimates[kind] = HostEstimates(
                 np.array(room, np.int64),
                 np.array(score),
                 np.zeros(len(hosts), np.int64),
             )
-        levels = cache(lambda level: Domains.of(hosts, level))
         risks = {
             kind: np.array([kind.preference.risks.get(h, 0) for h in hosts], float)
-            for kind in self.surveys
+            for kind in kinds
         }
-        return DraftInputs(levels, hosts.__getitem__, outlooks, occupancy, risks)
+        levels = cache(lambda level: Domains.of(hosts, level))
+        occupancy = cache(self._project_occupancy)
+        self._draft(DraftInputs(levels, hosts.__getitem__, estimates, occupancy, risks))
 
-    def _traits(self, survey: FilteredHosts) -> dict[str, Any]:
-        part = self.part(survey)
-        return {"group": part.group, "role": part.role.name, "numbers": part.numbers}
 
-    def _competitors(self, kind: Kind) -> int:
-        """Its group, since the draft has found other hosts for other roles."""
-        group = (p for p in self._parts.values() if p.group and p.group is kind.group)
-        return sum(len(part.numbers) for part in group) or len(kind.numbers)
+class DraftedIndex(DraftedCandidates, IndexedCandidates):
+    def begin(self, demand: Demand) -> None:
+        super().begin(demand)
+        self._competitors: dict[str, int] = {}
+        #: Hosts that have passed, for roles that the index knows too little about.
+        self._passed: dict[str, Collection[str]] = {}
 
-    def _with_hosts(self, kind: Kind, survey: FilteredHosts) -> Kind:
-        names = self._drafted.get(survey, ())
-        if self.party:
-            if not self._drafted:
-                return kind
-            self.party.steer(survey, names, self._is_confined)
-            return super()._with_hosts(kind, survey)
-        if survey not in self._everywhere:
-            self._everywhere[survey] = super()._with_hosts(kind, survey)
-        whole = self._everywhere[survey]
-        options = (
-            o for o in whole.options if not self._is_confined or o.host.name in names
+    def offer(self, kind: Kind, competitors: int) -> Kind:
+        self._competitors[kind.key] = competitors
+        # No host is read until there is a draft.
+        return super().offer(kind, competitors) if self._drafted else kind
+
+    def _start_round(self, kinds: Sequence[Kind]) -> None:
+        if self.is_final:
+            self._steer()
+            self.restart_clocks()
+            return
+        # A second time if Nova turns drafted hosts down, as the index learns from that.
+        for is_last in (False, True):
+            self._draft(self._inputs(kinds))
+            self._steer()
+            if is_last or not any(list(map(self._has_lost_hosts, kinds))):
+                return
+
+    def _steer(self) -> None:
+        for key, names in self._drafted.items():
+            self._searches[key].steer(names, is_confined=not self.is_final)
+        self._forget_shortlists()
+
+    def _has_lost_hosts(self, kind: Kind) -> bool:
+        """A role that has lost most searches by itself, and keeps to what it finds."""
+        key, search = kind.key, self._searches[kind.key]
+        competitors, drafted = self._competitors[key], len(self._drafted[key])
+        hosts = {each.host for each in self.offer(kind, competitors).options}
+        if not search.confirm(hosts):
+            hosts = set(self._shortlist(kind, competitors))
+        if 2 * len(hosts) < drafted:
+            search.steer((), is_confined=False)
+            self._passed[key] = [h.name for h in self._shortlist(kind, competitors)]
+        return len(hosts) < drafted
+
+    def _inputs(self, kinds: Sequence[Kind]) -> DraftInputs:
+        labels, estimates, risks = self._index.labels, {}, {}
+        for kind in kinds:
+            search = self._searches[kind.key]
+            found = estimates[kind] = search.estimates_for(labels)
+            if passed := self._passed.get(kind.key):
+                found.room[~labels.table.hosts.hosts_in(passed)] = 0
+            risks[kind] = search.risks(labels, found.room > 0)
+        return DraftInputs(
+            labels.domains,
+            lambda row: self._state.host(labels.table.names[row]),
+            estimates,
+            cache(self._project_occupancy),
+            risks,
         )
-        return dataclasses.replace(whole, options=tuple(options))

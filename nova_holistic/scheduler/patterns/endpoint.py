@@ -11,6 +11,7 @@ from nova_holistic.access import Access
 from nova_holistic.model.errors import InputError
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.patterns import allocations, describing, holding
+from nova_holistic.scheduler.patterns.backend import PatternBackend
 from nova_holistic.scheduler.patterns.planning import DoesNotFit, PatternPlanner
 from nova_holistic.scheduler.placement.client import OUTAGES
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint, answering, in_turn
@@ -46,10 +47,12 @@ class PatternEndpoint:
     def plan_pattern(self, context: Any, question: Mapping[str, Any]) -> Answer:
         try:
             with self._planning(context, question) as planning:
-                _, brief, outcome = planning.place()
-        except DoesNotFit as misfit:
-            return {"fits": False, "reason": str(misfit)}
-        fit = describing.fit(brief.pattern, outcome, brief.levels)
+                backend = planning.place(PatternBackend)
+        except DoesNotFit as error:
+            return {"fits": False, "reason": str(error)}
+        fit = describing.fit(
+            planning.pattern, backend.pattern_plan, backend.settings.levels
+        )
         return {"fits": True, "reason": None, **fit}
 
     @answering
@@ -62,8 +65,8 @@ class PatternEndpoint:
                 self._locks.held(f"patterns of {context.project_id}"),
             ):
                 return holding.hold(planning)
-        except DoesNotFit as misfit:
-            raise RequestError(HTTPStatus.CONFLICT, str(misfit)) from None
+        except DoesNotFit as error:
+            raise RequestError(HTTPStatus.CONFLICT, str(error)) from None
 
     @answering
     def list_patterns(self, context: Any, project: str | None) -> list[Answer]:

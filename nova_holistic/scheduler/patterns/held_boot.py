@@ -1,115 +1,110 @@
-"""The boot of a server that has a hold's token."""
+"""The ports for the boot of a server that has the token of a hold."""
 
-from collections.abc import Sequence
-from typing import Any
+import contextlib
+from collections.abc import Iterator, Sequence
 
 from oslo_log import log as logging
 
 from nova_holistic.decision.cycle import SchedulingCycle
-from nova_holistic.decision.groups import GroupState
-from nova_holistic.decision.problem_builder import ProblemBuilder
-from nova_holistic.model.groups import Group
+from nova_holistic.decision.outcome import Refused
+from nova_holistic.decision.ports import HostFull, Reservation, Reserver
 from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Problem
+from nova_holistic.scheduler.backend import ClaimingBackend
+from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.patterns import allocations, role_requests, swapping
 from nova_holistic.scheduler.patterns.membership import PatternMembership
-from nova_holistic.scheduler.placement import claims
+from nova_holistic.scheduler.placement.recorded_alternates import Placed
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
 
 
-class HeldBoot(SchedulingCycle):
-    """It takes its hold if filters and rules still allow that, or else any place."""
+class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
+    """The server takes its hold if filters and rules still allow that.
 
-    def __init__(
-        self, worker: Worker, ticket: NovaRequest, belonging: PatternMembership
-    ) -> None:
-        super().__init__(worker, [ticket])
-        self._ticket, self._token = ticket, belonging.hold.token
-        (self._server,) = ticket.servers
-        self._belonging, self._hold = belonging, belonging.hold
+    Otherwise it is placed like any other, and the hold is released.
+    """
+
+    def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
+        super().__init__(worker, requests)
+        (self._request,) = requests
+        (self._server,) = self._request.servers
+        assert isinstance(self._request.pattern, PatternMembership)
+        self._membership = self._request.pattern
+        self._hold = self._membership.hold
         self._may_swap = True
-        self._offer: swapping.Offer | None = None
+        self._held: swapping.HeldRoom | None = None
 
-    def _keep_trying(self) -> None:
-        ticket, records = self._ticket, self._worker.records
+    def _run(self, cycle: SchedulingCycle[NovaRequest]) -> None:
+        request, records = self._request, self._worker.records
         records.join(self._hold, self._server)
         if segments := self._hold.terms["segments"]:
-            role_requests.keep_within(ticket.spec, segments)
-            ticket.queries = self._worker.queries(ticket.context, ticket.spec)
+            role_requests.keep_within(request.spec, segments)
+            request.queries = self._worker.queries(request.context, request.spec)
         try:
             self._check_quota()
-            super()._keep_trying()
+            cycle.run()
         except checks.Exceeded as error:
-            ticket.refuse(str(error), causes=checks.CAUSES)
+            request.outcome = Refused(str(error), labels=checks.CAUSES)
         finally:
-            if not (ticket.is_placed or ticket.doubts):
+            is_unsure = bool(request.unanswered_claims)
+            if not (request.is_placed or is_unsure):
                 records.leave(self._server, self._hold.id)
-            if self.record.conflicts or ticket.doubts or not ticket.is_placed:
-                self._sweep()
+            if cycle.record.conflicts or is_unsure or not request.is_placed:
+                self._delete_ended_hold()
 
     def _check_quota(self) -> None:
-        """Two boots with one token may both have been let in on the one hold."""
-        hold = self._worker.records.hold(self._token)
+        """Two boots with one token may both have been admitted on the one hold."""
+        hold = self._worker.records.hold(self._hold.token)
         if not self._hold.server and hold and hold.server != self._server:
-            checks.check_request(self._worker, self._ticket)
+            checks.check_request(self._worker, self._request)
 
-    def _sweep(self) -> None:
+    def _delete_ended_hold(self) -> None:
         """A swap that was undone may have brought back a hold that had just ended."""
-        if not ((hold := self._worker.records.hold(self._token)) and hold.is_held):
-            allocations.delete(self._worker, self._ticket.context, [self._hold.id])
-
-    def _attempt(self) -> None:
-        self._hold = self._worker.records.hold(self._token) or self._hold
-        self._offer = None
-        if self._may_swap and self._has_hold:
-            self._offer = swapping.offer(
-                self._worker.placement, self._ticket, self._hold
-            )
-        self._belonging.is_displaced = not self._offer
-        super()._attempt()
+        hold = self._worker.records.hold(self._hold.token)
+        if not (hold and hold.is_held):
+            allocations.delete(self._worker, self._request.context, [self._hold.id])
 
     @property
     def _has_hold(self) -> bool:
         return bool(self._hold.is_held and self._hold.server == self._server)
 
-    def _brief(
-        self,
-        tickets: Sequence[NovaRequest],
-        topology: AggregateTopology,
-        group: Group | None,
-    ) -> ProblemBuilder:
-        if not self._offer:
-            return super()._brief(tickets, topology, group)
-        self._ticket.candidates = self._offer.candidates
-        return ProblemBuilder(
-            self._worker,
-            tickets,
-            topology,
-            group,
-            unlimited=True,
-            record=self.record,
-            is_held=True,
-        )
+    def _candidates(
+        self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
+    ) -> NovaCandidates:
+        worker = self._worker
+        self._hold = worker.records.hold(self._hold.token) or self._hold
+        self._held = None
+        if self._may_swap and self._has_hold:
+            self._held = swapping.held_room(worker.placement, self._request, self._hold)
+        self._membership.takes_hold = bool(self._held)
+        if not self._held:
+            return super()._candidates(state, requests, conflicts)
+        self._request.candidates = self._held.candidates
+        return swapping.HeldCandidates(worker, state, requests)
 
-    def _concede(
-        self, briefing: ProblemBuilder, roster: GroupState | None, plan: Plan
-    ) -> Plan:
-        return plan if self._offer else super()._concede(briefing, roster, plan)
+    def _reserver(self, state: NovaState) -> Reserver[NovaRequest]:
+        self._inner = super()._reserver(state)
+        if self._held:
+            context, placement = self._request.context, self._worker.placement
+            claimer = swapping.Swapper(
+                context, placement, self._hold, self._held.generation
+            )
+            self._inner = swapping.SwapReserver(self._worker, self.candidates, claimer)
+        return self
 
-    def _claimer(self, ticket: NovaRequest) -> claims.Claimer:
-        if not self._offer:
-            return super()._claimer(ticket)
-        placement, generation = self._worker.placement, self._offer.generation
-        return swapping.Swapper(ticket.context, placement, self._hold, generation)
-
-    def _claim(self, briefing: ProblemBuilder, *args: Any) -> Plan:
+    @contextlib.contextmanager
+    def reserve(
+        self, requests: Placed, plan: Plan, problem: Problem
+    ) -> Iterator[Reservation]:
         try:
-            plan = super()._claim(briefing, *args)
-        except claims.Full:
+            with self._inner.reserve(requests, plan, problem) as reservation:
+                yield reservation
+        except HostFull:
             self._may_swap = False
             raise
         try:
@@ -117,20 +112,17 @@ class HeldBoot(SchedulingCycle):
         except Exception:
             # The claim is made, so it must be answered. The hold will expire.
             LOG.exception("Cannot release a hold")
-        return plan
 
-    def _refuse(
-        self, tickets: Sequence[NovaRequest], briefing: ProblemBuilder, plan: Plan
-    ) -> None:
-        if tickets and self._offer:
+    def fall_back(self) -> bool:
+        if self._held:
             LOG.info("Its held host will no longer do", instance_uuid=self._server)
             self._may_swap = False
-        elif tickets and self._has_hold:
-            # Its own hold may be all that is in the way.
-            self._release()
-        else:
-            super()._refuse(tickets, briefing, plan)
+            return True
+        # Its own hold may be all that is in the way.
+        return super().fall_back() or self._release()
 
-    def _release(self) -> None:
+    def _release(self) -> bool:
+        """Returns whether there was a hold to release."""
         if self._has_hold:
-            allocations.release(self._worker, self._ticket.context, [self._hold])
+            allocations.release(self._worker, self._request.context, [self._hold])
+        return self._has_hold

@@ -1,26 +1,23 @@
 """What a server's pattern asks of its boot, and of every move after."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Iterator
+from typing import Self
 
+from nova_holistic.decision import pattern_rules
+from nova_holistic.decision.locations import Locations, ServerState
+from nova_holistic.decision.pattern_rules import FlowHosts
+from nova_holistic.decision.ports import CloudState, PatternRules
+from nova_holistic.decision.request import SchedulingRequest
 from nova_holistic.model import ties, traffic
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.groups import Member
 from nova_holistic.model.hints import HOLD
-from nova_holistic.model.hosts import RACK, Host
+from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import spell
 from nova_holistic.model.ties import RoleTie
 from nova_holistic.scheduler.patterns import pattern_links
-from nova_holistic.scheduler.state.locator import (
-    ServerLocation,
-    ServerLocator,
-    ServerState,
-)
-from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
-from nova_holistic.store.records import Records
 from nova_holistic.store.tables import UNSEEN, Status
 
 _UNREADABLE = (
@@ -29,64 +26,49 @@ _UNREADABLE = (
 )
 
 
-class PatternMembership:
-    """Each call reads the records afresh."""
+class PatternMembership(PatternRules):
+    """Each call reads the records afresh, so that verification sees a race."""
 
     def __init__(
-        self, records: Records, pattern: Row, hold: Row, server: str, is_boot: bool
+        self, worker: Worker, pattern: Row, hold: Row, request: SchedulingRequest
     ) -> None:
-        self._records = records
+        self._worker, self._records = worker, worker.records
         self._pattern = pattern
         self.hold = hold
-        self._server = server
-        self._is_boot = is_boot
-        #: Set for a boot that cannot take its hold.
-        self.is_displaced = False
+        self._server, self._is_boot = request.servers[0], request.is_boot
+        #: The host that it is leaving, or was to boot on. A shelved server has none.
+        self._source: str | None = hold.host if request.is_boot else request.source
+        #: True while its boot is tried on the host that is held for it.
+        self.takes_hold = False
 
     @classmethod
-    def of(
-        cls,
-        records: Records,
-        token: str,
-        spec: Any,
-        servers: Sequence[str],
-        is_boot: bool,
-    ) -> Self | None:
-        """None for a move of one whose pattern has been deleted."""
-        hold = records.hold(token)
-        pattern = hold and records.pattern(hold.pattern)
+    def of(cls, worker: Worker, token: str, request: SchedulingRequest) -> Self | None:
+        """None for a move of a server whose pattern has been deleted."""
+        hold = worker.records.hold(token)
+        pattern = hold and worker.records.pattern(hold.pattern)
         is_gone = not pattern or pattern.status in (*UNSEEN, Status.DELETING)
-        if not (hold and pattern) or is_gone or pattern.project != spec.project_id:
-            if is_boot:
+        if not (hold and pattern) or is_gone or pattern.project != request.project:
+            if request.is_boot:
                 raise InvalidHint(f"{spell(HOLD)} names no hold of yours.")
             return None
-        if len(servers) > 1:
+        if len(request.servers) > 1:
             raise InvalidHint(f"{spell(HOLD)} is for one server.")
-        return cls(records, pattern, hold, servers[0], is_boot)
+        return cls(worker, pattern, hold, request)
 
-    def expected(
-        self,
-        members: Mapping[str, ServerLocation],
-        locator: ServerLocator,
-        topology: AggregateTopology,
-    ) -> list[Member]:
-        """The rest of its group that is still to come, where the plan has it.
-
-        A rule such as ``spread`` need not hold of the few that happen to boot first.
-        """
+    def expected_hosts(self, state: CloudState, members: Locations) -> list[str]:
         if not self._is_boot:
             return []
-        # Those whose hosts are lost will be placed again too, and so anchor nothing.
-        lost = locator.unfit_hosts() if self.is_displaced else ()
+        # Those whose hosts are lost will be placed again too, so they bind nobody.
+        lost = () if self.takes_hold else state.unavailable_hosts()
 
         def is_coming(hold: Row) -> bool:
-            state = members[hold.server].state if hold.server in members else None
-            return state is ServerState.WAITING or (
-                hold.is_held and state is not ServerState.PLACED
+            now = members[hold.server].state if hold.server in members else None
+            return now is ServerState.WAITING or (
+                hold.is_held and now is not ServerState.PLACED
             )
 
         return [
-            Member(topology.host(hold.host))
+            hold.host
             for hold in self._records.holds([self._pattern.id])
             if hold.id != self.hold.id
             and hold.terms["group"] == self.hold.terms["group"]
@@ -94,97 +76,61 @@ class PatternMembership:
             and hold.host not in lost
         ]
 
-    def bindings(
-        self, locator: ServerLocator, topology: AggregateTopology
-    ) -> Iterator[Binding]:
-        terms = self.hold.terms
+    def bindings(self, state: CloudState) -> Iterator[Binding]:
+        terms, levels = self.hold.terms, self._worker.settings.levels
         for level, domains in terms["pins"] if self._is_boot else ():
             yield Binding(level, frozenset(domains), True, "the pattern's pin")
         for name, level, together, domains in terms["volumes"]:
-            if topology.has(level):
+            if level in levels:
                 yield from ties.binding(name, level, together, domains)
         stated = (RoleTie(*each) for each in self._pattern.plan["ties"])
-        mine = [
-            t for t in stated if self.hold.role in t.parties and topology.has(t.level)
-        ]
-        hosts = (
-            self._hosts(locator, {p for tie in mine for p in tie.parties})
-            if mine
-            else []
-        )
+        mine = [t for t in stated if self.hold.role in t.parties and t.level in levels]
+        roles = {role for tie in mine for role in tie.parties}
+        hosts = self._hosts(state, roles) if roles else []
         for tie in mine:
-            partners = set(tie.parties) - (
-                {self.hold.role} if not tie.together else set()
-            )
-            domains = {
-                topology.host(host).domain(tie.level)
+            partners = [
+                host
                 for role, host in hosts
-                if role in partners
-            }
-            if tie.together:
-                domains -= self._forsaken(locator, topology, tie.level)
-            yield from ties.binding(str(tie), tie.level, tie.together, domains)
-        if self._is_moving_traffic and (
-            limits := pattern_links.uplink_limits(topology)
-        ):
-            links = pattern_links.Links(self._records, self._records.living())
-            racks = pattern_links.places(
-                self._linked(links, locator, topology), topology
+                if role in tie.parties and (tie.together or role != self.hold.role)
+            ]
+            yield from pattern_rules.role_bindings(
+                state, str(tie), tie.level, tie.together, partners, self._source
             )
-            if links.unreadable & traffic.partners(self._server, links.flows).keys():
-                raise InvalidHint(_UNREADABLE)
-            yield from traffic.binding(self._server, links.flows, racks, limits)
+        if self._is_moving_traffic:
+            yield from self._uplink_bindings(state)
 
-    def partners(
-        self, locator: ServerLocator, topology: AggregateTopology
-    ) -> dict[Host, float]:
-        """The Mbps between its server and each host of those that it is linked to."""
+    def partners(self, state: CloudState) -> dict[Host, float]:
         if not self._is_moving_traffic:
             return {}
         links = pattern_links.Links(self._records, [self._pattern])
-        hosts = self._linked(links, locator, topology)
-        found: dict[Host, float] = defaultdict(float)
-        for partner, mbps in traffic.partners(self._server, links.flows).items():
-            for name in (ends := hosts.get(partner, ())):
-                found[topology.host(name)] += mbps / len(ends)
-        return dict(found)
+        hosts = self._linked_hosts(state, links)
+        return pattern_rules.partner_traffic(state, self._server, links.flows, hosts)
 
     @property
     def _is_moving_traffic(self) -> bool:
         """A boot on its hold adds nothing, since its traffic counts there already."""
-        is_linked = any(
-            self.hold.role in ends for *ends, _ in self._pattern.plan["links"]
+        links = self._pattern.plan["links"]
+        return not self.takes_hold and any(self.hold.role in ends for *ends, _ in links)
+
+    def _uplink_bindings(self, state: CloudState) -> list[Binding]:
+        if not (limits := pattern_links.uplink_limits(self._worker)):
+            return []
+        links = pattern_links.Links(self._records, self._records.living())
+        racks = pattern_rules.domains_of(state, self._linked_hosts(state, links))
+        if links.unreadable & traffic.partners(self._server, links.flows).keys():
+            raise InvalidHint(_UNREADABLE)
+        return traffic.binding(self._server, links.flows, racks, limits)
+
+    def _linked_hosts(self, state: CloudState, links: pattern_links.Links) -> FlowHosts:
+        hosts, server = links.hosts(state), self._server
+        # The server counts where it comes from, even once its claim is made.
+        origin = links.held.get(server) if self._is_boot else self._source
+        hosts[server] = [origin] if origin else []
+        return pattern_rules.linked_hosts(
+            state, server, links.flows, hosts, self._source
         )
-        return is_linked and (self.is_displaced or not self._is_boot)
 
-    def _linked(
-        self,
-        links: pattern_links.Links,
-        locator: ServerLocator,
-        topology: AggregateTopology,
-    ) -> pattern_links.Hosts:
-        """With its own server where it comes from, even once its claim is made."""
-        hosts = links.hosts(locator)
-        source = (
-            links.held.get(self._server) if self._is_boot else self._source(locator)
-        )
-        hosts[self._server] = [source] if source else []
-        if topology.has(RACK) and (lost := self._forsaken(locator, topology, RACK)):
-            # Its partners there must follow, and one of them has to be the first.
-            for key in traffic.partners(self._server, links.flows):
-                hosts[key] = [
-                    h for h in hosts[key] if topology.host(h).domain(RACK) not in lost
-                ]
-        return hosts
-
-    def _source(self, locator: ServerLocator) -> str | None:
-        """The host that it is leaving, or was to boot on. A shelved server has none."""
-        if self._is_boot:
-            return str(self.hold.host)
-        (own,) = locator.locate([self._server]).values()
-        return own.evacuated_from or (None if own.is_tentative else own.host)
-
-    def _hosts(self, locator: ServerLocator, roles: set[str]) -> list[tuple[str, str]]:
+    def _hosts(self, state: CloudState, roles: set[str]) -> list[tuple[str, str]]:
         """Every host that another server of these roles is on, or may come to."""
         key = [self._pattern.id]
         # Holds first: a server is a member, with a claim, before its hold ends.
@@ -199,20 +145,10 @@ class PatternMembership:
             for each in self._records.members(key)
             if each.hold in holds and each.server != self._server
         }
-        for uuid, server in locator.locate(members).items():
+        for uuid, server in state.locate(members).items():
             if server.state is ServerState.UNKNOWN:
                 raise InvalidHint(_UNREADABLE)
             found += (
                 (members[uuid], h) for h in (server.host, server.destination) if h
             )
         return found
-
-    def _forsaken(
-        self, locator: ServerLocator, topology: AggregateTopology, level: str
-    ) -> set[str]:
-        """Its own domain, if all of that is down or disabled. The rest will follow."""
-        host = self._source(locator)
-        if not host or host not in (unfit := locator.unfit_hosts()):
-            return set()
-        domain = topology.host(host).domain(level)
-        return {domain} if unfit.issuperset(topology.hosts_in(level, domain)) else set()

@@ -3,20 +3,20 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from nova_holistic.decision.locations import ServerState
+from nova_holistic.decision.pattern_rules import domains_of
+from nova_holistic.decision.ports import CloudState
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK, properties_of
-from nova_holistic.model.traffic import Flow, Places
-from nova_holistic.scheduler.state.locator import ServerLocator, ServerState
+from nova_holistic.model.traffic import Flow
 from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 from nova_holistic.store.records import Records
 from nova_holistic.store.tables import HOLDING
-
-#: For each server or hold, the hosts that it is on or may end on; its present first.
-Hosts = Mapping[str, Sequence[str]]
 
 
 def is_coming(pattern: Row) -> bool:
@@ -65,9 +65,9 @@ class Links:
                 if now and then:
                     self.flows.append(Flow(pattern.name, one, other, mbps * now / then))
 
-    def hosts(self, locator: ServerLocator) -> dict[str, list[str]]:
+    def hosts(self, state: CloudState) -> dict[str, list[str]]:
         found: dict[str, list[str]] = defaultdict(list)
-        for uuid, server in locator.locate(self.servers).items():
+        for uuid, server in state.locate(self.servers).items():
             if server.state is ServerState.UNKNOWN:
                 self.unreadable.add(uuid)
             # If its claim is undone, it is back on the host that it was leaving.
@@ -78,23 +78,15 @@ class Links:
         return found
 
 
-def places(hosts: Hosts, topology: AggregateTopology, level: str = RACK) -> Places:
-    return {
-        key: {topology.host(name).domain(level) for name in names}
-        for key, names in hosts.items()
-    }
-
-
-def uplink_loads(
-    records: Records, locator: ServerLocator, topology: AggregateTopology
-) -> dict[str, float]:
+def uplink_loads(records: Records, state: CloudState) -> dict[str, float]:
     """By rack, in Mbps, of every pattern."""
     links = Links(records, records.living())
-    return traffic.loads(links.flows, places(links.hosts(locator), topology))
+    return traffic.loads(links.flows, domains_of(state, links.hosts(state)))
 
 
-def uplink_limits(topology: AggregateTopology) -> dict[str, float]:
-    """As ``traffic.limits`` of every host, which a large cloud has too many of."""
+def uplink_limits(worker: Worker) -> dict[str, float]:
+    """As ``traffic.limits``, but from the aggregates, since hosts may be too many."""
+    topology = AggregateTopology(worker.host_manager, worker.settings.levels)
     of_host: dict[str, float] = {}
     for aggregate in topology.having(traffic.UPLINK) if topology.has(RACK) else ():
         mbps = traffic.limit(properties_of([aggregate.metadata])[traffic.UPLINK])

@@ -1,17 +1,20 @@
-"""One joint yes or no for a pattern."""
+"""Planning a whole pattern: all its servers and volumes fit, or none is placed."""
 
+import contextlib
 import dataclasses
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from nova import exception
 from oslo_log import log as logging
 
 from nova_holistic.access import Access
+from nova_holistic.decision.cycle import BUSY, SchedulingCycle
+from nova_holistic.decision.outcome import INTERNAL_ERROR, STILL_BUILDING, Refused
 from nova_holistic.decision.timings import DecisionRecord
 from nova_holistic.model import faults
 from nova_holistic.model.hosts import ZONE
@@ -19,18 +22,21 @@ from nova_holistic.model.plan import Plan, Verdict
 from nova_holistic.model.text import some
 from nova_holistic.patterns import checking, reading
 from nova_holistic.patterns.pattern import SERVER, Relation, party
-from nova_holistic.patterns.placing.joint import PatternInputs, PatternPlan
+from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.storage import Pools
 from nova_holistic.scheduler.patterns import pattern_links, role_requests
-from nova_holistic.scheduler.patterns.drafted_candidates import PatternBriefing
+from nova_holistic.scheduler.patterns.backend import PatternBackend, RoleRefused
 from nova_holistic.scheduler.patterns.pools import Cinder
+from nova_holistic.scheduler.patterns.role_requests import RoleRequest
+from nova_holistic.scheduler.placement.client import attempts
 from nova_holistic.scheduler.quota import checks, limits
-from nova_holistic.scheduler.request import INTERNAL_ERROR, STILL_BUILDING
-from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
+
+B = TypeVar("B", bound=PatternBackend)
 
 
 class DoesNotFit(Exception):
@@ -38,7 +44,7 @@ class DoesNotFit(Exception):
 
 
 class PatternPlanner:
-    """Of one question: a pattern's text, and what the API has found out about it."""
+    """Serves one question: a pattern's text, and what the API has looked up for it."""
 
     def __init__(
         self, worker: Worker, access: Access, context: Any, question: Mapping[str, Any]
@@ -58,59 +64,67 @@ class PatternPlanner:
         #: What its servers take of the quota. It is known once they are placed.
         self.charge = Counter[str]()
 
-    def place(
-        self, to_hold: bool = False
-    ) -> tuple[PatternBriefing, PatternInputs, PatternPlan]:
-        """On the cloud as it is now. Unless a hold will, it checks the room too."""
-        while True:
-            briefing, brief, outcome = self._place(is_dry_run=not to_hold)
-            party = briefing.party
-            if to_hold or not party or party.has_room(outcome.plan.options):
-                return briefing, brief, outcome
-            # After a few of these the index is no longer believed, so the loop ends.
-            self.record.conflicts += 1
-
-    def _place(
-        self, is_dry_run: bool
-    ) -> tuple[PatternBriefing, PatternInputs, PatternPlan]:
-        worker, pattern, levels = self.worker, self.pattern, self._settings.levels
-        found = self._question["servers"]
-        parts = role_requests.cast(worker, self._access, self.context, pattern, found)
-        self._check_quota(parts)
-        for part in parts:
-            part.ticket.is_dry_run = is_dry_run
-        topology = AggregateTopology(worker.host_manager, levels)
-        locator = worker.locator(self.context)
-        loads = cache(
-            lambda: pattern_links.uplink_loads(worker.records, locator, topology)
+    def place(self, make_backend: Callable[..., B]) -> B:
+        """Run the cycle, again after each lost race. Returns the backend that won."""
+        for _ in attempts():
+            roles = self._role_requests()
+            backend = make_backend(self.worker, roles, self._inputs())
+            requests = [each.request for each in roles]
+            with contextlib.suppress(RoleRefused):
+                SchedulingCycle(requests, backend, self.record).run()
+            if requests[0].outcome is not BUSY:
+                self._raise_if_refused(backend)
+                return backend
+        raise RequestError(
+            HTTPStatus.TOO_MANY_REQUESTS, "Others kept taking the room. Try again."
         )
-        uplinks = cache(lambda: pattern_links.uplink_limits(topology))
-        brief = PatternInputs(pattern, levels, self._pools(), loads, uplinks)
-        try:
-            briefing = PatternBriefing(worker, parts, topology, self.record)
-        except exception.NoValidHost:
-            raise DoesNotFit(faults.NO_ROOM) from None
-        for part in parts:
-            if (answer := part.ticket.answer) and answer.fault == INTERNAL_ERROR:
-                raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, INTERNAL_ERROR)
-            if answer and answer.fault == STILL_BUILDING:
-                raise DoesNotFit(STILL_BUILDING)
-            if answer:
-                raise pattern.fault(part.role.trail, str(answer.fault))
-        outcome = briefing.place(brief)
-        if outcome.plan.refused:
-            raise DoesNotFit(self._reason(outcome.plan))
-        return briefing, brief, outcome
 
-    def _check_quota(self, parts: Sequence[role_requests.RoleRequest]) -> None:
+    def _role_requests(self) -> list[RoleRequest]:
+        worker, context, found = self.worker, self.context, self._question["servers"]
+        roles = role_requests.build(worker, self._access, context, self.pattern, found)
+        self._check_quota(roles)
+        for request in (each.request for each in roles):
+            request.may_wait = False
+            if worker.host_manager.is_large:
+                try:
+                    request.queries = worker.queries(context, request.spec)
+                except exception.NoValidHost:
+                    raise DoesNotFit(faults.NO_ROOM) from None
+        return roles
+
+    def _inputs(self) -> PatternInputs:
+        worker, state = self.worker, NovaState(self.worker, self.context)
+        return PatternInputs(
+            self.pattern,
+            self._settings.levels,
+            self._pools(),
+            cache(lambda: pattern_links.uplink_loads(worker.records, state)),
+            cache(lambda: pattern_links.uplink_limits(worker)),
+        )
+
+    def _raise_if_refused(self, backend: PatternBackend) -> None:
+        for role, request, _ in backend.roles.values():
+            if not isinstance(refused := request.outcome, Refused):
+                continue
+            if refused.refusal:
+                raise DoesNotFit(self._reason(backend.candidates.plan))
+            if refused.reason == INTERNAL_ERROR:
+                raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, INTERNAL_ERROR)
+            if refused.reason == STILL_BUILDING:
+                raise DoesNotFit(STILL_BUILDING)
+            raise self.pattern.fault(role.trail, refused.reason)
+
+    def _check_quota(self, parts: Sequence[RoleRequest]) -> None:
         """Before any host is looked at, so that a refusal tells nothing of them."""
         members = Counter[object]()
         for part in (each for each in parts if each.role.group):
-            members[part.role.group] += len(part.numbers)
+            members[part.role.group] += len(part.request.servers)
         self.charge = Counter()
         for part in parts:
-            charge = limits.charge(part.ticket.spec)
-            self.charge.update({k: n * len(part.numbers) for k, n in charge.items()})
+            charge = limits.charge(part.request.spec)
+            self.charge.update(
+                {k: n * len(part.request.servers) for k, n in charge.items()}
+            )
         try:
             checks.check_groups(self.context, members.values())
             checks.check_pattern(self.worker, self.context, self.charge)

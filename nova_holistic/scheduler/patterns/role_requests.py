@@ -11,15 +11,16 @@ from nova import exception, objects
 from nova.network import neutron
 
 from nova_holistic.access import NAME_DOMAIN, Access
+from nova_holistic.decision.admission import FORBIDDEN
+from nova_holistic.decision.groups import read_groups
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.groups import Group
-from nova_holistic.model.inheritance import MemberRules, merge_rules
 from nova_holistic.model.rules import Mode, spell
 from nova_holistic.patterns.pattern import Pattern, Pin, Role, ServerGroup
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import specs
+from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
 
@@ -28,15 +29,13 @@ class RoleRequest(NamedTuple):
     """Servers of one role that are interchangeable."""
 
     role: Role
-    numbers: Sequence[int]
     #: Its servers' UUIDs are made up, and become the holds' consumers.
-    ticket: NovaRequest
-    group: Group | None
+    request: NovaRequest
     #: For each routed network, the aggregates of the hosts that reach it.
     segments: Sequence[Sequence[str]]
 
 
-def cast(
+def build(
     worker: Worker,
     access: Access,
     context: Any,
@@ -48,12 +47,12 @@ def cast(
         volume.pin for _, volume in pattern.volumes()
     )
     if has_pins and not access.allows(NAME_DOMAIN, context, context.project_id):
-        raise RequestError(HTTPStatus.FORBIDDEN, f"{admission.FORBIDDEN} pin.")
+        raise RequestError(HTTPStatus.FORBIDDEN, f"{FORBIDDEN} pin.")
     segments_of = cache(lambda network: _segments(worker, context, network))
-    parts = []
+    parts, groups = [], dict[ServerGroup, str | None]()
     for role in pattern.roles.values():
-        request = dict(found[role.name])
-        reaches = list(map(segments_of, request.pop("networks")))
+        fields = dict(found[role.name])
+        reaches = list(map(segments_of, fields.pop("networks")))
         if None in reaches:
             cause = "cannot tell which hosts reach a routed network with only IPv6"
             raise pattern.fault(role.trail, cause)
@@ -65,15 +64,17 @@ def cast(
                 raise pattern.fault(network.trail, cause)
         segments = list(filter(None, reaches))
         for numbers, pin in _pinned(role):
-            ticket = _ticket(worker, context, role, request, numbers, pin)
+            request = _request(worker, context, role, fields, numbers, pin)
+            if role.group:
+                request.group = groups.setdefault(role.group, request.group)
             try:
-                admission.check_boot(worker, access, ticket)
+                admission.admit(worker, access, request)
             except InvalidHint as error:
                 raise pattern.fault(role.trail, str(error)) from None
-            keep_within(ticket.spec, segments)
-            parts.append(RoleRequest(role, numbers, ticket, None, segments))
-    groups = dict(_groups(worker, pattern, parts))
-    return [part._replace(group=groups.get(part.role.group)) for part in parts]
+            keep_within(request.spec, segments)
+            parts.append(RoleRequest(role, request, segments))
+    _check_groups(worker, pattern, parts)
+    return parts
 
 
 def keep_within(spec: Any, segments: Iterable[Sequence[str]]) -> None:
@@ -115,7 +116,7 @@ def _pinned(role: Role) -> Iterator[tuple[list[int], Pin]]:
     return ((numbers, pins[numbers[0]]) for numbers in alike.values())
 
 
-def _ticket(
+def _request(
     worker: Worker,
     context: Any,
     role: Role,
@@ -126,10 +127,10 @@ def _ticket(
     stated = {
         **role.hints,
         **{spell(level, hints.IN): list(names) for level, names in pin.items()},
-        # Or like roles would become one kind.
+        # Otherwise roles that are alike would become one kind.
         "_part": [f"{role.name} {numbers[0]}"],
     }
-    request = {
+    fields = {
         **found,
         "count": len(numbers),
         "hints": stated,
@@ -137,27 +138,23 @@ def _ticket(
         **({"availability_zone": role.zone} if role.zone else {}),
     }
     if group := role.group:
-        request["policy"] = group.policy.value
+        fields["policy"] = group.policy.value
         if group.policy is Mode.ANTI_AFFINITY:
-            request["max_server_per_host"] = group.max_per_host
-    asked = specs.hypothetical(worker, context, request)
-    wanted = admission.hints_of(asked.spec, worker.configuration.settings)
+            fields["max_server_per_host"] = group.max_per_host
+    request = specs.hypothetical(worker, context, fields)
+    request.role, request.numbers = role.name, numbers
     # The pattern has the whole group, so no member is yet to come.
-    wanted = dataclasses.replace(wanted, size=None)
-    return NovaRequest(context, asked.spec, asked.servers, wanted, True, 0, None)
+    request.hints = dataclasses.replace(request.hints, size=None)
+    return request
 
 
-def _groups(
+def _check_groups(
     worker: Worker, pattern: Pattern, parts: Sequence[RoleRequest]
-) -> Iterator[tuple[ServerGroup | None, Group]]:
-    for group in {part.role.group for part in parts if part.role.group}:
-        members = [part for part in parts if part.role.group == group]
-        agreement = merge_rules(
-            [MemberRules(part.role, part.ticket.hints.rules) for part in members],
-            worker.configuration.settings.default_rules.get(group.policy, ()),
-            group.policy,
-            group.max_per_host,
-        )
-        for part in (each for each in members if each.role in agreement.rejected):
-            raise pattern.fault(part.role.trail, agreement.rejected[part.role])
-        yield group, Group(group.policy, agreement.rules, (), group.max_per_host)
+) -> None:
+    """The cycle would refuse such a role too, but could not point to its line."""
+    requests = [each.request for each in parts]
+    state = NovaState(worker, requests[0].context, requests)
+    for members in read_groups(state, worker.settings, requests).values():
+        for role, request, _ in parts:
+            if reason := members.merged.rejected.get(request):
+                raise pattern.fault(role.trail, reason)

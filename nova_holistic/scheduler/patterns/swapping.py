@@ -1,40 +1,49 @@
 """A hold as a boot's one candidate, and the write that swaps it for the server."""
 
+import contextlib
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from nova.scheduler.client import report
 
+from nova_holistic.decision.ports import HostFull, Reservation
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Problem
+from nova_holistic.scheduler.candidates.whole_query import WholeQueryCandidates
 from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.patterns import allocations
 from nova_holistic.scheduler.placement import claims
 from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.scheduler.placement.query import Query
+from nova_holistic.scheduler.placement.recorded_alternates import Placed
+from nova_holistic.scheduler.placement.reservers import ClaimReserver
 from nova_holistic.scheduler.placement.undo import undo_boot
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.store.database import Row
 
 _VERSION = report.SAME_SUBTREE_VERSION
 # Many swaps at once on one host use up Placement's connections.
-_TURNS = [threading.Lock() for _ in range(64)]
+_HOST_LOCKS = [threading.Lock() for _ in range(64)]
 
 
-class Offer(NamedTuple):
+class HeldRoom(NamedTuple):
     candidates: Candidates
     #: Of the hold's consumer.
     generation: int
 
 
-def offer(placement: PlacementClient, ticket: NovaRequest, hold: Row) -> Offer | None:
-    """Unless the hold is gone, or is not what the server asks for now."""
-    context, terms = ticket.context.elevated(), hold.terms
-    root, request = terms["node"], terms["request"]
+def held_room(
+    placement: PlacementClient, request: NovaRequest, hold: Row
+) -> HeldRoom | None:
+    """None if the hold is gone, or is not what the server asks for now."""
+    context, terms = request.context.elevated(), hold.terms
+    root, wanted = terms["node"], terms["request"]
     held = placement.get_allocs_for_consumer(context, hold.id)
-    if not held["allocations"] or terms["flavor"] != ticket.spec.flavor.flavorid:
+    if not held["allocations"] or terms["flavor"] != request.spec.flavor.flavorid:
         return None
-    amounts = {p: each["resources"] for p, each in request["allocations"].items()}
+    amounts = {p: each["resources"] for p, each in wanted["allocations"].items()}
     # Placement no longer offers that room, so its other conditions are checked here.
     summaries = {
         provider: {
@@ -52,8 +61,8 @@ def offer(placement: PlacementClient, ticket: NovaRequest, hold: Row) -> Offer |
         return (
             query.amounts == total
             and query.tree in (None, root)
-            and request["mappings"].keys() == set(query.suffixes)
-            and query.admits_traits(root, request, summaries)
+            and wanted["mappings"].keys() == set(query.suffixes)
+            and query.admits_traits(root, wanted, summaries)
             and (
                 not query.memberships
                 or query.admits_members(
@@ -62,10 +71,28 @@ def offer(placement: PlacementClient, ticket: NovaRequest, hold: Row) -> Offer |
             )
         )
 
-    if not any(map(suits, ticket.queries)):
+    if not any(map(suits, request.queries)):
         return None
-    candidates = Candidates({root: [request]}, summaries, _VERSION)
-    return Offer(candidates, held["consumer_generation"])
+    candidates = Candidates({root: [wanted]}, summaries, _VERSION)
+    return HeldRoom(candidates, held["consumer_generation"])
+
+
+class HeldCandidates(WholeQueryCandidates):
+    """Offers only the host of the hold, which the request has as its candidates."""
+
+    @property
+    def offers_whole_cloud(self) -> bool:
+        return False
+
+
+class SwapReserver(ClaimReserver):
+    @contextlib.contextmanager
+    def _claimed(
+        self, requests: Placed, plan: Plan, problem: Problem
+    ) -> Iterator[Reservation]:
+        # A swap takes no more room than its hold had, so the room is not read again.
+        with self._write(requests, plan):
+            yield Reservation(plan, problem, "It takes its hold.")
 
 
 class Swapper(claims.Claimer):
@@ -77,13 +104,13 @@ class Swapper(claims.Claimer):
 
     def _claim_boots(self, claim: claims.Claim, version: str | None) -> None:
         emptied = allocations.entry({}, consumer_generation=self._generation)
-        with _TURNS[hash(self._hold.host) % len(_TURNS)]:
+        with _HOST_LOCKS[hash(self._hold.host) % len(_HOST_LOCKS)]:
             error = self._post(self._body(claim) | {self._hold.id: emptied}, version)
         if error and error.get("code") == "placement.concurrent_update":
             self._refuse_to_overwrite(claim)
             raise claims.Rejected(f"Placement rejected the swap: {error}")
         if error:
-            raise claims.Full(f"Placement rejected the swap: {error}")
+            raise HostFull(f"Placement rejected the swap: {error}")
 
     def _undo_boot(self, server: str) -> bool:
         """Swap back, so that no other request can take the room meanwhile."""

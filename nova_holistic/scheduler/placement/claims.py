@@ -10,6 +10,7 @@ from nova import exception
 from nova.scheduler import utils
 from oslo_log import log as logging
 
+from nova_holistic.decision.ports import CannotReserve, Conflict, HostFull
 from nova_holistic.scheduler.placement.client import OUTAGES, PlacementFailed, attempts
 from nova_holistic.scheduler.placement.undo import MoveUndo, Undo, undo_boot
 from nova_holistic.scheduler.request import NovaRequest
@@ -21,37 +22,17 @@ LOG = logging.getLogger(__name__)
 BLIND_VERSION = "1.27"
 _RESENDS = 4
 
-#: For each ticket, an allocation request for each of its servers.
+#: For each request, an allocation request for each of its servers.
 Claim = Mapping[NovaRequest, Sequence[dict[str, Any]]]
 
 
-class Conflict(Exception):
-    """The cloud has changed since it was read."""
-
-
 class Rejected(Conflict):
-    """Placement wrote nothing."""
+    """Placement wrote nothing, though there may be room."""
 
 
-class Full(Rejected):
-    """A provider has less room than it had, or is gone."""
-
-
-class Futile(Exception):
-    """These tickets must be refused, and the others decided again."""
-
-    reason: str
-
-    def __init__(self, tickets: Sequence[NovaRequest]) -> None:
-        self.tickets = tickets
-
-
-class AlreadyClaimed(Futile):
-    reason = "Another wrote its allocation first."
-
-
-class Abandoned(Futile):
-    reason = "The conductor has stopped waiting for it."
+class AlreadyClaimed(CannotReserve):
+    def __init__(self, requests: Sequence[NovaRequest]) -> None:
+        super().__init__(requests, "Another wrote its allocation first.")
 
 
 class UndoFailed(Exception):
@@ -73,79 +54,73 @@ class Claimer:
     def tentatively(self, claim: Claim, version: str | None) -> Iterator[None]:
         """Write all of a claim or none, and undo it if the block raises."""
         first = next(iter(claim))
-        servers = [server for ticket in claim for server in ticket.servers]
+        servers = [server for request in claim for server in request.servers]
         if first.is_boot:
             write = partial(self._claim_boots, claim, version)
             undo: Undo = self._undo_boot
         else:
-            (request,) = claim[first]
+            (wanted,) = claim[first]
             # Or Nova would take a late claim for an evacuation's source, and keep it.
-            self.release([first])
-            write = partial(self._claim_move, first, request, version)
+            undo_unanswered(first)
+            write = partial(self._claim_move, first, wanted, version)
             undo = MoveUndo(
-                self._context, self._placement, self._latest_move, servers[0], request
+                self._context, self._placement, self._latest_move, servers[0], wanted
             )
         try:
             write()
-        except (Rejected, AlreadyClaimed):
+        except (Rejected, HostFull, AlreadyClaimed):
             raise
         except Exception:
             # It may have been written, and the conductor frees nothing.
-            for ticket in claim:
-                ticket.doubts.append(undo)
-            self._undo(servers, undo)
+            for request in claim:
+                request.unanswered_claims.append(undo)
+            _undo(servers, undo)
             raise
         try:
             yield
         except Exception:
-            self._undo(servers, undo)
+            _undo(servers, undo)
             raise
 
-    def release(self, tickets: Sequence[NovaRequest]) -> None:
-        """Undo again each unanswered claim, in case it has landed since."""
-        for ticket in tickets:
-            for undo in ticket.doubts:
-                self._undo(ticket.servers, undo)
-
     def _claim_move(
-        self, ticket: NovaRequest, request: Any, version: str | None
+        self, request: NovaRequest, wanted: Any, version: str | None
     ) -> None:
         # Nova's own claim keeps an evacuation's source, which a POST would replace.
-        (server,) = ticket.servers
+        (server,) = request.servers
         try:
             claimed = utils.claim_resources(
-                self._context, self._placement, ticket.spec, server, request, version
+                self._context, self._placement, request.spec, server, wanted, version
             )
         except exception.AllocationUpdateFailed as error:
             # Another try could claim for a server that has just been deleted.
-            raise AlreadyClaimed([ticket]) from error
+            raise AlreadyClaimed([request]) from error
         except ValueError as error:
             raise PlacementFailed("Placement's error is not JSON") from error
         if claimed is None:
             raise PlacementFailed("Placement cannot be reached")
         if not claimed:
-            raise Full("Placement rejected the claim")
+            raise HostFull("Placement rejected the claim")
 
     def _undo_boot(self, server: str) -> bool:
         return undo_boot(self._context, self._placement, server)
 
-    def _owner(self, ticket: NovaRequest) -> tuple[str, str]:
+    def _owner(self, request: NovaRequest) -> tuple[str, str]:
         """The project and the user."""
-        spec = ticket.spec
-        user = ("user_id" in spec and spec.user_id) or ticket.context.user_id
+        spec = request.spec
+        user = ("user_id" in spec and spec.user_id) or request.context.user_id
         return spec.project_id, user
 
     def _body(self, claim: Claim) -> dict[str, Any]:
         return {
             server: {
-                "allocations": request["allocations"],
+                "allocations": wanted["allocations"],
                 **dict(
-                    zip(("project_id", "user_id"), self._owner(ticket), strict=True)
+                    zip(("project_id", "user_id"), self._owner(request), strict=True)
                 ),
                 "consumer_generation": None,
             }
-            for ticket, requests in claim.items()
-            for server, request in zip(ticket.servers, requests, strict=True)
+            for request, allocations in claim.items()
+            for server, wanted in zip(request.servers, allocations, strict=True)
         }
 
     def _claim_boots(self, claim: Claim, version: str | None) -> None:
@@ -162,7 +137,7 @@ class Claimer:
                 for consumer in body.values():
                     consumer.pop("consumer_generation", None)
             elif error.get("code") != "placement.concurrent_update":
-                raise Full(f"Placement rejected the claim: {error}")
+                raise HostFull(f"Placement rejected the claim: {error}")
             else:
                 LOG.info("Claiming again. Another claim met this one on a provider")
         raise Rejected(f"Placement rejected the claim: {error}")
@@ -182,11 +157,11 @@ class Claimer:
     def _refuse_to_overwrite(self, claim: Claim) -> None:
         try:
             claimed = [
-                ticket
-                for ticket in claim
+                request
+                for request in claim
                 # A late write of our own is ours to replace.
-                if not ticket.doubts
-                and any(self._read(server)["allocations"] for server in ticket.servers)
+                if not request.unanswered_claims
+                and any(self._read(server)["allocations"] for server in request.servers)
             ]
         except OUTAGES as error:
             raise Rejected(repr(error)) from error
@@ -196,12 +171,19 @@ class Claimer:
     def _read(self, server: str) -> Any:
         return self._placement.get_allocs_for_consumer(self._context, server)
 
-    def _undo(self, servers: Sequence[str], undo: Undo) -> None:
-        left = list(servers)
-        for _ in attempts():
-            with contextlib.suppress(*OUTAGES):
-                while left and undo(left[-1]):
-                    left.pop()
-            if not left:
-                return
-        raise UndoFailed(f"These servers may have leaked a claim: {' '.join(left)}")
+
+def undo_unanswered(request: NovaRequest) -> None:
+    """Undo again each claim that went unanswered, in case it has landed since."""
+    for undo in request.unanswered_claims:
+        _undo(request.servers, undo)
+
+
+def _undo(servers: Sequence[str], undo: Undo) -> None:
+    left = list(servers)
+    for _ in attempts():
+        with contextlib.suppress(*OUTAGES):
+            while left and undo(left[-1]):
+                left.pop()
+        if not left:
+            return
+    raise UndoFailed(f"These servers may have leaked a claim: {' '.join(left)}")

@@ -165,7 +165,9 @@ class PlacementClient:
         found = self.read(context, f"/resource_providers/{provider}/usages")
         return found and Usages(found["usages"], found["resource_provider_generation"])
 
-    def stock(self, context: Any, provider: str) -> dict[str, ProviderInventory]:
+    def inventories_in_use(
+        self, context: Any, provider: str
+    ) -> dict[str, ProviderInventory]:
         usages = self.usages(context, provider)
         used = usages.used if usages else {}
         return {

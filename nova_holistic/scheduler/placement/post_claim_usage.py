@@ -5,14 +5,15 @@ done so, the claim had no racer there, and Placement's own check of capacity was
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from operator import call
 from typing import Any
 
+from nova_holistic.decision.ports import Conflict
 from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.model.problem import Option
 from nova_holistic.scheduler.concurrency import each
-from nova_holistic.scheduler.placement.claims import Conflict
 from nova_holistic.scheduler.placement.client import (
     ListingScope,
     PlacementClient,
@@ -28,20 +29,27 @@ class PostClaimUsage(Mapping[Resource, Inventory]):
         self,
         placement: PlacementClient,
         context: Any,
-        claimed: Counter[Resource],
+        options: Iterable[Option],
         inventories: Mapping[Resource, Inventory],
         *,
         estimated: Collection[str],
         generations: Mapping[str, int],
-        remembered: Mapping[str, int],
+        remembered: dict[str, int],
         scope: ListingScope,
     ) -> None:
+        """``estimated`` are the providers whose capacity only the index has given.
+
+        ``generations`` were read during this decision, and ``remembered`` during
+        earlier ones. The generations that are read after the claim are added to that.
+        """
         self._placement = placement
         self._context = context
-        self._claimed = claimed
+        self._claimed = Counter[Resource]()
+        for option in options:
+            self._claimed.update(option.uses)
         self._inventories = inventories
         self._estimated = estimated
-        self._providers = {resource.provider for resource in claimed}
+        self._providers = {resource.provider for resource in self._claimed}
         self._in_bulk = scope.is_cheaper_than(len(self._providers))
         self._scope = scope
         is_known = self._providers <= generations.keys()
@@ -50,10 +58,9 @@ class PostClaimUsage(Mapping[Resource, Inventory]):
         # Any from before the claim will do, but an older one is less likely to match.
         older = {p: remembered[p] for p in self._providers if p in remembered}
         self._before = older | dict(generations)
-        #: The generations that ``unraced`` has found.
-        self.after: dict[str, int] = {}
+        self._remembered = remembered
         self._usages: dict[str, Usages] = {}
-        self._stocks: dict[str, Mapping[str, ProviderInventory]] = {}
+        self._read_inventories: dict[str, Mapping[str, ProviderInventory]] = {}
 
     def unraced(self) -> frozenset[str]:
         """The providers to which nothing but the claim has been written."""
@@ -63,7 +70,7 @@ class PostClaimUsage(Mapping[Resource, Inventory]):
         else:
             self._read_ahead(known, self._providers - known)
             after = {p: usage.generation for p, usage in self._usages.items()}
-        self.after = {p: after[p] for p in self._providers & after.keys()}
+        self._remembered.update({p: after[p] for p in self._providers & after.keys()})
         unraced = frozenset(p for p in known if after.get(p) == self._before[p] + 1)
         self._read_ahead((), self._providers - unraced)
         return unraced
@@ -75,8 +82,8 @@ class PostClaimUsage(Mapping[Resource, Inventory]):
             used = self._usage(provider).used.get(resource_class, 0)
             used -= self._claimed[resource]
             if provider in self._estimated:
-                stock = self._stock(provider).get(resource_class)
-                capacity = stock.inventory.capacity if stock else 0
+                found = self._inventories_of(provider).get(resource_class)
+                capacity = found.inventory.capacity if found else 0
         return Inventory(capacity, used)
 
     def __iter__(self) -> Iterator[Resource]:
@@ -87,9 +94,13 @@ class PostClaimUsage(Mapping[Resource, Inventory]):
 
     def _read_ahead(self, usage_only: Collection[str], all_of: set[str]) -> None:
         usages = {*usage_only, *all_of} - self._usages.keys()
-        stocks = all_of.intersection(self._estimated)
+        inventories = all_of.intersection(self._estimated)
         reads = [partial(self._usage, provider) for provider in usages]
-        each(call, reads + [partial(self._stock, provider) for provider in stocks])
+        each(
+            call,
+            reads
+            + [partial(self._inventories_of, provider) for provider in inventories],
+        )
 
     def _list(self) -> dict[str, int]:
         return self._placement.generations(self._context, self._scope)
@@ -101,9 +112,9 @@ class PostClaimUsage(Mapping[Resource, Inventory]):
             self._usages[provider] = found
         return self._usages[provider]
 
-    def _stock(self, provider: str) -> Mapping[str, ProviderInventory]:
-        if provider not in self._stocks:
-            self._stocks[provider] = self._placement.inventories(
+    def _inventories_of(self, provider: str) -> Mapping[str, ProviderInventory]:
+        if provider not in self._read_inventories:
+            self._read_inventories[provider] = self._placement.inventories(
                 self._context, provider
             )
-        return self._stocks[provider]
+        return self._read_inventories[provider]

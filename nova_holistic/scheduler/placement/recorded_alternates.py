@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 
 from oslo_log import log as logging
 
-from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Request
 from nova_holistic.scheduler.request import NovaRequest
@@ -16,58 +15,51 @@ from nova_holistic.store.database import ERRORS
 
 LOG = logging.getLogger(__name__)
 
+Placed = Mapping[NovaRequest, Request]
+
 
 @contextlib.contextmanager
-def recorded(worker: Worker, briefing: ProblemBuilder, plan: Plan) -> Iterator[Plan]:
+def recorded(worker: Worker, placed: Placed, plan: Plan) -> Iterator[Plan]:
     """Yields the plan with the alternates that may be given. Claim it in the block."""
-    placed = {t: r for t, r in briefing.requests.items() if r in plan.placed}
-    plan = plan.with_alternates({r: t.alternates for t, r in placed.items()})
-    if not _needs_record(worker, briefing, plan):
+    plan = plan.with_alternates({r: ours.alternates for ours, r in placed.items()})
+    if not _needs_record(worker, placed, plan):
         yield plan
-    elif decision := _record(worker, briefing, plan, placed):
+    elif decision := _record(worker, placed, plan):
         try:
             yield plan
         except Exception:
-            # Or others could wait for alternates that were never given.
+            # Otherwise others could wait for alternates that were never given.
             with contextlib.suppress(*ERRORS):
-                servers = [server for ticket in placed for server in ticket.servers]
+                servers = [server for each in placed for server in each.servers]
                 alternates.remove(worker.store, servers, decision)
             raise
     else:
         yield plan.with_alternates(dict.fromkeys(plan.placed, 0))
 
 
-def _needs_record(worker: Worker, briefing: ProblemBuilder, plan: Plan) -> bool:
+def _needs_record(worker: Worker, placed: Placed, plan: Plan) -> bool:
     """A boot without a record is safe, since others wait for it. So most have none."""
-    ticket = next(iter(briefing.requests))
-    if ticket.is_dry_run or not reschedules.are_enabled():
+    ours, request = next(iter(placed.items()))
+    if not reschedules.are_enabled():
         return False
-    if not ticket.is_boot:
+    if not ours.is_boot:
         return any(a.alternates for each in plan.placed.values() for a in each)
-    is_limited = worker.configuration.settings.max_racks_per_project
-    has_hard_rules = briefing.group and briefing.group.has_hard_rules
-    return bool(is_limited or has_hard_rules or ticket.pattern)
+    has_hard_rules = request.kind.group and request.kind.group.has_hard_rules
+    return bool(worker.settings.max_racks_per_project or has_hard_rules or ours.pattern)
 
 
-def _record(
-    worker: Worker,
-    briefing: ProblemBuilder,
-    plan: Plan,
-    placed: Mapping[NovaRequest, Request],
-) -> str | None:
+def _record(worker: Worker, placed: Placed, plan: Plan) -> str | None:
     """The record's id, or None if there is no record."""
+    first = next(iter(placed))
+    if not (first.is_boot or first.resize):
+        return None
     hosts = {
         server: [option.host.name for option in assignment.in_order]
-        for ticket, request in placed.items()
-        for server, assignment in zip(ticket.servers, plan.placed[request], strict=True)
+        for ours, request in placed.items()
+        for server, assignment in zip(ours.servers, plan.placed[request], strict=True)
     }
-    resize = None
-    if not next(iter(placed)).is_boot:
-        (mover,) = briefing.locator.locate(hosts).values()
-        if not (resize := mover.resize):
-            return None
     try:
-        return alternates.add(worker.store, hosts, resize)
+        return alternates.add(worker.store, hosts, first.resize)
     except ERRORS:
         LOG.exception("Giving no alternates, because the store cannot record them")
         return None

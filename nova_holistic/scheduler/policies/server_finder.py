@@ -10,6 +10,7 @@ from typing import Any
 from nova.compute import vm_states
 from oslo_utils import uuidutils
 
+from nova_holistic.decision.locations import ServerLocation, ServerState
 from nova_holistic.model.facts import (
     Key,
     PlacedServer,
@@ -20,11 +21,7 @@ from nova_holistic.model.facts import (
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.policies.host_finder import HostFinder
 from nova_holistic.scheduler.policies.profiles import Profiler
-from nova_holistic.scheduler.state.locator import (
-    ServerLocation,
-    ServerLocator,
-    ServerState,
-)
+from nova_holistic.scheduler.state.locator import ServerLocator
 
 #: Each costs a call to Placement.
 _FEW_UNSETTLED = 8

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 from oslo_log import log as logging
 
+from nova_holistic.decision.locations import ServerState
 from nova_holistic.model import hints
 from nova_holistic.model.rules import RuleSource, spell
 from nova_holistic.scheduler.placement import client
@@ -25,7 +26,6 @@ from nova_holistic.scheduler.quota import limits, uncounted
 from nova_holistic.scheduler.quota.limits import GROUPS, MEMBERS, Charge, Quota
 from nova_holistic.scheduler.quota.uncounted import Item, Turn, Uncounted
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.state.locator import ServerState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 

@@ -20,10 +20,10 @@ from nova.db.main import api as cell_db
 from nova.db.main import models
 from oslo_serialization import jsonutils
 
-from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.quota import limits
 from nova_holistic.scheduler.quota.limits import Charge
+from nova_holistic.scheduler.request import hints_of
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.tables import Status
 
@@ -109,7 +109,7 @@ class Uncounted:
         for server, serial in boots.items():
             spec = self.specs[server]
             coming = whole = limits.charge(spec)
-            hold = untaken.get(admission.hints_of(spec, settings).hold)
+            hold = untaken.get(hints_of(spec, settings).hold)
             if hold and hold.server in (None, server):
                 coming = whole - limits.charge_of_hold(untaken.pop(hold.token).terms)
             if limits.counts_claims():

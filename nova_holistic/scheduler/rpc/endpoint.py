@@ -21,8 +21,13 @@ from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.eligibility.answers import EligibilityQuestion
 from nova_holistic.scheduler.patterns import totals
-from nova_holistic.scheduler.rpc import groups, move_dry_run, server_locations, specs
-from nova_holistic.scheduler.rpc.dry_run import rehearse
+from nova_holistic.scheduler.rpc import (
+    dry_run,
+    groups,
+    move_dry_run,
+    server_locations,
+    specs,
+)
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
@@ -147,14 +152,14 @@ class ApiEndpoint:
     def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
         worker = self._worker()
         asked = specs.hypothetical(worker, context, request)
-        return rehearse(worker, self._access, context, asked, explain)
+        return dry_run.run(worker, self._access, asked, explain)
 
     @answering
     @in_turn
     def explain_server(self, context: Any, server: str) -> Any:
         worker = self._worker()
         asked = specs.of_failed(worker, context, server)
-        return rehearse(worker, self._access, context, asked, explain=True)
+        return dry_run.run(worker, self._access, asked, explain=True)
 
     @answering
     @in_turn

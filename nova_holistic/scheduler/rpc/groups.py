@@ -11,7 +11,7 @@ from nova_holistic.decision.groups import GroupState
 from nova_holistic.model.groups import Member
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.rules import Mode, Rule, bounds
-from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.state.nova_state import DryRunState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
 
@@ -26,18 +26,15 @@ def read(context: Any, uuid: str, status: int = HTTPStatus.NOT_FOUND) -> Any:
 
 def judge(worker: Worker, context: Any, uuid: str) -> list[dict[str, Any]]:
     stored = read(context, uuid)
-    roster = GroupState(worker, context, stored)
-    topology = AggregateTopology(
-        worker.host_manager, worker.configuration.settings.levels
-    )
-    group = roster.group(roster.agreement(()), topology)
+    state = GroupState(DryRunState(worker, context), worker.settings, uuid)
+    group = state.group()
     # A member that is moving would otherwise count twice.
     members = tuple(Member(each.destination or each.host) for each in group.members)
     group = dataclasses.replace(group, members=members)
-    broken = {breach.rule: breach.detail for breach in violations(group)}
+    broken = {violation.rule: violation.detail for violation in violations(group)}
 
     def verdict(rule: Rule | None, is_hard: bool) -> dict[str, Any]:
-        is_known = is_hard and roster.is_complete
+        is_known = is_hard and state.is_complete
         holds = rule not in broken if is_known else None
         return {"hard": is_hard, "holds": holds, "detail": broken.get(rule)}
 
@@ -59,7 +56,7 @@ def judge(worker: Worker, context: Any, uuid: str) -> list[dict[str, Any]]:
                 "for_tenant": str(rule),
                 "level": rule.level,
                 "source": rule.source.name.lower(),
-                "server": roster.author(rule, stored.project_id),
+                "server": state.author(rule, stored.project_id),
                 **verdict(rule, bool(bounds([rule]))),
             }
             for rule in group.rules

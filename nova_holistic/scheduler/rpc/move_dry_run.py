@@ -10,9 +10,8 @@ from nova_holistic.access import Access
 from nova_holistic.model import faults
 from nova_holistic.model.typos import echo
 from nova_holistic.scheduler.eligibility.host_filters import SortedFilters, passing
-from nova_holistic.scheduler.rpc import move_specs, server_locations
-from nova_holistic.scheduler.rpc.dry_run import rehearse
-from nova_holistic.scheduler.rpc.specs import Asked
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.rpc import dry_run, server_locations, specs
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
 
@@ -26,17 +25,18 @@ def run(
     after: Sequence[str],
 ) -> dict[str, Any]:
     """``after`` are servers that will have moved to the same host by then."""
-    spec = _spec(worker, context, server, host)
-    asked = Asked(spec.obj_clone(), [server], is_boot=False)
-    outcome = rehearse(worker, access, context, asked, explain=False)
+    request = _request(worker, context, server, host)
+    # Before the dry run, whose prefilters write on the spec.
+    spec = request.spec.obj_clone()
+    outcome = dry_run.run(worker, access, request, explain=False)
     if outcome["fits"] and after:
-        earlier = [_spec(worker, context, each, host) for each in after]
+        earlier = [_request(worker, context, each, host).spec for each in after]
         if not _fits_after(worker, context.elevated(), spec, earlier):
             return {"fits": False, "reason": faults.NO_ROOM, "hosts": []}
     return outcome
 
 
-def _spec(worker: Worker, context: Any, server: str, host: str) -> Any:
+def _request(worker: Worker, context: Any, server: str, host: str) -> NovaRequest:
     found = server_locations.instances(worker, context, [server], ["info_cache"])
     if not ((instance := next(found, None)) and instance.host):
         raise RequestError(HTTPStatus.CONFLICT, f"Server {server} has no host.")
@@ -46,12 +46,7 @@ def _spec(worker: Worker, context: Any, server: str, host: str) -> Any:
         raise RequestError(
             HTTPStatus.BAD_REQUEST, f"There is no host {echo(host)}."
         ) from None
-    cell = worker.locator(context).cells_of([server])[server]
-    spec = move_specs.for_move(context.elevated(), instance, cell)
-    spec.ignore_hosts = [instance.host]
-    spec.requested_destination.host = host
-    spec.requested_destination.node = None
-    return spec
+    return specs.of_move(worker, context, instance, host)
 
 
 def _fits_after(

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any
 
 from nova import exception, objects
 from nova.compute import vm_states
@@ -11,10 +11,13 @@ from nova.virt import hardware
 from oslo_config import cfg
 from oslo_utils import uuidutils
 
+from nova_holistic.decision.admission import FORBIDDEN
+from nova_holistic.decision.outcome import Refused
+from nova_holistic.decision.request import Operation
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.typos import echo
-from nova_holistic.scheduler.admission import FORBIDDEN
-from nova_holistic.scheduler.rpc import groups, server_locations
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.rpc import groups, move_specs, server_locations
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
@@ -22,15 +25,9 @@ from nova_holistic.wire import RequestError
 _BAD = HTTPStatus.BAD_REQUEST
 
 
-class Asked(NamedTuple):
-    spec: Any
-    servers: list[str]
-    is_boot: bool = True
-    #: The fault that policy gave it. The roles of its maker are not on record.
-    forbidden: str | None = None
-
-
-def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> Asked:
+def hypothetical(
+    worker: Worker, context: Any, request: Mapping[str, Any]
+) -> NovaRequest:
     servers = _made_up(int(request.get("count", 1)))
     hints = {
         key: [value] if isinstance(value, str) else value
@@ -72,33 +69,56 @@ def hypothetical(worker: Worker, context: Any, request: Mapping[str, Any]) -> As
         ) from None
     spec.scheduler_hints, spec.num_instances = hints, len(servers)
     spec.is_bfv = request.get("boot_from_volume", False)
-    return Asked(spec, servers)
+    is_group_new = "group" not in hints
+    return NovaRequest.of(
+        context, spec, servers, worker.settings, is_group_new=is_group_new
+    )
 
 
-def of_failed(worker: Worker, context: Any, server: str) -> Asked:
+def of_failed(worker: Worker, context: Any, server: str) -> NovaRequest:
     """A failed boot with all that it asked for, or else a move off its host."""
     instance = next(
-        server_locations.instances(worker, context, [server], ["fault"]), None
+        server_locations.instances(worker, context, [server], ["fault", "info_cache"]),
+        None,
     )
     if not instance or instance.vm_state != vm_states.ERROR:
         raise RequestError(HTTPStatus.CONFLICT, "The server has not failed.")
+    if instance.launched_at and instance.host:
+        return of_move(worker, context, instance)
     spec = objects.RequestSpec.get_by_instance_uuid(context.elevated(), server)
     spec.reset_forced_destinations()
-    # Nova stores none, and makes them again for each move.
+    # Nova stores none of these, and makes them again for each request.
     spec.requested_resources = []
     spec.generate_request_groups_from_pci_requests()
-    cell = worker.locator(context).cells_of([server])[server]
     if spec.instance_group:
         spec.instance_group.hosts = []
-    if instance.launched_at and instance.host:
-        spec.requested_destination = objects.Destination(cell=cell)
-        spec.ignore_hosts = [instance.host]
-        return Asked(spec, [server], is_boot=False)
-    # One that got past cell0 failed in its build, by itself.
-    servers = _made_up(spec.num_instances if cell.is_cell0() else 1)
+    # A server that got past cell0 failed in its build, by itself.
+    is_in_cell0 = worker.locator(context).cells_of([server])[server].is_cell0()
+    servers = _made_up(spec.num_instances if is_in_cell0 else 1)
+    request = NovaRequest.of(context, spec, servers, worker.settings)
+    # The roles of its maker are not on record, so policy's refusal is taken as it was.
     fault = instance.fault.message if instance.fault else ""
     _, forbidden, hint = fault.partition(FORBIDDEN)
-    return Asked(spec, servers, forbidden=forbidden + hint or None)
+    if forbidden:
+        request.outcome = Refused(forbidden + hint)
+    return request
+
+
+def of_move(
+    worker: Worker, context: Any, instance: Any, host: str | None = None
+) -> NovaRequest:
+    """A move of a server off its host: to the named host, or else to any."""
+    locator, server = worker.locator(context), instance.uuid
+    cell = locator.cells_of([server])[server]
+    spec = move_specs.for_move(context.elevated(), instance, cell)
+    spec.ignore_hosts = [instance.host]
+    if host:
+        spec.requested_destination.host = host
+        spec.requested_destination.node = None
+    operation = Operation.MOVE if locator.is_up(instance.host) else Operation.EVACUATION
+    return NovaRequest.of(
+        context, spec, [server], worker.settings, operation, source=instance.host
+    )
 
 
 def _made_up(count: int) -> list[str]:

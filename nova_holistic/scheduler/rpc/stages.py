@@ -1,58 +1,43 @@
 """How many hosts each stage of a decision removed."""
 
 from collections import Counter
-from functools import cache, partial
 from typing import Any
 
-from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.model.problem import Request
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
+from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.index.starter import count_nodes
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.shortlist.arrays import Domains
-from nova_holistic.shortlist.rule_masks import RuleMasks
 
 _ELSEWHERE = "requested host"
 
 
 def stages(
-    worker: Worker, context: Any, briefing: ProblemBuilder, request: Request
+    worker: Worker, candidates: NovaCandidates, request: Request
 ) -> list[dict[str, Any]]:
-    survey = briefing.surveys[request.kind]
-    if briefing.party:
-        passing, allowed = briefing.party.census(survey)
-    else:
-        hosts = list(survey.states)
-        guidance = RuleMasks(
-            request.kind,
-            max(request.count, request.size or 0),
-            0,
-            cache(partial(Domains.of, hosts)),
-            worker.configuration.settings,
-            briefing.problem().project_occupancy,
-        )
-        passing, allowed = len(hosts), int(guidance.allowed.sum())
-
-    filters = Counter(_culprit(survey, *each) for each in survey.rejected)
+    filtered = candidates.filtered[request.kind.key]
+    servers = max(request.count, request.size or 0)
+    passing, allowed = candidates.count_hosts(request.kind, servers)
+    filters = Counter(_first_refusing(filtered, *each) for each in filtered.rejected)
     offered = passing + filters.total()
     left = max(offered, count_nodes(worker.host_manager))
-    names = [type(each).__name__ for each in survey.host_manager.enabled_filters]
+    removed = {"placement": left - offered}
+    if _ELSEWHERE in filters:
+        removed[_ELSEWHERE] = filters[_ELSEWHERE]
+    for each in filtered.host_manager.enabled_filters:
+        removed[type(each).__name__] = filters[type(each).__name__]
+    removed["rules"] = passing - allowed
     rows = []
-    for stage, removed in (
-        ("placement", left - offered),
-        *[(_ELSEWHERE, filters[_ELSEWHERE])] * (_ELSEWHERE in filters),
-        *((name, filters[name]) for name in dict.fromkeys(names)),
-        ("rules", passing - allowed),
-    ):
-        left -= removed
-        rows.append({"stage": stage, "removed": removed, "left": left})
+    for stage, count in removed.items():
+        left -= count
+        rows.append({"stage": stage, "removed": count, "left": left})
     return rows
 
 
-def _culprit(survey: FilteredHosts, state: Any, candidates: list[Any]) -> str:
-    """The first filter that turns a host down."""
+def _first_refusing(filtered: FilteredHosts, state: Any, candidates: list[Any]) -> str:
+    """The name of the first filter that turns a host down."""
     state.allocation_candidates = list(candidates)
-    for each in survey.host_manager.enabled_filters:
-        if not list(each.filter_all([state], survey.spec) or ()):
+    for each in filtered.host_manager.enabled_filters:
+        if not list(each.filter_all([state], filtered.spec) or ()):
             return type(each).__name__
     return _ELSEWHERE

@@ -1,12 +1,15 @@
 """What Nova's record of actions says of a request that is in hand."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from nova import exception, objects
 from nova.compute import instance_actions
 
+from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.locator import ServerLocator
+
+ABANDONED = "The conductor has stopped waiting for it."
 
 _MOVES = (
     instance_actions.EVACUATE,
@@ -24,14 +27,15 @@ class LatestMove(NamedTuple):
 
 
 def abandoned(
-    locator: ServerLocator, servers: Collection[str], is_boot: bool
-) -> list[str]:
-    """The servers whose conductor has stopped waiting. It would free no claim."""
-    if is_boot:
-        return list(locator.booted(servers))
+    locator: ServerLocator, requests: Sequence[NovaRequest]
+) -> list[NovaRequest]:
+    """The requests whose conductor has stopped waiting. It would free no claim."""
+    by_server = {each.servers[0]: each for each in requests}
+    if requests[0].is_boot:
+        return [by_server[server] for server in locator.booted(by_server)]
     return [
-        server
-        for server, cell in locator.cells_of(servers).items()
+        by_server[server]
+        for server, cell in locator.cells_of(by_server).items()
         if cell.is_cell0() or locator.read(cell, _has_ended, server)
     ]
 

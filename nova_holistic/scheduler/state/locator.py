@@ -1,9 +1,7 @@
 """Where servers are, or are going, read afresh from Nova and Placement."""
 
 import dataclasses
-import enum
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from nova import context as nova_context
@@ -11,47 +9,12 @@ from nova import exception, objects
 from nova.compute import task_states, vm_states
 from oslo_utils import timeutils
 
+from nova_holistic.decision.locations import ServerLocation, ServerState
 from nova_holistic.model.leaks import EVACUATION, UNFINISHED
 from nova_holistic.scheduler.compat import database
 from nova_holistic.store.alternates import LIFETIME
 
 _COLD = ("migration", "resize")
-
-
-class ServerState(enum.Enum):
-    PLACED = enum.auto()
-    #: Its boot has not been through the scheduler.
-    WAITING = enum.auto()
-    #: Shelved, or between a failed build and its alternate.
-    HOSTLESS = enum.auto()
-    #: Deleted, never created, or a failed boot.
-    GONE = enum.auto()
-    #: Its cell does not answer, or its claims make no sense.
-    UNKNOWN = enum.auto()
-
-
-@dataclass(frozen=True)
-class ServerLocation:
-    state: ServerState
-    project: str | None = None
-    host: str | None = None
-    #: The other end of an unconfirmed move.
-    destination: str | None = None
-    #: The host that it is being evacuated from, where it no longer counts.
-    evacuated_from: str | None = None
-    #: Nothing but its claim shows where it is going, and a claim may be undone.
-    is_tentative: bool = False
-    #: It has been scheduled, and its build has not ended.
-    is_building: bool = False
-    #: The UUID of its resize or cold migration, until a destination has accepted it.
-    resize: str | None = None
-    #: Where Nova may still send it; None if that could be anywhere. The Locator
-    #: leaves it empty: see ``reschedules.with_alternates``.
-    alternates: tuple[str, ...] | None = ()
-
-    @property
-    def may_be_rescheduled(self) -> bool:
-        return self.is_building or self.resize is not None
 
 
 class ServerLocator:

@@ -1,30 +1,19 @@
-"""Allowing for servers that Nova may still send to one of their alternates.
+"""Reading which alternates Nova may still send a server to.
 
-When a build or a resize fails, the conductor claims the next alternate without asking
-the scheduler. Until it can no longer fail, a server must therefore count on all its
-alternates. A decision records them before it claims. Where a build has no record, any
-host is possible, and a decision that depends on it has to wait.
+A decision records them before it claims. See ``decision.locations`` for their use.
 """
 
 import dataclasses
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from nova_holistic.scheduler.state.locator import ServerLocation
-from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.decision.locations import ServerLocation
 from nova_holistic.store import alternates
 from nova_holistic.store.database import ERRORS, Database, Row
 
 LOG = logging.getLogger(__name__)
-
-
-class MustWait(Exception):
-    """A rule cannot be checked until one of these servers can no longer move."""
-
-    def __init__(self, servers: Collection[str]) -> None:
-        self.servers = frozenset(servers)
 
 
 def are_enabled() -> bool:
@@ -62,25 +51,3 @@ def _left(server: ServerLocation, rows: Sequence[Row]) -> tuple[str, ...] | None
     if not lists and not server.resize:
         return None
     return tuple(dict.fromkeys(host for each in lists for host in each))
-
-
-def unpredictable(servers: Mapping[str, ServerLocation]) -> set[str]:
-    """Those that a reschedule could send to any host."""
-    return {uuid for uuid, server in servers.items() if server.alternates is None}
-
-
-def may_leave_domain(
-    servers: Mapping[str, ServerLocation],
-    levels: Collection[str],
-    topology: AggregateTopology,
-) -> set[str]:
-    """Those that a reschedule could send to another domain, at any of the levels."""
-
-    def may_leave(server: ServerLocation) -> bool:
-        if not server.alternates:
-            return server.alternates is None
-        names = filter(None, (server.destination or server.host, *server.alternates))
-        hosts = [topology.host(name) for name in names]
-        return any(len({h.domain(level) for h in hosts}) > 1 for level in levels)
-
-    return {uuid for uuid, server in servers.items() if may_leave(server)}

@@ -1,0 +1,46 @@
+"""Deferring a request until the builds of other members of its group have ended."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.problem_builder import ProblemBuilder
+from nova_holistic.decision.relaxation import may_relax
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.settings import Settings
+
+
+def defer_for_alternates(
+    builder: ProblemBuilder[Any],
+    groups: Mapping[str, GroupState],
+    plan: Plan,
+    settings: Settings,
+) -> bool:
+    """Defer each request that other members' alternates keep from a place.
+
+    Returns whether there was one.
+    """
+    for key, group in builder.groups.items():
+        members = groups[key]
+        if not group.has_hard_rules or not (
+            awaited := members.may_leave_domain(group.hard_levels)
+        ):
+            continue
+        located = members.with_alternates
+        reserved = {host for uuid in awaited for host in located[uuid].alternates or ()}
+        for ours in (each for each in members.requests if each in builder.requests):
+            request = builder.requests[ours]
+            if request in plan.refused:
+                # Once the wait is over, a rule that may give way does so.
+                has_way_out = not ours.is_boot or may_relax(ours, settings)
+                is_by_rule = bool(plan.refused[request].causes)
+                must_wait = is_by_rule and (ours.may_wait or not has_way_out)
+            else:
+                # A build on a failing host is likely to fail, so waiting is better.
+                hosts = {each.option.host for each in plan.placed[request]}
+                must_wait = ours.may_wait and builder.ports.candidates.any_safer(
+                    request.kind, reserved, than=hosts
+                )
+            if must_wait:
+                ours.wait_for(awaited)
+    return any(each.outcome for each in builder.requests)

@@ -1,0 +1,129 @@
+"""Giving the scheduling cycle its ports over Nova."""
+
+import abc
+from collections.abc import Sequence
+from functools import partial
+
+from oslo_log import log as logging
+
+from nova_holistic.decision.cycle import SchedulingCycle
+from nova_holistic.decision.outcome import INTERNAL_ERROR, Refused
+from nova_holistic.decision.ports import Backend, Ports, Reserver
+from nova_holistic.decision.timings import DecisionRecord
+from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
+from nova_holistic.scheduler.candidates.source import NovaCandidates
+from nova_holistic.scheduler.candidates.whole_query import (
+    LimitedQueryCandidates,
+    WholeQueryCandidates,
+)
+from nova_holistic.scheduler.placement import claims
+from nova_holistic.scheduler.placement.client import OUTAGES, attempts
+from nova_holistic.scheduler.placement.reservers import ClaimReserver, DryRunReserver
+from nova_holistic.scheduler.policies.source import NovaPolicyFacts
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state import actions
+from nova_holistic.scheduler.state.nova_state import DryRunState, NovaState
+from nova_holistic.scheduler.worker import Worker
+
+LOG = logging.getLogger(__name__)
+
+
+class NovaBackend(Backend[NovaRequest]):
+    outages: tuple[type[Exception], ...] = OUTAGES
+    state_class = NovaState
+    #: Those of the latest attempt.
+    candidates: NovaCandidates
+
+    def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
+        super().__init__(worker.settings, worker.solver)
+        self._worker, self._requests = worker, requests
+        self._is_first_attempt = True
+        self._has_fallen_back = False
+        self._attempts = attempts()
+        next(self._attempts)
+
+    def ports(
+        self, requests: Sequence[NovaRequest], record: DecisionRecord
+    ) -> Ports[NovaRequest]:
+        if not self._is_first_attempt:
+            for request in requests:
+                request.candidates = None
+        self._is_first_attempt = False
+        state = self.state_class(self._worker, requests[0].context, requests)
+        self.candidates = self._candidates(state, requests, record.conflicts)
+        policies = NovaPolicyFacts.of(self._worker, state, requests)
+        return Ports(state, self.candidates, self._reserver(state), policies)
+
+    def back_off(self) -> bool:
+        return next(self._attempts, None) is not None
+
+    def fall_back(self) -> bool:
+        if self.candidates.offers_whole_cloud:
+            return False
+        self._has_fallen_back = True
+        return True
+
+    def _candidates(
+        self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
+    ) -> NovaCandidates:
+        worker = self._worker
+        if worker.host_manager.is_large:
+            return IndexedCandidates(worker, state, requests, conflicts)
+        if requests[0].group or self._has_fallen_back:
+            return WholeQueryCandidates(worker, state, requests)
+        return LimitedQueryCandidates(worker, state, requests)
+
+    @abc.abstractmethod
+    def _reserver(self, state: NovaState) -> Reserver[NovaRequest]: ...
+
+
+class ClaimingBackend(NovaBackend):
+    """For the boots and moves that Nova's conductor asks for."""
+
+    def decide(self) -> DecisionRecord:
+        """Run the cycle. Every request gets an outcome, whatever happens."""
+        cycle = SchedulingCycle(self._requests, self)
+        for request in self._requests:
+            request.record = cycle.record
+        try:
+            self._run(cycle)
+        except Exception:
+            LOG.exception("Cannot schedule")
+            for request in self._requests:
+                request.outcome = request.outcome or Refused(INTERNAL_ERROR)
+        self._clean_up()
+        cycle.record.finish()
+        return cycle.record
+
+    def _run(self, cycle: SchedulingCycle[NovaRequest]) -> None:
+        cycle.run()
+
+    def ports(
+        self, requests: Sequence[NovaRequest], record: DecisionRecord
+    ) -> Ports[NovaRequest]:
+        self._clean_up()
+        return super().ports(requests, record)
+
+    def _clean_up(self) -> None:
+        for request in (each for each in self._requests if not each.is_placed):
+            # Nova still shows these as waiting, and their rules must stop counting.
+            if isinstance(request.outcome, Refused):
+                self._worker.just_refused.add(list(request.servers))
+            # A late claim of our own could otherwise be taking up the last room.
+            try:
+                claims.undo_unanswered(request)
+            except claims.UndoFailed as error:
+                LOG.error("%s", error)
+
+    def _reserver(self, state: NovaState) -> Reserver[NovaRequest]:
+        worker, context = self._worker, self._requests[0].context
+        latest_move = partial(actions.latest_move, state.locator)
+        claimer = claims.Claimer(context, worker.placement, latest_move)
+        return ClaimReserver(worker, self.candidates, claimer)
+
+
+class DryRunBackend(NovaBackend):
+    state_class = DryRunState
+
+    def _reserver(self, state: NovaState) -> Reserver[NovaRequest]:
+        return DryRunReserver(self.candidates)

@@ -1,0 +1,86 @@
+"""The Reserver ports over Placement: a real claim, and a dry run."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from nova_holistic.decision.ports import CannotReserve, Conflict, Reservation, Reserver
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Problem
+from nova_holistic.scheduler.candidates.source import NovaCandidates
+from nova_holistic.scheduler.placement.claims import Claimer
+from nova_holistic.scheduler.placement.client import OUTAGES
+from nova_holistic.scheduler.placement.recorded_alternates import Placed, recorded
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state import actions
+from nova_holistic.scheduler.worker import Worker
+
+
+class ClaimReserver(Reserver[NovaRequest]):
+    def __init__(
+        self, worker: Worker, candidates: NovaCandidates, claimer: Claimer
+    ) -> None:
+        self._worker, self._candidates, self._claimer = worker, candidates, claimer
+
+    @contextlib.contextmanager
+    def reserve(
+        self, requests: Placed, plan: Plan, problem: Problem
+    ) -> Iterator[Reservation]:
+        with recorded(self._worker, requests, plan) as plan:
+            # Before the claim, so that nothing can fail between claim and answer.
+            for ours, request in requests.items():
+                filtered = self._candidates.filtered[request.kind.key]
+                options = (o for each in plan.placed[request] for o in each.in_order)
+                ours.selections = {o: filtered.selection(o) for o in options}
+            with self._claimed(requests, plan, problem) as reservation:
+                yield reservation
+                # Nobody frees a claim whose answer comes late. This is checked last,
+                # so that the conductor has the least time to give up after it.
+                locator = self._worker.locator(next(iter(requests)).context)
+                if abandoned := actions.abandoned(locator, list(requests)):
+                    raise CannotReserve(abandoned, actions.ABANDONED)
+
+    @contextlib.contextmanager
+    def _claimed(
+        self, requests: Placed, plan: Plan, problem: Problem
+    ) -> Iterator[Reservation]:
+        usage = self._candidates.before_claim(plan.options, problem.inventories)
+        context = next(iter(requests)).context
+        try:
+            with self._write(requests, plan):
+                afterwards = dataclasses.replace(
+                    problem,
+                    inventories=usage,
+                    granted=usage.unraced(),
+                    physical=lambda r: self._worker.physical(context, r, usage[r]),
+                )
+                yield Reservation(plan, afterwards)
+        except Conflict:
+            with contextlib.suppress(*OUTAGES):
+                self._candidates.after_conflict(plan.options)
+            raise
+
+    def _write(
+        self, requests: Placed, plan: Plan
+    ) -> contextlib.AbstractContextManager[None]:
+        claim, version = {}, None
+        for ours, request in requests.items():
+            filtered = self._candidates.filtered[request.kind.key]
+            claim[ours] = [filtered.allocations[a.option] for a in plan.placed[request]]
+            version = filtered.candidates.version
+        return self._claimer.tentatively(claim, version)
+
+
+class DryRunReserver(Reserver[NovaRequest]):
+    """Writes nothing. It only checks the room that the index has estimated."""
+
+    def __init__(self, candidates: NovaCandidates) -> None:
+        self._candidates = candidates
+
+    @contextlib.contextmanager
+    def reserve(
+        self, requests: Placed, plan: Plan, problem: Problem
+    ) -> Iterator[Reservation]:
+        if not self._candidates.has_room(plan.options):
+            raise Conflict("Placement has less room than the index showed")
+        yield Reservation(plan)

@@ -1,0 +1,111 @@
+"""The CloudState port, over Nova's databases and Placement."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from nova import exception, objects
+from oslo_config import cfg
+
+from nova_holistic.decision.locations import Locations, ServerState
+from nova_holistic.decision.ports import CloudState, GroupRecord, MemberSpec
+from nova_holistic.model import hints
+from nova_holistic.model.hosts import ZONE, Host
+from nova_holistic.model.rules import Mode
+from nova_holistic.scheduler.compat import nova_internals
+from nova_holistic.scheduler.policies.host_finder import HostFinder
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.state import reschedules
+from nova_holistic.scheduler.state.topology import AggregateTopology
+from nova_holistic.scheduler.worker import Worker
+
+
+class NovaState(CloudState):
+    def __init__(
+        self, worker: Worker, context: Any, requests: Sequence[NovaRequest] = ()
+    ) -> None:
+        self._worker = worker
+        self._context = context.elevated()
+        self._group_copies = {
+            r.group: r.spec.instance_group for r in requests if r.group
+        }
+        self._new_groups = {r.group for r in requests if r.is_group_new}
+        self.locator = worker.locator(context)
+        self.topology = AggregateTopology(worker.host_manager, worker.settings.levels)
+
+    def host(self, name: str) -> Host:
+        return self.topology.host(name)
+
+    def hosts_in(self, level: str, domain: str) -> Collection[str]:
+        if (level, domain) != (ZONE, cfg.CONF.default_availability_zone):
+            return self.topology.hosts_in(level, domain)
+        # No aggregate lists the hosts that are in the default zone.
+        names = HostFinder(self._worker, self._context).names()
+        return [name for name in names if self.host(name).domain(level) == domain]
+
+    def domains(self, level: str) -> Collection[str]:
+        return self.topology.names(level)
+
+    def unavailable_hosts(self) -> frozenset[str]:
+        return self.locator.unfit_hosts()
+
+    def is_up(self, host: str) -> bool:
+        return self.locator.is_up(host)
+
+    def locate(self, servers: Collection[str]) -> Locations:
+        found = self.locator.locate(servers)
+        for uuid, server in found.items():
+            # The conductor has yet to record that these boots failed.
+            if (
+                server.state is ServerState.WAITING
+                and uuid in self._worker.just_refused
+            ):
+                found[uuid] = dataclasses.replace(server, state=ServerState.GONE)
+        return found
+
+    def locate_project(self, project: str, besides: Collection[str]) -> Locations:
+        return self.locator.of_project(project, besides)
+
+    def with_alternates(self, servers: Locations) -> Locations:
+        return reschedules.with_alternates(self._worker.store, servers)
+
+    def group(self, group: str) -> GroupRecord:
+        found: Any = self._group_copies.get(group)
+        if group not in self._new_groups:
+            try:
+                found = objects.InstanceGroup.get_by_uuid(self._context, group)
+            except exception.InstanceGroupNotFound:
+                # It was deleted a moment ago, so the request's copy is the latest.
+                if found is None:
+                    raise
+        most = int((found.rules or {}).get("max_server_per_host", 1))
+        return GroupRecord(Mode(found.policy), most, found.members or ())
+
+    def member_specs(self, servers: Collection[str]) -> Mapping[str, MemberSpec]:
+        stored = nova_internals.stored_specs(self._context, servers) if servers else {}
+        levels = self._worker.settings.levels
+        return {
+            uuid: MemberSpec(
+                spec.serial,
+                hints.of_server(spec.hints, spec.extra_specs, levels),
+                spec.likeness,
+                spec.is_forced,
+            )
+            for uuid, spec in stored.items()
+        }
+
+    def request_of(self, server: str) -> NovaRequest | None:
+        try:
+            spec = objects.RequestSpec.get_by_instance_uuid(self._context, server)
+        except exception.RequestSpecNotFound:
+            return None
+        if spec.instance_group:
+            spec.instance_group.hosts = []
+        return NovaRequest.of(self._context, spec, [server], self._worker.settings)
+
+
+class DryRunState(NovaState):
+    """A dry run cannot wait for builds, so it takes each to end where it is now."""
+
+    def with_alternates(self, servers: Locations) -> Locations:
+        return servers
