@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 
+from nova_holistic.decision import admission
 from nova_holistic.files.documents import Trail
 from nova_holistic.files.values import Invalid
 from nova_holistic.model import hints
@@ -159,15 +160,17 @@ def _pool_levels(levels: Sequence[str]) -> list[str]:
 
 def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
     parsed = hints.parse(role.hints, levels)
-    errors = list(parsed.errors)
+    # A template cannot name a group by its UUID.
+    errors = [
+        error.replace("group=UUID", "group: {get_resource: GROUP}")
+        for error in admission.unusable_hints(parsed, has_group=bool(role.group))
+    ]
     if parsed.hold:
         errors.append("It has a hold already. Give the template as you wrote it.")
     if is_native and (parsed.references or parsed.size):
         errors.append("Only a group's rules go here. See pin, and the pattern's rules.")
     if group := role.group:
         errors += contradictions(parsed.rules, group.policy, group.max_per_host)
-    elif needy := hints.parse(role.hints, levels).needing_a_group:
-        errors.append(f"{needy[0]} needs a server group.")
     if errors:
         raise Invalid(errors[0], *role.trail, *(["rules"] if is_native else []))
 

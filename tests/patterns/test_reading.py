@@ -78,6 +78,7 @@ def test_a_bad_pattern(command, save, old, new, message):
         ("m1.small", "size-%index%", "line 24: flavor: the members must be alike"),
         ("default: 2", "default: 5000", "line 19: count: the limit is 1,000"),
         ("{get_resource: apart}", "some-uuid", "line 14: group: it must be get_res"),
+        ("group: {get_resource: apart}", "a: b", "Add the hint group: {get_resource"),
         ("  master:\n", "  master:\n    condition: c\n", "line 10: condition: cannot"),
         ("{get_resource: master}", "uuid", "line 30: properties: it has a rule, but"),
         ("allocate_network: auto", "port: p", "line 15: networks: give its network"),
