@@ -11,7 +11,7 @@ from oslo_db import exception
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler.batching import WorkSlots
 from nova_holistic.scheduler.quota import checks, limits
-from nova_holistic.scheduler.quota.uncounted import Item, Turn
+from nova_holistic.scheduler.quota.uncounted import Precedence, QuotaItem
 from nova_holistic.scheduler.waiting import BuildWaiter
 
 
@@ -70,7 +70,9 @@ def boot_beside_a_later_one(monkeypatch):
 
     def run(cores, readings, waiting):
         def item(name, serial):
-            return Item(name, "u", (Turn.BOOT, serial, ""), Counter(cores=1), Counter())
+            return QuotaItem(
+                name, "u", (Precedence.BOOT, serial, ""), Counter(cores=1), Counter()
+            )
 
         alone = {"first": item("first", 1)}
         both = alone | {"later": item("later", 2)}
@@ -79,7 +81,7 @@ def boot_beside_a_later_one(monkeypatch):
             "limits.return_value": {"cores": cores},
             "usage.return_value": Counter(),
         }
-        monkeypatch.setattr(checks, "Uncounted", lambda *_: reader)
+        monkeypatch.setattr(checks, "UncountedUsage", lambda *_: reader)
         monkeypatch.setattr(limits, "quotas", lambda *_: [mock.Mock(**found)])
         monkeypatch.setattr(limits, "charge_of_hold", Counter)
         boot(lambda _: [SimpleNamespace(token="t", terms={"cores": 1})], waiting)

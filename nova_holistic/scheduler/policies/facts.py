@@ -18,13 +18,13 @@ class LiveFacts(Facts):
     def __init__(
         self,
         context: Any,
-        directory: HostFinder,
+        hosts: HostFinder,
         topology: AggregateTopology,
         servers: ServerFinder,
         needs: Need,
     ) -> None:
         self._context = context
-        self._directory = directory
+        self._hosts = hosts
         self._topology = topology
         self.servers = servers
         self._needs = needs
@@ -43,10 +43,10 @@ class LiveFacts(Facts):
         return self.servers.find(None, ())
 
     def host_names(self) -> Iterable[str]:
-        return self._directory.names()
+        return self._hosts.names()
 
     def host(self, name: str) -> Host | None:
-        return self._topology.host(name) if self._directory.nodes(name) else None
+        return self._topology.host(name) if self._hosts.nodes(name) else None
 
     def hosts_in(self, level: str, domain: str) -> Iterable[str]:
         if (level, domain) != (ZONE, cfg.CONF.default_availability_zone):
@@ -60,7 +60,7 @@ class LiveFacts(Facts):
     def totals(self, host: str) -> Mapping[str, int]:
         if host not in self._totals:
             in_full = Need.INVENTORIES in self._needs
-            self._totals[host] = self._directory.totals(host, in_full)
+            self._totals[host] = self._hosts.totals(host, in_full)
         return self._totals[host]
 
     def flavors(self) -> Sequence[FlavorFacts]:

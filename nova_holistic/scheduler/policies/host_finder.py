@@ -14,34 +14,37 @@ from nova_holistic.scheduler.worker import Worker
 class _Node(NamedTuple):
     uuid: str
     cell: str
-    #: Of the basic resource classes.
+    #: The node's total of each basic resource class.
     totals: Sequence[float]
 
 
 class HostFinder:
-    """Also asks the cells, so that one which is silent costs one wait at most."""
+    """Reads hosts, and queries cells. A cell that fails is not asked again."""
 
     def __init__(self, worker: Worker, context: Any) -> None:
         self._placement, self._context = worker.placement, context
         self._locator = worker.locator(context)
         self._index = index = worker.host_manager.index
         self.cells: Mapping[str, Any] = dict(worker.host_manager.cells)
-        self._silent = {
+        self._unresponsive = {
             cell for cell in self.cells if index and index.is_unresponsive(cell)
         }
         self._nodes: dict[str, list[_Node]] = defaultdict(list)
-        self._is_whole = False
+        self._has_read_all = False
 
     def ask(self, cells: Iterable[str], read: Any, *args: Any) -> dict[str, Any]:
-        """The answers of those that give one."""
-        asked = [self.cells[cell] for cell in cells if cell not in self._silent]
+        """Run ``read`` in these cells, and return the answers of those that respond."""
+        asked = [self.cells[cell] for cell in cells if cell not in self._unresponsive]
         answers = self._locator.ask(asked, read, *args)
-        self._silent.update(cell.uuid for cell in asked if cell.uuid not in answers)
+        self._unresponsive.update(
+            cell.uuid for cell in asked if cell.uuid not in answers
+        )
         return answers
 
     def require(self, cells: Iterable[str]) -> None:
-        if silent := self._silent.intersection(cells):
-            raise Unreadable(f"cell {min(silent)} does not answer")
+        """Raise Unreadable if any of these cells has failed to answer."""
+        if unresponsive := self._unresponsive.intersection(cells):
+            raise Unreadable(f"cell {min(unresponsive)} does not answer")
 
     def names(self) -> Iterable[str]:
         if self._index:
@@ -56,7 +59,7 @@ class HostFinder:
         elif name not in self._nodes:
             self._nodes[name] = self._indexed(name)
             if not self._nodes[name]:
-                # It may be newer than the index.
+                # The host may be newer than the index.
                 self._read([name])
         return self._nodes[name]
 
@@ -79,7 +82,7 @@ class HostFinder:
         return +totals
 
     def consumers(self, name: str) -> Iterable[str]:
-        """Those with a claim on the host."""
+        """The consumers that have an allocation on the host."""
         for node in self.nodes(name):
             path = f"/resource_providers/{node.uuid}/allocations"
             yield from (self._placement.read(self._context, path) or {}).get(
@@ -98,8 +101,8 @@ class HostFinder:
         ]
 
     def _read_all(self) -> None:
-        if not self._is_whole:
-            self._is_whole = True
+        if not self._has_read_all:
+            self._has_read_all = True
             self._read(None)
 
     def _read(self, names: Collection[str] | None) -> None:

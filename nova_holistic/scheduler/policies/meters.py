@@ -17,7 +17,7 @@ Readings = Mapping[str, Mapping[str, float]]
 
 
 def _open(settings: UsageSettings) -> UsageSource:
-    """With the credentials and the region that the scheduler has for Placement."""
+    """Open the source, with the scheduler's credentials and region for Placement."""
     auth = loading.load_auth_from_conf_options(cfg.CONF, "placement")
     session = loading.load_session_from_conf_options(cfg.CONF, "placement", auth=auth)
     where = {
@@ -28,7 +28,7 @@ def _open(settings: UsageSettings) -> UsageSource:
 
 
 class Meters:
-    """No decision waits for a reading."""
+    """Holds the latest readings, so that no decision waits for the source."""
 
     def __init__(self, settings: UsageSettings) -> None:
         self.settings = settings

@@ -24,18 +24,18 @@ def owner(spec: Any) -> ServerProfile:
 
 
 class Profiler:
-    """Leaves blank what is dear to read, unless a policy needs it."""
+    """Builds ServerProfiles. Costly fields stay blank unless a policy needs them."""
 
     def __init__(
-        self, context: Any, directory: HostFinder, needs: Need, readings: Readings
+        self, context: Any, hosts: HostFinder, needs: Need, readings: Readings
     ) -> None:
         self._context = context
-        self._directory = directory
+        self._hosts = hosts
         self._needs = needs
         self._readings = readings
 
     def of_request(self, spec: Any, server: str = "") -> ServerProfile:
-        """Of one server, or without its id, of any that the request is for."""
+        """The profile of one server or, with no id, of any server of the request."""
         is_bfv = "is_bfv" in spec and spec.is_bfv
         image = spec.image if "image" in spec else None
         return dataclasses.replace(
@@ -50,7 +50,7 @@ class Profiler:
         )
 
     def of_boot(self, server: str) -> ServerProfile | None:
-        """Of one that is in no cell yet. None if it has been deleted."""
+        """The profile of a server that has no cell yet; None if it was deleted."""
         try:
             spec = objects.RequestSpec.get_by_instance_uuid(self._context, server)
         except exception.RequestSpecNotFound:
@@ -62,8 +62,8 @@ class Profiler:
         stored: Mapping[str, str] = {}
         groups: Mapping[str, str] = {}
         if uuids and self._needs & (Need.FLAVOR | Need.RESOURCES):
-            stored = self._directory.ask([cell], rows.flavors, uuids).get(cell, {})
-            self._directory.require([cell])
+            stored = self._hosts.ask([cell], rows.flavors, uuids).get(cell, {})
+            self._hosts.require([cell])
         if uuids and Need.GROUP in self._needs:
             groups = rows.memberships(self._context, Key.ID, uuids)
         profiles = []
@@ -89,7 +89,7 @@ class Profiler:
 
     def _resources(self, flavor: Any, is_bfv: bool) -> Mapping[str, int]:
         is_needed = Need.RESOURCES in self._needs
-        return _asked_for(flavor, is_bfv) if is_needed else _basics(flavor)
+        return _requested_resources(flavor, is_bfv) if is_needed else _basics(flavor)
 
     def _usage(self, server: str) -> dict[str, float]:
         return {m: of[server] for m, of in self._readings.items() if server in of}
@@ -98,18 +98,18 @@ class Profiler:
         try:
             build = objects.BuildRequest.get_by_instance_uuid(self._context, server)
         except exception.BuildRequestNotFound:
-            directory = self._directory
-            cells = directory.ask(directory.cells, rows.servers, Key.ID, [server])
+            hosts = self._hosts
+            cells = hosts.ask(hosts.cells, rows.servers, Key.ID, [server])
             return next((r.display_name or "" for c in cells.values() for r in c), "")
         return str(build.instance.display_name or "")
 
 
 def _basics(sized: Any) -> Mapping[str, int]:
-    """Enough to stand in for missing readings."""
+    """The vCPUs and memory, which are assumed in use where a reading is missing."""
     return {"VCPU": sized.vcpus or 0, "MEMORY_MB": sized.memory_mb or 0}
 
 
-def _asked_for(flavor: Any, is_bfv: bool) -> Mapping[str, int]:
+def _requested_resources(flavor: Any, is_bfv: bool) -> Mapping[str, int]:
     spec = objects.RequestSpec(flavor=flavor, is_bfv=is_bfv)
     return dict(utils.ResourceRequest.from_request_spec(spec).merged_resources())
 
@@ -117,4 +117,4 @@ def _asked_for(flavor: Any, is_bfv: bool) -> Mapping[str, int]:
 @functools.lru_cache(maxsize=1024)
 def _read_flavor(stored: str, is_bfv: bool) -> tuple[str, Mapping[str, int]]:
     flavor = objects.Flavor.obj_from_primitive(jsonutils.loads(stored)["cur"])
-    return flavor.name, _asked_for(flavor, is_bfv)
+    return flavor.name, _requested_resources(flavor, is_bfv)

@@ -19,7 +19,7 @@ LOG = logging.getLogger(__name__)
 _TIMEOUT = 10
 
 
-class Remote:
+class RemotePolicyFile:
     def __init__(self, url: str, state: Path) -> None:
         self._url = url
         self._name = without_secrets(url)
@@ -42,7 +42,7 @@ class Remote:
         except requests.RequestException as error:
             raise self._fault(f"cannot read it: {type(error).__name__}") from None
         if not data.strip():
-            # Far likelier a fault than a wish to lift every rule.
+            # An empty file is more likely a fault than a wish to remove every rule.
             raise self._fault("it is empty; to serve no policy, serve a # comment")
         return source_of(self._file, data, self._name)
 

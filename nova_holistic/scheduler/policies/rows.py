@@ -1,4 +1,4 @@
-"""The reads of Nova's databases that policies cause."""
+"""The queries of Nova's databases that policies need."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -32,7 +32,7 @@ _COLUMNS = {
     Key.IMAGE: _INSTANCES.c.image_ref,
 }
 _SERVERS_BY = {key: _SERVERS.where(c.in_(_GIVEN)) for key, c in _COLUMNS.items()}
-# Not one query with OR, which a database finds by no index.
+# A union, since a database would use no index for one query with OR.
 _UNSETTLED = sa.union_all(
     _SERVERS.where(_INSTANCES.c.task_state > ""),
     _SERVERS.where(
@@ -52,7 +52,10 @@ _BOOTS = sa.select(*_BUILDS.c["instance_uuid", "project_id"])
 def servers(
     context: Any, key: Key | None, values: Collection[str], project: str | None = None
 ) -> Sequence[Any]:
-    """By host, also those that have left it in a move which may yet be reverted."""
+    """The servers with these values of the key.
+
+    By host, this includes those that have left it in a move that may yet be reverted.
+    """
     run, given = context.session.execute, {"given": list(values)}
     query = _SERVERS_BY[key] if key else _SERVERS
     if project:
@@ -71,7 +74,7 @@ def unsettled(context: Any) -> Sequence[Any]:
 
 @cell_db.pick_context_manager_reader
 def flavors(context: Any, uuids: Collection[str]) -> dict[str, str]:
-    """Each server's own copy, as JSON."""
+    """Each server's own copy of its flavor, as JSON."""
     query = sa.select(*_EXTRAS.c["instance_uuid", "flavor"])
     found = context.session.execute(query.where(_EXTRAS.c.instance_uuid.in_(uuids)))
     return dict(found.all())

@@ -23,9 +23,9 @@ from nova_holistic.scheduler.policies.host_finder import HostFinder
 from nova_holistic.scheduler.policies.profiles import Profiler
 from nova_holistic.scheduler.state.locator import ServerLocator
 
-#: Each costs a call to Placement.
-_FEW_UNSETTLED = 8
-#: Values in one query.
+#: Locating an unsettled server costs a call to Placement.
+_MAX_UNSETTLED = 8
+#: The most values in one database query.
 _BATCH = 1000
 
 
@@ -33,24 +33,24 @@ class ServerFinder:
     def __init__(
         self,
         context: Any,
-        directory: HostFinder,
+        hosts: HostFinder,
         locator: ServerLocator,
         profiler: Profiler,
-        in_hand: Collection[str],
-        unborn: Collection[str],
+        requested: Collection[str],
+        booting: Collection[str],
         *,
         exact: bool,
     ) -> None:
-        """``unborn`` are the boots among those in hand, which have no row.
+        """``requested`` are the servers being scheduled; ``booting`` ones have no row.
 
-        Unless ``exact``, claims are passed over where there are many to look up.
+        Unless ``exact``, claims are skipped where there are many to look up.
         """
         self._context = context
-        self._directory = directory
+        self._hosts = hosts
         self._locator = locator
         self._profiler = profiler
-        self._in_hand = in_hand
-        self._unborn = unborn
+        self._requested = requested
+        self._booting = booting
         self._is_exact = exact
         self.has_skipped = False
         self._known: dict[str, list[PlacedServer]] = {}
@@ -66,22 +66,22 @@ class ServerFinder:
             by, wanted = Key.ID, rows.memberships(self._context, key, list(values))
         if by is Key.ID:
             ids = filter(uuidutils.is_uuid_like, wanted)
-            wanted = [each for each in ids if each not in self._unborn]
+            wanted = [each for each in ids if each not in self._booting]
         if by and not wanted:
             return []
-        cells: Collection[str] = self._directory.cells
+        cells: Collection[str] = self._hosts.cells
         if by is Key.HOST:
-            cells = {n.cell for name in wanted for n in self._directory.nodes(name)}
+            cells = {n.cell for name in wanted for n in self._hosts.nodes(name)}
 
-        self._locate(self._suspects(by, wanted, project))
+        self._locate(self._unsettled_matching(by, wanted, project))
         listed = list(wanted)
         for first in range(0, len(listed) or 1, _BATCH):
             batch = listed[first : first + _BATCH]
-            for cell, found in self._directory.ask(
+            for cell, found in self._hosts.ask(
                 cells, rows.servers, by, batch, project
             ).items():
-                self._settle(cell, found)
-        self._directory.require(cells)
+                self._record_rows(cell, found)
+        self._hosts.require(cells)
         asked = set(values)
         return [
             each
@@ -91,12 +91,12 @@ class ServerFinder:
             and (not key or key.of(each.server, each.host) in asked)
         ]
 
-    def _settle(self, cell: str, found: Sequence[Any]) -> None:
+    def _record_rows(self, cell: str, found: Sequence[Any]) -> None:
         new = [row for row in found if row.host and row.uuid not in self._known]
         resized = {}
         for row, profile in zip(new, self._profiler.of_rows(cell, new), strict=True):
             self._known[row.uuid] = [PlacedServer(profile, row.host)]
-            if row.vm_state == vm_states.RESIZED and row.uuid not in self._in_hand:
+            if row.vm_state == vm_states.RESIZED and row.uuid not in self._requested:
                 resized[row.uuid] = profile
         self._locate(resized)
 
@@ -105,14 +105,17 @@ class ServerFinder:
         found = {
             uuid: ServerProfile(project=project) for uuid, project in boots.items()
         }
-        for cell, its in self._directory.ask(
-            self._directory.cells, rows.unsettled
+        for cell, its_rows in self._hosts.ask(
+            self._hosts.cells, rows.unsettled
         ).items():
-            found |= {each.id: each for each in self._profiler.of_rows(cell, its)}
-        # A server in hand counts only where its row has it, whatever it has claimed.
-        return {uuid: each for uuid, each in found.items() if uuid not in self._in_hand}
+            found |= {each.id: each for each in self._profiler.of_rows(cell, its_rows)}
+        # A requested server counts only on the host in its row, whatever it has
+        # claimed.
+        return {
+            uuid: each for uuid, each in found.items() if uuid not in self._requested
+        }
 
-    def _suspects(
+    def _unsettled_matching(
         self, key: Key | None, values: Collection[str], project: str | None
     ) -> Mapping[str, ServerProfile]:
         """The unsettled servers that may be among those asked for."""
@@ -123,30 +126,32 @@ class ServerFinder:
         def may_match(uuid: str, server: ServerProfile) -> bool:
             if key is Key.ID:
                 return uuid in asked
-            is_told = key is Key.PROJECT or (server.id and key is not Key.HOST)
-            return not key or not is_told or key.of(server, "") in asked
+            is_key_known = key is Key.PROJECT or (server.id and key is not Key.HOST)
+            return not key or not is_key_known or key.of(server, "") in asked
 
-        suspects = {
+        matching = {
             uuid: server
             for uuid, server in self._unsettled.items()
             if uuid not in self._located
             and project in (None, server.project)
             and may_match(uuid, server)
         }
-        if not self._is_exact and len(suspects) > _FEW_UNSETTLED:
+        if not self._is_exact and len(matching) > _MAX_UNSETTLED:
             self.has_skipped = True
             return {}
-        if key is Key.HOST and len(suspects) > len(asked):
-            there = {uuid for name in asked for uuid in self._directory.consumers(name)}
-            suspects = {uuid: each for uuid, each in suspects.items() if uuid in there}
-        return suspects
+        if key is Key.HOST and len(matching) > len(asked):
+            on_hosts = {uuid for name in asked for uuid in self._hosts.consumers(name)}
+            matching = {
+                uuid: each for uuid, each in matching.items() if uuid in on_hosts
+            }
+        return matching
 
-    def _locate(self, suspects: Mapping[str, ServerProfile]) -> None:
-        for uuid, place in self._locator.locate(suspects).items() if suspects else ():
+    def _locate(self, matching: Mapping[str, ServerProfile]) -> None:
+        for uuid, place in self._locator.locate(matching).items() if matching else ():
             if place.state is ServerState.UNKNOWN:
                 raise Unreadable(f"the place of server {uuid} is unknown")
-            profile: ServerProfile | None = suspects[uuid]
-            if place.host and not suspects[uuid].id:
+            profile: ServerProfile | None = matching[uuid]
+            if place.host and not matching[uuid].id:
                 profile = self._profiler.of_boot(uuid)
             self._known[uuid] = list(_places(profile, place)) if profile else []
             self._located.add(uuid)

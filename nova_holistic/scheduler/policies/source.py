@@ -45,14 +45,14 @@ class NovaPolicyFacts(PolicyFacts):
 
     def read(self, exact: bool) -> LiveFacts:
         context, state = self._context, self._state
-        in_hand = {server for each in self._requests for server in each.servers}
+        requested = {server for each in self._requests for server in each.servers}
         servers = ServerFinder(
             context,
             self._hosts,
             state.locator,
             self._profiler,
-            in_hand,
-            in_hand if self._requests[0].is_boot else set(),
+            requested,
+            requested if self._requests[0].is_boot else set(),
             exact=exact,
         )
         needs = self.policy_set.needs

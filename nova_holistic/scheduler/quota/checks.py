@@ -6,8 +6,8 @@ only if it fits beside every other on record. So of two that race, at least one 
 the other, and no lock is needed. If they do not all fit, the later one is refused,
 and the earlier one waits for that.
 
-And the scheduler looks no further ahead than the quota could reach, since its answer
-would tell a tenant how much hardware there is.
+The scheduler does not answer for more servers than the quota could ever allow, since
+the answer would tell a tenant how much hardware there is.
 """
 
 import contextlib
@@ -24,35 +24,39 @@ from nova_holistic.model.rules import RuleSource, spell
 from nova_holistic.scheduler.placement import client
 from nova_holistic.scheduler.quota import limits, uncounted
 from nova_holistic.scheduler.quota.limits import GROUPS, MEMBERS, Charge, Quota
-from nova_holistic.scheduler.quota.uncounted import Item, Turn, Uncounted
+from nova_holistic.scheduler.quota.uncounted import (
+    Precedence,
+    QuotaItem,
+    UncountedUsage,
+)
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 
 LOG = logging.getLogger(__name__)
 
-#: What the metrics put a refusal down to.
+#: The cause under which the metrics count a refusal.
 CAUSES = ("quota",)
 
 _CONTESTED = "Other requests of the project may take the rest of its quota. Try again."
 
-#: A store that took n seconds to fail is left alone for so many times n,
-_RESPITE_FACTOR = 6
-#: up to so many seconds.
-_LONGEST_RESPITE = 60
+#: A store that took n seconds to fail is not read again for this many times n seconds,
+_BACKOFF_FACTOR = 6
+#: and at most for this many seconds.
+_MAX_BACKOFF = 60
 
-#: Entered for a wait for other requests. It yields False if no more may wait.
+#: A context in which to wait for other requests. It yields False if too many wait.
 Waiting = Callable[[], contextlib.AbstractContextManager[bool]]
 
 
 class Exceeded(Exception):
-    """The reason is fit for a tenant, and tells nothing of the hardware."""
+    """A request exceeds the quota. The message is safe to show to a tenant."""
 
 
 class _HoldReader:
-    """Every boot reads the holds, so a broken store must not fail or slow them all.
+    """Reads holds, and backs off from a broken store, which would slow every boot.
 
-    No hold can be made while it is broken, and Nova still limits the servers.
+    This is safe: no hold can be made while it is broken, and Nova still limits servers.
     """
 
     def __init__(self) -> None:
@@ -67,8 +71,8 @@ class _HoldReader:
             # Not only the database's errors: its driver may be missing, for example.
             LOG.error("Not counting holds against the quota. The store: %r", error)
             now = time.monotonic()
-            respite = min(_RESPITE_FACTOR * (now - started), _LONGEST_RESPITE)
-            self._broken_until = now + respite
+            backoff = min(_BACKOFF_FACTOR * (now - started), _MAX_BACKOFF)
+            self._broken_until = now + backoff
             return ()
 
 
@@ -80,14 +84,14 @@ def check_request(
     request: NovaRequest,
     waiting: Waiting = lambda: contextlib.nullcontext(False),
 ) -> None:
-    """For a real boot or move. Any wait for other requests is within ``waiting``."""
+    """Check a real boot or move. It waits for others only inside ``waiting``."""
     spec = request.spec
     if request.is_boot and _size(request):
-        _check_reach(worker, request)
+        _check_group_size(worker, request)
     holds = _HOLDS.read(worker, spec.project_id)
-    if not holds or any(_is_paid_by(hold, request) for hold in holds):
+    if not holds or any(_is_covered_by(hold, request) for hold in holds):
         return
-    reader = Uncounted(worker, request.context, spec.project_id)
+    reader = UncountedUsage(worker, request.context, spec.project_id)
     if request.is_boot:
         reader.specs = dict.fromkeys(request.servers, spec)
     # Nova's own check is enough for a resource of which nothing is held.
@@ -97,13 +101,13 @@ def check_request(
 
 
 def check_question(worker: Worker, request: NovaRequest) -> None:
-    """For a boot's dry run or explanation. An operator may ask about any count."""
+    """Check a boot's dry run or explanation. An admin may ask about any count."""
     if _size(request) or not request.context.is_admin:
-        _check_reach(worker, request)
+        _check_group_size(worker, request)
 
 
 def check_groups(context: Any, sizes: Collection[int]) -> None:
-    """For the server groups that a pattern would make."""
+    """Check the server groups that a pattern would create."""
     wanted = {GROUPS: len(sizes), MEMBERS: max(sizes, default=0)}
     for quota in _quotas_of(context) if sizes else ():
         for name, most in quota.limits(wanted).items():
@@ -115,11 +119,11 @@ def check_groups(context: Any, sizes: Collection[int]) -> None:
 def check_pattern(
     worker: Worker, context: Any, wanted: Charge, recorded_as: str | None = None
 ) -> None:
-    """For a pattern's servers: before planning, and again once they are on record."""
-    reader = Uncounted(worker, context, context.project_id)
-    plan = Item("", context.user_id, (Turn.PLAN, 0, ""), wanted, Counter())
+    """Check a pattern's servers: before planning, and again once they are stored."""
+    reader = UncountedUsage(worker, context, context.project_id)
+    plan = QuotaItem("", context.user_id, (Precedence.PLAN, 0, ""), wanted, Counter())
 
-    def read() -> dict[str, Item]:
+    def read() -> dict[str, QuotaItem]:
         # Refused boots count here, since Nova will count them when Heat asks.
         items = {
             key: each for key, each in reader.read().items() if not each.is_refused
@@ -140,7 +144,7 @@ def _quotas_of(context: Any) -> list[Quota]:
     return limits.quotas(context, context.project_id, context.user_id)
 
 
-def _is_paid_by(hold: Row, request: NovaRequest) -> bool:
+def _is_covered_by(hold: Row, request: NovaRequest) -> bool:
     """Whether the server takes the place of this hold, and needs no more."""
     spec = request.spec
     return (
@@ -155,7 +159,7 @@ def _is_paid_by(hold: Row, request: NovaRequest) -> bool:
 def _check_total(
     quotas: Iterable[Quota],
     resources: Collection[str],
-    read: Callable[[], Mapping[str, Item]],
+    read: Callable[[], Mapping[str, QuotaItem]],
     owners: Collection[str],
     waiting: Waiting,
 ) -> None:
@@ -175,9 +179,9 @@ def _check_total(
         for quota, most in limited.items():
             used = usages[quota] - counted
             room = {name: most[name] - used[name] for name in most if wanted[name]}
-            its = [each for each in others if quota.covers(each.user)]
-            _refuse_if_late(quota, room, wanted, order, its)
-            fits &= _fits_beside_all(room, wanted, its)
+            covered = [each for each in others if quota.covers(each.user)]
+            _refuse_if_preceded(quota, room, wanted, order, covered)
+            fits &= _fits_beside_all(room, wanted, covered)
         return fits
 
     if not limited or fits_now():
@@ -187,50 +191,54 @@ def _check_total(
             raise Exceeded(_CONTESTED)
 
 
-class _Range(NamedTuple):
+class _ItemRange(NamedTuple):
     """An item as it may have been at any moment between two readings."""
 
     owner: str
     user: str | None
-    order: tuple[Turn, int, str]
+    order: tuple[Precedence, int, str]
     least_coming: Charge
     most_coming: Charge
     least_counted: Charge
     most_counted: Charge
 
 
-def _between(before: Mapping[str, Item], after: Mapping[str, Item]) -> Iterator[_Range]:
+def _between(
+    before: Mapping[str, QuotaItem], after: Mapping[str, QuotaItem]
+) -> Iterator[_ItemRange]:
     for key, item in {**before, **after}.items():
         absent = item._replace(coming=Counter(), counted=Counter())
         one, other = before.get(key, absent), after.get(key, absent)
         coming = one.coming & other.coming, one.coming | other.coming
         counted = one.counted & other.counted, one.counted | other.counted
-        yield _Range(item.owner, item.user, item.order, *coming, *counted)
+        yield _ItemRange(item.owner, item.user, item.order, *coming, *counted)
 
 
 def _fits_beside_all(
-    room: Mapping[str, int], wanted: Charge, others: Collection[_Range]
+    room: Mapping[str, int], wanted: Charge, others: Collection[_ItemRange]
 ) -> bool:
     coming = wanted + _total(each.most_coming for each in others)
     counted = _total(each.least_counted for each in others)
     return all(coming[name] - counted[name] <= room[name] for name in room)
 
 
-def _refuse_if_late(
+def _refuse_if_preceded(
     quota: Quota,
     room: Mapping[str, int],
     wanted: Charge,
-    order: tuple[Turn, int, str],
-    others: Collection[_Range],
+    order: tuple[Precedence, int, str],
+    others: Collection[_ItemRange],
 ) -> None:
     """Raise if what is granted, and the earlier requests that fit, leave too little."""
     counted = _total(each.most_counted for each in others)
     left, held = {name: room[name] + counted[name] for name in room}, Counter[str]()
     for each in sorted((e for e in others if e.order < order), key=lambda e: e.order):
-        coming, turn = each.least_coming, each.order[0]
-        if turn is Turn.HELD:
+        coming, precedence = each.least_coming, each.order[0]
+        if precedence is Precedence.HELD:
             held += coming
-        if turn < Turn.BOOT or all(coming[name] <= left[name] for name in left):
+        if precedence < Precedence.BOOT or all(
+            coming[name] <= left[name] for name in left
+        ):
             left = {name: left[name] - coming[name] for name in left}
     for name in (name for name in left if wanted[name] > left[name]):
         reason = _shortage(quota, name, left[name], wanted[name])
@@ -248,7 +256,7 @@ def _shortage(quota: Quota, resource: str, left: int, wanted: int) -> str:
     )
 
 
-def _check_reach(worker: Worker, request: NovaRequest) -> None:
+def _check_group_size(worker: Worker, request: NovaRequest) -> None:
     """Raise if the group would pass a limit even if the project had nothing else."""
     spec, size = request.spec, _size(request)
     each = limits.charge(spec) + Counter({MEMBERS: int(bool(request.group))})
@@ -283,15 +291,15 @@ def _check_reach(worker: Worker, request: NovaRequest) -> None:
 def _charges(
     worker: Worker, request: NovaRequest, listed: Collection[str], quota: Quota
 ) -> Iterator[Charge]:
-    """Of those servers that the scheduler counts, as members of the group."""
+    """The charge of each of these servers that exists, as a member of the group."""
     located = worker.locator(request.context).locate(listed)
     living = [
         uuid for uuid, each in located.items() if each.state is not ServerState.GONE
     ]
     project, user = request.spec.project_id, request.spec.user_id
     for spec in uncounted.stored_specs(request.context.elevated(), living).values():
-        is_its = spec.project_id == project and quota.covers(spec.user_id)
-        charge = limits.charge(spec) if is_its else Counter()
+        is_covered = spec.project_id == project and quota.covers(spec.user_id)
+        charge = limits.charge(spec) if is_covered else Counter()
         # Legacy quotas limit the members that each user has in a group.
         charge[MEMBERS] = int(limits.is_unified() or spec.user_id == user)
         yield charge

@@ -34,7 +34,7 @@ _TITLES = {
 
 
 def title(resource: str) -> str:
-    """The words that follow an amount of it."""
+    """The words that follow an amount of the resource, such as "MB of memory"."""
     name = unified.LEGACY_LIMITS.get(resource, resource)
     return _TITLES.get(name, name.replace(_CLASS, "of "))
 
@@ -58,7 +58,7 @@ def legacy_charge(size: Any) -> Charge:
 
 
 def charge(spec: Any) -> Charge:
-    """Of one server of a request."""
+    """What one server of a request takes of the quota."""
     if not is_unified():
         return legacy_charge(spec.flavor)
     request = utils.ResourceRequest.from_request_spec(spec)
@@ -77,7 +77,7 @@ def _classes(amounts: Mapping[str, int]) -> Charge:
 
 
 class Quota:
-    """Under legacy quotas: a project's, or that of one user within it."""
+    """A project's quota or, under legacy quotas, that of one user within it."""
 
     def __init__(self, context: Any, project: str, user: str | None = None) -> None:
         self._context, self._project = context, project
@@ -90,7 +90,7 @@ class Quota:
         return self.user in (None, user)
 
     def limits(self, resources: Collection[str]) -> dict[str, int]:
-        """Of those resources that have one."""
+        """The limit on each of these resources that has one."""
         owner = (self._project, self.user) if self.user else (self._project,)
         engine = quota.QUOTAS
         read = engine.get_user_quotas if self.user else engine.get_project_quotas
@@ -132,14 +132,14 @@ class _UnifiedQuota(Quota):
         return used
 
     def _is_enforced(self, resource: str, limit: int) -> bool:
-        """A limit that is not registered reads as 0. Nova's options say if it binds."""
+        """An unregistered limit reads as 0. Nova's options say whether it applies."""
         over = exception.OverLimitInfo(resource, limit, limit, 1)
         error = exception.ProjectOverLimit(self._project, [over])
         return bool(limit_utils.should_enforce(error))
 
 
 def quotas(context: Any, project: str, user: str | None) -> list[Quota]:
-    """Those that Nova checks for a request by this user."""
+    """The quotas that Nova checks for a request by this user."""
     context = context.elevated()
     if is_unified():
         return [_UnifiedQuota(context, project)]

@@ -31,44 +31,45 @@ _RESIZING = (*task_states.resizing_states, task_states.RESIZE_REVERTING)
 _UNCONFIRMED = ("pre-migrating", "migrating", "post-migrating", "finished", "reverting")
 
 
-class Turn(enum.IntEnum):
-    """Who gives way when the quota is too small for all: the later one."""
+class Precedence(enum.IntEnum):
+    """When the quota is too small for all, items later in this order are refused."""
 
     HELD = enum.auto()
     #: A resize that has its host. It cannot be refused any more.
     RESIZED = enum.auto()
     BOOT = enum.auto()
     MOVE = enum.auto()
-    #: A pattern that is not on record yet.
+    #: A pattern that is not stored yet.
     PLAN = enum.auto()
     UNVERIFIED_HOLD = enum.auto()
 
 
-class Item(NamedTuple):
-    """A hold or a server."""
+class QuotaItem(NamedTuple):
+    """A hold or a server whose use of the quota Nova may miscount."""
 
     #: The id of the hold's pattern, or of the server.
     owner: str
     user: str | None
-    order: tuple[Turn, int, str]
-    #: What it is about to take.
+    order: tuple[Precedence, int, str]
+    #: What the item is about to take.
     coming: Charge
-    #: What Nova's count has of that already, or has for a refused boot.
+    #: How much of that Nova counts already, or what it counts for a refused boot.
     counted: Charge
     is_refused: bool = False
 
 
-class Uncounted:
-    """Of one project. Each ``read`` is afresh."""
+class UncountedUsage:
+    """Reads one project's QuotaItems. Each ``read`` queries the databases again."""
 
     def __init__(self, worker: Worker, context: Any, project: str) -> None:
         self._worker, self._context, self._project = worker, context.elevated(), project
         #: Each server's request. Stored ones lack what ports and devices need.
         self.specs: dict[str, Any] = {}
 
-    def read(self) -> dict[str, Item]:
-        """By the id of the hold or server."""
-        # In the order that a server passes through them, so that none is missed.
+    def read(self) -> dict[str, QuotaItem]:
+        """The items, by the id of the hold or server."""
+        # Read holds, boots and cells in the order that a server passes through them, so
+        # that none is missed.
         holds = self._worker.records.holds_of_project(self._project)
         boots = _boots(self._context, self._project)
         cells = nova_context.scatter_gather_all_cells(
@@ -102,7 +103,7 @@ class Uncounted:
 
     def _booting(
         self, boots: Mapping[str, int], holds: Sequence[Any], in_cells: Collection[str]
-    ) -> Iterator[tuple[str, Item]]:
+    ) -> Iterator[tuple[str, QuotaItem]]:
         """A boot on a hold adds only what it needs beyond that."""
         settings = self._worker.configuration.settings
         untaken = {hold.token: hold for hold in holds}
@@ -116,10 +117,10 @@ class Uncounted:
                 counted = whole if self._has_claim(server) else limits.one_server()
             else:
                 counted = whole if server in in_cells else Counter()
-            order = (Turn.BOOT, serial, "")
-            yield server, Item(server, spec.user_id, order, coming, counted)
+            order = (Precedence.BOOT, serial, "")
+            yield server, QuotaItem(server, spec.user_id, order, coming, counted)
 
-    def _moving(self, row: Any, resize: Any) -> Item:
+    def _moving(self, row: Any, resize: Any) -> QuotaItem:
         spec, coming = self.specs[row.uuid], Counter[str]()
         if not limits.counts_claims():
             if resize:
@@ -132,8 +133,12 @@ class Uncounted:
                 coming = new - old
             else:
                 coming = limits.charge(spec) - limits.one_server()
-        turn = Turn.RESIZED if resize and resize.dest_compute else Turn.MOVE
-        return Item(row.uuid, row.user_id, (turn, 0, row.uuid), coming, Counter())
+        precedence = (
+            Precedence.RESIZED if resize and resize.dest_compute else Precedence.MOVE
+        )
+        return QuotaItem(
+            row.uuid, row.user_id, (precedence, 0, row.uuid), coming, Counter()
+        )
 
     def _sizes(self, spec: Any, resize: Any) -> Iterator[Charge]:
         for key in (resize.old_instance_type_id, resize.new_instance_type_id):
@@ -150,17 +155,25 @@ class Uncounted:
         return bool(found["allocations"])
 
 
-def _held(hold: Any) -> Item:
-    turn = Turn.UNVERIFIED_HOLD if hold.status == Status.PLANNING else Turn.HELD
+def _held(hold: Any) -> QuotaItem:
+    precedence = (
+        Precedence.UNVERIFIED_HOLD
+        if hold.status == Status.PLANNING
+        else Precedence.HELD
+    )
     coming = limits.charge_of_hold(hold.terms)
-    return Item(hold.pattern, hold.user, (turn, 0, hold.pattern), coming, Counter())
+    return QuotaItem(
+        hold.pattern, hold.user, (precedence, 0, hold.pattern), coming, Counter()
+    )
 
 
-def _refused(row: Any) -> Item:
+def _refused(row: Any) -> QuotaItem:
     counted = (
         limits.one_server() if limits.counts_claims() else limits.legacy_charge(row)
     )
-    return Item(row.uuid, row.user_id, (Turn.BOOT, 0, ""), Counter(), counted, True)
+    return QuotaItem(
+        row.uuid, row.user_id, (Precedence.BOOT, 0, ""), Counter(), counted, True
+    )
 
 
 @api_db.context_manager.reader
