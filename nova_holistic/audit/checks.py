@@ -7,6 +7,8 @@ from typing import NamedTuple
 from nova_holistic.audit.findings import Check, Finding
 from nova_holistic.audit.leaks import leaks
 from nova_holistic.constraints.compliance import title, violations
+from nova_holistic.decision import references
+from nova_holistic.decision.request import Operation
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import HOST, RACK, ZONE
 from nova_holistic.model.text import some
@@ -14,8 +16,6 @@ from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot import omissions
 from nova_holistic.snapshot.cloud import Cloud, Node, ServerGroup
-from nova_holistic.snapshot.facts import SnapshotFacts
-from nova_holistic.snapshot.network import Network
 from nova_holistic.snapshot.state import SnapshotState
 
 
@@ -42,7 +42,7 @@ class Audit:
         self.exposures: list[Exposure] = []
         self.left_out = omissions.left_out(cloud)
         for key, entry in state.groups.items():
-            group = state.group(key, state.agreement(key))
+            group = state.group(key)
             if group.members:
                 self.findings += _broken_rules(entry, group)
                 ((domain, lost),) = group.occupancy(self.level).counts.most_common(1)
@@ -95,9 +95,10 @@ def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
 
 def _broken_references(state: SnapshotState) -> Iterator[Finding]:
     for server in state.cloud.servers:
-        if server.host and (server.hints or server.extra_specs):
+        if server.host and state.hints(server).references:
             host = state.hosts[state.node_of(server)]
-            for binding in state.hinted_bindings(server, is_boot=False):
+            request = state.cloud_state.request([server], Operation.MOVE)
+            for binding in references.bindings(state.cloud_state, request, ()):
                 domain = host.domain(binding.level)
                 if (domain in binding.domains) != binding.inside:
                     message = f"{binding} is broken. The server is in {domain}."
@@ -122,7 +123,7 @@ def _broken_role_rules(state: SnapshotState) -> Iterator[Finding]:
 
 
 def _overloaded_uplinks(state: SnapshotState) -> Iterator[Finding]:
-    network = Network(state)
+    network = state.network
     loads = network.loads(network.flows)
     for rack in network.overloads(loads):
         patterns = sorted({flow.pattern for flow in network.crossing(rack)} - {""})
@@ -146,7 +147,7 @@ def _unmapped(state: SnapshotState) -> Iterator[Finding]:
 
 
 def _policy_findings(state: SnapshotState, policy_set: PolicySet) -> Iterator[Finding]:
-    facts = SnapshotFacts(state)
+    facts = state.facts
     for row, values, is_certain in PolicyEvaluator(policy_set, facts).rows():
         check = Check.POLICY_ERROR if row.is_error else Check.POLICY_WARNING
         doubt = "" if is_certain else " It rests on a missing reading."

@@ -1,11 +1,11 @@
 """Whether the scheduler accepts a move, and whether some moves make anything worse."""
 
-import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nova_holistic.model.problem import Kind, Problem, Request
+from nova_holistic.decision.outcome import Placed
+from nova_holistic.decision.request import Operation
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.world import Arrival
@@ -13,15 +13,15 @@ from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal, UplinkGoal
 from nova_holistic.rebalance.group_rules import PlainArithmetic, counter
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.snapshot.cloud import Server
+from nova_holistic.snapshot.scheduler import SnapshotScheduler
 from nova_holistic.solver import registry
-from nova_holistic.solver.solver import Solver
 from nova_holistic.solver.task import Task
 
 
 class MoveChecker:
     def __init__(self, state: PlanningState) -> None:
         self._state = state
-        self._solver = Solver(state.settings)
+        self._scheduler = SnapshotScheduler(state, state.policy_set)
         # The planner's model has its own formulas for the default constraints.
         known = set(map(type, registry.load_constraints(DEFAULTS)))
         loaded = registry.load_constraints(state.settings)
@@ -29,28 +29,30 @@ class MoveChecker:
 
     def accepts(self, server: Server, row: int, *, may_relax: bool = False) -> bool:
         """Whether Nova would make this move now."""
-        if self._accepts(server, row):
-            return True
+        state = self._state
+        if not state.hypervisors.destinations(state.row[server])[row]:
+            return False
+        outcome = self._scheduler.check(server, Operation.MOVE, row)
+        if isinstance(outcome, Placed):
+            return may_relax or not outcome.relaxed
         self._note_refusal(server, row)
         return False
 
     def relaxed_rules(self, server: Server, row: int) -> list[str]:
         """The rules that the scheduler relaxes to accept this move."""
-        return []
+        outcome = self._scheduler.check(server, Operation.MOVE, row)
+        return list(map(str, outcome.relaxed)) if isinstance(outcome, Placed) else []
 
     def allowed_by_plugins(self, server: Server, rows: Sequence[int]) -> Sequence[int]:
         """Those of the rows that every third-party constraint allows now."""
         if not self._plugins or not rows:
             return rows
-        inventory = self._state.inventory
-        kind = next(self._kinds(server, Kind(options=inventory.options(server, rows))))
-        uses = {r: inventory.inventory(r) for o in kind.options for r in o.uses}
-        problem = Problem(requests=(Request(kind),), inventories=uses)
+        problem = self._scheduler.move_problem(server, rows)
         (request,) = problem.requests
         task = Task(problem, [c for each in self._plugins for c in each.parts(problem)])
         return [
-            row
-            for row, option in zip(rows, request.kind.options, strict=True)
+            self._state.inventory.row_of[option.host.node]
+            for option in request.kind.options
             if not task.violation(task.alone(request, option))
         ]
 
@@ -68,25 +70,6 @@ class MoveChecker:
             rows = np.flatnonzero(refused).tolist()
             refused[list(self.allowed_by_plugins(server, rows))] = False
             state.refused_hosts[server] = refused
-
-    def _accepts(self, server: Server, row: int) -> bool:
-        state, inventory = self._state, self._state.inventory
-        if not state.hypervisors.destinations(state.row[server])[row]:
-            return False
-        (option,) = inventory.options(server, [row])
-        inventories = {each: inventory.inventory(each) for each in option.uses}
-        if any(inventories[each].free < n for each, n in option.uses.items()):
-            return False
-        for kind in self._kinds(server, Kind(options=(option,))):
-            problem = Problem(
-                requests=(request := Request(kind),),
-                inventories=inventories,
-                physical=inventory.physical,
-                evaluator=self._evaluator(server),
-            )
-            if not self._solver.violation(problem, {request: [option]}):
-                return True
-        return False
 
     def is_exclusive(self, server: Server, row: int) -> bool:
         """Whether a policy's verdict on the move depends on where others are."""
@@ -117,24 +100,3 @@ class MoveChecker:
         state = self._state
         policy_set = state.policy_set.concerning([state.facts.profile(server)])
         return state.evaluator(policy_set) if policy_set.forbids else None
-
-    def _kinds(self, server: Server, bare: Kind) -> Iterator[Kind]:
-        state = self._state
-        kind = dataclasses.replace(
-            bare,
-            project=server.project,
-            bindings=(
-                *state.bindings(server, is_boot=False),
-                *state.network.bindings(server),
-            ),
-            source=state.inventory.hosts[state.row[server]],
-            profile=state.facts.profile(server),
-        )
-        if not server.group:
-            yield kind
-            return
-        group = state.group(server.group, state.agreement(server.group), besides=server)
-        yield dataclasses.replace(kind, group=group)
-        if vacating := state.vacating(server):
-            group = dataclasses.replace(group, vacating=vacating)
-            yield dataclasses.replace(kind, group=group)

@@ -191,7 +191,7 @@ def of_group(state: SnapshotState, key: str, group: Group) -> Iterator[HardRule]
 def of_references(state: SnapshotState) -> Iterator[HardRule]:
     for server in (each for each in state.row if each.hints or each.extra_specs):
         for reference in state.hints(server).references:
-            named = state.anchors(server, reference, is_boot=False)
+            named = state.anchors(server, reference)
             others = [each for each in named if each is not server]
             if others and reference.key != hints.IN:
                 about = (server.name, str(reference), reference.level)

@@ -27,7 +27,6 @@ from nova_holistic.rebalance.plan import PlanOptions
 from nova_holistic.rebalance.uplinks import Uplinks
 from nova_holistic.shortlist.arrays import UNLABELLED, Mask, Vector
 from nova_holistic.snapshot.cloud import Cloud, Server
-from nova_holistic.snapshot.settings import settings_of
 from nova_holistic.snapshot.state import SnapshotState
 
 #: The statuses in which Nova live-migrates a server.
@@ -48,7 +47,6 @@ class PlanningState(SnapshotState):
     ) -> None:
         """Disables the drained hosts in ``cloud``, as ``--apply`` will."""
         super().__init__(cloud)
-        self.settings = settings_of(cloud)
         self.policy_set = policy_set
         self.options = options
         drained = {node for each in options.drain for node in self.nodes_in(*each)}
@@ -69,7 +67,7 @@ class PlanningState(SnapshotState):
             self._count(server, 1)
 
         # The members in these are as they were before the plan, so use only the rules.
-        self._groups = {k: self.group(k, self.agreement(k)) for k in self.groups}
+        self._groups = {k: self.group(k) for k in self.groups}
         self._wishes = {k: g.wishes(self.levels) for k, g in self._groups.items()}
         self._rules_by_group = {
             key: list(group_rules.of_group(self, key, group))

@@ -1,6 +1,5 @@
 """A cloud file as policies see it."""
 
-import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 
 class SnapshotFacts(Facts):
-    """After a ``move``, judge with a new Judge."""
+    """A PolicyEvaluator caches what it reads, so make a new one after each move."""
 
     def __init__(self, state: "SnapshotState") -> None:
         self._state = state
@@ -35,26 +34,16 @@ class SnapshotFacts(Facts):
             self._hosts[node.name] = host
             self._totals[node.name].update(node.resources)
             self._aggregates[node.name] = node.aggregates
-        #: By the id that policies know each by.
-        self.servers: dict[str, Server] = {}
-        self._profiles: dict[Server, ServerProfile] = {}
-        for nth, server in enumerate(state.cloud.servers):
-            name = server.id or server.name
-            name = f"{name} ({nth + 1})" if name in self.servers else name
-            self.servers[name] = server
-            self._profiles[server] = _profile(server, name)
+        self.servers = state.servers
+        self._profiles = {s: _profile(s, key) for key, s in state.servers.items()}
         self._places = {s: s.host for s in state.cloud.servers if s.host}
         self._indexes: dict[Key, dict[str, dict[Server, None]]] = {}
 
     def profile(self, server: Server) -> ServerProfile:
         return self._profiles[server]
 
-    def anonymous(self, server: Server) -> ServerProfile:
-        """What the scheduler would know of it as a new server."""
-        return dataclasses.replace(self._profiles[server], id="", name="")
-
     def move(self, server: Server, host: str | None) -> None:
-        """Here alone: the cloud itself is not changed."""
+        """Update the indexes. ``SnapshotState.move`` calls this."""
         for key, index in self._indexes.items():
             if server in self._places:
                 del index[self._value(key, server, self._places[server])][server]
@@ -107,7 +96,7 @@ class SnapshotFacts(Facts):
 
     @cached_property
     def _flavors(self) -> Sequence[FlavorFacts]:
-        """Those that are listed, and those that only servers name."""
+        """The file's flavors, and those that only its servers name."""
         found = {
             each.name: FlavorFacts(
                 each.name, each.vcpus, each.ram, each.disk, each.extra_specs
@@ -128,14 +117,14 @@ class SnapshotFacts(Facts):
 
     def groups(self, group: str | None) -> Sequence[GroupFacts]:
         groups = self._state.groups
-        keys = groups if group is None else [group] * (group in groups)
+        keys = groups.keys() if group is None else groups.keys() & {group}
         return [
             GroupFacts(key, groups[key].name, groups[key].policy, groups[key].project)
             for key in keys
         ]
 
     def missing_readings(self, meters: Collection[str]) -> str | None:
-        """A sentence on the running servers that lack one, if any does."""
+        """A sentence that names the running servers with no reading, if any."""
         names = [
             server.name
             for server in self._places
@@ -149,9 +138,9 @@ class SnapshotFacts(Facts):
         )
 
 
-def _profile(server: Server, known_as: str) -> ServerProfile:
+def _profile(server: Server, key: str) -> ServerProfile:
     return ServerProfile(
-        id=known_as,
+        id=key,
         name=server.name,
         status=steady(server.status if server.host else None),
         project=server.project,

@@ -211,12 +211,6 @@ class InventoryTable:
             self._physical(resource.resource_class)[self.row_of[resource.provider]]
         )
 
-    def take(self, option: Option) -> Node:
-        row = self.row_of[option.host.node]
-        for resource, amount in option.uses.items():
-            self.used(resource.resource_class)[row] += amount
-        return self.nodes[row]
-
 
 def _request_groups(
     servers: Iterable[Server],

@@ -7,45 +7,41 @@ from typing import TYPE_CHECKING
 
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK
-from nova_holistic.model.problem import Binding
 from nova_holistic.model.traffic import Flow
-from nova_holistic.snapshot.cloud import Node, Server
+from nova_holistic.snapshot.cloud import Server
 
 if TYPE_CHECKING:
     from nova_holistic.snapshot.state import SnapshotState
 
 
 class Network:
-    def __init__(
-        self, state: "SnapshotState", evacuees: Mapping[Server, Node] | None = None
-    ) -> None:
-        """An evacuee counts on its failed node until it has a new one."""
+    """A flow knows a server by its id or name, and a pattern's hold by its id."""
+
+    def __init__(self, state: "SnapshotState") -> None:
         self._state = state
         links = state.cloud.links
         self.flows = [Flow(e.pattern, e.roles[0], e.roles[1], e.mbps) for e in links]
         self._held = {key: host for each in links for key, host in each.held.items()}
-        self._held |= {s.id or s.name: n.name for s, n in (evacuees or {}).items()}
-        #: By their names in the flows.
+        #: By their keys in the flows.
         self.servers = {s.id or s.name: s for s in state.cloud.servers if links}
         self.flows_of: dict[Server, list[Flow]] = defaultdict(list)
         for flow in self.flows:
             for key in dict.fromkeys((*flow.one, *flow.other)):
                 if key in self.servers:
                     self.flows_of[self.servers[key]].append(flow)
-        #: By rack, in Mbps.
+        #: The capacity of each rack's uplink, in Mbps.
         self.limits = traffic.limits(state.hosts.values()) if links else {}
 
     @cached_property
     def _racks(self) -> Mapping[str, str]:
         return {each.name: each.domain(RACK) for each in self._state.hosts.values()}
 
-    @cached_property
-    def _open_racks(self) -> Collection[str]:
-        return {self._racks[n.name] for n in self._state.hosts if n.enabled and n.up}
+    def host_of(self, key: str) -> str | None:
+        server = self.servers.get(key)
+        return (server and server.host) or self._held.get(key)
 
     def rack_of(self, key: str) -> str | None:
-        server = self.servers.get(key)
-        host = (server and server.host) or self._held.get(key)
+        host = self.host_of(key)
         return self._racks[host] if host else None
 
     def loads(
@@ -53,7 +49,7 @@ class Network:
         flows: Collection[Flow],
         moved: Mapping[Server, str | None] | None = None,
     ) -> dict[str, float]:
-        """By rack, with the ``moved`` servers in those racks."""
+        """The Mbps on each rack's uplink, with the ``moved`` servers in new racks."""
         ends = {s.id or s.name: [r] if r else [] for s, r in (moved or {}).items()}
         return traffic.loads(flows, self._places(flows) | ends)
 
@@ -77,21 +73,6 @@ class Network:
             host = host or self._held.get(server.id or server.name)
             self.load = self.load_after({server: host and self._racks[host]})
 
-    def bindings(self, server: Server) -> list[Binding]:
-        """The racks that the scheduler lets it go to.
-
-        If its whole rack is closed, its partners there must follow it. They are left
-        out, or the first to go would overload both uplinks.
-        """
-        if not self.limits or server not in self.flows_of:
-            return []
-        own, places = server.id or server.name, self._places(self.flows)
-        if (home := self.rack_of(own)) not in self._open_racks:
-            for key in traffic.partners(own, self.flows_of[server]):
-                if places.get(key) == [home]:
-                    del places[key]
-        return traffic.binding(own, self.flows, places, self.limits)
-
     def _places(self, flows: Iterable[Flow]) -> dict[str, list[str]]:
         keys = (key for flow in flows for key in (*flow.one, *flow.other))
         return {key: [rack] for key in keys if (rack := self.rack_of(key))}
@@ -104,6 +85,6 @@ class Network:
         return [flow for flow in self.flows if self.loads([flow]).get(rack)]
 
     def members(self, flows: Iterable[Flow]) -> list[Server]:
-        """Those that have a host."""
+        """The servers of these flows that have a host."""
         keys = {key: None for flow in flows for key in (*flow.one, *flow.other)}
         return [s for key in keys if (s := self.servers.get(key)) and s.host]

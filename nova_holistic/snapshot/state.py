@@ -1,20 +1,18 @@
 """A cloud file in memory: where its servers are, as they are moved about."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from nova_holistic.constraints.oversubscription import tightened_ratio
-from nova_holistic.model import defaults, hints, ties
-from nova_holistic.model.errors import InputError, InvalidHint
+from nova_holistic.decision.groups import GroupState
+from nova_holistic.model import hints
+from nova_holistic.model.errors import InputError
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints, Reference
 from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host, Resource
-from nova_holistic.model.inheritance import MemberRules, MergedRules, merge_rules
-from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import Mode
-from nova_holistic.model.settings import Settings
+from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
 from nova_holistic.policy.evaluator import PolicyEvaluator
@@ -28,9 +26,14 @@ from nova_holistic.snapshot.cloud import (
     Server,
     ServerGroup,
 )
+from nova_holistic.snapshot.cloud_state import SnapshotCloudState
 from nova_holistic.snapshot.facts import SnapshotFacts
 from nova_holistic.snapshot.inventory import InventoryTable
 from nova_holistic.snapshot.network import Network
+from nova_holistic.snapshot.settings import settings_of
+
+#: Nova's own hints that name servers, each with the filter that reads it.
+_HOST_HINTS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFilter"}
 
 
 class Step(NamedTuple):
@@ -42,29 +45,49 @@ class Step(NamedTuple):
     destination: int
 
 
+class HostHint(NamedTuple):
+    """Nova's ``same_host`` or ``different_host``.
+
+    Unlike ``same_as``, it is never relaxed, it may name servers of any project, and
+    a server that it names still counts while its host is down.
+    """
+
+    name: str
+    #: Those of the named servers that exist.
+    targets: list[Server]
+
+    @property
+    def inside(self) -> bool:
+        return self.name == "same_host"
+
+
 class SnapshotState:
     """A cloud that can move a server, and take moves back.
 
     A move changes the server's entry in the cloud that was given. It also updates
     ``inventory``, ``facts`` and ``network``, so that all four always agree. A node is
-    known by its row, which is its index in ``nodes``.
+    known by its row, which is its index in ``nodes``. Mark nodes as down or disabled
+    before the first decision.
     """
 
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
-        self.levels = Settings(topology_levels=tuple(cloud.levels)).levels
-        self._defaults = defaults.parse_default_rules(cloud.default_rules, self.levels)
-        self._nodes = {(node.name, node.node): node for node in cloud.hosts}
-        self.hosts = {node: _host(node) for node in cloud.hosts}
+        self.settings = settings_of(cloud)
+        self.levels = self.settings.levels
+        self.nodes = list(cloud.hosts)
+        self._nodes = {(node.name, node.node): node for node in self.nodes}
+        self.hosts = {node: _host(node) for node in self.nodes}
         self.groups = {group.id or group.name: group for group in cloud.groups}
         #: By the group's key, oldest first.
         self.members: dict[str, list[Server]] = defaultdict(list)
-        for server in cloud.servers:
+        #: By the key that the cycle and the policies use: the id, or else the name.
+        self.servers: dict[str, Server] = {}
+        for nth, server in enumerate(cloud.servers):
+            key = server.id or server.name
+            self.servers[f"{key} ({nth + 1})" if key in self.servers else key] = server
             if server.group:
                 self.members[server.group].append(server)
-        self._hints: dict[object, Hints] = {}
-        self._agreements: dict[object, MergedRules] = {}
-        self.nodes = list(cloud.hosts)
+        self.key = {server: key for key, server in self.servers.items()}
         rows = {node: row for row, node in enumerate(self.nodes)}
         #: The row of each server that has a host.
         self.row = {s: rows[self.node_of(s)] for s in cloud.servers if s.host}
@@ -73,7 +96,14 @@ class SnapshotState:
         for server, row in self.row.items():
             self.residents[row][server] = None
         self.steps: list[Step] = []
+        self._hints: dict[object, Hints] = {}
+        self._group_rules: dict[object, tuple[Rule, ...]] = {}
         self._evaluators: dict[tuple[PolicySet, Unmeasured], PolicyEvaluator] = {}
+
+    @cached_property
+    def cloud_state(self) -> SnapshotCloudState:
+        """This state as the scheduling cycle reads it."""
+        return SnapshotCloudState(self)
 
     @cached_property
     def inventory(self) -> InventoryTable:
@@ -135,13 +165,14 @@ class SnapshotState:
         return self._nodes[entry.host or "", entry.node]
 
     def allowed(self, node: Node, resource_class: str) -> int:
-        """Its capacity, at the lowest ratio that it or an aggregate sets."""
+        """The node's capacity, at the lowest ratio that it or an aggregate sets."""
         host, capacity = self.hosts[node], node.capacity(resource_class)
         if ratio := tightened_ratio(host, Resource(host.node, resource_class)):
             return min(capacity, int(node.physical(resource_class) * ratio))
         return capacity
 
     def level(self, typed: str) -> str:
+        """The level that a user means, whatever its case."""
         levels = {fold(each): each for each in self.levels}
         if fold(typed) not in levels:
             raise InputError(
@@ -174,121 +205,84 @@ class SnapshotState:
             self._hints[key] = hints.of_server(entry.hints, specs, self.levels)
         return self._hints[key]
 
-    def targets(self, server: Server) -> list[Server]:
-        """The others that its ``same_as`` and ``different_from`` name."""
-        named = (
-            uuid for each in self.hints(server).references for uuid in each.targets
-        )
-        return [t for uuid in named if (t := self._by_id.get(uuid)) and t is not server]
+    def host_hints(self, server: Server) -> list[HostHint]:
+        """The server's hints for those of Nova's filters that are enabled."""
+        return [
+            HostHint(name, list(filter(None, map(self.find, server.hints[name]))))
+            for name, nova_filter in _HOST_HINTS.items()
+            if server.hints.get(name) and self.cloud.has_filter(nova_filter)
+        ]
 
-    def bindings(self, server: Server, is_boot: bool) -> Iterator[Binding]:
-        yield from self.hinted_bindings(server, is_boot)
-        yield from self._tie_bindings(server)
-
-    def hinted_bindings(self, server: Server, is_boot: bool) -> Iterator[Binding]:
-        for reference in self.hints(server).references:
-            level, name = reference.level, str(reference)
-            if reference.key == hints.IN:
-                if is_boot:
-                    yield Binding(level, frozenset(reference.targets), True, name)
-                continue
-            anchors = self.anchors(server, reference, is_boot)
-            if domains := {self.hosts[self.node_of(a)].domain(level) for a in anchors}:
-                inside = reference.key == hints.SAME_AS
-                yield Binding(level, frozenset(domains), inside, name)
-
-    def parties(self, tie: RoleRule) -> list[list[Server]]:
-        """The servers of each of its roles that have a host."""
-        roles = ([self._by_id[name.lower()] for name in role] for role in tie.roles)
-        return [[server for server in role if server.host] for role in roles]
-
-    def _tie_bindings(self, server: Server) -> Iterator[Binding]:
-        """As the scheduler has them, for a server of a pattern."""
-        for tie, nth in self.ties_of.get(server, ()):
-            level, parties = tie.level, self.parties(tie)
-            domains = {
-                self.hosts[self.node_of(other)].domain(level)
-                for role, servers in enumerate(parties)
-                for other in servers
-                if other is not server and (tie.together or role != nth)
-            }
-            if (
-                tie.together
-                and server.host
-                and not _is_open(own := self.node_of(server))
-            ):
-                home = self.hosts[own].domain(level)
-                if not any(map(_is_open, self.nodes_in(level, home))):
-                    domains.discard(home)
-            yield from ties.binding(
-                tie.name, level, tie.together, {*domains, *tie.domains}
-            )
-
-    @cached_property
-    def ties_of(self) -> dict[Server, list[tuple[RoleRule, int]]]:
-        """Each server's, with the number of its role."""
-        found = defaultdict(list)
-        for tie in self.cloud.ties:
-            for nth, role in enumerate(tie.roles):
-                for name in role:
-                    found[self._by_id[name.lower()]].append((tie, nth))
-        return dict(found)
-
-    def anchors(
-        self, server: Server, reference: Reference, is_boot: bool
-    ) -> Iterator[Server]:
-        """Those that a ``same_as`` or ``different_from`` holds the server to."""
-        for uuid in reference.targets:
-            target = self._by_id.get(uuid)
-            if target and target.host and target.project == server.project:
-                if is_boot or self.node_of(target).up:
-                    yield target
-            elif is_boot:
-                raise InvalidHint(f"{reference} names {uuid}, which has no host.")
-
-    @cached_property
-    def _by_id(self) -> dict[str, Server]:
-        return {(each.id or each.name).lower(): each for each in self.cloud.servers}
-
-    def agreement(
-        self,
-        key: str,
-        newcomers: Collection[Server] = (),
-        movers: Collection[Server] = (),
-    ) -> MergedRules:
-        """The group's own hints count as those of its oldest member."""
-        group = self.groups[key]
-        settled = (s for s in self.members[key] if not s.is_request or s in movers)
-        said = (self.hints(group), *map(self.hints, settled))
-        stated = tuple(dict.fromkeys(each.rules for each in said))
-        likeness = (stated, group.policy, group.max_server_per_host, *newcomers)
-        if likeness not in self._agreements:
-            self._agreements[likeness] = merge_rules(
-                [
-                    *(MemberRules(None, rules, settled=True) for rules in stated),
-                    *(MemberRules(each, self.hints(each).rules) for each in newcomers),
-                ],
-                self._defaults.get(Mode(group.policy), ()),
-                Mode(group.policy),
-                group.max_server_per_host,
-            )
-        return self._agreements[likeness]
-
-    def group(
-        self, key: str, agreement: MergedRules, besides: Server | None = None
-    ) -> Group:
-        placed = (
-            self.node_of(s) for s in self.members[key] if s.host and s is not besides
-        )
-        members = tuple(Member(self.hosts[node]) for node in placed)
+    def group(self, key: str) -> Group:
+        """The group's rules, and where its members are now."""
         entry = self.groups[key]
+        created = [each for each in self.members[key] if not each.is_request]
+        # An audit reads every group, and most of them state the same few rules.
+        stated = dict.fromkeys(self.hints(each).rules for each in created)
+        alike = (
+            entry.policy,
+            entry.max_server_per_host,
+            self.hints(entry).rules,
+            *stated,
+        )
+        if alike not in self._group_rules:
+            members = GroupState(self.cloud_state, self.settings, key)
+            self._group_rules[alike] = members.merged.rules
         return Group(
-            Mode(entry.policy), agreement.rules, members, entry.max_server_per_host
+            Mode(entry.policy),
+            self._group_rules[alike],
+            tuple(Member(self.hosts[self.node_of(s)]) for s in created if s.host),
+            entry.max_server_per_host,
         )
 
+    def find(self, name: str) -> Server | None:
+        """The server with this id, or with this name and no id. Case is ignored."""
+        return self.servers.get(name) or self._by_lower_key.get(name.lower())
 
-def _is_open(node: Node) -> bool:
-    return node.enabled and node.up
+    @cached_property
+    def _by_lower_key(self) -> dict[str, Server]:
+        return {key.lower(): server for key, server in self.servers.items()}
+
+    def targets(self, server: Server) -> list[Server]:
+        """The other servers that the server's hints name."""
+        references = (r for r in self.hints(server).references if r.key != hints.IN)
+        named = [self.find(uuid) for each in references for uuid in each.targets]
+        named += (each for hint in self.host_hints(server) for each in hint.targets)
+        return [each for each in named if each and each is not server]
+
+    def after_their_targets(self, servers: Iterable[Server]) -> Iterator[list[Server]]:
+        """The servers in rounds, so that each comes after those that its hints name."""
+        waiting = {each: self.targets(each) for each in servers}
+        while waiting:
+            ready = [
+                s for s, named in waiting.items() if waiting.keys().isdisjoint(named)
+            ]
+            # If some name one another, the oldest goes first.
+            yield (ready := ready or [next(iter(waiting))])
+            for server in ready:
+                del waiting[server]
+
+    def anchors(self, server: Server, reference: Reference) -> Iterator[Server]:
+        """The servers whose places bind a move, under one of the server's hints."""
+        for target in map(self.find, reference.targets):
+            is_ours = target and target.project == server.project
+            if target and is_ours and target.host and self.node_of(target).up:
+                yield target
+
+    def parties(self, rule: RoleRule) -> list[list[Server]]:
+        """For each role of the rule, its servers that have a host."""
+        roles = (map(self.find, role) for role in rule.roles)
+        return [[each for each in role if each and each.host] for role in roles]
+
+    @cached_property
+    def role_rules(self) -> dict[Server, list[tuple[RoleRule, int]]]:
+        """For each server, the patterns' rules on it, with the index of its role."""
+        found = defaultdict(list)
+        for rule in self.cloud.ties:
+            for nth, role in enumerate(rule.roles):
+                for server in filter(None, map(self.find, role)):
+                    found[server].append((rule, nth))
+        return dict(found)
 
 
 def _host(node: Node) -> Host:

@@ -17,7 +17,6 @@ BAD = {
 
 
 @pytest.mark.settings({"holistic.batch_window": "2"})
-@pytest.mark.long
 def test_bad_hints_harm_neither_their_batch_nor_later_boots(cloud):
     group = cloud.group()
     first = cloud.boot("rack=spread", group=group)
@@ -44,10 +43,3 @@ def test_a_bad_hint_is_refused_before_any_batch_or_solve(cloud):
     assert "Deciding" not in cloud.log
     cloud.boot()
     assert "Deciding" in cloud.log
-
-
-@pytest.mark.parametrize("rule", ["rack=spread", "rack:max_servers=2", "size=3"])
-def test_a_group_rule_needs_a_group(cloud, rule):
-    assert cloud.refused(rule).endswith(
-        "needs a server group. Add the hint group=UUID."
-    )

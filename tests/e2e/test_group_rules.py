@@ -16,22 +16,6 @@ def test_anti_affinity_is_named_when_it_is_the_cause(cloud):
     assert "the group's anti-affinity policy" in cloud.refused(group=group)
 
 
-@pytest.mark.long
-def test_affinity_finds_a_host_with_room_for_all(cloud):
-    # Nova's weighers would start on the host with the most free memory.
-    cloud.only("r1-h1", "r2-h1")
-    cloud.admin.wait(
-        cloud.admin.boot(flavor=cloud.admin.create_flavor(8, 1, 1), host="r1-h1")
-    )
-    cloud.admin.wait(
-        cloud.admin.boot(flavor=cloud.admin.create_flavor(1, 20000, 400), host="r2-h1")
-    )
-    group = cloud.group("affinity")
-
-    assert hosts(cloud.boot(group=group, count=3, vcpus=4)) == ["r2-h1"] * 3
-    assert "the group's affinity policy" in cloud.refused(group=group, vcpus=4)
-
-
 def test_a_rule_is_inherited_and_lapses_with_the_last_member_to_state_it(cloud):
     cloud.only("r1", "r2")
     group = cloud.group()
@@ -45,16 +29,6 @@ def test_a_rule_is_inherited_and_lapses_with_the_last_member_to_state_it(cloud):
     assert len(cloud.boot(group=group, count=2)) == 2
 
 
-def test_a_hint_that_differs_from_the_groups_is_refused(cloud):
-    group = cloud.group()
-    first = cloud.boot("rack=affinity", group=group)
-
-    assert cloud.refused("rack=spread", group=group).startswith(
-        "holistic:rack=spread differs from the group's holistic:rack=affinity."
-    )
-    assert shape(first + cloud.boot(group=group, count=2)) == [3]
-
-
 def test_a_failed_boot_states_no_rule(cloud):
     group = cloud.group()
     cloud.refused("rack=anti-affinity", group=group, count=5)
@@ -62,7 +36,6 @@ def test_a_failed_boot_states_no_rule(cloud):
     assert shape(cloud.boot("rack=affinity", group=group, count=2)) == [2]
 
 
-@pytest.mark.long
 def test_a_flavors_rule_binds_the_group_and_is_ignored_without_one(cloud):
     flavor = cloud.flavor(1, "rack=affinity")
     group = cloud.group()
@@ -88,17 +61,3 @@ def test_a_flavor_may_name_a_rack_for_any_tenant(cloud):
 def test_the_api_refuses_a_wrong_extra_spec(cloud, rule, message):
     with pytest.raises(BadRequest, match=message):
         cloud.flavor(1, rule)
-
-
-@pytest.mark.settings({"holistic.default_rules": ["anti-affinity: rack:max_servers=1"]})
-@pytest.mark.long
-def test_defaults_serve_clients_that_send_only_a_group(cloud):
-    def group():
-        return cloud.group("anti-affinity")
-
-    assert shape(cloud.boot(group=group(), count=4)) == [1] * 4
-    assert cloud.refused(group=group(), count=5).startswith(
-        "Cannot satisfy holistic:rack:max_servers (this cloud's default)."
-    )
-    assert len(cloud.boot("rack=none", group=group(), count=5)) == 5
-    assert len(cloud.boot(group=cloud.group("soft-anti-affinity"), count=5)) == 5

@@ -4,8 +4,6 @@ import pytest
 
 from tests.e2e.harness import LIVE, hosts, racks
 
-pytestmark = pytest.mark.long
-
 
 @pytest.fixture
 def pair(cloud):

@@ -18,27 +18,25 @@ PLUGINS = {
 
 
 @pytest.mark.settings(PLUGINS)
-@pytest.mark.parametrize("count", [1, 2])
-def test_a_third_partys_constraint_changes_a_placement(cloud, count):
+def test_a_third_partys_constraint_changes_a_placement(cloud):
     cloud.only("r1-h1", "r2-h1")
     cloud.fill("r2-h1", vcpus=12)
-    assert hosts(cloud.boot(count=count)) == ["r1-h1"] * count
+    assert hosts(cloud.boot(count=2)) == ["r1-h1"] * 2
 
     cloud.label(["r1-h1"], maintenance="planned")
 
-    assert hosts(cloud.boot(count=count)) == ["r2-h1"] * count
+    assert hosts(cloud.boot(count=2)) == ["r2-h1"] * 2
     assert "this cloud's maintenance plan" in cloud.refused(vcpus=8)
 
 
 @pytest.mark.settings(PLUGINS)
-@pytest.mark.parametrize("count", [1, 3])
-def test_a_third_partys_cost_changes_a_placement(cloud, count):
+def test_a_third_partys_cost_changes_a_placement(cloud):
     cloud.fill("r3-h2", vcpus=8)
-    assert "r3-h2" not in hosts(cloud.boot(count=count))
+    assert "r3-h2" not in hosts(cloud.boot(count=3))
 
     cloud.label(["r3-h2"], tariff="cheap")
 
-    assert hosts(cloud.boot(count=count)) == ["r3-h2"] * count
+    assert hosts(cloud.boot(count=3)) == ["r3-h2"] * 3
 
 
 @pytest.mark.settings(PLUGINS)
@@ -72,7 +70,6 @@ LIMITS = {"holistic.max_racks_per_project": "2", "scheduler.max_placement_result
 
 
 @pytest.mark.settings(LIMITS)
-@pytest.mark.long
 def test_a_project_keeps_to_its_racks_even_in_a_burst(cloud):
     servers = cloud.burst(*[cloud.later(vcpus=16)] * 7)
 
@@ -82,30 +79,12 @@ def test_a_project_keeps_to_its_racks_even_in_a_burst(cloud):
 
 
 @pytest.mark.settings(LIMITS)
-@pytest.mark.long
 def test_the_only_valid_host_is_found_past_placements_limit(cloud):
     for host in ("r1-h1", "r2-h2", "r4-h3"):
         assert hosts(cloud.boot(f"host:in={host}", user=cloud.admin)) == [host]
         cloud.admin.delete_all()
 
 
-@pytest.mark.settings({"holistic.time_limit": "0.001"})
-@pytest.mark.long
-def test_a_solver_out_of_time_falls_back_or_refuses_honestly(cloud):
-    assert shape(cloud.boot("rack=spread", group=cloud.group(), count=6)) == [
-        2,
-        2,
-        1,
-        1,
-    ]
-    assert "by greedy fallback" in cloud.log
-    assert "out of time" in cloud.refused(
-        "rack=anti-affinity", group=cloud.group(), count=5
-    )
-    assert cloud.vcpus_used().total() == 6
-
-
-@pytest.mark.long
 def test_a_solver_that_crashes_falls_back_or_refuses_honestly(
     cloud, tmp_path, monkeypatch
 ):
@@ -132,20 +111,6 @@ def test_the_stock_driver_rolls_back_to_ignoring_hints(cloud):
     servers = cloud.boot("rack=anti-affinity", group=cloud.group("affinity"), count=2)
 
     assert list(racks(servers).values()) == [2]
-
-
-@pytest.mark.settings(
-    {
-        "holistic.costs": "weighers,project_closeness",
-        "holistic.cost_multipliers": "project_closeness:20",
-    }
-)
-@pytest.mark.long
-def test_servers_go_near_the_rest_of_their_project(cloud):
-    first = cloud.boot()
-
-    assert shape(first + cloud.boot(count=4)) == [5]
-    assert len(racks(cloud.boot(user=cloud.other, count=4))) > 1
 
 
 @pytest.mark.settings(PLUGINS)

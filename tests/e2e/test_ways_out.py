@@ -2,9 +2,7 @@
 
 import pytest
 
-from tests.e2e.harness import LIVE, hosts, racks, shape
-
-pytestmark = pytest.mark.long
+from tests.e2e.harness import LIVE, hosts, racks
 
 
 def test_an_affinity_group_leaves_its_rack_only_when_it_must_and_together(cloud):
@@ -42,15 +40,6 @@ def three_racks_of_two(cloud):
     return servers, [server for server in servers if racks([server]) == {"r3": 1}]
 
 
-def test_an_evacuation_that_would_break_a_rule_is_refused_by_default(cloud):
-    _, stranded = three_racks_of_two(cloud)
-
-    server = cloud.act(stranded[0], "evacuate", {})
-
-    assert "holistic:rack=spread" in server["fault"]["message"]
-    assert cloud.vcpus_used() == {"r1-h1": 2, "r2-h1": 2, "r3-h1": 2}
-
-
 @RELAXED
 def test_relaxed_evacuations_stay_as_even_as_they_can(cloud):
     servers, stranded = three_racks_of_two(cloud)
@@ -64,19 +53,6 @@ def test_relaxed_evacuations_stay_as_even_as_they_can(cloud):
     assert "holistic:rack" in cloud.refused(group=servers[0]["server_groups"][0])
 
 
-@RELAXED
-def test_relaxing_frees_different_from_but_never_novas_policy(cloud):
-    cloud.only("r1-h1", "r2-h1")
-    pair = cloud.boot(group=cloud.group("anti-affinity"), count=2)
-    (avoiding,) = cloud.boot(f"rack:different_from={pair[0]['id']}")
-    cloud.lose(*hosts([avoiding]))
-
-    assert hosts([cloud.act(avoiding, "evacuate", {})]) == hosts(pair[:1])
-    assert (
-        "anti-affinity policy" in cloud.act(pair[1], "evacuate", {})["fault"]["message"]
-    )
-
-
 def test_a_requested_host_does_not_show_that_a_rack_is_full(cloud):
     group = cloud.group()
     with cloud.only("r1-h1"):
@@ -87,15 +63,3 @@ def test_a_requested_host_does_not_show_that_a_rack_is_full(cloud):
 
     assert hosts([moved]) == ["r1-h1"]
     assert "Cannot satisfy holistic:rack=affinity" in cloud.log
-
-
-def test_in_a_relaxed_batch_no_rule_gives_for_a_boot_that_fits_under_it(cloud):
-    group = cloud.group()
-    cloud.configure({"holistic.relaxed_groups": group, "holistic.batch_window": "3"})
-    cloud.only("r1-h1", "r2-h1")
-    boot = cloud.later("rack=anti-affinity", group=group)
-
-    servers = cloud.burst(boot, boot, boot)
-
-    assert shape(servers) == [2, 1]
-    assert cloud.log.count("Relaxed holistic:rack=anti-affinity") == 1

@@ -5,7 +5,10 @@ from collections import Counter
 
 import pytest
 
+from tests.decision.conftest import example_plugins
 from tests.tools.helpers import EXAMPLE, group, host, members, racks
+
+__all__ = ["example_plugins"]
 
 
 @pytest.fixture
@@ -112,6 +115,8 @@ TARGET = str(uuid.uuid4())
         ({"zone": "az2"}, "r2-a"),
         ({"extra_specs": {"trait:CUSTOM_X": "required"}}, "r3-a"),
         ({"hints": {"holistic:rack:in": "r3"}}, "r3-a"),
+        ({"hints": {"holistic:rack:in": "R3"}}, "r3-a"),
+        ({"hints": {"same_host": TARGET}}, "r2-a"),
         ({"hints": {"holistic:rack:same_as": TARGET}}, "r2-a"),
         ({"hints": {"holistic:rack": "spread"}}, "needs a server group"),
         ({"hints": {"holistic:rack": "spred"}, "group": "g"}, "Did you mean spread"),
@@ -120,10 +125,10 @@ TARGET = str(uuid.uuid4())
             "differs from the group's",
         ),
         ({"hints": {"holistic:size": "21"}, "group": "g"}, "holistic:size"),
-        ({"hints": {"holistic:size": "9999"}, "group": "g"}, "above the limit"),
+        ({"hints": {"holistic:size": "9999"}, "group": "g"}, "above this cloud"),
     ],
 )
-def test_a_servers_own_wishes(simulate, fields, expected):
+def test_a_servers_own_hints(simulate, fields, expected):
     hosts = [
         host("r1-a", 16),
         host("r2-a", 4, "az2"),
@@ -167,3 +172,253 @@ def test_a_large_cloud_is_searched_past_its_shortlist(simulate):
     )
 
     assert not refusals and shape(placed) == [3, 3]
+
+
+def test_the_hint_of_a_filter_that_is_off_does_not_count(simulate):
+    target = {"name": "target", "id": TARGET, "host": "r1-a"}
+    (server,) = members(None, group=None, hints={"different_host": TARGET})
+    cloud = {"hosts": [host("r1-a"), host("r1-b", 4)], "servers": [target, server]}
+
+    assert simulate(**cloud)[0] == ["r1-b"]
+    assert simulate(**cloud, scheduler={"enabled_filters": ["ComputeFilter"]})[0] == [
+        "r1-a"
+    ]
+
+
+def test_a_host_builds_no_more_of_a_batch_than_max_io_ops(simulate):
+    placed, _ = simulate(
+        hosts=[host("r1-a", max_io_ops=2), host("r1-b", max_io_ops=2)],
+        groups=[group(policy="soft-affinity")],
+        servers=members(*[None] * 4),
+    )
+
+    assert sorted(placed) == ["r1-a", "r1-a", "r1-b", "r1-b"]
+
+
+def test_an_affinity_pair_cannot_be_evacuated(simulate):
+    """Whichever goes first, the other is still on the failed host."""
+    placed, refusals = simulate(
+        "--fail",
+        "r1-h1",
+        hosts=racks(2),
+        groups=[group(policy="affinity")],
+        servers=members("r1-h1", "r1-h1"),
+    )
+
+    assert not placed
+    assert [each["rules"] for each in refusals] == [["the group's affinity policy"]] * 2
+
+
+def test_no_evacuation_leaves_the_only_rack_with_its_extra_spec(simulate):
+    ssd = {"aggregate_instance_extra_specs:ssd": "true"}
+    hosts = [host(f"r1-{n}", 4, properties={"ssd": "true"}) for n in "ab"]
+    cloud = {
+        "hosts": [*hosts, host("r2-a")],
+        "flavors": [{"name": "fast", "vcpus": 1, "extra_specs": ssd}],
+        "servers": members("r1-a", group=None, flavor="fast"),
+    }
+
+    assert simulate("--fail", "r1-a", **cloud)[0] == ["r1-b"]
+    assert simulate("--fail", "rack=r1", **cloud)[0] == []
+
+
+def test_an_evacuation_goes_where_the_scheduler_says_that_its_image_may(simulate):
+    """A snapshot has the scheduler's answer, and not the image's required trait."""
+    placed, _ = simulate(
+        "--fail",
+        "r1-a",
+        hosts=[
+            host("r1-a", host_class="avx"),
+            host("r1-b", 99, host_class="plain"),
+            host("r1-c", host_class="avx"),
+        ],
+        eligibility=[{"name": "needs-avx", "only": ["avx"]}],
+        servers=members("r1-a", group=None, eligibility="needs-avx"),
+    )
+
+    assert placed == ["r1-c"]
+
+
+def test_an_evacuation_keeps_different_host(simulate):
+    target = {"name": "a", "id": TARGET, "host": "r1-b"}
+    (server,) = members("r1-a", group=None, hints={"different_host": TARGET})
+    hosts = [host("r1-a"), host("r1-b", 99), host("r1-c")]
+
+    placed, _ = simulate("--fail", "r1-a", hosts=hosts, servers=[target, server])
+
+    assert placed == ["r1-c"]
+
+
+def test_an_evacuee_may_stay_in_a_rack_that_is_over_its_share(simulate):
+    placed, _ = simulate(
+        "--fail",
+        "r1-a",
+        hosts=[host("r1-a"), host("r1-b"), host("r2-a", 1)],
+        groups=[group("rack=spread")],
+        servers=members("r1-a", "r1-b", "r1-b", "r2-a"),
+    )
+
+    assert placed == ["r1-b"]
+
+
+@pytest.mark.parametrize(
+    "scheduler", [{"relax_rules_on_evacuate": True}, {"relaxed_groups": ["g"]}]
+)
+def test_a_rule_is_relaxed_as_the_scheduler_would(command, save, scheduler):
+    cloud = {
+        "hosts": racks(2, hosts=1),
+        "groups": [group("rack=anti-affinity")],
+        "servers": members("r1-h1", "r2-h1"),
+    }
+    assert command("simulate", save(cloud), "--fail", "r1-h1").status == 1
+
+    words = ("simulate", save(cloud | {"scheduler": scheduler}), "--fail", "r1-h1")
+
+    (placement,) = command(*words, "-f", "json").json["placements"]
+    assert placement["relaxed"] == ["holistic:rack=anti-affinity"]
+    assert "Relaxes" in command(*words).out
+
+
+def test_a_project_keeps_to_its_racks(simulate):
+    placed, (refusal,) = simulate(
+        scheduler={"max_racks_per_project": 1},
+        hosts=[host("r1-a", 2), host("r2-a")],
+        servers=members("r1-a", None, None, group=None, project="p"),
+    )
+
+    assert placed == ["r1-a"]
+    assert refusal["rules"] == ["this cloud's rack limit per project"]
+
+
+@pytest.mark.usefixtures("example_plugins")
+def test_a_third_partys_constraint_counts(simulate):
+    due = host("r1-b", 99, properties={"maintenance": "planned"})
+
+    placed, _ = simulate(
+        "--fail",
+        "r1-a",
+        scheduler={"constraints": ["no_maintenance"]},
+        hosts=[host("r1-a"), due, host("r1-c")],
+        servers=members("r1-a", None, group=None),
+    )
+
+    assert placed == ["r1-c", "r1-c"]
+
+
+def sized(*vcpus, on="r1-a", **fields):
+    return [
+        {"name": f"s{nth}", "host": on, "resources": {"VCPU": each}, **fields}
+        for nth, each in enumerate(vcpus)
+    ]
+
+
+@pytest.fixture
+def fail(command, save):
+    def run(*words, **cloud):
+        return command(
+            "simulate", save(cloud), "--fail", "r1-a", "-f", "json", *words
+        ).json
+
+    return run
+
+
+def test_a_large_server_goes_before_a_small_one_takes_its_room(fail, command, save):
+    cloud = {
+        "hosts": [host("r1-a", 16), host("r1-b", 8), host("r1-c", 4)],
+        "servers": sized(4, 8),
+    }
+
+    assert fail(**cloud) == {
+        "placements": [
+            {"server": "s1", "from": "r1-a", "host": "r1-b"},
+            {"server": "s0", "from": "r1-a", "host": "r1-c"},
+        ],
+        "refusals": [],
+        "order": ["s1", "s0"],
+        "order_status": "found",
+    }
+    lines = command("simulate", save(cloud), "--fail", "r1-a").out.splitlines()
+    assert ["1", "s1", "r1-a", "r1-b"] in map(str.split, lines)
+
+
+#: Largest first, each to the emptiest host, these do not fit in two hosts of 6.
+AWKWARD = {
+    "hosts": [host("r1-a", 16), host("r1-b", 6), host("r1-c", 6)],
+    "servers": sized(3, 3, 2, 2, 2),
+}
+
+
+def test_hosts_are_named_where_the_schedulers_own_choice_would_fail(fail):
+    found = fail(**AWKWARD)
+
+    hosts = {each["server"]: each["host"] for each in found["placements"]}
+    assert found["order_status"] == "found" and len(hosts) == 5
+    assert hosts["s0"] == hosts["s1"]
+
+
+def test_a_search_that_is_cut_short_does_not_say_that_there_is_no_order(
+    fail, command, save
+):
+    found = fail("--time-limit", "1e-9", **AWKWARD)
+
+    assert found["order_status"] == "cut short" and len(found["refusals"]) == 1
+    out = command(
+        "simulate", save(AWKWARD), "--fail", "r1-a", "--time-limit", "1e-9"
+    ).out
+    assert "there may be one" in out
+
+
+def test_there_is_no_order_if_the_room_is_in_the_wrong_pieces(fail):
+    hosts = [host("r1-a", 99), *(host(f"r2-{n}", 5) for n in range(12))]
+
+    found = fail(hosts=hosts, servers=sized(*[3] * 13, *[2] * 8))
+
+    assert found["order_status"] == "none"
+
+
+def test_a_server_that_cannot_go_does_not_end_the_search_for_the_rest(fail):
+    found = fail(
+        hosts=AWKWARD["hosts"],
+        groups=[group(policy="affinity")],
+        servers=[*AWKWARD["servers"], *members("r1-a", "r1-a")],
+    )
+
+    assert found["order_status"] == "none"
+    assert [each["server"] for each in found["refusals"]] == ["g-0", "g-1"]
+
+
+@pytest.mark.parametrize("rule", ["rack=anti-affinity", "rack:min_domains=12"])
+def test_a_large_group_with_too_few_racks_left_is_seen_to_have_no_order(
+    command, save, rule
+):
+    hosts = racks(12, hosts=5)
+    for each in hosts[:15]:
+        each["topology"]["zone"] = "lost"
+    servers = members(*(f"r{rack}-h1" for rack in range(1, 11)), *["r1-h1"] * 2)
+    cloud = {"hosts": hosts, "groups": [group(rule)], "servers": servers}
+
+    found = command("simulate", save(cloud), "--fail", "zone=lost", "-f", "json").json
+
+    assert found["order_status"] == "none"
+
+
+def test_a_group_leaves_a_full_rack_only_if_no_host_is_named(fail):
+    found = fail(
+        hosts=[host("r1-a"), host("r1-b", 1), host("r2-a")],
+        groups=[group("rack=affinity")],
+        servers=members("r1-a", "r1-a", vcpus=2),
+    )
+
+    first, second = found["placements"]
+    assert first["scheduler_chooses"] and "scheduler_chooses" not in second
+
+
+def test_what_nova_will_not_evacuate_as_it_is(fail):
+    paused, with_tpm = sized(1, 1)
+    paused["status"], with_tpm["extra_specs"] = "PAUSED", {"hw:tpm_version": "2.0"}
+
+    found = fail(hosts=[host("r1-a"), host("r1-b")], servers=[paused, with_tpm])
+
+    assert [each["needs_reset"] for each in found["placements"]] == [True]
+    assert ["TPM" in each["reason"] for each in found["refusals"]] == [True]
+    assert found["order_status"] == "none"
