@@ -11,14 +11,6 @@ NOT_UNIT = {"coordination", "deployment", "e2e", "full", "large", "sandbox"}
 GROUPED_BY_SETTINGS = (TESTS / "e2e", TESTS / "full" / "scheduler")
 
 
-def pytest_configure(config):
-    for marker in (
-        "unit: run by tox -e unit; tests/conftest.py sets it",
-        "slow: starts a server or takes many seconds; run by CI, but not a unit test",
-    ):
-        config.addinivalue_line("markers", marker)
-
-
 # First, so that the marker is there when pytest applies "-m".
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

@@ -2,10 +2,50 @@
 
 import ast
 import re
+import textwrap
 from pathlib import Path
+
+from nova_holistic.solver import registry
+from tests.solver import test_plugins
 
 ROOT = Path(__file__).parent.parent
 SOURCE = ROOT / "nova_holistic"
+GUIDE = (ROOT / "CONTRIBUTING.md").read_text()
+
+
+def test_every_path_in_the_contributors_guide_exists():
+    paths = re.findall(r"`([\w./]+(?:/|\.(?:py|rst|md|cfg|toml|yaml)))`", GUIDE)
+    paths += re.findall(r"\]\(([^)#]+)", GUIDE)
+
+    assert paths
+    assert [
+        p for p in paths if not ((ROOT / p).exists() or (SOURCE / p).exists())
+    ] == []
+
+
+def test_every_class_and_function_in_the_contributors_guide_exists():
+    source = "\n".join(file.read_text() for file in SOURCE.rglob("*.py"))
+    defined = set(re.findall(r"(?m)(?:class |def |^ *(?=\w+:))(\w+)", source))
+    quoted = re.findall(r"`(_?[A-Z]\w+(?:\.(?!md)\w+)?|\w+(?=\(\)))(?:\(\))?`", GUIDE)
+    names = {name for each in quoted for name in each.split(".")}
+
+    assert names
+    assert names - defined == set()
+
+
+def test_the_constraint_in_the_contributors_guide_passes_its_test(monkeypatch):
+    scope = dict(vars(test_plugins))
+    for block in re.findall(r"(?s)```python\n(.*?) *```", GUIDE):
+        exec(textwrap.dedent(block), scope)
+    load = registry.load_class
+    # In place of the entry point that the guide adds to setup.cfg.
+    monkeypatch.setattr(
+        registry,
+        "load_class",
+        lambda *args: scope["BootBurst"] if "boot_burst" in args else load(*args),
+    )
+
+    scope["test_no_host_gets_more_than_four_servers_at_once"]()
 
 
 def test_the_readme_links_to_every_page_and_to_no_missing_file():
