@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from nova_holistic.decision import relaxation
 from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
+from nova_holistic.model.rules import Rule
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.world import Arrival
@@ -19,6 +21,8 @@ from nova_holistic.solver.task import Task
 
 
 class MoveChecker:
+    """Runs the scheduling cycle on the planning state, and moves nothing."""
+
     def __init__(self, state: PlanningState) -> None:
         self._state = state
         self._scheduler = SnapshotScheduler(state, state.policy_set)
@@ -38,10 +42,18 @@ class MoveChecker:
         self._note_refusal(server, row)
         return False
 
+    def may_relax(self, server: Server) -> bool:
+        """Whether the operator lets a move of this server break its rules."""
+        request = self._state.cloud_state.request([server], Operation.MOVE)
+        return relaxation.may_relax(request, self._state.settings)
+
     def relaxed_rules(self, server: Server, row: int) -> list[str]:
         """The rules that the scheduler relaxes to accept this move."""
+        if not self.may_relax(server):
+            return []
         outcome = self._scheduler.check(server, Operation.MOVE, row)
-        return list(map(str, outcome.relaxed)) if isinstance(outcome, Placed) else []
+        relaxed = outcome.relaxed if isinstance(outcome, Placed) else ()
+        return [e.in_full if isinstance(e, Rule) else e.name for e in relaxed]
 
     def allowed_by_plugins(self, server: Server, rows: Sequence[int]) -> Sequence[int]:
         """Those of the rows that every third-party constraint allows now."""

@@ -32,7 +32,7 @@ class Drainer:
                 server, state.destinations(server) & keeps_rules, may_relax=False
             )
         for server in self._remaining():
-            if server.group in state.settings.relaxed_groups:
+            if self._checker.may_relax(server):
                 hosts = state.hypervisors.destinations(state.row[server])
                 hosts &= state.eligible_hosts(server)
                 self._move(server, hosts, may_relax=True)

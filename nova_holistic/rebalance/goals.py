@@ -15,7 +15,6 @@ from nova_holistic.rebalance.group_rules import (
     MaxDomainsRule,
     MaxServersRule,
     MinDomainsRule,
-    ProjectLimitRule,
 )
 from nova_holistic.rebalance.model import MoveModel, Priority
 from nova_holistic.rebalance.plan import Unmended
@@ -228,7 +227,7 @@ def unmet_goals(state: PlanningState, rows: Sequence[CurrentRow]) -> list[Goal]:
     """
     certain = [each.row for each in rows if each.is_certain]
     warnings = sorted((r for r in certain if not r.is_error), key=lambda r: -r.weight)
-    rules = (each for each in state.rules if not isinstance(each, ProjectLimitRule))
+    rules = (each for each in state.rules if each.is_goal)
     return [
         *(DrainGoal(state, row) for row in state.drained if state.residents[row]),
         *(PolicyGoal(state, row) for row in certain if row.is_error),

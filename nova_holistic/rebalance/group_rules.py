@@ -8,11 +8,12 @@ import abc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 from nova_holistic.constraints import compliance
 from nova_holistic.model import hints
 from nova_holistic.model.groups import Group, Occupancy
+from nova_holistic.model.hosts import HOST
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.limits import project_limits
 from nova_holistic.model.rules import MAX_DOMAINS
@@ -63,6 +64,8 @@ class HardRule(abc.ABC):
     level: str
     servers: Sequence[Server]
     number: int
+    #: False if a plan keeps the rule, but moves nothing to restore it.
+    is_goal: ClassVar[bool] = True
 
     @abc.abstractmethod
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
@@ -109,7 +112,9 @@ class MaxDomainsRule(HardRule):
 
 
 class ProjectLimitRule(MaxDomainsRule):
-    """``max_racks_per_project``. A plan keeps it, but moves nothing to restore it."""
+    """``max_racks_per_project``."""
+
+    is_goal = False
 
 
 @dataclass(eq=False)
@@ -132,6 +137,12 @@ class ReferenceRule(HardRule):
 
     def partners(self, server: Server) -> Iterable[Server]:
         return self.servers[1:] if server is self.servers[0] else self.servers[:1]
+
+
+class HostHintRule(ReferenceRule):
+    """Nova's ``same_host`` or ``different_host``."""
+
+    is_goal = False
 
 
 @dataclass(eq=False)
@@ -197,6 +208,16 @@ def of_references(state: SnapshotState) -> Iterator[HardRule]:
                 about = (server.name, str(reference), reference.level)
                 inside = reference.key == hints.SAME_AS
                 yield ReferenceRule(*about, [server, *others], 0, inside)
+
+
+def of_host_hints(state: SnapshotState) -> Iterator[HardRule]:
+    for server in (each for each in state.row if each.hints):
+        for hint in state.host_hints(server):
+            if others := [e for e in hint.targets if e.host and e is not server]:
+                servers = [server, *others]
+                yield HostHintRule(
+                    server.name, hint.name, HOST, servers, 0, hint.inside
+                )
 
 
 def of_patterns(state: SnapshotState) -> Iterator[HardRule]:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from nova_holistic.decision.pattern_rules import closed_domain
 from nova_holistic.model.facts import MEMORY
 from nova_holistic.model.groups import Wish
 from nova_holistic.model.hosts import BASIC, HOST, ZONE
@@ -76,6 +77,7 @@ class PlanningState(SnapshotState):
         self.rules = [
             *(rule for rules in self._rules_by_group.values() for rule in rules),
             *group_rules.of_references(self),
+            *group_rules.of_host_hints(self),
             *group_rules.of_patterns(self),
             *group_rules.of_projects(self, self.settings),
         ]
@@ -203,23 +205,17 @@ class PlanningState(SnapshotState):
         return broken
 
     def _keeps(self, rule: HardRule, server: Server) -> Mask:
+        """The hosts on which the server keeps the rule, if no other server moves."""
         partners = rule.partners(server)
-        if isinstance(rule, MaxDomainsRule) and not isinstance(rule, ProjectLimitRule):
-            gone = self.vacating(server)
-            partners = (each for each in partners if each.host not in gone)
+        if _is_affinity(rule) and any(
+            closed_domain(self.cloud_state, server.host, each.level)
+            for each in filter(_is_affinity, self.rules_of[server])
+        ):
+            unavailable = self.cloud_state.unavailable_hosts()
+            partners = (each for each in partners if each.host not in unavailable)
         domains, inside = rule.allowed(self.counts(partners, rule.level))
         mask: Mask = self.inventory.domains(rule.level).hosts_in(domains) == inside
         return mask
-
-    def vacating(self, server: Server) -> frozenset[str]:
-        is_open, row = self.inventory.is_open, self.row[server]
-        if not is_open[row] and any(
-            not is_open[self.same_domain(row, rule.level)].any()
-            for rule in self.rules_of[server]
-            if isinstance(rule, MaxDomainsRule)
-        ):
-            return frozenset(self.nodes[r].name for r in np.flatnonzero(~is_open))
-        return frozenset()
 
     def wishes(self, server: Server) -> Sequence[Wish]:
         return self._wishes[server.group] if server.group else ()
@@ -254,3 +250,8 @@ class PlanningState(SnapshotState):
         used, allowed = self.inventory.used, self.inventory.allowed
         fill: Vector = np.max([used(c) / np.maximum(1, allowed(c)) for c in BASIC], 0)
         return fill
+
+
+def _is_affinity(rule: HardRule) -> bool:
+    """Whether the rule keeps a group's or a pattern's servers together."""
+    return isinstance(rule, MaxDomainsRule) and not isinstance(rule, ProjectLimitRule)
