@@ -8,7 +8,7 @@ RPC_VERSION = "1.2"
 
 
 class RequestError(Exception):
-    """Why the scheduler will not answer a question, in words fit for a tenant."""
+    """An HTTP error for the API's caller. The message must be safe for a tenant."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

@@ -15,8 +15,8 @@ from oslo_middleware import request_id, sizelimit
 from nova_holistic import conf as options
 from nova_holistic.access import Access
 from nova_holistic.api import policy
-from nova_holistic.api.contract import Contract, Route
-from nova_holistic.api.limits import RETRY_AFTER, Limits
+from nova_holistic.api.limits import RETRY_AFTER, RequestLimits
+from nova_holistic.api.openapi import OpenApiDocument, Route
 from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.patterns.operations import PatternOperations
 from nova_holistic.api.scheduler import Scheduler
@@ -27,30 +27,30 @@ from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
-_LEAST_SECRET = 32
+_MIN_SECRET_LENGTH = 32
 _ROUTE = "holistic.route"
 _TRY_AGAIN = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 def create(conf: cfg.ConfigOpts) -> Any:
-    """``conf`` has read nova.conf."""
+    """Builds the application from a ``conf`` that has read nova.conf."""
     options.register_opts(conf)
-    return request_id.RequestId(_Api(conf), conf)
+    return request_id.RequestId(_Application(conf), conf)
 
 
-class _Api:
+class _Application:
     def __init__(self, conf: cfg.ConfigOpts) -> None:
         secret = conf.holistic_api.locality_secret or ""
-        if len(secret) < _LEAST_SECRET:
+        if len(secret) < _MIN_SECRET_LENGTH:
             raise ConfigurationError(
-                f"[holistic_api] locality_secret needs {_LEAST_SECRET} characters or "
+                f"[holistic_api] locality_secret needs {_MIN_SECRET_LENGTH} characters or "
                 "more. Make one with: openssl rand -hex 32"
             )
         self._conf = conf
         self._disguise = Disguise(secret)
-        self._contract = Contract()
-        self._limits = Limits(conf.holistic_api.threads)
-        self._scheduler = Scheduler(conf, self._limits.patience)
+        self._openapi = OpenApiDocument()
+        self._limits = RequestLimits(conf.holistic_api.threads)
+        self._scheduler = Scheduler(conf, self._limits.max_wait)
         self._access = Access(conf, policy.list_rules())
         limited = sizelimit.RequestBodySizeLimiter(
             webob.dec.wsgify(self._operate), conf
@@ -63,15 +63,15 @@ class _Api:
         context = RequestContext(request_id=environ[request_id.ENV_REQUEST_ID])
         try:
             response = self._respond(request)
-        except RequestError as objection:
-            response = _error(request, objection.status, str(objection))
+        except RequestError as error:
+            response = _error(request, error.status, str(error))
         except Exception:
             LOG.exception("Cannot answer")
             response = _error(
                 request, HTTPStatus.INTERNAL_SERVER_ERROR, "Ask the operator."
             )
         if response.status_code >= 400 and not response.body.startswith(b'{"errors"'):
-            # The middleware has words of its own.
+            # Put the middleware's errors in the same form as ours.
             status = HTTPStatus(response.status_code)
             _error(request, status, f"{status.description}.", response)
         path = environ.get("PATH_INFO", "")[:200]
@@ -79,7 +79,7 @@ class _Api:
         return response(environ, start_response)
 
     def _respond(self, request: Any) -> Any:
-        methods = self._contract.methods(request.environ.get("PATH_INFO", ""))
+        methods = self._openapi.methods(request.environ.get("PATH_INFO", ""))
         if not methods:
             raise RequestError(HTTPStatus.NOT_FOUND, "There is no such resource.")
         if request.method not in methods:
@@ -89,7 +89,7 @@ class _Api:
         if not route.is_public:
             return request.get_response(self._guarded)
         if route.name == "show_openapi":
-            return webob.Response(json=self._contract.document)
+            return webob.Response(json=self._openapi.document)
         if route.name == "show_pattern_schema":
             return webob.Response(json=native.schema())
         link = {"rel": "self", "href": f"{request.application_url}/"}
@@ -104,13 +104,13 @@ class _Api:
         context = RequestContext.from_environ(request.environ)
         # A token for the system or a domain has no project.
         project = context.project_id or context.user_id or ""
-        with self._limits.turn(route.limit, project):
+        with self._limits.admit(route.limit, project):
             return self._serve(request, route, context)
 
     def _serve(self, request: Any, route: Route, context: RequestContext) -> Any:
         arguments: dict[str, Any] = dict(route.parameters)
         if "requestBody" in route.operation:
-            arguments["body"] = self._contract.body(route, request.body)
+            arguments["body"] = self._openapi.body(route, request.body)
         cloud = UserCloud(self._conf, request.environ["keystone.token_auth"])
         operations = PatternOperations(
             cloud, context, self._scheduler, self._access, self._disguise
@@ -120,7 +120,7 @@ class _Api:
 
 
 def _error(request: Any, status: int, detail: str, response: Any = None) -> Any:
-    """In the form that OpenStack's API guidelines give."""
+    """Builds an error response in the form of OpenStack's API guidelines."""
     response = response or webob.Response()
     error = {
         "status": int(status),

@@ -21,7 +21,7 @@ _BACKLOG = 1024
 
 
 def configure(arguments: Sequence[str]) -> cfg.ConfigOpts:
-    """Nova's usual files, unless the arguments or OS_NOVA_CONFIG_DIR name others."""
+    """Reads Nova's usual files, or those of the arguments or OS_NOVA_CONFIG_DIR."""
     conf = cfg.ConfigOpts()
     logging.register_options(conf)
     folder = os.environ.get("OS_NOVA_CONFIG_DIR")
@@ -42,7 +42,7 @@ def set_up_process(conf: cfg.ConfigOpts) -> None:
 
 
 def own_threads(conf: cfg.ConfigOpts) -> int:
-    """How many to start, for a server of our own. Call it before making the app."""
+    """The number of threads for our own server. Call it before creating the app."""
     options.register_opts(conf)
     conf.set_default("threads", limits.THREADS, "holistic_api")
     return int(conf.holistic_api.threads)

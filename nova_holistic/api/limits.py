@@ -17,7 +17,7 @@ from cachetools import TTLCache
 
 from nova_holistic.wire import RequestError
 
-#: Those of the ``nova-holistic-api`` command, by default.
+#: The default number of threads of the ``nova-holistic-api`` command.
 THREADS = 128
 #: Seconds for which a client that was refused is told to stay away.
 RETRY_AFTER = 1
@@ -31,24 +31,27 @@ _FLOOD_SECONDS = 2 * RETRY_AFTER
 _PAUSE = 0.5
 #: After each of its requests, a flooding project rests twice as long as that took.
 _REST, _LONGEST_REST = 2, 5
+#: The most flooding projects that are remembered.
 _REMEMBERED = 10_000
 
 
-class Limits:
+class RequestLimits:
+    """Has a ThreadShare for each kind of request."""
+
     def __init__(self, threads: int | None) -> None:
-        """If the server's ``threads`` are not known, there may be only one."""
+        """If ``threads`` is None the server may have only one, so no request waits."""
         can_wait = (threads or 0) >= _THREADS_TO_WAIT
         threads = threads or THREADS
         #: Seconds that a request may wait for the same project's earlier ones.
-        self.patience = _LONGEST_WAIT if can_wait else 0
-        pool = _Pool(threads, most_paused=threads // 4 if can_wait else 0)
+        self.max_wait = _LONGEST_WAIT if can_wait else 0
+        pool = _ThreadCounts(threads, most_paused=threads // 4 if can_wait else 0)
 
         def share(
             what: str, at_once: int, most: int, total: int, spare: int = threads // 4
-        ) -> Share:
+        ) -> ThreadShare:
             at_once = min(at_once, total // 2)
             each = max(at_once, most) if can_wait else at_once
-            return Share(what, at_once, each, total, spare, self.patience, pool)
+            return ThreadShare(what, at_once, each, total, spare, self.max_wait, pool)
 
         #: By the ``x-limit`` of an operation in openapi.yaml.
         self._shares = {
@@ -59,14 +62,14 @@ class Limits:
             "reading": share("questions", 4, threads // 8, threads, threads // 8),
         }
 
-    def turn(self, kind: str, project: str) -> contextlib.AbstractContextManager[None]:
+    def admit(self, kind: str, project: str) -> contextlib.AbstractContextManager[None]:
         if kind == "none":
             return contextlib.nullcontext()
-        return self._shares[kind].turn(project)
+        return self._shares[kind].admit(project)
 
 
 @dataclass
-class _Pool:
+class _ThreadCounts:
     """The threads of the process, and how many all shares together have taken."""
 
     threads: int
@@ -91,12 +94,12 @@ class _Pool:
 
 
 @dataclass
-class _Project:
-    turns: threading.Semaphore
+class _ProjectRequests:
+    slots: threading.Semaphore
     open: int = 0
 
 
-class Share:
+class ThreadShare:
     """The threads for one kind of request.
 
     A project has ``at_once`` requests served, and ``each`` open, counting those that
@@ -112,14 +115,14 @@ class Share:
         each: int,
         total: int,
         spare: int,
-        patience: float,
-        pool: _Pool,
+        max_wait: float,
+        pool: _ThreadCounts,
     ) -> None:
         self._what, self._at_once, self._each, self._total = what, at_once, each, total
-        self._spare, self._patience, self._pool = spare, patience, pool
+        self._spare, self._max_wait, self._pool = spare, max_wait, pool
         self._lock = pool.lock
         self._open = 0
-        self._projects: dict[str, _Project] = {}
+        self._projects: dict[str, _ProjectRequests] = {}
         self._flooding: MutableMapping[str, None] = TTLCache(
             _REMEMBERED, _FLOOD_SECONDS
         )
@@ -128,22 +131,22 @@ class Share:
         )
 
     @contextlib.contextmanager
-    def turn(self, project: str) -> Iterator[None]:
-        turns = self._enter(project)
+    def admit(self, project: str) -> Iterator[None]:
+        slots = self._enter(project)
         try:
-            if not turns.acquire(timeout=self._patience):
+            if not slots.acquire(timeout=self._max_wait):
                 raise self._too_many()
             try:
                 time.sleep(self._rest_left(project))
                 with self._rest_after(project):
                     yield
             finally:
-                turns.release()
+                slots.release()
         finally:
             self._leave(project)
 
     def _enter(self, project: str) -> threading.Semaphore:
-        cannot_start = not self._patience and self._rest_left(project)
+        cannot_start = not self._max_wait and self._rest_left(project)
         with self._lock:
             own = self._projects.get(project)
             count = own.open if own else 0
@@ -154,12 +157,12 @@ class Share:
             elif self._open >= self._total or self._pool.free <= self._spare:
                 raise self._too_busy()
             else:
-                own = own or _Project(threading.Semaphore(self._at_once))
+                own = own or _ProjectRequests(threading.Semaphore(self._at_once))
                 self._projects[project] = own
                 own.open += 1
                 self._open += 1
                 self._pool.open += 1
-                return own.turns
+                return own.slots
             is_repeated = project in self._flooding
             self._flooding[project] = None
         if is_repeated:
@@ -187,8 +190,8 @@ class Share:
         started, rest = time.monotonic(), 0.0
         try:
             yield
-        except RequestError as objection:
-            if objection.status == HTTPStatus.TOO_MANY_REQUESTS:
+        except RequestError as error:
+            if error.status == HTTPStatus.TOO_MANY_REQUESTS:
                 # The scheduler is solving for this project, through another process.
                 rest = RETRY_AFTER
             raise

@@ -28,14 +28,17 @@ class Operations:
     def show_server_locality(self, server: str) -> Answer:
         project = self._owner("show_locality", server=server)
         found = self._ask("locate_server", server=server)
-        return {**self._resident(project, found), "opaque": not self._sees_hardware}
+        return {
+            **self._server_locality(project, found),
+            "opaque": not self._sees_hardware,
+        }
 
     def show_group_locality(self, group: str) -> Answer:
         project = self._owner("show_locality", group=group)
         found = self._ask("locate_group", group=group)
         if not self._sees_hardware:
             found = views.of_project(project, found)
-        members = [self._resident(project, each) for each in found]
+        members = [self._server_locality(project, each) for each in found]
         return {"group": group, "members": members, "opaque": not self._sees_hardware}
 
     def show_group_rules(self, group: str) -> Answer:
@@ -51,10 +54,10 @@ class Operations:
         )
 
     def dry_run(self, body: Answer) -> Answer:
-        return self._rehearse("dry_run", body)
+        return self._dry_run("dry_run", body)
 
     def explain(self, body: Answer) -> Answer:
-        return self._rehearse("explain", body)
+        return self._dry_run("explain", body)
 
     def dry_run_move(self, server: str, body: Answer) -> Answer:
         self._require("dry_run_move", "see_hardware")
@@ -70,12 +73,12 @@ class Operations:
         return dict(self._ask("eligible_hosts", **question))
 
     def vendordata(self, body: Answer) -> Answer:
-        """Nova asks as a service, but the guest reads the answer."""
+        """Ids are always opaque: Nova asks as a service, but the guest reads them."""
         self._require("vendordata")
         server = body["instance-id"].lower()
         project = self._owner("vendordata", server=server)
         found = views.of_project(project, self._ask("locate_neighbours", server=server))
-        members = [self._disguise.resident(project, each) for each in found]
+        members = [self._disguise.server_locality(project, each) for each in found]
         own = (each["locality"] for each in members if each["server"] == server)
         return {"server": server, "locality": next(own, None), "members": members}
 
@@ -89,7 +92,7 @@ class Operations:
             SEE_HARDWARE, self._context, self._context.project_id
         )
 
-    def _rehearse(self, rule: str, body: Answer) -> Answer:
+    def _dry_run(self, rule: str, body: Answer) -> Answer:
         self._require(rule)
         own = self._context.project_id
         for what, mine in (("project", own), ("user", self._context.user_id)):
@@ -104,10 +107,10 @@ class Operations:
         found = self._ask("rehearse", request=body, explain=rule == "explain")
         return views.outcome(found, self._sees_hardware)
 
-    def _resident(self, project: str, found: Answer) -> Answer:
+    def _server_locality(self, project: str, found: Answer) -> Answer:
         if self._sees_hardware:
-            return views.resident(found)
-        return self._disguise.resident(project, found)
+            return views.server_locality(found)
+        return self._disguise.server_locality(project, found)
 
     def _require(self, *rules: str) -> None:
         for rule in rules:
@@ -120,7 +123,7 @@ class Operations:
         return self._access.allows(f"holistic:{rule}", self._context, project)
 
     def _owner(self, rule: str, **subject: str) -> str:
-        """What is not the caller's to see is reported like what does not exist."""
+        """Returns the owning project. Another project's object gets a 404 too."""
         (kind,) = subject
         project: str | None = self._ask(f"{kind}_owner", **subject)
         if not (project and self._allows(rule, project)):

@@ -1,4 +1,4 @@
-"""Asking a scheduler, over the queue that Nova's conductors use."""
+"""Calls a scheduler, over the queue that Nova's conductors use."""
 
 import time
 from http import HTTPStatus
@@ -14,14 +14,14 @@ from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
-#: Seconds for a scheduler that shows that it is at work.
-_PATIENCE = 300
+#: Seconds to wait for a scheduler that keeps sending heartbeats.
+_TIMEOUT = 300
 _POLL_SECONDS = 0.5
 
 
 class Scheduler:
     def __init__(self, conf: cfg.ConfigOpts, wait: float = 0) -> None:
-        """A question may ``wait`` so many seconds for its project's turn."""
+        """A call may ``wait`` this many seconds for its project's earlier ones."""
         self._wait = wait
         messaging.set_transport_defaults("nova")
         queues.name_service(conf, "nova-holistic-api")
@@ -30,7 +30,7 @@ class Scheduler:
         )
         client = messaging.get_rpc_client(messaging.get_rpc_transport(conf), target)
         self._client = client.prepare(
-            timeout=_PATIENCE, call_monitor_timeout=conf.rpc_response_timeout, retry=2
+            timeout=_TIMEOUT, call_monitor_timeout=conf.rpc_response_timeout, retry=2
         )
 
     def ask(self, context: Any, method: str, **question: Any) -> Any:
@@ -38,10 +38,10 @@ class Scheduler:
         while True:
             try:
                 return self._ask_once(context, method, question)
-            except RequestError as objection:
-                # Another process of the API has the project's turn.
-                is_taken = objection.status == HTTPStatus.TOO_MANY_REQUESTS
-                if not is_taken or time.monotonic() >= deadline:
+            except RequestError as error:
+                # The scheduler is solving for this project through another process.
+                is_busy = error.status == HTTPStatus.TOO_MANY_REQUESTS
+                if not is_busy or time.monotonic() >= deadline:
                     raise
             time.sleep(_POLL_SECONDS)
 

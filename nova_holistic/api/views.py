@@ -1,4 +1,4 @@
-"""What a tenant sees of the scheduler's answers. Whatever is not named here is not."""
+"""What a tenant sees of the scheduler's answers. A key not named here is hidden."""
 
 import hmac
 import json
@@ -9,7 +9,7 @@ Answer = Mapping[str, Any]
 
 
 class Disguise:
-    """Ids that within a project are equal exactly when the domain is."""
+    """Replaces domain names by ids, which cannot be compared between projects."""
 
     def __init__(self, secret: str) -> None:
         self._secret = secret.encode()
@@ -24,36 +24,36 @@ class Disguise:
             for level, domain in answer["locality"].items()
         }
 
-    def resident(self, project: str, answer: Answer) -> dict[str, Any]:
-        return resident(answer) | {"locality": self.locality(project, answer)}
+    def server_locality(self, project: str, answer: Answer) -> dict[str, Any]:
+        return server_locality(answer) | {"locality": self.locality(project, answer)}
 
 
-def resident(answer: Answer) -> dict[str, Any]:
+def server_locality(answer: Answer) -> dict[str, Any]:
     return _only(answer, "server", "locality", "hostname", "addresses")
 
 
 def of_project(project: str, members: Iterable[Answer]) -> list[Answer]:
-    """An admin can boot into another project's group."""
+    """Drops the servers that an admin has booted into this project's group."""
     return [each for each in members if each["project"] == project]
 
 
-def rule(answer: Answer, in_full: bool) -> dict[str, Any]:
+def rule(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
     shown = _only(answer, "rule", "level", "source", "server", "hard", "holds")
     return shown | (
-        _only(answer, "detail") if in_full else {"rule": answer["for_tenant"]}
+        _only(answer, "detail") if sees_hardware else {"rule": answer["for_tenant"]}
     )
 
 
-def outcome(answer: Answer, in_full: bool) -> dict[str, Any]:
+def outcome(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
     shown = _only(answer, "fits", "reason", "conflict")
     if "suggestions" in answer:
         shown["suggestions"] = [
             _only(each, "key", "value", "text")
-            if in_full
+            if sees_hardware
             else {"key": each["key"], "text": each["vague"]}
             for each in answer["suggestions"]
         ]
-    return shown | (_only(answer, "hosts", "stages", "detail") if in_full else {})
+    return shown | (_only(answer, "hosts", "stages", "detail") if sees_hardware else {})
 
 
 def _only(answer: Answer, *keys: str) -> dict[str, Any]:

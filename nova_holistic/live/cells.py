@@ -21,7 +21,7 @@ class CellDown(CloudError):
 
 @contextlib.contextmanager
 def all_cells(compute: Service, cells: Mapping[str, Sequence[str]]) -> Iterator[None]:
-    """For reading from all of them. ``cells`` has each one's hosts, if known."""
+    """Wraps reads that need every cell. ``cells`` has each cell's hosts, if known."""
     check(compute, cells)
     try:
         yield
@@ -33,7 +33,7 @@ def all_cells(compute: Service, cells: Mapping[str, Sequence[str]]) -> Iterator[
 
 
 def check(compute: Service, cells: Mapping[str, Sequence[str]]) -> None:
-    """It takes a minute at most, which is how long Nova waits for a cell."""
+    """Raises CellDown. That can take a minute, as Nova waits so long for a cell."""
     try:
         services = compute.get("/os-services", binary="nova-compute")["services"]
     except CloudError as error:

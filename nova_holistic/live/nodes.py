@@ -10,11 +10,11 @@ from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.model.hosts import property_of
 from nova_holistic.snapshot.cloud import Node, Provider
 
-#: Wraps a list of work, to show how far it has got.
+#: Wraps an iterator, given its length, to show a progress bar.
 Track = Callable[[Iterator[Any], int], Iterator[Any]]
 
 
-class _Provider(NamedTuple):
+class _ProviderData(NamedTuple):
     name: str
     inventories: Mapping[str, Any]
     traits: list[str]
@@ -22,8 +22,8 @@ class _Provider(NamedTuple):
     claims: Mapping[str, Mapping[str, int]]
 
 
-class Nodes:
-    """A node is known by the UUID of its root provider, which is also Nova's id."""
+class NodeReader:
+    """Keeps nodes by the UUID of their root provider, which is also Nova's id."""
 
     def __init__(self, connection: Connection, settings: Mapping[str, Any]) -> None:
         self._connection, self._settings = connection, settings
@@ -34,7 +34,7 @@ class Nodes:
         #: By consumer, what it holds on each node.
         self.claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
         #: By name, the nodes that Placement has and Nova does not list.
-        self.unlisted: dict[str, tuple[str, Sequence[_Provider]]] = {}
+        self.unlisted: dict[str, tuple[str, Sequence[_ProviderData]]] = {}
         #: By UUID, the names of the providers of disk that are outside any node.
         self.pools: dict[str, str] = {}
         self._pool_users: set[str] = set()
@@ -63,7 +63,7 @@ class Nodes:
                 self._count_disks(root, tree)
 
     @property
-    def pool_suspects(self) -> list[str]:
+    def unusual_pool_consumers(self) -> list[str]:
         """The consumers of a pool that have other disk too, or have no node."""
         return sorted(
             each
@@ -71,7 +71,7 @@ class Nodes:
             if self._disks[each] > 1 or each not in self._node_users
         )
 
-    def _count_disks(self, root: str, tree: Sequence[_Provider]) -> None:
+    def _count_disks(self, root: str, tree: Sequence[_ProviderData]) -> None:
         is_node = root in self.by_root or self._names.get(root) in self.unlisted
         for uuid, provider in zip(self.trees.get(root, ()), tree, strict=True):
             disks = [c for c, held in provider.claims.items() if "DISK_GB" in held]
@@ -83,7 +83,7 @@ class Nodes:
                 self._pool_users.update(disks)
 
     def add_unlisted(self, host: str, name: str) -> Node:
-        """For a node that Nova does not list, although it has a server there."""
+        """Adds a node that Nova does not list, although it has a server there."""
         root, tree = self.unlisted.pop(name, (name, ()))
         shares_name = any(each.name == host for each in self.by_root.values())
         node = Node(host, name if shares_name else None, up=False, mapped=False)
@@ -115,14 +115,14 @@ class Nodes:
         found.sort(key=lambda e: (e["service"]["host"], e["hypervisor_hostname"]))
         return {each["id"]: each for each in found}
 
-    def _tree(self, root: str) -> list[_Provider]:
+    def _tree(self, root: str) -> list[_ProviderData]:
         def read(provider: str, what: str) -> Any:
             path = f"/resource_providers/{provider}/{what}"
             found = self._connection.placement.find(path)
             return found[what] if found else {}
 
         return [
-            _Provider(
+            _ProviderData(
                 self._names[each],
                 read(each, "inventories"),
                 sorted(read(each, "traits")),
@@ -144,7 +144,7 @@ class Nodes:
             hypervisor_version=version,
         )
 
-    def _add(self, root: str, node: Node, tree: Sequence[_Provider]) -> None:
+    def _add(self, root: str, node: Node, tree: Sequence[_ProviderData]) -> None:
         self.by_root[root] = node
         node.cell = self._cells.get(node.name, "")
         node.aggregates = self._aggregates.get(node.name, ())
@@ -165,7 +165,7 @@ class Nodes:
                 self.claims[consumer].setdefault(node, Counter()).update(amounts)
 
 
-def _is_compute_node(provider: _Provider) -> bool:
+def _is_compute_node(provider: _ProviderData) -> bool:
     """Other roots stand for shared storage, or for a network's addresses."""
     return "COMPUTE_NODE" in provider.traits or "MEMORY_MB" in provider.inventories
 
@@ -175,7 +175,7 @@ def _capacity(inventory: Mapping[str, Any]) -> float:
     return float(physical * inventory["allocation_ratio"])
 
 
-def _add_inventories(node: Node, tree: Sequence[_Provider]) -> None:
+def _add_inventories(node: Node, tree: Sequence[_ProviderData]) -> None:
     """Child providers are added to their root."""
     total, reserved = Counter[str](), Counter[str]()
     capacity = defaultdict[str, float](float)
@@ -189,7 +189,7 @@ def _add_inventories(node: Node, tree: Sequence[_Provider]) -> None:
     node.allocation_ratios = {c: ratio for c, ratio in ratios.items() if ratio != 1}
 
 
-def _entry(provider: _Provider) -> Provider:
+def _entry(provider: _ProviderData) -> Provider:
     capacity = {c: int(_capacity(each)) for c, each in provider.inventories.items()}
     used = sum(map(Counter, provider.claims.values()), Counter[str]())
     return Provider(provider.name, capacity, dict(used), provider.traits)

@@ -28,7 +28,7 @@ class CloudError(InputError):
 
     @property
     def is_denial(self) -> bool:
-        """The user lacks the rights."""
+        """Whether the user lacks the rights."""
         return self.status in (401, 403)
 
 
@@ -37,6 +37,8 @@ class NotInCatalog(CloudError):
 
 
 class Service:
+    """A JSON client for one service of the catalog. It raises CloudError."""
+
     def __init__(
         self, title: str, config: Any, kind: str, microversion: str | None = None
     ) -> None:
@@ -58,10 +60,10 @@ class Service:
             )
         except exceptions.ClientException as error:
             is_absent = isinstance(error, exceptions.EndpointNotFound)
-            is_late = isinstance(error, exceptions.ConnectTimeout)
+            has_timed_out = isinstance(error, exceptions.ConnectTimeout)
             raise (NotInCatalog if is_absent else CloudError)(
                 f"cannot reach {self.title}: {error}",
-                TIMED_OUT if is_late else None,
+                TIMED_OUT if has_timed_out else None,
                 service=self.title,
             ) from None
         if not response.ok:
@@ -74,7 +76,7 @@ class Service:
         return self.call("GET", path, **query)
 
     def find(self, path: str) -> Any:
-        """None if there is no such thing."""
+        """As ``get``, but returns None for a 404."""
         try:
             return self.get(path)
         except CloudError as error:
@@ -85,7 +87,7 @@ class Service:
     def pages(
         self, path: str, key: str, marker: str = "id", **query: Any
     ) -> Iterator[Any]:
-        """Every entry, once.
+        """Yields every entry of a paged list once.
 
         Nova links to the next page only from a full one, and may drop entries after
         it has cut a page. So the end is a page that has nothing new.
@@ -115,7 +117,7 @@ def _reason(response: Any) -> str:
         body = response.json()
         # Heat has more keys beside it.
         (fault,) = [body["error"]] if "error" in body else body.values()
-        words = fault[0]["detail"] if isinstance(fault, list) else fault["message"]
+        message = fault[0]["detail"] if isinstance(fault, list) else fault["message"]
     except (ValueError, LookupError, TypeError, AttributeError):
-        words = response.reason
-    return " ".join(str(words).split())
+        message = response.reason
+    return " ".join(str(message).split())

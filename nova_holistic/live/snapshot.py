@@ -8,7 +8,7 @@ from typing import Any
 from nova_holistic.files.values import MOST_CHARACTERS
 from nova_holistic.live.cells import CellDown, all_cells
 from nova_holistic.live.connection import THREADS, Connection
-from nova_holistic.live.nodes import Nodes, Track
+from nova_holistic.live.nodes import NodeReader, Track
 from nova_holistic.live.unmatched_allocations import UnmatchedAllocations
 from nova_holistic.model import hints, traffic
 from nova_holistic.model.settings import Settings
@@ -50,7 +50,7 @@ class SnapshotReader:
     def _take(self, settings: Mapping[str, Any]) -> Cloud:
         # Nova lists a server before its claim is made. Reading the claims first
         # therefore never makes a new server's claim look like a leak.
-        self._nodes = nodes = Nodes(self._connection, settings)
+        self._nodes = nodes = NodeReader(self._connection, settings)
         nodes.read(self._track)
         listed = self._servers(settings.get("holds", ()))
         groups = self._groups(listed)
@@ -74,8 +74,8 @@ class SnapshotReader:
             groups=list(map(_group, groups)),
             servers=servers,
             allocations=[
-                *unmatched.among(nodes.claims),
-                *unmatched.on_pools(nodes.pool_suspects, nodes.pools),
+                *unmatched.on_nodes(nodes.claims),
+                *unmatched.on_pools(nodes.unusual_pool_consumers, nodes.pools),
             ],
             ties=list(_ties(settings, ids)),
             links=list(_links(settings, ids, {each.name for each in hosts})),

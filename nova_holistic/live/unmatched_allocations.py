@@ -36,6 +36,8 @@ _SPARE_DISK = LeakVerdict(
 
 
 class UnmatchedAllocations:
+    """Reads each consumer's history from Nova, for ``model.leaks`` to judge."""
+
     def __init__(
         self,
         connection: Connection,
@@ -53,15 +55,17 @@ class UnmatchedAllocations:
         self._roots = {node: root for root, node in nodes.items()}
         self._names: dict[Node, str] = {}
         self._holds: set[str] = set()
-        self._departures: dict[str, list[Any]] = {}
+        self._moves_from: dict[str, list[Any]] = {}
 
-    def among(
+    def on_nodes(
         self, claims: Mapping[str, Mapping[Node, Counter[str]]]
     ) -> Iterator[Allocation]:
         for consumer, held in claims.items():
             for node, amounts in held.items():
                 found = Allocation(consumer, node.name, node.node, dict(amounts))
-                if consumer not in self._holds and not self._is_left(consumer, node):
+                if consumer not in self._holds and not self._is_evacuation_source(
+                    consumer, node
+                ):
                     self._judge(found, node)
                 yield found
 
@@ -72,7 +76,9 @@ class UnmatchedAllocations:
         for consumer in consumers:
             claim = self._claim(consumer)
             verdict = self._verdict_on_pools(consumer, claim, pools)
-            if not verdict.is_leak or _terms(self._claim(consumer)) != _terms(claim):
+            if not verdict.is_leak or _version(self._claim(consumer)) != _version(
+                claim
+            ):
                 continue
             for pool in sorted(claim["allocations"].keys() & pools.keys()):
                 yield Allocation(
@@ -106,40 +112,42 @@ class UnmatchedAllocations:
         )
         return _SPARE_DISK if disks > max(1, len(nodes)) * (1 + groups) else IN_USE
 
-    def _is_left(self, consumer: str, node: Node) -> bool:
-        """Whether it is an evacuation's source. One listing serves a whole host."""
-        if node.name not in self._departures:
-            self._departures[node.name] = self._moves(source_compute=node.name)
-        its = [m for m in self._departures[node.name] if m["instance_uuid"] == consumer]
+    def _is_evacuation_source(self, consumer: str, node: Node) -> bool:
+        """One listing of migrations serves all the consumers of a host."""
+        if node.name not in self._moves_from:
+            self._moves_from[node.name] = self._moves(source_compute=node.name)
+        its = [m for m in self._moves_from[node.name] if m["instance_uuid"] == consumer]
         return bool(its) and leaks.is_evacuated_from(
             self._name(node), list(map(_migration, its))
         )
 
-    def _judge(self, stray: Allocation, node: Node) -> None:
-        """Reads it again, since the cloud has moved on while it was read."""
-        claim = self._claim(stray.consumer)
+    def _judge(self, allocation: Allocation, node: Node) -> None:
+        """Reads the claim again, since it may have changed during the snapshot."""
+        claim = self._claim(allocation.consumer)
         providers = [p for p in claim["allocations"] if self._nodes.get(p) is node]
         if not providers:
             return
-        history = self._history(stray.consumer)
+        history = self._history(allocation.consumer)
         if history:
             verdict = history.verdict(self._name(node), self._held(claim))
         else:
-            verdict = self._verdict_without_server(stray.consumer, claim, node)
-        if not verdict.is_leak or _terms(self._claim(stray.consumer)) != _terms(claim):
+            verdict = self._verdict_without_server(allocation.consumer, claim, node)
+        if not verdict.is_leak or _version(
+            self._claim(allocation.consumer)
+        ) != _version(claim):
             return
         if not (history and history.node) and len(self._held(claim)) == 1:
             # Its sharing providers serve this node alone, so they go with it.
             providers = list(claim["allocations"])
-        stray.leaked, stray.doubt = verdict
-        stray.providers = sorted(providers)
+        allocation.leaked, allocation.doubt = verdict
+        allocation.providers = sorted(providers)
 
     def _verdict_without_server(
         self, consumer: str, claim: Mapping[str, Any], node: Node
     ) -> LeakVerdict:
         if claim.get("project_id") == HOLDER:
-            return _UNKNOWN_HOLD if self._is_forgotten(consumer) else IN_USE
-        # Not the earlier listing, which may be older than this migration.
+            return _UNKNOWN_HOLD if self._is_unknown_hold(consumer) else IN_USE
+        # List them again, since the earlier listing may predate this migration.
         for move in self._moves(source_compute=node.name):
             if move["uuid"] == consumer:
                 held = self._held(self._claim(move["instance_uuid"]))
@@ -161,21 +169,21 @@ class UnmatchedAllocations:
         moves = list(map(_migration, self._moves(instance_uuid=uuid)))
         path_of_actions = f"{path}/os-instance-actions"
         listed = self._compute.pages(path_of_actions, "instanceActions", "request_id")
-        actions, is_buried = [], False
+        actions, is_in_cell0 = [], False
         for each in reversed(list(listed)):
             if each["action"] in (*leaks.ACTIONS, "create"):
                 shown = self._compute.get(f"{path_of_actions}/{each['request_id']}")
                 action = _action(shown["instanceAction"])
-                is_buried |= any(e.name == leaks.BURIAL for e in action.events)
+                is_in_cell0 |= any(e.name == leaks.BURIAL for e in action.events)
                 if each["action"] in leaks.ACTIONS:
                     actions.append(action)
-        # Again: a move that ends between the reads has updated the server.
+        # Read it again, since a move may have ended between the reads.
         if not (found := self._compute.find(path)):
             return None
         server = found["server"]
         return History(
             now,
-            is_buried,
+            is_in_cell0,
             server["OS-EXT-STS:vm_state"],
             server["OS-EXT-STS:task_state"],
             server.get("OS-EXT-SRV-ATTR:hypervisor_hostname"),
@@ -184,7 +192,7 @@ class UnmatchedAllocations:
         )
 
     def _moves(self, **filters: str) -> list[Any]:
-        """Oldest first."""
+        """Lists migrations, oldest first."""
         listed = self._compute.pages("/os-migrations", "migrations", "uuid", **filters)
         return sorted(listed, key=lambda each: (each["created_at"], each["id"]))
 
@@ -202,8 +210,8 @@ class UnmatchedAllocations:
             self._names[node] = self._placement.get(path)["name"]
         return self._names[node]
 
-    def _is_forgotten(self, hold: str) -> bool:
-        """Without the API there is no telling."""
+    def _is_unknown_hold(self, hold: str) -> bool:
+        """False if the API does not answer, since the hold may be in use."""
         try:
             self._holds = set(self._connection.settings()["holds"])
         except CloudError:
@@ -211,7 +219,7 @@ class UnmatchedAllocations:
         return hold not in self._holds
 
 
-def _terms(claim: Mapping[str, Any]) -> tuple[Any, set[str]]:
+def _version(claim: Mapping[str, Any]) -> tuple[Any, set[str]]:
     return claim.get("consumer_generation"), set(claim["allocations"])
 
 

@@ -15,30 +15,32 @@ from nova_holistic.model.text import cell, plain, quoted
 FINDING, BAD_INPUT = 1, 2
 
 
-class _Shown(columns.FormattableColumn):  # type: ignore[type-arg]  # Generic only in recent releases.
+class _TableCell(columns.FormattableColumn):  # type: ignore[type-arg]  # Generic only in recent releases.
     def human_readable(self) -> str:
         value = self.machine_readable()
         if isinstance(value, dict):
-            return "\n".join(f"{plain(key)}: {_words(v)}" for key, v in value.items())
+            return "\n".join(f"{plain(key)}: {_as_text(v)}" for key, v in value.items())
         if isinstance(value, str):
             value = value.split("\n")
         return (
-            "\n".join(map(_words, value)) if isinstance(value, list) else _words(value)
+            "\n".join(map(_as_text, value))
+            if isinstance(value, list)
+            else _as_text(value)
         )
 
 
-def _words(value: Any) -> str:
+def _as_text(value: Any) -> str:
     if isinstance(value, dict) and "stage" in value:
         value = "{stage}: {removed} removed, {left} left".format(**value)
     elif isinstance(value, dict):
         value = value.get("text") or ", ".join(
-            f"{k}={_words(v) if isinstance(v, dict) else v}" for k, v in value.items()
+            f"{k}={_as_text(v) if isinstance(v, dict) else v}" for k, v in value.items()
         )
     return "" if value is None else plain(str(value))
 
 
-class Asking(command.Command):
-    #: Set when the answer is a finding.
+class BaseCommand(command.Command):
+    #: The exit status. A command sets it to FINDING if the answer is bad news.
     status = 0
 
     def run(self, parsed_args: argparse.Namespace) -> int:
@@ -65,7 +67,7 @@ class Asking(command.Command):
             raise InputError(f"Cannot find {quoted(reference)}: {error}") from None
 
 
-class Show(Asking, command.ShowOne):
+class BaseShow(BaseCommand, command.ShowOne):
     def fields(self, arguments: argparse.Namespace, reply: Mapping[str, Any]) -> Any:
         values = _formatted(arguments, reply.values())
         if "template" in reply and arguments.formatter == "value":
@@ -74,7 +76,7 @@ class Show(Asking, command.ShowOne):
         return list(reply), values
 
 
-class List(Asking, command.Lister):
+class BaseList(BaseCommand, command.Lister):
     def table(
         self,
         arguments: argparse.Namespace,
@@ -87,7 +89,7 @@ class List(Asking, command.Lister):
 
 def _formatted(arguments: argparse.Namespace, values: Iterable[Any]) -> list[Any]:
     if arguments.formatter == "table":
-        return list(map(_Shown, values))
+        return list(map(_TableCell, values))
     if arguments.formatter == "csv":
         return list(map(cell, values))
     if arguments.formatter in ("value", "shell"):

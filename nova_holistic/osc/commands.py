@@ -6,10 +6,10 @@ from typing import Any
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import POLICIES
 from nova_holistic.model.text import quoted
-from nova_holistic.osc.base import FINDING, List, Show, pair
+from nova_holistic.osc.base import FINDING, BaseList, BaseShow, pair
 
 
-class _OfServer(Show):
+class _ServerCommand(BaseShow):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument("server", metavar="<server>", help="Server (name or ID)")
@@ -20,14 +20,14 @@ class _OfServer(Show):
         return self.clients.holistic.get(f"/v1/servers/{server}/{what}")
 
 
-class ShowServerLocality(_OfServer):
+class ShowServerLocality(_ServerCommand):
     """Show the zone, rack and host of a server, as opaque IDs for its owner"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         return self.fields(parsed_args, self.read(parsed_args, "locality"))
 
 
-class ExplainServer(_OfServer):
+class ExplainServer(_ServerCommand):
     """Explain why a server in ERROR finds no place"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
@@ -36,7 +36,24 @@ class ExplainServer(_OfServer):
         return self.fields(parsed_args, reply)
 
 
-class ShowServerVendordata(_OfServer):
+class DryRunMove(_ServerCommand):
+    """Ask whether the scheduler would move a server to a host, without moving it"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--host", metavar="<host>", required=True, help="Destination"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        path = f"/v1/servers/{self.find('server', parsed_args.server)}/dry-runs"
+        reply = self.clients.holistic.call("POST", path, {"host": parsed_args.host})
+        self.status = 0 if reply["fits"] else FINDING
+        return self.fields(parsed_args, reply)
+
+
+class ShowServerVendordata(_ServerCommand):
     """Show the locality that a server's guest is given"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
@@ -45,7 +62,7 @@ class ShowServerVendordata(_OfServer):
         return self.fields(parsed_args, reply)
 
 
-class _OfGroup(List):
+class _GroupCommand(BaseList):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
@@ -58,7 +75,7 @@ class _OfGroup(List):
         return self.clients.holistic.get(f"/v1/groups/{group}/{what}")
 
 
-class ShowGroupLocality(_OfGroup):
+class ShowGroupLocality(_GroupCommand):
     """List the zone, rack and host of each member, as opaque IDs for its owner"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
@@ -67,7 +84,7 @@ class ShowGroupLocality(_OfGroup):
         return self.table(parsed_args, list(rows[0]) if rows else ["server"], rows)
 
 
-class ShowGroupRules(_OfGroup):
+class ShowGroupRules(_GroupCommand):
     """List a group's rules, where each came from, and whether it holds"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
@@ -76,7 +93,7 @@ class ShowGroupRules(_OfGroup):
         return self.table(parsed_args, list(rules[0]), rules)
 
 
-class DryRun(Show):
+class DryRun(BaseShow):
     """Ask whether servers would fit, without claiming anything"""
 
     path = "/v1/dry-runs"
@@ -151,8 +168,31 @@ class Explain(DryRun):
     path = "/v1/explanations"
 
 
-class ShowSettings(Show):
-    """Show the scheduler's topology levels, default rules and policies"""
+class ShowEligibleHosts(BaseShow):
+    """Show the hosts that pass Nova's filters for a server or a flavor, room aside"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        add = parser.add_mutually_exclusive_group(required=True).add_argument
+        add("--server", metavar="<server>", help="Server to move (name or ID)")
+        add("--flavor", metavar="<flavor>", help="Flavor to boot (name or ID)")
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        body: dict[str, Any] = {"flavors": [{"flavor": parsed_args.flavor}]}
+        if parsed_args.server:
+            body = {"servers": [self.find("server", parsed_args.server)]}
+        reply = self.clients.holistic.call("POST", "/v1/eligible-hosts", body)
+        if reply["left_out"]:
+            raise InputError(reply["left_out"][0]["reason"])
+        (kind,) = reply["kinds"]
+        self.status = FINDING if kind.get("hosts") == [] else 0
+        keys = [key for key in ("hosts", "excluded", "needs_dry_run") if key in kind]
+        return self.fields(parsed_args, {key: kind[key] for key in keys})
+
+
+class ShowSettings(BaseShow):
+    """Show the scheduler's options, filters and policies"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         settings = self.clients.holistic.get("/v1/settings")
@@ -162,7 +202,7 @@ class ShowSettings(Show):
         return self.fields(parsed_args, settings)
 
 
-class ShowVersions(Show):
+class ShowVersions(BaseShow):
     """Show the versions of the API"""
 
     path = "/"

@@ -12,7 +12,7 @@ from oslo_utils import uuidutils
 from nova_holistic.files.source import Source
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import plain, quoted
-from nova_holistic.osc.base import FINDING, Asking, List, Show, pair
+from nova_holistic.osc.base import FINDING, BaseCommand, BaseList, BaseShow, pair
 
 _POLL_SECONDS = 2
 _DOES_NOT_FIT = 409
@@ -20,7 +20,7 @@ _DOES_NOT_FIT = 409
 Reply = Mapping[str, Any]
 
 
-class _OfPatterns(Asking):
+class _PatternCommand(BaseCommand):
     def key(self, reference: str) -> str:
         if uuidutils.is_uuid_like(reference):
             return reference
@@ -38,7 +38,7 @@ class _OfPatterns(Asking):
             time.sleep(_POLL_SECONDS)
 
 
-class _OfFile(Show, _OfPatterns):
+class _PatternFileCommand(BaseShow, _PatternCommand):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
@@ -71,7 +71,7 @@ class _OfFile(Show, _OfPatterns):
             return {"fits": False, "reason": error.reason}
 
 
-class PlanPattern(_OfFile):
+class PlanPattern(_PatternFileCommand):
     """Ask where a whole application would go, without creating anything"""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -93,7 +93,7 @@ class PlanPattern(_OfFile):
         return self.fields(parsed_args, reply)
 
 
-class DeployPattern(_OfFile):
+class DeployPattern(_PatternFileCommand):
     """Place an application and have Heat build it. <file> may be a held one's ID"""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -122,20 +122,22 @@ class DeployPattern(_OfFile):
             reply = self.create(parsed_args, **options)
         if "id" in reply and not parsed_args.no_wait:
             reply = self._wait(reply, keep)
-        is_well = reply.get("status") in ("DEPLOYING", "DEPLOYED")
-        self.status = 0 if is_well else FINDING
+        has_succeeded = reply.get("status") in ("DEPLOYING", "DEPLOYED")
+        self.status = 0 if has_succeeded else FINDING
         return self.fields(parsed_args, reply)
 
     def _wait(self, first: Reply, keep: bool) -> Reply:
-        said = set()
+        printed = set()
         for reply in self.polls(first["id"]):
             for line in _progress(reply):
-                if line not in said:
-                    said.add(line)
+                if line not in printed:
+                    printed.add(line)
                     print(plain(line), file=sys.stderr)
-            is_tidying = reply["status"] == "FAILED" and reply["stack"] and not keep
+            is_being_deleted = (
+                reply["status"] == "FAILED" and reply["stack"] and not keep
+            )
             if reply["status"] != "DEPLOYING" and not (
-                is_tidying and "cannot be deleted" not in reply["reason"]
+                is_being_deleted and "cannot be deleted" not in reply["reason"]
             ):
                 return reply
         raise InputError("The pattern has been deleted.")
@@ -150,7 +152,7 @@ def _progress(reply: Reply) -> Iterator[str]:
         yield "  {name}: {status}, {done} of {servers}".format(**each)
 
 
-class ShowPattern(Show, _OfPatterns):
+class ShowPattern(BaseShow, _PatternCommand):
     """Show a pattern's places, and the progress of each component"""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -165,7 +167,7 @@ class ShowPattern(Show, _OfPatterns):
         return self.fields(parsed_args, reply)
 
 
-class ListPatterns(List):
+class ListPatterns(BaseList):
     """List the project's patterns, or for an operator, everyone's"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
@@ -174,7 +176,7 @@ class ListPatterns(List):
         return self.table(parsed_args, keys, listed)
 
 
-class DeletePattern(_OfPatterns):
+class DeletePattern(_PatternCommand):
     """Delete a pattern, its stack and its holds"""
 
     def get_parser(self, prog_name: str) -> Any:
@@ -195,7 +197,7 @@ class DeletePattern(_OfPatterns):
         return 0
 
 
-class ShowSchema(Show):
+class ShowSchema(BaseShow):
     """Show the JSON Schema of patterns"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:

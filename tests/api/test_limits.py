@@ -8,14 +8,14 @@ from itertools import islice
 import pytest
 
 from nova_holistic.api import limits
-from nova_holistic.api.contract import Contract
-from nova_holistic.api.limits import THREADS, Limits
+from nova_holistic.api.limits import THREADS, RequestLimits
+from nova_holistic.api.openapi import OpenApiDocument
 from nova_holistic.wire import RequestError
 
 
 def status(limited, kind, project, work=lambda: None):
     try:
-        with limited.turn(kind, project):
+        with limited.admit(kind, project):
             work()
     except RequestError as objection:
         return objection.status
@@ -44,10 +44,10 @@ def no_pause(monkeypatch):
 
 
 def test_every_route_that_needs_a_token_has_a_limit():
-    for methods in Contract().document["paths"].values():
+    for methods in OpenApiDocument().document["paths"].values():
         for operation in methods.values():
             if operation.get("security") != []:
-                assert status(Limits(THREADS), operation["x-limit"], "a") == 200
+                assert status(RequestLimits(THREADS), operation["x-limit"], "a") == 200
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_every_route_that_needs_a_token_has_a_limit():
     ],
 )
 def test_a_flood_leaves_room_for_other_projects_and_kinds(threads, kind, admitted):
-    limited = Limits(threads)
+    limited = RequestLimits(threads)
 
     with flooding(limited, kind, ["a"], admitted):
         assert status(limited, kind, "b") == 200
@@ -73,7 +73,7 @@ def test_a_flood_leaves_room_for_other_projects_and_kinds(threads, kind, admitte
 
 
 def test_several_floods_leave_room_for_a_project_that_has_nothing_open():
-    limited = Limits(THREADS)
+    limited = RequestLimits(THREADS)
 
     with (
         flooding(limited, "solving", "abc", 24),
@@ -83,11 +83,11 @@ def test_several_floods_leave_room_for_a_project_that_has_nothing_open():
 
 
 def test_a_full_share_blames_no_project_and_leaves_threads_for_cheap_routes():
-    limited = Limits(THREADS)
+    limited = RequestLimits(THREADS)
 
     with contextlib.ExitStack() as held:
         for project in range(48):
-            held.enter_context(limited.turn("solving", str(project)))
+            held.enter_context(limited.admit("solving", str(project)))
 
         assert status(limited, "solving", "z") == 503
         assert status(limited, "reading", "z") == 200
@@ -95,14 +95,14 @@ def test_a_full_share_blames_no_project_and_leaves_threads_for_cheap_routes():
 
 
 def test_all_kinds_together_leave_threads_for_locality_and_vendordata():
-    limited = Limits(THREADS)
+    limited = RequestLimits(THREADS)
 
     with contextlib.ExitStack() as held:
 
         def fill(kind):
             for count in range(THREADS):
                 try:
-                    held.enter_context(limited.turn(kind, str(count)))
+                    held.enter_context(limited.admit(kind, str(count)))
                 except RequestError as objection:
                     assert objection.status == 503
                     return count
@@ -113,20 +113,20 @@ def test_all_kinds_together_leave_threads_for_locality_and_vendordata():
     with contextlib.ExitStack() as held:
         assert fill("heat") == 32
         for project in range(32):
-            held.enter_context(limited.turn("reading", f"reader {project}"))
+            held.enter_context(limited.admit("reading", f"reader {project}"))
         assert fill("solving") == 32
         assert status(limited, "reading", "z") == 200
 
 
 def test_refusals_are_not_slowed_once_half_of_the_threads_are_taken(monkeypatch):
-    limited, pauses = Limits(THREADS), []
+    limited, pauses = RequestLimits(THREADS), []
     monkeypatch.setattr(limits, "_PAUSE", 1)
     monkeypatch.setattr(limits.time, "sleep", pauses.append)
 
     with flooding(limited, "solving", "a", 8), contextlib.ExitStack() as held:
         assert 1 in pauses
         for project in range(56):
-            held.enter_context(limited.turn("reading", str(project)))
+            held.enter_context(limited.admit("reading", str(project)))
         pauses.clear()
 
         assert status(limited, "solving", "a") == 429
@@ -135,10 +135,10 @@ def test_refusals_are_not_slowed_once_half_of_the_threads_are_taken(monkeypatch)
 
 def test_a_project_that_floods_rests_after_each_request(monkeypatch):
     monkeypatch.setattr(limits, "_REST", 10**9)
-    limited = Limits(None)
+    limited = RequestLimits(None)
 
     assert status(limited, "solving", "a") == status(limited, "solving", "a") == 200
-    with limited.turn("solving", "a"):
+    with limited.admit("solving", "a"):
         assert status(limited, "solving", "a") == 429
 
     assert status(limited, "solving", "a") == 429

@@ -4,10 +4,10 @@ import re
 
 import requests
 
-from nova_holistic.api.contract import Contract
+from nova_holistic.api.openapi import OpenApiDocument
 from tests.e2e.harness import ours
 
-CONTRACT = Contract()
+CONTRACT = OpenApiDocument()
 HARDWARE = re.compile(r"\b(r[1-4]|az[12])\b")
 CALLERS = ("admin", "service", "demo", "other", None)
 #: The status for each of the callers. ``demo`` owns the pattern.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+_POLICY = Path(__file__).with_name("one-per-host.dl")
 _FILTERS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
     "ServerGroupAffinityFilter,ServerGroupAntiAffinityFilter,SameHostFilter,"
@@ -18,7 +19,7 @@ RESTRICTED = {
     "filter_scheduler.enabled_filters": _FILTERS,
     "scheduler.enable_isolated_aggregate_filtering": "true",
     "cinder.cross_az_attach": "false",
-    "holistic.policy_dir": "projects-apart",
+    "holistic.policy_dir": f"projects-apart,{_POLICY}",
     "holistic.max_racks_per_project": "3",
     "holistic.relax_rules_on_evacuate": "true",
 }

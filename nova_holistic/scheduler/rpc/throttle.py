@@ -23,7 +23,7 @@ class SolveThrottle:
 
     That holds across all workers that share the lock backend, however many processes
     the API has. A project's second question is refused and takes no RPC thread.
-    Different projects wait in line, in at most a quarter of the RPC threads.
+    Different projects wait in a queue, in at most a quarter of the RPC threads.
     """
 
     def __init__(self, locks: Locks, rpc_threads: int) -> None:
@@ -43,13 +43,13 @@ class SolveThrottle:
             return solve()
 
         project = context.project_id or context.user_id or ""
-        with self._in_line(project), self._locks.if_free(project) as is_free:
+        with self._queued(project), self._locks.if_free(project) as is_free:
             if not is_free:
                 raise _too_many()
             return self._solvers.submit(as_the_caller).result()
 
     @contextlib.contextmanager
-    def _in_line(self, project: str) -> Iterator[None]:
+    def _queued(self, project: str) -> Iterator[None]:
         with self._lock:
             if project in self._projects:
                 raise _too_many()

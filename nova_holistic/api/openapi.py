@@ -1,4 +1,4 @@
-"""openapi.yaml, which is also the table of routes and the check of each body."""
+"""Reads openapi.yaml, which gives the routes and validates each request body."""
 
 import json
 import re
@@ -27,7 +27,7 @@ class Route(NamedTuple):
 
     @property
     def limit(self) -> str:
-        """Which of a project's limits it counts against."""
+        """The name of the per-project limit that the route counts against."""
         return str(self.operation["x-limit"])
 
     @property
@@ -35,7 +35,7 @@ class Route(NamedTuple):
         return self.operation.get("security") == []
 
 
-class Contract:
+class OpenApiDocument:
     def __init__(self) -> None:
         text = (resources.files(__package__) / "openapi.yaml").read_text()
         self.document: dict[str, Any] = yaml.safe_load(text)
