@@ -43,8 +43,8 @@ class _Application:
         secret = conf.holistic_api.locality_secret or ""
         if len(secret) < _MIN_SECRET_LENGTH:
             raise ConfigurationError(
-                f"[holistic_api] locality_secret needs {_MIN_SECRET_LENGTH} characters or "
-                "more. Make one with: openssl rand -hex 32"
+                f"[holistic_api] locality_secret needs {_MIN_SECRET_LENGTH} characters "
+                "or more. Make one with: openssl rand -hex 32"
             )
         self._conf = conf
         self._disguise = Disguise(secret)
