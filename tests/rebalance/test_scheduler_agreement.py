@@ -13,7 +13,7 @@ A, B = (f"00000000-0000-4000-8000-00000000000{n}" for n in (1, 2))
 
 
 def test_a_groups_only_member_is_drained_past_unlabelled_hosts(rebalance):
-    unlabelled = [host(name) | {"topology": {}} for name in MANY]
+    unlabelled = [host(name) | {"topology": {"zone": "az1"}} for name in MANY]
     cloud = {
         "hosts": [*hosts("r1-h1", "r2-h1"), *unlabelled],
         "groups": [group("rack=spread", policy="anti-affinity")],
