@@ -18,9 +18,9 @@ from nova_holistic.policy.syntax import (
     Comparison,
     Declaration,
     Expression,
+    FunctionCall,
     Literal,
     Number,
-    Operation,
     Statement,
     Term,
     Variable,
@@ -171,27 +171,27 @@ class _Builder(lark.visitors.Transformer_NonRecursive[lark.Token, list[Statement
             raise position.fault(f"{function} takes one value before the colon")
         return AggregateCall(str(function), terms, body, position)
 
-    def _operation(self, function: str, *operands: Expression) -> Operation:
-        depth = 1 + max(o.depth if isinstance(o, Operation) else 0 for o in operands)
+    def _operation(self, function: str, *operands: Expression) -> FunctionCall:
+        depth = 1 + max(o.depth if isinstance(o, FunctionCall) else 0 for o in operands)
         positions = [each.position for each in operands if hasattr(each, "position")]
         position = positions[0] if positions else self._last_position
         if depth > MAX_DEPTH:
             raise _too_deep(position)
-        return Operation(function, operands, position, depth)
+        return FunctionCall(function, operands, position, depth)
 
-    def plus(self, *operands: Expression) -> Operation:
+    def plus(self, *operands: Expression) -> FunctionCall:
         return self._operation("plus", *operands)
 
-    def minus(self, *operands: Expression) -> Operation:
+    def minus(self, *operands: Expression) -> FunctionCall:
         return self._operation("minus", *operands)
 
-    def mul(self, *operands: Expression) -> Operation:
+    def mul(self, *operands: Expression) -> FunctionCall:
         return self._operation("mul", *operands)
 
-    def div(self, *operands: Expression) -> Operation:
+    def div(self, *operands: Expression) -> FunctionCall:
         return self._operation("div", *operands)
 
-    def opposite(self, operand: Expression) -> Operation:
+    def opposite(self, operand: Expression) -> FunctionCall:
         return self._operation("minus", 0, operand)
 
     def negative(self, token: lark.Token) -> Number:

@@ -15,7 +15,7 @@ from nova_holistic.policy.program import (
     Table,
     Values,
 )
-from nova_holistic.policy.syntax import Expression, Operation, Variable, variables
+from nova_holistic.policy.syntax import Expression, FunctionCall, Variable, variables
 from nova_holistic.policy.tables import CloudTable
 
 #: Reads from a solution, which is a tuple that grows with each step.
@@ -70,7 +70,7 @@ def reader(expression: Expression, slots: dict[str, int]) -> Reader:
     """A function that evaluates the expression, or gives None if it is undefined."""
     if isinstance(expression, Variable):
         return operator.itemgetter(slots[expression.name])
-    if not isinstance(expression, Operation):
+    if not isinstance(expression, FunctionCall):
         return lambda _: expression
     function = FUNCTIONS[expression.function][1]
     operands = [reader(each, slots) for each in expression.operands]

@@ -26,8 +26,8 @@ from nova_holistic.policy.syntax import (
     Clause,
     Comparison,
     Expression,
+    FunctionCall,
     Literal,
-    Operation,
     Term,
     Variable,
     variables,
@@ -98,7 +98,7 @@ def _as_comparison(atom: Atom) -> Comparison:
     is_test = name in builtins.COMPARISONS
     count = 2 if is_test else builtins.FUNCTIONS[name][0] + 1
     *operands, last = arguments(atom, [str(n + 1) for n in range(count)]).values()
-    left = operands[0] if is_test else Operation(name, operands, atom.position)
+    left = operands[0] if is_test else FunctionCall(name, operands, atom.position)
     relation = builtins.COMPARISONS.get(name, "=")
     return Comparison(relation, left, last, atom.position, atom.is_negated)
 
@@ -196,7 +196,7 @@ class _BodyCompiler:
 
     def _extract_aggregates(self, expression: Expression) -> Expression:
         """The expression with a new variable in place of each aggregate."""
-        if isinstance(expression, Operation):
+        if isinstance(expression, FunctionCall):
             operands = [self._extract_aggregates(each) for each in expression.operands]
             return dataclasses.replace(expression, operands=operands)
         if not isinstance(expression, AggregateCall):
@@ -266,7 +266,7 @@ class _BodyCompiler:
             )
 
     def _check_linear(self, expression: Expression) -> None:
-        if not isinstance(expression, Operation):
+        if not isinstance(expression, FunctionCall):
             return
         measured = [
             not self._measured.isdisjoint(planning.names_in(operand))

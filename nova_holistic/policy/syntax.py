@@ -30,7 +30,7 @@ Term = Variable | Constant
 
 
 @dataclass(frozen=True, slots=True)
-class Operation:
+class FunctionCall:
     function: str
     operands: Sequence["Expression"]
     position: Position
@@ -45,7 +45,7 @@ class AggregateCall:
     position: Position
 
 
-Expression = Term | Operation | AggregateCall
+Expression = Term | FunctionCall | AggregateCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +116,7 @@ def variables(expression: Expression) -> Iterator[Variable]:
     """The variables of an expression, except those within aggregates."""
     if isinstance(expression, Variable):
         yield expression
-    elif isinstance(expression, Operation):
+    elif isinstance(expression, FunctionCall):
         for operand in expression.operands:
             yield from variables(operand)
 
@@ -129,7 +129,7 @@ def parts(wholes: Iterable[Literal | Expression]) -> Iterator[Literal | Expressi
             yield from (*whole.positional, *(term for _, term in whole.named))
         elif isinstance(whole, Comparison):
             yield from parts((whole.left, whole.right))
-        elif isinstance(whole, Operation):
+        elif isinstance(whole, FunctionCall):
             yield from parts(whole.operands)
         elif isinstance(whole, AggregateCall):
             yield from parts((*whole.terms, *whole.body))
