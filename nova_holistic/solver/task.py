@@ -64,10 +64,11 @@ class Task:
 
     def rank(self, request: Request) -> list[Option]:
         """The options with room, best first, for one server on its own."""
-        return sorted(
-            (o for o in request.kind.options if self.problem.room(o, 1)),
-            key=lambda option: tuple(self.aims(self.alone(request, option))),
-        )
+        options = [o for o in request.kind.options if self.problem.room(o, 1)]
+        # Aims can be costly, such as a policy's warnings, and one option needs none.
+        if len(options) > 1:
+            options.sort(key=lambda o: tuple(self.aims(self.alone(request, o))))
+        return options
 
 
 class SearchResult(NamedTuple):
