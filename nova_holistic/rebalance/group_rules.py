@@ -66,6 +66,8 @@ class HardRule(abc.ABC):
     number: int
     #: False if a plan keeps the rule, but moves nothing to restore it.
     is_goal: ClassVar[bool] = True
+    #: Whether its servers may leave, one by one, a domain that is wholly drained.
+    can_vacate: ClassVar[bool] = False
 
     @abc.abstractmethod
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
@@ -101,6 +103,8 @@ class MinDomainsRule(HardRule):
 
 
 class MaxDomainsRule(HardRule):
+    can_vacate = True
+
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
         return do.positive_part(do.total(map(do.is_positive, held)) - self.number)
@@ -111,9 +115,16 @@ class MaxDomainsRule(HardRule):
         return AllowedDomains(partners, inside=True)
 
 
+class AffinityPolicyRule(MaxDomainsRule):
+    """Nova's ``affinity`` policy."""
+
+    can_vacate = False
+
+
 class ProjectLimitRule(MaxDomainsRule):
     """``max_racks_per_project``."""
 
+    can_vacate = False
     is_goal = False
 
 
@@ -194,7 +205,8 @@ def of_group(state: SnapshotState, key: str, group: Group) -> Iterator[HardRule]
         if (cap := limit.cap(len(members))) is not None:
             yield MaxServersRule(*about, cap)
         elif limit.key == MAX_DOMAINS:
-            yield MaxDomainsRule(*about, limit.number)
+            rule = MaxDomainsRule if limit.rule else AffinityPolicyRule
+            yield rule(*about, limit.number)
         else:
             yield MinDomainsRule(*about, min(limit.number, len(members)))
 

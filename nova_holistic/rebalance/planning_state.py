@@ -10,17 +10,16 @@ from nova_holistic.decision.pattern_rules import closed_domain
 from nova_holistic.model.facts import MEMORY
 from nova_holistic.model.groups import Wish
 from nova_holistic.model.hosts import BASIC, HOST, ZONE
-from nova_holistic.model.rules import Mode
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.tables import usage
 from nova_holistic.policy.world import Unmeasured
 from nova_holistic.rebalance import group_rules
 from nova_holistic.rebalance.group_rules import (
+    AffinityPolicyRule,
     HardRule,
     MaxDomainsRule,
     PlainArithmetic,
-    ProjectLimitRule,
     ReferenceRule,
 )
 from nova_holistic.rebalance.hypervisors import HypervisorCompatibility
@@ -152,9 +151,10 @@ class PlanningState(SnapshotState):
             return "on a host that is down"
         if server.node:
             return "on bare metal"
-        group = self._groups.get(server.group or "")
-        if group and group.policy is Mode.AFFINITY and len(group.members) > 1:
-            return "in a host-affinity group"
+        for rule in self.rules_of[server]:
+            # While such a group is split, a member may move to join the others.
+            if isinstance(rule, AffinityPolicyRule) and not self.excess(rule):
+                return "in a host-affinity group"
         return None
 
     def eligible_hosts(self, server: Server) -> Mask:
@@ -207,9 +207,10 @@ class PlanningState(SnapshotState):
     def _keeps(self, rule: HardRule, server: Server) -> Mask:
         """The hosts on which the server keeps the rule, if no other server moves."""
         partners = rule.partners(server)
-        if _is_affinity(rule) and any(
+        if rule.can_vacate and any(
             closed_domain(self.cloud_state, server.host, each.level)
-            for each in filter(_is_affinity, self.rules_of[server])
+            for each in self.rules_of[server]
+            if each.can_vacate
         ):
             unavailable = self.cloud_state.unavailable_hosts()
             partners = (each for each in partners if each.host not in unavailable)
@@ -250,8 +251,3 @@ class PlanningState(SnapshotState):
         used, allowed = self.inventory.used, self.inventory.allowed
         fill: Vector = np.max([used(c) / np.maximum(1, allowed(c)) for c in BASIC], 0)
         return fill
-
-
-def _is_affinity(rule: HardRule) -> bool:
-    """Whether the rule keeps a group's or a pattern's servers together."""
-    return isinstance(rule, MaxDomainsRule) and not isinstance(rule, ProjectLimitRule)

@@ -71,6 +71,16 @@ def test_a_host_takes_no_more_servers_than_nova_allows(rebalance):
     assert len(done.moves) == 3 and len(done.reasons) == 1
 
 
+def test_a_member_of_a_split_affinity_group_joins_the_others(rebalance):
+    cloud = {
+        "hosts": hosts("r1-h1", "r2-h1", *MANY),
+        "groups": [group(policy="affinity")],
+        "servers": members("r1-h1", "r2-h1"),
+    }
+
+    assert rebalance(cloud, "--drain", "rack=r1").moves == [("g0", "r1-h1", "r2-h1")]
+
+
 def test_no_server_changes_zone_if_volumes_cannot(rebalance):
     cloud = {
         "scheduler": {"cross_az_attach": False},
