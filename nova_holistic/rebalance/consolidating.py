@@ -87,8 +87,10 @@ class Consolidator:
     def _best_fit(self, server: Server, among: Mask) -> bool:
         """Move the server to the fullest host that it fits on, if there is one."""
         state = self._state
-        mask = among & state.destinations(server) & state.has_room(server)
-        if not (mask := mask & (state.broken_rules(server) == 0)).any():
+        if not (mask := among & state.has_room(server)).any():
+            return False
+        mask &= state.destinations(server) & (state.broken_rules(server) == 0)
+        if not mask.any():
             return False
         loss = 2 * state.penalties(server) - state.fill()
         state.move(server, int(np.argmin(np.where(mask, loss, np.inf))))

@@ -56,7 +56,7 @@ class Proposal(NamedTuple):
 
 
 class MoveModel:
-    """Goals build their objectives from the public attributes."""
+    """Goals build their objectives from the public attributes and methods."""
 
     def __init__(
         self,
@@ -80,8 +80,10 @@ class MoveModel:
         self.moved = {server: milp.total(x.values()) for server, x in self.x.items()}
         for moved in self.moved.values():
             milp.require(moved <= 1)
-        #: By row and resource class, how much more the host comes to use.
-        self.growth = self._add_capacity(needs_no_order)
+        # By row and resource class, each with the amount that the server needs.
+        self._arriving = defaultdict[tuple[int, str], list[tuple[int, Amount]]](list)
+        self._leaving = defaultdict[tuple[int, str], list[tuple[int, Server]]](list)
+        self._add_capacity(needs_no_order)
         #: By how much each rule of these servers ends up broken.
         self.excess = self._add_rules()
         #: By rack, the Mbps by which an uplink that these servers load ends up over.
@@ -117,35 +119,42 @@ class MoveModel:
         objectives = [round(each, 2) for each in found.aims[:-2]]
         return Proposal(targets, objectives, found.is_optimal)
 
-    def _add_capacity(self, needs_no_order: bool) -> Mapping[tuple[int, str], Amount]:
-        state, milp = self._state, self.milp
-        comes, goes = defaultdict(list), defaultdict(list)
+    def _add_capacity(self, needs_no_order: bool) -> None:
+        inventory = self._state.inventory
         for server, x in self.x.items():
-            for name, amount in state.inventory.wanted(server).items():
-                goes[state.row[server], name].append(amount * self.moved[server])
+            for name, amount in inventory.wanted(server).items():
+                self._leaving[self._state.row[server], name].append((amount, server))
                 for row, variable in x.items():
-                    comes[row, name].append((amount, variable))
-        free = {n: state.inventory.free(n) for n in {name for _, name in comes}}
-        growth = {key: -milp.total(each) for key, each in goes.items()}
-        for (row, name), each in comes.items():
-            arriving = milp.total(amount * variable for amount, variable in each)
-            growth[row, name] = arriving + growth.get((row, name), 0)
-            if sum(amount for amount, _ in each) > free[name][row]:
-                needed = arriving if needs_no_order else growth[row, name]
-                milp.require(needed <= free[name][row])
-        return growth
+                    self._arriving[row, name].append((amount, variable))
+        free = {n: inventory.free(n) for n in {name for _, name in self._arriving}}
+        for (row, name), arriving in self._arriving.items():
+            # Building expressions is slow, so a row that cannot bind is left out.
+            if sum(amount for amount, _ in arriving) > free[name][row]:
+                needed = self._added if needs_no_order else self.growth
+                self.milp.require(needed(row, name) <= free[name][row])
+
+    def _added(self, row: int, name: str) -> Amount:
+        return self.milp.total(n * x for n, x in self._arriving.get((row, name), ()))
+
+    def growth(self, row: int, name: str) -> Amount:
+        """How much more of a resource class the host comes to use."""
+        leaving = self._leaving.get((row, name), ())
+        freed = self.milp.total(n * self.moved[server] for n, server in leaving)
+        return self._added(row, name) - freed
 
     def counts(self, servers: Iterable[Server], level: str) -> Mapping[str, Amount]:
         """How many of these servers end in each domain."""
-        state, terms = self._state, defaultdict(list)
+        state, milp, terms = self._state, self.milp, defaultdict(list)
         for server in servers:
-            here = state.domain(state.row[server], level)
+            here, leaving = state.domain(state.row[server], level), []
             terms[here].append(1)
             for row, variable in self.x.get(server, {}).items():
                 if (there := state.domain(row, level)) != here:
                     terms[there].append(variable)
-                    terms[here].append(-variable)
-        return {domain: self.milp.total(each) for domain, each in terms.items()}
+                    leaving.append(variable)
+            if leaving:
+                terms[here].append(-milp.total(leaving))
+        return {domain: milp.total(each) for domain, each in terms.items()}
 
     def _add_rules(self) -> Mapping[HardRule, Amount]:
         state, milp, excess = self._state, self.milp, {}
@@ -203,10 +212,10 @@ class MoveModel:
             for row, variable in x.items():
                 milp.require(is_used[row] >= variable)
         # These rows are redundant, but without them the solver finds no useful bound.
-        for (row, name), growth in self.growth.items():
+        for row, name in self._leaving | self._arriving:
             held = sum(inventory.wanted(s).get(name, 0) for s in state.residents[row])
             most = held + max(0, inventory.free(name)[row])
-            milp.require(held + growth <= most * is_used[row])
+            milp.require(held + self.growth(row, name) <= most * is_used[row])
         return milp.total(is_used)
 
     def _cost(self) -> Amount:
@@ -217,18 +226,19 @@ class MoveModel:
         unit = max(memory.values()) // 1000 + 1
         sizes = {s: size // unit + ranks[size] for s, size in memory.items()}
         penalty = _GRADES * (max(sizes.values()) + 1)
-        terms, together = [], defaultdict(list)
+        by_price, together = defaultdict(list), defaultdict(list)
         for server, x in self.x.items():
             penalties = state.penalties(server)
             apart = [level for level, separates in state.wishes(server) if separates]
             for row, variable in x.items():
                 grade = min(_GRADES - 1, int(fill[row] * _GRADES))
                 price = penalty * penalties[row] + _GRADES * sizes[server] + grade
-                terms.append(price * variable)
+                by_price[float(price)].append(variable)
                 for level in apart:
                     place = (server.group, level, state.domain(row, level))
                     together[place].append(variable)
         crowding = (
             milp.positive_part(milp.total(each) - 1) for each in together.values()
         )
-        return milp.total(terms) + penalty * (milp.total(crowding) + self._traffic)
+        prices = (price * milp.total(each) for price, each in by_price.items())
+        return milp.total(prices) + penalty * (milp.total(crowding) + self._traffic)

@@ -1,5 +1,6 @@
 """Making a plan for a cloud: repair, then consolidate, then report."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -107,12 +108,14 @@ class _Planner:
     def _shorten(self) -> None:
         """Try to send the servers that moved twice straight to their final hosts."""
         state = self._state
-        targets = {step.server: step.destination for step in state.steps}
-        if len(targets) < len(state.steps):
-            steps = state.rewind(0)
+        counts = Counter(step.server for step in state.steps)
+        twice = [nth for nth, step in enumerate(state.steps) if counts[step.server] > 1]
+        if twice:
+            steps = state.rewind(start := twice[0])
+            targets = {step.server: step.destination for step in steps}
             stuck = move_in_order(state, self._checker, targets)
-            if stuck or len(state.steps) > len(steps):
-                state.rewind(0)
+            if stuck or len(state.steps) > start + len(steps):
+                state.rewind(start)
                 state.replay(steps)
 
     def _moves(self) -> Iterator[Move]:

@@ -63,6 +63,9 @@ class PlanningState(SnapshotState):
         self.server_counts = np.zeros(len(self.nodes))
         #: In MB, as measured.
         self.memory_in_use = np.zeros(len(self.nodes))
+        self._memory = {
+            each: float(usage(self.facts.profile(each), MEMORY)) for each in self.row
+        }
         for server in self.row:
             self._count(server, 1)
 
@@ -94,9 +97,8 @@ class PlanningState(SnapshotState):
         self._count(server, 1)
 
     def _count(self, server: Server, sign: int) -> None:
-        row, memory = self.row[server], usage(self.facts.profile(server), MEMORY)
-        self.server_counts[row] += sign
-        self.memory_in_use[row] += sign * float(memory)
+        self.server_counts[self.row[server]] += sign
+        self.memory_in_use[self.row[server]] += sign * self._memory[server]
 
     @property
     def moves_left(self) -> float:
