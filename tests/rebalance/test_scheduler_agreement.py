@@ -81,6 +81,18 @@ def test_a_member_of_a_split_affinity_group_joins_the_others(rebalance):
     assert rebalance(cloud, "--drain", "rack=r1").moves == [("g0", "r1-h1", "r2-h1")]
 
 
+def test_a_group_with_a_host_affinity_hint_leaves_a_drained_host_together(rebalance):
+    cloud = {
+        "hosts": hosts("r1-h1", *MANY),
+        "groups": [group("host=affinity", policy="soft-affinity")],
+        "servers": members("r1-h1", "r1-h1"),
+    }
+
+    done = rebalance(cloud, "--drain", "r1-h1")
+
+    assert len(done.moves) == 2 and done.end["g0"] == done.end["g1"]
+
+
 def test_no_server_changes_zone_if_volumes_cannot(rebalance):
     cloud = {
         "scheduler": {"cross_az_attach": False},
