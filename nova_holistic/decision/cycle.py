@@ -70,7 +70,7 @@ class SchedulingCycle(Generic[R]):
                 if not self._backend.back_off():
                     _refuse(self._open, BUSY)
             except self._backend.outages as outage:
-                LOG.warning("Deciding again, because Placement failed: %r", outage)
+                LOG.warning("Deciding again, because a service failed: %r", outage)
                 if not self._backend.back_off():
                     _refuse(self._open, Refused(INTERNAL_ERROR))
 

@@ -11,7 +11,7 @@ from nova_holistic.decision.ports import CloudState
 from nova_holistic.decision.request import SchedulingRequest
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.inheritance import MemberRules, MergedRules, merge_rules
-from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Rule, bounds
+from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Rule
 from nova_holistic.model.settings import Settings
 
 
@@ -116,19 +116,18 @@ class GroupState:
 
     def unpredictable(self, group: Group) -> set[str]:
         """The members whose builds must end before the rules can be checked."""
-        if not group.has_hard_rules:
-            return set()
         levels = [
-            bound.level
-            for bound in bounds(group.rules)
-            if bound.key in (MIN_DOMAINS, MAX_DOMAINS)
-            and (members := group.counted_by(bound)).has_many_outcomes
+            limit.level
+            for limit in group.limits
+            if limit.rule
+            and limit.key in (MIN_DOMAINS, MAX_DOMAINS)
+            and limit.occupancy.has_many_outcomes
             and (
-                bound.key == MAX_DOMAINS
-                or min(map(len, members.outcomes)) < bound.number
+                limit.key == MAX_DOMAINS
+                or min(map(len, limit.occupancy.outcomes)) < limit.number
             )
         ]
-        return self.may_leave_domain(levels)
+        return self.may_leave_domain(levels) if group.has_hard_rules else set()
 
     def may_leave_domain(self, levels: Iterable[str]) -> set[str]:
         members = self.with_alternates

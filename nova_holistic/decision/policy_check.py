@@ -7,7 +7,6 @@ from nova_holistic.decision.ports import PolicyFacts
 from nova_holistic.model.facts import Unreadable
 from nova_holistic.model.plan import Plan, Refusal
 from nova_holistic.model.problem import Kind
-from nova_holistic.policy.census import ServerCache
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.plugins import Errors, adds_warnings
 from nova_holistic.policy.world import Arrival
@@ -27,8 +26,7 @@ class PolicyCheck:
 
     def _read(self, exact: bool) -> None:
         self._facts = self._source.read(exact)
-        self._servers = ServerCache(self._facts)
-        self._evaluator = PolicyEvaluator(self._policy_set, self._servers)
+        self._evaluator = self._source.evaluator(self._facts)
 
     def evaluator(self, kinds: Iterable[Kind]) -> PolicyEvaluator:
         self._evaluator.expect({o.host.name for kind in kinds for o in kind.options})
@@ -38,7 +36,7 @@ class PolicyCheck:
         """For verification. It sees every claim that has been made by now."""
         if not self._policy_set.forbids:
             return None
-        return PolicyEvaluator(self._policy_set, self._source.read(exact=True))
+        return self._source.evaluator(self._source.read(exact=True))
 
     def make_exact(self) -> bool:
         """Stop skipping claims. Returns whether that can change a refusal."""
@@ -58,7 +56,7 @@ class PolicyCheck:
         if self._tries >= most:
             return None
         self._tries += 1
-        return [*self._policy_set.strings, *self._servers.hosts_found()]
+        return [*self._policy_set.strings, *self._evaluator.hosts_read()]
 
     def detail(self, refusal: Refusal, kind: Kind) -> str:
         """For the operator: which error one server would cause on some hosts."""

@@ -24,6 +24,7 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Binding, Kind, Problem, Request, Trial
 from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.settings import Settings
+from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.solver.solver import Solver
 
@@ -119,6 +120,9 @@ class PolicyFacts(Protocol):
 
     def has_skipped_claims(self, facts: Facts) -> bool:
         return False
+
+    def evaluator(self, facts: Facts) -> PolicyEvaluator:
+        return PolicyEvaluator(self.policy_set, facts)
 
 
 class Demand(NamedTuple):

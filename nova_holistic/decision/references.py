@@ -29,23 +29,33 @@ def bindings(
             yield Binding(level, domains, True, str(reference))
 
 
+def binding_servers(
+    state: CloudState, request: SchedulingRequest, reference: Reference
+) -> Locations:
+    """Those of the servers that the hint names whose places bind the request."""
+    targets = _targets(state, request, reference)
+    if request.is_boot:
+        for uuid, server in targets.items():
+            _require_host(reference, uuid, server)
+        return targets
+    # A server on a host that is down will have to be evacuated, so it binds no move.
+    return {
+        uuid: server
+        for uuid, server in targets.items()
+        if server.host
+        and uuid not in request.servers
+        and state.is_up(server.destination or server.host)
+    }
+
+
 def _beside_servers(
     state: CloudState, request: SchedulingRequest, reference: Reference
 ) -> Iterator[Binding]:
     level, inside = reference.level, reference.key == hints.SAME_AS
-    places = []
-    for uuid, server in _targets(state, request, reference).items():
-        if request.is_boot:
-            _require_host(reference, uuid, server)
-        elif (
-            not server.host
-            or uuid in request.servers
-            # That server will have to be evacuated, so its place binds no other.
-            or not state.is_up(server.destination or server.host)
-        ):
-            continue
-        ends = filter(None, (server.host, server.destination))
-        places.append({state.host(end).domain(level) for end in ends})
+    places = [
+        {state.host(end).domain(level) for end in (each.host, each.destination) if end}
+        for each in binding_servers(state, request, reference).values()
+    ]
     if places:
         # Beside a server that is moving out of its domain, no place is safe.
         certain = [ends for ends in places if len(ends) == 1 or not inside]

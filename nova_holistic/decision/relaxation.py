@@ -10,7 +10,7 @@ from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.decision.request import Operation, SchedulingRequest
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import MAX_DOMAINS, Mode, Rule, bounds
+from nova_holistic.model.rules import MAX_DOMAINS, Mode, Rule
 from nova_holistic.model.settings import Settings
 
 
@@ -79,9 +79,9 @@ class Relaxation:
             return False
         # With one host to choose from, a refusal does not show that the domain is full.
         if request.requested_host and not any(
-            closed_domain(state, source, bound.level)
-            for bound in bounds(group.rules)
-            if bound.key == MAX_DOMAINS
+            closed_domain(state, source, limit.level)
+            for limit in group.limits
+            if limit.rule and limit.key == MAX_DOMAINS
         ):
             return False
         builder.replace_group(key, dataclasses.replace(group, vacating=unavailable))

@@ -136,6 +136,10 @@ class PolicyEvaluator:
         """Read these hosts' servers in one query, as soon as any host's are needed."""
         self._cache.prefetch_hosts = list(hosts)
 
+    def hosts_read(self) -> Iterable[str]:
+        """The hosts of the servers that have been read so far."""
+        return self._cache.hosts_found()
+
     def outcomes(self) -> Iterator["PolicyEvaluator"]:
         """Evaluators in which the moves and claims under way all end, or are undone."""
         for presence in (Presence.LEAVING, Presence.ARRIVING):
