@@ -25,6 +25,7 @@ from nova_holistic.model.facts import Facts, ServerProfile
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem, Request
 from nova_holistic.model.settings import Settings
+from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot.candidates import RequestedHosts, ShortlistedHosts
 from nova_holistic.snapshot.cloud import Server
@@ -176,11 +177,14 @@ class _NoReserver(Reserver[SnapshotRequest]):
 
 class _SnapshotPolicies(PolicyFacts):
     def __init__(self, state: SnapshotState, policy_set: PolicySet) -> None:
-        self._facts, self.policy_set = state.facts, policy_set
+        self._state, self.policy_set = state, policy_set
 
     def profile(self, request: SnapshotRequest, server: str) -> ServerProfile:
-        profile = self._facts.profile(request.entry)
+        profile = self._state.facts.profile(request.entry)
         return profile if server else dataclasses.replace(profile, id="", name="")
 
     def read(self, exact: bool) -> Facts:
-        return self._facts
+        return self._state.facts
+
+    def evaluator(self, facts: Facts) -> PolicyEvaluator:
+        return self._state.evaluator(self.policy_set)

@@ -6,7 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from nova_holistic.constraints.oversubscription import tightened_ratio
+from nova_holistic.decision import references
 from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.request import Operation
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.groups import Group, Member
@@ -245,8 +247,8 @@ class SnapshotState:
 
     def targets(self, server: Server) -> list[Server]:
         """The other servers that the server's hints name."""
-        references = (r for r in self.hints(server).references if r.key != hints.IN)
-        named = [self.find(uuid) for each in references for uuid in each.targets]
+        naming = (r for r in self.hints(server).references if r.key != hints.IN)
+        named = [self.find(uuid) for each in naming for uuid in each.targets]
         named += (each for hint in self.host_hints(server) for each in hint.targets)
         return [each for each in named if each and each is not server]
 
@@ -264,10 +266,9 @@ class SnapshotState:
 
     def anchors(self, server: Server, reference: Reference) -> Iterator[Server]:
         """The servers whose places bind a move, under one of the server's hints."""
-        for target in map(self.find, reference.targets):
-            is_ours = target and target.project == server.project
-            if target and is_ours and target.host and self.node_of(target).up:
-                yield target
+        request = self.cloud_state.request([server], Operation.MOVE)
+        keys = references.binding_servers(self.cloud_state, request, reference)
+        return filter(None, map(self.find, keys))
 
     def parties(self, rule: RoleRule) -> list[list[Server]]:
         """For each role of the rule, its servers that have a host."""
