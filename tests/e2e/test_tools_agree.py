@@ -5,7 +5,7 @@ import json
 import pytest
 
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
-from tests.e2e.harness import SHAPE, hosts, racks
+from tests.e2e.harness import SHAPE, hosts
 from tests.e2e.restrictions import (
     RESTRICTED,
     ask_for_numa_node,
@@ -72,18 +72,17 @@ def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
     assert destinations(command(*drain, "--cloud", file)) == ["r3-h2"]
 
 
-def test_a_drain_passes_over_an_isolated_rack_at_the_first_try(cloud, command):
-    give_trait(cloud, "CUSTOM_LICENSED", *RACKS["r1"])
-    cloud.label(RACKS["r1"], **{"trait:CUSTOM_LICENSED": "required"})
-    cloud.only("r1", "r3", "r4-h1", "r2-h1")
-    cloud.fill("r4-h1", "r2-h1", vcpus=16)
-    cloud.fill("r3-h1", "r3-h2", vcpus=8)
-    servers = boot(cloud, "r3-h3", count=2)
+def test_a_drain_passes_over_isolated_hosts_at_the_first_try(cloud, command):
+    isolated = ["r1-h1", "r1-h2"]
+    give_trait(cloud, "CUSTOM_LICENSED", *isolated)
+    cloud.label(isolated, **{"trait:CUSTOM_LICENSED": "required"})
+    cloud.fill("r1-h3", vcpus=8)
+    servers = boot(cloud, "r3-h1", count=2)
 
-    result = command("rebalance", "--drain", "r3-h3", "--apply", *JSON)
+    result = command("rebalance", "--drain", "rack=r3", "--apply", *JSON)
 
     assert result.status == 0 and not result.json["failures"]
-    assert racks(now(cloud, servers)) == {"r3": 2}
+    assert hosts(now(cloud, servers)) == ["r1-h3"] * 2
 
 
 def test_a_snapshot_is_audited_as_the_live_cloud_is(cloud, command, snapshot, tmp_path):
