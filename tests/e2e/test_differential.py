@@ -38,8 +38,8 @@ GROUPS = [
     ("soft-anti-affinity", ("rack:max_per_domain=2",)),
 ]
 OPERATIONS = ("boot", "evacuation", "move")
-#: Servers are deleted at random while the cloud has more than these.
-MOST_SERVERS = 30
+#: Servers are booted and deleted at random, to keep their number in this range.
+SERVERS = range(16, 31)
 
 
 class ServerKind(NamedTuple):
@@ -105,16 +105,15 @@ class Comparison:
         for _ in range(20 * each):
             if not (wanted := list(filter(is_short, OPERATIONS))):
                 return
-            # Boots keep the cloud full, whatever else is still wanted.
-            getattr(self, self.random.choice(["boot", "boot", *wanted]))()
+            getattr(self, self.random.choice(wanted))()
             servers = self._servers()
-            excess = max(0, len(servers) - MOST_SERVERS)
-            self.cloud.admin.delete(
-                s["id"] for s in self.random.sample(servers, excess)
-            )
+            excess = self.random.sample(servers, max(0, len(servers) - SERVERS[-1]))
+            self.cloud.admin.delete(each["id"] for each in excess)
+            for _ in range(SERVERS[0] - len(servers)):
+                self._start(*self._request())
         pytest.fail(f"Too few of some verdict: {self.counts}")
 
-    def boot(self):
+    def _request(self):
         kind, hints, count = self.random.choice(self.kinds), {}, 1
         own = [s for s in self._servers() if s["tenant_id"] == self.projects[kind.user]]
         draw = self.random.random()
@@ -127,6 +126,10 @@ class Comparison:
                 ["same_host", "different_host", "holistic:rack:different_from"]
             )
             hints = {key: [self.random.choice(own)["id"]]}
+        return kind, hints, count
+
+    def boot(self):
+        kind, hints, count = self._request()
         entry = {
             "flavor": kind.flavor,
             "image": kind.image,
@@ -168,11 +171,15 @@ class Comparison:
         try:
             for step in steps:
                 self._update_instance_counts()
-                body = {"host": step["host"]} if "host" in step else {}
+                is_named = "host" in step and not step.get("scheduler_chooses")
+                body = {"host": step["host"]} if is_named else {}
                 server = cloud.act(step, "evacuate", body)
                 arrived = server[HOST] if server["status"] != "ERROR" else None
-                assert arrived == step.get("host"), (step, server.get("fault"), verdict)
+                assert bool(arrived) == ("host" in step), (step, server, verdict)
                 self.counts["evacuation", bool(arrived)] += 1
+                if arrived != step.get("host"):
+                    # The scheduler chose another host, so the other steps may differ.
+                    break
         finally:
             # Nova brings a host back only once its evacuations are off the record.
             cloud.admin.delete(evacuees)
@@ -229,8 +236,8 @@ class Comparison:
         return sorted(self.cloud.admin.servers(), key=lambda each: each["created"])
 
     def _busy_host(self, besides=()):
-        busy = {each[HOST] for each in self._servers()}
-        return self.random.choice(sorted(busy.difference(besides)))
+        busy = [each[HOST] for each in self._servers() if each[HOST] not in besides]
+        return self.random.choice(busy)
 
     def _snapshot(self):
         self._update_instance_counts()

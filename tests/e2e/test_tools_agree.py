@@ -74,9 +74,10 @@ def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
 
 def test_a_drain_passes_over_isolated_hosts_at_the_first_try(cloud, command):
     isolated = ["r1-h1", "r1-h2"]
+    cloud.fill(*isolated, vcpus=1)
     give_trait(cloud, "CUSTOM_LICENSED", *isolated)
     cloud.label(isolated, **{"trait:CUSTOM_LICENSED": "required"})
-    cloud.fill("r1-h3", vcpus=8)
+    cloud.fill("r1-h3", vcpus=12)
     servers = boot(cloud, "r3-h1", count=2)
 
     result = command("rebalance", "--drain", "rack=r3", "--apply", *JSON)
