@@ -73,17 +73,19 @@ def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
 
 
 def test_a_drain_passes_over_isolated_hosts_at_the_first_try(cloud, command):
-    isolated = ["r1-h1", "r1-h2"]
-    cloud.fill(*isolated, vcpus=1)
+    isolated = ["r1-h1", "r1-h3"]
+    # Or the planner would prefer it, for having the same properties as the source.
+    cloud.label(["r1-h2"], ssd="true")
     give_trait(cloud, "CUSTOM_LICENSED", *isolated)
     cloud.label(isolated, **{"trait:CUSTOM_LICENSED": "required"})
-    cloud.fill("r1-h3", vcpus=12)
+    cloud.fill("r1-h2", vcpus=8)
     servers = boot(cloud, "r3-h1", count=2)
+    preview = command("rebalance", "--drain", "rack=r3", *JSON)
 
     result = command("rebalance", "--drain", "rack=r3", "--apply", *JSON)
 
     assert result.status == 0 and not result.json["failures"]
-    assert hosts(now(cloud, servers)) == ["r1-h3"] * 2
+    assert destinations(preview) == hosts(now(cloud, servers)) == ["r1-h2"] * 2
 
 
 def test_a_snapshot_is_audited_as_the_live_cloud_is(cloud, command, snapshot, tmp_path):
