@@ -8,7 +8,7 @@ from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
 from nova_holistic.model.text import some
 from nova_holistic.snapshot import eligibility
-from nova_holistic.snapshot.cloud import Cloud, Flavor, Omission, Server, Topic
+from nova_holistic.snapshot.cloud import Cloud, Flavor, Server, Topic
 from nova_holistic.snapshot.eligibility import SchedulerAnswer
 
 _Entry = Server | Flavor
@@ -27,9 +27,8 @@ def ask(connection: Connection, cloud: Cloud) -> None:
         reader.read()
     except CloudError as error:
         message = f"Nova's filters were not run on every server and flavor: {error}"
-        reader.omissions.append(Omission(Topic.FILTERS, message))
+        cloud.leave_out(Topic.FILTERS, message)
     eligibility.record(cloud, reader.answers)
-    cloud.left_out = [*cloud.left_out, *reader.omissions]
 
 
 class _AnswerReader:
@@ -42,13 +41,12 @@ class _AnswerReader:
         self._nodes = {node.node or node.name: node for node in cloud.hosts}
         self._reasons: dict[str, list[str]] = defaultdict(list)
         self.answers: list[SchedulerAnswer] = []
-        self.omissions: list[Omission] = []
 
     def read(self) -> None:
         # One flavor's name can be another's id, which the scheduler would try first.
         listed = self._connection.compute.pages("/flavors", "flavors", is_public="None")
         self._flavor_ids = {each["name"]: each["id"] for each in listed}
-        entries = [*self._cloud.servers, *self._cloud.flavors]
+        entries: list[_Entry] = [*self._cloud.servers, *self._cloud.flavors]
         by_kind: dict[str, list[_Entry]] = defaultdict(list)
         for first in range(0, len(entries), _BATCH):
             batch = entries[first : first + _BATCH]
@@ -71,7 +69,7 @@ class _AnswerReader:
                     pending[members[0]] = members[:-1]
         for reason, names in self._reasons.items():
             message = f"Nova's filters were not run for {some(names, 5)}: {reason}"
-            self.omissions.append(Omission(Topic.FILTERS, message))
+            self._cloud.leave_out(Topic.FILTERS, message)
 
     def _kinds(
         self, entries: Sequence[_Entry], limit: int

@@ -104,7 +104,10 @@ class SnapshotReader:
     def _flavors(self) -> Iterator[Flavor]:
         for each in self._compute.pages("/flavors/detail", "flavors", is_public="None"):
             yield Flavor(
-                *(each[key] for key in ("name", "vcpus", "ram", "disk")),
+                each["name"],
+                each["vcpus"],
+                each["ram"],
+                each["disk"],
                 extra_specs=_extra_specs(each),
                 ephemeral=each["OS-FLV-EXT-DATA:ephemeral"],
                 swap=int(each["swap"] or 0),

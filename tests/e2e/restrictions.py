@@ -18,6 +18,7 @@ _FILTERS = (
 RESTRICTED = {
     "filter_scheduler.enabled_filters": _FILTERS,
     "scheduler.enable_isolated_aggregate_filtering": "true",
+    "pci.alias": '{"name": "nic", "vendor_id": "8086", "product_id": "1520"}',
     "cinder.cross_az_attach": "false",
     "holistic.policy_dir": f"projects-apart,{_POLICY}",
     "holistic.max_racks_per_project": "3",

@@ -154,7 +154,8 @@ class Comparison:
         # Without a server of this kind, the snapshot has no answer for its image.
         assert bool(verdict.get("left_out")) != is_known, verdict
         if is_known:
-            assert len(verdict["placements"]) == booted, (entry, count, verdict)
+            # Nova builds all the servers of one request, or none of them.
+            assert bool(verdict["refusals"]) != bool(booted), f"{entry}: {verdict}"
             self.counts["boot", bool(booted)] += 1
 
     def evacuation(self):
@@ -175,7 +176,7 @@ class Comparison:
                 body = {"host": step["host"]} if is_named else {}
                 server = cloud.act(step, "evacuate", body)
                 arrived = server[HOST] if server["status"] != "ERROR" else None
-                assert bool(arrived) == ("host" in step), (step, server, verdict)
+                assert bool(arrived) == ("host" in step), f"{step}: {server} {verdict}"
                 self.counts["evacuation", bool(arrived)] += 1
                 if arrived != step.get("host"):
                     # The scheduler chose another host, so the other steps may differ.
@@ -198,7 +199,7 @@ class Comparison:
             for move in plan["moves"]:
                 self._update_instance_counts()
                 server = cloud.act(move, "os-migrateLive", LIVE | {"host": move["to"]})
-                assert server[HOST] == move["to"], (move, plan)
+                assert server[HOST] == move["to"], f"{move}: {plan}"
                 self.counts["move", True] += 1
             self._update_instance_counts()
             # With cross_az_attach off, the planner keeps each server in its zone.
@@ -207,7 +208,7 @@ class Comparison:
                 path = f"/v1/servers/{server['id']}/dry-runs"
                 for other in zone:
                     reply = send(cloud, "admin", "POST", path, json={"host": other})
-                    assert not reply.json()["fits"], (server["id"], other, plan)
+                    assert not reply.json()["fits"], f"{server} {other}: {plan}"
                 self.counts["move", False] += 1
 
     def _group(self, user):

@@ -213,3 +213,41 @@ def test_a_dry_run_of_a_move_judges_numa_fit_after_earlier_arrivals(cloud, _):
     assert dry_run(cloud, second, "r2-h3", first)["fits"]
     assert dry_run(cloud, first, "moon")["errors"][0]["status"] == 400
     assert cloud.vcpus_used() == {"r1-h1": 2}
+
+
+@restricted
+def test_a_trait_counts_on_a_child_provider_and_on_a_shared_pool(cloud):
+    placement = cloud.admin.placement
+    roots = {each["name"]: each["uuid"] for each in cloud.providers()}
+
+    def provider(*traits, **fields):
+        body = {"name": str(uuid.uuid4()), **fields}
+        made = placement.post("/resource_providers", json=body).json()
+        cloud.undo.callback(placement.delete, f"/resource_providers/{made['uuid']}")
+        give_trait(cloud, traits[0], made["name"])
+        path = f"/resource_providers/{made['uuid']}"
+        body = placement.get(f"{path}/traits").json() | {"traits": traits}
+        return path, placement.put(f"{path}/traits", json=body).json()
+
+    provider("CUSTOM_GPU_A", parent_provider_uuid=roots["r1-h2"])
+    path, pool = provider("CUSTOM_NVME", "MISC_SHARES_VIA_AGGREGATE")
+    generation = {"resource_provider_generation": pool["resource_provider_generation"]}
+    shared = {"aggregates": [cloud.label(RACKS["r3"], pool="nvme")]}
+    placement.put(f"{path}/aggregates", json=generation | shared)
+    in_a_group = {"resources1:VGPU": "1", "trait1:CUSTOM_GPU_A": "required"}
+    specs = [in_a_group, {"trait:CUSTOM_NVME": "required"}]
+
+    answer = eligible(cloud, flavors=[{"flavor": flavor_with(cloud, s)} for s in specs])
+
+    gpu, nvme = answer["kinds"]
+    assert gpu["hosts"] == ["r1-h2"]
+    assert nvme["hosts"] == RACKS["r3"] and nvme["needs_dry_run"]
+
+
+@restricted
+def test_a_pci_kind_is_marked_and_has_no_host_without_devices(cloud):
+    flavor = flavor_with(cloud, {"pci_passthrough:alias": "nic:1"})
+
+    (kind,) = eligible(cloud, flavors=[{"flavor": flavor}])["kinds"]
+
+    assert kind["needs_dry_run"] and kind["hosts"] == []

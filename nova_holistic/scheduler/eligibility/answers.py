@@ -181,12 +181,14 @@ class EligibilityQuestion:
         return described | hosts | {"needs_dry_run": kind.needs_dry_run}
 
     def _capacities(self) -> list[dict[str, Any]]:
-        hosts = defaultdict(list)
+        hosts: dict[tuple[int | None, int | None], list[str]] = defaultdict(list)
         for cell in self._nodes.answering_cells if self._filters.has_capacities else ():
             for profile in self._nodes.profiles(cell):
                 instances = self._filters.capacity(profile.state, "num_instances")
                 io_ops = self._filters.capacity(profile.state, "num_io_ops")
-                hosts[instances, io_ops] += map(self._nodes.names.get, profile.uuids)
+                hosts[instances, io_ops] += (
+                    self._nodes.names[n] for n in profile.uuids
+                )
         return [
             {"max_instances": instances, "max_io_ops": io_ops, "hosts": sorted(names)}
             for (instances, io_ops), names in hosts.items()
