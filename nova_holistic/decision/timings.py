@@ -17,6 +17,8 @@ class Stage(enum.StrEnum):
 
 
 class DecisionRecord:
+    """The time in each stage, and the conflicts, over all attempts of one cycle."""
+
     def __init__(self, requests: int, servers: int) -> None:
         self.requests = requests
         self.servers = servers

@@ -31,7 +31,7 @@ def merge_rules(
     policy: Mode,
     max_per_host: int = 1,
 ) -> MergedRules:
-    """Settle a group's rules. ``statements`` are oldest first."""
+    """Work out a group's rules. ``statements`` are oldest first."""
     # Members mostly say the same, so each distinct statement is judged once.
     accepted: dict[tuple[Rule, ...], int] = {}
     for age, statement in enumerate(statements):
@@ -48,12 +48,12 @@ def merge_rules(
         }
         known = set(contradictions(before, policy, max_per_host))
         after = contradictions(_rank(proposed, defaults), policy, max_per_host)
-        objections = [
+        errors = [
             *_differences(statement.rules, before),
             *(each for each in after if each not in known),
         ]
-        if objections:
-            rejected[statement.member] = objections[0]
+        if errors:
+            rejected[statement.member] = errors[0]
         else:
             accepted = proposed
     rules = _rank(accepted, defaults)

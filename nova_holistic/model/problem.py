@@ -84,7 +84,7 @@ class Kind:
 
 
 class RequestRole(enum.Enum):
-    #: In hand, and owed an answer.
+    #: Its request is in this batch, and will be answered.
     REQUESTED = enum.auto()
     #: A member whose request has yet to arrive; planned for, never claimed for.
     WAITING = enum.auto()
@@ -110,7 +110,7 @@ class Trial(Protocol):
         """Say if one more server fits, and if so, count it from now on."""
 
 
-class _Agreeable:
+class _AcceptAll:
     def admit(self, kind: Kind, option: Option) -> bool:
         return True
 
@@ -122,13 +122,13 @@ class Problem:
     inventories: Mapping[Resource, Inventory]
     #: Providers where Placement has soundly checked this very placement's room.
     granted: frozenset[str] = frozenset()
-    new_trial: Callable[[], Trial] = _Agreeable
+    new_trial: Callable[[], Trial] = _AcceptAll
     # These two cost a query, so they are asked only by plugins that need them.
     #: A resource's total less what is reserved, before any allocation ratio.
     physical: Callable[[Resource], float] | None = None
     #: A project's servers that have a host, except any that this decision moves.
     project_servers: Callable[[str], Sequence[Member]] = lambda project: ()
-    #: The ``policy`` package's Judge, if any policy applies. Not for other plugins.
+    #: The PolicyEvaluator, if any policy applies. Not for other plugins.
     evaluator: Any = None
     _occupancies: dict[tuple[str, str], Occupancy] = field(
         default_factory=dict, init=False, repr=False

@@ -41,13 +41,15 @@ def start(worker: Callable[[], Worker]) -> None:
     def pause() -> int:
         return min(worker().configuration.hold_check_interval, _LONGEST_PAUSE)
 
-    def heal() -> None:
+    def free_leaks() -> None:
         if healer.make_round():
-            periodic.Round(worker()).settle_members()
+            periodic.HoldMaintenance(worker()).settle_members()
 
-    healer = Healer(worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path)
-    forever("search for leaks", heal, pause)
-    forever("holds", lambda: periodic.Round(worker()).make(), pause)
+    healer = Healer(
+        worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path
+    )
+    forever("search for leaks", free_leaks, pause)
+    forever("holds", lambda: periodic.HoldMaintenance(worker()).make(), pause)
     forever(
         "record of alternates",
         lambda: alternates.purge(worker().store),

@@ -51,7 +51,7 @@ class WorkSlots:
 
 
 @dataclass(eq=False)
-class _Waiter(Generic[Item]):
+class _Queued(Generic[Item]):
     item: Item
     alone: bool
     is_done: bool = False
@@ -64,7 +64,7 @@ class Batcher(Generic[Item]):
     def __init__(self, slots: WorkSlots) -> None:
         self._slots = slots
         self._lock = threading.Lock()
-        self._queues: dict[Hashable, list[_Waiter[Item]]] = {}
+        self._queues: dict[Hashable, list[_Queued[Item]]] = {}
 
     def submit(
         self,
@@ -82,7 +82,7 @@ class Batcher(Generic[Item]):
         which says if it took a wait itself, and the batch grows until then. An item
         that is ``alone`` takes its turn but shares no batch.
         """
-        waiter = _Waiter(item, alone)
+        waiter = _Queued(item, alone)
         with self._lock:
             queue = self._queues.setdefault(key, [])
             queue.append(waiter)
@@ -106,7 +106,7 @@ class Batcher(Generic[Item]):
                     batch[:] = [each for each in queue if not each.alone]
             run([each.item for each in batch], has_waited)
 
-    def _finish(self, key: Hashable, batch: list[_Waiter[Item]]) -> None:
+    def _finish(self, key: Hashable, batch: list[_Queued[Item]]) -> None:
         with self._lock:
             queue = self._queues[key]
             for each in batch:

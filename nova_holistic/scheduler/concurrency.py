@@ -50,24 +50,26 @@ def forever(name: str, work: Callable[[], None], interval: Callable[[], float]) 
 
 
 @dataclass
-class _Flight:
+class _SharedRead:
     lock: threading.Lock = field(default_factory=threading.Lock)
     started: float = -1.0
     result: Any = None
 
 
 class SharedReads:
-    """Those who wait for one read share the next, which is as fresh as their own."""
+    """Callers that arrive during a read share the next one, so none gets old data."""
 
     def __init__(self, at_once: int) -> None:
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(at_once)
-        self._flights: WeakValueDictionary[Hashable, _Flight] = WeakValueDictionary()
+        self._flights: WeakValueDictionary[Hashable, _SharedRead] = (
+            WeakValueDictionary()
+        )
 
     def read(self, key: Hashable, read: Callable[[], Result]) -> Result:
         asked = time.monotonic()
         with self._lock:
-            flight = self._flights.setdefault(key, _Flight())
+            flight = self._flights.setdefault(key, _SharedRead())
         with flight.lock:
             if flight.started <= asked:
                 with self._turns:

@@ -35,6 +35,6 @@ def create_manager(*args: Any, **kwargs: Any) -> Any:
         LOG.critical("Cannot start the scheduler: %s", error)
         raise SystemExit(f"Cannot start the scheduler: {error}") from None
     # The workers would inherit one socket, and read each other's answers from it.
-    client.hang_up()
+    client.close_connections()
     LOG.info("Using the %s scheduler driver", name)
     return manager

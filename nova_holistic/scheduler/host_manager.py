@@ -95,9 +95,11 @@ class HostManager(HookedHostManager):
             by_cell[state.cell_uuid].append(state)
         for cell, its_states in by_cell.items():
             mapping = self.cells.get(cell) or spec_obj.requested_destination.cell
-            census = _Census(context, mapping, {state.host for state in its_states})
+            cell_instances = _CellInstances(
+                context, mapping, {state.host for state in its_states}
+            )
             for state in its_states:
-                state.instances = _Instances(census, state.host)
+                state.instances = _Instances(cell_instances, state.host)
         return iter(states)
 
     def read_nodes(
@@ -134,7 +136,7 @@ def _read_nodes(context: Any, uuids: Sequence[str]) -> tuple[Any, Any, Any]:
     )
 
 
-class _Census:
+class _CellInstances:
     """The instances on some hosts of one cell, read when the first is asked for."""
 
     def __init__(self, context: Any, cell: Any, hosts: Collection[str]) -> None:
@@ -160,17 +162,17 @@ class _Census:
 class _Instances(MutableMapping[str, Any]):
     """A host's instances by UUID. Few filters ask, and fewer look past the keys."""
 
-    def __init__(self, census: _Census, host: str) -> None:
-        self._census = census
+    def __init__(self, cell_instances: _CellInstances, host: str) -> None:
+        self._cell_instances = cell_instances
         self._host = host
 
     @property
     def _instances(self) -> dict[str, Any]:
-        return self._census.on(self._host)
+        return self._cell_instances.on(self._host)
 
     def __getitem__(self, uuid: str) -> Any:
         if self._instances[uuid] is None:
-            self._instances[uuid] = self._census.stub(uuid)
+            self._instances[uuid] = self._cell_instances.stub(uuid)
         return self._instances[uuid]
 
     def __contains__(self, uuid: object) -> bool:

@@ -1,4 +1,4 @@
-"""A lock for each group, shared by workers. It saves work; rules hold without."""
+"""A lock for each group, shared by workers. It only saves work."""
 
 import contextlib
 import hashlib
@@ -15,9 +15,9 @@ from nova_holistic.coordination import abandon, connect
 LOG = logging.getLogger(__name__)
 
 #: Longer than a decision that runs to every limit, or a dead holder's lease.
-_PATIENCE = 90
+_WAIT_SECONDS = 90
 #: How long a broken backend is left alone, so that it cannot slow every decision.
-_RESPITE = 15
+_BROKEN_SECONDS = 15
 
 
 class Locks:
@@ -26,7 +26,7 @@ class Locks:
         self._connecting = threading.Lock()
         # Made on first use, because workers fork after the manager is built.
         self._coordinator: Any = None
-        #: The locks of that coordinator, as against those of an earlier one.
+        #: The locks of that coordinator, and not those of an earlier one.
         self._issued: weakref.WeakSet[Any] = weakref.WeakSet()
         self._broken_until = 0.0
 
@@ -47,7 +47,7 @@ class Locks:
         if time.monotonic() >= self._broken_until:
             # The name is not shared, or one project could shut out another.
             name = f"project-{hashlib.sha256(project.encode()).hexdigest()[:32]}"
-            with self._forgiving("take"):
+            with self._ignoring_errors("take"):
                 if (found := self._named(name)) and (
                     is_free := found.acquire(blocking=False)
                 ):
@@ -60,8 +60,8 @@ class Locks:
 
     def _named(self, name: str) -> Any:
         """None if the backend cannot be reached."""
-        with self._connecting, self._forgiving("take"):
-            # Or each group in the queue would wait out the same time-out in turn.
+        with self._connecting, self._ignoring_errors("take"):
+            # Otherwise each group in the queue would wait for the same time-out.
             if time.monotonic() >= self._broken_until:
                 self._coordinator = self._coordinator or connect(self._url)
             if self._coordinator:
@@ -71,7 +71,7 @@ class Locks:
         return None
 
     def _release(self, lock: Any) -> None:
-        with self._forgiving("release"):
+        with self._ignoring_errors("release"):
             if lock.release():
                 return
             LOG.warning("A lock was lost while it was held")
@@ -86,21 +86,21 @@ class Locks:
             return None, False
         # Lock files are never deleted, so subjects share a bounded set of names.
         name = hashlib.sha256(subject.encode()).hexdigest()[:4]
-        with self._forgiving("take"):
+        with self._ignoring_errors("take"):
             if not (lock := self._named(name)):
                 return None, True
             if lock.acquire(blocking=False):
                 return lock, False
-            if lock.acquire(blocking=_PATIENCE):
+            if lock.acquire(blocking=_WAIT_SECONDS):
                 return lock, True
             LOG.warning("Going on without the lock of %s, which is still held", subject)
         return None, True
 
     @contextlib.contextmanager
-    def _forgiving(self, action: str) -> Iterator[None]:
+    def _ignoring_errors(self, action: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             # Drivers let their libraries' own errors through.
-            self._broken_until = time.monotonic() + _RESPITE
+            self._broken_until = time.monotonic() + _BROKEN_SECONDS
             LOG.warning("Cannot %s a lock, so going on without: %r", action, error)

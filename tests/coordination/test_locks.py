@@ -70,8 +70,8 @@ def test_a_leader_with_a_lock_file_makes_way_when_it_ends(join, tmp_path):
 def test_a_groups_lock_that_could_not_be_released_runs_out(
     backend, link, monkeypatch, caplog
 ):
-    monkeypatch.setattr(locks, "_PATIENCE", 20)
-    monkeypatch.setattr(locks, "_RESPITE", 0)
+    monkeypatch.setattr(locks, "_WAIT_SECONDS", 20)
+    monkeypatch.setattr(locks, "_BROKEN_SECONDS", 0)
     first, second = locks.Locks(link.url(lease=2)), locks.Locks(backend.url())
 
     with first.held("group"):

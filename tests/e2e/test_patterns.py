@@ -5,7 +5,7 @@ import uuid
 import pytest
 
 from nova_holistic.sandbox.client import HOST
-from tests.e2e.api import CALLERS, HARDWARE, PATTERN_ROUTES, send
+from tests.e2e.api import CALLERS, HARDWARE, PATTERN_ROUTES, get, send
 from tests.e2e.harness import LIVE, SHAPE, rack_of
 from tests.e2e.patterns import Patterns, detail, places
 from tests.metering import eventually
@@ -218,6 +218,19 @@ def test_a_rule_across_roles_binds_moves_and_is_audited_and_mended(
     assert [m["to"] for m in command("rebalance", "-f", "json").json["moves"]] == [
         "r1-h1"
     ]
+
+
+def test_the_explanation_of_a_patterns_server_names_the_patterns_rule(cloud, patterns):
+    with cloud.only("r1", "r2"):
+        pattern = patterns.hold(PAIR, rules=APART)
+    first = patterns.boot(pattern, "a.0")
+    cloud.only(rack_of(first[HOST]))
+    second = patterns.boot(pattern, "b.0")
+
+    found = get(cloud, "demo", f"servers/{second['id']}/explanation")
+
+    assert second["status"] == "ERROR" and not found["fits"]
+    assert found["conflict"] == ["rack=anti-affinity between a and b"]
 
 
 def test_a_deleted_hold_is_repaired_and_an_expired_one_released(cloud, patterns):

@@ -24,17 +24,17 @@ class WatchedSeats(WorkSlots):
 
 
 class Rig:
-    """A worker with two seats, whose batches each wait to be let go."""
+    """A worker with two slots, whose batches each wait to be let go."""
 
     def __init__(self, pool):
         self.pool = pool
-        self.seats = WatchedSeats(2)
-        self.batcher = Batcher(self.seats)
+        self.slots = WatchedSeats(2)
+        self.batcher = Batcher(self.slots)
         self.started = queue.Queue()
 
     def submit(self, key, item, alone=False):
         def handler():
-            with self.seats.taken():
+            with self.slots.taken():
                 self.batcher.submit(
                     key, item, self._run, guard=nullcontext(False), alone=alone
                 )
@@ -42,10 +42,10 @@ class Rig:
         return self.pool.submit(handler)
 
     def park(self, key, item, alone=False):
-        while self.seats.parked.acquire(blocking=False):
+        while self.slots.parked.acquire(blocking=False):
             pass
         future = self.submit(key, item, alone)
-        assert self.seats.parked.acquire(timeout=PATIENCE)
+        assert self.slots.parked.acquire(timeout=PATIENCE)
         return future
 
     def next_batch(self):

@@ -7,7 +7,7 @@ from unittest import mock
 import pytest
 from nova.volume import cinder
 
-from nova_holistic.scheduler.patterns.pools import Cinder
+from nova_holistic.scheduler.patterns.pools import CinderPools
 from nova_holistic.wire import RequestError
 
 
@@ -18,4 +18,6 @@ def test_the_refusal_names_the_option_that_cinder_lacks(monkeypatch):
     monkeypatch.setattr("nova.context.get_admin_context", lambda: None)
 
     with pytest.raises(RequestError, match=r"cinder\.conf .* scheduler_host_manager ="):
-        Cinder((), {"": "id"}, Counter()).pools(SimpleNamespace(type=None, zone=None))
+        CinderPools((), {"": "id"}, Counter()).pools(
+            SimpleNamespace(type=None, zone=None)
+        )

@@ -17,17 +17,19 @@ _CUT_SHORT = (Method.INCUMBENT, Method.GREEDY)
 
 
 class Crowding:
+    """Remembers each widening, so that it can be undone if the plan gets worse."""
+
     def __init__(self) -> None:
-        #: Who looked further after the last plan, and how crowded that was.
+        #: The searches that were widened after the last plan, and that plan's excess.
         self._widened: list[HostSearch] = []
         self._excess = 0
-        self._has_backfired = False
+        self._has_done_harm = False
 
     def relieve(
         self, plan: Plan, searches: Mapping[Kind, tuple[HostSearch, SearchTarget]]
     ) -> bool:
         """Whether any shortlist has been widened."""
-        if self._has_backfired or plan.refused or plan.method in _CUT_SHORT:
+        if self._has_done_harm or plan.refused or plan.method in _CUT_SHORT:
             return False
         excess = _excess(plan)
         self._excess = _total(excess)
@@ -45,7 +47,7 @@ class Crowding:
             return False
         for search in widened:
             search.narrow()
-        self._has_backfired = True
+        self._has_done_harm = True
         return True
 
 

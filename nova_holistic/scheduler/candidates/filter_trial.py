@@ -23,21 +23,21 @@ class FilterTrial:
         self._taken: list[str] = []
         self._counts: Counter[FilteredHosts] = Counter()
         self._specs: dict[FilteredHosts, Any] = {}
-        self._is_moot = not any(
-            each.may_change_mind for each in filtered_hosts.values()
+        self._always_passes = not any(
+            each.may_refuse_later for each in filtered_hosts.values()
         )
 
     def admit(self, kind: Kind, option: Option) -> bool:
-        if self._is_moot:
+        if self._always_passes:
             return True
         filtered = self._filtered_hosts[kind.key]
-        # Until something is consumed, the survey's own verdict stands.
+        # Until something is consumed, the first filtering still stands.
         if fits := not self._taken or self.passes(filtered, option):
             self.consume(filtered, option)
         return fits
 
     def passes(self, filtered: FilteredHosts, option: Option) -> bool:
-        if not filtered.may_change_mind:
+        if not filtered.may_refuse_later:
             return True
         state, spec = self._state(filtered, option), self._spec(filtered, option)
         # Past index 0, Nova leaves out the filters that consumption cannot affect.
@@ -66,7 +66,7 @@ class FilterTrial:
         original = filtered.spec
         if filtered not in self._specs:
             # Consuming a host writes on the spec.
-            self._specs[filtered] = _scratch(original)
+            self._specs[filtered] = _copy_of(original)
         spec = self._specs[filtered]
         nth = self._counts[filtered]
         is_real = nth < len(filtered.servers)
@@ -84,7 +84,7 @@ class FilterTrial:
         return spec
 
 
-def _scratch(spec: Any) -> Any:
+def _copy_of(spec: Any) -> Any:
     scratch = spec.obj_clone()
     if spec.instance_group:
         scratch.instance_group.hosts = list(_hosts(spec))

@@ -22,7 +22,7 @@ _REPLACED_FILTERS = (
 
 
 class FilteredHosts:
-    """Empty until hosts are added."""
+    """The hosts that have passed, with their options. It is empty until ``add``."""
 
     def __init__(
         self,
@@ -41,10 +41,10 @@ class FilteredHosts:
             if type(each) not in _REPLACED_FILTERS
         ]
         #: Whether a host that passed might not, once servers are put on it or others.
-        self.may_change_mind = any(
+        self.may_refuse_later = any(
             each.run_filter_for_index(1) for each in self.host_manager.enabled_filters
         )
-        #: The latest that were added.
+        #: Placement's answer for the hosts that were added last.
         self.candidates = Candidates({}, {}, None)
         self.clear()
 
@@ -58,7 +58,7 @@ class FilteredHosts:
         self._selections: dict[Option, Any] = {}
 
     def weigh_no_members(self) -> None:
-        """For a group with none yet. Nova would read every instance to count them."""
+        """Skip the weigher that reads every instance, for a group with no members."""
         self.host_manager.weighers = [
             each
             for each in self.host_manager.weighers
@@ -72,7 +72,7 @@ class FilteredHosts:
 
     @property
     def cells(self) -> Sequence[Any]:
-        """Those that Nova takes hosts from, for this request."""
+        """The cells that Nova takes hosts from, for this request."""
         asked = self.destination
         if asked and "cell" in asked and asked.cell and not asked.allow_cross_cell_move:
             return [asked.cell]
@@ -96,7 +96,7 @@ class FilteredHosts:
             )
         offered = [state for state in states if state.allocation_candidates]
         if not offered:
-            # Or Nova would log that the first filter had removed every host.
+            # Otherwise Nova would log that the first filter had removed every host.
             return []
         passed = set(self.host_manager.get_filtered_hosts(offered, self.spec, 0) or ())
         self.rejected += (

@@ -42,11 +42,11 @@ _AGGREGATE_FILTERS = (
     type_filter.AggregateTypeAffinityFilter,
 )
 _WIDENING = 8
-#: Hosts that are first added for the sake of a policy.
+#: How many hosts are added at first when a policy forbids those on the shortlist.
 _SAMPLE = 8
-#: Degrees of risk that each get a shortlist of their own, from the safest.
+#: How many ranks of the safety weighers each get a shortlist, from the safest.
 _RISKS = 3
-#: Hosts read in one go, and the most that are read only to improve on a shortlist.
+#: How many hosts are read at once. No more are read just to improve a shortlist.
 _BATCH = 1000
 
 #: Takes one kind's share from a shortlist's rows, given every row's score.
@@ -60,7 +60,7 @@ class SearchTarget(NamedTuple):
 
 
 class HostSearch:
-    """Shortlists hosts from the index, and has Nova look at each of them afresh."""
+    """Picks hosts from the index, and has Nova read and filter each of them afresh."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class HostSearch:
         read_states: Callable[[Sequence[str]], list[Any]],
         *,
         time_limit: float,
-        foresees_costs: bool,
+        can_estimate_costs: bool,
         only_hosts: Collection[str] | None,
     ) -> None:
         self._index = index
@@ -81,17 +81,19 @@ class HostSearch:
         self._deadline = Deadline(time_limit)
         self._only_hosts = only_hosts
         weighers = filtered.host_manager.weighers
-        self._foresees = foresees_costs and all(map(scores.is_foreseen, weighers))
+        self._can_estimate = can_estimate_costs and all(
+            map(scores.is_foreseen, weighers)
+        )
         self._seed = np.random.SeedSequence()
         self._width = 1
         self._is_current = False
         self._was_refused = False
         self._leads: Sequence[str] = ()
         self._sample = 0
-        self._steered: Collection[str] = ()
+        self._required: Collection[str] = ()
         self._is_confined = False
-        self._sifts_aggregates = False
-        self._sifted: dict[Labels, Mask] = {}
+        self._filters_aggregates = False
+        self._aggregate_masks: dict[Labels, Mask] = {}
         #: The rows that have been looked at, with the host if it passed.
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
@@ -106,29 +108,31 @@ class HostSearch:
             # A share of failing hosts is worse than a place beside another member.
             is_even = not self._risks[rows].any()
             return (
-                cut(rows, self._scores) if cut and self._foresees and is_even else rows
+                cut(rows, self._scores)
+                if cut and self._can_estimate and is_even
+                else rows
             )
 
         width, budget = self._width, len(self._seen) + _BATCH
-        for turn in range(PLENTY):
+        for nth in range(PLENTY):
             if self.lookup.wants_whole:
                 self.make_exact(target)
             rows = share(self._shortlist(target, self._width))
             if not (unread := [row for row in rows if row not in self._seen]):
                 break
             has_enough = len(self._seen) > budget and any(self._seen.values())
-            # A second turn even so, since one silent cell can take all the time.
-            if has_enough or (turn > 1 and not self._deadline.left):
+            # A second round is always made, since one slow cell can use up the time.
+            if has_enough or (nth > 1 and not self._deadline.left):
                 rows = share(self._shortlist(target, self._width, among_seen=True))
                 break
-            if turn:
+            if nth:
                 # To ask about hosts ahead of need would waste calls.
-                width = min(PLENTY, width * 2) if self.lookup.is_free else width
+                width = min(PLENTY, width * 2) if self.lookup.needs_no_calls else width
                 ahead = (
                     r for r in self._shortlist(target, width) if r not in self._seen
                 )
                 unread = list(dict.fromkeys([*unread, *ahead]))
-            if self._look_at(unread[:_BATCH]) and len(unread) <= _BATCH:
+            if self._read_and_filter(unread[:_BATCH]) and len(unread) <= _BATCH:
                 break
         self._offered = rows
         return [host for row in rows if (host := self._seen[row])]
@@ -141,11 +145,11 @@ class HostSearch:
         return scores.CloudScale(self._ranges, nudged)
 
     def widen(self, target: SearchTarget, needed: int) -> bool:
-        """Look further after a refusal. False if that is vain, or time is up."""
+        """Look further after a refusal. False if that cannot help, or time is up."""
         if not self._was_refused:
             self._was_refused = True
             self._catch_up()
-        elif self._is_doomed(target, needed):
+        elif self._is_impossible(target, needed):
             return False
         elif not self._has_more(target, needed):
             return self.make_exact(target)
@@ -157,13 +161,13 @@ class HostSearch:
         return True
 
     def follow(self, leads: Sequence[str]) -> None:
-        """Offer the best of these hosts too, and more that are picked by chance."""
+        """Offer the best of these hosts too, and more that are picked at random."""
         self._leads = leads
         self._sample = max(_SAMPLE, self._sample * _WIDENING)
 
-    def steer(self, hosts: Collection[str], is_confined: bool) -> None:
+    def require(self, hosts: Collection[str], is_confined: bool) -> None:
         """Offer these hosts, whatever their score, and if confined, no others."""
-        self._steered, self._is_confined = hosts, is_confined
+        self._required, self._is_confined = hosts, is_confined
 
     def estimates_for(self, labels: Labels) -> HostEstimates:
         room = self.room(labels)
@@ -200,7 +204,7 @@ class HostSearch:
         if not is_peer.any():
             return False
         unread = set(self._shortlist(target, self._width * _WIDENING)) - set(self._seen)
-        is_cheap = self.lookup.is_free or self.lookup.can_afford(len(unread))
+        is_cheap = self.lookup.needs_no_calls or self.lookup.can_afford(len(unread))
         return is_cheap and self.widen_a_little(target)
 
     def narrow(self) -> None:
@@ -208,22 +212,22 @@ class HostSearch:
         self._width //= _WIDENING
 
     def make_exact(self, target: SearchTarget) -> bool:
-        """Start again from Placement's word on room. False if that has been done."""
+        """Stop estimating room, and ask Placement. False if that is so already."""
         if not self._is_current:
             self._catch_up()
         labels = self._index.labels
         allowed = self._possible(labels) & target.masks_for(labels.domains).allowed
         rows = np.flatnonzero(allowed)
-        if not self.lookup.wants_whole and self.lookup.vouches_for(rows):
+        if not self.lookup.wants_whole and self.lookup.is_exact_for(rows):
             return False
-        self.lookup.vouch(rows)
+        self.lookup.make_exact(rows)
         self._seen.clear()
         self._filtered.clear()
         self.restart_clock()
         return True
 
     def confirm(self, hosts: Collection[Host]) -> bool:
-        """Whether Placement bears out the index on these. Any others are dropped."""
+        """Whether Placement confirms all these hosts. Those that fail are dropped."""
         failed = self.lookup.confirm({host.node for host in hosts})
         row_of = self._index.labels.table.row_of
         self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
@@ -239,7 +243,7 @@ class HostSearch:
         allowed = has_room & target.masks_for(labels.domains).allowed
         return int(has_room.sum()), int(allowed.sum())
 
-    def _is_doomed(self, target: SearchTarget, needed: int) -> bool:
+    def _is_impossible(self, target: SearchTarget, needed: int) -> bool:
         """Whether the rules could not be met however much room there was."""
         labels = self._index.labels
         room = PLENTY * self._possible(labels)
@@ -270,9 +274,9 @@ class HostSearch:
         is_open = (room > 0) & masks.allowed
         self._risks = self.risks(labels, is_open)
         parts = []
-        if self._steered or self._is_confined:
-            is_steered = labels.table.hosts.hosts_in(self._steered)
-            parts.append(np.flatnonzero(is_steered & (room > 0)))
+        if self._required or self._is_confined:
+            is_required = labels.table.hosts.hosts_in(self._required)
+            parts.append(np.flatnonzero(is_required & (room > 0)))
             if self._is_confined:
                 return list(parts[0].tolist())
 
@@ -296,14 +300,16 @@ class HostSearch:
                 parts.append(shortlist(score, 0, is_safer).hosts(target.alternates))
                 if masks.ceiling(room * is_safer) >= target.servers:
                     break
-        if not self._foresees:
-            # What the index cannot foresee gets as many hosts as Nova would give it.
+        if not self._can_estimate:
+            # A weigher that the index cannot estimate sees as many hosts as in Nova.
             most = cfg.CONF.scheduler.max_placement_results
-            parts.append(shortlist(self._luck(len(room)), most).hosts())
+            parts.append(shortlist(self._random_scores(len(room)), most).hosts())
         if self._sample:
-            is_lead = labels.table.hosts.hosts_in(self._leads)
-            parts.append(shortlist(self._luck(len(room)), self._sample).hosts())
-            parts.append(shortlist(score, self._sample, is_lead).hosts())
+            is_suggested = labels.table.hosts.hosts_in(self._leads)
+            parts.append(
+                shortlist(self._random_scores(len(room)), self._sample).hosts()
+            )
+            parts.append(shortlist(score, self._sample, is_suggested).hosts())
         if self._was_refused:
             parts.append(best.witnesses())
         return list(dict.fromkeys(np.concatenate(parts).tolist()))
@@ -312,11 +318,13 @@ class HostSearch:
         score, self._ranges = scores.estimate(
             labels, self._filtered.host_manager.weighers, has_room, self._home_cell
         )
-        self._nudges = nudges(score, has_room & allowed, self._luck(len(score)))
+        self._nudges = nudges(
+            score, has_room & allowed, self._random_scores(len(score))
+        )
         self._scores = score + self._nudges
         return self._scores
 
-    def _luck(self, hosts: int) -> Vector:
+    def _random_scores(self, hosts: int) -> Vector:
         return np.random.default_rng(self._seed).random(hosts)
 
     def room(self, labels: Labels) -> Integers:
@@ -343,18 +351,20 @@ class HostSearch:
             mask &= ~table.hosts.hosts_in(spec.ignore_hosts)
         if self._only_hosts is not None:
             mask &= table.hosts.hosts_in(self._only_hosts)
-        sieves = [each for each in filters if type(each) in _AGGREGATE_FILTERS]
-        if sieves and self._sifts_aggregates:
-            mask &= self._sift(labels, sieves)
+        by_aggregate = [each for each in filters if type(each) in _AGGREGATE_FILTERS]
+        if by_aggregate and self._filters_aggregates:
+            mask &= self._aggregate_mask(labels, by_aggregate)
         return mask
 
-    def _sift(self, labels: Labels, sieves: Sequence[Any]) -> Mask:
-        if labels not in self._sifted:
+    def _aggregate_mask(self, labels: Labels, by_aggregate: Sequence[Any]) -> Mask:
+        if labels not in self._aggregate_masks:
             spec = self._filtered.spec
-            self._sifted[labels] = labels.passing(
-                lambda sample: all(each.host_passes(sample, spec) for each in sieves)
+            self._aggregate_masks[labels] = labels.passing(
+                lambda sample: all(
+                    each.host_passes(sample, spec) for each in by_aggregate
+                )
             )
-        return self._sifted[labels]
+        return self._aggregate_masks[labels]
 
     @cached_property
     def _home_cell(self) -> int | None:
@@ -363,8 +373,8 @@ class HostSearch:
             return self._index.cell_code(destination.cell.uuid)
         return None
 
-    def _look_at(self, rows: Sequence[int]) -> bool:
-        """Survey some hosts, and say if all were as good as the index had it."""
+    def _read_and_filter(self, rows: Sequence[int]) -> bool:
+        """Read and filter some hosts. Returns whether the index was right on all."""
         table = self._index.labels.table
         before = table.columns[:, rows]
         states = self._read_states([table.uuids[row] for row in rows])
@@ -378,8 +388,8 @@ class HostSearch:
         self._seen.update(dict.fromkeys(rows))
         self._seen.update({table.row_of[host.node]: host for host in passed})
         has_lost_some = len(passed) < len(rows)
-        self._sifts_aggregates |= has_lost_some
-        # Once burnt, it is cheaper to confirm first than to solve again.
+        self._filters_aggregates |= has_lost_some
+        # After one wrong estimate, to confirm first is cheaper than to solve again.
         if (self.lookup.has_missed and not self.confirm(passed)) or has_lost_some:
             return False
         return bool((table.columns[:, rows] == before).all())

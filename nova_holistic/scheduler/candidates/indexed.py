@@ -102,7 +102,7 @@ class IndexedCandidates(NovaCandidates):
             ),
             partial(self._read_states, filtered),
             time_limit=worker.settings.time_limit,
-            foresees_costs=set(worker.settings.costs) <= set(DEFAULTS.costs),
+            can_estimate_costs=set(worker.settings.costs) <= set(DEFAULTS.costs),
             only_hosts=self._beside(filtered),
         )
         return self._index.labels.table.hosts.by_name

@@ -1,8 +1,9 @@
 """Placement's candidates for the hosts of a shortlist, by the cheapest safe way.
 
-A flat request is *believed*: its candidates are made up from the index, a chosen
-host's traits and aggregates are confirmed, and the claim checks its room. For any
-other, Placement is *asked* about each host. The last resort is Nova's *whole* query.
+There are three ways. For a flat request the candidates are *estimated* from the index;
+a chosen host's traits and aggregates are confirmed, and the claim checks its room. For
+any other request, Placement is *asked* about each host. If that gets too slow, Nova's
+*whole* query is sent.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -22,11 +23,11 @@ from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.scheduler.placement.query import NOT_DISABLED, Query, Term, unmet
 from nova_holistic.shortlist.arrays import PLENTY, Integers
 
-#: Placement is asked about one host in the time that the whole query takes for these.
+#: To ask about one host takes as long as the whole query takes for so many hosts.
 _HOSTS_PER_QUESTION = 100
 _LEAST_QUESTIONS = 16
-#: Hosts that may disappoint before the terms to blame are listed, and before the
-#: whole query is sent.
+#: After so many hosts have failed, the providers that meet the failed conditions are
+#: listed. After the second number, the whole query is sent.
 _MISSES_TO_LIST = 16
 _MISSES_TO_GIVE_UP = 64
 #: So many providers are listed in the time that three hosts' traits are read.
@@ -36,7 +37,7 @@ Summaries = Mapping[str, dict[str, Any]]
 
 
 class CandidateLookup:
-    """Serves one kind of server, for one reading of the cloud."""
+    """Finds the candidates of one kind of server, during one attempt."""
 
     def __init__(
         self,
@@ -55,12 +56,12 @@ class CandidateLookup:
         self.estimates = trusts_index and self.query.is_flat
         self._questions = 0
         self._misses = 0
-        self._suspects: set[Term] = set()
+        self._failed_terms: set[Term] = set()
         self._listed: set[Term] = set()
         self._whole: Candidates | None = None
         #: Once set, the room in these rows is never understated.
-        self._vouched: dict[int, int] | None = None
-        #: The providers whose candidates were made up.
+        self._known_room: dict[int, int] | None = None
+        #: The providers whose candidates were estimated from the index.
         self.estimated: set[str] = set()
         #: The generation that each provider had when it was last read.
         self.generations: dict[str, int] = {}
@@ -78,7 +79,7 @@ class CandidateLookup:
 
     @property
     def is_exact(self) -> bool:
-        return self._vouched is not None
+        return self._known_room is not None
 
     @property
     def _may_share(self) -> bool:
@@ -86,7 +87,7 @@ class CandidateLookup:
         return not self._index.listings.shared_classes.isdisjoint(classes)
 
     @property
-    def is_free(self) -> bool:
+    def needs_no_calls(self) -> bool:
         """Whether another host's candidates cost no call."""
         return self.estimates or self._whole is not None
 
@@ -105,8 +106,8 @@ class CandidateLookup:
             if self._whole
             else self._guess(labels)
         )
-        if self._vouched:
-            room[list(self._vouched)] = list(self._vouched.values())
+        if self._known_room:
+            room[list(self._known_room)] = list(self._known_room.values())
         return room
 
     def can_afford(self, hosts: int) -> bool:
@@ -116,13 +117,13 @@ class CandidateLookup:
         )
         return self._questions + hosts <= budget
 
-    def vouches_for(self, rows: Integers) -> bool:
-        vouched = self._vouched
-        if self._whole or vouched is None:
+    def is_exact_for(self, rows: Integers) -> bool:
+        known = self._known_room
+        if self._whole or known is None:
             return bool(self._whole)
-        return all(row in vouched for row in rows.tolist())
+        return all(row in known for row in rows.tolist())
 
-    def vouch(self, rows: Integers) -> None:
+    def make_exact(self, rows: Integers) -> None:
         """From now on, miss no room that these nodes have."""
         self.estimated.clear()
         self.estimates = False
@@ -131,7 +132,7 @@ class CandidateLookup:
         if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
             self._ask_whole()
         else:
-            self._vouched = dict.fromkeys(rows.tolist(), PLENTY)
+            self._known_room = dict.fromkeys(rows.tolist(), PLENTY)
 
     def candidates(self, rows: Sequence[int]) -> Candidates | None:
         """None if it is time for the whole query instead."""
@@ -153,9 +154,9 @@ class CandidateLookup:
             self._learn([row] if offered else [], summary)
         self._missed([row for row in asked if not by_provider[table.uuids[row]]])
 
-        made_up = {table.uuids[row]: row for row in set(rows).difference(asked)}
-        self.estimated.update(made_up)
-        for uuid, row in made_up.items():
+        from_index = {table.uuids[row]: row for row in set(rows).difference(asked)}
+        self.estimated.update(from_index)
+        for uuid, row in from_index.items():
             inventories = table.inventories(row).items()
             summaries[uuid] = {
                 "resources": {
@@ -168,11 +169,11 @@ class CandidateLookup:
         return Candidates(by_provider, summaries, report.SAME_SUBTREE_VERSION)
 
     def confirm(self, providers: Collection[str]) -> set[str]:
-        """Of these, the believed ones that lack a trait or an aggregate after all."""
+        """Of these, the estimated ones that lack a trait or an aggregate after all."""
         unsure = self.estimated.intersection(providers) - self._confirmed
         failed = unsure.intersection(self._disabled.result() if self._disabled else ())
         if failed:
-            self._suspects.update(self.query.terms)
+            self._failed_terms.update(self.query.terms)
         if self.query.memberships or not self._disabled:
             failed |= self._failing(unsure - failed)
         self._confirmed |= unsure - failed
@@ -188,10 +189,12 @@ class CandidateLookup:
             self.generations |= listed
             self._confirmed.update(listed)
             if providers - listed.keys():
-                self._suspects.update(self.query.terms)
+                self._failed_terms.update(self.query.terms)
             return providers - listed.keys()
         return {
-            uuid for uuid, holds in each(self._holds, providers).items() if not holds
+            uuid
+            for uuid, meets in each(self._meets_query, providers).items()
+            if not meets
         }
 
     def _guess(self, labels: Labels) -> Integers:
@@ -205,11 +208,11 @@ class CandidateLookup:
         room[listings.absent(self.query, len(table))] = 0
         return room
 
-    def _holds(self, provider: str) -> bool:
+    def _meets_query(self, provider: str) -> bool:
         if not self._disabled:
             traits = self._read(provider, "traits")
             if lacking := unmet(self.query.traits, traits):
-                self._suspects.update(Term("required", trait) for trait in lacking)
+                self._failed_terms.update(Term("required", trait) for trait in lacking)
                 return False
         return self._is_member(provider, [provider])
 
@@ -234,14 +237,16 @@ class CandidateLookup:
                 self._context, query.within(root)
             )
             if not offered:
-                self._suspects.update(t for t in query.terms if t.key == "resources")
+                self._failed_terms.update(
+                    t for t in query.terms if t.key == "resources"
+                )
                 continue
             fitting = [c for c in offered if query.admits_traits(root, c, summaries)]
             if not fitting:
                 traits = {
                     t for summary in summaries.values() for t in summary["traits"]
                 }
-                self._suspects.update(
+                self._failed_terms.update(
                     term
                     for term, wanted in query.terms.items()
                     if term.key == "required" and (term.value in traits) != wanted
@@ -257,9 +262,9 @@ class CandidateLookup:
             return
         listings = self._index.listings
         listings.note_absent(self.query, rows)
-        listings.want(self._suspects)
+        listings.want(self._failed_terms)
         self._misses += len(rows)
-        unlisted = self._suspects - self._listed
+        unlisted = self._failed_terms - self._listed
         if unlisted and self._misses >= _MISSES_TO_LIST:
             for term in unlisted:
                 listings.read(self._context, term)
@@ -276,12 +281,12 @@ class CandidateLookup:
         whole = self._whole = self._index.last_resorts.read(queries, ask)
         self.wants_whole = False
         row_of = labels.table.row_of
-        self._vouched = {
+        self._known_room = {
             row_of[root]: fallback_query.room(whole, root)
             for root in whole.by_provider
             if root in row_of
         }
-        found = list(self._vouched)
+        found = list(self._known_room)
         absent = np.setdiff1d(guessed, found).tolist()
         self._index.listings.note_absent(self.query, absent)
         self._learn(found, whole.summaries)

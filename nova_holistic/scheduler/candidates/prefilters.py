@@ -12,11 +12,11 @@ from nova_holistic.scheduler.compat import database, nova_internals
 from nova_holistic.scheduler.placement.query import Query
 
 #: Seconds for which Nova's verdict on the versions of all computes is kept.
-_MEMORY = 60
+_CACHE_SECONDS = 60
 
 
 class Prefilters:
-    """Forestalls the two that would read the whole cloud for each request."""
+    """Does in advance, and cheaply, the work of the two that read the whole cloud."""
 
     def __init__(self) -> None:
         self._owner_trait_until = 0.0
@@ -37,7 +37,7 @@ class Prefilters:
         was_given = os_traits.OWNER_NOVA in spec.root_required
         yield
         if not was_given and os_traits.OWNER_NOVA in spec.root_required:
-            self._owner_trait_until = time.monotonic() + _MEMORY
+            self._owner_trait_until = time.monotonic() + _CACHE_SECONDS
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ def weigh(
 ) -> Preference:
     """``alone`` says that no other kind of server competes for the hosts.
 
-    The hosts are a shortlist if there is a ``backdrop``.
+    The hosts are a shortlist if there is a ``cloud_scale``.
     """
     if not hosts:
         return Preference()
@@ -38,7 +38,7 @@ def weigh(
     if cfg.CONF.filter_scheduler.shuffle_best_same_weighed_hosts:
         random.shuffle(hosts)
     if cloud_scale:
-        scale = _Scale(filtered, hosts, cloud_scale, weighers)
+        scale = _Weights(filtered, hosts, cloud_scale, weighers)
         ranked = scale.ranked()
     else:
         by_state = {filtered.states[host]: host for host in hosts}
@@ -53,19 +53,19 @@ def weigh(
         return Preference(scores, one_by_one={chosen: 1}, risks=risks)
 
     if not cloud_scale:
-        scale = _Scale(filtered, list(scores), None, weighers)
+        scale = _Weights(filtered, list(scores), None, weighers)
     # First, since placing servers one by one changes the scale's weights.
     decay = scale.decay()
     group = filtered.spec.instance_group
-    # Members that are kept apart take a host each, so the scores say it all.
-    is_moot = cloud_scale and group and "anti-affinity" in group.policy
-    one_by_one = scale.one_by_one(servers) if alone and not is_moot else {}
+    # Members that are kept apart take a host each, so one score a host is enough.
+    scores_suffice = cloud_scale and group and "anti-affinity" in group.policy
+    one_by_one = scale.one_by_one(servers) if alone and not scores_suffice else {}
     return Preference(scores, decay, one_by_one, risks)
 
 
 def _risks(filtered: FilteredHosts, hosts: Sequence[Host]) -> dict[Host, int]:
     weighers = for_safety(filtered.host_manager.weighers)
-    scores = _Scale(filtered, hosts, None, weighers).ranked()
+    scores = _Weights(filtered, hosts, None, weighers).ranked()
     ranks = {score: rank for rank, score in enumerate(dict.fromkeys(scores.values()))}
     return {host: ranks[score] for host, score in scores.items() if ranks[score]}
 
@@ -75,7 +75,7 @@ def _in_nova_order(best_first: Sequence[Host]) -> Iterator[Host]:
     yield from best_first
 
 
-class _Scale:
+class _Weights:
     """Each weigher's raw weights, so that one changed host costs one re-weighing."""
 
     def __init__(

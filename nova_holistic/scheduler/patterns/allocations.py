@@ -13,7 +13,7 @@ from nova_holistic.store.database import Row
 
 
 def entry(allocations: Mapping[str, Any], **fields: Any) -> dict[str, Any]:
-    """For a write. A tenant's own project would be charged for hold and boot alike."""
+    """A hold's entry in a write. Under its tenant's id, quota would count it too."""
     return {
         "allocations": allocations,
         "project_id": HOLDER,
@@ -28,7 +28,7 @@ def delete(worker: Worker, context: Any, consumers: Sequence[str]) -> None:
 
 
 def release(worker: Worker, context: Any, holds: Sequence[Row]) -> None:
-    """The record first, or a repair could bring one back."""
+    """End the records first, or the periodic task could restore a hold."""
     if held := [hold.id for hold in holds if hold.is_held]:
         worker.records.end_holds(held)
         delete(worker, context, held)

@@ -20,7 +20,7 @@ from nova_holistic.store.database import Row
 def plan(
     pattern: Pattern, outcome: PatternPlan, levels: Sequence[str]
 ) -> dict[str, Any]:
-    """What is kept of a pattern, beside its holds."""
+    """What is recorded of a pattern, besides its holds."""
     roles = pattern.roles
     sizes = {
         (role.name, volume.name): volume.size for role, volume in pattern.volumes()
@@ -77,7 +77,7 @@ def fit(
 def volume_ties(
     pattern: Pattern, outcome: PatternPlan, role: Role, nth: int
 ) -> Iterator[list[Any]]:
-    """What a server's volumes, and others', ask of it. They do not move."""
+    """The domains that volumes keep a server in or out of. Volumes never move."""
     for volume in role.volumes:
         for other, level, together in volume.relations:
             if other == SERVER:

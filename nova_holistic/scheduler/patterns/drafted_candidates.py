@@ -125,19 +125,19 @@ class DraftedIndex(DraftedCandidates, IndexedCandidates):
 
     def _start_round(self, kinds: Sequence[Kind]) -> None:
         if self.is_final:
-            self._steer()
+            self._require_drafted()
             self.restart_clocks()
             return
         # A second time if Nova turns drafted hosts down, as the index learns from that.
         for is_last in (False, True):
             self._draft(self._inputs(kinds))
-            self._steer()
+            self._require_drafted()
             if is_last or not any(list(map(self._has_lost_hosts, kinds))):
                 return
 
-    def _steer(self) -> None:
+    def _require_drafted(self) -> None:
         for key, names in self._drafted.items():
-            self._searches[key].steer(names, is_confined=not self.is_final)
+            self._searches[key].require(names, is_confined=not self.is_final)
         self._forget_shortlists()
 
     def _has_lost_hosts(self, kind: Kind) -> bool:
@@ -148,7 +148,7 @@ class DraftedIndex(DraftedCandidates, IndexedCandidates):
         if not search.confirm(hosts):
             hosts = set(self._shortlist(kind, competitors))
         if 2 * len(hosts) < drafted:
-            search.steer((), is_confined=False)
+            search.require((), is_confined=False)
             self._passed[key] = [h.name for h in self._shortlist(kind, competitors)]
         return len(hosts) < drafted
 

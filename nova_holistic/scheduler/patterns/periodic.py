@@ -1,4 +1,4 @@
-"""Each worker's rounds: ending holds in time, and mending what went behind our back."""
+"""The periodic task that ends expired holds, and restores those that went missing."""
 
 import time
 from collections.abc import Sequence
@@ -18,14 +18,14 @@ from nova_holistic.store.tables import HOLDING, Status
 LOG = logging.getLogger(__name__)
 
 _EXPIRED = "Its holds expired before it was deployed."
-#: A worker has so long from recording a plan to having verified its holds.
+#: How long a worker may take from recording a plan to having verified its holds.
 _PLANNING_SECONDS = 180
 #: The first microversion that counts consumers.
 _COUNTING_VERSION = "1.38"
 
 
-class Round:
-    """Any number of workers may make one at once, and die in the middle."""
+class HoldMaintenance:
+    """One run. Any number of workers may run at once, and may die in the middle."""
 
     def __init__(self, worker: Worker) -> None:
         self._worker, self._records = worker, worker.records
@@ -65,11 +65,11 @@ class Round:
         for server, member in members.items():
             try:
                 if history.read(locator, self._context, server).is_gone:
-                    self._dismiss(member)
+                    self._remove_member(member)
             except history.Unreadable as error:
                 LOG.warning("Cannot settle a member of a pattern: %s", error)
 
-    def _dismiss(self, member: Row) -> None:
+    def _remove_member(self, member: Row) -> None:
         outcome = Freeing(self._worker, self._context, member.server).attempt()
         if outcome is Outcome.TRY_AGAIN:
             return

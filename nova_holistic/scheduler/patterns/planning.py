@@ -26,7 +26,7 @@ from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.storage import Pools
 from nova_holistic.scheduler.patterns import pattern_links, role_requests
 from nova_holistic.scheduler.patterns.backend import PatternBackend, RoleRefused
-from nova_holistic.scheduler.patterns.pools import Cinder
+from nova_holistic.scheduler.patterns.pools import CinderPools
 from nova_holistic.scheduler.patterns.role_requests import RoleRequest
 from nova_holistic.scheduler.placement.client import attempts
 from nova_holistic.scheduler.quota import checks, limits
@@ -51,7 +51,7 @@ class PatternPlanner:
     ) -> None:
         self.worker, self.context = worker, context
         self._access, self._question = access, question
-        self._settings = settings = worker.configuration.settings
+        self._settings = settings = worker.settings
         source = reading.source_of(Path(question["file"]), question["text"])
         self.pattern = reading.read(source, question["parameters"])
         checking.settle_levels(self.pattern, settings.levels)
@@ -145,7 +145,9 @@ class PatternPlanner:
         for other in filter(pattern_links.is_coming, worker.records.living()):
             for each in other.plan["volumes"]:
                 promised[each["locality"]["pool"]] += each["size"]
-        cinder = Cinder(self._settings.levels, self._question["volume_types"], promised)
+        cinder = CinderPools(
+            self._settings.levels, self._question["volume_types"], promised
+        )
         pools = {volume: cinder.pools(volume) for volume in volumes}
         # A pool has more room for thin volumes than for thick ones.
         offered = (pool for each in pools.values() for pool in each)

@@ -29,7 +29,7 @@ _NO_POOLS = (
 )
 
 
-class Cinder:
+class CinderPools:
     def __init__(
         self, levels: Sequence[str], types: Mapping[str, str], promised: Counter[str]
     ) -> None:

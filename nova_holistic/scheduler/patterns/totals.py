@@ -1,4 +1,4 @@
-"""What the patterns on record amount to now."""
+"""The present hosts and rules of the patterns on record."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

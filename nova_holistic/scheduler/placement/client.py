@@ -1,4 +1,4 @@
-"""Reading Placement, and riding out its absence for a moment."""
+"""Reading Placement, and retrying while it is briefly out of reach."""
 
 import contextlib
 import json
@@ -14,10 +14,10 @@ from nova.scheduler.client import report
 from nova_holistic.model.hosts import Inventory
 
 #: Seconds for which a race or an outage is retried.
-PATIENCE = 60
-#: One provider is read in the time that it takes to list these,
+RETRY_SECONDS = 60
+#: To read one provider takes as long as to list so many.
 _LISTED_PER_READ = 80
-#: and a listing has this much overhead.
+#: A listing's fixed cost, in reads of one provider.
 _READS_PER_LISTING = 8
 #: So many UUIDs keep a URL within what web servers take.
 _AGGREGATES_PER_URL = 100
@@ -74,9 +74,9 @@ class ListingScope(NamedTuple):
 
 
 def attempts() -> Iterator[int]:
-    """Count attempts, sleeping longer between each, until patience runs out."""
+    """Count attempts, sleeping longer between each, for ``RETRY_SECONDS``."""
     yield 0
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + RETRY_SECONDS
     attempt = 0
     while time.monotonic() < deadline:
         attempt += 1
@@ -85,7 +85,7 @@ def attempts() -> Iterator[int]:
         yield attempt
 
 
-def hang_up() -> None:
+def close_connections() -> None:
     """Close the connections that Nova's client keeps open. It makes new ones."""
     if report.PLACEMENTCLIENT is not None:
         with contextlib.suppress(*OUTAGES):
@@ -94,7 +94,7 @@ def hang_up() -> None:
 
 
 class PlacementClient:
-    """Nova's Placement client, which would report an outage as lack of room."""
+    """Wraps Nova's Placement client, which would report an outage as lack of room."""
 
     def __init__(self, client: Any) -> None:
         self._wrapped = client
@@ -122,7 +122,7 @@ class PlacementClient:
         path = f"/resource_providers?{filters}"
         text = self._get(context, path, report.SAME_SUBTREE_VERSION, unknown=400)
         # Each provider comes with six links, which for a whole cloud would not fit.
-        return dict(json.loads(text, object_hook=_lean)) if text else {}
+        return dict(json.loads(text, object_hook=_without_links)) if text else {}
 
     def generations(
         self, context: Any, scope: ListingScope, filters: str = ""
@@ -155,7 +155,7 @@ class PlacementClient:
         """By resource class, as if nothing were used."""
         found = self.read(context, f"/resource_providers/{provider}/inventories")
         return (
-            {c: _stock(each) for c, each in found["inventories"].items()}
+            {c: _inventory(each) for c, each in found["inventories"].items()}
             if found
             else {}
         )
@@ -194,14 +194,14 @@ class PlacementClient:
         try:
             response = self._wrapped.get("/resource_classes/VCPU", version="1.2")
         except keystone.MissingAuthPlugin:
-            # No wait will mend nova.conf.
+            # The fault is in nova.conf, so a retry cannot help.
             raise
         except keystone.ClientException:
             return False
         return bool(response.status_code == 200)
 
 
-def _lean(fields: dict[str, Any]) -> Any:
+def _without_links(fields: dict[str, Any]) -> Any:
     if "uuid" in fields:
         return fields["uuid"], ProviderVersion(
             fields["root_provider_uuid"], fields["generation"]
@@ -209,7 +209,7 @@ def _lean(fields: dict[str, Any]) -> Any:
     return fields.get("resource_providers")
 
 
-def _stock(fields: dict[str, Any]) -> ProviderInventory:
+def _inventory(fields: dict[str, Any]) -> ProviderInventory:
     physical, step = fields["total"] - fields["reserved"], fields["step_size"]
     units = range(-(-fields["min_unit"] // step) * step, fields["max_unit"] + 1, step)
     return ProviderInventory(

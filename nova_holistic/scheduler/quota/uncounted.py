@@ -105,7 +105,7 @@ class UncountedUsage:
         self, boots: Mapping[str, int], holds: Sequence[Any], in_cells: Collection[str]
     ) -> Iterator[tuple[str, QuotaItem]]:
         """A boot on a hold adds only what it needs beyond that."""
-        settings = self._worker.configuration.settings
+        settings = self._worker.settings
         untaken = {hold.token: hold for hold in holds}
         for server, serial in boots.items():
             spec = self.specs[server]

@@ -18,6 +18,8 @@ _COLD = ("migration", "resize")
 
 
 class ServerLocator:
+    """Keeps nothing between calls."""
+
     def __init__(
         self, context: Any, placement: Any, servicegroup: Any, cells: Iterable[Any]
     ) -> None:
@@ -124,7 +126,7 @@ class ServerLocator:
 
     def is_up(self, host: str) -> bool:
         try:
-            # Its own cell alone, so that another's silence costs no time.
+            # Its own cell alone, so that a cell which is down costs no time.
             cell = objects.HostMapping.get_by_host(self._context, host).cell_mapping
         except exception.HostMappingNotFound:
             return False

@@ -16,7 +16,7 @@ from nova_holistic.model.hosts import (
 
 
 class AggregateTopology:
-    """A host keeps the labels that it is first seen with, so one serves a decision."""
+    """A host keeps the labels that it is first seen with, so make one per attempt."""
 
     def __init__(self, host_manager: Any, levels: Sequence[str]) -> None:
         self._host_manager = host_manager
