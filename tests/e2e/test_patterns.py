@@ -225,7 +225,7 @@ def test_the_explanation_of_a_patterns_server_names_the_patterns_rule(cloud, pat
         pattern = patterns.hold(PAIR, rules=APART)
     first = patterns.boot(pattern, "a.0")
     cloud.only(rack_of(first[HOST]))
-    second = patterns.boot(pattern, "b.0")
+    (second,) = cloud.admin.wait(cloud.start(**patterns.start(pattern, "b.0")))
 
     found = get(cloud, "demo", f"servers/{second['id']}/explanation")
 

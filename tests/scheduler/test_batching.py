@@ -18,9 +18,9 @@ class WatchedSeats(WorkSlots):
         super().__init__(count)
         self.parked = threading.Semaphore(0)
 
-    def vacated(self):
+    def released(self):
         self.parked.release()
-        return super().vacated()
+        return super().released()
 
 
 class Rig:
