@@ -23,7 +23,7 @@ from benchmarks import (
     tools,
 )
 from benchmarks.bench import Bench, Figure
-from nova_holistic.sandbox.bulk.control import BulkSandbox
+from benchmarks.bulk.control import BulkSandbox
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.shape import Shape
 

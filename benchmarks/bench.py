@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import psutil
 
-from nova_holistic.sandbox.bulk.caller import Caller, CallResult, Order
-from nova_holistic.sandbox.bulk.control import BulkSandbox
-from nova_holistic.sandbox.bulk.nodes import CLASSES, Amounts, Node
+from benchmarks.bulk.caller import Caller, CallResult, Order
+from benchmarks.bulk.control import BulkSandbox
+from benchmarks.bulk.nodes import CLASSES, Amounts, BulkNode
 
 STOCK, OURS = "stock", "holistic"
 #: The holistic driver with no shortlist.
@@ -100,7 +100,9 @@ class Bench:
         self.progress = progress
         self.hosts = 0
 
-    def load(self, nodes: Sequence[Node], live: int = 10, deleted: int = 20) -> None:
+    def load(
+        self, nodes: Sequence[BulkNode], live: int = 10, deleted: int = 20
+    ) -> None:
         """Replace the cloud, stopping every scheduler."""
         self.progress(f"Loading {len(nodes):,} hosts")
         for name in _SETTINGS:

@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bench import OURS, Bench, Figure, peak_megabytes
+from benchmarks.bulk import nodes
+from benchmarks.bulk.control import BulkSandbox
+from benchmarks.bulk.nodes import Amounts
 from nova_holistic.model.hosts import RACK, ZONE
 from nova_holistic.patterns import reading, rendering
 from nova_holistic.patterns.pattern import Pattern
 from nova_holistic.patterns.placing import traffic
-from nova_holistic.sandbox.bulk import nodes
-from nova_holistic.sandbox.bulk.control import BulkSandbox
-from nova_holistic.sandbox.bulk.nodes import Amounts
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.full.extras import BACK_ENDS

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from benchmarks.bench import NO_SHORTLIST, OURS, Bench, Figure, Goal
-from nova_holistic.sandbox.bulk import nodes
-from nova_holistic.sandbox.bulk.caller import SMALL, Order
-from nova_holistic.sandbox.bulk.nodes import Amounts
+from benchmarks.bulk import nodes
+from benchmarks.bulk.caller import SMALL, Order
+from benchmarks.bulk.nodes import Amounts
 
 _HOSTS = 1000
 _FLAVORS = [Amounts(n, n * 4096, n * 20) for n in (1, 2, 4, 8, 12, 16)]
@@ -52,7 +52,7 @@ def measure(bench: Bench) -> Iterator[Figure]:
     yield Figure(work, bench.hosts, "calls", len(cut_short))
 
 
-def _prepare(bench: Bench, hosts: Sequence[nodes.Node]) -> None:
+def _prepare(bench: Bench, hosts: Sequence[nodes.BulkNode]) -> None:
     bench.load(hosts)
     bench.start(NO_SHORTLIST)
     bench.start(OURS)
@@ -182,7 +182,7 @@ def _nearly_full(bench: Bench, percent: int) -> Iterator[Figure]:
                 bench.caller.build(order, outcome)
                 lost += name == NO_SHORTLIST
                 break
-            bench.caller.bury(order)
+            bench.caller.record_refusal(order)
             refused += name == OURS
     work = f"{percent}% full: of {len(requests)} requests"
     yield Figure(f"{work}, refused", bench.hosts, "calls", refused)

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks import tools
 from benchmarks.bench import Figure, Goal
-from nova_holistic.sandbox.bulk.nodes import CLASSES
+from benchmarks.bulk.nodes import CLASSES
 from nova_holistic.snapshot import writing
 from nova_holistic.snapshot.cloud import Cloud, Node, Server
 

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.bench import OURS, STOCK, Bench, Figure
-from nova_holistic.sandbox.bulk.caller import SMALL, Order
-from nova_holistic.sandbox.bulk.nodes import Amounts, Node
+from benchmarks.bulk.caller import SMALL, Order
+from benchmarks.bulk.nodes import Amounts, BulkNode
 
 SEQUENCES = ("C1", "C2")
 FILES = (
@@ -66,7 +66,7 @@ def measure(
 
 
 class _Replay:
-    def __init__(self, bench: Bench, scheduler: str, hosts: Sequence[Node]) -> None:
+    def __init__(self, bench: Bench, scheduler: str, hosts: Sequence[BulkNode]) -> None:
         self._bench = bench
         self._scheduler = scheduler
         self._racks = {node.name: node.rack for node in hosts}
@@ -95,7 +95,7 @@ class _Replay:
             if outcome.fault:
                 reason = outcome.fault.removeprefix("No valid host was found. ")
                 self._faults[reason.partition(".")[0] or "no candidate"] += count
-                caller.bury(order)
+                caller.record_refusal(order)
                 continue
             caller.build(order, outcome)
             for server, host in zip(order.servers, outcome.hosts, strict=True):
@@ -170,7 +170,7 @@ def _is_broken(strategy: str, members: Sequence[PlacedServer]) -> bool:
     return len({(member.rack, member.domain) for member in members}) > len(racks)
 
 
-def _hosts(bench: Bench, folder: Path) -> list[Node]:
+def _hosts(bench: Bench, folder: Path) -> list[BulkNode]:
     hosts = []
     places, sizes = (
         _read(folder / "topology_provider.csv"),
@@ -180,7 +180,7 @@ def _hosts(bench: Bench, folder: Path) -> list[Node]:
         cpus, memory = [int(n) for n in row[::2]], [int(n) * 1024 for n in row[1::2]]
         size = Amounts(sum(cpus), sum(memory), 1000)
         numa = _numa_topology(bench.caller.objects, cpus, memory)
-        hosts.append(Node(name, f"rack-{rack}", "zone", size, numa_topology=numa))
+        hosts.append(BulkNode(name, f"rack-{rack}", "zone", size, numa_topology=numa))
     return hosts
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from benchmarks import policies
 from benchmarks.bench import OURS, STOCK, Bench, Figure, Goal, Stages, peak_megabytes
-from nova_holistic.sandbox.bulk import nodes
-from nova_holistic.sandbox.bulk.caller import SMALL, Order
-from nova_holistic.sandbox.bulk.nodes import USUAL_SIZE, Amounts
+from benchmarks.bulk import nodes
+from benchmarks.bulk.caller import SMALL, Order
+from benchmarks.bulk.nodes import USUAL_SIZE, Amounts
 
 ONE = "One server"
 SIZES = (100, 1000, 10_000, 100_000)
@@ -221,11 +221,11 @@ def _only_matching_host(bench: Bench) -> Iterator[Figure]:
     size = Amounts(*(2 * amount for amount in USUAL_SIZE))
     used = Amounts(*(amount * 9 // 10 for amount in USUAL_SIZE))
     roomy, marked, apart = (
-        nodes.Node(
+        nodes.BulkNode(
             "room", "r0", "az0", size, Amounts(10, *(n * 9 // 10 for n in size[1:]))
         ),
-        nodes.Node("trait", "r0", "az0", used=used),
-        nodes.Node("aggregate", "needle-rack", "needle-zone", used=used),
+        nodes.BulkNode("trait", "r0", "az0", used=used),
+        nodes.BulkNode("aggregate", "needle-rack", "needle-zone", used=used),
     )
     for node in (roomy, marked, apart):
         bench.rows.add([node], live=1, deleted=0)

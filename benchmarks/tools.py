@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.bench import Figure, peak_megabytes
-from nova_holistic.sandbox.bulk import nodes
+from benchmarks.bulk import nodes
 from nova_holistic.sandbox.full import programs
 from nova_holistic.snapshot import writing
 from nova_holistic.snapshot.cloud import Cloud, Node, Server, ServerGroup

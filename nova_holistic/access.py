@@ -20,7 +20,7 @@ def list_rules() -> list[Any]:
     ]
 
 
-class Access:
+class PolicyEnforcer:
     """Reads Nova's policy file, on this node, and follows changes to it."""
 
     def __init__(self, conf: cfg.ConfigOpts, rules: Iterable[Any]) -> None:

@@ -13,14 +13,14 @@ from oslo_log import log as logging
 from oslo_middleware import request_id, sizelimit
 
 from nova_holistic import conf as options
-from nova_holistic.access import Access
+from nova_holistic.access import PolicyEnforcer
 from nova_holistic.api import policy
 from nova_holistic.api.limits import RETRY_AFTER, RequestLimits
 from nova_holistic.api.openapi import OpenApiDocument, Route
 from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.patterns.operations import PatternOperations
-from nova_holistic.api.scheduler import Scheduler
-from nova_holistic.api.views import Disguise
+from nova_holistic.api.scheduler import SchedulerClient
+from nova_holistic.api.views import OpaqueIds
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.patterns import native
 from nova_holistic.wire import RequestError
@@ -47,11 +47,11 @@ class _Application:
                 "or more. Make one with: openssl rand -hex 32"
             )
         self._conf = conf
-        self._disguise = Disguise(secret)
+        self._opaque_ids = OpaqueIds(secret)
         self._openapi = OpenApiDocument()
         self._limits = RequestLimits(conf.holistic_api.threads)
-        self._scheduler = Scheduler(conf, self._limits.max_wait)
-        self._access = Access(conf, policy.list_rules())
+        self._scheduler = SchedulerClient(conf, self._limits.max_wait)
+        self._access = PolicyEnforcer(conf, policy.list_rules())
         limited = sizelimit.RequestBodySizeLimiter(
             webob.dec.wsgify(self._operate), conf
         )
@@ -113,7 +113,7 @@ class _Application:
             arguments["body"] = self._openapi.body(route, request.body)
         cloud = UserCloud(self._conf, request.environ["keystone.token_auth"])
         operations = PatternOperations(
-            cloud, context, self._scheduler, self._access, self._disguise
+            cloud, context, self._scheduler, self._access, self._opaque_ids
         )
         with contextlib.closing(cloud):
             return webob.Response(json=getattr(operations, route.name)(**arguments))

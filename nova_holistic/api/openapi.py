@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jsonschema
 import yaml
 
-from nova_holistic.model.typos import echo
+from nova_holistic.model.typos import quote_input
 from nova_holistic.wire import RequestError
 
 _UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
@@ -67,7 +67,7 @@ class OpenApiDocument:
             self.validator(schema).iter_errors(body)
         ):
             where = (
-                echo(".".join(map(str, error.absolute_path)))
+                quote_input(".".join(map(str, error.absolute_path)))
                 if error.absolute_path
                 else "body"
             )

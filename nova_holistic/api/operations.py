@@ -4,11 +4,11 @@ from functools import cached_property
 from http import HTTPStatus
 from typing import Any
 
-from nova_holistic.access import Access
+from nova_holistic.access import PolicyEnforcer
 from nova_holistic.api import views
 from nova_holistic.api.policy import SEE_HARDWARE
-from nova_holistic.api.scheduler import Scheduler
-from nova_holistic.api.views import Answer, Disguise
+from nova_holistic.api.scheduler import SchedulerClient
+from nova_holistic.api.views import Answer, OpaqueIds
 from nova_holistic.wire import RequestError
 
 
@@ -16,12 +16,16 @@ class Operations:
     """Serves one request."""
 
     def __init__(
-        self, context: Any, scheduler: Scheduler, access: Access, disguise: Disguise
+        self,
+        context: Any,
+        scheduler: SchedulerClient,
+        access: PolicyEnforcer,
+        opaque_ids: OpaqueIds,
     ) -> None:
         self._context = context
         self._scheduler = scheduler
         self._access = access
-        self._disguise = disguise
+        self._opaque_ids = opaque_ids
         # With this, Nova finds other projects' groups and private flavors.
         context.is_admin = self._sees_hardware
 
@@ -78,7 +82,7 @@ class Operations:
         server = body["instance-id"].lower()
         project = self._owner("vendordata", server=server)
         found = views.of_project(project, self._ask("locate_neighbours", server=server))
-        members = [self._disguise.server_locality(project, each) for each in found]
+        members = [self._opaque_ids.server_locality(project, each) for each in found]
         own = (each["locality"] for each in members if each["server"] == server)
         return {"server": server, "locality": next(own, None), "members": members}
 
@@ -110,7 +114,7 @@ class Operations:
     def _server_locality(self, project: str, found: Answer) -> Answer:
         if self._sees_hardware:
             return views.server_locality(found)
-        return self._disguise.server_locality(project, found)
+        return self._opaque_ids.server_locality(project, found)
 
     def _require(self, *rules: str) -> None:
         for rule in rules:

@@ -19,7 +19,7 @@ _TIMEOUT = 300
 _POLL_SECONDS = 0.5
 
 
-class Scheduler:
+class SchedulerClient:
     def __init__(self, conf: cfg.ConfigOpts, wait: float = 0) -> None:
         """A call may ``wait`` this many seconds for its project's earlier ones."""
         self._wait = wait

@@ -8,7 +8,7 @@ from typing import Any
 Answer = Mapping[str, Any]
 
 
-class Disguise:
+class OpaqueIds:
     """Replaces domain names by ids, which cannot be compared between projects."""
 
     def __init__(self, secret: str) -> None:

@@ -10,10 +10,10 @@ import jinja2
 
 from nova_holistic.audit.checks import Audit
 from nova_holistic.model.hosts import ZONE
-from nova_holistic.model.text import natural, plain
+from nova_holistic.model.text import natural_key, plain
 
 #: Browsers are slow to show a table with more rows than this.
-MOST_ROWS = 2000
+MAX_ROWS = 2000
 
 
 class _Tile(NamedTuple):
@@ -41,7 +41,7 @@ def render(audit: Audit) -> str:
         counts=Counter(finding.check for finding in audit.findings),
         zones=_map(audit),
         servers=sum(bool(server.host) for server in audit.state.cloud.servers),
-        most_rows=MOST_ROWS,
+        most_rows=MAX_ROWS,
         script=script,
         script_digest=digest,
     )
@@ -59,7 +59,7 @@ def _map(audit: Audit) -> dict[str, dict[str, list[_Tile]]]:
         for node, host in audit.state.hosts.items()
     )
     for zone, domain, name, node in sorted(
-        placed, key=lambda p: [*map(natural, p[:3])]
+        placed, key=lambda p: [*map(natural_key, p[:3])]
     ):
         state = "down" if not node.up else "" if node.enabled else "disabled"
         fill = node.fill(audit.usage[node])

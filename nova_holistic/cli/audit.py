@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nova_holistic.cli import options, output, policies
+from nova_holistic.cli import command_inputs, options, output
 from nova_holistic.model.errors import InputError
 
 
@@ -15,7 +15,7 @@ def add_to(commands: Any) -> None:
         description="It changes nothing. Exit status: 0 all is well, 1 there are "
         "findings, 2 bad input.",
     )
-    policies.add_inputs(parser)
+    command_inputs.add_inputs(parser)
     parser.add_argument(
         "--html", type=Path, metavar="FILE", help="also write a page with a map"
     )
@@ -29,14 +29,14 @@ def add_to(commands: Any) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.audit.checks import Audit
-    from nova_holistic.snapshot.reading import uncollected
+    from nova_holistic.snapshot.reading import without_gc
 
     path, page = arguments.cloud, arguments.html
     if path and page and path.resolve() == page.resolve():
         raise InputError("--html would overwrite the cloud file")
-    inputs = policies.Inputs(arguments)
+    inputs = command_inputs.Inputs(arguments)
     cloud = inputs.cloud_to_inspect()
-    with uncollected():
+    with without_gc():
         audit = Audit(cloud, arguments.level, inputs.policy_set)
     if page:
         from nova_holistic.audit.page import render

@@ -56,11 +56,11 @@ def seconds(text: str) -> float:
 
 
 def levels(text: str) -> list[str]:
-    from nova_holistic.model import defaults
+    from nova_holistic.model import option_parsing
 
     names = [each.strip() for each in text.split(",") if each.strip()]
     try:
-        defaults.check_levels([level for level in names if level != "zone"])
+        option_parsing.check_levels([level for level in names if level != "zone"])
     except ConfigurationError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     return names

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from nova_holistic.snapshot.cloud import Omission
 
 #: The most rows that a table shows. JSON and CSV have them all.
-MOST_ROWS = 50
+MAX_ROWS = 50
 
 
 def warn(message: str) -> None:
@@ -66,12 +66,12 @@ def print_table(
 
     columns = (Column(Text(plain(each)), overflow="fold") for each in header)
     table = Table(*columns, box=box.SIMPLE_HEAD)
-    for row in rows[:MOST_ROWS]:
+    for row in rows[:MAX_ROWS]:
         table.add_row(*(Text(plain(str(each))) for each in row))
     show(Text(plain(title), "bold"))
     show(table)
-    if len(rows) > MOST_ROWS:
-        print(f"  ... and {len(rows) - MOST_ROWS:,} more; -f json has them all.\n")
+    if len(rows) > MAX_ROWS:
+        print(f"  ... and {len(rows) - MAX_ROWS:,} more; -f json has them all.\n")
 
 
 def show(drawing: Any) -> None:

@@ -48,7 +48,7 @@ def _read(arguments: argparse.Namespace) -> "Pattern":
     source = reading.source_of(arguments.file)
     pattern = reading.read(source, dict(arguments.parameter))
     levels = Settings(topology_levels=tuple(arguments.levels)).levels
-    checking.settle_levels(pattern, levels)
+    checking.resolve_levels(pattern, levels)
     return pattern
 
 
@@ -60,7 +60,7 @@ def _render(arguments: argparse.Namespace) -> None:
         "rules across roles": pattern.ties,
         "links": pattern.links,
         "pins": any(role.pin or role.pins for role in pattern.roles.values()),
-        "rules for volumes": any(pattern.is_steered(*x) for x in pattern.volumes()),
+        "rules for volumes": any(pattern.has_pool_rule(*x) for x in pattern.volumes()),
     }
     if names := [name for name, stated in lost.items() if stated]:
         output.warn(

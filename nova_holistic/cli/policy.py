@@ -4,13 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nova_holistic.cli import options, output, policies
+from nova_holistic.cli import command_inputs, options, output
 from nova_holistic.model.errors import InputError
-from nova_holistic.model.text import natural, plain, quoted
+from nova_holistic.model.text import natural_key, plain, quoted
 
 if TYPE_CHECKING:
     from nova_holistic.policy.policy_set import PolicySet
-    from nova_holistic.policy.program import Table
+    from nova_holistic.policy.program import PolicyTable
     from nova_holistic.snapshot.cloud import Omission
     from nova_holistic.snapshot.facts import SnapshotFacts
 
@@ -33,7 +33,7 @@ def add_to(commands: Any) -> None:
     query.add_argument(
         "table", metavar="TABLE", help="error, warning, a policy's own or the cloud's"
     )
-    policies.add_inputs(query)
+    command_inputs.add_inputs(query)
     options.add_format(query, "table", "json", "csv")
     query.set_defaults(run=_query)
 
@@ -50,14 +50,14 @@ def add_to(commands: Any) -> None:
         help="a server to place, by name or id; may be repeated (default: all, or "
         "in a large cloud, those without a host)",
     )
-    policies.add_inputs(show)
+    command_inputs.add_inputs(show)
     show.set_defaults(run=_show_lp)
 
 
 def _check(arguments: argparse.Namespace) -> None:
     from nova_holistic.policy.syntax import Clause
 
-    for policy in policies.read_policies(arguments.files).policies:
+    for policy in command_inputs.read_policies(arguments.files).policies:
         clauses = [each for each in policy.statements if isinstance(each, Clause)]
         rules = sum(bool(clause.body) for clause in clauses)
         counts = f"Rules: {rules:,}. Facts: {len(clauses) - rules:,}."
@@ -65,7 +65,7 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _read(
-    inputs: policies.Inputs, meters: list[str]
+    inputs: command_inputs.Inputs, meters: list[str]
 ) -> "tuple[SnapshotFacts, list[Omission]]":
     """The cloud as policies see it, and what that leaves out."""
     from nova_holistic.snapshot import omissions
@@ -77,16 +77,16 @@ def _read(
     return state.facts, omissions.left_out(state.cloud)
 
 
-def _tables(policy_set: "PolicySet", typed: str) -> "dict[str, Table]":
+def _tables(policy_set: "PolicySet", typed: str) -> "dict[str, PolicyTable]":
     """The tables of that name, by their full names. Several policies may have one."""
     from nova_holistic.model.typos import nearest
     from nova_holistic.policy.linking import prefix
     from nova_holistic.policy.syntax import ERROR, WARNING
     from nova_holistic.policy.tables import CLOUD_TABLES
 
-    tables: dict[str, Table] = {**policy_set.tables, **CLOUD_TABLES}
+    tables: dict[str, PolicyTable] = {**policy_set.tables, **CLOUD_TABLES}
     own = {prefix(policy.name) for policy in policy_set.policies}
-    spellings: dict[str, dict[str, Table]] = {ERROR: {}, WARNING: {}}
+    spellings: dict[str, dict[str, PolicyTable]] = {ERROR: {}, WARNING: {}}
     for key, table in tables.items():
         name = key.partition("/")[0]
         owner, _, short = name.partition(":")
@@ -102,7 +102,7 @@ def _query(arguments: argparse.Namespace) -> None:
     from nova_holistic.policy import evaluator
     from nova_holistic.policy.policy_set import needs_of
 
-    inputs = policies.Inputs(arguments)
+    inputs = command_inputs.Inputs(arguments)
     tables = _tables(inputs.policy_set, arguments.table)
     facts, left_out = _read(inputs, needs_of(tables.values()).meters)
     rows_of = evaluator.PolicyEvaluator(inputs.policy_set, facts).table
@@ -113,7 +113,7 @@ def _query(arguments: argparse.Namespace) -> None:
         origin = [name.partition("/")[0]] if len(tables) > 1 else []
         padding = [None] * (len(header) - len(table.columns))
         rows += ([*origin, *map(evaluator.plain, r), *padding] for r in rows_of(table))
-    rows.sort(key=lambda row: [natural(str(value)) for value in row])
+    rows.sort(key=lambda row: [natural_key(str(value)) for value in row])
     if len(tables) > 1:
         header = ["table", *header]
 
@@ -132,15 +132,15 @@ def _query(arguments: argparse.Namespace) -> None:
 
 
 def _show_lp(arguments: argparse.Namespace) -> None:
-    from nova_holistic.policy.listing import MOST_UNKNOWNS, listing
+    from nova_holistic.policy.listing import MAX_UNKNOWNS, listing
 
-    inputs = policies.Inputs(arguments)
+    inputs = command_inputs.Inputs(arguments)
     if not inputs.policy_set.policies:
         raise InputError("there is no policy; give --policy")
     facts, left_out = _read(inputs, inputs.policy_set.needs.meters)
     everyone = list(facts.servers.values())
     servers = everyone
-    if len(everyone) * len(list(facts.host_names())) > MOST_UNKNOWNS:
+    if len(everyone) * len(list(facts.host_names())) > MAX_UNKNOWNS:
         servers = [each for each in everyone if each.is_request] or everyone
     if arguments.server:
         servers = [s for s in everyone if {s.name, s.id} & set(arguments.server)]

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from nova_holistic.cli import options, policies
+from nova_holistic.cli import command_inputs, options
 from nova_holistic.model.errors import InputError
 
 
@@ -14,7 +14,7 @@ def add_to(commands: Any) -> None:
         description="It changes nothing without --apply. Exit status: 0 the plan "
         "mends everything, 1 something is left, 2 bad input.",
     )
-    policies.add_inputs(parser)
+    command_inputs.add_inputs(parser)
     options.add_format(parser, "table", "json")
 
     add = parser.add_argument_group("planning").add_argument
@@ -96,5 +96,5 @@ def _run(arguments: argparse.Namespace) -> None:
 
     if arguments.watch:
         rebalancing.watch(arguments)
-    elif not rebalancing.once(arguments, policies.Inputs(arguments)):
+    elif not rebalancing.once(arguments, command_inputs.Inputs(arguments)):
         raise SystemExit(options.FINDING)

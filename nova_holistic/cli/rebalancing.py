@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nova_holistic.cli import output, plans
-from nova_holistic.cli.policies import Inputs
+from nova_holistic.cli.command_inputs import Inputs
 from nova_holistic.model.errors import InputError
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import planner

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nova_holistic.cli import options, output, policies
+from nova_holistic.cli import command_inputs, options, output
 from nova_holistic.model.text import some
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def add_to(commands: Any) -> None:
         help="for each group, and for the search for an order of evacuation "
         "(default: 30)",
     )
-    policies.add_policy(parser)
+    command_inputs.add_policy(parser)
     options.add_format(parser, "table", "json")
     parser.set_defaults(run=_run)
 
@@ -65,7 +65,7 @@ def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.snapshot.simulation import Simulation
     from nova_holistic.snapshot.state import SnapshotState
 
-    inputs = policies.Inputs(arguments)
+    inputs = command_inputs.Inputs(arguments)
     state = SnapshotState(inputs.cloud())
     failed = {node for each in arguments.fail for node in state.nodes_in(*each)}
     for node in failed:

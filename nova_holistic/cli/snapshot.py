@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from nova_holistic.cli import options, output, policies
+from nova_holistic.cli import command_inputs, options, output
 
 
 def add_to(commands: Any) -> None:
@@ -21,7 +21,7 @@ def add_to(commands: Any) -> None:
         "-f", "--format", choices=("yaml", "json"), help="(default: json for FILE.json)"
     )
     options.add_connection(parser)
-    policies.add_usage(parser)
+    command_inputs.add_usage(parser)
     parser.set_defaults(run=_run, cloud=None)
 
 
@@ -31,7 +31,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
     path = arguments.file
     form = arguments.format or ("json" if path and path.suffix == ".json" else "yaml")
-    cloud = policies.Inputs(arguments).cloud(list(METERS))
+    cloud = command_inputs.Inputs(arguments).cloud(list(METERS))
     text = writing.as_json(cloud) if form == "json" else writing.as_yaml(cloud)
     if path:
         output.write(path, text)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic.cli import options, output
-from nova_holistic.cli.policies import Inputs
+from nova_holistic.cli.command_inputs import Inputs
 from nova_holistic.model.text import some
 
 
@@ -74,10 +74,10 @@ def _show(arguments: argparse.Namespace) -> None:
     from rich.text import Text
 
     from nova_holistic.cli.trees import tree
-    from nova_holistic.model.text import natural, plain
+    from nova_holistic.model.text import natural_key, plain
 
     hosts, levels = _hosts(arguments)
-    hosts.sort(key=lambda host: natural(host.name))
+    hosts.sort(key=lambda host: natural_key(host.name))
     gaps = [
         (host.name, level, host.gap(level))
         for host in hosts

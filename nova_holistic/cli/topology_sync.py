@@ -130,7 +130,7 @@ def _warn(
             f"The file is not UTF-8, and was read as Western text: {some(guessed)}. "
             f"If that is wrong, {NAME_THE_ENCODING}"
         )
-    for host, level, domain, aggregate in difference.conflicts[: output.MOST_ROWS]:
+    for host, level, domain, aggregate in difference.conflicts[: output.MAX_ROWS]:
         output.warn(
             f"{host} cannot get the {level} {domain}: the aggregate {aggregate}, "
             "which this command does not manage, gives it another"

@@ -7,7 +7,7 @@ from rich.text import Text
 from rich.tree import Tree
 
 from nova_holistic.model.hosts import Host
-from nova_holistic.model.text import natural, plain
+from nova_holistic.model.text import natural_key, plain
 
 Leaves = Callable[[Sequence[Host]], Sequence[Text]]
 
@@ -18,7 +18,7 @@ def tree(
     """Draw the tree. Levels need not nest, so a domain may appear more than once."""
     root = Tree(Text(title, "bold"))
     _add_branches(
-        root, sorted(hosts, key=lambda host: natural(host.name)), levels, leaves
+        root, sorted(hosts, key=lambda host: natural_key(host.name)), levels, leaves
     )
     return root
 
@@ -33,7 +33,7 @@ def _add_branches(
     level, by_domain = levels[0], defaultdict(list)
     for host in hosts:
         by_domain[host.labels.get(level, "")].append(host)
-    for domain in sorted(by_domain, key=lambda name: (not name, natural(name))):
+    for domain in sorted(by_domain, key=lambda name: (not name, natural_key(name))):
         label = (
             Text(f"{level} {plain(domain)}", "bold")
             if domain

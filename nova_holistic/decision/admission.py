@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.hints import IN, SIZE, Hints
-from nova_holistic.model.rules import RuleSource, spell
+from nova_holistic.model.rules import RuleSource, hint_name
 from nova_holistic.model.settings import Settings
 
 FORBIDDEN = "Policy does not allow you to use"
@@ -31,7 +31,7 @@ def check_boot(
         raise InvalidHint(errors[0])
     if has_group and hints.size and hints.size > settings.max_size:
         raise InvalidHint(
-            f"{spell(SIZE)} is above this cloud's limit. Try a smaller size."
+            f"{hint_name(SIZE)} is above this cloud's limit. Try a smaller size."
         )
 
 

@@ -7,9 +7,9 @@ from nova_holistic.decision.ports import PolicyFacts
 from nova_holistic.model.facts import Unreadable
 from nova_holistic.model.plan import Plan, Refusal
 from nova_holistic.model.problem import Kind
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.plugins import Errors, adds_warnings
-from nova_holistic.policy.world import Arrival
 
 #: How often policies may have a large cloud searched further.
 _TRIES_FOR_WARNINGS, _TRIES_FOR_ERRORS = 1, 2
@@ -68,7 +68,7 @@ class PolicyCheck:
                 f" On {host} it would add or worsen {row}."
                 for host in list(hosts)[:_MOST_DETAILED]
                 for row, _ in islice(
-                    self._evaluator.violations([Arrival(kind.profile, host)]), 1
+                    self._evaluator.violations([ProposedServers(kind.profile, host)]), 1
                 )
             )
         except Unreadable as error:

@@ -12,7 +12,7 @@ from nova_holistic.model.hints import Reference
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import RuleSource
-from nova_holistic.model.typos import echo, fold
+from nova_holistic.model.typos import fold, quote_input
 
 
 def bindings(
@@ -92,7 +92,7 @@ def _named(reference: Reference, known: Collection[str]) -> Iterator[str]:
         # A host that is no candidate may still exist, and a flavor's names are not
         # the tenant's to see.
         if not alike and level != HOST and reference.source is RuleSource.HINT:
-            raise InvalidHint(f"{reference}: no {level} is named {echo(name)}.")
+            raise InvalidHint(f"{reference}: no {level} is named {quote_input(name)}.")
         yield from alike or [name]
 
 

@@ -24,7 +24,7 @@ MOST_DEPTH = 20
 MOST_ALIASED = 5_000_000
 
 #: The keys and positions that lead to a value.
-Trail = Sequence[str | int]
+KeyPath = Sequence[str | int]
 
 _NULLS = frozenset(("", "~", "null", "Null", "NULL"))
 _MERGE = "<<"
@@ -53,17 +53,17 @@ class Document:
             # JSON is also YAML, and the YAML parser gives better error messages.
             self.root = self._as_yaml()
 
-    def fault(self, trail: Trail, cause: str) -> InputError:
-        return self._source.fault(cause, self.line(trail))
+    def fault(self, key_path: KeyPath, cause: str) -> InputError:
+        return self._source.fault(cause, self.line(key_path))
 
-    def line(self, trail: Trail) -> int | None:
+    def line(self, key_path: KeyPath) -> int | None:
         """Return the line of a value or, if it is not in the file, of its parent."""
         line, matched = None, -1
         try:
             for here, event in _key_paths(self._events()):
-                if len(here) > matched and here == list(trail[: len(here)]):
+                if len(here) > matched and here == list(key_path[: len(here)]):
                     line, matched = event.start_mark.line + 1, len(here)
-                if matched == len(trail):
+                if matched == len(key_path):
                     break
         except yaml.YAMLError:
             pass
@@ -226,27 +226,27 @@ def _error(event: Any, cause: str) -> Exception:
 
 def _key_paths(events: Iterator[Any]) -> Iterator[tuple[list[Any], Any]]:
     """Yield the event of each key and each list item, with the path to it."""
-    trail: list[Any] = []
+    key_path: list[Any] = []
     # For each open mapping, whether a key comes next; None for a list.
     wants_key: list[bool | None] = []
     for event in events:
         if isinstance(event, yaml.CollectionEndEvent):
-            trail.pop()
+            key_path.pop()
             wants_key.pop()
         elif isinstance(event, yaml.NodeEvent):
-            if not trail:
-                yield trail, event
+            if not key_path:
+                yield key_path, event
             elif wants_key[-1] is None:
-                trail[-1] += 1
-                yield trail, event
+                key_path[-1] += 1
+                yield key_path, event
             else:
                 if wants_key[-1]:
-                    trail[-1] = getattr(event, "value", None)
-                    yield trail, event
+                    key_path[-1] = getattr(event, "value", None)
+                    yield key_path, event
                 wants_key[-1] = not wants_key[-1]
             if isinstance(event, yaml.CollectionStartEvent):
-                trail.append(-1)
+                key_path.append(-1)
                 is_mapping = isinstance(event, yaml.MappingStartEvent)
                 wants_key.append(is_mapping or None)
-                if len(trail) > MOST_DEPTH:
+                if len(key_path) > MOST_DEPTH:
                     return

@@ -20,15 +20,15 @@ _FLAGS = dict.fromkeys(("true", "yes", "y", "on", "1"), True) | dict.fromkeys(
 class Invalid(Exception):
     """A value is wrong. The keys and list positions that lead to it come with it."""
 
-    def __init__(self, cause: str, *trail: str | int) -> None:
+    def __init__(self, cause: str, *key_path: str | int) -> None:
         self.cause = cause
-        self.trail = trail
+        self.key_path = key_path
 
-    def under(self, *trail: str | int) -> "Invalid":
-        return Invalid(self.cause, *trail, *self.trail)
+    def under(self, *key_path: str | int) -> "Invalid":
+        return Invalid(self.cause, *key_path, *self.key_path)
 
     def __str__(self) -> str:
-        keys = [step for step in self.trail if isinstance(step, str)]
+        keys = [step for step in self.key_path if isinstance(step, str)]
         return f"{keys[-1][:60]}: {self.cause}" if keys else self.cause
 
 
@@ -111,7 +111,7 @@ def mapping_of(
     return read_all
 
 
-def remembered(read: Reader[Value]) -> Reader[Value]:
+def cached(read: Reader[Value]) -> Reader[Value]:
     """Cache a reader of flat mappings, so that equal ones share one result."""
     known: dict[object, Value] = {}
 

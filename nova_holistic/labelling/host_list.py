@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nova_holistic.model import defaults
-from nova_holistic.model.defaults import MOST_LEVELS
+from nova_holistic.model import option_parsing
 from nova_holistic.model.errors import ConfigurationError, InputError
 from nova_holistic.model.hosts import RACK, ZONE
+from nova_holistic.model.option_parsing import MAX_LEVELS
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold
 
@@ -75,13 +75,15 @@ class HostList:
         if level not in self.levels:
             self.levels.append(level)
             try:
-                defaults.check_levels([each for each in self.levels if each != ZONE])
+                option_parsing.check_levels(
+                    [each for each in self.levels if each != ZONE]
+                )
             except ConfigurationError as error:
                 raise self.fault(
                     f"{error} Name the levels with --levels.", place
                 ) from None
-            if len(self.levels) > MOST_LEVELS:
-                raise self.fault(f"there can be {MOST_LEVELS} levels at most", place)
+            if len(self.levels) > MAX_LEVELS:
+                raise self.fault(f"there can be {MAX_LEVELS} levels at most", place)
         return level
 
     def add(self, entry: HostEntry) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic.files import tables, values, workbooks
-from nova_holistic.files.documents import Document, Trail
+from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.source import Source
 from nova_holistic.files.tables import TextRow, TextTable
 from nova_holistic.labelling import netbox
@@ -153,26 +153,27 @@ def _add(host_list: HostList, records: Sequence[Record]) -> None:
 
 def _from_document(document: Document, wanted: Sequence[str]) -> HostList:
     host_list = HostList(
-        lambda cause, trail: document.fault(trail or (), cause), wanted
+        lambda cause, key_path: document.fault(key_path or (), cause), wanted
     )
-    root, trail = document.root, tuple[str | int]()
+    root, key_path = document.root, tuple[str | int]()
     if isinstance(root, dict) and (root.get("next") or root.get("previous")):
         raise host_list.fault(
             "it is only one page of NetBox's devices; export them all", ()
         )
     for key in ("hosts", "results"):
         if isinstance(root, dict) and key in root:
-            root, trail = root[key], (key,)
+            root, key_path = root[key], (key,)
             break
-    items: list[tuple[Trail, dict[str, Any], Any]]
+    items: list[tuple[KeyPath, dict[str, Any], Any]]
     if isinstance(root, list):
-        items = [((*trail, nth), {}, item) for nth, item in enumerate(root)]
+        items = [((*key_path, nth), {}, item) for nth, item in enumerate(root)]
     elif isinstance(root, dict):
         items = [
-            ((*trail, name), {"host": name}, item or {}) for name, item in root.items()
+            ((*key_path, name), {"host": name}, item or {})
+            for name, item in root.items()
         ]
     else:
-        raise host_list.fault("expected a list of hosts", trail)
+        raise host_list.fault("expected a list of hosts", key_path)
     records = []
     for place, named, item in items:
         if not isinstance(item, dict):
@@ -184,7 +185,7 @@ def _from_document(document: Document, wanted: Sequence[str]) -> HostList:
     return host_list
 
 
-def _record(host_list: HostList, item: dict[str, Any], place: Trail) -> Record:
+def _record(host_list: HostList, item: dict[str, Any], place: KeyPath) -> Record:
     if "resources" in item or "topology" in item:
         # A host of a cloud file.
         topology = item.get("topology")

@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
 from nova_holistic.live.service import TIMED_OUT, CloudError, Service
-from nova_holistic.model.text import natural, some
+from nova_holistic.model.text import natural_key, some
 
 
 class CellDown(CloudError):
@@ -43,7 +43,7 @@ def check(compute: Service, cells: Mapping[str, Sequence[str]]) -> None:
     if silent := {each["host"] for each in services if each["status"] == "UNKNOWN"}:
         named = [cell for cell, hosts in cells.items() if silent.intersection(hosts)]
         where = f" (cell {some(named)})" if named else ""
-        hosts = some(sorted(silent, key=natural), 3)
+        hosts = some(sorted(silent, key=natural_key), 3)
         raise CellDown(f"Nova has no answer about {hosts}{where}")
 
 

@@ -12,7 +12,7 @@ from nova_holistic.live.nodes import NodeReader, Track
 from nova_holistic.live.unmatched_allocations import UnmatchedAllocations
 from nova_holistic.model import hints, traffic
 from nova_holistic.model.settings import Settings
-from nova_holistic.model.text import natural
+from nova_holistic.model.text import natural_key
 from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
 from nova_holistic.snapshot.cloud import (
@@ -60,7 +60,7 @@ class SnapshotReader:
             for each in listed
             if (server := self._server(each, group_of.get(each["id"])))
         ]
-        self.unlisted = sorted(nodes.unlisted, key=natural)
+        self.unlisted = sorted(nodes.unlisted, key=natural_key)
         ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
         unmatched = UnmatchedAllocations(self._connection, nodes.by_root, nodes.trees)
         return Cloud(

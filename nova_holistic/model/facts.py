@@ -27,7 +27,7 @@ class Unreadable(Exception):
     """A cell, or another part of the cloud's records, cannot be read now."""
 
 
-def steady(status: str | None) -> str:
+def stable_status(status: str | None) -> str:
     """A server's status, with transient ones such as BUILD counted as ACTIVE.
 
     Otherwise a rule about active servers would miss those that are about to be active.
@@ -107,14 +107,14 @@ class Facts(abc.ABC):
     """The cloud before a decision. Asking twice must give the same answer."""
 
     @abc.abstractmethod
-    def residents(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
+    def servers_by(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
         """The servers with any of these values. A moving server is on both hosts."""
 
     def servers_of(
         self, project: str, hosts: Collection[str]
     ) -> Iterable[PlacedServer]:
         """The servers of one project on these hosts."""
-        found = self.residents(Key.HOST, hosts)
+        found = self.servers_by(Key.HOST, hosts)
         return [each for each in found if each.server.project == project]
 
     @abc.abstractmethod

@@ -5,7 +5,7 @@ from collections import Counter
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.plan import Cause, Refusal, Verdict
 from nova_holistic.model.problem import Kind
-from nova_holistic.model.rules import Rule, spell
+from nova_holistic.model.rules import Rule, hint_name
 
 #: Nova truncates a fault to 255 characters, and puts these words first.
 MAX_LENGTH = 255 - len("No valid host was found. ")
@@ -55,7 +55,7 @@ def _label(cause: Cause) -> str:
     rule = cause.origin
     if not isinstance(rule, Rule):
         return cause.rule
-    return spell(rule.level, rule.key) if rule.key else str(rule)
+    return hint_name(rule.level, rule.key) if rule.key else str(rule)
 
 
 def shorten(fault: str) -> str:

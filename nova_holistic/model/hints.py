@@ -14,9 +14,9 @@ from nova_holistic.model.rules import (
     Mode,
     Rule,
     RuleSource,
-    spell,
+    hint_name,
 )
-from nova_holistic.model.typos import echo, fold, nearest
+from nova_holistic.model.typos import fold, nearest, quote_input
 
 SIZE = "size"
 HOLD = "hold"
@@ -56,7 +56,7 @@ class Reference:
     source: RuleSource = RuleSource.HINT
 
     def __str__(self) -> str:
-        return spell(self.level, self.key)
+        return hint_name(self.level, self.key)
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def parse(
         try:
             values = _values(name, raw[name])
             if source is RuleSource.HINT and _is_hold(name, levels):
-                hold = _only(spell(HOLD), {value.strip() for value in values})
+                hold = _only(hint_name(HOLD), {value.strip() for value in values})
                 continue
             if fold(name) == _FAILURE_DOMAIN_ALIAS:
                 if not _boolean(name, values):
@@ -132,7 +132,7 @@ def parse(
 
     rules, references, size = [], [], None
     for (level, key), values in typed.items():
-        name = spell(level, key)
+        name = hint_name(level, key)
         try:
             if level == SIZE:
                 size = _only(name, {_number(name, value) for value in values})
@@ -151,7 +151,7 @@ def parse(
     # ``none`` asks for nothing, and may be there to cancel a flavor's ``same_as``.
     of_group = [str(rule) for rule in rules if rule.value is not Mode.NONE]
     if size:
-        of_group.append(spell(SIZE))
+        of_group.append(hint_name(SIZE))
     return Hints(
         tuple(rules), tuple(references), size, tuple(errors), hold, tuple(of_group)
     )
@@ -159,18 +159,18 @@ def parse(
 
 def _is_hold(name: str, levels: Sequence[str]) -> bool:
     """Whether this is ``holistic:hold``, and the cloud has no level named hold."""
-    return fold(name) == spell(HOLD) and HOLD not in map(fold, levels)
+    return fold(name) == hint_name(HOLD) and HOLD not in map(fold, levels)
 
 
 def _values(name: str, given: str | Sequence[str]) -> list[str]:
     values = [given] if isinstance(given, str) else list(given)
     if sum(len(value) + 1 for value in values) > MAX_LENGTH:
         raise InvalidHint(
-            f"The value of {echo(name)} is too long: the limit is "
+            f"The value of {quote_input(name)} is too long: the limit is "
             f"{MAX_LENGTH} characters."
         )
     if not values or not all(value.strip() for value in values):
-        raise InvalidHint(f"{echo(name)} needs a value.")
+        raise InvalidHint(f"{quote_input(name)} needs a value.")
     return values
 
 
@@ -181,7 +181,7 @@ def _level_and_key(name: str, levels: Sequence[str]) -> tuple[str, str]:
         if level not in known:
             raise InvalidHint(
                 f"{fold(name)} needs the level {level}, which this cloud does not "
-                f"have. Did you mean {spell(nearest(level, levels), key)}?"
+                f"have. Did you mean {hint_name(nearest(level, levels), key)}?"
             )
         return known[level], key
 
@@ -194,8 +194,12 @@ def _level_and_key(name: str, levels: Sequence[str]) -> tuple[str, str]:
             prefix == PREFIX and level in known and key in KEYS
         ):
             return known[level], key
-    valid = [spell(SIZE)] + [spell(lvl, key) for lvl in levels for key in (MODE, *KEYS)]
-    raise InvalidHint(f"Unknown key {echo(name)}. Did you mean {nearest(name, valid)}?")
+    valid = [hint_name(SIZE)] + [
+        hint_name(lvl, key) for lvl in levels for key in (MODE, *KEYS)
+    ]
+    raise InvalidHint(
+        f"Unknown key {quote_input(name)}. Did you mean {nearest(name, valid)}?"
+    )
 
 
 def _only(name: str, values: set[_T]) -> _T:
@@ -207,7 +211,9 @@ def _only(name: str, values: set[_T]) -> _T:
 def _boolean(name: str, values: list[str]) -> bool:
     for value in values:
         if fold(value) not in _BOOLEANS:
-            raise InvalidHint(f"{fold(name)} takes true or false, not {echo(value)}.")
+            raise InvalidHint(
+                f"{fold(name)} takes true or false, not {quote_input(value)}."
+            )
     return _only(fold(name), {_BOOLEANS[fold(value)] for value in values})
 
 
@@ -215,7 +221,7 @@ def _mode(name: str, value: str) -> Mode:
     spelling = fold(value).replace("_", "-")
     if spelling not in _MODES:
         raise InvalidHint(
-            f"Unknown value {echo(value)} for {name}. "
+            f"Unknown value {quote_input(value)} for {name}. "
             f"Did you mean {nearest(value, _MODES)}?"
         )
     return _MODES[spelling]
@@ -225,7 +231,8 @@ def _number(name: str, value: str) -> int:
     digits = re.fullmatch(r"\+?0*([0-9]{1,9})", value.strip())
     if not digits or not 1 <= int(digits[1]) <= MAX_NUMBER:
         raise InvalidHint(
-            f"{name} takes a whole number from 1 to {MAX_NUMBER}, not {echo(value)}."
+            f"{name} takes a whole number from 1 to {MAX_NUMBER}, "
+            f"not {quote_input(value)}."
         )
     return int(digits[1])
 
@@ -244,7 +251,9 @@ def _server_uuid(name: str, value: str) -> str:
     try:
         return str(uuid.UUID(fold(value).replace("_", "")))
     except ValueError:
-        raise InvalidHint(f"{name} takes server UUIDs, not {echo(value)}.") from None
+        raise InvalidHint(
+            f"{name} takes server UUIDs, not {quote_input(value)}."
+        ) from None
 
 
 def _contradictions(references: Sequence[Reference]) -> Iterator[str]:

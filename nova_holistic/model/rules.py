@@ -43,7 +43,7 @@ class RuleSource(enum.IntEnum):
     DEFAULT = 2
 
 
-def spell(level: str, key: str = MODE) -> str:
+def hint_name(level: str, key: str = MODE) -> str:
     """The name of a hint, such as ``holistic:rack:max_servers``."""
     return ":".join(filter(None, (PREFIX, level, key)))
 
@@ -70,11 +70,11 @@ class Rule:
 
     @property
     def in_full(self) -> str:
-        return f"{spell(self.level, self.key)}={self.value}"
+        return f"{hint_name(self.level, self.key)}={self.value}"
 
     def __str__(self) -> str:
         """The rule as a tenant may see it."""
-        return spell(self.level, self.key) if self.is_secret else self.in_full
+        return hint_name(self.level, self.key) if self.is_secret else self.in_full
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def quoted(value: object) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def natural(name: str) -> list[tuple[int, str]]:
+def natural_key(name: str) -> list[tuple[int, str]]:
     """A key that sorts r2 before r10."""
     parts = re.split(r"([0-9]+)", name)
     return [(len(part) if nth % 2 else 0, part) for nth, part in enumerate(parts)]

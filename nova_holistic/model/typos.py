@@ -11,7 +11,7 @@ def fold(text: str) -> str:
     return text.strip().lower().replace("-", "_")
 
 
-def echo(text: str) -> str:
+def quote_input(text: str) -> str:
     """Quote a user's text, shortened, with anything but plain characters escaped."""
     shown = ""
     for character in text:

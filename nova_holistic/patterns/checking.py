@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Sequence
 
 from nova_holistic.decision import admission
-from nova_holistic.files.documents import Trail
+from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
 from nova_holistic.model import hints
 from nova_holistic.model.inheritance import contradictions
@@ -24,7 +24,7 @@ from nova_holistic.patterns.pattern import (
     Pin,
     Role,
     Volume,
-    party,
+    qualified_name,
 )
 
 _MOST_RUNS = 5000
@@ -35,26 +35,26 @@ _MOST_REPEATED = 2**21
 def check(pattern: Pattern) -> None:
     _check_sizes(pattern)
     roles = pattern.roles
-    parties = [*roles, *(party(*each) for each in pattern.volumes())]
+    parties = [*roles, *(qualified_name(*each) for each in pattern.volumes())]
     for role, volume in pattern.volumes():
         if volume.name == SERVER:
-            raise Invalid("near and apart give that name a meaning", *volume.trail)
+            raise Invalid("near and apart give that name a meaning", *volume.key_path)
         others = [SERVER, *(v.name for v in role.volumes if v is not volume)]
         for relation in volume.relations:
-            _require_known("volume", relation.other, others, volume.trail)
+            _require_known("volume", relation.other, others, volume.key_path)
     for role in roles.values():
         if len(role.pins) > role.size:
-            raise Invalid("there are more pins than servers", *role.trail, "pin")
-    for tie, trail in zip(pattern.ties, _tie_paths(pattern), strict=True):
+            raise Invalid("there are more pins than servers", *role.key_path, "pin")
+    for tie, key_path in zip(pattern.ties, _tie_paths(pattern), strict=True):
         for name in tie.parties:
-            _require_known("role or volume", name, parties, (*trail, "between"))
+            _require_known("role or volume", name, parties, (*key_path, "between"))
     for nth, link in enumerate(pattern.links):
         for name in link[:2]:
             _require_known("role", name, roles, ("links", nth, "between"))
     _check_components(pattern)
 
 
-def _tie_paths(pattern: Pattern) -> Iterable[Trail]:
+def _tie_paths(pattern: Pattern) -> Iterable[KeyPath]:
     """Yield each tie's path. Ties from one entry share the same list object."""
     entries: dict[int, int] = {}
     for tie in pattern.ties:
@@ -106,13 +106,13 @@ def _repeated_characters(pattern: Pattern) -> int:
 def _check_components(pattern: Pattern) -> None:
     known = pattern.components
     for name, component in known.items():
-        trail = ("components", name)
-        _require_known("role", component.server, pattern.roles, (*trail, "server"))
+        key_path = ("components", name)
+        _require_known("role", component.server, pattern.roles, (*key_path, "server"))
         for earlier in component.after:
-            _require_known("component", earlier, known, (*trail, "after"))
+            _require_known("component", earlier, known, (*key_path, "after"))
         for key, source in component.inputs.items():
             if isinstance(source, Output):
-                place, producer = (*trail, "inputs", key), source.component
+                place, producer = (*key_path, "inputs", key), source.component
                 _require_known("component", producer, known, place)
                 _require_known(
                     f"output of {producer}", source.name, known[producer].outputs, place
@@ -123,20 +123,20 @@ def _check_components(pattern: Pattern) -> None:
 
 
 def _require_known(
-    what: str, name: str, choices: Collection[str], trail: Trail
+    what: str, name: str, choices: Collection[str], key_path: KeyPath
 ) -> None:
     if name not in choices:
         guess = f"; did you mean {nearest(name, choices)}?" if choices else ""
-        raise Invalid(f"no {what} is named {quoted(name)}{guess}", *trail)
+        raise Invalid(f"no {what} is named {quoted(name)}{guess}", *key_path)
 
 
-def settle_levels(pattern: Pattern, levels: Sequence[str]) -> None:
+def resolve_levels(pattern: Pattern, levels: Sequence[str]) -> None:
     """Check the rules against a cloud's levels, and spell each as the cloud does."""
     try:
         for role in pattern.roles.values():
             _check_hints(role, levels, is_native=pattern.template is None)
-            role.pin = _pin(role.pin, levels, role.trail)
-            role.pins = [_pin(each, levels, role.trail) for each in role.pins]
+            role.pin = _pin(role.pin, levels, role.key_path)
+            role.pins = [_pin(each, levels, role.key_path) for each in role.pins]
             role.volumes = [_volume(each, levels) for each in role.volumes]
         pattern.ties = [
             tie._replace(
@@ -145,13 +145,13 @@ def settle_levels(pattern: Pattern, levels: Sequence[str]) -> None:
                     levels
                     if pattern.roles.keys() & set(tie.parties)
                     else _pool_levels(levels),
-                    (*trail, tie.level),
+                    (*key_path, tie.level),
                 )
             )
-            for tie, trail in zip(pattern.ties, _tie_paths(pattern), strict=True)
+            for tie, key_path in zip(pattern.ties, _tie_paths(pattern), strict=True)
         ]
     except Invalid as error:
-        raise pattern.fault(error.trail, str(error)) from None
+        raise pattern.fault(error.key_path, str(error)) from None
 
 
 def _pool_levels(levels: Sequence[str]) -> list[str]:
@@ -172,11 +172,11 @@ def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
     if group := role.group:
         errors += contradictions(parsed.rules, group.policy, group.max_per_host)
     if errors:
-        raise Invalid(errors[0], *role.trail, *(["rules"] if is_native else []))
+        raise Invalid(errors[0], *role.key_path, *(["rules"] if is_native else []))
 
 
 def _volume(volume: Volume, levels: Sequence[str]) -> Volume:
-    trail, pool_levels = volume.trail, _pool_levels(levels)
+    key_path, pool_levels = volume.key_path, _pool_levels(levels)
     return dataclasses.replace(
         volume,
         relations=[
@@ -184,25 +184,25 @@ def _volume(volume: Volume, levels: Sequence[str]) -> Volume:
                 level=_level(
                     each.level,
                     levels if each.other == SERVER else pool_levels,
-                    (*trail, "near" if each.together else "apart"),
+                    (*key_path, "near" if each.together else "apart"),
                 )
             )
             for each in volume.relations
         ],
         rules={
-            _level(level, pool_levels, (*trail, "rules")): mode
+            _level(level, pool_levels, (*key_path, "rules")): mode
             for level, mode in volume.rules.items()
         },
-        pin=_pin(volume.pin, pool_levels, trail),
+        pin=_pin(volume.pin, pool_levels, key_path),
     )
 
 
-def _pin(pin: Pin, levels: Sequence[str], trail: Trail) -> Pin:
-    return {_level(key, levels, (*trail, "pin")): pin[key] for key in pin}
+def _pin(pin: Pin, levels: Sequence[str], key_path: KeyPath) -> Pin:
+    return {_level(key, levels, (*key_path, "pin")): pin[key] for key in pin}
 
 
-def _level(typed: str, levels: Sequence[str], trail: Trail) -> str:
+def _level(typed: str, levels: Sequence[str], key_path: KeyPath) -> str:
     known = {fold(level): level for level in levels}
     if fold(typed) not in known:
-        _require_known("level", typed, levels, trail)
+        _require_known("level", typed, levels, key_path)
     return known[fold(typed)]

@@ -41,7 +41,7 @@ class HostManager(host_manager.HostManager):  # type: ignore[misc]  # Untyped ba
                 "zone": zone,
                 "free_gb": _free(pool, properties) if suits else None,
             }
-            capabilities = {**pool.capabilities, tokens.VERDICT: verdict}
+            capabilities = {**pool.capabilities, tokens.ROOM_CAPABILITY: verdict}
             return {"name": pool.backend_id, "capabilities": capabilities}
 
         return list(map(described, pools))

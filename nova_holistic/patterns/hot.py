@@ -6,7 +6,7 @@ Every value that affects placement must be known before the stack is created.
 from collections.abc import Iterator, Mapping
 
 from nova_holistic.files import values
-from nova_holistic.files.documents import Trail, TypedDocument
+from nova_holistic.files.documents import KeyPath, TypedDocument
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.model.text import quoted
@@ -16,9 +16,9 @@ from nova_holistic.patterns.hot_values import TemplateContext, TemplateMapping
 from nova_holistic.patterns.pattern import (
     NamedResource,
     Pattern,
-    Relation,
     Role,
     Volume,
+    VolumeRelation,
 )
 
 VERSION_KEY = "heat_template_version"
@@ -100,7 +100,7 @@ class _TemplateReader:
                 attachments.append((server, properties.resource("volume_id")))
             elif kind not in (*_IGNORED_TYPES, SERVER, VOLUME):
                 cause = f"cannot tell what a {quoted(kind)} would place"
-                raise Invalid(cause, *properties.trail[:-1], "type")
+                raise Invalid(cause, *properties.key_path[:-1], "type")
         for server, attached in attachments:
             if server in self.roles and attached in self._volumes:
                 role = self.roles[server]
@@ -111,12 +111,12 @@ class _TemplateReader:
         for volume in volumes:
             if volume.relations:
                 cause = "it has a rule, but no single server here attaches it"
-                raise Invalid(cause, *volume.trail)
+                raise Invalid(cause, *volume.key_path)
         self.unattached_volumes += volumes
 
     def _role(self, name: str, count: int | None, server: TemplateMapping) -> Role:
         if not (flavor := server.named("flavor")):
-            raise Invalid("flavor is missing", *server.trail)
+            raise Invalid("flavor is missing", *server.key_path)
         image = server.named("image")
         boots_from_volume = not image
         for disk in _disks(server):
@@ -129,7 +129,7 @@ class _TemplateReader:
         hints = server.mapping(HINTS)
         return Role(
             name=name,
-            trail=server.trail,
+            key_path=server.key_path,
             count=count,
             flavor=flavor,
             image=image,
@@ -147,22 +147,22 @@ class _TemplateReader:
             },
         )
 
-    def _group(self, hints: TemplateMapping) -> parts.ServerGroup | None:
+    def _group(self, hints: TemplateMapping) -> parts.RoleGroup | None:
         if "group" not in hints.keys:
             return None
         name = hints.resource("group")
         kind, group = self._context.resource(name) if name else ("", hints)
         if not name or kind != SERVER_GROUP:
             cause = f"it must be get_resource of an {SERVER_GROUP} in this template"
-            raise Invalid(cause, *hints.trail, "group")
+            raise Invalid(cause, *hints.key_path, "group")
         policies = group.read("policies", values.texts) or [Mode.ANTI_AFFINITY]
         if len(policies) != 1 or policies[0] not in POLICIES:
             cause = f"expected one of {', '.join(POLICIES)}"
-            raise Invalid(cause, *group.trail, "policies")
+            raise Invalid(cause, *group.key_path, "policies")
         most = group.mapping("rules").read(
             "max_server_per_host", integer(parts.MOST_SERVERS).read
         )
-        return parts.ServerGroup(name, Mode(policies[0]), most or 1)
+        return parts.RoleGroup(name, Mode(policies[0]), most or 1)
 
     def _networks(
         self, server: TemplateMapping
@@ -180,17 +180,17 @@ class _TemplateReader:
                     yield network, not _ADDRESSING.isdisjoint(entry.keys)
             if not (keys or entry.resource("subnet") or entry.get("allocate_network")):
                 cause = "give its network too, which may limit the hosts"
-                raise Invalid(cause, *entry.trail)
+                raise Invalid(cause, *entry.key_path)
 
 
 def _members(group: TemplateMapping) -> tuple[int, str, TemplateMapping]:
     if "removal_policies" in group.keys:
         raise Invalid(
-            "cannot tell which members remain", *group.trail, "removal_policies"
+            "cannot tell which members remain", *group.key_path, "removal_policies"
         )
     count = group.read("count", values.whole)
     if count and count > parts.MOST_SERVERS:
-        raise Invalid(f"the limit is {parts.MOST_SERVERS:,}", *group.trail, "count")
+        raise Invalid(f"the limit is {parts.MOST_SERVERS:,}", *group.key_path, "count")
     member = group.mapping("resource_def")
     properties = member.mapping("properties")
     properties.index = group.read("index_var", values.text) or "%index%"
@@ -213,7 +213,7 @@ def _new_disks(server: TemplateMapping) -> Iterator[Volume]:
         if "volume_id" not in disk.keys and (
             size := disk.read("volume_size", values.whole)
         ):
-            yield Volume(name="", trail=disk.trail, size=size)
+            yield Volume(name="", key_path=disk.key_path, size=size)
 
 
 def _mapped_volumes(server: TemplateMapping) -> Iterator[str | None]:
@@ -223,12 +223,12 @@ def _mapped_volumes(server: TemplateMapping) -> Iterator[str | None]:
 def _volume(name: str, volume: TemplateMapping) -> Volume | None:
     """Read a volume. Return None if it takes its size from its source."""
     hints = volume.mapping(HINTS)
-    trail: Trail = volume.trail
+    key_path: KeyPath = volume.key_path
     for key in hints.keys:
         if key.lower().startswith(PREFIX) and key not in (NEAR, APART):
-            raise Invalid(f"expected {NEAR} or {APART}", *hints.trail, key)
+            raise Invalid(f"expected {NEAR} or {APART}", *hints.key_path, key)
     relations = [
-        Relation(parts.SERVER, level, key == NEAR)
+        VolumeRelation(parts.SERVER, level, key == NEAR)
         for key in (NEAR, APART)
         if (level := hints.read(key, values.text))
     ]
@@ -236,15 +236,15 @@ def _volume(name: str, volume: TemplateMapping) -> Volume | None:
         volume.keys if relations else ()
     ):
         raise Invalid(
-            "Cinder keeps it beside its source, so no rule can hold", *trail, key
+            "Cinder keeps it beside its source, so no rule can hold", *key_path, key
         )
     if not (size := volume.read("size", values.whole)):
         if relations:
-            raise Invalid("size is missing", *trail)
+            raise Invalid("size is missing", *key_path)
         return None
     return Volume(
         name=f"[{name}]",
-        trail=trail,
+        key_path=key_path,
         size=size,
         type=volume.named("volume_type"),
         zone=volume.read("availability_zone", values.text),

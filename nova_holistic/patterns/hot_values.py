@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from nova_holistic.files import values
-from nova_holistic.files.documents import Trail
+from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns.pattern import NamedResource
@@ -34,35 +34,35 @@ class TemplateContext:
         _refuse_files(template, ())
 
     def resource(self, name: str) -> tuple[str, "TemplateMapping"]:
-        trail = ("resources", name)
-        entry = TemplateMapping(self, self.resources.get(name), trail)
+        key_path = ("resources", name)
+        entry = TemplateMapping(self, self.resources.get(name), key_path)
         if not (kind := entry.read("type", values.text)):
-            raise Invalid("it is no resource with a type", *trail)
+            raise Invalid("it is no resource with a type", *key_path)
         return kind, entry.mapping("properties")
 
     def refuse(self, name: str, *keys: str) -> None:
         for key in set(keys).intersection(self.resources[name]):
             raise Invalid("cannot tell what will be made", "resources", name, key)
 
-    def resolved(self, value: Any, trail: Trail) -> Any:
+    def resolved(self, value: Any, key_path: KeyPath) -> Any:
         """Return the value, or the parameter's value if it is a ``get_param``."""
         if type(value) is not dict or len(value) != 1:
             return value
         ((function, argument),) = value.items()
         if function in _FUNCTIONS:
             cause = f"placement depends on it, and {function} is not understood here"
-            raise Invalid(cause, *trail)
+            raise Invalid(cause, *key_path)
         if function != "get_param":
             return value
         path = argument if type(argument) is list else [argument]
         try:
-            name, *steps = (self.resolved(each, trail) for each in path)
+            name, *steps = (self.resolved(each, key_path) for each in path)
             found = self._parameter(name)
             for step in steps:
                 found = found[int(step) if type(found) is list else step]
         except (LookupError, TypeError, ValueError, AttributeError):
             raise Invalid(
-                f"the parameter {quoted(argument)} has no value", *trail
+                f"the parameter {quoted(argument)} has no value", *key_path
             ) from None
         return found
 
@@ -81,11 +81,11 @@ class TemplateMapping:
     """A mapping in the template, whose values are resolved as they are read."""
 
     def __init__(
-        self, context: TemplateContext, value: Any, trail: Trail, index: str = ""
+        self, context: TemplateContext, value: Any, key_path: KeyPath, index: str = ""
     ) -> None:
         self._context = context
-        self._values = _mapping(context.resolved(value, trail), trail)
-        self.trail = trail
+        self._values = _mapping(context.resolved(value, key_path), key_path)
+        self.key_path = key_path
         #: In a resource group, the placeholder for a member's number.
         self.index = index
 
@@ -94,24 +94,24 @@ class TemplateMapping:
         return [key for key, value in self._values.items() if value is not None]
 
     def get(self, key: str) -> Any:
-        return self._context.resolved(self._values.get(key), (*self.trail, key))
+        return self._context.resolved(self._values.get(key), (*self.key_path, key))
 
     def read(self, key: str, read: values.Reader[Value]) -> Value | None:
-        trail = (*self.trail, key)
+        key_path = (*self.key_path, key)
         if (value := self.get(key)) in (None, ""):
             return None
         if type(value) is list:
-            value = [_as_text(self._context.resolved(each, trail)) for each in value]
+            value = [_as_text(self._context.resolved(each, key_path)) for each in value]
         if self.index and self.index in str(value):
-            raise Invalid("the members must be alike in this", *trail)
+            raise Invalid("the members must be alike in this", *key_path)
         try:
             return read(_as_text(value))
         except Invalid as error:
-            raise error.under(*trail) from None
+            raise error.under(*key_path) from None
 
     def named(self, key: str) -> NamedResource | None:
         name = self.read(key, values.text)
-        return NamedResource(name, (*self.trail, key)) if name else None
+        return NamedResource(name, (*self.key_path, key)) if name else None
 
     def resource(self, key: str) -> str | None:
         """Return the resource's name if the value is a ``get_resource``."""
@@ -122,7 +122,7 @@ class TemplateMapping:
     def mapping(self, key: str) -> "TemplateMapping":
         """Return a nested mapping. A parameter is inlined, so hints can be added."""
         found = TemplateMapping(
-            self._context, self._values.get(key), (*self.trail, key), self.index
+            self._context, self._values.get(key), (*self.key_path, key), self.index
         )
         if key in self._values:
             found._values = self._values[key] = dict(found._values)
@@ -130,10 +130,10 @@ class TemplateMapping:
 
     def items(self, key: str) -> Iterator["TemplateMapping"]:
         if type(listed := self.get(key) or []) is not list:
-            raise Invalid("expected a list", *self.trail, key)
+            raise Invalid("expected a list", *self.key_path, key)
         for nth, each in enumerate(listed):
             yield TemplateMapping(
-                self._context, each, (*self.trail, key, nth), self.index
+                self._context, each, (*self.key_path, key, nth), self.index
             )
 
 
@@ -141,15 +141,15 @@ def _as_text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
-def _mapping(value: Any, trail: Trail) -> dict[str, Any]:
+def _mapping(value: Any, key_path: KeyPath) -> dict[str, Any]:
     if value is not None and type(value) is not dict:
-        raise Invalid("expected a mapping", *trail)
+        raise Invalid("expected a mapping", *key_path)
     return {} if value is None else value
 
 
-def _refuse_files(value: Any, trail: Trail) -> None:
+def _refuse_files(value: Any, key_path: KeyPath) -> None:
     if type(value) is dict and list(value) == ["get_file"]:
-        raise Invalid("get_file is not supported; put the text in its place", *trail)
+        raise Invalid("get_file is not supported; put the text in its place", *key_path)
     if type(value) in (dict, list):
         for key, each in value.items() if type(value) is dict else enumerate(value):
-            _refuse_files(each, (*trail, key))
+            _refuse_files(each, (*key_path, key))

@@ -3,7 +3,7 @@
 from typing import Any
 
 from nova_holistic.files import values
-from nova_holistic.files.documents import Document, Trail
+from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.values import Invalid, mapping_of, text
 from nova_holistic.model import ties
 from nova_holistic.model.hosts import HOST
@@ -34,10 +34,10 @@ from nova_holistic.patterns.pattern import (
     NamedResource,
     Output,
     Pattern,
-    Relation,
     Role,
-    ServerGroup,
+    RoleGroup,
     Volume,
+    VolumeRelation,
 )
 
 VERSION = 1
@@ -72,7 +72,7 @@ def read(document: Document, default_name: str) -> Pattern:
 
 
 def _role(name: str, fields: Fields) -> Role:
-    trail = ("servers", name)
+    key_path = ("servers", name)
     hints = {key: [value] for key, value in fields.get("rules", {}).items()}
     group = None
     if hints:
@@ -82,19 +82,19 @@ def _role(name: str, fields: Fields) -> Role:
         mode = fold(hints.get(on_hosts, [""])[0]).replace("_", "-")
         if mode in POLICIES:
             del hints[on_hosts]
-        group = ServerGroup(
+        group = RoleGroup(
             name, Mode(mode) if mode in POLICIES else Mode.SOFT_ANTI_AFFINITY
         )
     pin = fields.get("pin", {})
     return Role(
         name=name,
-        trail=trail,
+        key_path=key_path,
         count=fields.get("count"),
-        flavor=NamedResource(fields["flavor"], (*trail, "flavor")),
-        image=_named(fields, "image", trail),
-        key_name=_named(fields, "key_name", trail),
+        flavor=NamedResource(fields["flavor"], (*key_path, "flavor")),
+        image=_named(fields, "image", key_path),
+        key_name=_named(fields, "key_name", key_path),
         networks=[
-            NamedResource(each, (*trail, "networks", nth))
+            NamedResource(each, (*key_path, "networks", nth))
             for nth, each in enumerate(fields.get("networks", ()))
         ],
         allocate_network="none" if "networks" in fields else "auto",
@@ -105,20 +105,20 @@ def _role(name: str, fields: Fields) -> Role:
         pin=pin if type(pin) is dict else {},
         pins=pin if type(pin) is list else (),
         volumes=[
-            _volume(key, each, (*trail, "volumes", key))
+            _volume(key, each, (*key_path, "volumes", key))
             for key, each in fields.get("volumes", {}).items()
         ],
     )
 
 
-def _volume(name: str, fields: Fields, trail: Trail) -> Volume:
+def _volume(name: str, fields: Fields, key_path: KeyPath) -> Volume:
     return Volume(
         name=name,
-        trail=trail,
+        key_path=key_path,
         size=fields["size"],
-        type=_named(fields, "type", trail),
+        type=_named(fields, "type", key_path),
         relations=[
-            Relation(other, level, key == "near")
+            VolumeRelation(other, level, key == "near")
             for key in ("near", "apart")
             for other, level in fields.get(key, {}).items()
         ],
@@ -127,8 +127,8 @@ def _volume(name: str, fields: Fields, trail: Trail) -> Volume:
     )
 
 
-def _named(fields: Fields, key: str, trail: Trail) -> NamedResource | None:
-    return NamedResource(fields[key], (*trail, key)) if key in fields else None
+def _named(fields: Fields, key: str, key_path: KeyPath) -> NamedResource | None:
+    return NamedResource(fields[key], (*key_path, key)) if key in fields else None
 
 
 def _version(value: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from nova_holistic.files.documents import Trail
+from nova_holistic.files.documents import KeyPath
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import Mode
 from nova_holistic.model.ties import RoleTie
@@ -27,10 +27,10 @@ class NamedResource(NamedTuple):
     """A cloud resource's name or id, and where the file gives it."""
 
     name: str
-    trail: Trail
+    key_path: KeyPath
 
 
-class Relation(NamedTuple):
+class VolumeRelation(NamedTuple):
     """A volume's ``near`` or ``apart`` rule at one level."""
 
     #: ``SERVER``, or another volume of the same server.
@@ -42,18 +42,18 @@ class Relation(NamedTuple):
 @dataclass(kw_only=True, eq=False)
 class Volume:
     name: str
-    trail: Trail
+    key_path: KeyPath
     size: int
     type: NamedResource | None = None
     #: Cinder's availability zone.
     zone: str | None = None
-    relations: Sequence[Relation] = ()
+    relations: Sequence[VolumeRelation] = ()
     #: The rule at each level among this volume's copies, one for each server.
     rules: Mapping[str, Mode] = field(default_factory=dict)
     pin: Pin = field(default_factory=dict)
 
 
-class ServerGroup(NamedTuple):
+class RoleGroup(NamedTuple):
     name: str
     policy: Mode
     max_per_host: int = 1
@@ -64,7 +64,7 @@ class Role:
     """A set of identical servers."""
 
     name: str
-    trail: Trail
+    key_path: KeyPath
     flavor: NamedResource
     #: None if it boots from a volume that exists.
     image: NamedResource | None
@@ -81,7 +81,7 @@ class Role:
     allocate_network: str = "auto"
     security_groups: Sequence[str] = ()
     zone: str | None = None
-    group: ServerGroup | None = None
+    group: RoleGroup | None = None
     hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: ``pin`` applies to all its servers. ``pins`` has one for each of the first
     #: servers.
@@ -141,7 +141,7 @@ class Pattern:
     #: Its parameters that placement depends on, with None where the default was used.
     parameters: Mapping[str, str | None] = field(default_factory=dict)
     #: Builds an error that gives the line in the file.
-    fault: Callable[[Trail, str], InputError]
+    fault: Callable[[KeyPath, str], InputError]
 
     def volumes(self) -> Iterator[tuple[Role, Volume]]:
         return ((role, each) for role in self.roles.values() for each in role.volumes)
@@ -151,7 +151,7 @@ class Pattern:
         attached = [v for role, v in self.volumes() for _ in range(role.size)]
         return [*attached, *self.unattached_volumes]
 
-    def is_steered(self, role: Role, volume: Volume) -> bool:
+    def has_pool_rule(self, role: Role, volume: Volume) -> bool:
         """Whether a rule limits the volume's pool. If not, Cinder chooses it."""
         others = {each.other for v in role.volumes for each in v.relations}
         return bool(
@@ -159,10 +159,10 @@ class Pattern:
             or volume.rules
             or volume.pin
             or volume.name in others
-            or any(party(role, volume) in tie.parties for tie in self.ties)
+            or any(qualified_name(role, volume) in tie.parties for tie in self.ties)
         )
 
 
-def party(role: Role, volume: Volume) -> str:
+def qualified_name(role: Role, volume: Volume) -> str:
     """Return ``ROLE.VOLUME``, which is how rules name a volume."""
     return f"{role.name}.{volume.name}"

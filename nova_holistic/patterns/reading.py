@@ -31,7 +31,7 @@ def read(source: Source, parameters: Mapping[str, str] | None = None) -> Pattern
             pattern = native.read(document, name)
         checking.check(pattern)
     except Invalid as error:
-        raise document.fault(error.trail, str(error)) from None
+        raise document.fault(error.key_path, str(error)) from None
     return pattern
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from nova_holistic.model.hints import HOLD
-from nova_holistic.model.rules import spell
+from nova_holistic.model.rules import hint_name
 from nova_holistic.patterns import hot, scripts
 from nova_holistic.patterns.pattern import Component, Output, Pattern, Role, Volume
 from nova_holistic.patterns.tokens import POOL_HINT
@@ -18,7 +18,7 @@ Resources = Iterator[tuple[str, dict[str, Any]]]
 _COMPONENT = "component"
 
 
-class Steering(NamedTuple):
+class PoolToken(NamedTuple):
     token: str
     zone: str | None
 
@@ -30,7 +30,7 @@ class Tokens:
     #: The token of each role. A server's token is ``ROLE_TOKEN.NUMBER``.
     holds: Mapping[str, str] = field(default_factory=dict)
     #: By role, server and volume.
-    pools: Mapping[tuple[str, int, str], Steering] = field(default_factory=dict)
+    pools: Mapping[tuple[str, int, str], PoolToken] = field(default_factory=dict)
 
 
 def render(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
@@ -124,7 +124,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
 
 def _hold_hint(tokens: Tokens, role: Role, nth: str) -> dict[str, str]:
     token = tokens.holds.get(role.name)
-    return {spell(HOLD): f"{token}.{nth}"} if token else {}
+    return {hint_name(HOLD): f"{token}.{nth}"} if token else {}
 
 
 def _add_pool_hint(
@@ -203,9 +203,9 @@ def _value(pattern: Pattern, source: Output | str) -> Any:
 def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
     template = dict(copy.deepcopy(pattern.template or {}))
 
-    def at(trail: Any) -> Any:
+    def at(key_path: Any) -> Any:
         found: Any = template
-        for key in trail:
+        for key in key_path:
             found = found[key]
         return found
 
@@ -214,7 +214,7 @@ def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
             template["parameters"][name]["default"] = value
     for role in pattern.roles.values():
         if hold := _hold_hint(tokens, role, role.index or "0"):
-            at(role.trail).setdefault(hot.HINTS, {}).update(hold)
+            at(role.key_path).setdefault(hot.HINTS, {}).update(hold)
         for volume in role.volumes:
-            _add_pool_hint(at(volume.trail), tokens, role, 0, volume)
+            _add_pool_hint(at(volume.key_path), tokens, role, 0, volume)
     return template

@@ -10,7 +10,7 @@ POOL_HINT = f"{PREFIX}:pool"
 #: The filter that asks our host manager in Cinder about a volume type, by its id.
 TYPE_FILTER = "holistic_volume_type"
 #: The capability that holds the answer: ``zone``, and ``free_gb`` if the pool suits.
-VERDICT = "holistic_verdict"
+ROOM_CAPABILITY = "holistic_verdict"
 
 
 def for_pool(secret: str, project: str, pool: str, salt: str | None = None) -> str:

@@ -9,7 +9,7 @@ from nova_holistic.policy.program import (
     Body,
     DerivedTable,
     Match,
-    Table,
+    PolicyTable,
     Values,
 )
 from nova_holistic.policy.syntax import Expression, Variable
@@ -24,15 +24,15 @@ class Changes:
 
     def __init__(self, before: TableEvaluator, after: TableEvaluator) -> None:
         self._evaluators = (before, after)
-        self._keys: dict[Table, list[Values]] = {}
+        self._keys: dict[PolicyTable, list[Values]] = {}
 
-    def keys(self, table: Table) -> list[Values]:
+    def keys(self, table: PolicyTable) -> list[Values]:
         """The fixed columns of every row that may change, and maybe of others."""
         if table not in self._keys:
             self._keys[table] = list(dict.fromkeys(self._find(table)))
         return self._keys[table]
 
-    def _find(self, table: Table) -> Iterator[Values]:
+    def _find(self, table: PolicyTable) -> Iterator[Values]:
         if isinstance(table, CloudTable):
             view = self._evaluators[1].view
             assert view

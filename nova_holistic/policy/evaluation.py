@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 from nova_holistic.policy import algebra, builtins, planning
 from nova_holistic.policy.algebra import Linear, Quantity, Truth
+from nova_holistic.policy.cloud_view import CloudView
 from nova_holistic.policy.planning import Assign, Filter, Fold, Join, picker
-from nova_holistic.policy.program import Body, DerivedTable, Table, Values
+from nova_holistic.policy.program import Body, DerivedTable, PolicyTable, Values
 from nova_holistic.policy.syntax import Expression, Term, Variable
 from nova_holistic.policy.tables import CloudTable
-from nova_holistic.policy.world import CloudView
 
 #: A join may make this many rows, and some more for each row of the cloud it reads.
 MAX_STEPS = 500_000
@@ -46,18 +46,18 @@ class TableEvaluator:
         self._with_severity = with_severity
         self._fixed = fixed
         self._known: dict[
-            tuple[Table, tuple[int, ...]], dict[Values, list[ResultRow]]
+            tuple[PolicyTable, tuple[int, ...]], dict[Values, list[ResultRow]]
         ] = {}
-        self._fully_read: set[tuple[Table, tuple[int, ...]]] = set()
+        self._fully_read: set[tuple[PolicyTable, tuple[int, ...]]] = set()
         self._steps = 0
         self.rows_read = 0
         self.max_steps = MAX_STEPS
 
-    def rows(self, table: Table) -> Sequence[ResultRow]:
+    def rows(self, table: PolicyTable) -> Sequence[ResultRow]:
         return self.lookup(table, (), [()]).get((), ())
 
     def lookup(
-        self, table: Table, columns: tuple[int, ...], keys: Iterable[Values]
+        self, table: PolicyTable, columns: tuple[int, ...], keys: Iterable[Values]
     ) -> Lookup:
         """The rows by their values in some fixed columns. Other keys may appear too."""
         if isinstance(table, DerivedTable) and not table.rules:
@@ -81,7 +81,7 @@ class TableEvaluator:
         return known
 
     def _find(
-        self, table: Table, columns: tuple[int, ...], keys: Collection[Values]
+        self, table: PolicyTable, columns: tuple[int, ...], keys: Collection[Values]
     ) -> Iterable[ResultRow]:
         if isinstance(table, CloudTable):
             assert self.view

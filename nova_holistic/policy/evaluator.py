@@ -9,8 +9,8 @@ from typing import NamedTuple
 from nova_holistic.model.facts import Facts, PlacedServer, Presence, ServerProfile
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Truth
-from nova_holistic.policy.census import OthersNeeded, ServerCache, SingleServerCache
 from nova_holistic.policy.changes import Changes
+from nova_holistic.policy.cloud_view import CloudView, ProposedServers, Unmeasured
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.policy.evaluation import (
     MAX_STEPS,
@@ -22,9 +22,13 @@ from nova_holistic.policy.evaluation import (
 )
 from nova_holistic.policy.planning import picker
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.policy.program import OutputTable, Table, Values
+from nova_holistic.policy.program import OutputTable, PolicyTable, Values
+from nova_holistic.policy.server_cache import (
+    OthersNeeded,
+    ServerCache,
+    SingleServerCache,
+)
 from nova_holistic.policy.syntax import ERROR, WARNING, Constant, Number
-from nova_holistic.policy.world import Arrival, CloudView, Unmeasured
 
 
 class PolicyRow(NamedTuple):
@@ -121,7 +125,7 @@ class PolicyEvaluator:
         self._failures: dict[bool | None, PolicyError] = {}
         self._outcomes: dict[Presence, PolicyEvaluator] = {}
         self._dependent: set[ServerProfile] = set()
-        self._independent: set[Arrival] = set()
+        self._independent: set[ProposedServers] = set()
 
     def _evaluator(
         self, view: CloudView, with_severity: bool = False
@@ -149,7 +153,7 @@ class PolicyEvaluator:
                     self._outcomes[presence] = PolicyEvaluator(self.policy_set, cache)
                 yield self._outcomes[presence]
 
-    def depends_on_others(self, proposal: Arrival) -> bool:
+    def depends_on_others(self, proposal: ProposedServers) -> bool:
         """Whether the errors that the proposal would cause depend on other servers.
 
         If they do on one host, they are assumed to do so on every host.
@@ -165,7 +169,7 @@ class PolicyEvaluator:
                 self._independent.add(proposal)
         return server in self._dependent
 
-    def table(self, table: Table) -> list[Values]:
+    def table(self, table: PolicyTable) -> list[Values]:
         self._before.reset_steps()
         return [found.values for found in self._before.rows(table)]
 
@@ -206,7 +210,7 @@ class PolicyEvaluator:
 
     def effects(
         self,
-        proposals: Sequence[Arrival],
+        proposals: Sequence[ProposedServers],
         errors: bool | None = None,
         max_steps: int = MAX_STEPS,
     ) -> list[Effect]:
@@ -236,7 +240,7 @@ class PolicyEvaluator:
 
     def _effects(
         self,
-        proposals: Sequence[Arrival],
+        proposals: Sequence[ProposedServers],
         outputs: Sequence[OutputTable],
         max_steps: int,
     ) -> Iterator[Effect]:
@@ -267,7 +271,7 @@ class PolicyEvaluator:
                     )
 
     def violations(
-        self, proposals: Sequence[Arrival]
+        self, proposals: Sequence[ProposedServers]
     ) -> Iterator[tuple[PolicyRow, Truth]]:
         """The errors that the proposals may add or worsen, each with its condition."""
         for effect in self.effects(proposals, errors=True):

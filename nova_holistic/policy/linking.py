@@ -19,7 +19,7 @@ from nova_holistic.policy.program import (
     DerivedTable,
     Match,
     OutputTable,
-    Table,
+    PolicyTable,
 )
 from nova_holistic.policy.rules import arguments, compile_rule
 from nova_holistic.policy.syntax import (
@@ -71,7 +71,7 @@ class _Linker:
         self._policies = policies
         self._tables: dict[str, DerivedTable] = {}
         self._definitions: dict[str, list[_Definition]] = defaultdict(list)
-        self._scoped: dict[tuple[str, PolicyScope], Table] = {}
+        self._scoped: dict[tuple[str, PolicyScope], PolicyTable] = {}
         self._outputs: dict[object, OutputTable] = {}
         self._read: set[str] = set()
 
@@ -134,7 +134,7 @@ class _Linker:
         table = self._new_table(policy, head, [str(n + 1) for n in range(count)])
         self._definitions[table.name].append(_Definition(policy, clause))
 
-    def _resolve(self, policy: Policy, atom: Atom) -> Table | None:
+    def _resolve(self, policy: Policy, atom: Atom) -> PolicyTable | None:
         _refuse_modal(atom)
         name = self._name(policy, atom.table, len(atom.positional) + len(atom.named))
         if name in self._tables:
@@ -250,7 +250,7 @@ def _measured(rule: CompiledRule) -> frozenset[int]:
     )
 
 
-def _has_only_facts(table: Table) -> bool:
+def _has_only_facts(table: PolicyTable) -> bool:
     return isinstance(table, DerivedTable) and not table.rules
 
 

@@ -6,25 +6,25 @@ from nova_holistic.model.errors import InputError
 from nova_holistic.model.facts import Facts, ServerProfile
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Quantity, Unknown
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import PolicyEvaluator, plain
 from nova_holistic.policy.linearising import Lineariser
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.policy.world import Arrival
 
-MOST_UNKNOWNS = 10_000
+MAX_UNKNOWNS = 10_000
 
 
 def listing(
     policy_set: PolicySet, facts: Facts, servers: Sequence[ServerProfile]
 ) -> Iterator[str]:
     hosts = list(facts.host_names())
-    if len(servers) * len(hosts) > MOST_UNKNOWNS:
+    if len(servers) * len(hosts) > MAX_UNKNOWNS:
         raise InputError(
             f"{len(servers):,} servers on {len(hosts):,} hosts make more than "
-            f"{MOST_UNKNOWNS:,} unknowns; name fewer with --server"
+            f"{MAX_UNKNOWNS:,} unknowns; name fewer with --server"
         )
     proposals = [
-        Arrival(server, host, algebra.unknown(f"x[{server.name},{host}]"))
+        ProposedServers(server, host, algebra.unknown(f"x[{server.name},{host}]"))
         for server in servers
         for host in hosts
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic.files import values
-from nova_holistic.files.documents import Document, Trail
+from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.source import Source
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
@@ -159,11 +159,11 @@ def _from_yaml(source: Source) -> Iterator[Policy]:
         entries = values.list_of(_POLICY)(document.root) if several else None
         entries = [_POLICY(document.root)] if entries is None else entries
     except values.Invalid as error:
-        raise document.fault(error.trail, str(error)) from None
+        raise document.fault(error.key_path, str(error)) from None
     for nth, (entry, raw) in enumerate(
         zip(entries, document.root if several else [document.root], strict=True)
     ):
-        start: Trail = [nth] if several else []
+        start: KeyPath = [nth] if several else []
         for key in ("project", "user"):
             if key in raw and not entry.get(key):
                 # If it were ignored, the policy would apply to everyone.
@@ -171,8 +171,8 @@ def _from_yaml(source: Source) -> Iterator[Policy]:
         statements = []
         for number, rule in enumerate(entry["rules"]):
             text = rule.get("rule", rule.get("text"))
-            trail = [*start, "rules", number, *(["rule"] if "rule" in rule else [])]
-            locate = partial(_locate, source, document, trail, text)
+            key_path = [*start, "rules", number, *(["rule"] if "rule" in rule else [])]
+            locate = partial(_locate, source, document, key_path, text)
             statements += parse(text, DatalogText(source.name, locate))
         name = entry.get("name", source.path.stem)
         owners = (entry.get("project", ()), entry.get("user", ()))
@@ -180,12 +180,12 @@ def _from_yaml(source: Source) -> Iterator[Policy]:
 
 
 def _locate(
-    source: Source, document: Document, trail: Trail, rule: str, offset: int
+    source: Source, document: Document, key_path: KeyPath, rule: str, offset: int
 ) -> tuple[int, int]:
     """YAML folds lines and drops quotes, so find the rule's characters one by one."""
-    text, line = _text(source), document.line(trail) or 1
+    text, line = _text(source), document.line(key_path) or 1
     at = sum(len(each) + 1 for each in text.split("\n")[: line - 1])
-    if trail[-1] == "rule" and (key := re.compile(r"rule\W?\s*:").search(text, at)):
+    if key_path[-1] == "rule" and (key := re.compile(r"rule\W?\s*:").search(text, at)):
         at = key.end()
     marks = "".join(rule[: offset + 1].split())
     for character in marks:

@@ -11,8 +11,8 @@ from nova_holistic.policy.program import (
     Condition,
     DerivedTable,
     Match,
+    PolicyTable,
     Predicate,
-    Table,
     Values,
 )
 from nova_holistic.policy.syntax import Expression, FunctionCall, Variable, variables
@@ -23,7 +23,7 @@ Reader = Callable[[Values], Any]
 
 
 class Join(NamedTuple):
-    table: Table
+    table: PolicyTable
     columns: tuple[int, ...]
     key: Reader
     #: From a row, the values of the new variables.
@@ -159,7 +159,7 @@ def _cost(
     return float("inf")
 
 
-def size(table: Table, known: tuple[int, ...]) -> float:
+def size(table: PolicyTable, known: tuple[int, ...]) -> float:
     if isinstance(table, CloudTable):
         return table.size(known)
     assert isinstance(table, DerivedTable)

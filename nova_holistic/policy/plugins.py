@@ -11,22 +11,24 @@ from nova_holistic.model.plugins import AlternateScope, Constraint, Cost, Model,
 from nova_holistic.model.problem import Problem
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Truth
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.errors import PolicyError
 from nova_holistic.policy.evaluator import Effect, PolicyEvaluator, PolicyRow
 from nova_holistic.policy.linearising import ModelWriter
-from nova_holistic.policy.world import Arrival
 
 LOG = logging.getLogger(__name__)
 
 
-def _proposals(layout: Layout) -> list[Arrival]:
+def _proposals(layout: Layout) -> list[ProposedServers]:
     labels = {kind: f"new-{nth}" for nth, kind in enumerate(layout.problem.kinds, 1)}
     proposals = []
     for kind, option, servers in layout.slots:
         amount = servers
         if isinstance(layout, Model):
             amount = algebra.unknown("x", int(layout.most(servers)), servers)
-        proposals.append(Arrival(kind.profile, option.host.name, amount, labels[kind]))
+        proposals.append(
+            ProposedServers(kind.profile, option.host.name, amount, labels[kind])
+        )
     return proposals
 
 
@@ -42,14 +44,16 @@ def _violations(layout: Layout) -> Iterator[tuple[PolicyRow, Truth]]:
 def adds_warnings(evaluator: PolicyEvaluator, plan: Plan) -> bool:
     """Whether the plan adds or worsens a warning, so other hosts may be better."""
     proposals = [
-        Arrival(request.kind.profile, each.option.host.name, label=f"new-{nth}")
+        ProposedServers(request.kind.profile, each.option.host.name, label=f"new-{nth}")
         for nth, (request, assignments) in enumerate(plan.placed.items())
         for each in assignments
     ]
     return any(effect.is_worse for effect in _warnings(evaluator, proposals))
 
 
-def _warnings(evaluator: PolicyEvaluator, proposals: Sequence[Arrival]) -> list[Effect]:
+def _warnings(
+    evaluator: PolicyEvaluator, proposals: Sequence[ProposedServers]
+) -> list[Effect]:
     try:
         return evaluator.effects(proposals, errors=False)
     except (PolicyError, Unreadable) as error:
@@ -90,7 +94,9 @@ class Errors(Constraint):
         """
         problem = placement.problem
         return not any(
-            problem.evaluator.depends_on_others(Arrival(kind.profile, alternate.name))
+            problem.evaluator.depends_on_others(
+                ProposedServers(kind.profile, alternate.name)
+            )
             for kind in problem.kinds
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 from nova_holistic.model.facts import ServerProfile
-from nova_holistic.policy.program import DerivedTable, Need, OutputTable, Table
+from nova_holistic.policy.program import DerivedTable, Need, OutputTable, PolicyTable
 from nova_holistic.policy.syntax import Policy
 from nova_holistic.policy.tables import CloudTable
 
@@ -54,7 +54,7 @@ class PolicySet:
         return dataclasses.replace(self, outputs=kept)
 
 
-def needs_of(tables: Iterable[Table]) -> Need:
+def needs_of(tables: Iterable[PolicyTable]) -> Need:
     """The costly facts that must be read to evaluate these tables."""
     needs, waiting = Need.NOTHING, list(tables)
     for table in waiting:

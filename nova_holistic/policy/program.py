@@ -33,7 +33,7 @@ class Need(enum.Flag):
 
 
 @dataclass(eq=False, kw_only=True)
-class Table:
+class PolicyTable:
     name: str
     #: The columns' names or, for an undeclared table, their numbers.
     columns: Sequence[str]
@@ -48,7 +48,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    table: Table
+    table: PolicyTable
     #: By column. No variable appears twice, and a measured column has a new variable.
     terms: Mapping[int, Term]
 
@@ -112,7 +112,7 @@ class CompiledRule:
 
 
 @dataclass(eq=False, kw_only=True)
-class DerivedTable(Table):
+class DerivedTable(PolicyTable):
     """A table that policies define."""
 
     facts: dict[Values, None] = field(default_factory=dict)

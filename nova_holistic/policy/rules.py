@@ -16,8 +16,8 @@ from nova_holistic.policy.program import (
     CompiledRule,
     Condition,
     Match,
+    PolicyTable,
     Predicate,
-    Table,
 )
 from nova_holistic.policy.syntax import (
     ANYTHING,
@@ -34,7 +34,7 @@ from nova_holistic.policy.syntax import (
 )
 
 #: The table that an atom reads, or None if it is a builtin.
-Resolver = Callable[[Atom], Table | None]
+Resolver = Callable[[Atom], PolicyTable | None]
 
 _MAX_UNRELATED = 2
 _LARGE = 10_000
@@ -178,7 +178,7 @@ class _BodyCompiler:
             Predicate(literal.operator, left, right, literal.is_negated)
         )
 
-    def _match(self, atom: Atom, table: Table) -> None:
+    def _match(self, atom: Atom, table: PolicyTable) -> None:
         terms: dict[int, Term] = {}
         for column, term in arguments(atom, table.columns).items():
             if _is_blank(term):

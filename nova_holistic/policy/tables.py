@@ -7,7 +7,7 @@ from fractions import Fraction
 from nova_holistic.model.facts import CPU, MEMORY, METERS, Facts, Key, ServerProfile
 from nova_holistic.model.hosts import BASIC, HOST, ZONE, Host
 from nova_holistic.policy.algebra import Quantity
-from nova_holistic.policy.program import Need, Table, Values
+from nova_holistic.policy.program import Need, PolicyTable, Values
 from nova_holistic.policy.syntax import EVERYONE, Number, PolicyScope, Term, exact
 
 _UNITS = {MEMORY: "MB", CPU: "vCPU"}
@@ -26,7 +26,7 @@ _SERVERS_BY = {
 
 
 @dataclass(eq=False, kw_only=True)
-class CloudTable(Table):
+class CloudTable(PolicyTable):
     always_needs: Need = Need.NOTHING
     #: What is needed only if a rule reads that column.
     column_needs: Mapping[int, Need] = field(default_factory=dict)

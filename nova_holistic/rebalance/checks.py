@@ -9,8 +9,8 @@ from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.rules import Rule
 from nova_holistic.model.settings import DEFAULTS
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import PolicyEvaluator
-from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal, UplinkGoal
 from nova_holistic.rebalance.group_rules import PlainArithmetic, counter
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
@@ -105,8 +105,10 @@ class MoveChecker:
                 effects = evaluator.effects(arrivals)
                 yield from (PolicyGoal(state, e.row) for e in effects if e.is_worse)
 
-    def _arrival(self, server: Server, row: int) -> Arrival:
-        return Arrival(self._state.facts.profile(server), self._state.nodes[row].name)
+    def _arrival(self, server: Server, row: int) -> ProposedServers:
+        return ProposedServers(
+            self._state.facts.profile(server), self._state.nodes[row].name
+        )
 
     def _evaluator(self, server: Server) -> PolicyEvaluator | None:
         state = self._state

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Unknown
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import CurrentRow, PolicyRow
 from nova_holistic.policy.linearising import Lineariser
-from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.group_rules import (
     HardRule,
     MaxDomainsRule,
@@ -187,7 +187,9 @@ class PolicyGoal(Goal):
     def _relevant(self, servers: Sequence[Server]) -> list[Server]:
         """The servers that could change the row by leaving their hosts."""
         departures = [
-            Arrival(self.state.facts.profile(each), "", algebra.unknown("x", 1, each))
+            ProposedServers(
+                self.state.facts.profile(each), "", algebra.unknown("x", 1, each)
+            )
             for each in servers
         ]
         lineariser = Lineariser()

@@ -16,9 +16,9 @@ from nova_holistic.model.hosts import RACK
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.traffic import SLACK
 from nova_holistic.policy import algebra
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import Effect, PolicyRow
 from nova_holistic.policy.linearising import ModelWriter
-from nova_holistic.policy.world import Arrival
 from nova_holistic.rebalance.group_rules import HardRule
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.snapshot.cloud import Server
@@ -181,7 +181,7 @@ class MoveModel:
     def _add_policies(self) -> None:
         state, writer = self._state, self.writer
         arrivals = [
-            Arrival(
+            ProposedServers(
                 state.facts.profile(server),
                 state.nodes[row].name,
                 algebra.unknown("x", 1, variable),

@@ -10,10 +10,10 @@ from nova_holistic.decision.pattern_rules import closed_domain
 from nova_holistic.model.facts import MEMORY
 from nova_holistic.model.groups import Wish
 from nova_holistic.model.hosts import BASIC, HOST, ZONE
+from nova_holistic.policy.cloud_view import Unmeasured
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.tables import usage
-from nova_holistic.policy.world import Unmeasured
 from nova_holistic.rebalance import group_rules
 from nova_holistic.rebalance.group_rules import (
     AffinityPolicyRule,

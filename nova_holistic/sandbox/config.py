@@ -10,7 +10,7 @@ from pathlib import Path
 
 from nova_holistic.sandbox import accounts, production
 from nova_holistic.sandbox.errors import BadInput, SandboxError
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 # "section.option" to its value, or to the values of a multi-valued option.
@@ -38,34 +38,34 @@ def check(settings: Settings) -> None:
             raise BadInput(f"the value of {key} must be on one line")
 
 
-def write_all(layout: Layout, state: State, settings: Settings) -> None:
-    write(layout.conf("keystone"), _keystone(layout))
-    write(layout.conf("glance"), _glance(layout, state))
-    write(layout.conf("placement"), _placement(state))
-    write_nova(layout, state, settings)
+def write_all(paths: SandboxPaths, state: State, settings: Settings) -> None:
+    write(paths.conf("keystone"), _keystone(paths))
+    write(paths.conf("glance"), _glance(paths, state))
+    write(paths.conf("placement"), _placement(state))
+    write_nova(paths, state, settings)
     for package, name in (
         ("nova", "api-paste.ini"),
         ("glance", "glance-api-paste.ini"),
     ):
-        shutil.copyfile(shipped_file(package, name), layout.etc / name)
-    keys = layout.etc / "fernet-keys"
+        shutil.copyfile(shipped_file(package, name), paths.etc / name)
+    keys = paths.etc / "fernet-keys"
     keys.mkdir(mode=0o700)
     for name in "01":
         (keys / name).write_bytes(base64.urlsafe_b64encode(secrets.token_bytes(32)))
 
 
 def write_nova(
-    layout: Layout, state: State, *layers: Settings, name: str = "nova"
+    paths: SandboxPaths, state: State, *layers: Settings, name: str = "nova"
 ) -> None:
-    write(layout.conf(name), _nova(layout, state), *layers)
+    write(paths.conf(name), _nova(paths, state), *layers)
 
 
 def database_url(path: Path) -> str:
     return f"sqlite:///{path}"
 
 
-def _keystone(layout: Layout) -> Settings:
-    keys = str(layout.etc / "fernet-keys")
+def _keystone(paths: SandboxPaths) -> Settings:
+    keys = str(paths.etc / "fernet-keys")
     return {
         # Database paths are relative, because Alembic fails on an escaped space.
         "database.connection": "sqlite:///data/keystone.db",
@@ -80,21 +80,19 @@ def _keystone(layout: Layout) -> Settings:
     }
 
 
-def _glance(layout: Layout, state: State) -> Settings:
+def _glance(paths: SandboxPaths, state: State) -> Settings:
     return {
         "DEFAULT.enabled_backends": "file:file",
         "DEFAULT.enabled_import_methods": "[]",
-        "DEFAULT.image_cache_dir": str(layout.data / "image-cache"),
+        "DEFAULT.image_cache_dir": str(paths.data / "image-cache"),
         "database.connection": "sqlite:///data/glance.db",
         "glance_store.default_backend": "file",
-        "file.filesystem_store_datadir": str(layout.data / "images"),
-        "os_glance_staging_store.filesystem_store_datadir": str(
-            layout.data / "staging"
-        ),
-        "os_glance_tasks_store.filesystem_store_datadir": str(layout.data / "tasks"),
-        "oslo_concurrency.lock_path": str(layout.data / "locks"),
+        "file.filesystem_store_datadir": str(paths.data / "images"),
+        "os_glance_staging_store.filesystem_store_datadir": str(paths.data / "staging"),
+        "os_glance_tasks_store.filesystem_store_datadir": str(paths.data / "tasks"),
+        "oslo_concurrency.lock_path": str(paths.data / "locks"),
         "paste_deploy.flavor": "keystone",
-        "paste_deploy.config_file": str(layout.etc / "glance-api-paste.ini"),
+        "paste_deploy.config_file": str(paths.etc / "glance-api-paste.ini"),
         **token_check(state),
     }
 
@@ -110,12 +108,12 @@ def _placement(state: State) -> Settings:
     }
 
 
-def _nova(layout: Layout, state: State) -> Settings:
+def _nova(paths: SandboxPaths, state: State) -> Settings:
     vendordata = f"{state.url('holistic')}/v1/vendordata"
     return {
         "DEFAULT.host": "controller",
         "DEFAULT.my_ip": "127.0.0.1",
-        "DEFAULT.state_path": str(layout.data),
+        "DEFAULT.state_path": str(paths.data),
         "DEFAULT.transport_url": "fake:/",
         "DEFAULT.compute_driver": "sandbox.Hypervisor",
         # Idle hosts cost nothing: no periodic tasks and no heartbeats. A host is up
@@ -135,10 +133,10 @@ def _nova(layout: Layout, state: State) -> Settings:
         "api.response_validation": "ignore",
         "api.vendordata_providers": "DynamicJSON",
         "api.vendordata_dynamic_targets": f"holistic@{vendordata}",
-        "api_database.connection": database_url(layout.database("nova_api")),
-        "database.connection": database_url(layout.database("nova_cell1")),
+        "api_database.connection": database_url(paths.database("nova_api")),
+        "database.connection": database_url(paths.database("nova_cell1")),
         "holistic_api.locality_secret": state.password,
-        "oslo_concurrency.lock_path": str(layout.data / "locks"),
+        "oslo_concurrency.lock_path": str(paths.data / "locks"),
         "vnc.enabled": "false",
         **(production.SETTINGS if state.is_production else LENIENT),
         **token_check(state),

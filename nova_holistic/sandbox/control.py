@@ -11,7 +11,7 @@ from keystoneauth1.exceptions import ClientException
 from nova_holistic.sandbox import accounts, config, directory, initial_resources, launch
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.errors import BadInput, SandboxError
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.pauses import Pause
 from nova_holistic.sandbox.shape import Shape
 from nova_holistic.sandbox.state import State
@@ -22,9 +22,9 @@ class Sandbox:
 
     def __init__(self, directory: str | os.PathLike[str]) -> None:
         self.directory = Path(directory).resolve()
-        self._layout = Layout(self.directory)
-        self.nova_conf = self._layout.conf("nova")
-        self.nova_log = self._layout.log("nova")
+        self._paths = SandboxPaths(self.directory)
+        self.nova_conf = self._paths.conf("nova")
+        self.nova_log = self._paths.log("nova")
 
     def up(
         self,
@@ -41,12 +41,12 @@ class Sandbox:
 
     def down(self) -> bool:
         """Stop the services and delete their files. False if there were none."""
-        if State.load(self._layout.state) is None:
+        if State.load(self._paths.state) is None:
             return False
         with directory.locked(self.directory):
             # Load it again, since a restart may have replaced a process before the
             # lock.
-            if state := State.load(self._layout.state):
+            if state := State.load(self._paths.state):
                 self._remove(state)
         return True
 
@@ -61,11 +61,11 @@ class Sandbox:
         state = self._running_state()
         if state.lock:
             return state.database_url(name)
-        return config.database_url(self._layout.database(name))
+        return config.database_url(self._paths.database(name))
 
     def pause(self, server: str, step: str) -> Pause:
         """Return the pause of a server whose ``sandbox_pause`` names this step."""
-        return Pause(self._layout.pauses, server, step)
+        return Pause(self._paths.pauses, server, step)
 
     def restart_nova(self, settings: config.Settings | None = None) -> None:
         """Restart Nova with these settings in place of the earlier ones.
@@ -78,10 +78,10 @@ class Sandbox:
             if state.lock:
                 raise BadInput(f"{self.directory} needs a FullSandbox to restart it")
             state.processes["nova"].stop()
-            config.write_nova(self._layout, state, settings or {})
+            config.write_nova(self._paths, state, settings or {})
             ports = {api: state.ports[api] for api in launch.APIS["nova"]}
             with launch.listening(ports) as sockets:
-                launch.Launcher(self._layout, state, ignore).serve(sockets)
+                launch.Launcher(self._paths, state, ignore).serve(sockets)
 
     def _up(
         self,
@@ -118,14 +118,14 @@ class Sandbox:
     def _start(
         self, state: State, settings: config.Settings, progress: launch.Progress
     ) -> None:
-        launcher = launch.Launcher(self._layout, state, progress)
+        launcher = launch.Launcher(self._paths, state, progress)
         any_ports = {api: 0 for apis in launch.APIS.values() for api in apis}
         with launch.listening(any_ports) as sockets:
             state.ports = {api: s.getsockname()[1] for api, s in sockets.items()}
-            state.save(self._layout.state)
-            for folder in self._layout.folders:
+            state.save(self._paths.state)
+            for folder in self._paths.folders:
                 folder.mkdir(mode=0o700)
-            config.write_all(self._layout, state, settings)
+            config.write_all(self._paths, state, settings)
             launcher.create_databases()
             progress(f"Starting the services and {len(state.shape.hosts)} hosts")
             launcher.serve(sockets)
@@ -141,21 +141,21 @@ class Sandbox:
 
     def _clear_dead_sandbox(self) -> int:
         """Clear a sandbox that died, as in a reboot; return the directories it made."""
-        state = State.load(self._layout.state)
+        state = State.load(self._paths.state)
         if state is None:
             if any(self.directory.iterdir()):
                 raise BadInput(f"{self.directory} is not empty, and is not a sandbox")
             return 0
         if any(process.is_running() for process in state.processes.values()):
             raise SandboxError(f"a sandbox is already up in {self.directory}")
-        directory.clear(self._layout)
+        directory.clear(self._paths)
         return state.directories_made
 
     def _remove(self, state: State) -> None:
         # Stop the clients before the servers, or they would log many errors.
         for process in reversed(state.processes.values()):
             process.stop()
-        directory.clear(self._layout)
+        directory.clear(self._paths)
         directory.remove_created(self.directory, state.directories_made)
 
     @contextlib.contextmanager
@@ -165,7 +165,7 @@ class Sandbox:
             yield self._running_state()
 
     def _running_state(self) -> State:
-        state = State.load(self._layout.state)
+        state = State.load(self._paths.state)
         if state is None or not any(p.is_running() for p in state.processes.values()):
             raise SandboxError(f"no sandbox is up in {self.directory}")
         return state

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from nova_holistic.sandbox import production
 from nova_holistic.sandbox.errors import BadInput, SandboxError
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 
 # These mean something in a database URL, in an ini file or to oslo.config.
 UNSAFE = "$%?#;{}\r\n"
@@ -44,15 +44,15 @@ def locked(root: Path) -> Iterator[None]:
         os.close(handle)
 
 
-def clear(layout: Layout) -> None:
+def clear(paths: SandboxPaths) -> None:
     """Delete the sandbox's own files. Whatever the user put beside them stays."""
-    for folder in layout.folders:
+    for folder in paths.folders:
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(folder)
-    production.delete_queue_counters(layout)
-    layout.state.with_suffix(".new").unlink(missing_ok=True)
+    production.delete_queue_counters(paths)
+    paths.state.with_suffix(".new").unlink(missing_ok=True)
     # Last, so that a clean-up that is cut short can be run again.
-    layout.state.unlink(missing_ok=True)
+    paths.state.unlink(missing_ok=True)
 
 
 def remove_created(root: Path, levels: int) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from nova_holistic import interrupts
 from nova_holistic.sandbox import processes, schemas
 from nova_holistic.sandbox.errors import BadInput, SandboxError
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 Progress = Callable[[str], object]
@@ -60,8 +60,8 @@ def listening(ports: Mapping[str, int]) -> Iterator[dict[str, socket.socket]]:
 
 
 class Launcher:
-    def __init__(self, layout: Layout, state: State, progress: Progress) -> None:
-        self._layout = layout
+    def __init__(self, paths: SandboxPaths, state: State, progress: Progress) -> None:
+        self._paths = paths
         self._state = state
         self._progress = progress
         self._log_offsets: dict[str, int] = {}
@@ -71,12 +71,12 @@ class Launcher:
     def create_databases(self, services: Iterable[str] = APIS) -> None:
         """Give these services their SQLite files."""
         services = list(services)
-        missing = [name for name in services if not schemas.restore(name, self._layout)]
+        missing = [name for name in services if not schemas.restore(name, self._paths)]
         self.migrate(missing)
         for service in missing:
-            schemas.store(service, self._layout)
+            schemas.store(service, self._paths)
         for service in services:
-            schemas.use_write_ahead_log(service, self._layout)
+            schemas.use_write_ahead_log(service, self._paths)
 
     def migrate(self, services: Sequence[str]) -> None:
         if services:
@@ -107,9 +107,9 @@ class Launcher:
     def start_service(self, name: str, sockets: Iterable[socket.socket] = ()) -> None:
         """Start a module of the ``services`` package."""
         numbers = [each.fileno() for each in sockets]
-        self._layout.ready(name).unlink(missing_ok=True)
+        self._paths.ready(name).unlink(missing_ok=True)
         self._spawn(name, processes.service_command("serve", name, numbers), numbers)
-        self._awaited[name] = self._layout.ready(name).exists
+        self._awaited[name] = self._paths.ready(name).exists
 
     def start_program(
         self,
@@ -140,8 +140,8 @@ class Launcher:
 
     def _announce(self, name: str) -> None:
         self._progress(f"{_title(name)} is up")
-        if self._layout.ready(name).exists():
-            for warning in self._layout.ready(name).read_text().splitlines():
+        if self._paths.ready(name).exists():
+            for warning in self._paths.ready(name).read_text().splitlines():
                 self._progress(f"Warning: {warning}")
 
     def _spawn(
@@ -151,14 +151,14 @@ class Launcher:
         sockets: Sequence[int] = (),
         env: Mapping[str, str] | None = None,
     ) -> None:
-        log = self._layout.log(name)
+        log = self._paths.log(name)
         self._log_offsets[name] = log.stat().st_size if log.exists() else 0
         # The clean-up after an interrupt stops only the processes that are on record.
         with interrupts.deferred():
             self._state.processes[name] = processes.start(
-                command, self._layout.root, log, sockets, env
+                command, self._paths.root, log, sockets, env
             )
-            self._state.save(self._layout.state)
+            self._state.save(self._paths.state)
 
     def _check_running(self, name: str) -> None:
         status = self._state.processes[name].exit_status()
@@ -175,7 +175,7 @@ class Launcher:
         return SandboxError(f"{_title(name)} {what}. Its log ends:\n{tail}")
 
     def _log_tail(self, name: str, lines: int) -> str:
-        output = self._layout.log(name).read_bytes()[self._log_offsets[name] :]
+        output = self._paths.log(name).read_bytes()[self._log_offsets[name] :]
         return "\n".join(output.decode(errors="replace").splitlines()[-lines:])
 
 

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 from pathlib import Path
 
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.shape import Shape
 
 #: A compute node that has started, but is not mapped to its cell yet.
@@ -53,19 +53,19 @@ def old_hosts(shape: Shape) -> list[str]:
     return shape.hosts[len(shape.hosts) * 3 // 4 :]
 
 
-def node_name(layout: Layout, node: str) -> str:
+def node_name(paths: SandboxPaths, node: str) -> str:
     """A node's name for the queue manager, which no other sandbox has."""
-    digest = hashlib.sha256(bytes(layout.root)).hexdigest()[:16]
+    digest = hashlib.sha256(bytes(paths.root)).hexdigest()[:16]
     return f"nova-holistic-{digest}-{node}"
 
 
-def queue_counters(layout: Layout) -> list[Path]:
+def queue_counters(paths: SandboxPaths) -> list[Path]:
     """Return the counters' files, and nova-holistic-api's lock files for them."""
-    return list(_COUNTERS.glob(f"*{node_name(layout, '')}*"))
+    return list(_COUNTERS.glob(f"*{node_name(paths, '')}*"))
 
 
-def delete_queue_counters(layout: Layout) -> None:
-    for path in queue_counters(layout):
+def delete_queue_counters(paths: SandboxPaths) -> None:
+    for path in queue_counters(paths):
         # The file may be another user's, if their sandbox once died in this directory.
         with contextlib.suppress(FileNotFoundError, PermissionError):
             path.unlink()

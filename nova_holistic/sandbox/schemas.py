@@ -9,7 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 
 DATABASES = {
     "nova": ("nova_api", "nova_cell0", "nova_cell1"),
@@ -19,19 +19,19 @@ DATABASES = {
 }
 
 
-def restore(service: str, layout: Layout) -> bool:
+def restore(service: str, paths: SandboxPaths) -> bool:
     """Give the service its databases from the cache, if they are there and sound."""
     try:
         for name in DATABASES[service]:
-            copy(cached(service, name), layout.database(name))
+            copy(cached(service, name), paths.database(name))
     except sqlite3.Error:
         for name in DATABASES[service]:
-            layout.database(name).unlink(missing_ok=True)
+            paths.database(name).unlink(missing_ok=True)
         return False
     return True
 
 
-def store(service: str, layout: Layout) -> None:
+def store(service: str, paths: SandboxPaths) -> None:
     # Without a writable cache the next start is slower, and that is all.
     with contextlib.suppress(OSError, sqlite3.Error):
         for name in DATABASES[service]:
@@ -39,14 +39,14 @@ def store(service: str, layout: Layout) -> None:
             target.parent.mkdir(parents=True, exist_ok=True)
             with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
                 draft = Path(scratch, target.name)
-                copy(layout.database(name), draft)
+                copy(paths.database(name), draft)
                 os.replace(draft, target)
 
 
-def use_write_ahead_log(service: str, layout: Layout) -> None:
+def use_write_ahead_log(service: str, paths: SandboxPaths) -> None:
     """Let readers run beside a writer. The mode is stored in the file."""
     for name in DATABASES[service]:
-        with contextlib.closing(sqlite3.connect(layout.database(name))) as database:
+        with contextlib.closing(sqlite3.connect(paths.database(name))) as database:
             database.execute("PRAGMA journal_mode = WAL")
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from oslo_log import log as logging
 
-from nova_holistic.access import NAME_DOMAIN, Access
+from nova_holistic.access import NAME_DOMAIN, PolicyEnforcer
 from nova_holistic.decision import admission
 from nova_holistic.decision.request import Operation
 from nova_holistic.scheduler.patterns.membership import PatternMembership
@@ -33,7 +33,7 @@ def classify(
     )
 
 
-def admit(worker: Worker, access: Access, request: NovaRequest) -> None:
+def admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None:
     """Raise InvalidHint unless its hints can stand, and look up its pattern."""
     hints, has_group = request.hints, bool(request.group)
     if request.is_boot:

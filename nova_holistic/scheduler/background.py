@@ -8,7 +8,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic.scheduler.concurrency import forever
-from nova_holistic.scheduler.leaks.healer import Healer
+from nova_holistic.scheduler.leaks.cleaner import LeakCleaner
 from nova_holistic.scheduler.patterns import periodic
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store import alternates, importing
@@ -42,10 +42,10 @@ def start(worker: Callable[[], Worker]) -> None:
         return min(worker().configuration.hold_check_interval, _LONGEST_PAUSE)
 
     def free_leaks() -> None:
-        if healer.make_round():
+        if cleaner.run_once():
             periodic.HoldMaintenance(worker()).settle_members()
 
-    healer = Healer(
+    cleaner = LeakCleaner(
         worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path
     )
     forever("search for leaks", free_leaks, pause)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from oslo_config import cfg
 
-from nova_holistic.model import defaults
+from nova_holistic.model import option_parsing
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.usage import UsageSettings
 
@@ -33,7 +33,7 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
     options = conf.holistic
     given = {**options, "cross_az_attach": conf.cinder.cross_az_attach}
     return Configuration(
-        defaults.make_settings(given),
+        option_parsing.make_settings(given),
         options.batch_window,
         options.reschedule_wait,
         options.shortlist_threshold,

@@ -119,7 +119,7 @@ class HostManager(HookedHostManager):
         for cell, answer in answers.items():
             if nova_context.is_cell_failure_sentinel(answer):
                 LOG.warning("Cannot read the hosts of cell %s", cell)
-                self.index.note_silence(cell, answer)
+                self.index.mark_unresponsive(cell, answer)
                 continue
             rows, nodes[cell], its_services = answer
             services.update({service.host: service for service in its_services})

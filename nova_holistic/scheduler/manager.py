@@ -14,7 +14,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import conf
-from nova_holistic.access import Access, list_rules
+from nova_holistic.access import PolicyEnforcer, list_rules
 from nova_holistic.conf import runtime
 from nova_holistic.decision.outcome import INTERNAL_ERROR, Deferred, Outcome, Refused
 from nova_holistic.model import faults
@@ -38,7 +38,7 @@ from nova_holistic.scheduler.policies.policy_store import PolicyStore
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest, hints_of
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint
-from nova_holistic.scheduler.rpc.identity import Identity
+from nova_holistic.scheduler.rpc.identity import IdentityEndpoint
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.state import actions
 from nova_holistic.scheduler.waiting import BuildWaiter
@@ -68,7 +68,7 @@ class HolisticManager(manager.SchedulerManager):
         )
         self.store = background.open_store(CONF)
         self.records = Records(self.store)
-        self._access = Access(CONF, list_rules())
+        self._access = PolicyEnforcer(CONF, list_rules())
         self._locks = Locks(CONF.coordination.backend_url)
         self._slots = WorkSlots.in_place_of_pool(CONF)
         self._batcher = Batcher[NovaRequest](self._slots)
@@ -83,7 +83,7 @@ class HolisticManager(manager.SchedulerManager):
         self._index_starter = IndexStarter(self, lambda: self._worker.configuration)
         throttle = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
-            Identity(),
+            IdentityEndpoint(),
             ApiEndpoint(lambda: self._worker, self._access, throttle),
             PatternEndpoint(lambda: self._worker, self._access, self._locks, throttle),
         ]
@@ -211,7 +211,7 @@ class HolisticManager(manager.SchedulerManager):
             checks.check_request(worker, request, waiting)
         except InvalidHint as error:
             raise self._refusal(Refused.invalid_hint(error), servers) from None
-        except checks.Exceeded as error:
+        except checks.QuotaExceeded as error:
             refused = Refused(str(error), labels=checks.CAUSES)
             raise self._refusal(refused, servers) from None
         return request

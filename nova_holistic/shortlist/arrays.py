@@ -15,7 +15,7 @@ Integers = NDArray[np.int64]
 
 UNLABELLED = 0
 #: The room of a host for which no limit is known.
-PLENTY = 1_000_000
+UNLIMITED = 1_000_000
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The rules of one kind of server, as arrays over all the hosts of a cloud.
 
 The constraints check every plan, so these arrays may allow too much. But a request can
-be refused on ``allowed`` and ``ceiling`` alone, so those two must never
+be refused on ``allowed`` and ``max_placeable`` alone, so those two must never
 rule out what the constraints accept.
 """
 
@@ -83,27 +83,27 @@ class RuleMasks:
             if group
         }
         #: The members in each domain, for each soft anti-affinity; strongest first.
-        self.separations = [held[level] for level, separates in wishes if separates]
-        gatherings = {
+        self.anti_affinities = [held[level] for level, separates in wishes if separates]
+        affinities = {
             level: DomainAffinity(held[level], None)
             for level, separates in wishes
             if not separates
         }
         for _, level, number, occupancy, _ in self._limits_of(rules.MAX_DOMAINS):
             spare = max(0, number - max(map(len, occupancy.outcomes)))
-            gatherings.setdefault(
+            affinities.setdefault(
                 level, DomainAffinity(self._members_by_domain(level, occupancy), spare)
             )
         #: Coarsest level first.
-        self.gatherings = [
-            gatherings[each] for each in sorted(gatherings, key=self.depth)
+        self.affinities = [
+            affinities[each] for each in sorted(affinities, key=self.depth)
         ]
 
     def depth(self, level: str) -> int:
         return self._settings.levels.index(level)
 
     @cached_property
-    def openings(self) -> list[DomainNumbers]:
+    def unmet_min_domains(self) -> list[DomainNumbers]:
         """The members in each domain, at each level where ``min_domains`` is unmet."""
         return [
             self._members_by_domain(level, occupancy)
@@ -160,7 +160,7 @@ class RuleMasks:
             fullest = (name for name, _ in occupancy.counts.most_common(number))
             yield self.levels(level).hosts_in(fullest)
 
-    def ceiling(self, room: Integers) -> int:
+    def max_placeable(self, room: Integers) -> int:
         """An upper bound on the servers of this kind that fit, given hosts' room."""
         rows = np.flatnonzero(self.allowed & (room > 0))
         room = np.minimum(room[rows], self.servers)

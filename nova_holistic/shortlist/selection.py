@@ -13,8 +13,8 @@ import numpy as np
 
 from nova_holistic.model.hosts import HOST
 from nova_holistic.shortlist.arrays import (
-    PLENTY,
     UNLABELLED,
+    UNLIMITED,
     HostEstimates,
     Integers,
     Mask,
@@ -32,7 +32,7 @@ _MAX_JITTER = 0.05
 _TOP_SHARE = 0.005
 
 
-def nudges(score: Vector, among: Mask, noise: Vector) -> Vector:
+def jitter(score: Vector, among: Mask, noise: Vector) -> Vector:
     """Additions to the scores that shuffle the best hosts, by ``noise`` in [0, 1).
 
     Parallel requests then seldom choose the same host.
@@ -72,17 +72,17 @@ class Shortlist:
         if np.count_nonzero(self._usable) <= self._length:
             return self._best(self._usable)
         parts: list[Integers] = []
-        if masks.gatherings or masks.separations or masks.caps:
-            parts += self._within(self._ranked(self._usable), masks.gatherings)
+        if masks.affinities or masks.anti_affinities or masks.caps:
+            parts += self._within(self._ranked(self._usable), masks.affinities)
         else:
             parts.append(self._best(self._usable))
-        for held in masks.openings:
+        for held in masks.unmet_min_domains:
             parts.append(_round_robin(self._ranked(self._usable), held)[: self._length])
         parts += (self._best(self._usable & hosts) for hosts in masks.must_offer())
         chosen = _union(parts)
         return _union([chosen, self._hosts_for_alternates(chosen, alternates)])
 
-    def witnesses(self) -> Integers:
+    def forbidden_hosts(self) -> Integers:
         """Hosts that have room, but that some rules forbid.
 
         With these on the list, the solver can tell that a refusal is due to a rule.
@@ -110,23 +110,23 @@ class Shortlist:
         return rows[np.argsort(loss)]
 
     def _within(
-        self, rows: Integers, gatherings: Sequence[DomainAffinity]
+        self, rows: Integers, affinities: Sequence[DomainAffinity]
     ) -> Iterator[Integers]:
-        if not gatherings:
+        if not affinities:
             yield self._in_assignment_order(rows)[: self._length]
             return
-        held = gatherings[0].held
+        held = affinities[0].held
         codes = held.domains.codes[rows]
-        chosen = self._choose_domains(rows, gatherings[0])
+        chosen = self._choose_domains(rows, affinities[0])
         if held.level == HOST:
             yield rows[np.isin(codes, chosen)][: max(self._length, len(chosen))]
             return
         for code in chosen:
-            yield from self._within(rows[codes == code], gatherings[1:])
+            yield from self._within(rows[codes == code], affinities[1:])
 
     def _in_assignment_order(self, rows: Integers) -> Integers:
         """The hosts in the order that a round-robin would give servers to them."""
-        for held in reversed(self._masks.separations):
+        for held in reversed(self._masks.anti_affinities):
             rows = _round_robin(rows, held)
         for cap in self._masks.caps:
             codes = cap.domains.codes[rows]
@@ -139,7 +139,7 @@ class Shortlist:
         masks, (level, domains, held) = self._masks, affinity.held
         outer = [
             each
-            for each in (*masks.separations, *masks.openings)
+            for each in (*masks.anti_affinities, *masks.unmet_min_domains)
             if masks.depth(each.level) <= masks.depth(level)
         ]
         # Anti-affinity at an outer level sends only some of the servers to each domain.
@@ -185,7 +185,7 @@ class Shortlist:
                 codes = cap.domains.codes[rows]
                 room = np.clip(cap.numbers[codes] - sum_before(codes, room), 0, room)
         total = held.domains.sums(rows, room)
-        for inner in masks.separations:
+        for inner in masks.anti_affinities:
             if masks.depth(inner.level) > depth:
                 codes = inner.domains.codes[rows]
                 is_new = (sum_before(codes) == 0) & (inner.numbers[codes] == 0)
@@ -219,7 +219,7 @@ def _round_robin(rows: Integers, held: DomainNumbers) -> Integers:
     """Order the hosts so that the domain with the fewest members is always next."""
     codes = held.domains.codes[rows]
     rounds = held.numbers[codes] + sum_before(codes)
-    rounds[codes == UNLABELLED] = PLENTY
+    rounds[codes == UNLABELLED] = UNLIMITED
     return rows[np.argsort(rounds, kind="stable")]
 
 

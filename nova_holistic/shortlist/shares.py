@@ -21,7 +21,7 @@ _MIN_SERVERS = 50
 _TOLERANCE = 0.002
 
 
-class Shares:
+class ShortlistShares:
     def __init__(self, servers: int) -> None:
         self._servers = servers
         #: For each kind, its shortlist, its share of that, and every row's score.
@@ -30,7 +30,7 @@ class Shares:
         self._scores: dict[Hashable, Vector] = {}
 
     @staticmethod
-    def suit(group: Group, servers: int) -> bool:
+    def applies_to(group: Group, servers: int) -> bool:
         """Whether the group asks only for one host per server, and is large enough."""
         return (
             servers >= _MIN_SERVERS
@@ -39,7 +39,7 @@ class Shares:
             and not (group.rules or group.members)
         )
 
-    def cut(
+    def share_of(
         self, kind: Hashable, count: int, rows: Sequence[int], score: Vector
     ) -> list[int]:
         """One kind's share of a shortlist: a host per server, and the spare hosts."""
@@ -49,7 +49,7 @@ class Shares:
         return list(dict.fromkeys([*own, *rows[self._servers :]]))
 
     @property
-    def are_fair(self) -> bool:
+    def lose_little(self) -> bool:
         """Whether, by estimated scores, dividing the list has cost almost nothing."""
         owned = {row for own in self._own.values() for row in own}
         rows = list(owned.union(*self._listed.values()))
@@ -60,7 +60,7 @@ class Shares:
         )
         return self._is_good_enough(len(owned), max(losses, default=0))
 
-    def vouch_for(self, plan: Plan, alternates: int) -> bool:
+    def accepts(self, plan: Plan, alternates: int) -> bool:
         """Whether the plan uses the best hosts offered, and has all its alternates."""
         used, loss = {option.host for option in plan.options}, 0.0
         for request, assignments in plan.placed.items():

@@ -137,7 +137,7 @@ class ShortlistedHosts(_SnapshotCandidates):
     def add(
         self, key: str, request: SnapshotRequest, servers: Sequence[str]
     ) -> Collection[str]:
-        estimates = self._inventory.outlook(request.entry, None)
+        estimates = self._inventory.estimates(request.entry, None)
         room = estimates.room * passing_hosts(self._state, request.entry)
         self._estimates[key] = estimates._replace(room=room)
         self._counts[key] = len(servers)
@@ -170,7 +170,7 @@ class ShortlistedHosts(_SnapshotCandidates):
         shortlist = Shortlist(estimates, masks, competitors, self._width)
         listed = [shortlist.hosts()]
         if self._width > 1:
-            listed.append(shortlist.witnesses())
+            listed.append(shortlist.forbidden_hosts())
         return list(map(int, np.unique(np.concatenate(listed))))
 
     @property
@@ -187,7 +187,7 @@ class ShortlistedHosts(_SnapshotCandidates):
         # rule is to blame.
         may_gain = any(
             self._width == 1
-            or self._masks[key].ceiling(self._estimates[key].room) > placed[key]
+            or self._masks[key].max_placeable(self._estimates[key].room) > placed[key]
             for key in {request.kind.key for request in plan.refused}
         )
         if self._is_complete or not (may_gain or leads() is not None):

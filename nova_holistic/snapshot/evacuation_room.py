@@ -88,7 +88,7 @@ class RoomPlanner:
             for each in option.uses
         }
         problem = Problem(requests=tuple(requests), inventories=room)
-        plan = self._solver.solve_whole(problem, [], [], explain=False)
+        plan = self._solver.solve_all_or_none(problem, [], [], explain=False)
         if any(each.verdict is Verdict.NO_ROOM for each in plan.refused.values()):
             return None
         return {

@@ -12,7 +12,7 @@ from nova_holistic.model.facts import (
     Key,
     PlacedServer,
     ServerProfile,
-    steady,
+    stable_status,
 )
 from nova_holistic.model.hosts import BASIC, Host
 from nova_holistic.model.text import some
@@ -60,7 +60,7 @@ class SnapshotFacts(Facts):
     def _resident(self, server: Server) -> PlacedServer:
         return PlacedServer(self._profiles[server], self._places[server])
 
-    def residents(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
+    def servers_by(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
         if key not in self._indexes:
             self._indexes[key] = defaultdict(dict)
             for server, host in self._places.items():
@@ -142,7 +142,7 @@ def _profile(server: Server, key: str) -> ServerProfile:
     return ServerProfile(
         id=key,
         name=server.name,
-        status=steady(server.status if server.host else None),
+        status=stable_status(server.status if server.host else None),
         project=server.project,
         user=server.user or "",
         image=server.image or "",

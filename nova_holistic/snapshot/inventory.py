@@ -9,7 +9,13 @@ import numpy as np
 
 from nova_holistic.model.hosts import ZONE, Inventory, Resource
 from nova_holistic.model.problem import Option, Preference
-from nova_holistic.shortlist.arrays import PLENTY, Domains, HostEstimates, Mask, Vector
+from nova_holistic.shortlist.arrays import (
+    UNLIMITED,
+    Domains,
+    HostEstimates,
+    Mask,
+    Vector,
+)
 from nova_holistic.snapshot import extra_specs, flavors
 from nova_holistic.snapshot.cloud import Amounts, Eligibility, Node, Server
 from nova_holistic.snapshot.eligibility import EligibilityTable
@@ -53,7 +59,7 @@ class InventoryTable:
             limits = (node.max_instances for node in self.nodes)
             self._add_class(
                 INSTANCES,
-                [PLENTY if limit is None else limit for limit in limits],
+                [UNLIMITED if limit is None else limit for limit in limits],
                 map(len, state.residents),
             )
         self._eligibility = EligibilityTable(state.cloud)
@@ -162,12 +168,12 @@ class InventoryTable:
 
     def room(self, server: Server) -> Vector:
         """For each host, how many servers of this size it has the resources for."""
-        room: Vector = np.full(len(self.nodes), float(PLENTY))
+        room: Vector = np.full(len(self.nodes), float(UNLIMITED))
         for name, amount in self.wanted(server).items():
             room = np.minimum(room, np.maximum(0, self.free(name) // amount))
         return room
 
-    def outlook(self, server: Server, cell: str | None) -> HostEstimates:
+    def estimates(self, server: Server, cell: str | None) -> HostEstimates:
         room = self.room(server) * self.suits(server, cell)
         score: Vector = np.arange(len(room), dtype=np.float64) * -_TIE_BREAK
         for free in self._weights().values():

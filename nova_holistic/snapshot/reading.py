@@ -12,17 +12,17 @@ from nova_holistic.files.documents import Document
 from nova_holistic.files.source import Source
 from nova_holistic.files.values import (
     Invalid,
+    cached,
     list_of,
     mapping_of,
     record,
-    remembered,
     text,
 )
-from nova_holistic.model import defaults, hints
-from nova_holistic.model.defaults import MOST_LEVELS
+from nova_holistic.model import hints, option_parsing
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.model.inheritance import contradictions
+from nova_holistic.model.option_parsing import MAX_LEVELS
 from nova_holistic.model.rules import POLICIES, Mode
 from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.model.text import quoted
@@ -49,7 +49,7 @@ MOST_MEGABYTES = 128
 
 
 @contextlib.contextmanager
-def uncollected() -> Iterator[None]:
+def without_gc() -> Iterator[None]:
     """Pause the garbage collector, which would walk millions of live objects."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -60,23 +60,23 @@ def uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@uncollected()
+@without_gc()
 def read(path: Path) -> Cloud:
     document = Document(Source(path, MOST_MEGABYTES))
     try:
         cloud: Cloud = _reader()(document.root)
         _check(cloud)
     except Invalid as error:
-        trail = scheduler_options.trail_as_written(error.trail, document.root)
-        raise document.fault(trail, str(error)) from None
+        key_path = scheduler_options.trail_as_written(error.key_path, document.root)
+        raise document.fault(key_path, str(error)) from None
     flavors.apply(cloud)
     scheduler_options.include_policy_dir(cloud, path.parent)
     return cloud
 
 
 def _reader() -> values.Reader[Any]:
-    amounts = remembered(mapping_of(values.whole, _resource_class))
-    raw_hints = remembered(mapping_of(values.texts))
+    amounts = cached(mapping_of(values.whole, _resource_class))
+    raw_hints = cached(mapping_of(values.texts))
     provider = {
         "name": text,
         **dict.fromkeys(("capacity", "used"), amounts),
@@ -90,8 +90,8 @@ def _reader() -> values.Reader[Any]:
         "hypervisor_version": values.whole,
         "providers": list_of(record(Provider, provider, "name")),
         **dict.fromkeys(("resources", "reserved"), amounts),
-        "topology": remembered(mapping_of(text)),
-        "allocation_ratios": remembered(mapping_of(values.number, _resource_class)),
+        "topology": cached(mapping_of(text)),
+        "allocation_ratios": cached(mapping_of(values.number, _resource_class)),
         **dict.fromkeys(("traits", "aggregates"), values.texts),
         "properties": mapping_of(values.texts),
     }
@@ -111,7 +111,7 @@ def _reader() -> values.Reader[Any]:
         **dict.fromkeys(("user", "status", "flavor", "image", "zone"), text),
         "resources": amounts,
         "hints": raw_hints,
-        "extra_specs": remembered(mapping_of(text)),
+        "extra_specs": cached(mapping_of(text)),
         "usage": mapping_of(values.number),
         **dict.fromkeys(("immovable", "eligibility", "checksum"), text),
     }
@@ -205,7 +205,7 @@ def _check(cloud: Cloud) -> None:
     _normalise_levels(cloud)
     levels = Settings(topology_levels=tuple(cloud.levels)).levels
     try:
-        defaults.parse_default_rules(cloud.default_rules, levels)
+        option_parsing.parse_default_rules(cloud.default_rules, levels)
     except ConfigurationError as error:
         raise Invalid(str(error), "default_rules") from None
     nodes = _distinct("hosts", [(each.name, each.node) for each in cloud.hosts])
@@ -239,11 +239,11 @@ def _normalise_levels(cloud: Cloud) -> None:
     for nth, node in enumerate(cloud.hosts):
         for key in node.topology:
             if fold(key) not in known:
-                trail = ("hosts", nth, "topology", key)
+                key_path = ("hosts", nth, "topology", key)
                 if cloud.levels:
-                    raise Invalid("it is not among the file's levels", *trail)
+                    raise Invalid("it is not among the file's levels", *key_path)
                 known[fold(key)] = key.lower()
-                _check_levels(list(known.values())[1:], *trail)
+                _check_levels(list(known.values())[1:], *key_path)
         topology = {known[fold(key)]: name for key, name in node.topology.items()}
         if len(topology) < len(node.topology):
             raise Invalid("a level is given twice", "hosts", nth, "topology")
@@ -252,13 +252,13 @@ def _normalise_levels(cloud: Cloud) -> None:
     cloud.levels = list(known.values())[1:] or list(filter(None, fallback))
 
 
-def _check_levels(levels: Sequence[str], *trail: str | int) -> None:
-    if len(levels) > MOST_LEVELS:
-        raise Invalid(f"there can be {MOST_LEVELS} levels at most", *trail)
+def _check_levels(levels: Sequence[str], *key_path: str | int) -> None:
+    if len(levels) > MAX_LEVELS:
+        raise Invalid(f"there can be {MAX_LEVELS} levels at most", *key_path)
     try:
-        defaults.check_levels(levels)
+        option_parsing.check_levels(levels)
     except ConfigurationError as error:
-        raise Invalid(str(error), *trail) from None
+        raise Invalid(str(error), *key_path) from None
 
 
 def _distinct(section: str, keys: Sequence[Hashable]) -> set[Hashable]:

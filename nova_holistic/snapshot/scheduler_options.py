@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic.files import values
-from nova_holistic.files.documents import Trail
+from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.errors import ConfigurationError, InputError
 from nova_holistic.model.hosts import ZONE
@@ -65,11 +65,11 @@ def merge_top_level(cloud: Cloud) -> None:
             setattr(cloud, key, given)
 
 
-def trail_as_written(trail: Trail, root: Any) -> Trail:
+def trail_as_written(key_path: KeyPath, root: Any) -> KeyPath:
     """Point a fault in a key that ``merge_top_level`` made at the option itself."""
-    if trail and trail[0] in _TOP_LEVEL and trail[0] not in root:
-        return ["scheduler", _TOP_LEVEL[str(trail[0])]]
-    return trail
+    if key_path and key_path[0] in _TOP_LEVEL and key_path[0] not in root:
+        return ["scheduler", _TOP_LEVEL[str(key_path[0])]]
+    return key_path
 
 
 def check(cloud: Cloud) -> None:

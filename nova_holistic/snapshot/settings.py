@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from nova_holistic.model import defaults
+from nova_holistic.model import option_parsing
 from nova_holistic.model.errors import ConfigurationError, InputError
 from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.policy.policy_set import PolicySet
@@ -33,7 +33,7 @@ def settings_of(cloud: Cloud) -> Settings:
         if option == "costs":
             options["cost_multipliers"] = dict(options.get("cost_multipliers", {}))
             options["cost_multipliers"].pop(name, None)
-    settings = defaults.make_settings(options)
+    settings = option_parsing.make_settings(options)
     keys = settings.relaxed_groups | {group.id or group.name for group in named}
     return dataclasses.replace(settings, relaxed_groups=keys)
 

@@ -17,9 +17,9 @@ from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host, R
 from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
+from nova_holistic.policy.cloud_view import Unmeasured
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.policy.world import Unmeasured
 from nova_holistic.snapshot.cloud import (
     Allocation,
     Cloud,

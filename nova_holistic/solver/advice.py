@@ -9,7 +9,7 @@ from nova_holistic.model.groups import Group
 from nova_holistic.model.limits import EVEN_SHARE
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import Mode, Rule, RuleSource, spell
+from nova_holistic.model.rules import Mode, Rule, RuleSource, hint_name
 
 
 class Variant(NamedTuple):
@@ -55,7 +55,7 @@ def suggest(
     if not (group := asked.group):
         return
 
-    if asked.size and (key := spell("size")) in named:
+    if asked.size and (key := hint_name("size")) in named:
         smaller = range(asked.size - 1, 0, -1)
         if size := _nearest(smaller, lambda n: fits(asked._replace(size=n)), gap):
             yield Suggestion(key, size, f"Use {key}={size}.", f"Lower {key}.")
@@ -86,18 +86,18 @@ def _looser_rule(
 
     if rule.value is Mode.SPREAD:
         if fits_with(rules.MODE, Mode.SOFT_ANTI_AFFINITY):
-            text = f"Use {spell(level)}=soft-spread."
-            yield Suggestion(spell(level), "soft-spread", text, text)
+            text = f"Use {hint_name(level)}=soft-spread."
+            yield Suggestion(hint_name(level), "soft-spread", text, text)
         return
     (bound,) = rules.bounds([rule])
     looser = range(bound.number + 1, members + 1)
     if bound.key == rules.MIN_DOMAINS:
         looser = range(bound.number - 1, 0, -1)
     if number := _nearest(looser, lambda n: fits_with(bound.key, n)):
-        key = spell(level, bound.key)
+        key = hint_name(level, bound.key)
         # A hint overrides only the same key of a flavor or a default.
         is_inherited_mode = not rule.key and rule.source is not RuleSource.HINT
-        cancel = f" and {spell(level)}=none" if is_inherited_mode else ""
+        cancel = f" and {hint_name(level)}=none" if is_inherited_mode else ""
         text = f"Use {key}={number}{cancel} in place of {rule.in_full}."
         vague = f"Use {key}{cancel} in place of {rule}."
         if rule.key:

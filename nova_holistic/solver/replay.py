@@ -37,7 +37,7 @@ def rejected_loads(placement: Placement) -> list[Load]:
     return list(refusing.values())
 
 
-class Cuts(Constraint):
+class RefusedLoads(Constraint):
     """No host gets a load that it has refused, nor more than such a load.
 
     For each load c: x[k, o] < c[k, o] for at least one (k, o) in it.

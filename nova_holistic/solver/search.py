@@ -7,7 +7,7 @@ from nova_holistic.model.plan import Method
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine, SolverFailed
 from nova_holistic.solver.optimise import optimise
-from nova_holistic.solver.replay import Cuts, rejected_loads
+from nova_holistic.solver.replay import RefusedLoads, rejected_loads
 from nova_holistic.solver.task import SearchResult, Task
 
 
@@ -17,7 +17,7 @@ class Search:
     def __init__(self, engine: Engine, deadline: Deadline) -> None:
         self._engine = engine
         self._deadline = deadline
-        self._refused = Cuts()
+        self._refused = RefusedLoads()
 
     def run(self, task: Task) -> SearchResult | None:
         """The best placement, or None if it must hold every request and cannot."""

@@ -59,7 +59,7 @@ class Solver:
         placed = assign(task, found.placement, alternates)
         return Plan(placed, refused | unplaced, found.method)
 
-    def solve_whole(
+    def solve_all_or_none(
         self,
         problem: Problem,
         constraints: Sequence[Constraint],

@@ -53,7 +53,7 @@ class Records:
             query = query.where(PATTERNS.c.project == project)
         return self._read(query.order_by(PATTERNS.c.created, PATTERNS.c.id))
 
-    def living(self) -> Sequence[Row]:
+    def not_deleted(self) -> Sequence[Row]:
         """Return every project's patterns, including those being planned."""
         return self._read(_WITHOUT_TEMPLATE.where(PATTERNS.c.status != Status.DELETED))
 
@@ -137,7 +137,7 @@ class Records:
         for each in self._read(query):
             self.advance(each.id, [Status.PLANNING], Status.DELETED)
 
-    def take_turns(self, interval: int) -> list[Row]:
+    def claim_due(self, interval: int) -> list[Row]:
         """Claim the patterns that are due for a check. Only one worker gets each."""
         now = int(time.time())
         return [

@@ -39,13 +39,13 @@ def unmovable(cloud):
 
 
 @pytest.mark.parametrize(
-    "is_foreseen", [True, pytest.param(False, marks=pytest.mark.long)]
+    "can_estimate", [True, pytest.param(False, marks=pytest.mark.long)]
 )
 def test_servers_that_nova_refuses_are_reported_and_the_rest_move(
-    cloud, command, monkeypatch, is_foreseen
+    cloud, command, monkeypatch, can_estimate
 ):
     stuck, free = unmovable(cloud), boot(cloud, count=2)
-    if not is_foreseen:
+    if not can_estimate:
         monkeypatch.setattr(Migrations, "refusal", lambda *_: None, raising=False)
 
     result = command(*DRAIN, "--apply")
@@ -53,7 +53,7 @@ def test_servers_that_nova_refuses_are_reported_and_the_rest_move(
     assert result.status == 1 and reasons(result).keys() == {"shared", "tpm"}
     assert "instances that have shares" in reasons(result)["shared"]
     assert "not supported for vTPM-enabled" in reasons(result)["tpm"]
-    assert len(result.json["failures"]) == (0 if is_foreseen else 2)
+    assert len(result.json["failures"]) == (0 if can_estimate else 2)
     assert hosts(now(cloud, stuck)) == ["r1-h1"] * 2
     assert "r1-h1" not in hosts(now(cloud, free))
 

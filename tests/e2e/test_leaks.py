@@ -264,7 +264,9 @@ class TestRaces:
         return SimpleNamespace(
             server=server,
             meanwhile=meanwhile,
-            attempt=lambda: freeing.Freeing(worker, CONTEXT, server).attempt().name,
+            attempt=lambda: (
+                freeing.ClaimCleanup(worker, CONTEXT, server).attempt().name
+            ),
         )
 
     def test_a_claim_that_is_made_after_the_history_was_read_stays(self, scene, claims):

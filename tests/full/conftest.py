@@ -3,7 +3,7 @@ import pytest
 from nova_holistic.sandbox import config, production
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.shape import Shape
 from tests.sandbox.helpers import cli, processes_in, require_servers
 
@@ -58,5 +58,5 @@ def full_sandbox(tmp_path_factory):
         down = cli("sandbox", "down", "--dir", directory)
     assert down.returncode == 0, down.stderr
     assert processes_in(parent) == []
-    assert production.queue_counters(Layout(directory.resolve())) == []
+    assert production.queue_counters(SandboxPaths(directory.resolve())) == []
     assert list(parent.iterdir()) == []

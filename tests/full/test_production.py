@@ -5,7 +5,7 @@ from keystoneauth1 import exceptions
 
 from nova_holistic.sandbox import production
 from nova_holistic.sandbox.client import HOST, Client
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from tests.e2e.harness import LIVE, failing
 
 
@@ -63,7 +63,7 @@ def test_a_host_is_avoided_after_a_build_has_failed_there(admin):
 
 def test_the_api_has_reply_queues_of_its_own(full_sandbox, admin):
     answer = admin.holistic.post("/v1/dry-runs", json={"flavor": "small", "count": 2})
-    counters = production.queue_counters(Layout(full_sandbox.directory))
+    counters = production.queue_counters(SandboxPaths(full_sandbox.directory))
 
     assert answer.json()["fits"]
     assert any("controller_nova-holistic-api" in path.name for path in counters)

@@ -5,7 +5,7 @@ import pytest
 from nova_holistic.cli.soak import table
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.soak import checker, facts, faults, runner
-from nova_holistic.sandbox.soak.facts import Round
+from nova_holistic.sandbox.soak.facts import SoakRound
 from nova_holistic.sandbox.soak.observer import Observer
 from tests.full.conftest import SETTINGS
 
@@ -43,7 +43,9 @@ def test_the_checker_sees_harm_done_to_a_real_cloud(full_sandbox):
     admin = Client(full_sandbox.env("admin"))
     observer = Observer(admin)
     group = admin.create_group("anti-affinity")
-    judge = checker.Checker(observer.hosts(), {group: facts.Group("anti-affinity")})
+    judge = checker.Checker(
+        observer.hosts(), {group: facts.GroupRequest("anti-affinity")}
+    )
     before = observer.snapshot()
     try:
         # Forcing a host is the admin's way round a policy.
@@ -51,7 +53,7 @@ def test_the_checker_sees_harm_done_to_a_real_cloud(full_sandbox):
         servers = admin.wait(admin.boot(2, **forced))
         admin.placement.delete(f"/allocations/{servers[0]['id']}")
 
-        findings = judge.findings(Round(before, observer.snapshot()))
+        findings = judge.findings(SoakRound(before, observer.snapshot()))
     finally:
         admin.delete_all()
 

@@ -9,9 +9,9 @@ from functools import partial
 
 import pytest
 
-from nova_holistic.sandbox.bulk import nodes
-from nova_holistic.sandbox.bulk.caller import Caller
-from nova_holistic.sandbox.bulk.control import BulkSandbox
+from benchmarks.bulk import nodes
+from benchmarks.bulk.caller import Caller
+from benchmarks.bulk.control import BulkSandbox
 from nova_holistic.sandbox.shape import Shape
 from tests import plugins
 from tests.sandbox.helpers import require_servers

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from nova_holistic.sandbox.bulk.caller import SMALL
+from benchmarks.bulk.caller import SMALL
 from tests.large.conftest import HOSTS, SCHEDULER
 
 SPREAD = {"holistic:rack": "spread"}

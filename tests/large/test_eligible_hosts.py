@@ -1,6 +1,6 @@
 """What it costs to learn the eligible hosts. The cloud has 2,000 hosts."""
 
-from nova_holistic.sandbox.bulk.caller import SMALL
+from benchmarks.bulk.caller import SMALL
 from tests.large.conftest import HOSTS, SCHEDULER
 
 

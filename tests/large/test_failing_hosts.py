@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nova_holistic.sandbox.bulk.caller import SMALL
+from benchmarks.bulk.caller import SMALL
 from tests.large.conftest import SCHEDULER
 from tests.metering import eventually
 from tests.patterns.helpers import link, role

@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from nova_holistic.sandbox.bulk.caller import SMALL
+from benchmarks.bulk.caller import SMALL
 from tests.large.conftest import SCHEDULER
 from tests.patterns.helpers import link, role
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from nova_holistic.sandbox.bulk.caller import SMALL
-from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
+from benchmarks.bulk.caller import SMALL
+from benchmarks.bulk.nodes import Amounts, name_uuid
 from tests.large.conftest import HOSTS, SCHEDULER
 
 

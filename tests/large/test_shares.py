@@ -2,7 +2,7 @@
 
 import pytest
 
-from nova_holistic.sandbox.bulk.nodes import Amounts
+from benchmarks.bulk.nodes import Amounts
 from tests.large.conftest import SETTINGS
 
 FILTERS = "filter_scheduler.enabled_filters"

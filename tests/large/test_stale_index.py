@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from nova_holistic.sandbox.bulk import nodes
-from nova_holistic.sandbox.bulk.caller import SMALL
-from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
+from benchmarks.bulk import nodes
+from benchmarks.bulk.caller import SMALL
+from benchmarks.bulk.nodes import Amounts, name_uuid
 from tests.large.conftest import HOSTS, ON_HOSTS, SCHEDULER
 
 
@@ -19,7 +19,7 @@ def offered(cloud, *args, **options):
 
 def add_host(cloud, name, vcpus):
     size = Amounts(vcpus, 2**20, 1000)
-    cloud.rows.add([nodes.Node(name, "r0", "az0", size)], live=0)
+    cloud.rows.add([nodes.BulkNode(name, "r0", "az0", size)], live=0)
     retire = "UPDATE compute_nodes SET deleted = id WHERE host = %s"
     cloud.undo.callback(cloud.rows.run, retire, name)
     return SMALL._replace(vcpus=vcpus)

@@ -9,7 +9,7 @@ import pytest
 import requests
 from prometheus_client.parser import text_string_to_metric_families
 
-from nova_holistic.sandbox.bulk.caller import SMALL
+from benchmarks.bulk.caller import SMALL
 from nova_holistic.sandbox.full import programs
 from tests.large.conftest import HOSTS, SCHEDULER
 

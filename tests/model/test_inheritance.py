@@ -1,6 +1,6 @@
 import pytest
 
-from nova_holistic.model import defaults, hints
+from nova_holistic.model import hints, option_parsing
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.inheritance import MemberRules, merge_rules
 from nova_holistic.model.rules import Mode, RuleSource
@@ -92,7 +92,7 @@ def test_default_rules_are_read_as_operators_write_them():
         "Soft_Affinity : holistic:rack=affinity,\n\nsoft-affinity: zone = Affinity"
     ]
 
-    assert defaults.parse_default_rules(lines, LEVELS) == {
+    assert option_parsing.parse_default_rules(lines, LEVELS) == {
         Mode.SOFT_AFFINITY: rules("rack=affinity zone=affinity", RuleSource.DEFAULT)
     }
 
@@ -109,10 +109,10 @@ def test_default_rules_are_read_as_operators_write_them():
 )
 def test_wrong_default_rules_are_refused(line, message):
     with pytest.raises(ConfigurationError, match=message):
-        defaults.parse_default_rules([line], LEVELS)
+        option_parsing.parse_default_rules([line], LEVELS)
 
 
 @pytest.mark.parametrize("levels", [["size"], ["Zone"], ["a-b", "a_b"], ["a:b"]])
 def test_wrong_levels_are_refused(levels):
     with pytest.raises(ConfigurationError, match=levels[-1]):
-        defaults.check_levels(levels)
+        option_parsing.check_levels(levels)

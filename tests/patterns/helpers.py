@@ -20,5 +20,5 @@ def link(one, other, mbps=100):
 
 def parse(document):
     pattern = reading.read(reading.source_of(Path("p.json"), json.dumps(document)))
-    checking.settle_levels(pattern, LEVELS)
+    checking.resolve_levels(pattern, LEVELS)
     return pattern

@@ -32,9 +32,9 @@ def draft(seed, links):
         Kind(options=(), role=r, numbers=range(n), group=SPREAD if r == "db" else None)
         for r, n in SIZES.items()
     ]
-    outlooks = dict.fromkeys(kinds, HostEstimates(room, score, cells))
+    estimates = dict.fromkeys(kinds, HostEstimates(room, score, cells))
     made = Draft(
-        brief, DraftInputs(DOMAINS.get, HOSTS.__getitem__, outlooks, None), DEFAULTS
+        brief, DraftInputs(DOMAINS.get, HOSTS.__getitem__, estimates, None), DEFAULTS
     )
     names = {kind.role: made.hosts(kind, 0) for kind in kinds}
     return {r: [h for h in HOSTS if h.name in each] for r, each in names.items()}

@@ -47,7 +47,7 @@ def test_servers_wait_for_nothing_and_components_only_for_their_inputs(command):
 
 def test_a_template_comes_back_with_hints_and_no_other_change():
     pattern = reading.read(reading.source_of(TEMPLATE), {"size": "3"})
-    steering = rendering.Steering("p", "az1")
+    steering = rendering.PoolToken("p", "az1")
     given = rendering.Tokens(
         {"master": "m", "workers": "w"}, {("master", 0, "[journal]"): steering}
     )

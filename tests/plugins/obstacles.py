@@ -25,7 +25,7 @@ class Rendezvous(Cost):
 
     def __init__(self, settings):
         super().__init__(settings)
-        for name in ("solve", "solve_whole"):
+        for name in ("solve", "solve_all_or_none"):
             setattr(Solver, name, _then_meet(inspect.unwrap(getattr(Solver, name))))
 
 

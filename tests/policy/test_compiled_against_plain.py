@@ -9,9 +9,9 @@ import pytest
 
 from nova_holistic.model.facts import ServerProfile
 from nova_holistic.policy import algebra
+from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.linearising import ModelWriter
-from nova_holistic.policy.world import Arrival
 from nova_holistic.snapshot.cloud import Server
 from tests.policy.generator import HOSTS, Generator
 from tests.policy.helpers import facts, policy_set
@@ -72,14 +72,14 @@ class Case:
 
     def plain(self, amounts):
         chosen = zip(self.places, amounts, strict=True)
-        proposals = [Arrival(who, host, n) for (who, host, _), n in chosen if n]
+        proposals = [ProposedServers(who, host, n) for (who, host, _), n in chosen if n]
         return PolicyEvaluator(self.rules, self.cloud).effects(proposals)
 
     def compiled(self):
         milp = Highs()
         handles = [milp.number(0, most) for _, _, most in self.places]
         proposals = [
-            Arrival(who, host, algebra.unknown("x", most, handle))
+            ProposedServers(who, host, algebra.unknown("x", most, handle))
             for (who, host, most), handle in zip(self.places, handles, strict=True)
         ]
         return milp, handles, PolicyEvaluator(self.rules, self.cloud).effects(proposals)

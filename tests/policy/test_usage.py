@@ -10,7 +10,7 @@ import pytest
 from keystoneauth1 import fixture, loading
 from oslo_config import cfg
 
-from nova_holistic.cli.policies import Inputs
+from nova_holistic.cli.command_inputs import Inputs
 from nova_holistic.model.usage import UsageSettings
 from nova_holistic.snapshot import reading
 from tests.metering import eventually

@@ -4,14 +4,14 @@ import sqlite3
 import pytest
 
 from nova_holistic.sandbox import schemas
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 
 
 @pytest.fixture
 def fresh(tmp_path, monkeypatch):
     """An empty sandbox, after another has put a schema in an empty cache."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    first, second = Layout(tmp_path / "first"), Layout(tmp_path / "second")
+    first, second = SandboxPaths(tmp_path / "first"), SandboxPaths(tmp_path / "second")
     for layout in (first, second):
         layout.data.mkdir(parents=True)
     with contextlib.closing(sqlite3.connect(first.database("glance"))) as database:

@@ -9,13 +9,13 @@ from nova_holistic.sandbox.initial_resources import FLAVORS
 from nova_holistic.sandbox.soak import checker, facts, leaks
 from nova_holistic.sandbox.soak.checker import Checker, SoakFinding
 from nova_holistic.sandbox.soak.facts import (
-    Group,
+    GroupRequest,
     Observation,
     ObservedHost,
     ObservedServer,
     OperationResult,
     RelationHint,
-    Round,
+    SoakRound,
 )
 from nova_holistic.sandbox.soak.report import Report
 from nova_holistic.sandbox.soak.rules import hard_rules
@@ -30,12 +30,12 @@ HOSTS = {
     for rack in "abc"
     for n in "12"
 }
-FREE = Group("soft-anti-affinity")
+FREE = GroupRequest("soft-anti-affinity")
 
 
 def rack(*rules):
     hints = dict(f"holistic:rack{rule}".split("=") for rule in rules)
-    return Group("soft-anti-affinity", hints)
+    return GroupRequest("soft-anti-affinity", hints)
 
 
 def state(places, extra=()):
@@ -65,10 +65,10 @@ def with_room(round, group=FREE):
 @pytest.mark.parametrize(
     ("group", "before", "kept", "broken"),
     [
-        (Group("anti-affinity"), "a1", "a1 a2", "a1 a1"),
-        (Group("anti-affinity"), "a1 a2", "b1 b2", "b1 b1"),
-        (Group("anti-affinity", {}, 2), "", "a1 a1", "a1 a1 a1"),
-        (Group("affinity"), "", "a1 a1", "a1 a2"),
+        (GroupRequest("anti-affinity"), "a1", "a1 a2", "a1 a1"),
+        (GroupRequest("anti-affinity"), "a1 a2", "b1 b2", "b1 b1"),
+        (GroupRequest("anti-affinity", {}, 2), "", "a1 a1", "a1 a1 a1"),
+        (GroupRequest("affinity"), "", "a1 a1", "a1 a2"),
         (rack("=affinity"), "a1 a1", "a1 a2", "a1 b1"),
         (rack("=anti-affinity"), "a1", "a1 b1", "a1 a2"),
         (rack("=spread"), "", "a1 a2 b1", "a1 a1 a2 b1"),
@@ -76,7 +76,12 @@ def with_room(round, group=FREE):
         (rack(":max_servers=2"), "a1 a2", "a1 a2 b1", "a1 a2 a1"),
         (rack(":min_domains=2"), "a1", "a1 b1", "a1 a2"),
         (rack(":max_domains=2"), "a1 b1", "a1 b1 b2", "a1 b1 c1"),
-        (Group("soft-affinity", {"holistic:host": "affinity"}), "a1", "a1 a1", "a1 a2"),
+        (
+            GroupRequest("soft-affinity", {"holistic:host": "affinity"}),
+            "a1",
+            "a1 a1",
+            "a1 a2",
+        ),
         # Broken already, as by deletes: it must only not get worse.
         (rack("=spread"), "a1 a1 a2", "a1 a1 a2 b1", "a1 a1 a2 a2"),
         (rack("=anti-affinity"), "a1 a2 b1", "a2 a2 b1", "a1 a2 a1"),
@@ -85,7 +90,7 @@ def with_room(round, group=FREE):
 )
 def test_a_decision_that_breaks_a_rule_is_found(group, before, kept, broken):
     def judge(after):
-        return set(found(Round(state(before), state(after)), group))
+        return set(found(SoakRound(state(before), state(after)), group))
 
     assert judge(kept) == set()
     assert judge(broken) == {
@@ -94,17 +99,17 @@ def test_a_decision_that_breaks_a_rule_is_found(group, before, kept, broken):
 
 
 def test_a_delete_may_leave_a_rule_broken():
-    round = Round(state("a1 a2 b1"), state("a1 a2 -"))
+    round = SoakRound(state("a1 a2 b1"), state("a1 a2 -"))
 
     assert found(round, rack("=spread")) == []
 
 
 def test_only_a_topology_rule_lets_a_member_flee_a_dead_host():
-    round = Round(state("a1 a1"), state("a1 b1"), down=frozenset(["a1"]))
-    anchored = Round(state("a1 a2"), state("b1 a2"), down=frozenset(["a1"]))
+    round = SoakRound(state("a1 a1"), state("a1 b1"), down=frozenset(["a1"]))
+    anchored = SoakRound(state("a1 a2"), state("b1 a2"), down=frozenset(["a1"]))
 
     assert found(round, rack("=affinity")) == []
-    assert found(round, Group("affinity")) == [checker.POLICY_BROKEN]
+    assert found(round, GroupRequest("affinity")) == [checker.POLICY_BROKEN]
     assert found(anchored, rack("=affinity")) == [checker.RULE_BROKEN]
 
 
@@ -113,7 +118,7 @@ def test_a_dead_workers_claim_excuses_those_who_counted_it():
 
     def judge(ghost):
         after = state("a1 a2", [("s2", ghost)])
-        round = Round(state(""), after, unanswered)
+        round = SoakRound(state(""), after, unanswered)
         return found(round, rack("=spread"))
 
     assert judge("b1") == [checker.LEAKED]
@@ -123,14 +128,14 @@ def test_a_dead_workers_claim_excuses_those_who_counted_it():
 @pytest.mark.parametrize(
     ("group", "after", "kind"),
     [
-        (Group("anti-affinity"), "a1 a1", checker.POLICY_BROKEN),
+        (GroupRequest("anti-affinity"), "a1 a1", checker.POLICY_BROKEN),
         (rack(":max_servers=1"), "a1 a2", checker.RULE_BROKEN),
         (rack("=affinity"), "a1 c2", checker.RULE_BROKEN),
     ],
 )
 def test_a_member_whose_move_got_no_answer_counts_where_it_stayed(group, after, kind):
     move = (failed(facts.LIVE, "s0", "MessagingTimeout"),)
-    round = Round(state("a1"), state(after), move, leaks={("s0", "c1"): ONE})
+    round = SoakRound(state("a1"), state(after), move, leaks={("s0", "c1"): ONE})
 
     assert found(round, group) == [kind]
     if group.hints:
@@ -141,7 +146,7 @@ def test_a_member_whose_move_got_no_answer_counts_where_it_stayed(group, after, 
 def test_a_host_that_a_member_left_again_must_have_kept_the_limit(how):
     def judge(host, *others):
         move = OperationResult(facts.COLD, "s1", "g", ONE, **{how: host})
-        round = Round(state("a1 b1"), state("a1 b1"), (move, *others))
+        round = SoakRound(state("a1 b1"), state("a1 b1"), (move, *others))
         return found(round, rack("=anti-affinity"))
 
     assert judge("a2") == [checker.RULE_BROKEN]
@@ -155,11 +160,11 @@ def test_an_overbooked_host_is_found_in_either_account_and_once():
     only_in_nova = dataclasses.replace(over, allocations=full.allocations)
     only_in_placement = dataclasses.replace(over, servers=full.servers)
 
-    assert found(Round(state(""), full)) == []
-    assert found(Round(full, over)) == [checker.OVERBOOKED]
-    assert checker.OVERBOOKED in found(Round(full, only_in_nova))
-    assert checker.OVERBOOKED in found(Round(full, only_in_placement))
-    assert found(Round(over, over)) == []
+    assert found(SoakRound(state(""), full)) == []
+    assert found(SoakRound(full, over)) == [checker.OVERBOOKED]
+    assert checker.OVERBOOKED in found(SoakRound(full, only_in_nova))
+    assert checker.OVERBOOKED in found(SoakRound(full, only_in_placement))
+    assert found(SoakRound(over, over)) == []
 
 
 @pytest.mark.parametrize(
@@ -175,11 +180,11 @@ def test_an_overbooked_host_is_found_in_either_account_and_once():
 def test_allocations_must_match_the_servers(allocations, kinds):
     after = dataclasses.replace(state("a1"), allocations=allocations)
 
-    assert found(Round(state("a1"), after)) == kinds
+    assert found(SoakRound(state("a1"), after)) == kinds
 
 
 def test_an_evacuations_source_is_held_only_while_its_host_is_down():
-    round = Round(state("a1"), state("b1", [("s0", "a1")]))
+    round = SoakRound(state("a1"), state("b1", [("s0", "a1")]))
 
     assert found(dataclasses.replace(round, down=frozenset(["a1"]))) == []
     assert found(round) == [checker.LEAKED]
@@ -188,7 +193,7 @@ def test_an_evacuations_source_is_held_only_while_its_host_is_down():
 def test_a_first_host_excuses_nothing_once_the_server_is_built_elsewhere():
     def judge(after, failure):
         boot = OperationResult(facts.BOOT, "s2", "g", ONE, failure, tried="b1")
-        return found(Round(state(""), state(after), (boot,)), rack("=spread"))
+        return found(SoakRound(state(""), state(after), (boot,)), rack("=spread"))
 
     assert judge("a1 a2 a1", None) == [checker.RULE_BROKEN]
     assert judge("a1 a2", "Exhausted all hosts") == []
@@ -215,15 +220,17 @@ def test_a_server_that_names_another_must_keep_to_it(is_same, before, kept, brok
         ),
     )
 
-    assert found(Round(state(before), state(kept), outcomes)) == []
-    assert found(Round(state(before), state(broken), outcomes)) == [checker.RULE_BROKEN]
+    assert found(SoakRound(state(before), state(kept), outcomes)) == []
+    assert found(SoakRound(state(before), state(broken), outcomes)) == [
+        checker.RULE_BROKEN
+    ]
 
 
 def test_a_refusal_had_room_only_where_the_named_server_allowed():
     def judge(places, is_same):
         relation = RelationHint("host", is_same, "s0")
         boot = OperationResult(facts.BOOT, "x", None, ONE, "refused", relation=relation)
-        return with_room(Round(state(places), state(places), (boot,)))
+        return with_room(SoakRound(state(places), state(places), (boot,)))
 
     assert judge("a1 a1", True) == judge("a1 a1 a1", False) == ["x"]
     assert judge("a1 a1 a1", True) == judge("", False) == []
@@ -233,7 +240,7 @@ def test_a_failed_build_must_be_retried_unless_it_has_a_hard_rule():
     boot = (
         OperationResult(facts.BOOT, "x", "g", ONE, "Exhausted all hosts", tried="a1"),
     )
-    round = Round(state(""), state(""), boot)
+    round = SoakRound(state(""), state(""), boot)
 
     assert with_room(round) == ["x"]
     assert with_room(round, rack("=anti-affinity")) == []
@@ -243,7 +250,7 @@ def test_an_older_hypervisor_is_no_room_for_a_live_migration():
     hosts = HOSTS | {"a1": dataclasses.replace(HOSTS["a1"], hypervisor_version=2)}
 
     def judge(kind):
-        round = Round(state("a1"), state("a1"), (failed(kind, "s0"),))
+        round = SoakRound(state("a1"), state("a1"), (failed(kind, "s0"),))
         return len(Checker(hosts, {"g": FREE}).failed_with_room(round))
 
     assert (judge(facts.LIVE), judge(facts.COLD)) == (0, 1)
@@ -253,7 +260,7 @@ def test_a_claim_that_nova_never_heard_of_is_known_even_once_it_is_freed():
     outcomes = (failed(facts.EVACUATE, "s0", "MessagingTimeout"),)
     seen = state("a1 b1", [("s0", "c1")]).allocations
 
-    left = checker.unanswered(Round(state("a1"), state("a1 b1"), outcomes), seen)
+    left = checker.unanswered(SoakRound(state("a1"), state("a1 b1"), outcomes), seen)
 
     assert left == {("s0", "c1"): ONE}
 
@@ -303,13 +310,13 @@ def test_a_claim_that_no_fault_explains_is_a_leak_at_once():
 
 def test_failures_share_the_room_that_there_was():
     boots = (failed(facts.BOOT, "s2"), failed(facts.BOOT, "s3"))
-    round = Round(state("a1 b1"), state("a1 b1"), boots)
+    round = SoakRound(state("a1 b1"), state("a1 b1"), boots)
     nearly_full = state(" ".join([*HOSTS] * 3)[3:])
     others = (failed(facts.BOOT, "x"), failed(facts.BOOT, "y"))
 
     assert with_room(round) == ["s2", "s3"]
     assert with_room(round, rack("=anti-affinity")) == ["s2"]
-    assert with_room(Round(nearly_full, nearly_full, others)) == ["x"]
+    assert with_room(SoakRound(nearly_full, nearly_full, others)) == ["x"]
 
 
 def test_room_that_was_not_there_throughout_does_not_count():
@@ -319,7 +326,7 @@ def test_room_that_was_not_there_throughout_does_not_count():
     there_and_back = OperationResult(facts.COLD, "s1", "g", ONE, visited="c1")
 
     def judge(after, *outcomes):
-        return with_room(Round(state("a1 b1"), state(after), outcomes, down), group)
+        return with_room(SoakRound(state("a1 b1"), state(after), outcomes, down), group)
 
     assert judge("a1 b1", move) == ["s0"]
     assert judge("a1 c1", move) == []
@@ -380,9 +387,9 @@ def test_a_failure_that_left_a_claim_had_room():
     # A delete made way for it.
     after = state(f"- {full[3:]}", [("x", "a1")])
 
-    assert with_room(Round(state(full), after, boot)) == ["x"]
+    assert with_room(SoakRound(state(full), after, boot)) == ["x"]
     # That claim took the last place, though the other request came first.
-    assert with_room(Round(state(f"- {full[3:]}"), after, boot)) == ["x"]
+    assert with_room(SoakRound(state(f"- {full[3:]}"), after, boot)) == ["x"]
 
 
 def test_steps_keep_to_the_quota_and_leave_a_server_with_a_stray_claim_alone():

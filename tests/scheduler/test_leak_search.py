@@ -10,8 +10,8 @@ from nova.db.main import models
 from oslo_utils import timeutils
 from sqlalchemy import orm
 
-from nova_holistic.scheduler.leaks import failures, healer
-from nova_holistic.scheduler.leaks.freeing import Outcome
+from nova_holistic.scheduler.leaks import cleaner, failures
+from nova_holistic.scheduler.leaks.freeing import CleanupResult
 
 objects.register_all()
 EVENTS, ACTIONS = models.InstanceActionEvent.__table__, models.InstanceAction.__table__
@@ -81,10 +81,10 @@ def test_a_failure_is_looked_at_until_it_is_clean_and_once_more_later(
 ):
     outcomes = [
         OSError(),
-        Outcome.TRY_AGAIN,
-        Outcome.CLEAN,
-        Outcome.FREED,
-        Outcome.CLEAN,
+        CleanupResult.TRY_AGAIN,
+        CleanupResult.CLEAN,
+        CleanupResult.FREED,
+        CleanupResult.CLEAN,
     ]
 
     def attempt(_):
@@ -97,16 +97,16 @@ def test_a_failure_is_looked_at_until_it_is_clean_and_once_more_later(
     worker = SimpleNamespace(locator=lambda _: locator)
     monkeypatch.setattr(objects.CellMappingList, "get_all", lambda _: [cell])
     monkeypatch.setattr(failures, "read", failures.read.__wrapped__)
-    monkeypatch.setattr(healer.Freeing, "__init__", lambda *_: None)
-    monkeypatch.setattr(healer.Freeing, "attempt", attempt)
+    monkeypatch.setattr(cleaner.ClaimCleanup, "__init__", lambda *_: None)
+    monkeypatch.setattr(cleaner.ClaimCleanup, "attempt", attempt)
     timeutils.set_time_override(datetime.datetime(2030, 1, 1))
     request.addfinalizer(timeutils.clear_time_override)
     (tmp_path / "file").touch()
     # No lock can be made there, as on a read-only root.
-    rounds = healer.Healer(lambda: worker, str(tmp_path / "file/locks"))
+    rounds = cleaner.LeakCleaner(lambda: worker, str(tmp_path / "file/locks"))
     cell.record(1)
 
-    assert [rounds.make_round() for _ in range(6)] == [False] * 6 and len(outcomes) == 2
+    assert [rounds.run_once() for _ in range(6)] == [False] * 6 and len(outcomes) == 2
     timeutils.advance_time_seconds(120)
-    assert [rounds.make_round() for _ in range(4)] == [True, False, False, False]
+    assert [rounds.run_once() for _ in range(4)] == [True, False, False, False]
     assert not outcomes

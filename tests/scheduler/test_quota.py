@@ -101,5 +101,5 @@ def test_a_contested_request_waits_only_if_there_is_a_place(boot_beside_a_later_
     place = partial(BuildWaiter(WorkSlots(1)).waiting, "p")
 
     boot_beside_a_later_one(1, 4, place)
-    with place(), pytest.raises(checks.Exceeded, match="Try again"):
+    with place(), pytest.raises(checks.QuotaExceeded, match="Try again"):
         boot_beside_a_later_one(1, 4, place)

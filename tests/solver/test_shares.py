@@ -8,7 +8,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.plan import Assignment, Method, Plan
 from nova_holistic.model.problem import Kind, Option, Preference, Request
 from nova_holistic.model.rules import MODE, Mode, Rule
-from nova_holistic.shortlist.shares import Shares
+from nova_holistic.shortlist.shares import ShortlistShares
 
 HOSTS = [Host(f"h{row}") for row in range(1000)]
 BEST, SPARES = list(range(100)), list(range(100, 110))
@@ -16,27 +16,27 @@ SCORE = np.linspace(3, 2, 1000)
 
 
 def shared(first, second, score=SCORE):
-    shares = Shares(100)
-    shares.cut("a", 60, first, score)
-    shares.cut("b", 40, second, score)
+    shares = ShortlistShares(100)
+    shares.share_of("a", 60, first, score)
+    shares.share_of("b", 40, second, score)
     return shares
 
 
 def test_each_kind_gets_its_own_hosts_and_all_the_spares():
-    shares = Shares(100)
+    shares = ShortlistShares(100)
 
-    assert shares.cut("a", 60, BEST + SPARES, SCORE) == BEST[:60] + SPARES
-    assert shares.cut("b", 40, BEST + SPARES, SCORE) == BEST[60:] + SPARES
-    assert shares.are_fair
+    assert shares.share_of("a", 60, BEST + SPARES, SCORE) == BEST[:60] + SPARES
+    assert shares.share_of("b", 40, BEST + SPARES, SCORE) == BEST[60:] + SPARES
+    assert shares.lose_little
 
 
 def test_a_host_that_is_turned_down_is_replaced():
-    shares, without = Shares(100), [*BEST[1:], *SPARES, 110]
-    shares.cut("a", 60, BEST + SPARES, SCORE)
+    shares, without = ShortlistShares(100), [*BEST[1:], *SPARES, 110]
+    shares.share_of("a", 60, BEST + SPARES, SCORE)
 
-    assert shares.cut("a", 60, without, SCORE)[:60] == BEST[1:61]
-    assert shares.cut("b", 40, without, SCORE)[:40] == [*BEST[61:], 100]
-    assert shares.are_fair
+    assert shares.share_of("a", 60, without, SCORE)[:60] == BEST[1:61]
+    assert shares.share_of("b", 40, without, SCORE)[:40] == [*BEST[61:], 100]
+    assert shares.lose_little
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_a_host_that_is_turned_down_is_replaced():
 def test_shares_fall_short_if_one_kind_takes_what_another_needs(first, second):
     shares = shared(first, second)
 
-    assert not shares.are_fair
+    assert not shares.lose_little
 
 
 @pytest.mark.parametrize(("step", "will_do"), [(0, True), (1, False)])
@@ -59,18 +59,18 @@ def test_the_next_best_hosts_will_do_only_if_they_are_nearly_as_good(step, will_
     score = SCORE - step * (np.arange(1000) >= 100)
     shares = shared(BEST + SPARES, BEST[:95] + SPARES, score)
 
-    assert shares.are_fair is will_do
+    assert shares.lose_little is will_do
 
 
 def test_a_choosy_kinds_poor_hosts_do_not_pass_for_good_on_its_own_scale():
-    shares = Shares(100)
+    shares = ShortlistShares(100)
     poor = list(range(500, 540))
     among_its_own = np.where(np.arange(1000) < 60, 4.0, 3.0)
 
-    shares.cut("a", 60, BEST + SPARES, SCORE)
-    shares.cut("b", 40, BEST[:60] + poor, among_its_own)
+    shares.share_of("a", 60, BEST + SPARES, SCORE)
+    shares.share_of("b", 40, BEST[:60] + poor, among_its_own)
 
-    assert not shares.are_fair
+    assert not shares.lose_little
 
 
 def placed(rows, offered, score):
@@ -94,7 +94,7 @@ def test_a_plan_stands_if_it_has_the_hosts_that_nova_likes_best(rows, score, sta
 
     plan = Plan(placed(rows, BEST + SPARES, score), {}, Method.MILP)
 
-    assert shares.vouch_for(plan, 0) is stands
+    assert shares.accepts(plan, 0) is stands
 
 
 def test_a_kind_is_not_blamed_for_hosts_that_only_another_was_offered():
@@ -102,7 +102,7 @@ def test_a_kind_is_not_blamed_for_hosts_that_only_another_was_offered():
     first = placed(BEST[:60], BEST[:60] + SPARES, SCORE)
     second = placed(range(500, 540), range(500, 550), SCORE)
 
-    assert shares.vouch_for(Plan(first | second, {}, Method.MILP), 0)
+    assert shares.accepts(Plan(first | second, {}, Method.MILP), 0)
 
 
 @pytest.mark.parametrize(("alternates", "stands"), [(1, True), (2, False)])
@@ -114,7 +114,7 @@ def test_a_plan_stands_only_with_all_its_alternates(alternates, stands):
         for request, assignments in placed(BEST, BEST + SPARES, SCORE).items()
     }
 
-    assert shares.vouch_for(Plan(backed, {}, Method.MILP), alternates) is stands
+    assert shares.accepts(Plan(backed, {}, Method.MILP), alternates) is stands
 
 
 @pytest.mark.parametrize(
@@ -129,4 +129,4 @@ def test_a_plan_stands_only_with_all_its_alternates(alternates, stands):
     ],
 )
 def test_they_suit_a_new_group_that_asks_only_for_a_host_each(group, suits):
-    assert Shares.suit(group, 100) is suits
+    assert ShortlistShares.applies_to(group, 100) is suits

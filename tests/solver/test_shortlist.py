@@ -12,7 +12,7 @@ from nova_holistic.model.problem import Binding, Preference, Request
 from nova_holistic.model.settings import Settings
 from nova_holistic.shortlist.arrays import Domains, HostEstimates, sum_before
 from nova_holistic.shortlist.rule_masks import RuleMasks
-from nova_holistic.shortlist.selection import Shortlist, nudges
+from nova_holistic.shortlist.selection import Shortlist, jitter
 from tests.solver.clouds import Cloud, hosts_of, solver
 
 SETTINGS = Settings(topology_levels=("rack", "power"))
@@ -120,7 +120,7 @@ def test_guidance_rules_out_nothing_that_the_constraints_accept(seed):
     masks = arrays.masks(kind, count)
 
     if arrays.solve(kind, count).placed:
-        assert masks.ceiling(arrays.room) >= count
+        assert masks.max_placeable(arrays.room) >= count
     forbidden = {h for h, ok in zip(arrays.hosts, masks.allowed, strict=True) if not ok}
     for option in (each for each in kind.options if each.host in forbidden):
         if count == 1:
@@ -147,7 +147,7 @@ def test_the_upper_bound_shows_that_a_request_cannot_fit(rules, members, count):
     arrays = ArrayCloud(0, racks=6, hosts_per_rack=4)
     masks = arrays.masks(arrays.kind(*rules, on=members), count)
 
-    assert masks.ceiling(np.full(24, 100)) < count
+    assert masks.max_placeable(np.full(24, 100)) < count
 
 
 @pytest.mark.parametrize(
@@ -198,8 +198,8 @@ def test_the_ceiling_allows_for_domains_that_other_kinds_may_open():
         arrays.levels("rack").hosts_in(["r0"]) * 1,
     )
 
-    assert arrays.masks(kind, 2).ceiling(room) == 1
-    assert arrays.masks(kind, 3, other_servers=1).ceiling(room) >= 2
+    assert arrays.masks(kind, 2).max_placeable(room) == 1
+    assert arrays.masks(kind, 3, other_servers=1).max_placeable(room) >= 2
 
 
 def test_each_member_finds_its_own_alternates_in_its_rack():
@@ -235,7 +235,7 @@ def test_racers_are_spread_over_the_best_hundredth_alone(spread):
     score, among = luck.random(10_000) * spread, np.ones(10_000, bool)
 
     winners = {
-        (score + nudges(score, among, luck.random(10_000))).argmax() for _ in range(100)
+        (score + jitter(score, among, luck.random(10_000))).argmax() for _ in range(100)
     }
 
     assert len(winners) > 10

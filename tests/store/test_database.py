@@ -113,7 +113,7 @@ class TestStore:
     def test_tables_that_a_killed_worker_began_are_finished(self, url):
         for _ in deaths(partial(empty, url), lambda: Database.at(url).upgrade()):
             store = Database.at(url)
-            assert Records(store).living() == []
+            assert Records(store).not_deleted() == []
             alternates.add(store, {"s": []}, None)
             assert_up_to_date(url)
 
@@ -126,7 +126,7 @@ class TestStore:
             put_revision_1(url, file)
 
         for _ in deaths(prepare, lambda: Database.at(url).upgrade()):
-            assert len(Records(Database.at(url)).living()) == 2
+            assert len(Records(Database.at(url)).not_deleted()) == 2
             assert contents(url) == written
             assert_up_to_date(url)
 
@@ -170,7 +170,7 @@ class TestStore:
 
         assert importing.import_file(Database.at(url), file) == 0
 
-        assert [each.name for each in records.living()] == [SHOWN[1]["name"]]
+        assert [each.name for each in records.not_deleted()] == [SHOWN[1]["name"]]
         assert file.read_bytes() == before
 
     def test_tables_that_are_lost_are_made_again(self, url):
@@ -210,4 +210,4 @@ def test_a_file_that_is_named_as_the_store_is_migrated_in_place(tmp_path):
 
     assert importing.import_file(store := Database.at(url), file) == 0
 
-    assert len(Records(store).living()) == 2 and contents(url) == written
+    assert len(Records(store).not_deleted()) == 2 and contents(url) == written

@@ -20,7 +20,7 @@ def add(records):
 
 def test_it_is_made_for_the_first_pattern_as_the_tables_describe_it(tmp_path):
     records = Records(Database.at(url := f"sqlite:///{tmp_path}/db"))
-    assert records.living() == [] and not list(tmp_path.iterdir())
+    assert records.not_deleted() == [] and not list(tmp_path.iterdir())
 
     add(records)
 
@@ -30,7 +30,7 @@ def test_it_is_made_for_the_first_pattern_as_the_tables_describe_it(tmp_path):
         )
         assert compare_metadata(context, METADATA) == []
     assert (tmp_path / "db").stat().st_mode & 0o077 == 0
-    assert [each.id for each in Records(Database.at(url)).living()] == ["p"]
+    assert [each.id for each in Records(Database.at(url)).not_deleted()] == ["p"]
 
 
 def test_a_hold_goes_to_the_first_server_and_a_turn_to_the_first_worker(tmp_path):
@@ -43,4 +43,4 @@ def test_a_hold_goes_to_the_first_server_and_a_turn_to_the_first_worker(tmp_path
     assert records.hold("t").server == "first"
     assert not records.advance("p", [Status.HELD], Status.DELETED)
     assert records.advance("p", [Status.PLANNING], Status.DELETED)
-    assert [len(records.take_turns(60)) for _ in range(2)] == [1, 0]
+    assert [len(records.claim_due(60)) for _ in range(2)] == [1, 0]

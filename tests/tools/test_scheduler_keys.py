@@ -9,7 +9,7 @@ import yaml
 from oslo_config import cfg
 
 from nova_holistic import conf
-from nova_holistic.model import defaults
+from nova_holistic.model import option_parsing
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler import configuration
@@ -62,11 +62,14 @@ def test_a_file_and_nova_conf_give_the_same_settings(save):
     nova_conf([], default_config_files=[str(save(text, "nova.conf"))])
     live = configuration.read(nova_conf).settings
 
-    for given in (options | {"cross_az_attach": False}, defaults.as_options(live)):
+    for given in (
+        options | {"cross_az_attach": False},
+        option_parsing.as_options(live),
+    ):
         cloud = reading.read(save({"hosts": [], "scheduler": given}))
         assert settings_of(cloud) == live
     # A setting that is added later must be added to this test.
-    for name in defaults.SETTING_NAMES:
+    for name in option_parsing.SETTING_NAMES:
         assert getattr(live, name) != getattr(DEFAULTS, name), name
 
 

@@ -62,7 +62,7 @@ class Lookups:
         if role.zone and role.zone not in (zones := self._zones()):
             guess = f"; did you mean {nearest(role.zone, zones)}?" if zones else ""
             cause = f"no availability zone is named {quoted(role.zone)}{guess}"
-            raise self._pattern.fault((*role.trail, "zone"), cause)
+            raise self._pattern.fault((*role.key_path, "zone"), cause)
         return found
 
     @cached_property
@@ -87,7 +87,7 @@ class Lookups:
             cause = "the flavor is too small for the image"
         else:
             return
-        raise self._pattern.fault(role.image.trail if role.image else (), cause)
+        raise self._pattern.fault(role.image.key_path if role.image else (), cause)
 
     def _volume_types(self) -> dict[str, str]:
         types = {}
@@ -144,7 +144,7 @@ class Lookups:
             cause = f"several are named {quoted(name)}; give the {what}'s id"
         elif names := [each["name"] for each in entries if each.get("name")]:
             cause += f"; did you mean {nearest(name, names)}?"
-        raise self._pattern.fault(named.trail, cause)
+        raise self._pattern.fault(named.key_path, cause)
 
 
 def _require(what: str, wanted: int, most: int, left: int) -> None:

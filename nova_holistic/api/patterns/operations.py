@@ -134,7 +134,7 @@ class PatternOperations(Operations):
         def shown(entry: Answer) -> Mapping[str, Any]:
             if self._sees_hardware:
                 return entry
-            return {**entry, "locality": self._disguise.locality(project, entry)}
+            return {**entry, "locality": self._opaque_ids.locality(project, entry)}
 
         listed = {
             key: list(map(shown, found.get(key, ()))) for key in ("servers", "volumes")

@@ -19,7 +19,7 @@ from nova_holistic.model.groups import Member, Occupancy
 from nova_holistic.model.hosts import HOST, RACK, ZONE, Host
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.settings import Settings
-from nova_holistic.patterns.pattern import SERVER, party
+from nova_holistic.patterns.pattern import SERVER, qualified_name
 from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.traffic import pair_mbps, uplink
 from nova_holistic.shortlist.arrays import (
@@ -40,7 +40,7 @@ _TOLERANCE = 1e-9
 class DraftInputs(NamedTuple):
     levels: Levels
     host: Callable[[int], Host]
-    outlooks: Mapping[Kind, HostEstimates]
+    estimates: Mapping[Kind, HostEstimates]
     project_occupancy: Callable[[str, str], Occupancy]
     #: As ``Preference.risks``: zero for the safest hosts. A kind may be left out.
     risks: Mapping[Kind, Vector] = {}
@@ -58,7 +58,7 @@ class Draft:
         self._hosts = len(cloud.levels(HOST).codes)
         #: The share of each host's room that the draft has taken.
         self._taken = np.zeros(self._hosts)
-        self._rows: dict[Kind, list[int]] = {kind: [] for kind in cloud.outlooks}
+        self._rows: dict[Kind, list[int]] = {kind: [] for kind in cloud.estimates}
         self._headroom = cache(self._read_headroom)
         self._space = cache(self._read_space)
         self._graph = self._role_graph()
@@ -71,7 +71,7 @@ class Draft:
 
     def hosts(self, kind: Kind, width: int) -> set[str]:
         """Return the drafted hosts, some near them, and more as ``width`` grows."""
-        room, score, _ = self._cloud.outlooks[kind]
+        room, score, _ = self._cloud.estimates[kind]
         drafted = self._rows[kind]
         is_open = (room > 0) & self._rule_masks(kind, besides=kind).allowed
         rows = np.flatnonzero(is_open)
@@ -121,7 +121,7 @@ class Draft:
         """Put kinds with few hosts first, then those with most traffic to them."""
         host_counts = {
             kind: int(((estimate.room > 0) & self._rule_masks(kind).allowed).sum())
-            for kind, estimate in self._cloud.outlooks.items()
+            for kind, estimate in self._cloud.estimates.items()
         }
         widest, traffic_to = max(host_counts.values()), defaultdict[str, float](float)
         order: list[Kind] = []
@@ -142,7 +142,7 @@ class Draft:
         return order
 
     def _place(self, kind: Kind) -> None:
-        room, score, _ = self._cloud.outlooks[kind]
+        room, score, _ = self._cloud.estimates[kind]
         share = 1 / np.maximum(1, room)
         np.subtract.at(self._taken, self._rows[kind], share[self._rows[kind]])
         drafted = self._rows[kind] = []
@@ -199,10 +199,10 @@ class Draft:
 
     def _rule_keys(self, kind: Kind, masks: RuleMasks) -> Iterator[Any]:
         """Yield sort keys for the group's rules and the ties. Lower is better."""
-        for held in (*masks.openings, *masks.separations):
+        for held in (*masks.unmet_min_domains, *masks.anti_affinities):
             codes = held.domains.codes
             yield held.numbers[codes] + len(codes) * (codes == UNLABELLED)
-        for held, spare in masks.gatherings:
+        for held, spare in masks.affinities:
             yield held.numbers[held.domains.codes] == 0
             yield -self._room_share(
                 kind, held.level, masks.servers / max(1, spare or 1)
@@ -231,7 +231,7 @@ class Draft:
             if level == ZONE:
                 # Among the zones with enough room, prefer the one with most hosts.
                 zones = self._cloud.levels(ZONE)
-                is_open = self._cloud.outlooks[kind].room > 0
+                is_open = self._cloud.estimates[kind].room > 0
                 yield -np.log2(1 + zones.sums(np.flatnonzero(is_open))).round()[
                     zones.codes
                 ]
@@ -263,7 +263,7 @@ class Draft:
     def _room_share(self, kind: Kind, level: str, wanted: float) -> Vector:
         """For each host, the share of ``wanted`` servers that its domain can take."""
         domains = self._cloud.levels(level)
-        room = np.minimum(self._cloud.outlooks[kind].room * (1 - self._taken), wanted)
+        room = np.minimum(self._cloud.estimates[kind].room * (1 - self._taken), wanted)
         room = room * (self._risks(kind) == 0)
         if (
             level != HOST
@@ -291,7 +291,7 @@ class Draft:
         for volume in role.volumes:
             for other, level, together in volume.relations:
                 if other == SERVER and together:
-                    space = self._space(party(role, volume), level)
+                    space = self._space(qualified_name(role, volume), level)
                     for name, sizes in self._nearby_gb(level).items():
                         space = space - sizes * self._count_in_domain(
                             self._placed([name]), level

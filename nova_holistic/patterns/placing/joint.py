@@ -43,7 +43,7 @@ def solve(
         *ties.constraints(pattern, storage),
         *traffic.constraints(),
     ]
-    plan = solver.solve_whole(problem, constraints, [traffic, storage], is_final)
+    plan = solver.solve_all_or_none(problem, constraints, [traffic, storage], is_final)
     if plan.refused:
         return PatternPlan(plan, {}, {})
     return PatternPlan(plan, storage.options_in(plan), storage.pools_in(plan))

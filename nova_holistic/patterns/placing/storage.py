@@ -20,10 +20,10 @@ from nova_holistic.model.rules import Mode
 from nova_holistic.patterns.pattern import (
     SERVER,
     Pattern,
-    Relation,
     Role,
     Volume,
-    party,
+    VolumeRelation,
+    qualified_name,
 )
 from nova_holistic.patterns.placing.formula import FormulaConstraint
 
@@ -57,11 +57,13 @@ class PoolChoice(Cost):
     ) -> None:
         """Unless ``in_full``, each volume is offered only its likeliest pools."""
         self._kinds = problem.kinds
-        self._volumes = [(r, v) for r, v in pattern.volumes() if party(r, v) in pools]
+        self._volumes = [
+            (r, v) for r, v in pattern.volumes() if qualified_name(r, v) in pools
+        ]
         self._pools = {
-            party(role, volume): pools[party(role, volume)]
+            qualified_name(role, volume): pools[qualified_name(role, volume)]
             if in_full
-            else self._likeliest(role, volume, pools[party(role, volume)])
+            else self._likeliest(role, volume, pools[qualified_name(role, volume)])
             for role, volume in self._volumes
         }
         self._levels = {
@@ -86,7 +88,7 @@ class PoolChoice(Cost):
         space = Cause("the free space for volumes", "Try fewer or smaller volumes.")
         yield FormulaConstraint(space, self._space)
         for role, volume in self._volumes:
-            name, about = party(role, volume), (role, volume)
+            name, about = qualified_name(role, volume), (role, volume)
             for relation in volume.relations:
                 word = "near" if relation.together else "apart from"
                 other = "its server" if relation.other == SERVER else relation.other
@@ -117,7 +119,7 @@ class PoolChoice(Cost):
         return layout.tally(
             pair
             for role, volume in self._volumes
-            if party(role, volume) == name
+            if qualified_name(role, volume) == name
             for nth in range(role.size)
             for pair in self._volume_domains(layout, role, nth, volume, level).items()
         )
@@ -127,7 +129,7 @@ class PoolChoice(Cost):
             (role.name, nth, volume.name): pool
             for role, volume in self._volumes
             for nth in range(role.size)
-            for pool in self._pools[party(role, volume)]
+            for pool in self._pools[qualified_name(role, volume)]
             if (role.name, nth, volume.name, pool) in plan.choices
         }
 
@@ -170,7 +172,7 @@ class PoolChoice(Cost):
     ) -> list[tuple[Pool, Amount]]:
         return [
             (pool, layout.chosen((role.name, nth, volume.name, pool)))
-            for pool in self._pools[party(role, volume)]
+            for pool in self._pools[qualified_name(role, volume)]
         ]
 
     def _volume_domains(
@@ -232,7 +234,7 @@ class PoolChoice(Cost):
                 yield used[pool] <= everything - (everything - free) * layout.any(count)
 
     def _related(
-        self, role: Role, volume: Volume, relation: Relation, layout: Layout
+        self, role: Role, volume: Volume, relation: VolumeRelation, layout: Layout
     ) -> Iterator[Row]:
         other = next((v for v in role.volumes if v.name == relation.other), None)
         level = relation.level
@@ -251,7 +253,7 @@ class PoolChoice(Cost):
     def _among_copies(
         self, role: Role, volume: Volume, level: str, mode: Mode, layout: Layout
     ) -> Iterator[Row]:
-        counts = self.counts(layout, party(role, volume), level)
+        counts = self.counts(layout, qualified_name(role, volume), level)
         yield counts.pop(None, 0) == 0
         if mode is Mode.AFFINITY:
             yield layout.total(map(layout.any, counts.values())) <= 1
@@ -260,5 +262,5 @@ class PoolChoice(Cost):
 
     def _pinned(self, role: Role, volume: Volume, layout: Layout) -> Iterator[Row]:
         for level, names in volume.pin.items():
-            counts = self.counts(layout, party(role, volume), level)
+            counts = self.counts(layout, qualified_name(role, volume), level)
             yield layout.total(counts[d] for d in counts if d not in names) == 0

@@ -39,8 +39,8 @@ class FullSandbox(Sandbox):
         self.nova_log = self.log("nova_api")
         self.conductor_log = self.log("conductor")
         self.scheduler_logs = [self.log(name) for name in SCHEDULERS]
-        self.scheduler_confs = [self._layout.conf(name) for name in SCHEDULERS]
-        self.scheduler_state_paths = [self._layout.node(name) for name in SCHEDULERS]
+        self.scheduler_confs = [self._paths.conf(name) for name in SCHEDULERS]
+        self.scheduler_state_paths = [self._paths.node(name) for name in SCHEDULERS]
 
     def up(
         self,
@@ -68,7 +68,7 @@ class FullSandbox(Sandbox):
 
     def log(self, name: str) -> Path:
         """A process's log. A restart adds to it."""
-        return self._layout.log(name)
+        return self._paths.log(name)
 
     def scheduler_pids(self) -> list[int]:
         """The schedulers' parent processes, which take SIGTERM and SIGHUP."""
@@ -114,7 +114,7 @@ class FullSandbox(Sandbox):
         config.check(settings or {})
         with self._launching() as (launcher, state):
             state.processes["conductor"].stop()
-            nova.start_conductor(launcher, self._layout, state, settings or {})
+            nova.start_conductor(launcher, self._paths, state, settings or {})
 
     def restart_nova(self, settings: config.Settings | None = None) -> None:
         """Restart all of Nova with these settings in place of the earlier ones."""
@@ -131,7 +131,7 @@ class FullSandbox(Sandbox):
         with self._launching() as (launcher, state):
             for name in APIS:
                 state.processes[name].stop()
-            nova.start_holistic_api(launcher, self._layout, state)
+            nova.start_holistic_api(launcher, self._paths, state)
             with launch.listening({x: state.ports[x] for x in NOVA_PORTS}) as sockets:
                 launcher.start_service("nova_api", sockets.values())
 
@@ -143,7 +143,7 @@ class FullSandbox(Sandbox):
         state = self._running_state()
         if host not in state.shape.hosts:
             raise BadInput(f"no host {host!r}")
-        ready = self._layout.ready(host)
+        ready = self._paths.ready(host)
         pid = int(ready.read_text())
         ready.unlink()
         for process in state.processes["hypervisors"].children():
@@ -170,7 +170,7 @@ class FullSandbox(Sandbox):
                 return
             if name == "redis":
                 programs.require("redis")
-                redis.start(launcher, self._layout, state)
+                redis.start(launcher, self._paths, state)
             else:
                 with launch.listening({name: state.ports[name]}) as sockets:
                     launcher.start_service(name, sockets.values())
@@ -180,7 +180,7 @@ class FullSandbox(Sandbox):
         with self._changing() as state:
             if not state.lock:
                 raise BadInput(f"the sandbox in {self.directory} is not a full one")
-            launcher = launch.Launcher(self._layout, state, ignore)
+            launcher = launch.Launcher(self._paths, state, ignore)
             yield launcher, state
             launcher.wait()
 
@@ -189,7 +189,7 @@ class FullSandbox(Sandbox):
     ) -> None:
         with self._base_services(state, progress, ["keystone", "glance"]) as started:
             launcher, sockets = started
-            extras.start(launcher, self._layout, state, sockets)
+            extras.start(launcher, self._paths, state, sockets)
             progress(f"Starting Nova and {len(state.shape.hosts)} hosts")
             self._start_nova(launcher, state, settings, sockets)
 
@@ -202,28 +202,28 @@ class FullSandbox(Sandbox):
         mariadb_options: Sequence[str] = (),
     ) -> Iterator[tuple[launch.Launcher, Mapping[str, socket.socket]]]:
         """Start the servers, Placement and these services. On exit, wait for all."""
-        layout = self._layout
-        launcher = launch.Launcher(layout, state, progress)
+        paths = self._paths
+        launcher = launch.Launcher(paths, state, progress)
         apis = [api for apis in launch.APIS.values() for api in apis]
         ports = dict.fromkeys([*apis, *state.extras, *SERVER_PORTS], 0)
         with launch.listening(ports) as sockets:
             state.ports = {name: s.getsockname()[1] for name, s in sockets.items()}
             for name in SERVER_PORTS:
                 sockets[name].close()
-            state.save(layout.state)
-            for folder in layout.folders:
+            state.save(paths.state)
+            for folder in paths.folders:
                 folder.mkdir(mode=0o700)
-            config.write_all(layout, state, {})
+            config.write_all(paths, state, {})
 
             progress("Starting MariaDB and RabbitMQ")
-            rabbitmq.start(launcher, layout, state)
-            mariadb.start(launcher, layout, state, mariadb_options)
+            rabbitmq.start(launcher, paths, state)
+            mariadb.start(launcher, paths, state, mariadb_options)
             # No race depends on these services, so they use SQLite.
             launcher.create_databases(services)
             for name in services:
                 launcher.start_service(name, [sockets[name]])
             launcher.wait("mariadb")
-            mariadb.create_databases(launcher, layout, state)
+            mariadb.create_databases(launcher, paths, state)
             launcher.start_service("placement", [sockets["placement"]])
             launcher.wait("keystone", "placement", "rabbitmq")
             # Keystone loads its policy at first use, and refuses concurrent requests
@@ -239,13 +239,13 @@ class FullSandbox(Sandbox):
         settings: config.Settings,
         sockets: Mapping[str, socket.socket],
     ) -> None:
-        nova.write_conf(self._layout, state, settings)
+        nova.write_conf(self._paths, state, settings)
         launcher.start_service("nova_api", [sockets[api] for api in NOVA_PORTS])
         launcher.start_service("hypervisors")
         # The API checks nova.conf, and explains a mistake better than a traceback.
         launcher.wait("nova_api")
-        nova.start_holistic_api(launcher, self._layout, state)
-        nova.start_conductor(launcher, self._layout, state, settings)
+        nova.start_holistic_api(launcher, self._paths, state)
+        nova.start_conductor(launcher, self._paths, state, settings)
         self._start_schedulers(launcher, state, settings)
 
     def _start_schedulers(
@@ -259,9 +259,9 @@ class FullSandbox(Sandbox):
         lock = lock or str(state.lock)
         # A Redis that was stopped on purpose stays stopped.
         if lock == "redis" and "redis" not in state.processes:
-            redis.start(launcher, self._layout, state)
+            redis.start(launcher, self._paths, state)
             launcher.wait("redis")
-        nova.start_schedulers(launcher, self._layout, state, settings, lock, env)
+        nova.start_schedulers(launcher, self._paths, state, settings, lock, env)
 
 
 def _check_stoppable(name: str) -> None:

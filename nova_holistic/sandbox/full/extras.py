@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from nova_holistic.sandbox import accounts, config
 from nova_holistic.sandbox.full import rabbitmq
 from nova_holistic.sandbox.launch import Launcher
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 BACK_ENDS = ("store1", "store2", "store3")
@@ -28,44 +28,44 @@ _FILTERS = "AvailabilityZoneFilter,CapacityFilter,CapabilitiesFilter,HolisticFil
 
 def start(
     launcher: Launcher,
-    layout: Layout,
+    paths: SandboxPaths,
     state: State,
     sockets: Mapping[str, socket.socket],
     pools: Pools | None = None,
 ) -> None:
     """Without ``pools``, each back end is one pool, in one of the first racks."""
     if "heat" in state.extras:
-        config.write(layout.conf("heat"), _heat(layout, state))
-        layout.guests.mkdir()
+        config.write(paths.conf("heat"), _heat(paths, state))
+        paths.guests.mkdir()
         launcher.start_service("guests")
     if "cinder" in state.extras:
-        config.write(layout.conf("cinder"), _cinder(layout, state, pools or {}))
+        config.write(paths.conf("cinder"), _cinder(paths, state, pools or {}))
     for name in state.extras:
         launcher.start_service(name, [sockets[name]])
 
 
-def _common(name: str, layout: Layout, state: State) -> config.Settings:
+def _common(name: str, paths: SandboxPaths, state: State) -> config.Settings:
     return {
         "DEFAULT.host": name,
         "DEFAULT.transport_url": rabbitmq.url(state),
         "database.connection": state.database_url(name),
-        "oslo_concurrency.lock_path": str(layout.data / "locks"),
+        "oslo_concurrency.lock_path": str(paths.data / "locks"),
         **config.token_check(state),
     }
 
 
-def _heat(layout: Layout, state: State) -> config.Settings:
+def _heat(paths: SandboxPaths, state: State) -> config.Settings:
     trustee = config.credentials("trustee", state)
     paste = config.shipped_file("openstack-heat", "api-paste.ini")
     return {
-        **_common("heat", layout, state),
+        **_common("heat", paths, state),
         "DEFAULT.auth_encryption_key": state.password,
         "DEFAULT.region_name_for_services": accounts.REGION,
         "DEFAULT.stack_user_domain_id": accounts.STACK_DOMAIN,
         "DEFAULT.stack_domain_admin": accounts.STACK_ADMIN,
         "DEFAULT.stack_domain_admin_password": state.password,
-        "DEFAULT.plugin_dirs": str(layout.etc / "none"),
-        "DEFAULT.environment_dir": str(layout.etc / "none"),
+        "DEFAULT.plugin_dirs": str(paths.etc / "none"),
+        "DEFAULT.environment_dir": str(paths.etc / "none"),
         # Each try at a server that cannot be placed would take longer than the last.
         "DEFAULT.action_retry_limit": "1",
         # Heat writes it into a server's data by default. Nothing here calls it.
@@ -79,14 +79,14 @@ def _heat(layout: Layout, state: State) -> config.Settings:
     }
 
 
-def _cinder(layout: Layout, state: State, pools: Pools) -> config.Settings:
+def _cinder(paths: SandboxPaths, state: State, pools: Pools) -> config.Settings:
     shape = state.shape
     zone_of = {host: z for z, hosts in shape.zone_hosts.items() for host in hosts}
     racks = [(rack, zone_of[hosts[0]]) for rack, hosts in shape.rack_hosts.items()]
     settings = {
-        **_common("cinder", layout, state),
+        **_common("cinder", paths, state),
         "DEFAULT.my_ip": "127.0.0.1",
-        "DEFAULT.state_path": str(layout.data),
+        "DEFAULT.state_path": str(paths.data),
         "DEFAULT.api_paste_config": str(config.shipped_file("cinder", "api-paste.ini")),
         "DEFAULT.enabled_backends": ",".join(BACK_ENDS),
         "DEFAULT.default_availability_zone": racks[0][1],

@@ -11,7 +11,7 @@ from nova_holistic.sandbox import schemas
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.full import probes, programs
 from nova_holistic.sandbox.launch import Launcher
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import SERVER_USER, State
 
 # Each database that is migrated, with its project and the service that does it.
@@ -43,7 +43,7 @@ TUNING = (
 
 
 def start(
-    launcher: Launcher, layout: Layout, state: State, options: Sequence[str]
+    launcher: Launcher, paths: SandboxPaths, state: State, options: Sequence[str]
 ) -> None:
     # The server refuses to be root unless told to.
     common = ["--user=root"] if os.geteuid() == 0 else []
@@ -57,16 +57,16 @@ def start(
     statements = [f"CREATE USER {account} IDENTIFIED BY '{state.password}';"]
     for name in DATABASES:
         statements.append(f"GRANT ALL ON {name}.* TO {account};")
-    (layout.etc / "mariadb.sql").write_text("\n".join(statements) + "\n")
-    _client_options(layout).write_text(
+    (paths.etc / "mariadb.sql").write_text("\n".join(statements) + "\n")
+    _client_options(paths).write_text(
         f"[client]\nprotocol=tcp\nhost=127.0.0.1\nport={state.ports['mariadb']}\n"
         f"user={SERVER_USER}\npassword={state.password}\n"
     )
     command = [
         programs.path("mariadbd"),
         "--no-defaults",
-        f"--datadir={layout.data / 'mariadb'}",
-        f"--init-file={layout.etc / 'mariadb.sql'}",
+        f"--datadir={paths.data / 'mariadb'}",
+        f"--init-file={paths.etc / 'mariadb.sql'}",
         "--bind-address=127.0.0.1",
         f"--port={state.ports['mariadb']}",
         # In the data directory. A whole path may be too long for a socket.
@@ -81,25 +81,27 @@ def start(
     )
 
 
-def create_databases(launcher: Launcher, layout: Layout, state: State) -> None:
+def create_databases(launcher: Launcher, paths: SandboxPaths, state: State) -> None:
     """Load the schemas from the cache, or else migrate and fill the cache."""
     unwanted = set(programs.EXTRAS) - set(state.extras)
     dumps = {name: _read_cache(name) for name in MIGRATED if name not in unwanted}
     stale = sorted({MIGRATED[name][1] for name, dump in dumps.items() if not dump})
     for name in DATABASES:
-        _run(layout, "mariadb", "-e", f"CREATE DATABASE {name} CHARACTER SET utf8")
+        _run(paths, "mariadb", "-e", f"CREATE DATABASE {name} CHARACTER SET utf8")
     launcher.migrate(stale)
     for name in dumps:
         if MIGRATED[name][1] in stale:
-            dumps[name] = _run(layout, "mariadb-dump", "--no-tablespaces", name)
+            dumps[name] = _run(paths, "mariadb-dump", "--no-tablespaces", name)
             _write_cache(name, dumps[name])
         else:
-            _run(layout, "mariadb", name, script=dumps[name])
-    _run(layout, "mariadb", "nova_cell0", script=dumps["nova_cell1"])
+            _run(paths, "mariadb", name, script=dumps[name])
+    _run(paths, "mariadb", "nova_cell0", script=dumps["nova_cell1"])
 
 
-def _run(layout: Layout, program: str, *arguments: str, script: bytes = b"") -> bytes:
-    options = f"--defaults-file={_client_options(layout)}"
+def _run(
+    paths: SandboxPaths, program: str, *arguments: str, script: bytes = b""
+) -> bytes:
+    options = f"--defaults-file={_client_options(paths)}"
     done = subprocess.run(
         [programs.path(program), options, *arguments], input=script, capture_output=True
     )
@@ -108,8 +110,8 @@ def _run(layout: Layout, program: str, *arguments: str, script: bytes = b"") -> 
     return done.stdout
 
 
-def _client_options(layout: Layout) -> Path:
-    return layout.etc / "mariadb-client.cnf"
+def _client_options(paths: SandboxPaths) -> Path:
+    return paths.etc / "mariadb-client.cnf"
 
 
 def _cached(name: str) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from nova_holistic.sandbox import config, production
 from nova_holistic.sandbox.full import probes, programs, rabbitmq, redis
 from nova_holistic.sandbox.launch import Launcher
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 # The name of each scheduler's process, files and [DEFAULT] host.
@@ -18,49 +18,49 @@ WORKERS = 2
 RETRY_PLACEMENT = {"placement.connect_retries": "6"}
 
 
-def write_conf(layout: Layout, state: State, settings: config.Settings) -> None:
+def write_conf(paths: SandboxPaths, state: State, settings: config.Settings) -> None:
     """Write the file that both APIs read, and the one that the hosts read."""
     # kolla-ansible names the process, since a web server's own name is not Nova's.
     named = {"oslo_messaging_rabbit.processname": "nova-api"}
     config.write_nova(
-        layout,
+        paths,
         state,
         base(state),
-        _controller(layout, state, "controller"),
+        _controller(paths, state, "controller"),
         named if state.is_production else {},
         {"holistic_api.bind_port": str(state.ports["holistic"])},
         RETRY_PLACEMENT,
         settings,
     )
     name = "hypervisors"
-    layers = (base(state), _node(layout, name), RETRY_PLACEMENT, settings)
-    config.write_nova(layout, state, *layers, name=name)
+    layers = (base(state), _node(paths, name), RETRY_PLACEMENT, settings)
+    config.write_nova(paths, state, *layers, name=name)
 
 
-def start_holistic_api(launcher: Launcher, layout: Layout, state: State) -> None:
+def start_holistic_api(launcher: Launcher, paths: SandboxPaths, state: State) -> None:
     launcher.start_program(
         "holistic_api",
-        [programs.path("nova-holistic-api"), "--config-file", str(layout.conf("nova"))],
+        [programs.path("nova-holistic-api"), "--config-file", str(paths.conf("nova"))],
         functools.partial(probes.accepts, state.ports["holistic"]),
     )
 
 
 def start_conductor(
-    launcher: Launcher, layout: Layout, state: State, settings: config.Settings
+    launcher: Launcher, paths: SandboxPaths, state: State, settings: config.Settings
 ) -> None:
     name = "conductor"
-    layers = (base(state), _node(layout, "controller"), RETRY_PLACEMENT, settings)
-    config.write_nova(layout, state, *layers, name=name)
+    layers = (base(state), _node(paths, "controller"), RETRY_PLACEMENT, settings)
+    config.write_nova(paths, state, *layers, name=name)
     launcher.start_program(
         name,
-        [programs.path("nova-conductor"), "--config-file", str(layout.conf(name))],
+        [programs.path("nova-conductor"), "--config-file", str(paths.conf(name))],
         functools.partial(is_listening, state, name, 1),
     )
 
 
 def start_schedulers(
     launcher: Launcher,
-    layout: Layout,
+    paths: SandboxPaths,
     state: State,
     settings: config.Settings,
     lock: str,
@@ -71,14 +71,14 @@ def start_schedulers(
     for name in SCHEDULERS:
         layers = (
             base(state),
-            _controller(layout, state, name),
-            _lock(layout, state, lock),
+            _controller(paths, state, name),
+            _lock(paths, state, lock),
             settings,
         )
-        config.write_nova(layout, state, *layers, {"DEFAULT.host": name}, name=name)
+        config.write_nova(paths, state, *layers, {"DEFAULT.host": name}, name=name)
         launcher.start_program(
             name,
-            [program, "--config-file", str(layout.conf(name))],
+            [program, "--config-file", str(paths.conf(name))],
             functools.partial(is_listening, state, f"scheduler.{name}", workers),
             env,
         )
@@ -96,27 +96,27 @@ def base(state: State) -> config.Settings:
     }
 
 
-def _node(layout: Layout, node: str) -> config.Settings:
+def _node(paths: SandboxPaths, node: str) -> config.Settings:
     """Give a node its own directories, since real nodes share no file."""
-    folder = layout.node(node)
+    folder = paths.node(node)
     folder.mkdir(exist_ok=True)
     return {
         "DEFAULT.state_path": str(folder),
         "oslo_concurrency.lock_path": str(folder / "locks"),
-        "oslo_messaging_rabbit.hostname": production.node_name(layout, node),
+        "oslo_messaging_rabbit.hostname": production.node_name(paths, node),
     }
 
 
-def _controller(layout: Layout, state: State, node: str) -> config.Settings:
+def _controller(paths: SandboxPaths, state: State, node: str) -> config.Settings:
     """In production, the services above the cells have cell0 as their database."""
     cell = "nova_cell0" if state.is_production else "nova_cell1"
-    return {**_node(layout, node), "database.connection": state.database_url(cell)}
+    return {**_node(paths, node), "database.connection": state.database_url(cell)}
 
 
-def _lock(layout: Layout, state: State, lock: str) -> config.Settings:
+def _lock(paths: SandboxPaths, state: State, lock: str) -> config.Settings:
     urls = {
         "redis": redis.url(state),
-        "file": f"file://{layout.data}/holistic-locks",
+        "file": f"file://{paths.data}/holistic-locks",
         "none": "file://$state_path/holistic-locks",
     }
     return {"coordination.backend_url": urls[lock]}

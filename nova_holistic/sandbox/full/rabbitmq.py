@@ -2,7 +2,7 @@
 
 from nova_holistic.sandbox.full import probes, programs
 from nova_holistic.sandbox.launch import Launcher
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import SERVER_USER, State
 
 # Flags for every Erlang VM that the broker starts. By default, a VM listens on all
@@ -18,7 +18,7 @@ def url(state: State) -> str:
     return f"rabbit://{SERVER_USER}:{state.password}@{where}/"
 
 
-def start(launcher: Launcher, layout: Layout, state: State) -> None:
+def start(launcher: Launcher, paths: SandboxPaths, state: State) -> None:
     ports = state.ports
     launcher.start_program(
         "epmd",
@@ -27,11 +27,11 @@ def start(launcher: Launcher, layout: Layout, state: State) -> None:
     )
     launcher.wait("epmd")
 
-    home = layout.data / "rabbitmq"
+    home = paths.data / "rabbitmq"
     home.mkdir()
     (home / "enabled_plugins").write_text("[].\n")
     # Erlang terms, which spare the broker a slow translation at every start.
-    (layout.etc / "rabbitmq.config").write_text(
+    (paths.etc / "rabbitmq.config").write_text(
         f"""[{{rabbit, [
   {{tcp_listeners, [{{"127.0.0.1", {ports["rabbitmq"]}}}]}},
   {{default_user, <<"{SERVER_USER}">>}},
@@ -50,13 +50,13 @@ def start(launcher: Launcher, layout: Layout, state: State) -> None:
         "RABBITMQ_NODENAME": "sandbox@localhost",
         "RABBITMQ_DIST_PORT": str(ports["erlang"]),
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": LOW_CPU_FLAGS,
-        "RABBITMQ_CONFIG_FILE": str(layout.etc / "rabbitmq.config"),
+        "RABBITMQ_CONFIG_FILE": str(paths.etc / "rabbitmq.config"),
         # These two do not exist, and keep the system's files from being read.
         "RABBITMQ_CONF_ENV_FILE": str(home / "rabbitmq-env.conf"),
         "RABBITMQ_ADVANCED_CONFIG_FILE": str(home / "advanced.config"),
         "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "enabled_plugins"),
         "RABBITMQ_MNESIA_BASE": str(home / "mnesia"),
-        "RABBITMQ_LOG_BASE": str(layout.logs),
+        "RABBITMQ_LOG_BASE": str(paths.logs),
         "RABBITMQ_LOGS": "-",
     }
     launcher.start_program(

@@ -2,7 +2,7 @@
 
 from nova_holistic.sandbox.full import probes, programs
 from nova_holistic.sandbox.launch import Launcher
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 
@@ -10,14 +10,14 @@ def url(state: State) -> str:
     return f"redis://:{state.password}@127.0.0.1:{state.ports['redis']}"
 
 
-def start(launcher: Launcher, layout: Layout, state: State) -> None:
+def start(launcher: Launcher, paths: SandboxPaths, state: State) -> None:
     """Start Redis without persistence, so that a restart forgets every lock."""
     port = state.ports["redis"]
-    layout.conf("redis").write_text(
+    paths.conf("redis").write_text(
         f'bind 127.0.0.1\nport {port}\nrequirepass {state.password}\nsave ""\nhz 1\n'
     )
     launcher.start_program(
         "redis",
-        [programs.path("redis-server"), str(layout.conf("redis"))],
+        [programs.path("redis-server"), str(paths.conf("redis"))],
         lambda: probes.accepts(port),
     )

@@ -13,7 +13,7 @@ from nova_holistic.sandbox import production, sqlite
 from nova_holistic.sandbox.errors import BadInput
 from nova_holistic.sandbox.full.programs import EXTRAS
 from nova_holistic.sandbox.launch import APIS, BAD_CONFIGURATION
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.processes import Process
 from nova_holistic.sandbox.state import State
 
@@ -22,29 +22,29 @@ def main() -> None:
     action, name, *descriptors = sys.argv[1:]
     # The services parse the command line as they are imported.
     sys.argv = [name]
-    layout = Layout(Path.cwd())
+    paths = SandboxPaths(Path.cwd())
     for project in APIS:
-        os.environ[f"OS_{project.upper()}_CONFIG_DIR"] = str(layout.etc)
+        os.environ[f"OS_{project.upper()}_CONFIG_DIR"] = str(paths.etc)
     service = importlib.import_module(f"{__package__}.{name}")
     if action == "migrate":
-        service.migrate(layout)
+        service.migrate(paths)
         return
 
     sqlite.install()
     sockets = [socket.socket(fileno=int(number)) for number in descriptors]
-    warnings = service.serve(layout, State.load(layout.state), *sockets)
+    warnings = service.serve(paths, State.load(paths.state), *sockets)
     # Otherwise every full garbage collection would scan all that was imported.
     gc.freeze()
-    draft = layout.ready(name).with_suffix(".draft")
+    draft = paths.ready(name).with_suffix(".draft")
     draft.write_text("\n".join(warnings or ()))
-    draft.replace(layout.ready(name))
-    getattr(service, "watch", _watch)(layout)
+    draft.replace(paths.ready(name))
+    getattr(service, "watch", _watch)(paths)
 
 
-def _watch(layout: Layout) -> None:
+def _watch(paths: SandboxPaths) -> None:
     """End the sandbox if its directory is deleted: nothing else could find it."""
     known: dict[str, Process] = {}
-    while state := State.load(layout.state):
+    while state := State.load(paths.state):
         known = state.processes
         time.sleep(2)
     # These processes run this same watch, and end by themselves.
@@ -52,7 +52,7 @@ def _watch(layout: Layout) -> None:
     for name, process in known.items():
         if name not in watchers:
             process.stop()
-    production.delete_queue_counters(layout)
+    production.delete_queue_counters(paths)
 
 
 def run() -> int:

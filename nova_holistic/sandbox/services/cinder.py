@@ -6,28 +6,28 @@ import socket
 import sys
 
 from nova_holistic.sandbox.full.extras import BACK_ENDS, CLUSTERED
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.services import web
 from nova_holistic.sandbox.state import State
 
 os.environ["OS_CINDER_DISABLE_EVENTLET_PATCHING"] = "true"
 
 
-def migrate(layout: Layout) -> None:
+def migrate(paths: SandboxPaths) -> None:
     from cinder.cmd import manage
 
-    state = State.load(layout.state)
+    state = State.load(paths.state)
     assert state is not None
     os.environ["OS_DATABASE__CONNECTION"] = state.database_url("cinder")
     sys.argv += ["--config-file", os.devnull, "db", "sync"]
     manage.main()
 
 
-def serve(layout: Layout, state: State, listener: socket.socket) -> None:
+def serve(paths: SandboxPaths, state: State, listener: socket.socket) -> None:
     from cinder import monkey_patch
 
     monkey_patch.patch()
-    sys.argv += ["--config-file", str(layout.conf("cinder"))]
+    sys.argv += ["--config-file", str(paths.conf("cinder"))]
     from cinder import context, service
     from cinder.wsgi.api import application
 

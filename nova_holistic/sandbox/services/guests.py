@@ -21,7 +21,7 @@ from urllib.parse import quote
 from keystoneauth1 import exceptions, session
 from keystoneauth1.identity import v3
 
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 LOG = logging.getLogger(__name__)
@@ -29,15 +29,15 @@ LOG = logging.getLogger(__name__)
 _POLL_SECONDS = 1
 
 
-def serve(layout: Layout, state: State) -> None:
-    threading.Thread(target=_start_agents, args=(layout, state), daemon=True).start()
+def serve(paths: SandboxPaths, state: State) -> None:
+    threading.Thread(target=_start_agents, args=(paths, state), daemon=True).start()
 
 
-def _start_agents(layout: Layout, state: State) -> None:
+def _start_agents(paths: SandboxPaths, state: State) -> None:
     """Start an agent for each guest. The hypervisors keep one file for each."""
     known: set[Path] = set()
     while True:
-        files = set(layout.guests.glob("*.json"))
+        files = set(paths.guests.glob("*.json"))
         for file in files - known:
             threading.Thread(target=_run_agent, args=(file, state), daemon=True).start()
         known = files

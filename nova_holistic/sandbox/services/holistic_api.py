@@ -5,12 +5,12 @@ import socket
 from nova_holistic.api import application, command
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.sandbox.errors import BadInput
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.services import web
 
 
-def serve(layout: Layout, listener: socket.socket) -> None:
-    conf = command.configure([f"--config-file={layout.conf('nova')}"])
+def serve(paths: SandboxPaths, listener: socket.socket) -> None:
+    conf = command.configure([f"--config-file={paths.conf('nova')}"])
     try:
         threads = command.own_threads(conf)
         web.serve(listener, application.create(conf), threads)

@@ -21,7 +21,7 @@ from oslo_config import cfg
 
 from nova_holistic.sandbox import pauses, production
 from nova_holistic.sandbox.errors import SandboxError
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.services.failures import Failures
 from nova_holistic.sandbox.state import State
 
@@ -38,15 +38,15 @@ TPM_TRAITS = (
 )
 
 
-def prepare(layout: Layout, state: State) -> None:
+def prepare(paths: SandboxPaths, state: State) -> None:
     shape = state.shape
     # Nova loads drivers only from under nova.virt.
     sys.modules["nova.virt.sandbox"] = sys.modules[__name__]
     # Nova 32 copies its provider tree, lock and all, which only eventlet's allows.
     copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))
-    Failures.folder = layout.pauses
-    layout.pauses.mkdir(exist_ok=True)
-    Hypervisor.guests = layout.guests
+    Failures.folder = paths.pauses
+    paths.pauses.mkdir(exist_ok=True)
+    Hypervisor.guests = paths.guests
     Hypervisor.old_hosts = production.old_hosts(shape) if state.is_production else []
     Hypervisor.vcpus = shape.vcpus
     Hypervisor.memory_mb = shape.memory_mb

@@ -16,7 +16,7 @@ from nova import monkey_patch
 
 from nova_holistic.sandbox import production
 from nova_holistic.sandbox.errors import SandboxError
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
@@ -25,7 +25,7 @@ monkey_patch.patch()
 _hosts: dict[int, str] = {}
 
 
-def serve(layout: Layout, state: State) -> None:
+def serve(paths: SandboxPaths, state: State) -> None:
     gc.disable()
     from nova import config, objects
     from oslo_config import cfg
@@ -33,7 +33,7 @@ def serve(layout: Layout, state: State) -> None:
 
     from nova_holistic.sandbox.services import options
 
-    conf = layout.conf("hypervisors")
+    conf = paths.conf("hypervisors")
     with options.refused_as_bad_input():
         config.parse_args(["nova"], default_config_files=[str(conf)])
         options.check_values(conf)
@@ -42,38 +42,38 @@ def serve(layout: Layout, state: State) -> None:
 
     from nova_holistic.sandbox.services import hosts
 
-    hosts.prepare(layout, state)
+    hosts.prepare(paths, state)
     # The collector would otherwise touch, and so copy, every shared page.
     gc.freeze()
     gc.enable()
     unmapped = [production.NEW_HOST] if state.is_production else []
     # Start it first, so that Nova's first page of hypervisors is the short one.
-    _start_hosts(layout, unmapped)
-    _start_hosts(layout, state.shape.hosts)
+    _start_hosts(paths, unmapped)
+    _start_hosts(paths, state.shape.hosts)
     if os.waitpid(_fork(functools.partial(_discover, unmapped)), 0)[1]:
         raise SandboxError("the hosts could not be mapped to their cell")
 
 
-def watch(layout: Layout) -> None:
+def watch(paths: SandboxPaths) -> None:
     while True:
         pid, status = os.wait()
         # Restart only a host that was killed. One that crashed would crash again.
         if os.waitstatus_to_exitcode(status) == -signal.SIGKILL:
-            _fork_host(layout, _hosts.pop(pid))
+            _fork_host(paths, _hosts.pop(pid))
 
 
-def _start_hosts(layout: Layout, names: list[str]) -> None:
+def _start_hosts(paths: SandboxPaths, names: list[str]) -> None:
     for host in names:
-        _fork_host(layout, host)
-    while not all(layout.ready(host).exists() for host in names):
+        _fork_host(paths, host)
+    while not all(paths.ready(host).exists() for host in names):
         time.sleep(0.1)
         if pid := os.waitpid(-1, os.WNOHANG)[0]:
             raise SandboxError(f"host {_hosts[pid]} did not start")
 
 
-def _fork_host(layout: Layout, host: str) -> None:
-    layout.ready(host).unlink(missing_ok=True)
-    _hosts[_fork(functools.partial(_run_host, layout, host))] = host
+def _fork_host(paths: SandboxPaths, host: str) -> None:
+    paths.ready(host).unlink(missing_ok=True)
+    _hosts[_fork(functools.partial(_run_host, paths, host))] = host
 
 
 def _fork(work: Callable[[], None]) -> int:
@@ -87,7 +87,7 @@ def _fork(work: Callable[[], None]) -> int:
     os._exit(0)
 
 
-def _run_host(layout: Layout, host: str) -> None:
+def _run_host(paths: SandboxPaths, host: str) -> None:
     from oslo_config import cfg
 
     from nova_holistic.sandbox.services import hosts
@@ -99,9 +99,9 @@ def _run_host(layout: Layout, host: str) -> None:
         # fail each boot for want of a mapping.
         cfg.CONF.set_override("enable_new_services", False)
     hosts.start(host)
-    draft = layout.ready(host).with_suffix(".draft")
+    draft = paths.ready(host).with_suffix(".draft")
     draft.write_text(str(os.getpid()))
-    draft.replace(layout.ready(host))
+    draft.replace(paths.ready(host))
     # Without its parent, nothing could find this process to stop it.
     while os.getppid() == parent:
         time.sleep(2)

@@ -7,7 +7,7 @@ import uuid
 from typing import Any
 
 from nova_holistic.sandbox import accounts
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.services import web
 from nova_holistic.sandbox.state import State
 
@@ -26,14 +26,14 @@ SERVICE_TYPES = {
 }
 
 
-def migrate(layout: Layout) -> None:
+def migrate(paths: SandboxPaths) -> None:
     from keystone.cmd import manage
 
-    sys.argv += ["--config-file", str(layout.conf("keystone")), "db_sync"]
+    sys.argv += ["--config-file", str(paths.conf("keystone")), "db_sync"]
     manage.main()
 
 
-def serve(layout: Layout, state: State, listener: socket.socket) -> None:
+def serve(paths: SandboxPaths, state: State, listener: socket.socket) -> None:
     from keystone.common.provider_api import ProviderAPIs
     from keystone.common.rbac_enforcer import RBACEnforcer
     from keystone.wsgi.api import application

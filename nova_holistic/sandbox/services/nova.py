@@ -11,7 +11,7 @@ from nova import monkey_patch
 
 from nova_holistic.sandbox import config, schemas
 from nova_holistic.sandbox.errors import BadInput
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.services import neutron, web
 from nova_holistic.sandbox.state import State
 
@@ -19,7 +19,7 @@ from nova_holistic.sandbox.state import State
 monkey_patch.patch()
 
 
-def migrate(layout: Layout) -> None:
+def migrate(paths: SandboxPaths) -> None:
     from nova import config as nova_config
     from nova.db import migration
 
@@ -31,11 +31,11 @@ def migrate(layout: Layout) -> None:
     nova_config.parse_args(["nova"], default_config_files=[], init_rpc=False)
     migration.db_sync(database="api")
     migration.db_sync(database="main")
-    schemas.copy(layout.database("nova_cell1"), layout.database("nova_cell0"))
+    schemas.copy(paths.database("nova_cell1"), paths.database("nova_cell0"))
 
 
 def serve(
-    layout: Layout,
+    paths: SandboxPaths,
     state: State,
     api: socket.socket,
     network: socket.socket,
@@ -59,10 +59,10 @@ def serve(
 
     transport.install()
     drivers.install()
-    compute_api.configure(layout.conf("nova"))
+    compute_api.configure(paths.conf("nova"))
     admin = context.get_admin_context()
     if not objects.CellMappingList.get_all(admin):
-        _map_cells(admin, layout)
+        _map_cells(admin, paths)
     web.serve(network, neutron.application)
     application = compute_api.application()
 
@@ -82,16 +82,16 @@ def serve(
 
     gc.freeze()
     gc.enable()
-    hosts.prepare(layout, state)
+    hosts.prepare(paths, state)
     for host in state.shape.hosts:
         hosts.start(host)
     host_mapping.discover_hosts(admin)
     web.serve(api, application)
-    holistic_api.serve(layout, holistic)
-    return options.warnings(layout.conf("nova"))
+    holistic_api.serve(paths, holistic)
+    return options.warnings(paths.conf("nova"))
 
 
-def _map_cells(admin: Any, layout: Layout) -> None:
+def _map_cells(admin: Any, paths: SandboxPaths) -> None:
     from nova import objects
 
     cells = {"cell0": objects.CellMapping.CELL0_UUID, "cell1": str(uuid.uuid4())}
@@ -101,7 +101,7 @@ def _map_cells(admin: Any, layout: Layout) -> None:
             name=name,
             uuid=identifier,
             transport_url="none:///" if name == "cell0" else "fake:/",
-            database_connection=config.database_url(layout.database(f"nova_{name}")),
+            database_connection=config.database_url(paths.database(f"nova_{name}")),
         ).create()
 
 

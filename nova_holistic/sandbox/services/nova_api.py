@@ -6,7 +6,7 @@ import uuid
 
 from nova import monkey_patch
 
-from nova_holistic.sandbox.layout import Layout
+from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.services import neutron, web
 from nova_holistic.sandbox.state import State
 
@@ -17,11 +17,11 @@ monkey_patch.patch()
 SAME_SERVER = "{scheme}://{username}:{password}@{hostname}:{port}/"
 
 
-def migrate(layout: Layout) -> None:
+def migrate(paths: SandboxPaths) -> None:
     from nova import config, context, objects
     from nova.db import migration
 
-    state = State.load(layout.state)
+    state = State.load(paths.state)
     assert state is not None
     # Not nova.conf: the cached schemas must not depend on the user's settings.
     os.environ["OS_API_DATABASE__CONNECTION"] = state.database_url("nova_api")
@@ -43,7 +43,7 @@ def migrate(layout: Layout) -> None:
 
 
 def serve(
-    layout: Layout,
+    paths: SandboxPaths,
     state: State,
     api: socket.socket,
     network: socket.socket,
@@ -55,7 +55,7 @@ def serve(
 
     # For its options, which are checked here on every service's behalf.
     drivers.install()
-    compute_api.configure(layout.conf("nova"))
+    compute_api.configure(paths.conf("nova"))
     web.serve(network, neutron.application)
     web.serve(api, compute_api.application())
-    return options.warnings(layout.conf("nova"))
+    return options.warnings(paths.conf("nova"))

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Mapping
 from nova_holistic.sandbox.soak import facts
 from nova_holistic.sandbox.soak.facts import (
     Claim,
-    Group,
+    GroupRequest,
     ObservedHost,
     OperationResult,
     Resources,
-    Round,
+    SoakRound,
 )
 from nova_holistic.sandbox.soak.rules import GroupLimits, Places, hard_rules
 
@@ -37,18 +37,18 @@ class SoakFinding:
 @dataclasses.dataclass(frozen=True)
 class Checker:
     hosts: Mapping[str, ObservedHost]
-    groups: Mapping[str, Group]
+    groups: Mapping[str, GroupRequest]
 
-    def findings(self, round: Round) -> list[SoakFinding]:
+    def findings(self, round: SoakRound) -> list[SoakFinding]:
         """Find every fault except leaks, which take time to judge. See ``strays``."""
         broken = [*self._broken_rules(round), *self._broken_relations(round)]
         return [*broken, *self.accounts(round)]
 
-    def accounts(self, round: Round) -> list[SoakFinding]:
+    def accounts(self, round: SoakRound) -> list[SoakFinding]:
         """Find overbooked hosts and lost allocations after the round."""
         return [*self._overbooked(round), *_lost(round)]
 
-    def failed_with_room(self, round: Round) -> list[OperationResult]:
+    def failed_with_room(self, round: SoakRound) -> list[OperationResult]:
         """Return the failures that had a valid host, in any order of the events.
 
         Each takes the room that it is found to have had, so that five failures do
@@ -77,7 +77,7 @@ class Checker:
         has_rules = outcome.group and hard_rules(self.groups[outcome.group])
         return bool(outcome.tried and (has_rules or outcome.relation))
 
-    def _broken_rules(self, round: Round) -> Iterator[SoakFinding]:
+    def _broken_rules(self, round: SoakRound) -> Iterator[SoakFinding]:
         for name, group in self.groups.items():
             before, after = round.before.places(name), round.after.places(name)
             failed_claims = [
@@ -107,7 +107,7 @@ class Checker:
                 )
 
     def _stays_past_limit(
-        self, round: Round, group: str, rule: GroupLimits
+        self, round: SoakRound, group: str, rule: GroupLimits
     ) -> list[Claim]:
         """Return short stays in a domain that untouched members already filled."""
         before = round.before.places(group)
@@ -123,7 +123,7 @@ class Checker:
             and limit.is_broken(self.hosts, before, {**still, server: host})
         ]
 
-    def _broken_relations(self, round: Round) -> Iterator[SoakFinding]:
+    def _broken_relations(self, round: SoakRound) -> Iterator[SoakFinding]:
         for outcome in round.outcomes:
             relation = outcome.relation
             host = outcome.visited or _host(round.after, outcome.server)
@@ -152,7 +152,7 @@ class Checker:
     def _are_together(self, level: str, one: str, other: str) -> bool:
         return self.hosts[one].domains[level] == self.hosts[other].domains[level]
 
-    def _overbooked(self, round: Round) -> Iterator[SoakFinding]:
+    def _overbooked(self, round: SoakRound) -> Iterator[SoakFinding]:
         claimed: dict[str, Counter[str]] = defaultdict(Counter)
         running: dict[str | None, Counter[str]] = defaultdict(Counter)
         for (_, name), resources in round.after.allocations.items():
@@ -176,7 +176,7 @@ class Checker:
 
     def _room(
         self,
-        round: Round,
+        round: SoakRound,
         outcome: OperationResult,
         used: Mapping[str, Counter[str]],
         granted: Mapping[str | None, list[tuple[str, str]]],
@@ -199,7 +199,9 @@ class Checker:
             ):
                 yield name
 
-    def _is_open_to(self, round: Round, outcome: OperationResult, host: str) -> bool:
+    def _is_open_to(
+        self, round: SoakRound, outcome: OperationResult, host: str
+    ) -> bool:
         """Whether the hypervisor and the server's own rule allowed it throughout."""
         source = _host(round.before, outcome.server)
         if source and outcome.kind == facts.LIVE:
@@ -228,7 +230,7 @@ def _with_any(places: Places, claims: list[Claim]) -> list[Places]:
 
 
 def _possible_states(
-    round: Round, outcome: OperationResult, granted: list[tuple[str, str]]
+    round: SoakRound, outcome: OperationResult, granted: list[tuple[str, str]]
 ) -> list[Places]:
     """Return every state that the group may have had when ``outcome`` was decided."""
     group = str(outcome.group)
@@ -247,7 +249,7 @@ def _possible_states(
     ]
 
 
-def _peak_usage(round: Round) -> dict[str, Counter[str]]:
+def _peak_usage(round: SoakRound) -> dict[str, Counter[str]]:
     """Add up everything that was on each host at any time during the round."""
     outcomes = {outcome.server: outcome for outcome in round.outcomes}
     held = {
@@ -273,7 +275,7 @@ def _peak_usage(round: Round) -> dict[str, Counter[str]]:
     return used
 
 
-def _is_resized_on(round: Round, outcome: OperationResult, host: str) -> bool:
+def _is_resized_on(round: SoakRound, outcome: OperationResult, host: str) -> bool:
     end = None if outcome.failure else _host(round.after, outcome.server)
     return outcome.kind == facts.RESIZE and host in (
         outcome.tried,
@@ -281,7 +283,7 @@ def _is_resized_on(round: Round, outcome: OperationResult, host: str) -> bool:
     )
 
 
-def _lost(round: Round) -> Iterator[SoakFinding]:
+def _lost(round: SoakRound) -> Iterator[SoakFinding]:
     for name, server in round.after.servers.items():
         if _lacks(round.after, name) and not (
             _lacks(round.before, name) and _host(round.before, name) == server.host
@@ -296,7 +298,7 @@ def _lacks(snapshot: facts.Observation, name: str) -> bool:
     return False
 
 
-def strays(round: Round) -> dict[Claim, Resources]:
+def strays(round: SoakRound) -> dict[Claim, Resources]:
     """Return allocations that no server on that host explains, except known leaks."""
     found = {}
     for claim, held in round.after.allocations.items():
@@ -311,7 +313,9 @@ def strays(round: Round) -> dict[Claim, Resources]:
     return found
 
 
-def unanswered(round: Round, seen: Mapping[Claim, Resources]) -> dict[Claim, Resources]:
+def unanswered(
+    round: SoakRound, seen: Mapping[Claim, Resources]
+) -> dict[Claim, Resources]:
     """Return the claims in ``seen`` whose scheduler call timed out."""
     servers = {o.server for o in round.outcomes if UNANSWERED in (o.failure or "")}
     return {
@@ -321,13 +325,13 @@ def unanswered(round: Round, seen: Mapping[Claim, Resources]) -> dict[Claim, Res
     }
 
 
-def _left_behind(round: Round) -> list[Claim]:
+def _left_behind(round: SoakRound) -> list[Claim]:
     """The claims that failed operations left behind, in this round or earlier."""
     failed = {outcome.server for outcome in round.outcomes if outcome.failure}
     return [*round.leaks, *(claim for claim in strays(round) if claim[0] in failed)]
 
 
-def _failed_claims(round: Round) -> list[Claim]:
+def _failed_claims(round: SoakRound) -> list[Claim]:
     """Return the claims that other decisions counted as members, but that failed.
 
     Losing one can leave a group in too few domains, as a delete can. The first host of
@@ -341,7 +345,7 @@ def _failed_claims(round: Round) -> list[Claim]:
     return [*_left_behind(round), *lost_builds]
 
 
-def _short_stays(round: Round) -> list[Claim]:
+def _short_stays(round: SoakRound) -> list[Claim]:
     return [
         (outcome.server, host)
         for outcome in round.outcomes
@@ -350,7 +354,7 @@ def _short_stays(round: Round) -> list[Claim]:
     ]
 
 
-def _stays(round: Round, server: str) -> set[str]:
+def _stays(round: SoakRound, server: str) -> set[str]:
     """Return the hosts that a server ran on, or nothing if it ends without a host."""
     if not (end := _host(round.after, server)):
         return set()
@@ -358,7 +362,7 @@ def _stays(round: Round, server: str) -> set[str]:
     return {host for host in (_host(round.before, server), *visited, end) if host}
 
 
-def _group(round: Round, server: str) -> str | None:
+def _group(round: SoakRound, server: str) -> str | None:
     groups = (
         *(o.group for o in round.outcomes if o.server == server),
         *(name for name, members in round.before.members.items() if server in members),

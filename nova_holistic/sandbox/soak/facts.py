@@ -17,7 +17,7 @@ EVACUATE = "evacuation"
 
 
 @dataclasses.dataclass(frozen=True)
-class Group:
+class GroupRequest:
     """A group as it was requested: Nova's policy, and every member's hints."""
 
     policy: str
@@ -90,7 +90,7 @@ class OperationResult:
 
 
 @dataclasses.dataclass(frozen=True)
-class Round:
+class SoakRound:
     """Operations that overlapped. A group that has deletes has nothing else."""
 
     before: Observation

@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Mapping
 
 from nova_holistic.sandbox.client import Client
-from nova_holistic.sandbox.soak.facts import Group
+from nova_holistic.sandbox.soak.facts import GroupRequest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,7 +17,9 @@ class Project:
     group: str | None
 
 
-def create(admin: Client, env: Mapping[str, str], group: Group | None) -> Project:
+def create(
+    admin: Client, env: Mapping[str, str], group: GroupRequest | None
+) -> Project:
     """Create a project and its group, with the user of ``env`` as a member."""
     name = f"soak-{uuid.uuid4()}"
     body = {"project": {"name": name, "domain_id": "default"}}

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from nova_holistic.sandbox.soak.facts import Group, ObservedHost
+from nova_holistic.sandbox.soak.facts import GroupRequest, ObservedHost
 
 # The host of each member of a group.
 Places = Mapping[str, str]
@@ -57,7 +57,7 @@ class GroupLimits:
         return bool(in_new_domains) and len(counts) > self.max_domains
 
 
-def hard_rules(group: Group) -> list[GroupLimits]:
+def hard_rules(group: GroupRequest) -> list[GroupLimits]:
     rules = []
     if group.policy == "affinity":
         rules.append(

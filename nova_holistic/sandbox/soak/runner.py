@@ -20,7 +20,7 @@ from nova_holistic.sandbox.soak.facts import (
     Observation,
     OperationResult,
     Resources,
-    Round,
+    SoakRound,
 )
 from nova_holistic.sandbox.soak.leaks import Leaks
 from nova_holistic.sandbox.soak.observer import Observer
@@ -123,7 +123,7 @@ class Soak:
         if not steps:
             return self._tidy(now, known)
         outcomes, after_fault = self._perform(steps, now, fault)
-        round = Round(now, now, outcomes, self._down)
+        round = SoakRound(now, now, outcomes, self._down)
         left = checker.unanswered(round, after_fault.allocations)
         round = self._settled(dataclasses.replace(round, leaks=known | left))
         self._record(round, fault)
@@ -164,7 +164,7 @@ class Soak:
         time.sleep(1)
         return _AfterFault(began, self._observer.allocations())
 
-    def _settled(self, round: Round) -> Round:
+    def _settled(self, round: SoakRound) -> SoakRound:
         """Return the round with a fresh ``after``. Read again if it looks wrong."""
         for look in range(REREADS + 1):
             time.sleep(look)
@@ -173,7 +173,7 @@ class Soak:
                 break
         return round
 
-    def _record(self, round: Round, fault: str | None) -> None:
+    def _record(self, round: SoakRound, fault: str | None) -> None:
         report = self.report
         failures = self._checker.failed_with_room(round)
         report.outcomes += round.outcomes
@@ -234,7 +234,7 @@ class Soak:
         needed = {now.servers[name].host for name in kept & now.servers.keys()}
         self._bring_back(self._down - needed)
         # The restarts and the deletes must also leave the allocations correct.
-        tidied = self._settled(Round(now, now, (), self._down, known))
+        tidied = self._settled(SoakRound(now, now, (), self._down, known))
         self._note(self._checker.accounts(tidied))
         self._leaks.add(checker.strays(tidied), None)
         return tidied.after

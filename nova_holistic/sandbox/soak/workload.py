@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from nova_holistic.sandbox.initial_resources import FLAVORS
 from nova_holistic.sandbox.soak import facts
 from nova_holistic.sandbox.soak.facts import (
-    Group,
+    GroupRequest,
     Observation,
     ObservedHost,
     RelationHint,
@@ -18,7 +18,7 @@ from nova_holistic.sandbox.soak.facts import (
 class Tenant:
     """A project, with servers of one kind: a group, or else servers without one."""
 
-    group: Group | None
+    group: GroupRequest | None
     # The most servers that it has. Some tenants cannot reach it, which causes refusals.
     most: int
     # If there are several flavors, its servers are also resized to the larger ones.
@@ -27,9 +27,9 @@ class Tenant:
     relation: RelationHint | None = None
 
 
-def _group(policy: str, *rules: str, per_host: int = 1) -> Group:
+def _group(policy: str, *rules: str, per_host: int = 1) -> GroupRequest:
     hints = dict(f"holistic:{rule}".split("=") for rule in rules)
-    return Group(policy, hints, per_host)
+    return GroupRequest(policy, hints, per_host)
 
 
 APART = "soft-anti-affinity"

@@ -20,10 +20,10 @@ from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
 from nova_holistic.scheduler.candidates.lookup import CandidateLookup
 from nova_holistic.scheduler.index import scores
 from nova_holistic.scheduler.index.host_index import HostIndex
-from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.index.table import Column
 from nova_holistic.shortlist.arrays import (
-    PLENTY,
+    UNLIMITED,
     HostEstimates,
     Integers,
     Levels,
@@ -31,7 +31,7 @@ from nova_holistic.shortlist.arrays import (
     Vector,
 )
 from nova_holistic.shortlist.rule_masks import RuleMasks
-from nova_holistic.shortlist.selection import Shortlist, nudges
+from nova_holistic.shortlist.selection import Shortlist, jitter
 from nova_holistic.solver.clock import Deadline
 
 #: These look at nothing of a host but its aggregates.
@@ -82,7 +82,7 @@ class HostSearch:
         self._only_hosts = only_hosts
         weighers = filtered.host_manager.weighers
         self._can_estimate = can_estimate_costs and all(
-            map(scores.is_foreseen, weighers)
+            map(scores.can_estimate, weighers)
         )
         self._seed = np.random.SeedSequence()
         self._width = 1
@@ -93,12 +93,12 @@ class HostSearch:
         self._required: Collection[str] = ()
         self._is_confined = False
         self._filters_aggregates = False
-        self._aggregate_masks: dict[Labels, Mask] = {}
+        self._aggregate_masks: dict[NodeAggregates, Mask] = {}
         #: The rows that have been looked at, with the host if it passed.
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
         self._ranges: scores.Ranges = {}
-        self._nudges = self._scores = self._risks = np.zeros(0)
+        self._jitter = self._scores = self._risks = np.zeros(0)
         self.is_out_of_time = False
 
     def hosts(self, target: SearchTarget, cut: Cut | None = None) -> list[Host]:
@@ -114,7 +114,7 @@ class HostSearch:
             )
 
         width, budget = self._width, len(self._seen) + _BATCH
-        for nth in range(PLENTY):
+        for nth in range(UNLIMITED):
             if self.lookup.wants_whole:
                 self.make_exact(target)
             rows = share(self._shortlist(target, self._width))
@@ -127,7 +127,9 @@ class HostSearch:
                 break
             if nth:
                 # To ask about hosts ahead of need would waste calls.
-                width = min(PLENTY, width * 2) if self.lookup.needs_no_calls else width
+                width = (
+                    min(UNLIMITED, width * 2) if self.lookup.needs_no_calls else width
+                )
                 ahead = (
                     r for r in self._shortlist(target, width) if r not in self._seen
                 )
@@ -141,7 +143,7 @@ class HostSearch:
     def cloud_scale(self) -> scores.CloudScale:
         """For the latest shortlist."""
         uuids = self._index.labels.table.uuids
-        nudged = {uuids[row]: float(self._nudges[row]) for row in self._offered}
+        nudged = {uuids[row]: float(self._jitter[row]) for row in self._offered}
         return scores.CloudScale(self._ranges, nudged)
 
     def widen(self, target: SearchTarget, needed: int) -> bool:
@@ -154,7 +156,7 @@ class HostSearch:
         elif not self._has_more(target, needed):
             return self.make_exact(target)
         elif self._deadline.left:
-            self._width = min(PLENTY, self._width * _WIDENING)
+            self._width = min(UNLIMITED, self._width * _WIDENING)
         else:
             self.is_out_of_time = True
             return False
@@ -169,15 +171,15 @@ class HostSearch:
         """Offer these hosts, whatever their score, and if confined, no others."""
         self._required, self._is_confined = hosts, is_confined
 
-    def estimates_for(self, labels: Labels) -> HostEstimates:
+    def estimates_for(self, labels: NodeAggregates) -> HostEstimates:
         room = self.room(labels)
         return HostEstimates(
             room, self._score(labels, room > 0, True), labels.table.cells
         )
 
-    def risks(self, labels: Labels, among: Mask) -> Vector:
+    def risks(self, labels: NodeAggregates, among: Mask) -> Vector:
         """How far Nova's safety weighers put each node below the best of ``among``."""
-        weighers = scores.for_safety(self._filtered.host_manager.weighers)
+        weighers = scores.safety_weighers(self._filtered.host_manager.weighers)
         score, _ = scores.estimate(labels, weighers, among, self._home_cell)
         risks: Vector = np.maximum(0, score.max(where=among, initial=-np.inf) - score)
         return risks
@@ -193,7 +195,7 @@ class HostSearch:
         """Look a little further, if that is cheap and could relieve these hosts."""
         labels = self._index.labels
         masks = target.masks_for(labels.domains)
-        if masks.gatherings or self._is_confined or not self._deadline.left:
+        if masks.affinities or self._is_confined or not self._deadline.left:
             return False
         # A rule that drove servers into a small domain would do so again.
         is_peer = self.room(labels) > 0
@@ -246,14 +248,14 @@ class HostSearch:
     def _is_impossible(self, target: SearchTarget, needed: int) -> bool:
         """Whether the rules could not be met however much room there was."""
         labels = self._index.labels
-        room = PLENTY * self._possible(labels)
-        return target.masks_for(labels.domains).ceiling(room) < needed
+        room = UNLIMITED * self._possible(labels)
+        return target.masks_for(labels.domains).max_placeable(room) < needed
 
     def _has_more(self, target: SearchTarget, needed: int) -> bool:
         """Whether hosts that the solver has not seen could make a difference."""
         labels = self._index.labels
         room, masks = self.room(labels), target.masks_for(labels.domains)
-        if masks.ceiling(room) < needed:
+        if masks.max_placeable(room) < needed:
             return False
         room[list(self._offered)] = 0
         return bool(room[masks.allowed].any())
@@ -298,7 +300,7 @@ class HostSearch:
             for risk in np.unique(self._risks[is_open])[:-1][:_RISKS]:
                 is_safer = self._risks <= risk
                 parts.append(shortlist(score, 0, is_safer).hosts(target.alternates))
-                if masks.ceiling(room * is_safer) >= target.servers:
+                if masks.max_placeable(room * is_safer) >= target.servers:
                     break
         if not self._can_estimate:
             # A weigher that the index cannot estimate sees as many hosts as in Nova.
@@ -311,28 +313,30 @@ class HostSearch:
             )
             parts.append(shortlist(score, self._sample, is_suggested).hosts())
         if self._was_refused:
-            parts.append(best.witnesses())
+            parts.append(best.forbidden_hosts())
         return list(dict.fromkeys(np.concatenate(parts).tolist()))
 
-    def _score(self, labels: Labels, has_room: Mask, allowed: Mask | bool) -> Vector:
+    def _score(
+        self, labels: NodeAggregates, has_room: Mask, allowed: Mask | bool
+    ) -> Vector:
         score, self._ranges = scores.estimate(
             labels, self._filtered.host_manager.weighers, has_room, self._home_cell
         )
-        self._nudges = nudges(
+        self._jitter = jitter(
             score, has_room & allowed, self._random_scores(len(score))
         )
-        self._scores = score + self._nudges
+        self._scores = score + self._jitter
         return self._scores
 
     def _random_scores(self, hosts: int) -> Vector:
         return np.random.default_rng(self._seed).random(hosts)
 
-    def room(self, labels: Labels) -> Integers:
+    def room(self, labels: NodeAggregates) -> Integers:
         room = self.lookup.room(labels) * self._possible(labels)
         room[[row for row, host in self._seen.items() if not host]] = 0
         return room
 
-    def _possible(self, labels: Labels) -> Mask:
+    def _possible(self, labels: NodeAggregates) -> Mask:
         """The nodes that Nova itself would not turn down, as far as the index knows."""
         table, spec = labels.table, self._filtered.spec
         cells = [cell.uuid for cell in self._filtered.cells]
@@ -341,7 +345,7 @@ class HostSearch:
         )
         filters = self._filtered.host_manager.enabled_filters
         if any(type(each) is compute_filter.ComputeFilter for each in filters):
-            mask &= self._index.fit(len(table))
+            mask &= self._index.up_and_enabled(len(table))
         if tree := self.lookup.query.tree:
             mask &= np.arange(len(table)) == table.row_of.get(tree, -1)
         asked = self._filtered.destination
@@ -356,7 +360,9 @@ class HostSearch:
             mask &= self._aggregate_mask(labels, by_aggregate)
         return mask
 
-    def _aggregate_mask(self, labels: Labels, by_aggregate: Sequence[Any]) -> Mask:
+    def _aggregate_mask(
+        self, labels: NodeAggregates, by_aggregate: Sequence[Any]
+    ) -> Mask:
         if labels not in self._aggregate_masks:
             spec = self._filtered.spec
             self._aggregate_masks[labels] = labels.passing(

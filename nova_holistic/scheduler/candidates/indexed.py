@@ -28,7 +28,7 @@ from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.shortlist.arrays import Levels
 from nova_holistic.shortlist.rule_masks import RuleMasks
-from nova_holistic.shortlist.shares import Shares
+from nova_holistic.shortlist.shares import ShortlistShares
 
 _PROVED = (Verdict.NO_ROOM, Verdict.RULE)
 #: After so many lost claims, a decision no longer takes the index's word on room.
@@ -58,7 +58,7 @@ class IndexedCandidates(NovaCandidates):
         self._alternates = max(each.alternates for each in requests)
         self._crowding = Crowding()
         #: While set, each kind is offered only its share of a shortlist.
-        self._shares: Shares | None = None
+        self._shares: ShortlistShares | None = None
         self._host_states: dict[tuple[str, ...], dict[str, Any]] = {}
         # These three are by the key of each kind.
         self._searches: dict[str, HostSearch] = {}
@@ -79,9 +79,11 @@ class IndexedCandidates(NovaCandidates):
             demand.kinds > 1
             and not has_other_rules
             and "wishes" in settings.costs
-            and any(Shares.suit(group, servers) for group in demand.groups)
+            and any(
+                ShortlistShares.applies_to(group, servers) for group in demand.groups
+            )
         ):
-            self._shares = Shares(servers)
+            self._shares = ShortlistShares(servers)
 
     def _find(
         self, key: str, request: NovaRequest, filtered: FilteredHosts
@@ -108,7 +110,7 @@ class IndexedCandidates(NovaCandidates):
         return self._index.labels.table.hosts.by_name
 
     def prepare(self, kinds: Sequence[Kind]) -> None:
-        if self._shares and not self._shares.are_fair:
+        if self._shares and not self._shares.lose_little:
             self._forget_shortlists()
 
     def offer(self, kind: Kind, competitors: int) -> Kind:
@@ -145,7 +147,7 @@ class IndexedCandidates(NovaCandidates):
         self._targets[kind.key] = target
         search, shares = self._searches[kind.key], self._shares
         return search.hosts(
-            target, partial(shares.cut, search, own) if shares else None
+            target, partial(shares.share_of, search, own) if shares else None
         )
 
     def _forget_shortlists(self) -> None:
@@ -165,7 +167,7 @@ class IndexedCandidates(NovaCandidates):
         return True
 
     def _reconsider(self, plan: Plan, kinds: Sequence[Kind]) -> bool:
-        if self._shares and not self._shares.vouch_for(plan, self._alternates):
+        if self._shares and not self._shares.accepts(plan, self._alternates):
             return True
         if self._crowding.take_back(plan):
             return True
@@ -283,7 +285,7 @@ class IndexedCandidates(NovaCandidates):
             root = option.host.node
             mine = ((r, n) for r, n in option.uses.items() if r.provider == root)
             if not all(_could_give(found[root], *use) for use in mine):
-                table.is_odd[table.row_of[root]] = True
+                table.differs_in_placement[table.row_of[root]] = True
         return found
 
     def _needs(self, plan: Plan) -> Iterator[tuple[Kind, int]]:

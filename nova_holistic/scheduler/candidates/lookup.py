@@ -18,10 +18,10 @@ from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.concurrency import each, in_background
 from nova_holistic.scheduler.index import fallback_query
 from nova_holistic.scheduler.index.host_index import HostIndex
-from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.scheduler.placement.query import NOT_DISABLED, Query, Term, unmet
-from nova_holistic.shortlist.arrays import PLENTY, Integers
+from nova_holistic.shortlist.arrays import UNLIMITED, Integers
 
 #: To ask about one host takes as long as the whole query takes for so many hosts.
 _HOSTS_PER_QUESTION = 100
@@ -99,7 +99,7 @@ class CandidateLookup:
     def found_nothing(self) -> bool:
         return self._whole is not None and not self._whole.by_provider
 
-    def room(self, labels: Labels) -> Integers:
+    def room(self, labels: NodeAggregates) -> Integers:
         """How many servers each node may have room for."""
         room = (
             np.zeros(len(labels.table), np.int64)
@@ -132,7 +132,7 @@ class CandidateLookup:
         if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
             self._ask_whole()
         else:
-            self._known_room = dict.fromkeys(rows.tolist(), PLENTY)
+            self._known_room = dict.fromkeys(rows.tolist(), UNLIMITED)
 
     def candidates(self, rows: Sequence[int]) -> Candidates | None:
         """None if it is time for the whole query instead."""
@@ -141,7 +141,9 @@ class CandidateLookup:
             return fallback_query.narrowed(
                 self._whole, [table.uuids[row] for row in rows]
             )
-        asked = [row for row in rows if table.is_odd[row] or not self.estimates]
+        asked = [
+            row for row in rows if table.differs_in_placement[row] or not self.estimates
+        ]
         if not self.can_afford(len(asked)) or self.wants_whole:
             self.wants_whole = True
             return None
@@ -197,7 +199,7 @@ class CandidateLookup:
             if not meets
         }
 
-    def _guess(self, labels: Labels) -> Integers:
+    def _guess(self, labels: NodeAggregates) -> Integers:
         table, listings = labels.table, self._index.listings
         room = table.room(self.query.amounts)
         for aggregates, wanted in self.query.memberships:
@@ -278,7 +280,7 @@ class CandidateLookup:
         ask = partial(
             fallback_query.ask, self._placement, self._context, queries, labels.table
         )
-        whole = self._whole = self._index.last_resorts.read(queries, ask)
+        whole = self._whole = self._index.fallback_queries.read(queries, ask)
         self.wants_whole = False
         row_of = labels.table.row_of
         self._known_room = {

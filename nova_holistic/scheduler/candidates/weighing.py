@@ -13,7 +13,11 @@ from nova_holistic.model.hosts import Host, Resource
 from nova_holistic.model.problem import Preference
 from nova_holistic.scheduler.candidates.filter_trial import FilterTrial
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
-from nova_holistic.scheduler.index.scores import CloudScale, for_safety, is_foreseen
+from nova_holistic.scheduler.index.scores import (
+    CloudScale,
+    can_estimate,
+    safety_weighers,
+)
 from nova_holistic.shortlist.arrays import Mask, Vector
 
 #: Sets equal hosts in an order, so that stacking fills one before the next.
@@ -64,7 +68,7 @@ def weigh(
 
 
 def _risks(filtered: FilteredHosts, hosts: Sequence[Host]) -> dict[Host, int]:
-    weighers = for_safety(filtered.host_manager.weighers)
+    weighers = safety_weighers(filtered.host_manager.weighers)
     scores = _Weights(filtered, hosts, None, weighers).ranked()
     ranks = {score: rank for rank, score in enumerate(dict.fromkeys(scores.values()))}
     return {host: ranks[score] for host, score in scores.items() if ranks[score]}
@@ -86,8 +90,8 @@ class _Weights:
         weighers: Sequence[Any],
     ) -> None:
         self._is_shortlist = cloud_scale is not None
-        self._ranges, nudges = cloud_scale or CloudScale({}, {})
-        self._nudges = np.array([nudges.get(host.node, 0.0) for host in hosts])
+        self._ranges, jitter = cloud_scale or CloudScale({}, {})
+        self._jitter = np.array([jitter.get(host.node, 0.0) for host in hosts])
         self._filtered = filtered
         self._hosts = hosts
         self._weighers = weighers
@@ -105,7 +109,7 @@ class _Weights:
         """The score that each host loses by taking one server."""
         trial = FilterTrial({})
         # Under Nova's own weighers a server takes as much off one host as off another.
-        is_even = self._is_shortlist and all(map(is_foreseen, self._weighers))
+        is_even = self._is_shortlist and all(map(can_estimate, self._weighers))
         sample = self._hosts[:1] if is_even else self._hosts
         for host in sample:
             trial.consume(self._filtered, self._filtered.options[host][0])
@@ -157,7 +161,7 @@ class _Weights:
         return [self._hosts[index] for index in order[passing[order]].tolist()]
 
     def _total(self, passing: Mask) -> Vector:
-        total = self._nudges.copy()
+        total = self._jitter.copy()
         for weigher, raw, multiplier in self._columns():
             lowest, span = self._bounds(weigher, raw[passing])
             if span:
@@ -189,7 +193,7 @@ class _Weights:
 
 
 def _multipliers(weigher: Any, states: Sequence[Any]) -> Vector:
-    if not is_foreseen(weigher):
+    if not can_estimate(weigher):
         return np.array([weigher.weight_multiplier(state) for state in states], float)
     # Nova's own look at nothing but the aggregates.
     keys = [frozenset(map(id, state.aggregates)) for state in states]

@@ -73,7 +73,7 @@ def nodes_with_services(
 
 
 @cell_db.pick_context_manager_reader
-def unfit_hosts(context: Any, servicegroup: Any) -> set[str]:
+def down_or_disabled_hosts(context: Any, servicegroup: Any) -> set[str]:
     """The compute hosts that are down or disabled."""
     columns = _SERVICES.c
     query = sa.select(

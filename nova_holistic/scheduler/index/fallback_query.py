@@ -13,7 +13,7 @@ from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.index.table import NodeTable
 from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.scheduler.placement.query import Query
-from nova_holistic.shortlist.arrays import PLENTY
+from nova_holistic.shortlist.arrays import UNLIMITED
 
 LOG = logging.getLogger(__name__)
 
@@ -50,7 +50,7 @@ def ask(
 def room(candidates: Candidates, root: str) -> int:
     """An upper bound on the number of servers that a host can take."""
     candidate, *others = candidates.by_provider[root]
-    most = PLENTY
+    most = UNLIMITED
     for provider, allocation in () if others else candidate["allocations"].items():
         for name, amount in allocation["resources"].items():
             held = candidates.summaries[provider]["resources"][name]

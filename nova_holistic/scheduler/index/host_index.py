@@ -14,7 +14,7 @@ from oslo_utils import timeutils
 
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads, each
-from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.index.listings import Listings
 from nova_holistic.scheduler.index.table import NodeTable
 from nova_holistic.shortlist.arrays import Mask
@@ -58,11 +58,11 @@ class HostIndex:
         self._polls = SharedReads(at_once=_CELLS_AT_ONCE)
         self._lock = threading.Lock()
         #: The nodes with their aggregates. Replaced whole when either set changes.
-        self.labels = Labels(NodeTable(), host_manager)
+        self.labels = NodeAggregates(NodeTable(), host_manager)
         self._is_down = np.zeros(0, bool)
         self.listings = Listings(placement, lambda: self.labels.table)
         #: Limits and shares the queries that ask Placement about the whole cloud.
-        self.last_resorts = SharedReads(at_once=2)
+        self.fallback_queries = SharedReads(at_once=2)
 
     def refresh(self) -> None:
         try:
@@ -100,7 +100,7 @@ class HostIndex:
                 mask |= table.cells == cell.code
         return mask
 
-    def fit(self, size: int) -> Mask:
+    def up_and_enabled(self, size: int) -> Mask:
         """The nodes whose service is up and enabled."""
         down_hosts = self._is_down[:size]
         return np.concatenate([~down_hosts, np.ones(size - len(down_hosts), bool)])
@@ -109,7 +109,7 @@ class HostIndex:
         """Update the index with rows that a request has just read."""
         self.labels.table.write(self.cell_code(cell), nodes)
 
-    def note_silence(self, cell: str, sentinel: object) -> None:
+    def mark_unresponsive(self, cell: str, sentinel: object) -> None:
         self._cell(cell).is_unresponsive = True
         self._cell(cell).is_hung = sentinel is nova_context.did_not_respond_sentinel
 
@@ -133,7 +133,7 @@ class HostIndex:
             cell,
         )[uuid]
         if nova_context.is_cell_failure_sentinel(answer):
-            self.note_silence(uuid, answer)
+            self.mark_unresponsive(uuid, answer)
             return
         rescanned, rest, down_hosts = answer
         cell.down_hosts = frozenset(down_hosts)
@@ -152,7 +152,11 @@ class HostIndex:
         while page := database.nodes_after(context, after, _PAGE):
             rest += page
             after = page[-1].id
-        return rescanned, rest, database.unfit_hosts(context, self._servicegroup)
+        return (
+            rescanned,
+            rest,
+            database.down_or_disabled_hosts(context, self._servicegroup),
+        )
 
     def _update(self, cell: _CellProgress | None, nodes: Sequence[Any]) -> None:
         with self._lock:
@@ -164,7 +168,7 @@ class HostIndex:
                 table.write(cell.code, nodes)
             version = self._host_manager.aggregates_version
             if table is not before or version != self.labels.version:
-                self.labels = Labels(table, self._host_manager)
+                self.labels = NodeAggregates(table, self._host_manager)
             down_hosts = (
                 name for c in list(self._cells.values()) for name in c.down_hosts
             )

@@ -17,7 +17,7 @@ from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.shortlist.arrays import UNLABELLED, Domains, Mask, Vector
 
 
-class Labels:
+class NodeAggregates:
     """The nodes' aggregates, for one NodeTable and one version of the aggregates."""
 
     def __init__(self, table: NodeTable, host_manager: Any) -> None:

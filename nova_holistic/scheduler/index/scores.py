@@ -20,7 +20,7 @@ from nova.scheduler.weights import (
 )
 from oslo_config import cfg
 
-from nova_holistic.scheduler.index.labels import Labels
+from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.index.table import Column, NodeTable
 from nova_holistic.shortlist.arrays import Mask, Vector
 
@@ -33,7 +33,7 @@ class CloudScale(NamedTuple):
 
     ranges: Ranges
     #: Added to each node's score, by its UUID.
-    nudges: Mapping[str, float]
+    jitter: Mapping[str, float]
 
 
 def _free_ram(table: NodeTable) -> Vector:
@@ -72,13 +72,13 @@ _HANDLED_BY_SHORTLIST = (
 )
 
 
-def for_safety(weighers: Iterable[Any]) -> list[Any]:
+def safety_weighers(weighers: Iterable[Any]) -> list[Any]:
     """The weighers that keep a server off failing hosts, and a resize in its cell."""
     safety = (compute.BuildFailureWeigher, cross_cell.CrossCellWeigher)
     return [weigher for weigher in weighers if isinstance(weigher, safety)]
 
 
-def is_foreseen(weigher: Any) -> bool:
+def can_estimate(weigher: Any) -> bool:
     """Whether the index can tell what this weigher will think of a node."""
     if type(weigher) is metrics.MetricsWeigher:
         return not weigher.setting
@@ -88,7 +88,7 @@ def is_foreseen(weigher: Any) -> bool:
 
 
 def estimate(
-    labels: Labels, weighers: list[Any], among: Mask, source_cell: int | None
+    labels: NodeAggregates, weighers: list[Any], among: Mask, source_cell: int | None
 ) -> tuple[Vector, Ranges]:
     """Each node's score, normalised as Nova would over the nodes ``among``."""
     table = labels.table

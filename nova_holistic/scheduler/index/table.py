@@ -11,7 +11,7 @@ import numpy as np
 from oslo_config import cfg
 
 from nova_holistic.model.hosts import BASIC, Inventory
-from nova_holistic.shortlist.arrays import PLENTY, Domains, Integers, Mask, Vector
+from nova_holistic.shortlist.arrays import UNLIMITED, Domains, Integers, Mask, Vector
 
 #: How long a correction from Placement overrides a row that has not changed.
 _CORRECTION_SECONDS = 300
@@ -56,7 +56,7 @@ class NodeTable:
         self.used = np.zeros((_SPAN, 0))
         #: The root provider's inventory differs from the row, so Placement must be
         #: asked.
-        self.is_odd = np.zeros(0, bool)
+        self.differs_in_placement = np.zeros(0, bool)
         self._corrected_at = np.zeros(0)
 
     def __len__(self) -> int:
@@ -89,7 +89,7 @@ class NodeTable:
             table.hosts.codes[table.row_of[node.uuid]] = by_name[node.host]
         table.cells, table.columns = grown(self.cells), grown(self.columns)
         table.capacity, table.used = grown(self.capacity), grown(self.used)
-        table.is_odd = grown(self.is_odd)
+        table.differs_in_placement = grown(self.differs_in_placement)
         table._corrected_at = grown(self._corrected_at)
         return table
 
@@ -113,7 +113,7 @@ class NodeTable:
         age = time.monotonic() - self._corrected_at
         old = np.flatnonzero((self._corrected_at != 0) & (age > _CORRECTION_SECONDS))
         self._drop_corrections(old)
-        self.is_odd[old] = False
+        self.differs_in_placement[old] = False
 
     def correct(self, row: int, inventories: Mapping[str, Inventory]) -> None:
         """Replace a node's capacity and usage with those that Placement reports."""
@@ -136,7 +136,7 @@ class NodeTable:
 
     def room(self, amounts: Mapping[str, int]) -> Integers:
         """How many servers each node has the basic resources for."""
-        room = np.full(len(self), float(PLENTY))
+        room = np.full(len(self), float(UNLIMITED))
         for name in amounts.keys() & BASIC:
             np.minimum(room, self.room_in(name, amounts[name]), out=room)
         return np.array(np.maximum(room, 0), np.int64)

@@ -19,7 +19,7 @@ from oslo_log import log as logging
 
 from nova_holistic.model.leaks import UNUSED, History
 from nova_holistic.scheduler.leaks import history as histories
-from nova_holistic.scheduler.leaks.history import Unreadable
+from nova_holistic.scheduler.leaks.history import HistoryUnreadable
 from nova_holistic.scheduler.placement.client import PlacementFailed
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.leases import lease
@@ -35,7 +35,7 @@ _READING_SECONDS = 20
 Write = dict[str, dict[str, Any]]
 
 
-class Outcome(enum.Enum):
+class CleanupResult(enum.Enum):
     #: The server has no claim that is proved to be unused.
     CLEAN = enum.auto()
     FREED = enum.auto()
@@ -43,16 +43,16 @@ class Outcome(enum.Enum):
     TRY_AGAIN = enum.auto()
 
 
-class Freeing:
+class ClaimCleanup:
     def __init__(self, worker: Worker, context: Any, server: str) -> None:
         self._worker, self._context, self._server = worker, context, server
         self._placement, self._locator = worker.placement, worker.locator(context)
         self._cells = list(worker.host_manager.cells.values())
 
-    def attempt(self) -> Outcome:
+    def attempt(self) -> CleanupResult:
         history, write = self._examine()
         if not write:
-            return Outcome.TRY_AGAIN if history.is_moving else Outcome.CLEAN
+            return CleanupResult.TRY_AGAIN if history.is_moving else CleanupResult.CLEAN
         if history.is_gone:
             # Nothing will claim for this server again, so no lease is needed.
             return self._write(write)
@@ -61,7 +61,7 @@ class Freeing:
             write = self._examine()[1] if is_ours else {}
             if write and time.monotonic() - started < _READING_SECONDS:
                 return self._write(write)
-        return Outcome.TRY_AGAIN
+        return CleanupResult.TRY_AGAIN
 
     def _examine(self) -> tuple[History, Write]:
         """The server's history, and the write that would free its leak, if any."""
@@ -123,7 +123,7 @@ class Freeing:
         cell = self._locator.cells_of([self._server])[self._server]
         read = objects.ComputeNodeList.get_all_by_uuids
         if (nodes := self._locator.read(cell, read, list(roots.values()))) is None:
-            raise Unreadable(f"Cannot read the nodes of the cell {cell.name}")
+            raise HistoryUnreadable(f"Cannot read the nodes of the cell {cell.name}")
         names = {node.uuid: node.hypervisor_hostname for node in nodes}
         return {p: names[root] for p, root in roots.items() if root in names}
 
@@ -152,13 +152,13 @@ class Freeing:
     def _read(self, consumer: str) -> Any:
         return self._placement.get_allocs_for_consumer(self._context, consumer)
 
-    def _write(self, write: Write) -> Outcome:
+    def _write(self, write: Write) -> CleanupResult:
         response = self._placement.post(
             "/allocations", write, _VERSION, global_request_id=self._context.global_id
         )
         if response.status_code == 409:
             LOG.info("Cannot free a claim yet: %s", response.text)
-            return Outcome.TRY_AGAIN
+            return CleanupResult.TRY_AGAIN
         if response.status_code != 204:
             raise PlacementFailed(f"{response.status_code} {response.text}")
         kept = ", ".join(write[self._server]["allocations"]) or "no provider"
@@ -167,4 +167,4 @@ class Freeing:
             kept,
             instance_uuid=self._server,
         )
-        return Outcome.FREED
+        return CleanupResult.FREED

@@ -13,7 +13,7 @@ from nova_holistic.model.leaks import ACTIONS, Action, Event, History, Migration
 from nova_holistic.scheduler.state.locator import ServerLocator
 
 
-class Unreadable(Exception):
+class HistoryUnreadable(Exception):
     """The server's cell does not answer, or Nova's records contradict each other."""
 
 
@@ -28,7 +28,9 @@ def read(locator: ServerLocator, context: Any, server: str) -> History:
         return History(timeutils.utcnow(), is_gone=True)
     history: History | None = locator.read(cell, _read_cell, server)
     if history is None:
-        raise Unreadable(f"Cannot read the server {server} from the cell {cell.name}")
+        raise HistoryUnreadable(
+            f"Cannot read the server {server} from the cell {cell.name}"
+        )
     return history
 
 
@@ -44,9 +46,13 @@ def confirm_gone(
     """
     answers = locator.ask(cells, _has_server_and_node, server, list(providers)).values()
     if any(has_server for has_server, _ in answers):
-        raise Unreadable(f"The server {server} is in a cell that it is not mapped to")
+        raise HistoryUnreadable(
+            f"The server {server} is in a cell that it is not mapped to"
+        )
     if len(answers) < len(cells) and not any(has_node for _, has_node in answers):
-        raise Unreadable(f"The cell that {server} has a claim in does not answer")
+        raise HistoryUnreadable(
+            f"The cell that {server} has a claim in does not answer"
+        )
 
 
 @cell_db.pick_context_manager_reader

@@ -7,7 +7,7 @@ from nova_holistic.decision.pattern_rules import domains_of
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.traffic import Flow, Places
-from nova_holistic.patterns.pattern import SERVER, Pattern, Role, party
+from nova_holistic.patterns.pattern import SERVER, Pattern, Role, qualified_name
 from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.scheduler.patterns import totals
@@ -83,7 +83,7 @@ def volume_ties(
             if other == SERVER:
                 domain = outcome.pools[role.name, nth, volume.name].labels[level]
                 word = "near" if together else "apart from"
-                name = f"{party(role, volume)} {word} its server by {level}"
+                name = f"{qualified_name(role, volume)} {word} its server by {level}"
                 yield [name, level, together, [domain]]
     for tie in (each for each in pattern.ties if role.name in each.parties):
         if domains := {

@@ -15,7 +15,7 @@ from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
 from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.candidates.whole_query import WholeQueryCandidates
-from nova_holistic.shortlist.arrays import PLENTY, Domains, HostEstimates
+from nova_holistic.shortlist.arrays import UNLIMITED, Domains, HostEstimates
 
 #: Up to so many options in all, the model needs no draft.
 _FEW = 100
@@ -72,7 +72,7 @@ class DraftedCandidates(NovaCandidates):
     def _draft(self, inputs: DraftInputs) -> None:
         draft = Draft(self.inputs, inputs, self._worker.settings)
         self._drafted = {
-            k.key: draft.hosts(k, self._widths[0]) for k in inputs.outlooks
+            k.key: draft.hosts(k, self._widths[0]) for k in inputs.estimates
         }
 
 
@@ -95,7 +95,7 @@ class DraftedWholeQuery(DraftedCandidates, WholeQueryCandidates):
         problem, estimates = Problem(requests=(), inventories=self.inventories()), {}
         for kind in kinds:
             offers = (self.filtered[kind.key].options.get(host, ()) for host in hosts)
-            room = [max([0, *(problem.room(o, PLENTY) for o in x)]) for x in offers]
+            room = [max([0, *(problem.room(o, UNLIMITED) for o in x)]) for x in offers]
             score = [kind.preference.score(host) for host in hosts]
             estimates[kind] = HostEstimates(
                 np.array(room, np.int64),

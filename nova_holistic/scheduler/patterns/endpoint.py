@@ -7,14 +7,14 @@ from typing import Any
 
 from oslo_log import log as logging
 
-from nova_holistic.access import Access
+from nova_holistic.access import PolicyEnforcer
 from nova_holistic.model.errors import InputError
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.patterns import allocations, describing, holding
 from nova_holistic.scheduler.patterns.backend import PatternBackend
 from nova_holistic.scheduler.patterns.planning import DoesNotFit, PatternPlanner
 from nova_holistic.scheduler.placement.client import OUTAGES
-from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint, answering, in_turn
+from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint, rpc_method, throttled
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.tables import HOLDING, UNSEEN
@@ -33,17 +33,17 @@ class PatternEndpoint:
     def __init__(
         self,
         worker: Callable[[], Worker],
-        access: Access,
+        access: PolicyEnforcer,
         locks: Locks,
-        turns: SolveThrottle,
+        throttle: SolveThrottle,
     ) -> None:
         self._worker = worker
         self._access = access
         self._locks = locks
-        self._turns = turns
+        self._throttle = throttle
 
-    @answering
-    @in_turn
+    @rpc_method
+    @throttled
     def plan_pattern(self, context: Any, question: Mapping[str, Any]) -> Answer:
         try:
             with self._planning(context, question) as planning:
@@ -55,8 +55,8 @@ class PatternEndpoint:
         )
         return {"fits": True, "reason": None, **fit}
 
-    @answering
-    @in_turn
+    @rpc_method
+    @throttled
     def hold_pattern(self, context: Any, question: Mapping[str, Any]) -> str:
         try:
             with (
@@ -68,11 +68,11 @@ class PatternEndpoint:
         except DoesNotFit as error:
             raise RequestError(HTTPStatus.CONFLICT, str(error)) from None
 
-    @answering
+    @rpc_method
     def list_patterns(self, context: Any, project: str | None) -> list[Answer]:
         return list(map(describing.summary, self._worker().records.listed(project)))
 
-    @answering
+    @rpc_method
     def show_pattern(self, context: Any, key: str, in_full: bool) -> Answer | None:
         worker = self._worker()
         if not (pattern := worker.records.pattern(key)) or pattern.status in UNSEEN:
@@ -81,11 +81,11 @@ class PatternEndpoint:
             return describing.in_full(worker, context, pattern)
         return describing.summary(pattern)
 
-    @answering
+    @rpc_method
     def pattern_template(self, context: Any, key: str) -> str:
         return self._worker().records.template(key)
 
-    @answering
+    @rpc_method
     def advance_pattern(
         self, context: Any, key: str, origin: str, status: str, stack: Any
     ) -> bool:

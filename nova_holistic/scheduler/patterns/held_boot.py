@@ -48,7 +48,7 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
         try:
             self._check_quota()
             cycle.run()
-        except checks.Exceeded as error:
+        except checks.QuotaExceeded as error:
             request.outcome = Refused(str(error), labels=checks.CAUSES)
         finally:
             is_unsure = bool(request.unanswered_claims)

@@ -19,7 +19,7 @@ from nova_holistic.model.problem import Kind, Option, Problem
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.patterns import rendering, tokens
 from nova_holistic.patterns.placing.joint import PatternPlan
-from nova_holistic.patterns.rendering import Steering, Tokens
+from nova_holistic.patterns.rendering import PoolToken, Tokens
 from nova_holistic.scheduler.patterns import describing, pattern_links
 from nova_holistic.scheduler.patterns.backend import PatternBackend
 from nova_holistic.scheduler.patterns.planning import PatternPlanner
@@ -101,7 +101,7 @@ class _HoldReserver(ClaimReserver):
         worker = self._worker
         try:
             checks.check_pattern(worker, self._context, self._planner.charge, self._id)
-        except checks.Exceeded as error:
+        except checks.QuotaExceeded as error:
             raise Conflict(f"After a race: {error}") from None
         if not self._pattern.links:
             return
@@ -117,7 +117,7 @@ class _HoldReserver(ClaimReserver):
         configuration, project = self._worker.configuration, self._context.project_id
         secret = configuration.volume_secret or ""
         pools = {
-            copy: Steering(tokens.for_pool(secret, project, pool.name), pool.zone)
+            copy: PoolToken(tokens.for_pool(secret, project, pool.name), pool.zone)
             for copy, pool in self._plan.pools.items()
         }
         template = rendering.render(self._pattern, Tokens(self._tokens, pools))

@@ -13,7 +13,7 @@ from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import spell
+from nova_holistic.model.rules import hint_name
 from nova_holistic.model.ties import RoleTie
 from nova_holistic.scheduler.patterns import pattern_links
 from nova_holistic.scheduler.worker import Worker
@@ -49,10 +49,10 @@ class PatternMembership(PatternRules):
         is_gone = not pattern or pattern.status in (*UNSEEN, Status.DELETING)
         if not (hold and pattern) or is_gone or pattern.project != request.project:
             if request.is_boot:
-                raise InvalidHint(f"{spell(HOLD)} names no hold of yours.")
+                raise InvalidHint(f"{hint_name(HOLD)} names no hold of yours.")
             return None
         if len(request.servers) > 1:
-            raise InvalidHint(f"{spell(HOLD)} is for one server.")
+            raise InvalidHint(f"{hint_name(HOLD)} is for one server.")
         return cls(worker, pattern, hold, request)
 
     def expected_hosts(self, state: CloudState, members: Locations) -> list[str]:
@@ -115,7 +115,7 @@ class PatternMembership(PatternRules):
     def _uplink_bindings(self, state: CloudState) -> list[Binding]:
         if not (limits := pattern_links.uplink_limits(self._worker)):
             return []
-        links = pattern_links.Links(self._records, self._records.living())
+        links = pattern_links.Links(self._records, self._records.not_deleted())
         racks = pattern_rules.domains_of(state, self._linked_hosts(state, links))
         if links.unreadable & traffic.partners(self._server, links.flows).keys():
             raise InvalidHint(_UNREADABLE)

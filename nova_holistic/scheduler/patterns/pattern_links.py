@@ -80,7 +80,7 @@ class Links:
 
 def uplink_loads(records: Records, state: CloudState) -> dict[str, float]:
     """By rack, in Mbps, of every pattern."""
-    links = Links(records, records.living())
+    links = Links(records, records.not_deleted())
     return traffic.loads(links.flows, domains_of(state, links.hosts(state)))
 
 

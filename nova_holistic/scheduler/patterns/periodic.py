@@ -8,7 +8,7 @@ from oslo_log import log as logging
 
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.scheduler.leaks import history
-from nova_holistic.scheduler.leaks.freeing import Freeing, Outcome
+from nova_holistic.scheduler.leaks.freeing import ClaimCleanup, CleanupResult
 from nova_holistic.scheduler.patterns import allocations
 from nova_holistic.scheduler.placement.claims import BLIND_VERSION
 from nova_holistic.scheduler.worker import Worker
@@ -35,7 +35,7 @@ class HoldMaintenance:
         self._records.abandon_plans(int(time.time()) - _PLANNING_SECONDS)
         interval = self._worker.configuration.hold_check_interval
         ended = []
-        for pattern in self._records.take_turns(interval):
+        for pattern in self._records.claim_due(interval):
             holds = self._records.holds([pattern.id])
             if time.time() >= pattern.expires:
                 self._expire(pattern, holds)
@@ -66,12 +66,12 @@ class HoldMaintenance:
             try:
                 if history.read(locator, self._context, server).is_gone:
                     self._remove_member(member)
-            except history.Unreadable as error:
+            except history.HistoryUnreadable as error:
                 LOG.warning("Cannot settle a member of a pattern: %s", error)
 
     def _remove_member(self, member: Row) -> None:
-        outcome = Freeing(self._worker, self._context, member.server).attempt()
-        if outcome is Outcome.TRY_AGAIN:
+        outcome = ClaimCleanup(self._worker, self._context, member.server).attempt()
+        if outcome is CleanupResult.TRY_AGAIN:
             return
         self._records.leave(member.server, member.hold)
         # At once, before another request takes the room.

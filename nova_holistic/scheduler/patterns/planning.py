@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from nova import exception
 from oslo_log import log as logging
 
-from nova_holistic.access import Access
+from nova_holistic.access import PolicyEnforcer
 from nova_holistic.decision.cycle import BUSY, SchedulingCycle
 from nova_holistic.decision.outcome import INTERNAL_ERROR, STILL_BUILDING, Refused
 from nova_holistic.decision.timings import DecisionRecord
@@ -21,7 +21,7 @@ from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.plan import Plan, Verdict
 from nova_holistic.model.text import some
 from nova_holistic.patterns import checking, reading
-from nova_holistic.patterns.pattern import SERVER, Relation, party
+from nova_holistic.patterns.pattern import SERVER, VolumeRelation, qualified_name
 from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.storage import Pools
 from nova_holistic.scheduler.patterns import pattern_links, role_requests
@@ -47,17 +47,24 @@ class PatternPlanner:
     """Serves one question: a pattern's text, and what the API has looked up for it."""
 
     def __init__(
-        self, worker: Worker, access: Access, context: Any, question: Mapping[str, Any]
+        self,
+        worker: Worker,
+        access: PolicyEnforcer,
+        context: Any,
+        question: Mapping[str, Any],
     ) -> None:
         self.worker, self.context = worker, context
         self._access, self._question = access, question
         self._settings = settings = worker.settings
         source = reading.source_of(Path(question["file"]), question["text"])
         self.pattern = reading.read(source, question["parameters"])
-        checking.settle_levels(self.pattern, settings.levels)
+        checking.resolve_levels(self.pattern, settings.levels)
         if worker.configuration.volume_secret and not settings.cross_az_attach:
             for _, volume in self.pattern.volumes():
-                volume.relations = [*volume.relations, Relation(SERVER, ZONE, True)]
+                volume.relations = [
+                    *volume.relations,
+                    VolumeRelation(SERVER, ZONE, True),
+                ]
         self.record = DecisionRecord(
             1, sum(r.size for r in self.pattern.roles.values())
         )
@@ -112,7 +119,7 @@ class PatternPlanner:
                 raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, INTERNAL_ERROR)
             if refused.reason == STILL_BUILDING:
                 raise DoesNotFit(STILL_BUILDING)
-            raise self.pattern.fault(role.trail, refused.reason)
+            raise self.pattern.fault(role.key_path, refused.reason)
 
     def _check_quota(self, parts: Sequence[RoleRequest]) -> None:
         """Before any host is looked at, so that a refusal tells nothing of them."""
@@ -128,21 +135,21 @@ class PatternPlanner:
         try:
             checks.check_groups(self.context, members.values())
             checks.check_pattern(self.worker, self.context, self.charge)
-        except checks.Exceeded as error:
+        except checks.QuotaExceeded as error:
             raise DoesNotFit(str(error)) from None
 
     def _pools(self) -> Pools:
         pattern, worker = self.pattern, self.worker
-        steered = [each for each in pattern.volumes() if pattern.is_steered(*each)]
+        steered = [each for each in pattern.volumes() if pattern.has_pool_rule(*each)]
         if not worker.configuration.volume_secret:
             if steered:
                 cause = "this cloud does not choose pools for volumes; ask its operator"
-                raise pattern.fault(steered[0][1].trail, cause)
+                raise pattern.fault(steered[0][1].key_path, cause)
             return {}
         if not (volumes := dict.fromkeys(pattern.every_volume())):
             return {}
         promised = Counter[str]()
-        for other in filter(pattern_links.is_coming, worker.records.living()):
+        for other in filter(pattern_links.is_coming, worker.records.not_deleted()):
             for each in other.plan["volumes"]:
                 promised[each["locality"]["pool"]] += each["size"]
         cinder = CinderPools(
@@ -158,7 +165,7 @@ class PatternPlanner:
             all(pool.free < volume.size for pool in pools[volume]) for volume in volumes
         ):
             raise DoesNotFit("There is not enough space for the volumes.")
-        return {party(role, volume): pools[volume] for role, volume in steered}
+        return {qualified_name(role, volume): pools[volume] for role, volume in steered}
 
     def _reason(self, plan: Plan) -> str:
         request, refusal = next(iter(plan.refused.items()))

@@ -63,11 +63,11 @@ class CinderPools:
         return [
             self._pool(each["name"], each["capabilities"])
             for each in found["pools"]
-            if each["capabilities"][tokens.VERDICT]["free_gb"] is not None
+            if each["capabilities"][tokens.ROOM_CAPABILITY]["free_gb"] is not None
         ]
 
     def _pool(self, name: str, capabilities: Mapping[str, Any]) -> Pool:
-        verdict = capabilities[tokens.VERDICT]
+        verdict = capabilities[tokens.ROOM_CAPABILITY]
         labels = {
             ZONE: verdict["zone"],
             HOST: name.partition("@")[0],

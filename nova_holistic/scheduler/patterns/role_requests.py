@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 from nova import exception, objects
 from nova.network import neutron
 
-from nova_holistic.access import NAME_DOMAIN, Access
+from nova_holistic.access import NAME_DOMAIN, PolicyEnforcer
 from nova_holistic.decision.admission import FORBIDDEN
 from nova_holistic.decision.groups import read_groups
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.rules import Mode, spell
-from nova_holistic.patterns.pattern import Pattern, Pin, Role, ServerGroup
+from nova_holistic.model.rules import Mode, hint_name
+from nova_holistic.patterns.pattern import Pattern, Pin, Role, RoleGroup
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import specs
@@ -37,7 +37,7 @@ class RoleRequest(NamedTuple):
 
 def build(
     worker: Worker,
-    access: Access,
+    access: PolicyEnforcer,
     context: Any,
     pattern: Pattern,
     found: Mapping[str, Any],
@@ -49,19 +49,19 @@ def build(
     if has_pins and not access.allows(NAME_DOMAIN, context, context.project_id):
         raise RequestError(HTTPStatus.FORBIDDEN, f"{FORBIDDEN} pin.")
     segments_of = cache(lambda network: _segments(worker, context, network))
-    parts, groups = [], dict[ServerGroup, str | None]()
+    parts, groups = [], dict[RoleGroup, str | None]()
     for role in pattern.roles.values():
         fields = dict(found[role.name])
         reaches = list(map(segments_of, fields.pop("networks")))
         if None in reaches:
             cause = "cannot tell which hosts reach a routed network with only IPv6"
-            raise pattern.fault(role.trail, cause)
+            raise pattern.fault(role.key_path, cause)
         for network, is_routed in zip(role.networks, reaches, strict=False):
             if is_routed and network in role.addressed:
                 cause = (
                     "cannot tell which hosts reach a subnet or address of this network"
                 )
-                raise pattern.fault(network.trail, cause)
+                raise pattern.fault(network.key_path, cause)
         segments = list(filter(None, reaches))
         for numbers, pin in _pinned(role):
             request = _request(worker, context, role, fields, numbers, pin)
@@ -70,7 +70,7 @@ def build(
             try:
                 admission.admit(worker, access, request)
             except InvalidHint as error:
-                raise pattern.fault(role.trail, str(error)) from None
+                raise pattern.fault(role.key_path, str(error)) from None
             keep_within(request.spec, segments)
             parts.append(RoleRequest(role, request, segments))
     _check_groups(worker, pattern, parts)
@@ -126,7 +126,7 @@ def _request(
 ) -> NovaRequest:
     stated = {
         **role.hints,
-        **{spell(level, hints.IN): list(names) for level, names in pin.items()},
+        **{hint_name(level, hints.IN): list(names) for level, names in pin.items()},
         # Otherwise roles that are alike would become one kind.
         "_part": [f"{role.name} {numbers[0]}"],
     }
@@ -157,4 +157,4 @@ def _check_groups(
     for members in read_groups(state, worker.settings, requests).values():
         for role, request, _ in parts:
             if reason := members.merged.rejected.get(request):
-                raise pattern.fault(role.trail, reason)
+                raise pattern.fault(role.key_path, reason)

@@ -43,7 +43,7 @@ def places(
 
 def for_audit(worker: Worker) -> dict[str, Any]:
     """The holds' consumers, and the ties and links as a cloud file has them."""
-    patterns = {each.id: each for each in worker.records.living()}
+    patterns = {each.id: each for each in worker.records.not_deleted()}
     holds = {hold.id: hold for hold in worker.records.holds(patterns)}
     members = defaultdict(list)
     for member in worker.records.members(patterns):

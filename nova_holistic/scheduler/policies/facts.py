@@ -31,7 +31,7 @@ class LiveFacts(Facts):
         self._totals: dict[str, Mapping[str, int]] = {}
         self._flavors: Sequence[FlavorFacts] | None = None
 
-    def residents(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
+    def servers_by(self, key: Key, values: Collection[str]) -> Iterable[PlacedServer]:
         return self.servers.find(key, values)
 
     def servers_of(

@@ -10,7 +10,7 @@ from nova.api.openstack import common
 from nova.scheduler import utils
 from oslo_serialization import jsonutils
 
-from nova_holistic.model.facts import Key, ServerProfile, steady
+from nova_holistic.model.facts import Key, ServerProfile, stable_status
 from nova_holistic.policy.program import Need
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.policies.host_finder import HostFinder
@@ -23,7 +23,7 @@ def owner(spec: Any) -> ServerProfile:
     return ServerProfile(project=spec.project_id, user=user or "")
 
 
-class Profiler:
+class ProfileReader:
     """Builds ServerProfiles. Costly fields stay blank unless a policy needs them."""
 
     def __init__(
@@ -75,7 +75,7 @@ class Profiler:
                 ServerProfile(
                     id=row.uuid,
                     name=row.display_name or "",
-                    status=steady(common.status_from_state(row.vm_state)),
+                    status=stable_status(common.status_from_state(row.vm_state)),
                     project=row.project_id or "",
                     user=row.user_id or "",
                     image=row.image_ref or "",

@@ -20,7 +20,7 @@ from nova_holistic.model.facts import (
 )
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.policies.host_finder import HostFinder
-from nova_holistic.scheduler.policies.profiles import Profiler
+from nova_holistic.scheduler.policies.profiles import ProfileReader
 from nova_holistic.scheduler.state.locator import ServerLocator
 
 #: Locating an unsettled server costs a call to Placement.
@@ -35,7 +35,7 @@ class ServerFinder:
         context: Any,
         hosts: HostFinder,
         locator: ServerLocator,
-        profiler: Profiler,
+        profiler: ProfileReader,
         requested: Collection[str],
         booting: Collection[str],
         *,

@@ -8,7 +8,7 @@ from nova_holistic.model.facts import Facts, ServerProfile
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.scheduler.policies.facts import LiveFacts
 from nova_holistic.scheduler.policies.host_finder import HostFinder
-from nova_holistic.scheduler.policies.profiles import Profiler, owner
+from nova_holistic.scheduler.policies.profiles import ProfileReader, owner
 from nova_holistic.scheduler.policies.server_finder import ServerFinder
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
@@ -38,7 +38,7 @@ class NovaPolicyFacts(PolicyFacts):
         self._context = context = requests[0].context.elevated()
         self._hosts = HostFinder(worker, context)
         readings = worker.policy_store.meters.readings
-        self._profiler = Profiler(context, self._hosts, policy_set.needs, readings)
+        self._profiler = ProfileReader(context, self._hosts, policy_set.needs, readings)
 
     def profile(self, request: NovaRequest, server: str) -> ServerProfile:
         return self._profiler.of_request(request.spec, server)

@@ -20,7 +20,7 @@ from oslo_log import log as logging
 
 from nova_holistic.decision.locations import ServerState
 from nova_holistic.model import hints
-from nova_holistic.model.rules import RuleSource, spell
+from nova_holistic.model.rules import RuleSource, hint_name
 from nova_holistic.scheduler.placement import client
 from nova_holistic.scheduler.quota import limits, uncounted
 from nova_holistic.scheduler.quota.limits import GROUPS, MEMBERS, Charge, Quota
@@ -49,7 +49,7 @@ _MAX_BACKOFF = 60
 Waiting = Callable[[], contextlib.AbstractContextManager[bool]]
 
 
-class Exceeded(Exception):
+class QuotaExceeded(Exception):
     """A request exceeds the quota. The message is safe to show to a tenant."""
 
 
@@ -100,7 +100,7 @@ def check_request(
     _check_total(quotas, held, reader.read, set(request.servers), waiting)
 
 
-def check_question(worker: Worker, request: NovaRequest) -> None:
+def check_dry_run(worker: Worker, request: NovaRequest) -> None:
     """Check a boot's dry run or explanation. An admin may ask about any count."""
     if _size(request) or not request.context.is_admin:
         _check_group_size(worker, request)
@@ -113,7 +113,7 @@ def check_groups(context: Any, sizes: Collection[int]) -> None:
         for name, most in quota.limits(wanted).items():
             left = most - (quota.usage([name])[name] if name == GROUPS else 0)
             if wanted[name] > left:
-                raise Exceeded(_shortage(quota, name, left, wanted[name]))
+                raise QuotaExceeded(_shortage(quota, name, left, wanted[name]))
 
 
 def check_pattern(
@@ -188,7 +188,7 @@ def _check_total(
         return
     with waiting() as may_wait:
         if not (may_wait and any(fits_now() for _ in client.attempts())):
-            raise Exceeded(_CONTESTED)
+            raise QuotaExceeded(_CONTESTED)
 
 
 class _ItemRange(NamedTuple):
@@ -246,7 +246,7 @@ def _refuse_if_preceded(
             reason += (
                 f" Patterns hold {held[name]:,} until they are deployed or deleted."
             )
-        raise Exceeded(reason)
+        raise QuotaExceeded(reason)
 
 
 def _shortage(quota: Quota, resource: str, left: int, wanted: int) -> str:
@@ -282,8 +282,10 @@ def _check_group_size(worker: Worker, request: NovaRequest) -> None:
         present = _total(members) + outside
         for name, limit in most.items():
             if present[name] + servers * each[name] > limit:
-                what = spell(hints.SIZE) if servers > len(request.servers) else "This"
-                raise Exceeded(
+                what = (
+                    hint_name(hints.SIZE) if servers > len(request.servers) else "This"
+                )
+                raise QuotaExceeded(
                     f"{what} needs more than {quota} of {limit:,} {limits.title(name)}."
                 )
 

@@ -8,7 +8,7 @@ from typing import Any
 from nova import exception
 from oslo_log import log as logging
 
-from nova_holistic.access import Access
+from nova_holistic.access import PolicyEnforcer
 from nova_holistic.decision.cycle import SchedulingCycle
 from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.outcome import INTERNAL_ERROR, Placed, Refused
@@ -36,7 +36,7 @@ _UNPROVED = (Verdict.OUT_OF_TIME, Verdict.SOLVER_FAILED)
 
 
 def run(
-    worker: Worker, access: Access, request: NovaRequest, explain: bool
+    worker: Worker, access: PolicyEnforcer, request: NovaRequest, explain: bool
 ) -> dict[str, Any]:
     """A request that has an outcome already is only reported on."""
     request.may_wait = False
@@ -71,14 +71,14 @@ def run(
     return found
 
 
-def _admit(worker: Worker, access: Access, request: NovaRequest) -> None:
+def _admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None:
     try:
         admission.admit(worker, access, request)
         if request.is_boot:
-            checks.check_question(worker, request)
+            checks.check_dry_run(worker, request)
         if worker.host_manager.is_large:
             request.queries = worker.queries(request.context, request.spec)
-    except (InvalidHint, checks.Exceeded) as error:
+    except (InvalidHint, checks.QuotaExceeded) as error:
         request.outcome = Refused(str(error))
     except exception.NoValidHost:
         request.outcome = Refused(faults.NO_ROOM)

@@ -14,8 +14,8 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from nova_holistic import wire
-from nova_holistic.access import Access
-from nova_holistic.model import defaults
+from nova_holistic.access import PolicyEnforcer
+from nova_holistic.model import option_parsing
 from nova_holistic.model.text import without_secrets
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads
@@ -35,7 +35,7 @@ from nova_holistic.wire import RequestError
 LOG = logging.getLogger(__name__)
 
 
-def answering(method: Callable[..., Any]) -> Callable[..., Any]:
+def rpc_method(method: Callable[..., Any]) -> Callable[..., Any]:
     """Wraps the reply, since oslo.messaging would log a RequestError as a failure."""
 
     @functools.wraps(method)
@@ -49,12 +49,12 @@ def answering(method: Callable[..., Any]) -> Callable[..., Any]:
     return answer
 
 
-def in_turn(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Runs a slow method under the endpoint's SolveThrottle, which is ``_turns``."""
+def throttled(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Runs a slow method under the endpoint's SolveThrottle, which is ``_throttle``."""
 
     @functools.wraps(method)
     def solve(self: Any, context: Any, **question: Any) -> Any:
-        return self._turns.run(context, lambda: method(self, context, **question))
+        return self._throttle.run(context, lambda: method(self, context, **question))
 
     return solve
 
@@ -65,19 +65,22 @@ class ApiEndpoint:
     target = messaging.Target(namespace=wire.NAMESPACE, version=wire.RPC_VERSION)
 
     def __init__(
-        self, worker: Callable[[], Worker], access: Access, turns: SolveThrottle
+        self,
+        worker: Callable[[], Worker],
+        access: PolicyEnforcer,
+        throttle: SolveThrottle,
     ) -> None:
         self._worker = worker
         self._access = access
-        self._turns = turns
+        self._throttle = throttle
         self._group_reads = SharedReads(at_once=2)
 
-    @answering
+    @rpc_method
     def settings(self, context: Any) -> dict[str, Any]:
         worker = self._worker()
         configuration, usage = worker.configuration, worker.configuration.usage
         has_several_cells = len(worker.host_manager.cells) > 1
-        options = defaults.as_options(configuration.settings)
+        options = option_parsing.as_options(configuration.settings)
         filters = [type(each).__name__ for each in worker.host_manager.enabled_filters]
         return {
             "scheduler": options | {"enabled_filters": filters},
@@ -98,7 +101,7 @@ class ApiEndpoint:
             **totals.for_audit(worker),
         }
 
-    @answering
+    @rpc_method
     def server_owner(self, context: Any, server: str) -> str | None:
         with contextlib.suppress(exception.InstanceMappingNotFound):
             mapping = objects.InstanceMapping.get_by_instance_uuid(
@@ -107,23 +110,23 @@ class ApiEndpoint:
             return None if mapping.queued_for_delete else str(mapping.project_id)
         return None
 
-    @answering
+    @rpc_method
     def group_owner(self, context: Any, group: str) -> str | None:
         with contextlib.suppress(RequestError):
             return str(groups.read(context.elevated(), group).project_id)
         return None
 
-    @answering
+    @rpc_method
     def locate_server(self, context: Any, server: str) -> dict[str, Any]:
         found = server_locations.localities(self._worker(), context, [server])
         return found[0] if found else {"server": server, "locality": None}
 
-    @answering
+    @rpc_method
     def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
         members = groups.read(context.elevated(), group).members
         return server_locations.localities(self._worker(), context, members)
 
-    @answering
+    @rpc_method
     def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
         """The server and the rest of its group, with their addresses."""
         elevated, worker = context.elevated(), self._worker()
@@ -143,33 +146,33 @@ class ApiEndpoint:
         # A cluster's guests all ask at once.
         return self._group_reads.read(group, read)
 
-    @answering
+    @rpc_method
     def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
         return groups.judge(self._worker(), context.elevated(), group)
 
-    @answering
-    @in_turn
+    @rpc_method
+    @throttled
     def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
         worker = self._worker()
         asked = specs.hypothetical(worker, context, request)
         return dry_run.run(worker, self._access, asked, explain)
 
-    @answering
-    @in_turn
+    @rpc_method
+    @throttled
     def explain_server(self, context: Any, server: str) -> Any:
         worker = self._worker()
         asked = specs.of_failed(worker, context, server)
         return dry_run.run(worker, self._access, asked, explain=True)
 
-    @answering
-    @in_turn
+    @rpc_method
+    @throttled
     def dry_run_move(
         self, context: Any, server: str, host: str, after: Sequence[str]
     ) -> Any:
         worker = self._worker()
         return move_dry_run.run(worker, self._access, context, server, host, after)
 
-    @answering
-    @in_turn
+    @rpc_method
+    @throttled
     def eligible_hosts(self, context: Any, **question: Any) -> Any:
         return EligibilityQuestion(self._worker(), context).answer(**question)

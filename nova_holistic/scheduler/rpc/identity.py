@@ -8,7 +8,7 @@ import oslo_messaging as messaging
 from nova_holistic.wire import NAMESPACE
 
 
-class Identity:
+class IdentityEndpoint:
     """An endpoint beside Nova's own, which a stock scheduler lacks."""
 
     target = messaging.Target(namespace=NAMESPACE, version="1.0")

@@ -6,9 +6,9 @@ from typing import Any
 
 from nova import exception, objects
 
-from nova_holistic.access import Access
+from nova_holistic.access import PolicyEnforcer
 from nova_holistic.model import faults
-from nova_holistic.model.typos import echo
+from nova_holistic.model.typos import quote_input
 from nova_holistic.scheduler.eligibility.host_filters import SortedFilters, passing
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import dry_run, server_locations, specs
@@ -18,7 +18,7 @@ from nova_holistic.wire import RequestError
 
 def run(
     worker: Worker,
-    access: Access,
+    access: PolicyEnforcer,
     context: Any,
     server: str,
     host: str,
@@ -44,7 +44,7 @@ def _request(worker: Worker, context: Any, server: str, host: str) -> NovaReques
         objects.HostMapping.get_by_host(context.elevated(), host)
     except exception.HostMappingNotFound:
         raise RequestError(
-            HTTPStatus.BAD_REQUEST, f"There is no host {echo(host)}."
+            HTTPStatus.BAD_REQUEST, f"There is no host {quote_input(host)}."
         ) from None
     return specs.of_move(worker, context, instance, host)
 

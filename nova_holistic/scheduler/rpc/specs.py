@@ -15,7 +15,7 @@ from nova_holistic.decision.admission import FORBIDDEN
 from nova_holistic.decision.outcome import Refused
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.hosts import ZONE
-from nova_holistic.model.typos import echo
+from nova_holistic.model.typos import quote_input
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import groups, move_specs, server_locations
 from nova_holistic.scheduler.state.topology import AggregateTopology
@@ -38,7 +38,7 @@ def hypothetical(
     group = _group(context, request, hints.get("group", []))
     zone = request.get("availability_zone", cfg.CONF.default_schedule_zone)
     if zone and zone not in AggregateTopology(worker.host_manager, ()).names(ZONE):
-        raise RequestError(_BAD, f"There is no availability zone {echo(zone)}.")
+        raise RequestError(_BAD, f"There is no availability zone {quote_input(zone)}.")
     flavor = _flavor(context, request["flavor"])
     owner = group.project_id if "group" in hints else context.project_id
     try:
@@ -131,7 +131,7 @@ def _flavor(context: Any, reference: str) -> Any:
             return read(context, reference)
         except exception.FlavorNotFound:
             continue
-    raise RequestError(_BAD, f"There is no flavor {echo(reference)}.")
+    raise RequestError(_BAD, f"There is no flavor {quote_input(reference)}.")
 
 
 def _group(context: Any, request: Mapping[str, Any], named: list[str]) -> Any:

@@ -133,9 +133,11 @@ class ServerLocator:
         service = self.read(cell, objects.Service.get_by_compute_host, host)
         return bool(service and self._servicegroup.service_is_up(service))
 
-    def unfit_hosts(self) -> frozenset[str]:
+    def down_or_disabled_hosts(self) -> frozenset[str]:
         """The hosts that are down or disabled."""
-        cells = self.ask(self._cells, database.unfit_hosts, self._servicegroup)
+        cells = self.ask(
+            self._cells, database.down_or_disabled_hosts, self._servicegroup
+        )
         return frozenset().union(*cells.values())
 
     def _mappings(self, servers: Collection[str]) -> Any:

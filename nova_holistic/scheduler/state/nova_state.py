@@ -47,7 +47,7 @@ class NovaState(CloudState):
         return self.topology.names(level)
 
     def unavailable_hosts(self) -> frozenset[str]:
-        return self.locator.unfit_hosts()
+        return self.locator.down_or_disabled_hosts()
 
     def is_up(self, host: str) -> bool:
         return self.locator.is_up(host)

@@ -6,7 +6,7 @@ from unittest import mock
 from nova.tests.fixtures import libvirt as fakelibvirt
 from nova.tests.functional.libvirt import base as libvirt_base
 
-from nova_holistic.solver.replay import Cuts
+from nova_holistic.solver.replay import RefusedLoads
 from tests.nova_suite.scenarios import base
 from tests.nova_suite.scenarios.base import SMALL, hosts_of
 
@@ -25,7 +25,9 @@ class Replay(base.Racks, libvirt_base.ServersTestBase):
             device_spec=[json.dumps(DEVICE)], alias=[json.dumps(alias)], group="pci"
         )
         super().setUp()
-        spy = mock.patch.object(Cuts, "learn", autospec=True, side_effect=Cuts.learn)
+        spy = mock.patch.object(
+            RefusedLoads, "learn", autospec=True, side_effect=RefusedLoads.learn
+        )
         self.rejections = spy.start()
         self.addCleanup(spy.stop)
 

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks.bulk.nodes import Amounts, name_uuid
+from benchmarks.bulk.rows import CELL, Rows
 from nova_holistic import wire
 from nova_holistic.sandbox.attach import attach
-from nova_holistic.sandbox.bulk.nodes import Amounts, name_uuid
-from nova_holistic.sandbox.bulk.rows import CELL, Rows
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 
@@ -258,7 +258,7 @@ class Caller:
         self.placement.put(f"/resource_providers/{pool}/aggregates", json=body)
         return pool
 
-    def bury(self, order: Order) -> None:
+    def record_refusal(self, order: Order) -> None:
         """Record a refusal, as the conductor would."""
         self.rows.run(
             "UPDATE nova_api.instance_mappings SET cell_id = "

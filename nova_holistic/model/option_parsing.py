@@ -22,7 +22,7 @@ from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.model.typos import fold
 
 #: The most levels in a file that a user writes.
-MOST_LEVELS = 20
+MAX_LEVELS = 20
 
 SETTING_NAMES = tuple(each.name for each in dataclasses.fields(Settings))
 

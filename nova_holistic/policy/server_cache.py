@@ -25,7 +25,9 @@ class ServerCache:
         #: read.
         self._by_project: dict[str, dict[str, list[PlacedServer]]] = defaultdict(dict)
 
-    def residents(self, key: Key | None, values: Collection[str]) -> list[PlacedServer]:
+    def servers_by(
+        self, key: Key | None, values: Collection[str]
+    ) -> list[PlacedServer]:
         if key is None:
             if self._all is None:
                 self._all = self._keep(self.facts.all_servers())
@@ -36,7 +38,7 @@ class ServerCache:
                 missing += (each for each in self.prefetch_hosts if each not in known)
                 self.prefetch_hosts = []
             found: dict[str, list[PlacedServer]] = {value: [] for value in missing}
-            for placed in self._keep(self.facts.residents(key, found.keys())):
+            for placed in self._keep(self.facts.servers_by(key, found.keys())):
                 found[key.of(placed.server, placed.host)].append(placed)
             known.update(found)
         return [placed for value in values for placed in known[value]]
@@ -76,12 +78,14 @@ class SingleServerCache(ServerCache):
         self._cache = cache
         self._server = server
 
-    def residents(self, key: Key | None, values: Collection[str]) -> list[PlacedServer]:
+    def servers_by(
+        self, key: Key | None, values: Collection[str]
+    ) -> list[PlacedServer]:
         if key is Key.ID and all(each == self._server for each in values):
-            return self._cache.residents(key, values)
+            return self._cache.servers_by(key, values)
         if key is None or values:
             raise OthersNeeded
         return []
 
     def servers_of(self, project: str, hosts: Collection[str]) -> list[PlacedServer]:
-        return self.residents(Key.HOST, hosts)
+        return self.servers_by(Key.HOST, hosts)

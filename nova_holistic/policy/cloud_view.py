@@ -10,8 +10,8 @@ from nova_holistic.model.facts import METERS, Key, PlacedServer, ServerProfile
 from nova_holistic.model.hosts import HOST
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Quantity, Truth
-from nova_holistic.policy.census import ServerCache
 from nova_holistic.policy.program import Values
+from nova_holistic.policy.server_cache import ServerCache
 from nova_holistic.policy.tables import (
     DOMAINS,
     SERVER_USAGE,
@@ -24,7 +24,7 @@ from nova_holistic.policy.tables import (
 )
 
 
-class Arrival(NamedTuple):
+class ProposedServers(NamedTuple):
     """Servers to put on a host. A server with an id leaves its present host."""
 
     server: ServerProfile
@@ -58,7 +58,7 @@ class CloudView:
     def __init__(
         self,
         cache: ServerCache,
-        proposals: Sequence[Arrival] = (),
+        proposals: Sequence[ProposedServers] = (),
         unmeasured: Unmeasured = Unmeasured.BUSY,
     ) -> None:
         self._cache = cache
@@ -72,17 +72,17 @@ class CloudView:
         amounts = defaultdict(list)
         for server, host, amount, label in proposals:
             amounts[server, host, label].append(amount)
-        self._proposals: list[Arrival] = []
-        self._by_host: dict[str, list[Arrival]] = defaultdict(list)
+        self._proposals: list[ProposedServers] = []
+        self._by_host: dict[str, list[ProposedServers]] = defaultdict(list)
         by_id: dict[str, list[Truth]] = defaultdict(list)
         for (server, host, label), each in amounts.items():
             amount = algebra.one_of(each) if server.id else algebra.total(each)
-            self._proposals.append(Arrival(server, host, amount, label))
+            self._proposals.append(ProposedServers(server, host, amount, label))
             self._by_host[host].append(self._proposals[-1])
             if server.id:
                 by_id[server.id].append(amount)
         self._is_unmoved = {id_: 1 - algebra.one_of(x) for id_, x in by_id.items()}
-        self._moving = cache.residents(Key.ID, by_id.keys())
+        self._moving = cache.servers_by(Key.ID, by_id.keys())
         self._moved = {placed.server.id for placed in self._moving}
         self._proposed_by: dict[Key | None, dict[str, list[ServerOnHost]]] = {}
 
@@ -142,7 +142,7 @@ class CloudView:
         if project:
             found = self._cache.servers_of(project, values)
         else:
-            found = self._cache.residents(key, values)
+            found = self._cache.servers_by(key, values)
         self.seen.update(dict.fromkeys(found))
         if key is Key.HOST:
             self.hosts_seen.update(dict.fromkeys(values))

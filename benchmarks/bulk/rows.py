@@ -8,7 +8,7 @@ from typing import Any
 import pymysql
 import sqlalchemy as sa
 
-from nova_holistic.sandbox.bulk.nodes import CLASSES, Node, name_uuid
+from benchmarks.bulk.nodes import CLASSES, BulkNode, name_uuid
 from nova_holistic.sandbox.full.control import FullSandbox
 
 _TABLES = {
@@ -73,7 +73,7 @@ class Rows:
             for table in tables.split():
                 self.run(f"TRUNCATE {database}.{table}")
 
-    def add(self, nodes: Sequence[Node], live: int = 10, deleted: int = 20) -> None:
+    def add(self, nodes: Sequence[BulkNode], live: int = 10, deleted: int = 20) -> None:
         """Add nodes, each with so many servers. No scheduler is told."""
         first = self._next_id("placement.resource_providers")
         by_id = dict(enumerate(nodes, first))
@@ -93,7 +93,7 @@ class Rows:
     def _next_id(self, table: str) -> int:
         return int(self.run(f"SELECT COALESCE(MAX(id), 0) + 1 FROM {table}")[0][0])
 
-    def _add_to_nova(self, nodes: Mapping[int, Node], live: int) -> None:
+    def _add_to_nova(self, nodes: Mapping[int, BulkNode], live: int) -> None:
         from nova.objects.service import SERVICE_VERSION
 
         common = {"created_at": _LONG_AGO, "deleted": 0}
@@ -138,7 +138,7 @@ class Rows:
             ({"host": n.name, "cell_id": cell} for n in nodes.values()),
         )
 
-    def _add_to_placement(self, nodes: Mapping[int, Node]) -> None:
+    def _add_to_placement(self, nodes: Mapping[int, BulkNode]) -> None:
         self.insert(
             "placement.resource_providers",
             (
@@ -170,7 +170,7 @@ class Rows:
             _TRAITS,
         )
 
-    def _add_aggregates(self, nodes: Mapping[int, Node]) -> None:
+    def _add_aggregates(self, nodes: Mapping[int, BulkNode]) -> None:
         """An aggregate has the same id in Nova and in Placement."""
         ids = dict(self.run("SELECT name, id FROM nova_api.aggregates"))
         keys = {n.rack: "rack" for n in nodes.values()}
@@ -252,7 +252,7 @@ def _class_id(name: str) -> str:
     return f"(SELECT id FROM placement.resource_classes WHERE name = '{name}')"
 
 
-def _load(node: Node) -> dict[str, Any]:
+def _load(node: BulkNode) -> dict[str, Any]:
     size, used = node.size, node.used
     return {
         "uuid": node.uuid,

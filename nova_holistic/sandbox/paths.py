@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 @dataclasses.dataclass(frozen=True)
-class Layout:
+class SandboxPaths:
     root: Path
 
     @property

@@ -21,7 +21,7 @@ USUAL_SIZE = Amounts(128, 512 * 1024, 4000)
 
 
 @dataclass(frozen=True)
-class Node:
+class BulkNode:
     """A compute node whose allocation ratios are 1, with nothing reserved."""
 
     name: str
@@ -50,7 +50,7 @@ def rack_number(host: str) -> int:
 
 def uneven(
     count: int, least: float = 0.2, most: float = 0.8, first: int = 0
-) -> list[Node]:
+) -> list[BulkNode]:
     """Make identical hosts that are partly used. Racks go to the zones in turn."""
     nodes = []
     for number in range(first, first + count):
@@ -59,5 +59,5 @@ def uneven(
         # Flavors differ, so resources fill together only roughly.
         shares = (min(1, share * rng.uniform(0.95, 1.05)) for _ in USUAL_SIZE)
         used = Amounts(*(int(n * s) for n, s in zip(USUAL_SIZE, shares, strict=True)))
-        nodes.append(Node(f"h{number}", f"r{rack}", f"az{rack % ZONES}", used=used))
+        nodes.append(BulkNode(f"h{number}", f"r{rack}", f"az{rack % ZONES}", used=used))
     return nodes

@@ -39,15 +39,13 @@ class BulkSandbox(FullSandbox):
         settings = {**_DEFAULTS, **(settings or {}), "DEFAULT.host": name}
         self.stop_scheduler(name)
         with self._launching() as (launcher, state):
-            config.write_nova(
-                self._layout, state, nova.base(state), settings, name=name
-            )
+            config.write_nova(self._paths, state, nova.base(state), settings, name=name)
             workers = int(str(settings["scheduler.workers"]))
             launcher.start_program(
                 name,
                 [
                     programs.path("nova-scheduler-holistic"),
-                    f"--config-file={self._layout.conf(name)}",
+                    f"--config-file={self._paths.conf(name)}",
                 ],
                 functools.partial(
                     nova.is_listening, state, f"scheduler.{name}", workers
@@ -76,8 +74,8 @@ class BulkSandbox(FullSandbox):
         ]
         with self._base_services(state, progress, ["keystone"], options) as started:
             launcher, sockets = started
-            extras.start(launcher, self._layout, state, sockets, self.pools)
-            nova.write_conf(self._layout, state, settings)
+            extras.start(launcher, self._paths, state, sockets, self.pools)
+            nova.write_conf(self._paths, state, settings)
 
     def _populate(self, state: State, progress: launch.Progress) -> None:
         """Hosts are loaded afterwards, as rows."""

@@ -15,7 +15,7 @@ from oslo_utils import timeutils
 
 from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.leaks import failures
-from nova_holistic.scheduler.leaks.freeing import Freeing, Outcome
+from nova_holistic.scheduler.leaks.freeing import ClaimCleanup, CleanupResult
 from nova_holistic.scheduler.worker import Worker
 
 LOG = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class _FailedServer:
     due: datetime.datetime
 
 
-class Healer:
+class LeakCleaner:
     """Frees leaked claims. One worker on each scheduler node does the work.
 
     It stores nothing: after a restart it finds the same failures in Nova's tables.
@@ -47,7 +47,7 @@ class Healer:
         self._cursors: dict[str, failures.Cursor] = defaultdict(failures.Cursor)
         self._failed: dict[str, _FailedServer] = {}
 
-    def make_round(self) -> bool:
+    def run_once(self) -> bool:
         """Check the servers that are due, and return whether anything was freed."""
         if not self._is_leader and not self._try_to_lead():
             return False
@@ -58,12 +58,12 @@ class Healer:
         outcomes = each(partial(_attempt, worker, context), due)
         for server, outcome in outcomes.items():
             failure = self._failed[server]
-            if outcome is Outcome.CLEAN:
+            if outcome is CleanupResult.CLEAN:
                 failure.due = failure.failed + _RECHECK_AFTER
-            is_done = outcome is Outcome.CLEAN and failure.due <= now
+            is_done = outcome is CleanupResult.CLEAN and failure.due <= now
             if is_done or now - failure.noticed > _GIVE_UP_AFTER:
                 del self._failed[server]
-        return Outcome.FREED in outcomes.values()
+        return CleanupResult.FREED in outcomes.values()
 
     def _try_to_lead(self) -> bool:
         """The lock only avoids repeated work. It is held until the process ends."""
@@ -88,10 +88,10 @@ class Healer:
                 self._failed[server] = _FailedServer(failed, now, now)
 
 
-def _attempt(worker: Worker, context: Any, server: str) -> Outcome:
+def _attempt(worker: Worker, context: Any, server: str) -> CleanupResult:
     try:
-        return Freeing(worker, context, server).attempt()
+        return ClaimCleanup(worker, context, server).attempt()
     except Exception as error:
         # One server's error must not keep the others' claims from being freed.
         LOG.warning("Cannot look for a leaked claim: %r", error, instance_uuid=server)
-        return Outcome.TRY_AGAIN
+        return CleanupResult.TRY_AGAIN
