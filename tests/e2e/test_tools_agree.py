@@ -58,6 +58,27 @@ def test_the_only_rack_with_an_extra_spec_cannot_fail(cloud, command, snapshot):
     assert cloud.act(server, "evacuate", {})["status"] == "ERROR"
 
 
+def test_nova_accepts_the_order_of_evacuation_that_is_printed(cloud, command, snapshot):
+    (leader,) = boot(cloud, "r1-h1", vcpus=2)
+    cloud.only("r1")
+    (follower,) = cloud.boot(vcpus=6, hints={"same_host": [leader["id"]]})
+    (other,) = boot(cloud, "r1-h1", vcpus=6)
+    # Only r1-h2 has room for the pair, and Nova's weighers would send `other` there.
+    cloud.fill("r1-h2", vcpus=8)
+    cloud.fill("r1-h3", vcpus=10)
+
+    result = command("simulate", snapshot(), "--fail", "r1-h1", *JSON)
+
+    assert (result.status, result.json["order_status"]) == (0, "found")
+    planned = {each["id"]: each["host"] for each in result.json["placements"]}
+    cloud.lose("r1-h1")
+    too_early = cloud.act(follower, "evacuate", {"host": planned[follower["id"]]})
+    assert too_early["status"] == "ERROR"
+    for key in result.json["order"]:
+        cloud.act({"id": key}, "evacuate", {"host": planned[key]})
+    assert hosts(now(cloud, [leader, follower, other])) == ["r1-h2", "r1-h2", "r1-h3"]
+
+
 def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
     give_trait(cloud, "CUSTOM_FAST", "r1-h1", "r3-h2")
     image = image_with(cloud, {"trait:CUSTOM_FAST": "required"})
