@@ -106,6 +106,7 @@ def _json(
             "relaxed": result.relaxed,
             "scheduler_chooses": result.scheduler_chooses,
             "needs_reset": result.needs_reset,
+            "breaks_hint_of": result.breaks_hint_of,
         }
         present = {key: value for key, value in optional.items() if value}
         return {"server": result.server.name, **present, **fields}
@@ -145,6 +146,8 @@ def _print_tables(
 
 def _notes(result: "ServerResult") -> str:
     notes = [f"Relaxes {rule}." for rule in result.relaxed]
+    if result.breaks_hint_of:
+        notes.append(f"Breaks different_host of {some(result.breaks_hint_of)}.")
     if result.needs_reset:
         notes.append(f"It is {result.server.status}: set it to ERROR first.")
     if result.scheduler_chooses:

@@ -24,6 +24,9 @@ class ServerResult(NamedTuple):
     source: str | None = None
     #: The evacuation would be refused, or would relax a rule, if its host were named.
     scheduler_chooses: bool = False
+    #: The servers on the new host whose ``different_host`` hint names this one. Nova
+    #: checks only the hints of the server that moves, so it allows that.
+    breaks_hint_of: Sequence[str] = ()
 
     @property
     def is_placed(self) -> bool:
@@ -94,7 +97,13 @@ class Simulation:
             ):
                 result = ServerResult(server, free, server.host, scheduler_chooses=True)
         self._state.move(server, row)
-        return result
+        avoiding = [
+            other.name
+            for other in self._state.residents[row]
+            for hint in self._state.host_hints(other)
+            if not hint.inside and server in hint.targets and other is not server
+        ]
+        return result._replace(breaks_hint_of=avoiding)
 
     def boot(self) -> None:
         """Boot the servers that have no host. Those of one group are one batch."""

@@ -413,6 +413,19 @@ def test_a_group_leaves_a_full_rack_only_if_no_host_is_named(fail):
     assert first["scheduler_chooses"] and "scheduler_chooses" not in second
 
 
+def test_a_step_that_breaks_another_servers_different_host_says_so(command, save):
+    target, avoiding = sized(1, 1)
+    avoiding["hints"] = {"different_host": "s0"}
+    file = save({"hosts": [host("r1-a"), host("r1-b")], "servers": [target, avoiding]})
+    words = ("simulate", file, "--fail", "r1-a")
+
+    first, second = command(*words, "-f", "json").json["placements"]
+
+    assert (first["server"], second["breaks_hint_of"]) == ("s1", ["s1"])
+    assert "breaks_hint_of" not in first
+    assert "Breaks different_host of s1." in command(*words).out
+
+
 def test_what_nova_will_not_evacuate_as_it_is(fail):
     paused, with_tpm = sized(1, 1)
     paused["status"], with_tpm["extra_specs"] = "PAUSED", {"hw:tpm_version": "2.0"}
