@@ -31,11 +31,9 @@ class MoveResult(NamedTuple):
 
 def _interfere(earlier: Move, later: Move) -> bool:
     return (
-        earlier.is_exclusive
-        or later.is_exclusive
+        earlier.is_tied_to(later)
         or earlier.source == later.destination
         or earlier.destination == later.source
-        or not earlier.ties.isdisjoint(later.ties)
     )
 
 

@@ -1,14 +1,16 @@
 """Dry runs of the moves whose NUMA or PCI fit the planner cannot judge."""
 
+import dataclasses
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from nova_holistic.live.service import CloudError, Service
 from nova_holistic.model import faults
 from nova_holistic.model.text import some
 from nova_holistic.rebalance.migrations import MoveRejected
 from nova_holistic.rebalance.plan import Move
-from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic
+from nova_holistic.snapshot.cloud import Cloud, Omission, Topic
+from nova_holistic.snapshot.cloud_state import likeness
 from nova_holistic.snapshot.eligibility import EligibilityTable
 
 #: A server that this many hosts have refused stays where it is.
@@ -26,12 +28,13 @@ class MoveDryRuns:
             for server in cloud.servers
             if (answer := table.answer(server)) and answer.needs_dry_run
         ]
-        names: dict[str, str] = {}
+        names: dict[Hashable, str] = {}
         #: By id, the servers that need dry runs. Those that are alike share a name.
-        self._kinds = {
-            each.id: names.setdefault(_request_of(each), f"NUMA_PCI_{len(names) + 1}")
-            for each in servers
-        }
+        self._kinds: dict[str | None, str] = {}
+        for each in servers:
+            # NUMA and PCI fit do not depend on a server's measured use.
+            kind = likeness(dataclasses.replace(each, usage={}))
+            self._kinds[each.id] = names.setdefault(kind, f"NUMA_PCI_{len(names) + 1}")
         self._hosts = {each.id: each.host for each in servers}
         #: By kind, the most servers that a host can have.
         self._limits: dict[str, dict[str, int]] = defaultdict(dict)
@@ -140,22 +143,4 @@ def _may_lift(earlier: Move, later: Move, reason: str) -> bool:
     if reason == faults.NO_ROOM:
         # Nova's filters give this reason too, and SameHostFilter waits for an arrival.
         return earlier.server.id in later.server.hints.get("same_host", ())
-    return (
-        earlier.is_exclusive
-        or later.is_exclusive
-        or not earlier.ties.isdisjoint(later.ties)
-    )
-
-
-def _request_of(server: Server) -> str:
-    """Equal for servers that the scheduler cannot tell apart."""
-    fields = (
-        "flavor",
-        "extra_specs",
-        "image",
-        "resources",
-        "group",
-        "project",
-        "hints",
-    )
-    return repr([getattr(server, name) for name in fields])
+    return earlier.is_tied_to(later)

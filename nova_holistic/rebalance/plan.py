@@ -37,6 +37,10 @@ class Move:
     #: The rules that the scheduler will let it break, because of ``relaxed_groups``.
     relaxed: Sequence[str] = ()
 
+    def is_tied_to(self, other: "Move") -> bool:
+        """Whether a rule or a policy makes one move's verdict depend on the other."""
+        return self.is_exclusive or other.is_exclusive or bool(self.ties & other.ties)
+
 
 class Unmended(NamedTuple):
     """A problem that is still there after the plan's moves."""

@@ -8,7 +8,6 @@ import numpy as np
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.layout import Amount
-from nova_holistic.model.traffic import Flow
 from nova_holistic.rebalance.group_rules import Arithmetic
 from nova_holistic.shortlist.arrays import Vector
 from nova_holistic.snapshot.cloud import Server
@@ -37,7 +36,7 @@ class Uplinks:
 
     def partners(self, servers: Collection[Server]) -> list[Server]:
         """The servers on the links of these servers, themselves included."""
-        return self._network.members(self._flows(servers))
+        return self._network.members(self._network.flows_of_any(servers))
 
     def mbps(self, server: Server) -> dict[str, float]:
         """The traffic between the server and each rack."""
@@ -74,7 +73,7 @@ class Uplinks:
         other role's B servers be there. Then |B x - b| of its pairs cross the uplink.
         """
         terms: dict[str, list[Amount]] = defaultdict(list)
-        for flow in self._flows(ends):
+        for flow in self._network.flows_of_any(ends):
             one, other = (self._racks(each, ends) for each in (flow.one, flow.other))
             now = self._network.loads([flow])
             moving = (ends[s] for s in self._network.members([flow]) if s in ends)
@@ -96,7 +95,3 @@ class Uplinks:
             elif rack := self._network.rack_of(key):
                 found.append({rack: 1})
         return found
-
-    def _flows(self, servers: Collection[Server]) -> list[Flow]:
-        flows_of = self._network.flows_of
-        return list({id(f): f for s in servers for f in flows_of.get(s, ())}.values())

@@ -36,6 +36,10 @@ class Network:
     def _racks(self) -> Mapping[str, str]:
         return {each.name: each.domain(RACK) for each in self._state.hosts.values()}
 
+    def flows_of_any(self, servers: Iterable[Server]) -> list[Flow]:
+        flows = (flow for each in servers for flow in self.flows_of.get(each, ()))
+        return list({id(flow): flow for flow in flows}.values())
+
     def host_of(self, key: str) -> str | None:
         server = self.servers.get(key)
         return (server and server.host) or self._held.get(key)
@@ -60,10 +64,9 @@ class Network:
 
     def load_after(self, moved: Mapping[Server, str | None]) -> dict[str, float]:
         """What ``load`` would be if these servers were in these racks."""
-        flows = {id(f): f for each in moved for f in self.flows_of.get(each, ())}
-        found = defaultdict(float, self.load)
+        flows, found = self.flows_of_any(moved), defaultdict(float, self.load)
         for sign, racks in ((-1, {}), (1, moved)):
-            for rack, mbps in self.loads(flows.values(), racks).items():
+            for rack, mbps in self.loads(flows, racks).items():
                 found[rack] += sign * mbps
         return {rack: round(mbps, 6) for rack, mbps in found.items()}
 

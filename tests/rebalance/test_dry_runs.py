@@ -72,6 +72,19 @@ def test_a_server_that_no_host_takes_is_tried_on_only_so_many(cloud_of):
     assert plan.unmended[0].reason == "s is refused by dry runs on 20 hosts"
 
 
+def test_a_refusal_counts_only_for_servers_with_the_same_answer(cloud_of):
+    # They differ only in what a file does not show, such as a port's PCI device.
+    cloud, scheduler = cloud_of("bc", numa="st"), Scheduler({})
+    s, t = cloud.servers
+    answers = [([s], cloud.hosts, True), ([t], cloud.hosts[:2], True)]
+    eligibility.record(cloud, [eligibility.SchedulerAnswer(*e) for e in answers])
+    dry_runs = MoveDryRuns(scheduler, cloud)
+
+    assert not dry_runs.confirm([Move(s, "a", "b")])
+
+    assert list(dry_runs.refused_hosts) == ["s"]
+
+
 def test_a_dry_run_that_is_not_allowed_is_named_as_left_out(cloud_of):
     plan = drain(cloud_of("b", numa="s"), Scheduler(None))
 
