@@ -150,6 +150,8 @@ the anti-affinity policy is named when it is the cause:
 
 the affinity policy finds a host with room for all:
   policy: affinity
+  # Packing prefers r1-h1, which has room for only two of the three.
+  scheduler: {costs: [packing]}
   only: [r1-h1, r2-h1]
   used: {r1-h1: 8, r2-h1: 1}
   steps:
