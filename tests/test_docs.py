@@ -24,7 +24,8 @@ def test_every_path_in_the_contributors_guide_exists():
 
 
 def test_every_class_and_function_in_the_contributors_guide_exists():
-    source = "\n".join(file.read_text() for file in SOURCE.rglob("*.py"))
+    files = [*SOURCE.rglob("*.py"), ROOT / "tests/plugins/example/example_plugins.py"]
+    source = "\n".join(file.read_text() for file in files)
     defined = set(re.findall(r"(?m)(?:class |def |^ *(?=\w+:))(\w+)", source))
     quoted = re.findall(r"`(_?[A-Z]\w+(?:\.(?!md)\w+)?|\w+(?=\(\)))(?:\(\))?`", GUIDE)
     names = {name for each in quoted for name in each.split(".")}
