@@ -61,7 +61,7 @@ class Figure:
     unit: str
     holistic: float
     #: The figure of the stock scheduler, unless ``work`` names another baseline.
-    rival: float | None = None
+    baseline: float | None = None
     goal: Goal | None = None
 
     @classmethod
@@ -72,17 +72,17 @@ class Figure:
         hosts: int,
         unit: str,
         holistic: float,
-        rival: float | None = None,
+        baseline: float | None = None,
     ) -> "Figure":
         goal = Goal(f"under {most}", holistic < most)
-        return cls(work, hosts, unit, holistic, rival, goal)
+        return cls(work, hosts, unit, holistic, baseline, goal)
 
     @property
     def ratio(self) -> float | None:
         """How many times better ours is, for times and rates."""
-        if self.rival is None or self.unit not in ("s", "per s"):
+        if self.baseline is None or self.unit not in ("s", "per s"):
             return None
-        return (self.rival / self.holistic) ** (1 if self.unit == "s" else -1)
+        return (self.baseline / self.holistic) ** (1 if self.unit == "s" else -1)
 
 
 def peak_megabytes(pid: int) -> float:
@@ -100,15 +100,13 @@ class Bench:
         self.progress = progress
         self.hosts = 0
 
-    def load(
-        self, nodes: Sequence[BulkNode], live: int = 10, deleted: int = 20
-    ) -> None:
+    def load(self, nodes: Sequence[BulkNode], live: int = 10) -> None:
         """Replace the cloud, stopping every scheduler."""
         self.progress(f"Loading {len(nodes):,} hosts")
         for name in _SETTINGS:
             self.sandbox.stop_scheduler(name)
         self.rows.clear()
-        self.rows.add(nodes, live, deleted)
+        self.rows.add(nodes, live)
         self.hosts = len(nodes)
 
     def start(self, name: str, settings: Mapping[str, str] | None = None) -> None:
@@ -126,14 +124,14 @@ class Bench:
             found = self.placement.get(path).json()["provider_summaries"]
             query = "SELECT host FROM compute_nodes WHERE uuid IN %s"
             names = [name for (name,) in self.rows.run(query, list(found))]
-        residents = defaultdict(list)
+        servers_on = defaultdict(list)
         query = "SELECT host, uuid FROM instances WHERE deleted = 0 AND host IN %s"
         for host, server in self.rows.run(query, names):
-            residents[host].append(server)
+            servers_on[host].append(server)
         # The first report of a change only makes Nova read the host again.
         for _ in range(2):
             for host in names:
-                self.report(host, residents[host])
+                self.report(host, servers_on[host])
         self._wait_until_idle()
 
     def report(self, host: str, servers: Sequence[str]) -> None:

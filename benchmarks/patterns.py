@@ -15,10 +15,11 @@ from benchmarks.bench import OURS, Bench, Figure, peak_megabytes
 from benchmarks.bulk import nodes
 from benchmarks.bulk.control import BulkSandbox
 from benchmarks.bulk.nodes import Amounts
+from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK, ZONE
 from nova_holistic.patterns import reading, rendering
 from nova_holistic.patterns.pattern import Pattern
-from nova_holistic.patterns.placing import traffic
+from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.full.extras import BACK_ENDS
@@ -111,9 +112,9 @@ def planning(bench: Bench) -> Iterator[Figure]:
     racks = _one_by_one(bench, pattern)
     zones = {r: [str(int(n) % nodes.ZONES) for n in each] for r, each in racks.items()}
     for level, domains in ((RACK, racks), (ZONE, zones)):
-        rival = traffic.crossing(pattern.links, domains)
+        baseline = traffic.crossing(*as_flows(pattern.links, domains))
         work = f"Its traffic between {level}s, beside one by one"
-        yield Figure(work, _HOSTS, "Mbps", crossings[0][level], rival)
+        yield Figure(work, _HOSTS, "Mbps", crossings[0][level], baseline)
     total = sum(link.mbps for link in pattern.links)
     yield Figure("Its traffic in all", _HOSTS, "Mbps", total)
 
@@ -182,6 +183,6 @@ def deploying(user: Client) -> Figure:
         return time.perf_counter() - started
 
     # Ours goes first, and so pays for whatever Heat loads at first use.
-    ours, rival = timed(as_pattern), timed(server_by_server)
+    ours, baseline = timed(as_pattern), timed(server_by_server)
     work = "Deploy three tiers, beside server by server"
-    return Figure(work, len(Shape().hosts), "s", ours, rival)
+    return Figure(work, len(Shape().hosts), "s", ours, baseline)

@@ -59,9 +59,13 @@ def measure(
     for first, last in ((0, shared), (shared, len(runs))):
         if first < last:
             for (work, unit), ours in replay.run(runs[first:last]).items():
-                rival = stock.get((work, unit), 0) if last == shared else None
+                baseline = stock.get((work, unit), 0) if last == shared else None
                 yield Figure(
-                    f"{sequence}, {last} calls: {work}", len(hosts), unit, ours, rival
+                    f"{sequence}, {last} calls: {work}",
+                    len(hosts),
+                    unit,
+                    ours,
+                    baseline,
                 )
 
 

@@ -28,7 +28,7 @@ def cells(figure: Figure) -> list[str]:
         figure.work,
         f"{figure.hosts:,}" if figure.hosts else "",
         figure.unit,
-        number(figure.rival),
+        number(figure.baseline),
         number(figure.holistic),
         number(figure.ratio),
         goal.text + ("" if goal.is_met else ": missed") if goal else "",
@@ -66,7 +66,7 @@ def draw(figures: Sequence[Figure], path: Path) -> None:
     axes = chart.subplots()
     hosts = [point.hosts for point in points]
     for label, seconds in (
-        ("Stock", [point.rival or 0 for point in points]),
+        ("Stock", [point.baseline or 0 for point in points]),
         ("Holistic", [point.holistic for point in points]),
     ):
         axes.loglog(hosts, seconds, "o-", label=label)

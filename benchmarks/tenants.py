@@ -93,9 +93,9 @@ def _compared(
     flooded: list[float],
     has_goal: bool,
 ) -> Figure:
-    rival, ours = 1000 * summary(quiet), 1000 * summary(flooded)
-    goal = Goal(f"at most {_MOST_TIMES}x", ours <= _MOST_TIMES * rival)
-    return Figure(work, _HOSTS, "ms", ours, rival, goal if has_goal else None)
+    baseline, ours = 1000 * summary(quiet), 1000 * summary(flooded)
+    goal = Goal(f"at most {_MOST_TIMES}x", ours <= _MOST_TIMES * baseline)
+    return Figure(work, _HOSTS, "ms", ours, baseline, goal if has_goal else None)
 
 
 def _p95(seconds: list[float]) -> float:

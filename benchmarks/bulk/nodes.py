@@ -48,12 +48,10 @@ def rack_number(host: str) -> int:
     return int(host[1:]) // HOSTS_PER_RACK
 
 
-def uneven(
-    count: int, least: float = 0.2, most: float = 0.8, first: int = 0
-) -> list[BulkNode]:
+def uneven(count: int, least: float = 0.2, most: float = 0.8) -> list[BulkNode]:
     """Make identical hosts that are partly used. Racks go to the zones in turn."""
     nodes = []
-    for number in range(first, first + count):
+    for number in range(count):
         rng, rack = random.Random(number), number // HOSTS_PER_RACK
         share = rng.uniform(least, most)
         # Flavors differ, so resources fill together only roughly.

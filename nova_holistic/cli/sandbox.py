@@ -53,7 +53,7 @@ def add_to(commands: Any) -> None:
     for name, meaning in (
         ("racks", "number of racks"),
         ("hosts_per_rack", "number of hosts in each rack"),
-        ("zones", "number of availability zones, to which the racks are dealt"),
+        ("zones", "number of availability zones, which get the racks in turn"),
     ):
         up.add_argument(
             f"--{name.replace('_', '-')}",
@@ -191,15 +191,14 @@ def _up(arguments: argparse.Namespace) -> None:
     else:
         sandbox.up(shape, settings, progress)
     progress("Ready")
+    where = f" --dir {shlex.quote(str(sandbox.directory))}" if arguments.dir else ""
     print(
         NEXT_STEPS.format(
             directory=sandbox.directory,
             hosts=len(shape.hosts),
             racks=shape.racks,
             command=command_line(),
-            where=f" --dir {shlex.quote(str(sandbox.directory))}"
-            if arguments.dir
-            else "",
+            where=where,
         )
     )
 

@@ -68,6 +68,7 @@ def _check_sizes(pattern: Pattern) -> None:
         raise Invalid("there is no server to place", section)
     runs = (pattern.roles.get(each.server) for each in pattern.components.values())
     volumes = sum(role.size * len(role.volumes) for role in roles)
+    characters = _repeated_characters(pattern)
     for what, number, most, key in (
         ("roles", len(roles), MOST_ROLES, section),
         ("servers", sum(role.size for role in roles), MOST_SERVERS, section),
@@ -76,12 +77,7 @@ def _check_sizes(pattern: Pattern) -> None:
         ("links", len(pattern.links), MOST_ENTRIES, "links"),
         ("components", len(pattern.components), MOST_ENTRIES, "components"),
         ("runs", sum(r.size for r in runs if r), _MOST_RUNS, "components"),
-        (
-            "characters to render",
-            _repeated_characters(pattern),
-            _MOST_REPEATED,
-            section,
-        ),
+        ("characters to render", characters, _MOST_REPEATED, section),
     ):
         if number > most:
             raise Invalid(f"there are {number:,} {what}; the limit is {most:,}", key)
@@ -138,18 +134,13 @@ def resolve_levels(pattern: Pattern, levels: Sequence[str]) -> None:
             role.pin = _pin(role.pin, levels, role.key_path)
             role.pins = [_pin(each, levels, role.key_path) for each in role.pins]
             role.volumes = [_volume(each, levels) for each in role.volumes]
-        pattern.ties = [
-            tie._replace(
-                level=_level(
-                    tie.level,
-                    levels
-                    if pattern.roles.keys() & set(tie.parties)
-                    else _pool_levels(levels),
-                    (*key_path, tie.level),
-                )
-            )
-            for tie, key_path in zip(pattern.ties, _tie_paths(pattern), strict=True)
-        ]
+        ties = []
+        for tie, key_path in zip(pattern.ties, _tie_paths(pattern), strict=True):
+            has_role = any(name in pattern.roles for name in tie.parties)
+            known = levels if has_role else _pool_levels(levels)
+            level = _level(tie.level, known, (*key_path, tie.level))
+            ties.append(tie._replace(level=level))
+        pattern.ties = ties
     except Invalid as error:
         raise pattern.fault(error.key_path, str(error)) from None
 
@@ -177,18 +168,14 @@ def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
 
 def _volume(volume: Volume, levels: Sequence[str]) -> Volume:
     key_path, pool_levels = volume.key_path, _pool_levels(levels)
+    relations = []
+    for each in volume.relations:
+        known = levels if each.other == SERVER else pool_levels
+        place = (*key_path, "near" if each.together else "apart")
+        relations.append(each._replace(level=_level(each.level, known, place)))
     return dataclasses.replace(
         volume,
-        relations=[
-            each._replace(
-                level=_level(
-                    each.level,
-                    levels if each.other == SERVER else pool_levels,
-                    (*key_path, "near" if each.together else "apart"),
-                )
-            )
-            for each in volume.relations
-        ],
+        relations=relations,
         rules={
             _level(level, pool_levels, (*key_path, "rules")): mode
             for level, mode in volume.rules.items()

@@ -13,10 +13,7 @@ class CriticalPath(NamedTuple):
 
 
 def graph(pattern: Pattern) -> "nx.DiGraph[str]":
-    """Build the graph.
-
-    An edge leads to the component that waits, with its ``values``.
-    """
+    """An edge leads to the component that waits, and has the ``values`` it takes."""
     found: nx.DiGraph[str] = nx.DiGraph()
     found.add_nodes_from(pattern.components)
     for name, component in pattern.components.items():

@@ -89,7 +89,8 @@ class _TemplateReader:
                 self.roles[name] = self._role(name, count, properties)
                 self._add_unattached(list(_new_disks(properties)) * (count or 1))
                 if count is None:
-                    attachments += ((name, v) for v in _mapped_volumes(properties))
+                    for disk in _disks(properties):
+                        attachments.append((name, disk.resource("volume_id")))
             elif kind == VOLUME and (volume := _volume(name, properties)):
                 if count is None:
                     self._volumes[name] = volume
@@ -185,9 +186,8 @@ class _TemplateReader:
 
 def _members(group: TemplateMapping) -> tuple[int, str, TemplateMapping]:
     if "removal_policies" in group.keys:
-        raise Invalid(
-            "cannot tell which members remain", *group.key_path, "removal_policies"
-        )
+        cause = "cannot tell which members remain"
+        raise Invalid(cause, *group.key_path, "removal_policies")
     count = group.read("count", values.whole)
     if count and count > parts.MOST_SERVERS:
         raise Invalid(f"the limit is {parts.MOST_SERVERS:,}", *group.key_path, "count")
@@ -216,10 +216,6 @@ def _new_disks(server: TemplateMapping) -> Iterator[Volume]:
             yield Volume(name="", key_path=disk.key_path, size=size)
 
 
-def _mapped_volumes(server: TemplateMapping) -> Iterator[str | None]:
-    return (disk.resource("volume_id") for disk in _disks(server))
-
-
 def _volume(name: str, volume: TemplateMapping) -> Volume | None:
     """Read a volume. Return None if it takes its size from its source."""
     hints = volume.mapping(HINTS)
@@ -232,12 +228,10 @@ def _volume(name: str, volume: TemplateMapping) -> Volume | None:
         for key in (NEAR, APART)
         if (level := hints.read(key, values.text))
     ]
-    for key in {"snapshot_id", "source_volid"}.intersection(
-        volume.keys if relations else ()
-    ):
-        raise Invalid(
-            "Cinder keeps it beside its source, so no rule can hold", *key_path, key
-        )
+    for key in ("snapshot_id", "source_volid"):
+        if relations and key in volume.keys:
+            cause = "Cinder keeps it beside its source, so no rule can hold"
+            raise Invalid(cause, *key_path, key)
     if not (size := volume.read("size", values.whole)):
         if relations:
             raise Invalid("size is missing", *key_path)

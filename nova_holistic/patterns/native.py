@@ -76,8 +76,7 @@ def _role(name: str, fields: Fields) -> Role:
     hints = {key: [value] for key, value in fields.get("rules", {}).items()}
     group = None
     if hints:
-        # A rule on hosts becomes Nova's own group policy, which stock Nova enforces
-        # too.
+        # A rule on hosts becomes the group's policy, which stock Nova enforces too.
         on_hosts = f"{PREFIX}:{HOST}"
         mode = fold(hints.get(on_hosts, [""])[0]).replace("_", "-")
         if mode in POLICIES:
@@ -196,9 +195,13 @@ _VARIABLE = matching(
 )
 _TEXTS = one_or_more(TEXT)
 _NUMBER = Field(values.number, {"type": "number", "minimum": 0})
-_SCRIPT = Field(_script, {**TEXT.schema, "maxLength": _MOST_SCRIPT})
+_SCRIPT = Field(
+    _script, {"type": ["string", "boolean"], "minLength": 1, "maxLength": _MOST_SCRIPT}
+)
+# Only the cloud knows its levels, so the schema allows any key.
+_LEVEL = Field(text, {})
 _MODE = Field(_mode, {"enum": [str(mode) for mode in ties.MODES]})
-_PIN = mapping(TEXT, _TEXTS).doc("For operators: the domains allowed at each level")
+_PIN = mapping(_LEVEL, _TEXTS).doc("For operators: the domains allowed at each level")
 _RELATIONS = either(
     converted(TEXT, lambda level: {SERVER: level}), dict, mapping(_NAME, TEXT)
 )
@@ -212,7 +215,9 @@ _VOLUME = record(
         "other volumes by name"
     ),
     apart=_RELATIONS.doc("As near, for the levels that it must not share"),
-    rules=mapping(TEXT, _MODE).doc("By level, among its copies on the role's servers"),
+    rules=mapping(_LEVEL, _MODE).doc(
+        "By level, among its copies on the role's servers"
+    ),
     pin=_PIN,
 )
 _ROLE = record(
@@ -226,13 +231,15 @@ _ROLE = record(
     zone=TEXT.doc("An availability zone"),
     networks=_TEXTS,
     security_groups=_TEXTS,
-    rules=mapping(converted(TEXT, _hint), TEXT).doc("Group hints, without the prefix"),
+    rules=mapping(converted(_LEVEL, _hint), TEXT).doc(
+        "Group hints, without the prefix"
+    ),
     pin=either(_PIN, list, array(_PIN)).doc(
         "For all its servers, or a list with one for each"
     ),
     volumes=mapping(_NAME, _VOLUME).doc("Each server gets one of each"),
 )
-_RULE = Field(_ties, mapping(TEXT, _MODE).schema).doc(
+_RULE = Field(_ties, mapping(_LEVEL, _MODE).schema).doc(
     "By level, among roles and ROLE.VOLUME",
     required=["between"],
     minProperties=2,
@@ -276,7 +283,7 @@ _PATTERN = record(
     "servers",
     version=Field(_version, {"const": VERSION}),
     name=_NAME.doc("By default, the file's name"),
-    description=_SCRIPT,
+    description=Field(_script, {"type": "string"}),
     servers=mapping(_NAME, _ROLE, minProperties=1, maxProperties=MOST_ROLES).doc(
         "The roles"
     ),

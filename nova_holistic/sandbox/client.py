@@ -146,9 +146,9 @@ class Client:
                     return servers
             next(polls)
 
-    def servers(self) -> list[Server]:
+    def servers(self, microversion: str | None = None) -> list[Server]:
         """Return this user's servers in detail, or all servers for the admin."""
-        return self._list("/servers/detail")
+        return self._list("/servers/detail", microversion)
 
     def delete(self, ids: Iterable[str], timeout: float = TIMEOUT) -> None:
         """Delete servers, and wait until they are gone."""

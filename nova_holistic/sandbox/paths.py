@@ -55,3 +55,10 @@ class SandboxPaths:
     def ready(self, service: str) -> Path:
         """The file that a service creates once it can take requests."""
         return self.data / f"{service}.ready"
+
+
+def write_atomically(path: Path, text: str) -> None:
+    """Write a file that another process polls for, and must not find half written."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_text(text)
+    draft.replace(path)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from nova_holistic.sandbox.errors import SandboxError
+from nova_holistic.sandbox.paths import write_atomically
 
 #: On the first host, which has claimed the server and is about to start it.
 BUILD = "build"
@@ -31,7 +32,7 @@ class Pause:
 
     def enter(self, host: str, is_abandoned: Callable[[], bool]) -> bool:
         """Wait for the release, and return whether the step is to fail."""
-        _write(self._reached, host)
+        write_atomically(self._reached, host)
         try:
             while not self._released.exists():
                 if is_abandoned():
@@ -53,10 +54,4 @@ class Pause:
 
     def release(self, fail: bool = False) -> None:
         self.host()
-        _write(self._released, "fail" if fail else "succeed")
-
-
-def _write(path: Path, text: str) -> None:
-    draft = path.with_name(f"{path.name}.draft")
-    draft.write_text(text)
-    draft.replace(path)
+        write_atomically(self._released, "fail" if fail else "succeed")

@@ -145,6 +145,23 @@ def test_the_schema_and_the_reader_refuse_the_same(command, save, old, new):
 
 
 @pytest.mark.parametrize(
+    ("fields", "is_valid"),
+    [
+        ({"description": ""}, True),
+        ({"description": 5}, False),
+        ({"components": {"c": {"server": "a", "run": True}}}, True),
+        ({"components": {"c": {"server": "a", "run": 5}}}, False),
+    ],
+)
+def test_the_schema_keeps_the_types_of_version_1(fields, is_valid):
+    pattern = {"servers": {"a": {"flavor": "f", "image": "i"}}, **fields}
+
+    validator = jsonschema.Draft202012Validator(native.schema())
+
+    assert validator.is_valid(pattern) == is_valid
+
+
+@pytest.mark.parametrize(
     ("written", "value"),
     [
         ("[1, '1', 010, 0x10, 1.5, 1_000]", [1, "1", 8, 16, 1.5, 1000]),

@@ -285,7 +285,7 @@ def test_a_claim_that_is_freed_within_five_minutes_is_no_leak():
     ledger = Ledger(fault=0)
 
     assert ledger.overdue_at(290, ONE) == ledger.overdue_at(295, None) == []
-    assert not ledger.are_judged
+    assert not ledger.are_all_overdue
     assert ledger.overdue_at(299, {}) == []
     assert (ledger.freed, ledger.outstanding) == ([299], {})
 
@@ -295,7 +295,7 @@ def test_a_claim_that_outlasts_five_minutes_is_a_leak_even_if_it_goes_later():
     ledger.now = 300
     ledger.look()
 
-    assert ledger.are_judged
+    assert ledger.are_all_overdue
     assert ledger.overdue_at(310, {}) == [Ledger.CLAIM]
     assert ledger.freed == []
 

@@ -1,6 +1,6 @@
 """Finding what a pattern names, and checking Cinder's quota."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import cache, cached_property
 from typing import Any
 
@@ -59,10 +59,9 @@ class Lookups:
         ]
         if not role.networks and role.allocate_network == "auto":
             found["networks"] = self._automatic_network
-        if role.zone and role.zone not in (zones := self._zones()):
-            guess = f"; did you mean {nearest(role.zone, zones)}?" if zones else ""
-            cause = f"no availability zone is named {quoted(role.zone)}{guess}"
-            raise self._pattern.fault((*role.key_path, "zone"), cause)
+        if role.zone:
+            zone = NamedResource(role.zone, (*role.key_path, "zone"))
+            self._one("availability zone", zone, self._listed("zones"))
         return found
 
     @cached_property
@@ -75,9 +74,6 @@ class Lookups:
             for each in self._cloud.network.get("/v2.0/networks", **query)["networks"]
         }
         return list(usable) if len(usable) == 1 else []
-
-    def _zones(self) -> list[str]:
-        return [each["zoneName"] for each in self._listed("zones")]
 
     def _check_image(self, role: Role, flavor: Entry, image: Entry) -> None:
         disk = 0 if role.boots_from_volume else flavor["disk"]
@@ -93,13 +89,11 @@ class Lookups:
         types = {}
         for volume in self._pattern.every_volume():
             if named := volume.type:
-                types[named.name] = self._one(
-                    "volume type", named, self._listed("types")
-                )["id"]
+                found = self._one("volume type", named, self._listed("types"))
+                types[named.name] = found["id"]
             elif "" not in types:
-                types[""] = self._cloud.volume.get("/types/default")["volume_type"][
-                    "id"
-                ]
+                default = self._cloud.volume.get("/types/default")
+                types[""] = default["volume_type"]["id"]
         return types
 
     def _check_volumes(self) -> None:
@@ -109,7 +103,12 @@ class Lookups:
                 ("volumes", len(sizes), "maxTotalVolumes", "totalVolumesUsed"),
                 ("GB", sum(sizes), "maxTotalVolumeGigabytes", "totalGigabytesUsed"),
             ):
-                _require(what, wanted, limits[most], limits[most] - limits[used])
+                left = max(0, limits[most] - limits[used])
+                if limits[most] >= 0 and wanted > left:
+                    raise OverQuota(
+                        f"The project's quota leaves {left:,} {what}, and the pattern "
+                        f"needs {wanted:,}."
+                    )
 
     def _list(self, kind: str, name: str = "") -> list[Entry]:
         cloud, key = self._cloud, "id" if uuidutils.is_uuid_like(name) else "name"
@@ -121,9 +120,8 @@ class Lookups:
                     each["keypair"] for each in cloud.compute.get("/os-keypairs")[kind]
                 ]
             case "zones":
-                return list(
-                    cloud.compute.get("/os-availability-zone")["availabilityZoneInfo"]
-                )
+                zones = cloud.compute.get("/os-availability-zone")
+                return [{"name": z["zoneName"]} for z in zones["availabilityZoneInfo"]]
             case "types":
                 return list(cloud.volume.get("/types")["volume_types"])
             case "images" if key == "id":
@@ -133,8 +131,8 @@ class Lookups:
                 return list(cloud.image.get("/v2/images", name=name)[kind])
         return list(cloud.network.get("/v2.0/networks", **{key: name})[kind])
 
-    def _one(self, what: str, named: NamedResource, listed: Iterable[Entry]) -> Entry:
-        entries, name = list(listed), named.name
+    def _one(self, what: str, named: NamedResource, entries: list[Entry]) -> Entry:
+        name = named.name
         by_id = [each for each in entries if each.get("id") == name]
         found = by_id or [each for each in entries if each.get("name") == name]
         if len(found) == 1:
@@ -145,11 +143,3 @@ class Lookups:
         elif names := [each["name"] for each in entries if each.get("name")]:
             cause += f"; did you mean {nearest(name, names)}?"
         raise self._pattern.fault(named.key_path, cause)
-
-
-def _require(what: str, wanted: int, most: int, left: int) -> None:
-    if most >= 0 and wanted > max(0, left):
-        raise OverQuota(
-            f"The project's quota leaves {max(0, left):,} {what}, and the pattern "
-            f"needs {wanted:,}."
-        )

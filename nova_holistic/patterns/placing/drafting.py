@@ -89,19 +89,13 @@ class Draft:
 
     def _distant_hosts(self, rows: Integers, each: int) -> list[int]:
         """Take hosts from each zone and rack in turn, in one order for all roles."""
-        finest = self._cloud.levels(self._upper_levels[-1]).codes[rows]
-        is_used = np.isin(
-            finest,
-            self._cloud.levels(self._upper_levels[-1]).codes[self._drafted_rows()],
-        )
-        rows = rows[np.lexsort((finest, ~is_used))]
+        finest = self._cloud.levels(self._upper_levels[-1]).codes
+        is_used = np.isin(finest[rows], finest[self._placed(self._pattern.roles)])
+        rows = rows[np.lexsort((finest[rows], ~is_used))]
         for level in reversed(self._upper_levels):
             turns = sum_before(self._cloud.levels(level).codes[rows])
             rows = rows[np.argsort(turns, kind="stable")]
         return list(rows[: each + len(self._rows)].tolist())
-
-    def _drafted_rows(self) -> list[int]:
-        return [row for rows in self._rows.values() for row in rows]
 
     def _role_graph(self) -> "nx.Graph[str]":
         graph: nx.Graph[str] = nx.Graph()
@@ -150,10 +144,8 @@ class Draft:
         # Among hosts with equal traffic, prefer those near the role's other servers, so
         # that a linked role can be near all of them.
         own_closeness = np.zeros(self._hosts)
-        overload, locality = (
-            self._uplink_overload(kind),
-            list(self._locality_keys(kind)),
-        )
+        overload = self._uplink_overload(kind)
+        locality = list(self._locality_keys(kind))
         for _ in kind.numbers:
             masks = self._rule_masks(kind)
             fits = self._taken + share <= 1 + _TOLERANCE
@@ -215,9 +207,8 @@ class Draft:
         """For each host, the linked roles' traffic that its uplink cannot carry."""
         if RACK not in self._upper_levels or not self._graph.degree(kind.role):
             return np.zeros(self._hosts)
-        traffic: float = self._graph.subgraph(self._linked_roles[kind.role]).size(
-            "mbps"
-        )
+        linked = self._graph.subgraph(self._linked_roles[kind.role])
+        traffic: float = linked.size("mbps")
         return np.maximum(0, traffic - self._headroom())
 
     def _locality_keys(self, kind: Kind) -> Iterator[Any]:
@@ -232,9 +223,8 @@ class Draft:
                 # Among the zones with enough room, prefer the one with most hosts.
                 zones = self._cloud.levels(ZONE)
                 is_open = self._cloud.estimates[kind].room > 0
-                yield -np.log2(1 + zones.sums(np.flatnonzero(is_open))).round()[
-                    zones.codes
-                ]
+                open_hosts = zones.sums(np.flatnonzero(is_open))
+                yield -np.log2(1 + open_hosts).round()[zones.codes]
 
     def _servers(self, roles: Any) -> int:
         return sum(len(kind.numbers) for kind in self._rows if kind.role in roles)
@@ -293,9 +283,8 @@ class Draft:
                 if other == SERVER and together:
                     space = self._space(qualified_name(role, volume), level)
                     for name, sizes in self._nearby_gb(level).items():
-                        space = space - sizes * self._count_in_domain(
-                            self._placed([name]), level
-                        )
+                        servers = self._count_in_domain(self._placed([name]), level)
+                        space = space - sizes * servers
                     mask &= space[rows] >= self._nearby_gb(level)[kind.role]
         return mask
 

@@ -50,11 +50,6 @@ def as_flows(
     return flows, {key: at for each in servers.values() for key, at in each.items()}
 
 
-def crossing(links: Iterable[Link], domains: Mapping[str, Sequence[str]]) -> float:
-    """Return the Mbps that cross from one domain to another."""
-    return traffic.crossing(*as_flows(links, domains))
-
-
 class TrafficCost(Cost):
     """Charges traffic by the number of levels above the host that it crosses."""
 

@@ -13,7 +13,7 @@ from nova_holistic.sandbox import production, sqlite
 from nova_holistic.sandbox.errors import BadInput
 from nova_holistic.sandbox.full.programs import EXTRAS
 from nova_holistic.sandbox.launch import APIS, BAD_CONFIGURATION
-from nova_holistic.sandbox.paths import SandboxPaths
+from nova_holistic.sandbox.paths import SandboxPaths, write_atomically
 from nova_holistic.sandbox.processes import Process
 from nova_holistic.sandbox.state import State
 
@@ -35,9 +35,7 @@ def main() -> None:
     warnings = service.serve(paths, State.load(paths.state), *sockets)
     # Otherwise every full garbage collection would scan all that was imported.
     gc.freeze()
-    draft = paths.ready(name).with_suffix(".draft")
-    draft.write_text("\n".join(warnings or ()))
-    draft.replace(paths.ready(name))
+    write_atomically(paths.ready(name), "\n".join(warnings or ()))
     getattr(service, "watch", _watch)(paths)
 
 

@@ -21,7 +21,7 @@ from oslo_config import cfg
 
 from nova_holistic.sandbox import pauses, production
 from nova_holistic.sandbox.errors import SandboxError
-from nova_holistic.sandbox.paths import SandboxPaths
+from nova_holistic.sandbox.paths import SandboxPaths, write_atomically
 from nova_holistic.sandbox.services.failures import Failures
 from nova_holistic.sandbox.state import State
 
@@ -114,9 +114,8 @@ class Hypervisor(fake.FakeDriver):  # type: ignore[misc]  # Untyped base.
         super().spawn(context, instance, *args, **kwargs)
         if instance.user_data and self.guests.exists():
             data = base64.b64decode(instance.user_data).decode(errors="replace")
-            draft = self.guests / f"{instance.uuid}.draft"
-            draft.write_text(json.dumps({"name": instance.hostname, "user_data": data}))
-            draft.replace(draft.with_suffix(".json"))
+            guest = json.dumps({"name": instance.hostname, "user_data": data})
+            write_atomically(self.guests / f"{instance.uuid}.json", guest)
 
     def destroy(self, context: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
         super().destroy(context, instance, *args, **kwargs)

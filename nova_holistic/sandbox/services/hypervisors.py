@@ -16,7 +16,7 @@ from nova import monkey_patch
 
 from nova_holistic.sandbox import production
 from nova_holistic.sandbox.errors import SandboxError
-from nova_holistic.sandbox.paths import SandboxPaths
+from nova_holistic.sandbox.paths import SandboxPaths, write_atomically
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
@@ -99,9 +99,7 @@ def _run_host(paths: SandboxPaths, host: str) -> None:
         # fail each boot for want of a mapping.
         cfg.CONF.set_override("enable_new_services", False)
     hosts.start(host)
-    draft = paths.ready(host).with_suffix(".draft")
-    draft.write_text(str(os.getpid()))
-    draft.replace(paths.ready(host))
+    write_atomically(paths.ready(host), str(os.getpid()))
     # Without its parent, nothing could find this process to stop it.
     while os.getppid() == parent:
         time.sleep(2)

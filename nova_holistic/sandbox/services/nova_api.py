@@ -43,13 +43,9 @@ def migrate(paths: SandboxPaths) -> None:
 
 
 def serve(
-    paths: SandboxPaths,
-    state: State,
-    api: socket.socket,
-    network: socket.socket,
+    paths: SandboxPaths, state: State, api: socket.socket, network: socket.socket
 ) -> list[str]:
     """Start the API, and return warnings about nova.conf."""
-
     from nova_holistic.sandbox.services import compute_api, options
     from nova_holistic.scheduler import drivers
 

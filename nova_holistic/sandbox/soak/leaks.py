@@ -41,7 +41,7 @@ class Leaks:
             return {claim: leak.resources for claim, leak in self._leaks.items()}
 
     @property
-    def are_judged(self) -> bool:
+    def are_all_overdue(self) -> bool:
         with self._lock:
             return all(leak.is_overdue for leak in self._leaks.values())
 

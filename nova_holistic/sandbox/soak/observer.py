@@ -54,7 +54,7 @@ class Observer:
                 size(server["flavor"]),
             )
             # List the oldest first, so that a seed picks the same servers in each run.
-            for server in reversed(self._servers())
+            for server in reversed(self._admin.servers(MICROVERSION))
         }
         members = {g["id"]: frozenset(g["members"]) for g in self._groups()}
         return Observation(servers, self.allocations(), members)
@@ -84,16 +84,6 @@ class Observer:
             if not page:
                 return found
             found += page
-
-    def _servers(self) -> list[dict[str, Any]]:
-        query = {"all_tenants": "true"}
-        found: list[dict[str, Any]] = []
-        while True:
-            page = self._compute("/servers/detail", **query)
-            found += page["servers"]
-            if "servers_links" not in page:
-                return found
-            query["marker"] = found[-1]["id"]
 
     def _capacity(self, host: str) -> Resources:
         return {

@@ -212,7 +212,7 @@ class Soak:
 
     def _await_leaks(self) -> None:
         self._progress(f"Waiting for {len(self._leaks.outstanding)} claims to be freed")
-        while not self._leaks.are_judged:
+        while not self._leaks.are_all_overdue:
             time.sleep(LEAK_INTERVAL)
             self._leaks.look()
 
