@@ -239,6 +239,7 @@ def with_certified_hosts(*servers):
 
 
 @pytest.mark.usefixtures("third_party")
+@pytest.mark.slow
 class TestAThirdPartyConstraint:
     def test_a_drain_finds_the_hosts_that_it_allows(self, rebalance):
         cloud = with_certified_hosts(*(server(p, "r1-h1", project=p) for p in "abcdef"))

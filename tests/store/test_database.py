@@ -130,6 +130,7 @@ class TestStore:
             assert contents(url) == written
             assert_up_to_date(url)
 
+    @pytest.mark.slow
     def test_a_file_is_imported_whole_wherever_a_worker_is_killed(
         self, url, file, written
     ):
