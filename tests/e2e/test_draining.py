@@ -6,11 +6,13 @@ from collections import Counter
 import pytest
 
 from nova_holistic.cli import rebalancing
+from nova_holistic.live import eligibility
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import Service
 from nova_holistic.rebalance.migrations import Migrations
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.harness import SHAPE, hosts, racks
+from tests.e2e.restrictions import give_trait, image_with
 from tests.e2e.test_patterns import LINKED, patterns, role
 from tests.e2e.test_rebalance import JSON, enable_afterwards, now
 
@@ -122,21 +124,13 @@ def test_a_watcher_does_not_ask_again_in_each_round(
 
 
 @pytest.mark.long
-def test_servers_that_the_scheduler_turns_away_close_no_host(cloud, command):
-    """The planner does not know that no other host has the image's trait."""
-    trait, image = "CUSTOM_ONLY_HERE", cloud.admin.image
-    path = f"/resource_providers/{provider_of(cloud, 'r1-h1')}/traits"
-    cloud.admin.placement.put(f"/traits/{trait}")
-    before = cloud.admin.placement.get(path).json()
-    cloud.admin.placement.put(
-        path, json=before | {"traits": [*before["traits"], trait]}
-    )
-    formats = {"disk_format": "raw", "container_format": "bare"}
-    picky = image.post("/v2/images", json=formats | {f"trait:{trait}": "required"})
-    picky = picky.json()["id"]
-    cloud.undo.callback(image.delete, f"/v2/images/{picky}")
-    kind = {"Content-Type": "application/octet-stream"}
-    image.put(f"/v2/images/{picky}/file", data=b"\0" * 1024, headers=kind)
+def test_servers_that_the_scheduler_turns_away_close_no_host(
+    cloud, command, monkeypatch
+):
+    """Without the scheduler's answers, the planner does not see the image's trait."""
+    monkeypatch.setattr(eligibility, "ask", lambda *_: None)
+    give_trait(cloud, "CUSTOM_ONLY_HERE", "r1-h1")
+    picky = image_with(cloud, {"trait:CUSTOM_ONLY_HERE": "required"})
     stuck, free = boot(cloud, count=4, imageRef=picky), boot(cloud, count=2)
     cloud.only("r1-h1", "r2")
 
