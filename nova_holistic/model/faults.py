@@ -35,7 +35,9 @@ def describe(refusal: Refusal) -> str:
     where = f" {_PIN}" if refusal.pinned_to_zone else ""
     advice = next((cause.advice for cause in refusal.causes if cause.advice), "")
     if len(rules) > 1:
-        advice = "Loosen one of them."
+        # A tenant cannot loosen a rule whose own advice is to ask the operator.
+        is_operators = any("operator" in cause.advice for cause in refusal.causes)
+        advice = f"Loosen one of them{', or ask the operator' if is_operators else ''}."
     for shown in range(len(rules), 0, -1):
         named = rules if shown == len(rules) else [*rules[:shown], "other rules"]
         fault = f"Cannot satisfy {_listed(named)}{where}. {advice}".strip()
