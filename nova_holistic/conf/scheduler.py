@@ -132,8 +132,8 @@ delay moves, or requests without a group.
 Seconds that a request may wait for another server's build or resize to end.
 
 Nova sends a failed build to an alternate host without asking the scheduler. A request
-waits only if that could break one of its hard rules, and it fits on no other sound
-host. When the time is up it takes a host with failed builds, or else is refused.
+waits only if that could break one of its hard rules, and every other host that fits
+has failed builds. When the time is up it takes such a host, or else is refused.
 Raise this if builds take longer, as on bare metal, and keep it below
 ``[DEFAULT] long_rpc_timeout``.
 """,

@@ -93,9 +93,8 @@ class MaxServers(LimitConstraint):
     """For each d: a[d] <= max(0, N - e[d])."""
 
     def alternate_scope(self) -> AlternateScope:
-        return (
-            AlternateScope.NEIGHBOURS if self.level == HOST else AlternateScope.NOTHING
-        )
+        is_host = self.level == HOST
+        return AlternateScope.NEIGHBOURS if is_host else AlternateScope.NOTHING
 
     def _room(self, domain: str) -> int:
         return max(0, self.number - self.occupancy.counts[domain])

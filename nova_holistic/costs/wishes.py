@@ -1,10 +1,11 @@
-"""Soft rules, Nova's soft policies, the evenness of ``spread``, and repairs."""
+"""Soft rules and policies, an even ``spread``, repairs, and patterns' links."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from nova_holistic.costs.links import link_aims
 from nova_holistic.costs.repair import repair_aims
+from nova_holistic.model import traffic
 from nova_holistic.model.groups import Group
+from nova_holistic.model.hosts import HOST
 from nova_holistic.model.layout import Amount, Layout
 from nova_holistic.model.plugins import Cost
 from nova_holistic.model.problem import Kind
@@ -32,7 +33,7 @@ class Wishes(Cost):
                     )
                     measure = _squares if separates else _new_domains
                     yield measure(view, group, kinds, level)
-        yield from link_aims(layout, self.settings.levels)
+        yield from _link_aims(layout, self.settings.levels)
 
 
 def _squares(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> Amount:
@@ -46,3 +47,21 @@ def _new_domains(
     held = group.occupancy(level).counts
     added = view.added(level, kinds)
     return view.total(view.any(added[d]) for d in added if d not in held)
+
+
+def _link_aims(layout: Layout, levels: Sequence[str]) -> Iterator[Amount]:
+    """For a pattern's server that moves: traffic times distance, as in its plan.
+
+    Distance is the number of levels, other than host, at which two servers differ.
+    """
+    for kind in (each for each in layout.problem.kinds if each.partners):
+        near = {
+            level: traffic.by_domain(kind.partners, level)
+            for level in levels
+            if level != HOST
+        }
+        yield layout.total(
+            (kbps.total() - kbps[slot.host.domain(level)]) * slot.servers
+            for slot in layout.slots_of([kind])
+            for level, kbps in near.items()
+        )

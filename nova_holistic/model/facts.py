@@ -12,8 +12,7 @@ from nova_holistic.model.hosts import Host
 MEMORY = "memory"
 #: In busy vCPUs.
 CPU = "cpu"
-#: Each meter, and the resource classes whose allocation is assumed where the meter has
-#: no reading.
+#: For each meter, the resource classes whose allocation replaces a missing reading.
 METERS = {MEMORY: ("MEMORY_MB",), CPU: ("VCPU", "PCPU")}
 
 _IDLE = ("SHUTOFF", "SUSPENDED", "SHELVED")

@@ -105,10 +105,6 @@ class Group:
         default_factory=dict, init=False, repr=False
     )
 
-    @property
-    def binding_rules(self) -> list[Rule]:
-        return [rule for rule in self.rules if rule not in self.softened]
-
     @cached_property
     def limits(self) -> tuple[Limit, ...]:
         """The limits that Nova's policy and the rules that are not softened set."""
@@ -120,10 +116,10 @@ class Group:
         elif self.policy is Mode.ANTI_AFFINITY:
             members = self.occupancy(HOST, with_alternates=True)
             found.append(Limit(MAX_SERVERS, HOST, self.max_per_host, members))
-        binding = self.binding_rules
+        binding = [rule for rule in self.rules if rule not in self.softened]
         spread = {rule.level: rule for rule in binding if rule.value is Mode.SPREAD}
         for bound in bounds(binding):
-            scope = (bound.level, bound.number, self.counted_by(bound))
+            scope = (bound.level, bound.number, self._counted_by(bound))
             found.append(Limit(bound.key, *scope, bound.rule))
             if bound.key == MIN_DOMAINS and bound.level in spread:
                 found.append(Limit(EVEN_SHARE, *scope, spread[bound.level]))
@@ -154,7 +150,7 @@ class Group:
             self._occupancies[key] = Occupancy(members, level)
         return self._occupancies[key]
 
-    def counted_by(self, bound: Bound) -> Occupancy:
+    def _counted_by(self, bound: Bound) -> Occupancy:
         """The members that count towards one of the group's hard rules."""
         if bound.key == MAX_DOMAINS:
             # A claim that may be undone keeps no domain open. Otherwise two racing

@@ -78,10 +78,10 @@ def _rank(ages: dict[tuple[Rule, ...], int], defaults: Sequence[Rule]) -> list[R
 def _differences(stated: Iterable[Rule], group: Iterable[Rule]) -> Iterator[str]:
     hinted = {(x.level, x.key): x for x in group if x.source is RuleSource.HINT}
     for rule in stated:
-        standing = hinted.get((rule.level, rule.key), rule)
-        if rule.source is RuleSource.HINT and standing.value != rule.value:
+        current = hinted.get((rule.level, rule.key), rule)
+        if rule.source is RuleSource.HINT and current.value != rule.value:
             yield (
-                f"{rule} differs from the group's {standing}. "
+                f"{rule} differs from the group's {current}. "
                 "Leave the hint out to inherit it, or use another group."
             )
 
@@ -91,25 +91,16 @@ def contradictions(
 ) -> Iterator[str]:
     """Pairs of hard rules that no group could grow under."""
     bounds = r.bounds(rules)
-    # Each is (level, the most domains allowed, name); host level confines all levels.
-    gathering = [
-        (bound.level, bound.number, str(bound.rule))
-        for bound in bounds
-        if bound.key == r.MAX_DOMAINS
-    ]
-    separating = [
-        (bound.level, bound.number, str(bound.rule))
-        for bound in bounds
-        if bound.key == r.MIN_DOMAINS
-    ] + [
-        (rule.level, 2, str(rule)) for rule in rules if rule.value is Mode.ANTI_AFFINITY
-    ]
+    # Each is (level, a number of domains, name). A host is in one domain of any level.
+    upper = [(b.level, b.number, str(b.rule)) for b in bounds if b.key == r.MAX_DOMAINS]
+    lower = [(b.level, b.number, str(b.rule)) for b in bounds if b.key == r.MIN_DOMAINS]
+    lower += [(x.level, 2, str(x)) for x in rules if x.value is Mode.ANTI_AFFINITY]
     if policy is Mode.AFFINITY:
-        gathering.append((HOST, 1, "the group's affinity policy"))
+        upper.append((HOST, 1, "the group's affinity policy"))
     elif policy is Mode.ANTI_AFFINITY and max_per_host == 1:
-        separating.append((HOST, 2, "the group's anti-affinity policy"))
+        lower.append((HOST, 2, "the group's anti-affinity policy"))
 
-    for level, most, gatherer in gathering:
-        for other_level, least, separator in separating:
+    for level, most, name in upper:
+        for other_level, least, other_name in lower:
             if level in (other_level, HOST) and least > most:
-                yield f"There is a contradiction between {gatherer} and {separator}."
+                yield f"There is a contradiction between {name} and {other_name}."

@@ -43,8 +43,7 @@ class Layout(abc.ABC):
     #: The requests that this layout covers.
     requests: Sequence[Request]
     slots: Sequence[Slot]
-    #: This layout plus the group members that are yet to come; itself if there are
-    #: none.
+    #: This layout plus the group members yet to come; itself if there are none.
     eventual: "Layout"
 
     @abc.abstractmethod
@@ -138,10 +137,6 @@ class Placement(Layout):
             eventual.requests = problem.requests
             eventual.slots = [*slots, *later]
             self.eventual = eventual.eventual = eventual
-
-    @property
-    def later(self) -> Sequence[Slot]:
-        return self.eventual.slots[len(self.slots) :]
 
     def admitted(self, request: Request) -> int:
         return int(request in self.placed)

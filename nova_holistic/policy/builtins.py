@@ -83,8 +83,7 @@ def _concat(left: Value, right: Value) -> Value | None:
     return left + right
 
 
-#: Each function with its number of operands. In prefix form, the result is one more
-#: column.
+#: Each function and its number of operands. In prefix form, the result is a column too.
 FUNCTIONS: dict[str, tuple[int, Callable[..., Value | None]]] = {
     "plus": (2, _numeric(operator.add)),
     "minus": (2, _numeric(operator.sub)),

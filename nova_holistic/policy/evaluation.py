@@ -164,8 +164,7 @@ class TableEvaluator:
         keys = [step.key(each.values) for each in solutions]
         rows = self.lookup(step.table, step.columns, keys)
         matches = [rows.get(key, ()) for key in keys]
-        # Count before making any row, so that a runaway join takes neither time nor
-        # memory.
+        # Count first, so that a runaway join takes neither time nor memory.
         self._spend(sum(map(len, matches)))
         new_values, both, joined = step.new_values, algebra.both, []
         for (values, truth, excess), each in zip(solutions, matches, strict=True):

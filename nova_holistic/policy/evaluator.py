@@ -176,7 +176,7 @@ class PolicyEvaluator:
     def rows(self) -> list[CurrentRow]:
         """Every error and warning that holds, the errors first."""
         current = []
-        for output in sorted(self.policy_set.outputs, key=lambda v: not v.is_error):
+        for output in sorted(self.policy_set.outputs, key=lambda o: not o.is_error):
             table, key_of = output.table, picker(output.table.fixed)
             rows = {key_of(values): values for values in self.table(table)}
             certain = self.certain([PolicyRow(output, key) for key in rows])

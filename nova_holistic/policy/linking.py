@@ -87,7 +87,7 @@ class _Linker:
             self._compile(self._tables[name])
         for output in self._outputs.values():
             _precompute(output.table)
-        outputs = [v for v in self._outputs.values() if v.table.rules or v.table.facts]
+        outputs = [o for o in self._outputs.values() if o.table.rules or o.table.facts]
         clauses = [each for _, each in statements if isinstance(each, Clause)]
         written = parts(part for head, body in clauses for part in (head, *body))
         strings = {each for each in written if isinstance(each, str)}

@@ -48,7 +48,7 @@ class PolicySet:
 
     def concerning(self, servers: Collection[ServerProfile]) -> "PolicySet":
         """The same set, without the policies that are for other projects and users."""
-        kept = [v for v in self.outputs if any(map(v.policy.scope.covers, servers))]
+        kept = [o for o in self.outputs if any(map(o.policy.scope.covers, servers))]
         if len(kept) == len(self.outputs):
             return self
         return dataclasses.replace(self, outputs=kept)

@@ -126,7 +126,7 @@ class _BodyCompiler:
         measured: Collection[str] = (),
         is_inner: bool = False,
     ) -> None:
-        self._resolve, self._serials, self._place = resolve, serials, position
+        self._resolve, self._serials, self._at = resolve, serials, position
         self._known, self._measured = set(known), set(measured)
         self._is_inner = is_inner
         self._visible: set[str] = set()
@@ -154,7 +154,7 @@ class _BodyCompiler:
                 )
         for expression in (*sides, *terms):
             self._check_linear(expression)
-        return Body(self._conditions, frozenset(self._measured), self._place)
+        return Body(self._conditions, frozenset(self._measured), self._at)
 
     def _fresh(self, position: Position) -> Variable:
         return Variable(str(next(self._serials)), position)
@@ -170,10 +170,8 @@ class _BodyCompiler:
             else:
                 self._match(literal, table)
             return
-        left, right = (
-            self._extract_aggregates(literal.left),
-            self._extract_aggregates(literal.right),
-        )
+        left = self._extract_aggregates(literal.left)
+        right = self._extract_aggregates(literal.right)
         self._conditions.append(
             Predicate(literal.operator, left, right, literal.is_negated)
         )
@@ -204,15 +202,11 @@ class _BodyCompiler:
         if self._is_inner:
             cause = "aggregates do not nest; put the inner one in a table of its own"
             raise expression.position.fault(cause)
-        terms = _BodyCompiler(self._resolve, self._serials, self._place, is_inner=True)
-        inside = [
-            *(
-                each
-                for term in expression.terms
-                for each in variables(terms._extract_aggregates(term))
-            ),
-            *(each for literal in expression.body for each in _mentioned(literal)),
-        ]
+        # This compiler only refuses an aggregate among the terms.
+        inner = _BodyCompiler(self._resolve, self._serials, self._at, is_inner=True)
+        terms = map(inner._extract_aggregates, expression.terms)
+        inside = [each for term in terms for each in variables(term)]
+        inside += [each for literal in expression.body for each in _mentioned(literal)]
         shared = {each.name: each for each in inside if each.name in self._visible}
         result = self._fresh(expression.position)
         self._pending.append(
@@ -254,7 +248,7 @@ class _BodyCompiler:
         shared = list(pending.shared)
         measured = self._measured.intersection(shared)
         compiler = _BodyCompiler(
-            self._resolve, self._serials, self._place, shared, measured, True
+            self._resolve, self._serials, self._at, shared, measured, True
         )
         body = compiler.body(pending.literals, pending.terms)
         self._conditions.append(

@@ -21,8 +21,7 @@ class ServerCache:
         self.presences: set[Presence] = set()
         self._by: dict[Key, dict[str, list[PlacedServer]]] = defaultdict(dict)
         self._all: list[PlacedServer] | None = None
-        #: By project and host, for the hosts where only one project's servers were
-        #: read.
+        #: By project and host, where only that project's servers were read.
         self._by_project: dict[str, dict[str, list[PlacedServer]]] = defaultdict(dict)
 
     def servers_by(
@@ -51,9 +50,8 @@ class ServerCache:
             for placed in self._keep(self.facts.servers_of(project, found.keys())):
                 found[placed.host].append(placed)
             known.update(found)
-        return [
-            r for host in hosts for r in (complete if host in complete else known)[host]
-        ]
+        by_host = (complete[h] if h in complete else known[h] for h in hosts)
+        return [placed for each in by_host for placed in each]
 
     def hosts_found(self) -> set[str]:
         """The hosts of the servers that were looked up by a key other than host."""

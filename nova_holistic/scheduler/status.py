@@ -3,11 +3,10 @@
 import functools
 import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
 from urllib.parse import urlsplit
 
 import oslo_messaging as messaging
@@ -105,12 +104,9 @@ class StatusChecks(UpgradeCommands):
 
     def _store(self) -> Result:
         store, file = background.open_store(CONF), background.old_file(CONF)
-        has_own_database = CONF.holistic_database.connection
-        where = (
-            "[holistic_database] connection"
-            if has_own_database
-            else "Nova's API database"
-        )
+        where = "Nova's API database"
+        if CONF.holistic_database.connection:
+            where = "[holistic_database] connection"
         try:
             revision = store.revision()
             if revision != migration.HEAD and not store.file:
@@ -191,15 +187,14 @@ class StatusChecks(UpgradeCommands):
         return sorted(service.host for service in services if is_up(service))
 
 
-def _guarded(check: Any) -> Result:
+def _guarded(check: Callable[[], Result]) -> Result:
     """One check that cannot run must not hide the others."""
     try:
-        result: Result = check()
+        return check()
     except (ConfigurationError, cfg.Error, ValueError) as error:
         return Result(Code.FAILURE, str(error))
     except Exception as error:
         return Result(Code.FAILURE, f"Cannot check: {error!r}")
-    return result
 
 
 def _first_line(error: Exception) -> str:

@@ -67,8 +67,7 @@ class ShortlistShares:
             if any(len(each.alternates) < alternates for each in assignments):
                 return False
             own = {assignment.option.host for assignment in assignments}
-            # Use Nova's scores, as the solver does. The estimates also count recent
-            # claims.
+            # Nova's scores, as in the solver. The estimates also count recent claims.
             scores = request.kind.preference.scores
             free = scores.keys() - used
             loss += _loss(own, {host: scores[host] for host in own | free})

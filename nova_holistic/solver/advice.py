@@ -1,5 +1,6 @@
 """The smallest changes under which a refused request fits."""
 
+import bisect
 import dataclasses
 from collections.abc import Callable, Container, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -125,8 +126,8 @@ def _gap(group: Group | None) -> int:
     may not fit where seven do.
     """
     limits = group.limits if group else ()
-    return (
-        max((each.number for each in limits if each.key == EVEN_SHARE), default=1) - 1
+    return max(
+        (each.number - 1 for each in limits if each.key == EVEN_SHARE), default=0
     )
 
 
@@ -137,10 +138,7 @@ def _nearest(numbers: range, fits: Callable[[int], bool], gap: int = 0) -> int |
     """
     if not numbers or not fits(numbers[-1]):
         return None
-    low, high = 0, len(numbers) - 1
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (low, middle) if fits(numbers[middle]) else (middle + 1, high)
+    high = bisect.bisect_left(numbers, True, hi=len(numbers) - 1, key=fits)
     for nth in range(max(0, high - 1 - gap), high - 1):
         if earlier := _nearest(numbers[: nth + 1], fits, gap):
             return earlier

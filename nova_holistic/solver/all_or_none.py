@@ -10,7 +10,6 @@ from nova_holistic.model.problem import Request
 from nova_holistic.solver.alternates import assign
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, SolverFailed
-from nova_holistic.solver.explain import explain_refusal
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import SearchResult, Task
 
@@ -66,7 +65,7 @@ class AllOrNoneSolver:
             if part.problem is task.problem or not search.run(part):
                 requests = part.problem.requests
                 is_pinned = any(each.kind.pinned_to_zone for each in requests)
-                return dict.fromkeys(requests, explain_refusal(part, search, is_pinned))
+                return dict.fromkeys(requests, search.explain(part, is_pinned))
         return {}
 
     def _search(self, share: float) -> Search:

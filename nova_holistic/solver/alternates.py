@@ -97,17 +97,10 @@ class _Picker:
         self._offered: Counter[str] = Counter()
         self._queues: dict[tuple[Kind, _Location, _Location], list[_Entry]] = {}
         self._peers: dict[Kind, dict[_Location, list[Option]]] = {}
-        self._tasks = {
-            alternate_scope: dataclasses.replace(
-                task,
-                constraints=[
-                    c
-                    for c in task.constraints
-                    if c.alternate_scope() is alternate_scope
-                ],
-            )
-            for alternate_scope in (AlternateScope.NEIGHBOURS, AlternateScope.PLAN)
-        }
+        self._tasks = {}
+        for scope in (AlternateScope.NEIGHBOURS, AlternateScope.PLAN):
+            checked = [c for c in task.constraints if c.alternate_scope() is scope]
+            self._tasks[scope] = dataclasses.replace(task, constraints=checked)
         self._slots_on: dict[str, list[int]] = {}
         for nth, slot in enumerate(placement.eventual.slots):
             for name in _host_and_providers(slot.option):

@@ -1,11 +1,14 @@
-"""Prices that rise with each server, as linear rows."""
+"""Prices that rise with each server, as linear rows, and their least total."""
 
+import heapq
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import pulp
 
-from nova_holistic.model.layout import Amount
+from nova_holistic.model.layout import Amount, Key
 from nova_holistic.model.plugins import Row
 
 TOLERANCE = 1e-9
@@ -63,3 +66,30 @@ class ConvexCost:
 
     def extend(self) -> None:
         self.add_lines(max(2 * self._depth, solved(self._servers) + 1))
+
+
+class Split(NamedTuple):
+    cost: float
+    #: A split has that cost exactly if each key's count is in its range.
+    counts: Mapping[Any, range]
+
+
+def cheapest_split(
+    servers: int, room: Mapping[Key, int], price: Callable[[Key, int], float]
+) -> Split | None:
+    """The cheapest splits of the servers if no rule binds; None if they lack room."""
+    if not 0 < servers <= sum(room.values()):
+        return None
+
+    def prices(key: Key) -> Iterator[float]:
+        return map(price, itertools.repeat(key), range(room[key]))
+
+    cheapest = list(itertools.islice(heapq.merge(*map(prices, room)), servers))
+    highest, counts = cheapest[-1], {}
+    for key in room:
+        paid = list(
+            itertools.takewhile(lambda p: p <= highest + TOLERANCE, prices(key))
+        )
+        certain = sum(each < highest - TOLERANCE for each in paid)
+        counts[key] = range(certain, len(paid) + 1)
+    return Split(sum(cheapest), counts)

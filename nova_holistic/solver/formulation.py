@@ -10,8 +10,12 @@ import pulp
 from nova_holistic.model.layout import Amount, Key, Placement, Slot
 from nova_holistic.model.plugins import Constraint, Model, Row
 from nova_holistic.model.problem import Problem, Request, RequestRole
-from nova_holistic.solver.cheapest_split import cheapest_split
-from nova_holistic.solver.convex_cost import TOLERANCE, ConvexCost, solved
+from nova_holistic.solver.convex_cost import (
+    TOLERANCE,
+    ConvexCost,
+    cheapest_split,
+    solved,
+)
 from nova_holistic.solver.program import Program
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.model.hosts import Host
 from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.problem import Kind, Option, Request, RequestRole, Trial
 from nova_holistic.solver.clock import Deadline
@@ -28,10 +28,8 @@ def place_greedily(task: Task, levels: Sequence[str], deadline: Deadline) -> Pla
             # A ``holistic:size`` was not met, which can be seen only at the end.
             unsized = [request for request in problem.requested if not request.size]
             placement = _Attempt(task, levels, ranked, tried, deadline).place(unsized)
-        if not task.violation(placement) and _placed_count(placement) > _placed_count(
-            best
-        ):
-            best = placement
+        if not task.violation(placement):
+            best = max(best, placement, key=_placed_count)
         if _placed_count(best) == len(problem.requested) or attempt.visited <= tried:
             break
         tried |= attempt.visited
@@ -69,8 +67,7 @@ class _Attempt:
         return self._placement(self._chosen, finished=True)
 
     def _add(self, request: Request, rejected: set[Option]) -> bool:
-        # Options that were rejected come last, since the cap of ``spread`` may have
-        # risen.
+        # Rejected options are tried again, last: ``spread``'s cap may have risen.
         for option in sorted(self._in_order(request.kind), key=rejected.__contains__):
             if not self._deadline.left:
                 break
@@ -93,7 +90,7 @@ class _Attempt:
     def _in_order(self, kind: Kind) -> list[Option]:
         """Sort options by risk, then wishes, then servers on the host, then cost."""
         hosts = [option.host for _, option in self._chosen]
-        on_host = Counter(host.domain(HOST) for host in hosts)
+        on_host = Counter(host.name for host in hosts)
         wishes = []
         if kind.group:
             for level, separates in kind.group.wishes(self._levels):

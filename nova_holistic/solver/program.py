@@ -12,8 +12,7 @@ from nova_holistic.solver.convex_cost import TOLERANCE
 class Program:
     def __init__(self) -> None:
         self.program = pulp.LpProblem("placement", pulp.LpMinimize)
-        #: Set when a row without unknowns is false. Solvers differ in how they treat
-        #: one.
+        #: A row without unknowns is false. Solvers differ in how they treat one.
         self.impossible = False
         self._names = itertools.count()
 

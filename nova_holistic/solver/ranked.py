@@ -8,6 +8,7 @@ import pulp
 
 from nova_holistic.model.layout import Amount
 from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.convex_cost import solved
 from nova_holistic.solver.engine import Engine, SolveStatus
 from nova_holistic.solver.program import Program
 
@@ -15,7 +16,6 @@ _SLACK = 1e-4
 
 
 class Solution(NamedTuple):
-    #: The value of each aim, and then of each watched amount.
     aims: list[float]
     watched: Sequence[int]
     is_optimal: bool
@@ -73,7 +73,7 @@ class RankedProgram(Program):
 
         def read(status: SolveStatus) -> Solution:
             values = [round(aim.value() or 0, 4) for aim in aims]
-            chosen = [round(pulp.value(each) or 0) for each in watched]
+            chosen = [solved(each) for each in watched]
             return Solution(values, chosen, status is SolveStatus.OPTIMAL)
 
         if self.impossible:

@@ -33,8 +33,7 @@ def load_constraints(settings: Settings) -> Sequence[ConstraintFamily]:
 def load_costs(settings: Settings) -> Sequence[WeightedCost]:
     names = list(dict.fromkeys(settings.costs))
     if "policies" not in names:
-        # Policies apply whenever they are loaded. Their warnings rank just below
-        # wishes.
+        # Loaded policies always apply. Their warnings rank just below wishes.
         names.insert(names.index("wishes") + 1 if "wishes" in names else 0, "policies")
     plugins = _load("cost", names, Cost, settings)
     for name, multiplier in settings.cost_multipliers.items():

@@ -96,12 +96,8 @@ class RefusedLoads(Constraint):
         counts: Load = layout.tally(
             ((slot.kind, place), slot.servers)
             for slot in layout.slots
-            for place in _places(slot.option)
+            for place in (slot.option, slot.host)
         )
         for load in self._loads:
             if load.keys() <= counts.keys():
                 yield [(counts[key], refused) for key, refused in load.items()]
-
-
-def _places(option: Option) -> tuple[Option | Host, ...]:
-    return option, option.host

@@ -16,7 +16,6 @@ from nova_holistic.solver.all_or_none import AllOrNoneSolver
 from nova_holistic.solver.alternates import assign, keep_safe
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, Offload
-from nova_holistic.solver.explain import explain_refusal
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.task import SearchResult, Task
@@ -135,8 +134,7 @@ class Solver:
                         placed.append(request)
                         has_added = True
                         continue
-                    pinned = request.kind.pinned_to_zone
-                    by_key[key] = explain_refusal(attempt, search, pinned)
+                    by_key[key] = search.explain(attempt, request.kind.pinned_to_zone)
                 except OutOfTime:
                     if not placed and not found.is_fullest:
                         raise

@@ -29,7 +29,8 @@ _TABLES = {
 
 def waiting(database: Database, file: Path) -> list[str]:
     """Return the ids of the file's patterns that have not been imported yet."""
-    if not file.exists() or (database.file and _is_same(database.file, file)):
+    is_the_store = database.file and database.file.resolve() == file.resolve()
+    if is_the_store or not file.exists():
         return []
     with _opened(file) as source:
         if not migration.has_revision_1(source):
@@ -46,7 +47,7 @@ def waiting(database: Database, file: Path) -> list[str]:
 
 
 def import_file(database: Database, file: Path) -> int:
-    """Returns the number of patterns that this call imported."""
+    """Return the number of patterns that this call imported."""
     if not (keys := waiting(database, file)):
         return 0
     imported = 0
@@ -56,8 +57,7 @@ def import_file(database: Database, file: Path) -> int:
         for key in keys:
             statements = [IMPORTS.insert().values(pattern=key)]
             if database.read(sa.select(PATTERNS.c.id).where(PATTERNS.c.id == key)):
-                # Keep the store's copy, which is newer. An operator may have put it
-                # there.
+                # The store's copy is newer. An operator may have put it there.
                 _write_once(database, statements)
                 continue
             for name, (table, column) in _TABLES.items():
@@ -75,10 +75,6 @@ def _write_once(database: Database, statements: Sequence[sa.Insert]) -> bool:
         # Another worker has just imported it.
         return False
     return True
-
-
-def _is_same(first: Path, second: Path) -> bool:
-    return first.resolve() == second.resolve()
 
 
 @contextlib.contextmanager

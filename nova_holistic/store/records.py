@@ -39,9 +39,8 @@ class Records:
         )
 
     def pattern(self, key: str) -> Row | None:
-        return next(
-            iter(self._read(_WITHOUT_TEMPLATE.where(PATTERNS.c.id == key))), None
-        )
+        rows = self._read(_WITHOUT_TEMPLATE.where(PATTERNS.c.id == key))
+        return rows[0] if rows else None
 
     def template(self, key: str) -> str:
         query = sa.select(PATTERNS.c.template).where(PATTERNS.c.id == key)
@@ -75,9 +74,8 @@ class Records:
         return self._read(query.order_by(HOLDS.c.role, HOLDS.c.nth))
 
     def hold(self, token: str) -> Row | None:
-        return next(
-            iter(self._read(HOLDS.select().where(HOLDS.c.token == token))), None
-        )
+        rows = self._read(HOLDS.select().where(HOLDS.c.token == token))
+        return rows[0] if rows else None
 
     def holds_of_project(self, project: str) -> Sequence[Row]:
         """Return the active holds, with their patterns' ``user`` and ``status``."""
@@ -140,12 +138,10 @@ class Records:
     def claim_due(self, interval: int) -> list[Row]:
         """Claim the patterns that are due for a check. Only one worker gets each."""
         now = int(time.time())
+        due = self._read(_WITHOUT_TEMPLATE.where(PATTERNS.c.tended <= now - interval))
+        claim = PATTERNS.update().values(tended=now)
         return [
-            each
-            for each in self._read(
-                _WITHOUT_TEMPLATE.where(PATTERNS.c.tended <= now - interval)
-            )
-            if self._write(_unchanged(each.id, each.tended).values(tended=now))
+            p for p in due if self._write(claim.filter_by(id=p.id, tended=p.tended))
         ]
 
     def retire(self, key: str) -> None:
@@ -159,7 +155,3 @@ class Records:
                 HOLDS.delete().where(HOLDS.c.pattern == key),
                 PATTERNS.delete().where(has_key),
             )
-
-
-def _unchanged(key: str, tended: int) -> Any:
-    return PATTERNS.update().where(PATTERNS.c.id == key, PATTERNS.c.tended == tended)

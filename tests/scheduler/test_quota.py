@@ -26,7 +26,7 @@ def clock(monkeypatch):
 def boot(read, *waiting):
     # Neither has much else, so a look at Nova or Placement would raise.
     worker = SimpleNamespace(records=SimpleNamespace(holds_of_project=read))
-    ticket = SimpleNamespace(
+    request = SimpleNamespace(
         spec=SimpleNamespace(project_id="p", user_id="u"),
         context=None,
         servers=["first"],
@@ -34,7 +34,7 @@ def boot(read, *waiting):
         group=None,
         hints=Hints(),
     )
-    checks.check_request(worker, ticket, *waiting)
+    checks.check_request(worker, request, *waiting)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 from nova_holistic.model.problem import Preference, Request
-from nova_holistic.solver.cheapest_split import cheapest_split
+from nova_holistic.solver.convex_cost import cheapest_split
 from nova_holistic.solver.engine import Engine
 from tests.solver.clouds import Cloud, hosts_of, solver
 

@@ -39,8 +39,7 @@ class _CellProgress:
     polled_at: datetime.datetime | None = None
     down_hosts: frozenset[str] = frozenset()
     is_unresponsive: bool = False
-    #: The cell timed out rather than failed, so asking again would cost another
-    #: time-out.
+    #: The cell timed out rather than failed, so asking again would be as slow.
     is_hung: bool = False
 
 
@@ -101,9 +100,8 @@ class HostIndex:
         return mask
 
     def up_and_enabled(self, size: int) -> Mask:
-        """The nodes whose service is up and enabled."""
-        down_hosts = self._is_down[:size]
-        return np.concatenate([~down_hosts, np.ones(size - len(down_hosts), bool)])
+        is_down = self._is_down[:size]
+        return np.concatenate([~is_down, np.ones(size - len(is_down), bool)])
 
     def observe(self, cell: str, nodes: Sequence[Any]) -> None:
         """Update the index with rows that a request has just read."""
@@ -152,11 +150,8 @@ class HostIndex:
         while page := database.nodes_after(context, after, _PAGE):
             rest += page
             after = page[-1].id
-        return (
-            rescanned,
-            rest,
-            database.down_or_disabled_hosts(context, self._servicegroup),
-        )
+        down = database.down_or_disabled_hosts(context, self._servicegroup)
+        return rescanned, rest, down
 
     def _update(self, cell: _CellProgress | None, nodes: Sequence[Any]) -> None:
         with self._lock:

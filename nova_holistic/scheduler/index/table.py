@@ -54,8 +54,7 @@ class NodeTable:
         self.columns = np.zeros((_WIDTH, 0))
         self.capacity = np.zeros((_SPAN, 0))
         self.used = np.zeros((_SPAN, 0))
-        #: The root provider's inventory differs from the row, so Placement must be
-        #: asked.
+        #: The root provider's inventory is not the row's, so Placement must be asked.
         self.differs_in_placement = np.zeros(0, bool)
         self._corrected_at = np.zeros(0)
 

@@ -40,7 +40,7 @@ def confirm_gone(
     server: str,
     providers: Collection[str],
 ) -> None:
-    """Raise Unreadable unless the cells confirm that the server does not exist.
+    """Raise unless the cells confirm that the server does not exist.
 
     A conductor that dies, or gets a boot twice, can leave a wrong mapping behind.
     """

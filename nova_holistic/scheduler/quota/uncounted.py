@@ -156,15 +156,10 @@ class UncountedUsage:
 
 
 def _held(hold: Any) -> QuotaItem:
-    precedence = (
-        Precedence.UNVERIFIED_HOLD
-        if hold.status == Status.PLANNING
-        else Precedence.HELD
-    )
-    coming = limits.charge_of_hold(hold.terms)
-    return QuotaItem(
-        hold.pattern, hold.user, (precedence, 0, hold.pattern), coming, Counter()
-    )
+    is_verified = hold.status != Status.PLANNING
+    precedence = Precedence.HELD if is_verified else Precedence.UNVERIFIED_HOLD
+    order, coming = (precedence, 0, hold.pattern), limits.charge_of_hold(hold.terms)
+    return QuotaItem(hold.pattern, hold.user, order, coming, Counter())
 
 
 def _refused(row: Any) -> QuotaItem:
