@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from nova_holistic.decision.ports import CandidateSource, Demand
-from nova_holistic.model.groups import Occupancy
+from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.hosts import HOST, Host, Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Trial
@@ -126,13 +126,21 @@ class ShortlistedHosts(_SnapshotCandidates):
         self._masks: dict[str, RuleMasks] = {}
         #: What each kind's latest offer was made for.
         self._offered_for: dict[str, object] = {}
+        self._groups: list[Group | None] = []
 
     def begin(self, demand: Demand) -> None:
         self._project_servers, hosts = demand.project_servers, len(self._state.nodes)
         # Where only the weighers choose, the shortlist is sure to have their best.
         has_other_costs = self._state.settings.costs != DEFAULTS.costs
         is_plain = not (demand.groups or demand.has_policies or has_other_costs)
-        self._width = 1 if is_plain or hosts > _SMALL_CLOUD else _SMALL_CLOUD
+        self._first_width = 1 if is_plain or hosts > _SMALL_CLOUD else _SMALL_CLOUD
+        self._width = self._first_width
+
+    def prepare(self, kinds: Sequence[Kind]) -> None:
+        # A rule that has given way allows many more hosts. At the width that showed
+        # the refusal, the model would take seconds to solve.
+        if (groups := [kind.group for kind in kinds]) != self._groups:
+            self._groups, self._width = groups, self._first_width
 
     def add(
         self, key: str, request: SnapshotRequest, servers: Sequence[str]

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from nova_holistic.solver.solver import Solver
 from tests.decision.conftest import example_plugins
 from tests.tools.helpers import EXAMPLE, group, host, members, racks
 
@@ -411,6 +412,26 @@ def test_a_group_leaves_a_full_rack_only_if_no_host_is_named(fail):
 
     first, second = found["placements"]
     assert first["scheduler_chooses"] and "scheduler_chooses" not in second
+
+
+def test_a_group_that_leaves_its_rack_is_offered_few_hosts(fail, monkeypatch):
+    sizes, solve = [], Solver.solve
+
+    def counted(self, problem, *others):
+        sizes.extend(len(each.kind.options) for each in problem.requests)
+        return solve(self, problem, *others)
+
+    monkeypatch.setattr(Solver, "solve", counted)
+    spare = [host(f"r{rack}-{nth}") for rack in range(2, 32) for nth in range(10)]
+
+    found = fail(
+        hosts=[host("r1-a"), *spare],
+        groups=[group("rack=affinity")],
+        servers=members("r1-a", "r1-a"),
+    )
+
+    assert shape(each["host"] for each in found["placements"]) == [2]
+    assert max(sizes) < 50
 
 
 def test_a_step_that_breaks_another_servers_different_host_says_so(command, save):
