@@ -8,14 +8,14 @@ from nova_holistic.decision import relaxation
 from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.rules import Rule
-from nova_holistic.model.settings import DEFAULTS
+from nova_holistic.model.settings import Settings
 from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal, UplinkGoal
 from nova_holistic.rebalance.group_rules import PlainArithmetic, counter
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.snapshot.cloud import Server
-from nova_holistic.snapshot.scheduler import SnapshotScheduler
+from nova_holistic.snapshot.scheduler import MODELLED_CONSTRAINTS, SnapshotScheduler
 from nova_holistic.solver import registry
 from nova_holistic.solver.task import Task
 
@@ -26,8 +26,8 @@ class MoveChecker:
     def __init__(self, state: PlanningState) -> None:
         self._state = state
         self._scheduler = SnapshotScheduler(state, state.policy_set)
-        # The planner's model has its own formulas for the default constraints.
-        known = set(map(type, registry.load_constraints(DEFAULTS)))
+        modelled = registry.load_constraints(Settings(constraints=MODELLED_CONSTRAINTS))
+        known = set(map(type, modelled))
         loaded = registry.load_constraints(state.settings)
         self._plugins = [each for each in loaded if type(each) not in known]
 

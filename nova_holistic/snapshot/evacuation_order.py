@@ -27,12 +27,11 @@ from nova_holistic.decision.pattern_rules import closed_domain
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.hosts import BASIC, HOST, RACK
 from nova_holistic.model.rules import MAX_DOMAINS
-from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.cloud_state import likeness
 from nova_holistic.snapshot.evacuation_room import Packing, RoomPlanner
-from nova_holistic.snapshot.scheduler import SnapshotScheduler
+from nova_holistic.snapshot.scheduler import MODELLED_CONSTRAINTS, SnapshotScheduler
 from nova_holistic.snapshot.state import SnapshotState, Step
 from nova_holistic.solver.clock import Deadline, OutOfTime
 
@@ -191,7 +190,7 @@ class EvacuationPlanner:
     def _lenient_scheduler(self) -> SnapshotScheduler:
         """One without policies and plugins, whose verdicts may depend on any server."""
         settings = self._scheduler.settings
-        ours = tuple(c for c in settings.constraints if c in DEFAULTS.constraints)
+        ours = tuple(c for c in settings.constraints if c in MODELLED_CONSTRAINTS)
         settings = dataclasses.replace(settings, constraints=ours)
         return SnapshotScheduler(self._state, PolicySet(), settings)
 

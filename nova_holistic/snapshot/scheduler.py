@@ -24,7 +24,7 @@ from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.facts import Facts, ServerProfile
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem, Request
-from nova_holistic.model.settings import Settings
+from nova_holistic.model.settings import ESSENTIAL_CONSTRAINTS, Settings
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot.candidates import RequestedHosts, ShortlistedHosts
@@ -32,6 +32,14 @@ from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.cloud_state import SnapshotRequest
 from nova_holistic.snapshot.state import SnapshotState
 from nova_holistic.solver.solver import Solver
+
+#: The rebalancer and the search for an order of evacuation have their own knowledge of
+#: these constraints. They learn of any other only from the cycle's refusals.
+MODELLED_CONSTRAINTS = (
+    *ESSENTIAL_CONSTRAINTS,
+    "oversubscription",
+    "project_rack_limit",
+)
 
 Requests = Mapping[SnapshotRequest, Request]
 
