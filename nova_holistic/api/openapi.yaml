@@ -286,9 +286,13 @@ paths:
                     description: The usage_source, usage_url and usage_max_age options
                     type: object
                   cells:
-                    description: The hosts of each cell, if there are several cells
+                    description: The hosts of each cell, if there are several or one is disabled
                     type: object
                     additionalProperties: {type: array, items: {type: string}}
+                  disabled_cells:
+                    description: The cells that take no new servers
+                    type: array
+                    items: {$ref: "#/components/schemas/Uuid"}
                   ties:
                     description: Patterns' rules across roles, as in a cloud file
                     type: array
@@ -614,6 +618,9 @@ components:
         needs_dry_run:
           type: boolean
           description: It also needs NUMA, PCI or child providers to fit, which is not judged
+        not_evacuable:
+          type: string
+          description: Why Nova's API refuses to evacuate these servers, if it does
 
     Outcome:
       type: object

@@ -53,6 +53,7 @@ class Audit:
         self.exposures.sort(key=lambda e: (-e.lost / e.members, -e.lost))
         for check in (
             _broken_references,
+            _broken_host_hints,
             _broken_role_rules,
             _overloaded_uplinks,
             _unmapped,
@@ -104,6 +105,22 @@ def _broken_references(state: SnapshotState) -> Iterator[Finding]:
                     message = f"{binding} is broken. The server is in {domain}."
                     subject = server.id or server.name
                     yield Finding(Check.BROKEN_RULE, subject, message, [host.name])
+
+
+def _broken_host_hints(state: SnapshotState) -> Iterator[Finding]:
+    """A hint is not broken if none of the servers that it names has a host."""
+    for server in state.cloud.servers:
+        if not (server.host and server.hints):
+            continue
+        for hint in state.host_hints(server):
+            targets = [each for each in hint.targets if each.host]
+            beside = [each for each in targets if each.host == server.host]
+            if targets and bool(beside) != hint.inside:
+                names = some(each.name for each in beside or targets)
+                place = f"on {server.host}, {'with' if beside else 'without'} {names}"
+                message = f"{hint.name} is broken. The server is {place}."
+                subject = server.id or server.name
+                yield Finding(Check.BROKEN_RULE, subject, message, [server.host])
 
 
 def _broken_role_rules(state: SnapshotState) -> Iterator[Finding]:

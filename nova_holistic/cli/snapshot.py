@@ -28,10 +28,15 @@ def add_to(commands: Any) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.model.facts import METERS
     from nova_holistic.snapshot import writing
+    from nova_holistic.snapshot.cloud import Topic
 
     path = arguments.file
     form = arguments.format or ("json" if path and path.suffix == ".json" else "yaml")
     cloud = command_inputs.Inputs(arguments).cloud(list(METERS))
+    # The other omissions have had their warnings while the cloud was read.
+    output.warn_left_out(
+        [each for each in cloud.left_out if each.what == Topic.FILTERS]
+    )
     text = writing.as_json(cloud) if form == "json" else writing.as_yaml(cloud)
     if path:
         output.write(path, text)

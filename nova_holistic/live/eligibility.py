@@ -105,4 +105,6 @@ class _AnswerReader:
         names = self._nodes.keys()
         passing = names & kind["hosts"] if "hosts" in kind else names - kind["excluded"]
         nodes = [self._nodes[name] for name in passing]
+        for server in (each for each in alike if isinstance(each, Server)):
+            server.not_evacuable = kind.get("not_evacuable")
         return SchedulerAnswer(alike, nodes, kind["needs_dry_run"])

@@ -147,6 +147,7 @@ class NodeReader:
     def _add(self, root: str, node: Node, tree: Sequence[_ProviderData]) -> None:
         self.by_root[root] = node
         node.cell = self._cells.get(node.name, "")
+        node.cell_disabled = node.cell in self._settings.get("disabled_cells", ())
         node.aggregates = self._aggregates.get(node.name, ())
         if host := self._hosts.get(node.name):
             node.topology = host.labels

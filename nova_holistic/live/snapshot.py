@@ -15,7 +15,9 @@ from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import natural_key
 from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
+from nova_holistic.snapshot import flavors
 from nova_holistic.snapshot.cloud import (
+    Amounts,
     Cloud,
     Flavor,
     Node,
@@ -247,16 +249,18 @@ def _hints(stored: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
     """The hints that the tools use, trimmed so that the file can always be read."""
     found: dict[str, list[str]] = defaultdict(list)
     for key in stored:
-        if hints.is_ours(key) or key in ("same_host", "different_host"):
+        if hints.is_ours(key) or key in hints.HOST_HINTS:
             values = (each.strip()[:MOST_CHARACTERS] or "?" for each in stored[key])
             found[key.strip()[:100].strip()] += values
     return dict(found)
 
 
-def _amounts(listed: Mapping[str, Any]) -> dict[str, int]:
+def _amounts(listed: Mapping[str, Any]) -> Amounts:
     """The resources of a server that has no allocation, from its flavor."""
     flavor = defaultdict(int, listed.get("flavor") or {})
     root = flavor["disk"] if listed.get("image") else 0
-    disk = root + flavor["ephemeral"] + -(-int(flavor["swap"] or 0) // 1024)
-    amounts = {"VCPU": flavor["vcpus"], "MEMORY_MB": flavor["ram"], "DISK_GB": disk}
-    return {name: amount for name, amount in amounts.items() if amount}
+    swap = int(flavor["swap"] or 0)
+    sizes = Flavor(
+        "", flavor["vcpus"], flavor["ram"], root, {}, flavor["ephemeral"], swap
+    )
+    return flavors.size(sizes, _extra_specs(flavor))

@@ -24,6 +24,8 @@ SAME_AS = "same_as"
 DIFFERENT_FROM = "different_from"
 IN = "in"
 KEYS = (*NUMERIC_KEYS, SAME_AS, DIFFERENT_FROM, IN)
+#: Nova's own hints that name servers, each with the filter that reads it.
+HOST_HINTS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFilter"}
 
 MAX_NUMBER = 100_000
 MAX_LENGTH = 4096

@@ -187,8 +187,8 @@ class ShowEligibleHosts(BaseShow):
             raise InputError(reply["left_out"][0]["reason"])
         (kind,) = reply["kinds"]
         self.status = FINDING if kind.get("hosts") == [] else 0
-        keys = [key for key in ("hosts", "excluded", "needs_dry_run") if key in kind]
-        return self.fields(parsed_args, {key: kind[key] for key in keys})
+        keys = ("hosts", "excluded", "needs_dry_run", "not_evacuable")
+        return self.fields(parsed_args, {key: kind[key] for key in keys if key in kind})
 
 
 class ShowSettings(BaseShow):

@@ -32,6 +32,8 @@ def passing_hosts(state: SnapshotState, server: Server) -> Mask:
     """
     row, inventory = state.row.get(server), state.inventory
     mask = inventory.suits(server, None if row is None else state.nodes[row].cell)
+    if row is None:
+        mask &= inventory.takes_boots
     for hosts, inside in _named_hosts(state, server):
         mask &= inventory.domains(HOST).hosts_in(hosts) == inside
     return mask
@@ -42,7 +44,11 @@ def _passes(state: SnapshotState, server: Server, row: int) -> bool:
     node = state.nodes[row]
     return (
         state.inventory.suits_host(server, row)
-        and (not server.host or state.node_of(server).cell == node.cell)
+        and (
+            state.node_of(server).cell == node.cell
+            if server.host
+            else not node.cell_disabled
+        )
         and all(
             (node.name in hosts) == inside
             for hosts, inside in _named_hosts(state, server)

@@ -43,6 +43,8 @@ class Node:
     enabled: bool = True
     up: bool = True
     cell: str = ""
+    #: A disabled cell takes no new servers, but its own may move within it.
+    cell_disabled: bool = False
     traits: Sequence[str] = ()
     #: The names of the aggregates that the host is in.
     aggregates: Sequence[str] = ()
@@ -114,6 +116,8 @@ class Server:
     usage: Mapping[str, float] = field(default_factory=dict)
     #: Why the rebalancer must leave it where it is, such as "locked".
     immovable: str | None = None
+    #: Why Nova's API refuses to evacuate it, such as "it has a share".
+    not_evacuable: str | None = None
     #: The name of the scheduler's answer on which hosts it may use.
     eligibility: str | None = None
     #: Shows whether the entry was edited after the scheduler answered.

@@ -30,15 +30,9 @@ class SchedulerAnswer(NamedTuple):
     needs_dry_run: bool = False
 
 
-def record(
-    cloud: Cloud, answers: Iterable[SchedulerAnswer], unasked: Collection[Node] = ()
-) -> None:
-    """Store the answers, once the cloud's entries are complete.
-
-    ``unasked`` are the nodes that the scheduler did not judge, such as one that is
-    newer than its answers.
-    """
-    nodes = [node for node in cloud.hosts if node not in unasked]
+def record(cloud: Cloud, answers: Iterable[SchedulerAnswer]) -> None:
+    """Store the answers, once the cloud's entries are complete."""
+    nodes = cloud.hosts
     entries: dict[tuple[bytes, bool], list[Server | Flavor]] = {}
     for answer in answers:
         passes = bytes(map(set(answer.nodes).__contains__, nodes))

@@ -42,6 +42,7 @@ class InventoryTable:
         self.nodes, self.hosts = list(state.hosts), list(state.hosts.values())
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
         self.is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
+        self.takes_boots = np.array([not n.cell_disabled for n in self.nodes], bool)
         self._cells = np.array([node.cell for node in self.nodes], str)
         usage = state.usage()
         self.domains = cache(lambda level: Domains.of(self.hosts, level))

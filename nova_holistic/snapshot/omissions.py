@@ -24,8 +24,7 @@ _COVERED_FILTERS = {
     "",
     "AllHostsFilter",
     "ComputeFilter",
-    "SameHostFilter",
-    "DifferentHostFilter",
+    *hints.HOST_HINTS.values(),
     "ServerGroupAffinityFilter",
     "ServerGroupAntiAffinityFilter",
     extra_specs.AGGREGATE_FILTER,
@@ -102,7 +101,7 @@ def _gaps(
     cloud: Cloud, table: EligibilityTable, server: Server
 ) -> Iterator[tuple[Topic, str]]:
     for key in server.hints:
-        if not hints.is_ours(key) and key not in ("same_host", "different_host"):
+        if not hints.is_ours(key) and key not in hints.HOST_HINTS:
             yield Topic.FILTERS, f"The hint {key} was not judged"
     if answer := table.answer(server):
         if answer.needs_dry_run:

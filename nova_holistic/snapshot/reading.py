@@ -84,7 +84,7 @@ def _reader() -> values.Reader[Any]:
     }
     host = {
         **dict.fromkeys(("name", "node", "cell", "hypervisor_type"), text),
-        **dict.fromkeys(("enabled", "up", "mapped"), values.flag),
+        **dict.fromkeys(("enabled", "up", "mapped", "cell_disabled"), values.flag),
         **dict.fromkeys(("host_class", "checksum"), text),
         **dict.fromkeys(("max_instances", "max_io_ops"), values.whole),
         "hypervisor_version": values.whole,
@@ -113,7 +113,8 @@ def _reader() -> values.Reader[Any]:
         "hints": raw_hints,
         "extra_specs": cached(mapping_of(text)),
         "usage": mapping_of(values.number),
-        **dict.fromkeys(("immovable", "eligibility", "checksum"), text),
+        **dict.fromkeys(("immovable", "not_evacuable"), text),
+        **dict.fromkeys(("eligibility", "checksum"), text),
     }
     allocation = {
         **dict.fromkeys(("consumer", "host", "node", "pool"), text),

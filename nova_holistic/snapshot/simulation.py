@@ -143,4 +143,6 @@ def _obstacle(server: Server) -> str | None:
         return "Nova cannot evacuate a server on bare metal."
     if server.host and "hw:tpm_version" in server.extra_specs:
         return "Nova cannot evacuate a server that has an emulated TPM."
+    if server.host and server.not_evacuable:
+        return f"Nova cannot evacuate this server: {server.not_evacuable}."
     return None

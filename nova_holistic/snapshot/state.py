@@ -34,9 +34,6 @@ from nova_holistic.snapshot.inventory import InventoryTable
 from nova_holistic.snapshot.network import Network
 from nova_holistic.snapshot.settings import settings_of
 
-#: Nova's own hints that name servers, each with the filter that reads it.
-_HOST_HINTS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFilter"}
-
 
 class Step(NamedTuple):
     """One move of a server, between two rows of ``SnapshotState.nodes``."""
@@ -211,7 +208,7 @@ class SnapshotState:
         """The server's hints for those of Nova's filters that are enabled."""
         return [
             HostHint(name, list(filter(None, map(self.find, server.hints[name]))))
-            for name, nova_filter in _HOST_HINTS.items()
+            for name, nova_filter in hints.HOST_HINTS.items()
             if server.hints.get(name) and self.cloud.has_filter(nova_filter)
         ]
 

@@ -1,10 +1,16 @@
 """The planning tools keep to the scheduler's hosts, settings and policies."""
 
 import json
+import os
+import signal
+import time
 
 import pytest
+import yaml
+from keystoneauth1 import exceptions
 
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
+from tests.e2e.api import send
 from tests.e2e.harness import SHAPE, hosts
 from tests.e2e.restrictions import (
     RESTRICTED,
@@ -77,6 +83,70 @@ def test_nova_accepts_the_order_of_evacuation_that_is_printed(cloud, command, sn
     for key in result.json["order"]:
         cloud.act({"id": key}, "evacuate", {"host": planned[key]})
     assert hosts(now(cloud, [leader, follower, other])) == ["r1-h2", "r1-h2", "r1-h3"]
+
+
+def test_a_server_that_nova_will_not_evacuate_is_refused(cloud, command, snapshot):
+    plain, shared, with_port = boot(cloud, "r1-h1", count=3)
+    (with_tpm,) = boot(
+        cloud, "r1-h1", imageRef=image_with(cloud, {"hw_tpm_version": "2.0"})
+    )
+    cloud.attach_share(shared)
+    network = {"id": "net", "label": "net", "subnets": []}
+    port = {"id": plain["id"], "vnic_type": "accelerator-direct", "network": network}
+    cloud._sql(
+        "nova_cell1",
+        "UPDATE instance_info_caches SET network_info = :ports"
+        " WHERE instance_uuid = :server",
+        ports=json.dumps([port]),
+        server=with_port["id"],
+    )
+
+    result = command("simulate", snapshot(), "--fail", "r1-h1", *JSON)
+
+    assert [each["id"] for each in result.json["placements"]] == [plain["id"]]
+    reasons = {each["id"]: each["reason"] for each in result.json["refusals"]}
+    cloud.lose("r1-h1")
+    for server, cause in (
+        (shared, "share"),
+        (with_port, "accelerator"),
+        (with_tpm, "TPM"),
+    ):
+        assert cause in reasons[server["id"]]
+        with pytest.raises(exceptions.HttpError, match=f"(?i){cause}"):
+            cloud.act(server, "evacuate", {})
+
+
+def set_cell_disabled(cloud, is_disabled):
+    """The scheduler reads the cells again on SIGHUP."""
+    update = "UPDATE cell_mappings SET disabled = :value WHERE name != 'cell0'"
+    cloud._sql("nova_api", update, value=is_disabled)
+    os.kill(cloud.sandbox._running_state().processes["nova"].pid, signal.SIGHUP)
+    for _ in range(300):
+        settings = send(cloud, "admin", "GET", "/v1/settings").json()
+        if bool(settings["disabled_cells"]) == is_disabled:
+            return
+        time.sleep(0.2)
+    pytest.fail("The scheduler did not read the cells again")
+
+
+def test_a_disabled_cell_takes_evacuations_but_no_boots(cloud, command, snapshot):
+    (server,) = boot(cloud, "r1-h1")
+    try:
+        set_cell_disabled(cloud, True)
+        file = snapshot()
+        assert cloud.admin.wait(cloud.admin.boot())[0]["status"] == "ERROR"
+    finally:
+        set_cell_disabled(cloud, False)
+    found = yaml.safe_load(file.read_text())
+    (entry,) = found["servers"]
+    alike = {key: entry[key] for key in ("flavor", "image", "project")}
+    found["servers"].append({"name": "new", **alike})
+    file.write_text(json.dumps(found))
+
+    result = command("simulate", file, "--fail", "r1-h1", *JSON)
+
+    assert [each["id"] for each in result.json["placements"]] == [server["id"]]
+    assert [each["server"] for each in result.json["refusals"]] == ["new"]
 
 
 def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
@@ -186,6 +256,7 @@ def test_what_could_not_be_learnt_is_named(
 
     assert topics(command("rebalance", "--drain", "r1-h1", *JSON)) == unknown
     assert topics(command("simulate", snapshot(), "--fail", "r1-h1", *JSON)) == unknown
+    assert "Nova's filters were not run" in command("snapshot").err
 
 
 def test_a_preview_plans_around_numa_nodes_that_are_too_small(cloud, command):

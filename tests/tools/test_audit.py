@@ -144,3 +144,29 @@ def test_names_stay_text(command, save, words):
     if "--cloud" in words:
         _, row = csv.reader(io.StringIO(command(*words, "-f", "csv").out))
         assert r"'=1+[red]\x1b[2J:smile:" in row
+
+
+@pytest.mark.parametrize(
+    ("hint", "targets", "filters", "finding"),
+    [
+        ("same_host", ["far", "near"], None, None),
+        ("same_host", ["far"], None, "The server is on r1-h1, without far."),
+        ("same_host", ["far"], ["ComputeFilter"], None),
+        ("same_host", ["deleted", "shelved"], None, None),
+        ("different_host", ["far"], None, None),
+        ("different_host", ["far", "near"], None, "The server is on r1-h1, with near."),
+    ],
+)
+def test_novas_host_hints_are_judged(audit, hint, targets, filters, finding):
+    servers = [
+        {"name": "near", "host": "r1-h1"},
+        {"name": "far", "host": "r1-h2"},
+        {"name": "shelved", "status": "SHELVED_OFFLOADED"},
+        {"name": "hinted", "host": "r1-h1", "hints": {hint: targets}},
+    ]
+    scheduler = {"enabled_filters": filters} if filters else {}
+
+    found = audit(hosts=racks(1), servers=servers, scheduler=scheduler)
+
+    broken = ("broken-rule", "hinted", f"{hint} is broken. {finding}")
+    assert found == ([broken] if finding else [])

@@ -22,6 +22,12 @@ def request_specs(context: Any, servers: Collection[str]) -> dict[str, Any]:
 
 
 @cell_db.pick_context_manager_reader
+def servers_with_shares(context: Any, servers: Collection[str]) -> set[str]:
+    column = models.ShareMapping.__table__.c.instance_uuid
+    return set(context.session.scalars(sa.select(column).where(column.in_(servers))))
+
+
+@cell_db.pick_context_manager_reader
 def node_descriptions(context: Any) -> Sequence[Any]:
     """The names and the hardware of each compute node that Nova can schedule to."""
     nodes, services = models.ComputeNode.__table__.c, models.Service.__table__.c

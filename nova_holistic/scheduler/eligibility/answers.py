@@ -13,7 +13,7 @@ from nova import exception
 from oslo_log import log as logging
 
 from nova_holistic.scheduler.compat import bulk_reads
-from nova_holistic.scheduler.eligibility import kinds
+from nova_holistic.scheduler.eligibility import evacuation, kinds
 from nova_holistic.scheduler.eligibility.host_filters import SortedFilters, passing
 from nova_holistic.scheduler.eligibility.nodes import ComputeNodes
 from nova_holistic.scheduler.eligibility.providers import ProviderListings
@@ -43,6 +43,7 @@ class _Kind:
     #: The UUIDs of the eligible nodes, by cell. None until the kind is judged.
     nodes: dict[str, set[str]] | None = None
     needs_dry_run: bool = False
+    not_evacuable: str | None = None
 
 
 class EligibilityQuestion:
@@ -91,17 +92,28 @@ class EligibilityQuestion:
         by_cell = server_locations.by_cell(
             self._worker, self._context, servers, ["info_cache"]
         )
+        locator = self._worker.locator(self._context)
         for cell, uuids, instances in by_cell:
-            if instances is None:
+            if cell.is_cell0():
+                continue
+            shared = None
+            if instances is not None:
+                shared = locator.read(cell, bulk_reads.servers_with_shares, uuids)
+            if instances is None or shared is None:
                 missing |= dict.fromkeys(uuids, "The cell does not answer.")
-            for instance in () if cell.is_cell0() else instances or ():
+                continue
+            for instance in instances:
                 del missing[instance.uuid]
                 with self._leaving_out(servers=[instance.uuid]):
                     if instance.uuid not in stored:
                         raise exception.RequestSpecNotFound(instance_uuid=instance.uuid)
-                    key = self._keys.of_move(stored[instance.uuid], instance)
+                    has_share = instance.uuid in shared
+                    refusal = evacuation.refusal_for_attachments(instance, has_share)
+                    key = self._keys.of_move(stored[instance.uuid], instance, refusal)
                     build = partial(move_specs.for_move, self._context, instance, cell)
-                    self._add(key, build).servers.append(instance.uuid)
+                    kind = self._add(key, build)
+                    kind.servers.append(instance.uuid)
+                    kind.not_evacuable = refusal
         self._left_out += ({"server": s, "reason": why} for s, why in missing.items())
 
     def _add_flavors(self, flavors: Sequence[Mapping[str, Any]]) -> None:
@@ -120,7 +132,9 @@ class EligibilityQuestion:
         spec.instance_group = None
         spec.scheduler_hints = kinds.own_hints(spec.scheduler_hints)
         cells = self._nodes.answering_cells
-        if not kind.servers:
+        if kind.servers:
+            kind.not_evacuable = kind.not_evacuable or evacuation.refusal_for_spec(spec)
+        else:
             # A disabled cell takes no boots, but its servers may move within it.
             enabled = {cell.uuid for cell in self._worker.host_manager.enabled_cells}
             cells = [cell for cell in cells if cell in enabled]
@@ -178,7 +192,8 @@ class EligibilityQuestion:
         if kind.nodes is None:
             return described
         hosts = self._nodes.describe(frozenset[str]().union(*kind.nodes.values()))
-        return described | hosts | {"needs_dry_run": kind.needs_dry_run}
+        refusal = {"not_evacuable": kind.not_evacuable} if kind.not_evacuable else {}
+        return described | hosts | {"needs_dry_run": kind.needs_dry_run} | refusal
 
     def _capacities(self) -> list[dict[str, Any]]:
         hosts: dict[tuple[int | None, int | None], list[str]] = defaultdict(list)

@@ -13,7 +13,7 @@ from nova_holistic.scheduler.rpc import move_specs
 
 _DATA = "nova_object.data"
 #: These hints are about other servers.
-_RELATIVE_HINTS = ("group", "same_host", "different_host")
+_RELATIVE_HINTS = ("group", *hints.HOST_HINTS)
 #: These fields differ between servers that were asked for alike.
 _OWN_FIELDS = (
     "created_at",
@@ -40,7 +40,9 @@ class KindKeys:
     def of_boot(self, spec: Any) -> str:
         return _digest(self._fields(spec.obj_to_primitive()[_DATA], spec.project_id))
 
-    def of_move(self, stored: Mapping[str, Any], instance: Any) -> str:
+    def of_move(
+        self, stored: Mapping[str, Any], instance: Any, not_evacuable: str | None
+    ) -> str:
         """``stored`` is the primitive of the server's RequestSpec."""
         by_network = (
             self._has_out_of_tree_filter
@@ -53,7 +55,7 @@ class KindKeys:
         # Only Neutron knows what such ports ask for, so the server is a kind by itself.
         own = instance.uuid if move_specs.has_port_resources(instance) else None
         fields = self._fields(stored[_DATA], instance.project_id)
-        return _digest([fields, sorted(ports), own])
+        return _digest([fields, sorted(ports), own, not_evacuable])
 
     def _fields(self, spec: Mapping[str, Any], project: str) -> list[Any]:
         names = ("flavor", "image", "pci_requests", "availability_zone", "is_bfv")

@@ -79,7 +79,9 @@ class ApiEndpoint:
     def settings(self, context: Any) -> dict[str, Any]:
         worker = self._worker()
         configuration, usage = worker.configuration, worker.configuration.usage
-        has_several_cells = len(worker.host_manager.cells) > 1
+        cells = worker.host_manager.cells
+        disabled = [uuid for uuid, cell in cells.items() if cell.disabled]
+        do_cells_matter = len(cells) > 1 or disabled
         options = option_parsing.as_options(configuration.settings)
         filters = [type(each).__name__ for each in worker.host_manager.enabled_filters]
         return {
@@ -97,7 +99,8 @@ class ApiEndpoint:
             "usage": usage._replace(
                 url=usage.url and without_secrets(usage.url)
             )._asdict(),
-            "cells": database.hosts_by_cell(context) if has_several_cells else {},
+            "cells": database.hosts_by_cell(context) if do_cells_matter else {},
+            "disabled_cells": disabled,
             **totals.for_audit(worker),
         }
 
