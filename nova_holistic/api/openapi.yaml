@@ -620,7 +620,9 @@ components:
           description: It also needs NUMA, PCI or child providers to fit, which is not judged
         not_evacuable:
           type: string
-          description: Why Nova's API refuses to evacuate these servers, if it does
+          description: >-
+            Why Nova's API refuses to evacuate these servers, if it does. A TPM is
+            noticed only in a kind whose hosts are given.
 
     Outcome:
       type: object

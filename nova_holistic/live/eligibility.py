@@ -52,12 +52,15 @@ class _AnswerReader:
             batch = entries[first : first + _BATCH]
             for kind, members in self._kinds(batch, limit=0):
                 by_kind[kind["id"]] += members
+                # This holds even if the filters then fail for the kind.
+                _note_refusal(kind, members)
         pending = {members[-1]: members for members in by_kind.values()}
         while pending:
             asked = list(pending)[:_BATCH]
             groups = {each: pending.pop(each) for each in asked}
             for kind, members in self._kinds(asked, limit=len(asked)):
                 alike = [entry for each in members for entry in groups.pop(each)]
+                _note_refusal(kind, alike)
                 if "needs_dry_run" in kind:
                     self.answers.append(self._answer(kind, alike))
                 else:
@@ -105,6 +108,10 @@ class _AnswerReader:
         names = self._nodes.keys()
         passing = names & kind["hosts"] if "hosts" in kind else names - kind["excluded"]
         nodes = [self._nodes[name] for name in passing]
-        for server in (each for each in alike if isinstance(each, Server)):
-            server.not_evacuable = kind.get("not_evacuable")
         return SchedulerAnswer(alike, nodes, kind["needs_dry_run"])
+
+
+def _note_refusal(kind: Mapping[str, Any], members: Sequence[_Entry]) -> None:
+    for each in members:
+        if isinstance(each, Server):
+            each.not_evacuable = kind.get("not_evacuable")

@@ -8,6 +8,7 @@ from pathlib import Path
 from nova_holistic.model import option_parsing
 from nova_holistic.model.errors import ConfigurationError, InputError
 from nova_holistic.model.settings import DEFAULTS, Settings
+from nova_holistic.model.typos import nearest
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot.cloud import Cloud, Omission, PolicyFile, Topic
 
@@ -41,9 +42,17 @@ def settings_of(cloud: Cloud) -> Settings:
 def omissions(cloud: Cloud) -> Iterator[Omission]:
     """One for each plugin that ``settings_of`` leaves out."""
     for option, name in _missing_plugins(cloud):
-        effect = f"{DEFAULTS.solver} is used" if option == "solver" else "it is ignored"
+        effect = f"{DEFAULTS.solver} is used"
+        if option != "solver":
+            closest = nearest(name, installed := _installed(option))
+            choices = ", ".join([closest, *sorted(installed - {closest})])
+            effect = f"it is ignored. Installed are: {choices}"
         message = f"The {option.removesuffix('s')} {name} is not installed here"
         yield Omission(Topic.PLUGIN, f"{message}, so {effect}.")
+
+
+def _installed(option: str) -> set[str]:
+    return set(metadata.entry_points(group=f"nova_holistic.{option}").names)
 
 
 def _missing_plugins(cloud: Cloud) -> Iterator[tuple[str, str]]:
@@ -51,7 +60,7 @@ def _missing_plugins(cloud: Cloud) -> Iterator[tuple[str, str]]:
     for option in ("constraints", "costs"):
         names = set(cloud.scheduler.get(option, ())) - {"", *getattr(DEFAULTS, option)}
         if names:
-            names -= metadata.entry_points(group=f"nova_holistic.{option}").names
+            names -= _installed(option)
             yield from ((option, name) for name in sorted(names))
     if (solver := cloud.scheduler.get("solver", DEFAULTS.solver)) != DEFAULTS.solver:
         from nova_holistic.solver.engine import Engine

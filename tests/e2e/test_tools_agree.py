@@ -103,7 +103,6 @@ def test_a_server_that_nova_will_not_evacuate_is_refused(cloud, command, snapsho
 
     result = command("simulate", snapshot(), "--fail", "r1-h1", *JSON)
 
-    assert [each["id"] for each in result.json["placements"]] == [plain["id"]]
     reasons = {each["id"]: each["reason"] for each in result.json["refusals"]}
     cloud.lose("r1-h1")
     for server, cause in (
@@ -111,9 +110,10 @@ def test_a_server_that_nova_will_not_evacuate_is_refused(cloud, command, snapsho
         (with_port, "accelerator"),
         (with_tpm, "TPM"),
     ):
-        assert cause in reasons[server["id"]]
         with pytest.raises(exceptions.HttpError, match=f"(?i){cause}"):
             cloud.act(server, "evacuate", {})
+        assert cause in reasons.get(server["id"], ""), result.json
+    assert [each["id"] for each in result.json["placements"]] == [plain["id"]]
 
 
 def set_cell_disabled(cloud, is_disabled):

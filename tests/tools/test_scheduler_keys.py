@@ -140,11 +140,21 @@ def test_plugins_that_are_not_installed_are_dropped_and_named(save):
         costs=("packing",),
         cost_multipliers={"packing": 3},
     )
-    assert [each.message for each in omissions.left_out(cloud)] == [
+    found = [each.message for each in omissions.left_out(cloud)]
+    assert [each.partition(" Installed are: ")[0] for each in found] == [
         "The constraint acme_power is not installed here, so it is ignored.",
         "The cost acme_heat is not installed here, so it is ignored.",
         "The solver ACME is not installed here, so highs is used.",
     ]
+
+
+def test_a_misspelt_plugin_is_shown_the_nearest_one_first(save):
+    options = {"constraints": ["project_rack_limt"]}
+    cloud = reading.read(save({"hosts": [], "scheduler": options}))
+
+    (omission,) = omissions.left_out(cloud)
+
+    assert "Installed are: project_rack_limit, capacity, " in omission.message
 
 
 def policed(**keys):

@@ -189,11 +189,12 @@ class EligibilityQuestion:
 
     def _describe(self, kind: _Kind) -> dict[str, Any]:
         described = {"id": kind.id, "servers": kind.servers, "flavors": kind.flavors}
+        if kind.not_evacuable:
+            described["not_evacuable"] = kind.not_evacuable
         if kind.nodes is None:
             return described
         hosts = self._nodes.describe(frozenset[str]().union(*kind.nodes.values()))
-        refusal = {"not_evacuable": kind.not_evacuable} if kind.not_evacuable else {}
-        return described | hosts | {"needs_dry_run": kind.needs_dry_run} | refusal
+        return described | hosts | {"needs_dry_run": kind.needs_dry_run}
 
     def _capacities(self) -> list[dict[str, Any]]:
         hosts: dict[tuple[int | None, int | None], list[str]] = defaultdict(list)
