@@ -78,32 +78,32 @@ class SchedulingCycle(Generic[R]):
         """Read the cloud, and answer at least one request or else fall back."""
         backend, settings = self._backend, self._settings
         ports = backend.ports(self._open, self.record)
-        members = read_groups(ports.state, settings, self._open)
-        groups = {key: each.group() for key, each in members.items()}
+        group_states = read_groups(ports.state, settings, self._open)
+        groups = {key: each.group() for key, each in group_states.items()}
         ready = [each for each in self._open if not each.group]
         for key, group in groups.items():
-            ready += _ready_to_join(members[key], group, self._open)
+            ready += _ready_to_join(group_states[key], group, self._open)
         if not ready:
             return
 
         builder = ProblemBuilder(backend, ports, ready, groups, self.record)
         self.builder, ready = builder, list(builder.requests)
-        if not ready or _changes_rules(members, ready):
+        if not ready or _changes_rules(group_states, ready):
             return
-        for each in members.values():
+        for each in group_states.values():
             # A pattern's waiting servers count already, where their holds are.
             if each.requests[0].is_boot and not each.requests[0].pattern:
                 builder.look_ahead(each, each.waiting())
 
-        relaxation = Relaxation(builder, members, settings)
+        relaxation = Relaxation(builder, group_states, settings)
         while True:
             plan = builder.solve()
-            if defer_for_alternates(builder, members, plan, settings):
+            if defer_for_alternates(builder, group_states, plan, settings):
                 return
             if not plan.placed and relaxation.step(plan):
                 continue
             try:
-                self._carry_out(builder, members, plan, relaxation)
+                self._carry_out(builder, group_states, plan, relaxation)
             except Conflict as conflict:
                 self.record.conflicts += 1
                 if isinstance(conflict, HostFull) and ports.candidates.exclude(plan):
@@ -114,16 +114,16 @@ class SchedulingCycle(Generic[R]):
     def _carry_out(
         self,
         builder: ProblemBuilder[R],
-        members: Mapping[str, GroupState],
+        group_states: Mapping[str, GroupState],
         plan: Plan,
         relaxation: Relaxation,
     ) -> None:
-        placed = [ours for ours, r in builder.requests.items() if r in plan.placed]
-        refused = [ours for ours, r in builder.requests.items() if r in plan.refused]
+        placed = [each for each, r in builder.requests.items() if r in plan.placed]
+        refused = [each for each, r in builder.requests.items() if r in plan.refused]
         if placed and any(may_relax(each, self._settings) for each in refused):
             # Those that fit go first, so that no rule gives way for their sake.
             refused = []
-        elif _changes_rules(members, placed):
+        elif _changes_rules(group_states, placed):
             # A failed boot states no rule, so the others are decided again without it.
             placed, refused = [], _most_at_fault(builder, plan)
         if placed:
@@ -139,7 +139,7 @@ class SchedulingCycle(Generic[R]):
         plan: Plan,
         relaxation: Relaxation,
     ) -> None:
-        requests = {ours: builder.requests[ours] for ours in placed}
+        requests = {request: builder.requests[request] for request in placed}
         others = (each for each in self._requests if each not in requests)
         unplaced = [s for each in others if not each.is_placed for s in each.servers]
         problem, reserver = builder.problem(), builder.ports.reserver
@@ -160,11 +160,12 @@ class SchedulingCycle(Generic[R]):
                 )
         # The room is taken now, so nothing that could fail may come after this.
         batch = len(builder.requests)
-        for ours, request in requests.items():
-            hosts = ", ".join(each.option.host.name for each in plan.placed[request])
+        for request, solver_request in requests.items():
+            assignments = plan.placed[solver_request]
+            hosts = ", ".join(each.option.host.name for each in assignments)
             summary = f"Placed on {hosts} by {plan.method}, in a batch of {batch}."
             detail = " ".join(filter(None, (summary, note, *relaxation.notes)))
-            ours.outcome = Placed(plan.placed[request], detail, relaxation.relaxed)
+            request.outcome = Placed(assignments, detail, relaxation.relaxed)
 
 
 def _refuse(requests: Iterable[SchedulingRequest], refused: Refused) -> None:
@@ -192,17 +193,19 @@ def _ready_to_join(members: GroupState, group: Group, requests: Sequence[R]) -> 
     return [each for each in ready if not each.outcome]
 
 
-def _changes_rules(members: Mapping[str, GroupState], joining: Sequence[R]) -> bool:
+def _changes_rules(
+    group_states: Mapping[str, GroupState], joining: Sequence[R]
+) -> bool:
     """Whether a group has other rules if only these of its requests join it."""
-    return any(g.merge(joining).rules != g.merged.rules for g in members.values())
+    return any(g.merge(joining).rules != g.merged.rules for g in group_states.values())
 
 
 def _most_at_fault(builder: ProblemBuilder[R], plan: Plan) -> list[R]:
     """Of the refused requests that state rules, those that would fail even alone."""
     refusals = {
-        ours: plan.refused[request]
-        for ours, request in builder.requests.items()
-        if request in plan.refused
+        request: plan.refused[solver_request]
+        for request, solver_request in builder.requests.items()
+        if solver_request in plan.refused
     }
     stating = [each for each in refusals if each.hints.rules] or list(refusals)
     return [
@@ -212,10 +215,10 @@ def _most_at_fault(builder: ProblemBuilder[R], plan: Plan) -> list[R]:
     ] or stating[-1:]
 
 
-def _explained(builder: ProblemBuilder[R], ours: R, plan: Plan) -> Refused:
-    request = builder.requests[ours]
-    refusal = plan.refused[request]
-    detail = faults.detail(refusal, request.kind)
+def _explained(builder: ProblemBuilder[R], request: R, plan: Plan) -> Refused:
+    solver_request = builder.requests[request]
+    refusal = plan.refused[solver_request]
+    detail = faults.detail(refusal, solver_request.kind)
     if builder.policies:
-        detail += builder.policies.detail(refusal, request.kind)
+        detail += builder.policies.detail(refusal, solver_request.kind)
     return Refused(faults.describe(refusal), detail, faults.labels(refusal), refusal)

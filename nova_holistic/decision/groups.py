@@ -31,8 +31,8 @@ class GroupState:
         self._record = state.group(group)
         #: Those of the requests that are for this group.
         self.requests = [each for each in requests if each.group == group]
-        in_hand = {server for each in self.requests for server in each.servers}
-        located = state.locate(set(self._record.members).difference(in_hand, besides))
+        requested = {server for each in self.requests for server in each.servers}
+        located = state.locate(set(self._record.members).difference(requested, besides))
         #: The members that no request is for.
         self.others = {
             uuid: server

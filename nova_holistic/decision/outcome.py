@@ -35,13 +35,15 @@ class Deferred:
 
 @dataclass(frozen=True)
 class Refused:
+    """The answer to the caller. A ``Refusal`` is the solver's finding behind it."""
+
     #: For the tenant, so it names no hardware.
     reason: str
     #: For the operator's log.
     detail: str = ""
     #: The values of the ``rule`` label in the metrics.
     labels: Sequence[str] = ("error",)
-    #: The solver's finding, if the request got as far as the solver.
+    #: None unless the request got as far as the solver.
     refusal: Refusal | None = None
 
     @classmethod

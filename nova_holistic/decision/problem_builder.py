@@ -42,7 +42,7 @@ class ProblemBuilder(Generic[R]):
         record: DecisionRecord,
     ) -> None:
         self._backend, self.ports, self._record = backend, ports, record
-        self._in_hand = {server for each in requests for server in each.servers}
+        self._requested = {server for each in requests for server in each.servers}
         self._in_project = functools.cache(self.read_project)
         self._project_servers = functools.cache(
             lambda project: locations.as_members(
@@ -54,7 +54,7 @@ class ProblemBuilder(Generic[R]):
         self.policies = ports.policies and PolicyCheck(
             ports.policies, exact=record.conflicts > 0
         )
-        #: The solver's request for each of ours that is still to be answered.
+        #: The solver's request for each request that is still to be answered.
         self.requests: dict[R, Request] = {}
         self._waiting: list[Request] = []
         #: For each kind's key: its group's id, or its own key if it has no group.
@@ -99,9 +99,9 @@ class ProblemBuilder(Generic[R]):
         """Plan for these members too, so that room is left for them."""
         specs = members.specs
         kinds: dict[Hashable, Kind | None] = {
-            specs[ours.servers[0]].likeness: request.kind
-            for ours, request in self.requests.items()
-            if ours in members.requests and ours.servers[0] in specs
+            specs[request.servers[0]].likeness: solver_request.kind
+            for request, solver_request in self.requests.items()
+            if request in members.requests and request.servers[0] in specs
         }
         group, most_kinds = members.requests[0].group, len(kinds) + _MOST_WAITING_KINDS
         assert group
@@ -122,7 +122,7 @@ class ProblemBuilder(Generic[R]):
             is_same = kind is request.kind
             return request if is_same else dataclasses.replace(request, kind=kind)
 
-        self.requests = {ours: amended(each) for ours, each in self.requests.items()}
+        self.requests = {each: amended(r) for each, r in self.requests.items()}
         self._waiting = list(map(amended, self._waiting))
 
     def replace_group(self, key: str, group: Group) -> None:
@@ -134,7 +134,7 @@ class ProblemBuilder(Generic[R]):
     def read_project(self, project: str) -> Locations:
         """The project's other servers, read afresh."""
         state = self.ports.state
-        return state.with_alternates(state.locate_project(project, self._in_hand))
+        return state.with_alternates(state.locate_project(project, self._requested))
 
     def _add_all(self, requests: Sequence[R]) -> None:
         alike: dict[Hashable, list[R]] = {}
@@ -159,9 +159,9 @@ class ProblemBuilder(Generic[R]):
         for each in alike.values():
             if kind := self._kind_or_answer(each):
                 kinds.update(dict.fromkeys(each, kind))
-        for ours in (each for each in requests if each in kinds):
-            self.requests[ours] = Request(
-                kinds[ours], len(ours.servers), size=_size(ours)
+        for request in (each for each in requests if each in kinds):
+            self.requests[request] = Request(
+                kinds[request], len(request.servers), size=_size(request)
             )
 
     def _likeness(self, request: R) -> Hashable:
@@ -223,7 +223,7 @@ class ProblemBuilder(Generic[R]):
         key, profile = servers[0], ServerProfile()
         self._competes_in[key] = group or key
         if policies := self.ports.policies:
-            is_one = len(servers) == 1 and key in self._in_hand
+            is_one = len(servers) == 1 and key in self._requested
             profile = policies.profile(request, key if is_one else "")
         return Kind(
             options=(),

@@ -27,10 +27,11 @@ class Relaxation:
     def __init__(
         self,
         builder: ProblemBuilder[Any],
-        members: Mapping[str, GroupState],
+        group_states: Mapping[str, GroupState],
         settings: Settings,
     ) -> None:
-        self._builder, self._members, self._settings = builder, members, settings
+        self._builder, self._settings = builder, settings
+        self._group_states = group_states
         self.relaxed: list[Rule | Binding] = []
         #: The steps taken, for the operator's log.
         self.notes: list[str] = []
@@ -41,13 +42,13 @@ class Relaxation:
         if not builder.ports.candidates.offers_whole_cloud:
             return False
         blamed = [
-            (ours, cause.origin)
-            for ours, request in builder.requests.items()
-            if request in plan.refused
-            for cause in plan.refused[request].causes
+            (request, cause.origin)
+            for request, solver_request in builder.requests.items()
+            if solver_request in plan.refused
+            for cause in plan.refused[solver_request].causes
             if cause.origin
         ]
-        if any(_gathers(origin) and self._vacate(ours) for ours, origin in blamed):
+        if any(_gathers(origin) and self._vacate(each) for each, origin in blamed):
             return True
         if allowed := [each for each in blamed if may_relax(each[0], self._settings)]:
             # One at a time, so that the rest stay hard. Staying together gives first.
@@ -86,7 +87,7 @@ class Relaxation:
             return False
         builder.replace_group(key, dataclasses.replace(group, vacating=unavailable))
         # The others will have to follow, so a domain with room for all is preferred.
-        members = self._members[key]
+        members = self._group_states[key]
         stranded = [
             uuid
             for uuid, each in members.others.items()

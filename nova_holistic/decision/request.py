@@ -23,7 +23,8 @@ class Operation(enum.Enum):
 class SchedulingRequest:
     """Servers that are alike, and are placed all or not at all.
 
-    Each backend has a subclass, which adds what its own ports need to know.
+    Each backend has a subclass, such as ``NovaRequest``, which adds what its own ports
+    need to know. The solver sees only a ``model.problem.Request``: a kind and a count.
     """
 
     #: Their ids. Only a boot can have more than one.

@@ -38,19 +38,19 @@ def verify(
     Returns the plan without any alternate that a racer has made unsafe.
     """
     state, settings = builder.ports.state, backend.settings
-    placed = {ours: r for ours, r in builder.requests.items() if r in plan.placed}
+    placed = {request: r for request, r in builder.requests.items() if r in plan.placed}
     groups = {
         key: _group_now(members, builder.groups[key])
         for key, members in read_groups(state, settings, list(placed), unplaced).items()
     }
     relaxed_names = {each.name for each in relaxed if isinstance(each, Binding)}
     kinds = {
-        request.kind: dataclasses.replace(
-            request.kind,
-            group=groups.get(ours.group),
-            bindings=_bindings_now(state, ours, request.kind, relaxed_names),
+        solver_request.kind: dataclasses.replace(
+            solver_request.kind,
+            group=groups.get(request.group),
+            bindings=_bindings_now(state, request, solver_request.kind, relaxed_names),
         )
-        for ours, request in placed.items()
+        for request, solver_request in placed.items()
     }
     earlier = {Request(kinds[r.kind], r.count): r for r in placed.values()}
     assignments = {now: plan.placed[old] for now, old in earlier.items()}

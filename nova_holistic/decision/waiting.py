@@ -12,7 +12,7 @@ from nova_holistic.model.settings import Settings
 
 def defer_for_alternates(
     builder: ProblemBuilder[Any],
-    groups: Mapping[str, GroupState],
+    group_states: Mapping[str, GroupState],
     plan: Plan,
     settings: Settings,
 ) -> bool:
@@ -21,26 +21,26 @@ def defer_for_alternates(
     Returns whether there was one.
     """
     for key, group in builder.groups.items():
-        members = groups[key]
+        members = group_states[key]
         if not group.has_hard_rules or not (
             awaited := members.may_leave_domain(group.hard_levels)
         ):
             continue
         located = members.with_alternates
         reserved = {host for uuid in awaited for host in located[uuid].alternates or ()}
-        for ours in (each for each in members.requests if each in builder.requests):
-            request = builder.requests[ours]
-            if request in plan.refused:
+        for request in (each for each in members.requests if each in builder.requests):
+            solver_request = builder.requests[request]
+            if solver_request in plan.refused:
                 # Once the wait is over, a rule that may give way does so.
-                has_way_out = not ours.is_boot or may_relax(ours, settings)
-                is_by_rule = bool(plan.refused[request].causes)
-                must_wait = is_by_rule and (ours.may_wait or not has_way_out)
+                has_way_out = not request.is_boot or may_relax(request, settings)
+                is_by_rule = bool(plan.refused[solver_request].causes)
+                must_wait = is_by_rule and (request.may_wait or not has_way_out)
             else:
                 # A build on a failing host is likely to fail, so waiting is better.
-                hosts = {each.option.host for each in plan.placed[request]}
-                must_wait = ours.may_wait and builder.ports.candidates.any_safer(
-                    request.kind, reserved, than=hosts
+                hosts = {each.option.host for each in plan.placed[solver_request]}
+                must_wait = request.may_wait and builder.ports.candidates.any_safer(
+                    solver_request.kind, reserved, than=hosts
                 )
             if must_wait:
-                ours.wait_for(awaited)
+                request.wait_for(awaited)
     return any(each.outcome for each in builder.requests)

@@ -21,15 +21,10 @@ def classify(
     locator = worker.locator(context)
     if not locator.has_booted(servers[0]):
         return NovaRequest.of(context, spec, servers, worker.settings)
-    server = locator.locate(servers)[servers[0]]
+    source, is_evacuation, resize = locator.departure(servers[0])
+    operation = Operation.EVACUATION if is_evacuation else Operation.MOVE
     return NovaRequest.of(
-        context,
-        spec,
-        servers,
-        worker.settings,
-        Operation.EVACUATION if server.evacuated_from else Operation.MOVE,
-        source=server.evacuated_from or server.host,
-        resize=server.resize,
+        context, spec, servers, worker.settings, operation, source=source, resize=resize
     )
 
 

@@ -14,6 +14,7 @@ from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
 from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.candidates.whole_query import (
     LimitedQueryCandidates,
+    UngroupedCandidates,
     WholeQueryCandidates,
 )
 from nova_holistic.scheduler.placement import claims
@@ -69,8 +70,10 @@ class NovaBackend(Backend[NovaRequest]):
         worker = self._worker
         if worker.host_manager.is_large:
             return IndexedCandidates(worker, state, requests, conflicts)
-        if requests[0].group or self._has_fallen_back:
+        if requests[0].group:
             return WholeQueryCandidates(worker, state, requests)
+        if self._has_fallen_back:
+            return UngroupedCandidates(worker, state, requests)
         return LimitedQueryCandidates(worker, state, requests)
 
     @abc.abstractmethod

@@ -3,6 +3,7 @@
 import pytest
 
 from nova_holistic.sandbox.client import HOST
+from tests.e2e.api import get
 from tests.e2e.harness import LIVE, SHAPE, rack_of
 from tests.e2e.patterns import places
 from tests.e2e.test_patterns import APART, PAIR, patterns
@@ -102,6 +103,21 @@ def test_a_displaced_boot_heeds_the_uplinks(cloud, patterns):
     cloud.lose(*SHAPE.rack_hosts["r2"])
 
     assert rack_of(patterns.boot(pattern, f"{name}.0")[HOST]) == "r4"
+
+
+def test_the_explanation_of_a_displaced_boot_names_the_uplinks(cloud, patterns):
+    with cloud.only("r1-h1"):
+        pattern = patterns.hold(PAIR, links=BUSY)
+        patterns.boot(pattern, "a.0")
+    cloud.label(["r1-h3"], uplink_mbps="100")
+    cloud.only("r1-h2", "r2")
+    cloud.fill("r1-h2")
+    (failed,) = cloud.admin.wait(cloud.start(**patterns.start(pattern, "b.0")))
+
+    found = get(cloud, "demo", f"servers/{failed['id']}/explanation")
+
+    assert UPLINKS in failed["fault"]["message"]
+    assert not found["fits"] and UPLINKS in found["reason"]
 
 
 def test_an_overload_refuses_only_what_adds_to_it(cloud, patterns, pair):

@@ -60,6 +60,27 @@ def test_evacuation_keeps_the_source_allocation(cloud, pair):
     assert providers(cloud, moved) == 2
 
 
+def test_an_evacuation_that_placement_rejects_everywhere_is_not_retried(cloud):
+    """Its claim includes the source, whose max_unit here has become too small."""
+    server = cloud.put("r1-h1", vcpus=2)
+    cloud.only("r1-h1", "r2")
+    cloud.lose("r1-h1")
+    (provider,) = cloud.allocation(server)
+    path = f"/resource_providers/{provider}/inventories/VCPU"
+
+    def set_max_unit(vcpus):
+        inventory = cloud.admin.placement.get(path).json()
+        cloud.admin.placement.put(path, json=inventory | {"max_unit": vcpus})
+        return inventory["max_unit"]
+
+    cloud.undo.callback(set_max_unit, set_max_unit(1))
+
+    fault = cloud.act(server, "evacuate", {})["fault"]["message"]
+
+    assert "There are not enough hosts available." in fault
+    assert "Deciding again" not in cloud.log
+
+
 def test_a_second_evacuation_is_not_from_the_first_ones_source(cloud):
     group = cloud.group()
     mover = cloud.put("r1-h1", "rack=anti-affinity", group=group)

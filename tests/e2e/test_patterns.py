@@ -129,6 +129,15 @@ def test_a_role_on_a_routed_network_goes_only_where_that_reaches(cloud, patterns
     assert {held, patterns.boot(pattern, "a.0")[HOST]} == {"r2-h2", "r4-h1"}
 
 
+def test_the_explanation_of_a_patterns_server_keeps_to_its_segments(cloud, patterns):
+    routed_network(cloud, "routed", ipv4_segment(cloud, "r2-h2"))
+    pattern = patterns.hold({"a": role(networks="routed")})
+    cloud.lose("r2-h2")
+    (failed,) = cloud.admin.wait(cloud.start(**patterns.start(pattern, "a.0")))
+
+    assert not get(cloud, "demo", f"servers/{failed['id']}/explanation")["fits"]
+
+
 def test_a_refusal_gives_its_reason_and_makes_nothing(cloud, patterns):
     wide = {"a": role(5, rules={"rack": "anti-affinity"}), "b": role()}
     spread = {name: role(3, rules={"rack": "anti-affinity"}) for name in "ab"}

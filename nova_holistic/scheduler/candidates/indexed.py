@@ -67,7 +67,7 @@ class IndexedCandidates(NovaCandidates):
 
     def begin(self, demand: Demand) -> None:
         super().begin(demand)
-        settings, servers = self._worker.settings, len(self._in_hand)
+        settings, servers = self._worker.settings, len(self._requested)
         # No claim would check the room for members that are yet to come.
         self._trusts_index &= not demand.has_unseen_members
         has_other_rules = (

@@ -25,7 +25,7 @@ class NovaCandidates(CandidateSource[NovaRequest], abc.ABC):
     ) -> None:
         self._worker, self._state = worker, state
         self._context = requests[0].context
-        self._in_hand = {server for each in requests for server in each.servers}
+        self._requested = {server for each in requests for server in each.servers}
         self._inventories: Mapping[Resource, Inventory] = {}
         #: By the key of each kind.
         self.filtered: dict[str, FilteredHosts] = {}
@@ -103,7 +103,7 @@ class NovaCandidates(CandidateSource[NovaRequest], abc.ABC):
     def _weigh(
         self, key: str, hosts: Sequence[Host], scale: CloudScale | None
     ) -> Preference:
-        if key not in self._in_hand:
+        if key not in self._requested:
             # A member that is only planned for needs room, and no particular host.
             return Preference()
         return weigh(self.filtered[key], hosts, scale, alone=self._demand.kinds == 1)

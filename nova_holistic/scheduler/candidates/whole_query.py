@@ -82,11 +82,22 @@ class WholeQueryCandidates(NovaCandidates):
         return len(hosts), int(masks.allowed.sum())
 
 
-class LimitedQueryCandidates(WholeQueryCandidates):
+class UngroupedCandidates(WholeQueryCandidates):
+    """After a lost claim, a lone server goes straight on to the next best host."""
+
+    def exclude(self, plan: Plan) -> bool:
+        if len(self._requested) > 1:
+            return False
+        (option,), (filtered,) = plan.options, self.filtered.values()
+        filtered.options[option.host].remove(option)
+        return True
+
+
+class LimitedQueryCandidates(UngroupedCandidates):
     """The first try for servers in no group, which is as cheap as Nova's own.
 
-    It keeps to ``[scheduler] max_placement_results``, and after a lost claim it goes
-    straight on to the next best host. Either may leave out a host that has room.
+    It keeps to ``[scheduler] max_placement_results``. That, or a lost claim, may leave
+    out a host that has room.
     """
 
     _has_left_out = False
@@ -102,9 +113,5 @@ class LimitedQueryCandidates(WholeQueryCandidates):
         return found
 
     def exclude(self, plan: Plan) -> bool:
-        if len(self._in_hand) > 1:
-            return False
-        (option,), (filtered,) = plan.options, self.filtered.values()
-        filtered.options[option.host].remove(option)
         self._has_left_out = True
-        return True
+        return super().exclude(plan)

@@ -14,7 +14,7 @@ from nova_holistic.scheduler.backend import ClaimingBackend
 from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.patterns import allocations, role_requests, swapping
 from nova_holistic.scheduler.patterns.membership import PatternMembership
-from nova_holistic.scheduler.placement.recorded_alternates import Placed
+from nova_holistic.scheduler.placement.recorded_alternates import PlacedRequests
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
@@ -36,7 +36,7 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
         assert isinstance(self._request.pattern, PatternMembership)
         self._membership = self._request.pattern
         self._hold = self._membership.hold
-        self._may_swap = True
+        self._may_swap, self._has_hold = True, False
         self._held: swapping.HeldRoom | None = None
 
     def _run(self, cycle: SchedulingCycle[NovaRequest]) -> None:
@@ -69,15 +69,13 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
         if not (hold and hold.is_held):
             allocations.delete(self._worker, self._request.context, [self._hold.id])
 
-    @property
-    def _has_hold(self) -> bool:
-        return bool(self._hold.is_held and self._hold.server == self._server)
-
     def _candidates(
         self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
     ) -> NovaCandidates:
         worker = self._worker
-        self._hold = worker.records.hold(self._hold.token) or self._hold
+        hold = worker.records.hold(self._hold.token)
+        self._has_hold = bool(hold and hold.is_held and hold.server == self._server)
+        self._hold = hold or self._hold
         self._held = None
         if self._may_swap and self._has_hold:
             self._held = swapping.held_room(worker.placement, self._request, self._hold)
@@ -99,7 +97,7 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
 
     @contextlib.contextmanager
     def reserve(
-        self, requests: Placed, plan: Plan, problem: Problem
+        self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
         try:
             with self._inner.reserve(requests, plan, problem) as reservation:

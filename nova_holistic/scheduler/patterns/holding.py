@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from oslo_log import log as logging
 from oslo_utils import uuidutils
 
 from nova_holistic.decision.ports import Conflict, Reservation, Reserver
@@ -24,14 +23,12 @@ from nova_holistic.scheduler.patterns import describing, pattern_links
 from nova_holistic.scheduler.patterns.backend import PatternBackend
 from nova_holistic.scheduler.patterns.planning import PatternPlanner
 from nova_holistic.scheduler.placement import claims
-from nova_holistic.scheduler.placement.recorded_alternates import Placed
+from nova_holistic.scheduler.placement.recorded_alternates import PlacedRequests
 from nova_holistic.scheduler.placement.reservers import ClaimReserver
 from nova_holistic.scheduler.quota import checks, limits
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.store.tables import Status
-
-LOG = logging.getLogger(__name__)
 
 
 class _HoldClaimer(claims.Claimer):
@@ -73,16 +70,15 @@ class _HoldReserver(ClaimReserver):
 
     @contextlib.contextmanager
     def reserve(
-        self, requests: Placed, plan: Plan, problem: Problem
+        self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
         holds, ordered = list[dict[str, Any]](), dict(plan.placed)
-        for ours, request in requests.items():
+        for request, solver_request in requests.items():
             # Which server of a role gets which host matters to that server's volumes.
-            options = [self._plan.servers[ours.role, nth] for nth in ours.numbers]
-            ordered[request] = tuple(map(Assignment, options))
-            holds += map(
-                partial(self._hold, request.kind), ours.numbers, ours.servers, options
-            )
+            options = [self._plan.servers[request.role, nth] for nth in request.numbers]
+            ordered[solver_request] = tuple(map(Assignment, options))
+            hold_of = partial(self._hold, solver_request.kind)
+            holds += map(hold_of, request.numbers, request.servers, options)
         plan, records = dataclasses.replace(plan, placed=ordered), self._worker.records
         # If this worker dies from here on, the record leads to whatever it wrote.
         records.add(self._record(), holds)
@@ -137,10 +133,8 @@ class _HoldReserver(ClaimReserver):
     def _hold(
         self, kind: Kind, nth: int, consumer: str, option: Option
     ) -> dict[str, Any]:
-        filtered, part = (
-            self._candidates.filtered[kind.key],
-            self._backend.roles[kind.key],
-        )
+        filtered = self._candidates.filtered[kind.key]
+        part = self._backend.roles[kind.key]
         role, flavor = part.role, filtered.spec.flavor
         volumes = describing.volume_ties(self._pattern, self._plan, role, nth)
         return {

@@ -1,6 +1,6 @@
 """What a server's pattern asks of its boot, and of every move after."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Self
 
 from nova_holistic.decision import pattern_rules
@@ -102,7 +102,7 @@ class PatternMembership(PatternRules):
     def partners(self, state: CloudState) -> dict[Host, float]:
         if not self._is_moving_traffic:
             return {}
-        links = pattern_links.Links(self._records, [self._pattern])
+        links = self._links([self._pattern])
         hosts = self._linked_hosts(state, links)
         return pattern_rules.partner_traffic(state, self._server, links.flows, hosts)
 
@@ -115,11 +115,15 @@ class PatternMembership(PatternRules):
     def _uplink_bindings(self, state: CloudState) -> list[Binding]:
         if not (limits := pattern_links.uplink_limits(self._worker)):
             return []
-        links = pattern_links.Links(self._records, self._records.not_deleted())
+        links = self._links(self._records.not_deleted())
         racks = pattern_rules.domains_of(state, self._linked_hosts(state, links))
         if links.unreadable & traffic.partners(self._server, links.flows).keys():
             raise InvalidHint(_UNREADABLE)
         return traffic.binding(self._server, links.flows, racks, limits)
+
+    def _links(self, patterns: Iterable[Row]) -> pattern_links.Links:
+        joining = {self.hold.id: self._server} if self._is_boot else {}
+        return pattern_links.Links(self._records, patterns, joining)
 
     def _linked_hosts(self, state: CloudState, links: pattern_links.Links) -> FlowHosts:
         hosts, server = links.hosts(state), self._server

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from nova_holistic.decision.locations import ServerState
@@ -27,28 +27,34 @@ def is_coming(pattern: Row) -> bool:
 class Links:
     """One reading of the records. A hold stands for its server until that boots."""
 
-    def __init__(self, records: Records, patterns: Iterable[Row]) -> None:
+    def __init__(
+        self, records: Records, patterns: Iterable[Row], joining: Mapping[str, str] = {}
+    ) -> None:
+        """``joining`` are servers that count as members, by the id of each one's hold.
+
+        A dry run records no member, so its server would otherwise have no links.
+        """
         patterns = [each for each in patterns if each.plan["links"]]
         keys = [each.id for each in patterns]
         # Holds first: a server is a member, with a claim, before its hold ends.
         holds = {hold.id: hold for hold in (records.holds(keys) if keys else ())}
-        members = [
-            m for m in (records.members(keys) if keys else ()) if m.hold in holds
-        ]
+        hold_of = {m.server: m.hold for m in (records.members(keys) if keys else ())}
+        hold_of |= {server: hold for hold, server in joining.items()}
+        members = {server: holds[h] for server, h in hold_of.items() if h in holds}
         coming = {each.id for each in patterns if is_coming(each)}
         held = {
-            hold.server or hold.id: hold
+            hold.server or joining.get(hold.id, hold.id): hold
             for hold in holds.values()
             if hold.is_held and hold.pattern in coming
         }
-        self.servers = [member.server for member in members]
+        self.servers = list(members)
         #: Those whose cells gave ``hosts`` no answer.
         self.unreadable: set[str] = set()
         #: The host of each hold, by the id of its server if it has one, or its own.
         self.held: dict[str, str] = {key: hold.host for key, hold in held.items()}
 
         roles = defaultdict(list)
-        for key, hold in (held | {m.server: holds[m.hold] for m in members}).items():
+        for key, hold in (held | members).items():
             roles[hold.pattern, hold.role].append(key)
         planned = Counter((hold.pattern, hold.role) for hold in holds.values())
         self.flows: list[Flow] = []

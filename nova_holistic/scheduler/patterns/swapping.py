@@ -17,7 +17,7 @@ from nova_holistic.scheduler.patterns import allocations
 from nova_holistic.scheduler.placement import claims
 from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.scheduler.placement.query import Query
-from nova_holistic.scheduler.placement.recorded_alternates import Placed
+from nova_holistic.scheduler.placement.recorded_alternates import PlacedRequests
 from nova_holistic.scheduler.placement.reservers import ClaimReserver
 from nova_holistic.scheduler.placement.undo import undo_boot
 from nova_holistic.scheduler.request import NovaRequest
@@ -88,7 +88,7 @@ class HeldCandidates(WholeQueryCandidates):
 class SwapReserver(ClaimReserver):
     @contextlib.contextmanager
     def _claimed(
-        self, requests: Placed, plan: Plan, problem: Problem
+        self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
         # A swap takes no more room than its hold had, so the room is not read again.
         with self._write(requests, plan):

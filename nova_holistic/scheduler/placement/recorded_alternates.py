@@ -15,13 +15,14 @@ from nova_holistic.store.database import ERRORS
 
 LOG = logging.getLogger(__name__)
 
-Placed = Mapping[NovaRequest, Request]
+#: The requests that a plan places, each with the solver's request for it.
+PlacedRequests = Mapping[NovaRequest, Request]
 
 
 @contextlib.contextmanager
-def recorded(worker: Worker, placed: Placed, plan: Plan) -> Iterator[Plan]:
+def recorded(worker: Worker, placed: PlacedRequests, plan: Plan) -> Iterator[Plan]:
     """Yields the plan with the alternates that may be given. Claim it in the block."""
-    plan = plan.with_alternates({r: ours.alternates for ours, r in placed.items()})
+    plan = plan.with_alternates({r: each.alternates for each, r in placed.items()})
     if not _needs_record(worker, placed, plan):
         yield plan
     elif decision := _record(worker, placed, plan):
@@ -37,26 +38,26 @@ def recorded(worker: Worker, placed: Placed, plan: Plan) -> Iterator[Plan]:
         yield plan.with_alternates(dict.fromkeys(plan.placed, 0))
 
 
-def _needs_record(worker: Worker, placed: Placed, plan: Plan) -> bool:
+def _needs_record(worker: Worker, placed: PlacedRequests, plan: Plan) -> bool:
     """A boot without a record is safe, since others wait for it. So most have none."""
-    ours, request = next(iter(placed.items()))
+    request, solver_request = next(iter(placed.items()))
     if not reschedules.are_enabled():
         return False
-    if not ours.is_boot:
+    if not request.is_boot:
         return any(a.alternates for each in plan.placed.values() for a in each)
-    has_hard_rules = request.kind.group and request.kind.group.has_hard_rules
-    return bool(worker.settings.max_racks_per_project or has_hard_rules or ours.pattern)
+    group, is_limited = solver_request.kind.group, worker.settings.max_racks_per_project
+    return bool(is_limited or request.pattern or (group and group.has_hard_rules))
 
 
-def _record(worker: Worker, placed: Placed, plan: Plan) -> str | None:
+def _record(worker: Worker, placed: PlacedRequests, plan: Plan) -> str | None:
     """The record's id, or None if there is no record."""
     first = next(iter(placed))
     if not (first.is_boot or first.resize):
         return None
     hosts = {
         server: [option.host.name for option in assignment.in_order]
-        for ours, request in placed.items()
-        for server, assignment in zip(ours.servers, plan.placed[request], strict=True)
+        for request, r in placed.items()
+        for server, assignment in zip(request.servers, plan.placed[r], strict=True)
     }
     try:
         return alternates.add(worker.store, hosts, first.resize)

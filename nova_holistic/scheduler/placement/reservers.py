@@ -10,7 +10,10 @@ from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.placement.claims import Claimer
 from nova_holistic.scheduler.placement.client import OUTAGES
-from nova_holistic.scheduler.placement.recorded_alternates import Placed, recorded
+from nova_holistic.scheduler.placement.recorded_alternates import (
+    PlacedRequests,
+    recorded,
+)
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state import actions
 from nova_holistic.scheduler.worker import Worker
@@ -24,14 +27,14 @@ class ClaimReserver(Reserver[NovaRequest]):
 
     @contextlib.contextmanager
     def reserve(
-        self, requests: Placed, plan: Plan, problem: Problem
+        self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
         with recorded(self._worker, requests, plan) as plan:
             # Before the claim, so that nothing can fail between claim and answer.
-            for ours, request in requests.items():
-                filtered = self._candidates.filtered[request.kind.key]
-                options = (o for each in plan.placed[request] for o in each.in_order)
-                ours.selections = {o: filtered.selection(o) for o in options}
+            for request, solver_request in requests.items():
+                filtered = self._candidates.filtered[solver_request.kind.key]
+                options = (o for a in plan.placed[solver_request] for o in a.in_order)
+                request.selections = {o: filtered.selection(o) for o in options}
             with self._claimed(requests, plan, problem) as reservation:
                 yield reservation
                 # Nobody frees a claim whose answer comes late. This is checked last,
@@ -42,7 +45,7 @@ class ClaimReserver(Reserver[NovaRequest]):
 
     @contextlib.contextmanager
     def _claimed(
-        self, requests: Placed, plan: Plan, problem: Problem
+        self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
         usage = self._candidates.before_claim(plan.options, problem.inventories)
         context = next(iter(requests)).context
@@ -61,12 +64,13 @@ class ClaimReserver(Reserver[NovaRequest]):
             raise
 
     def _write(
-        self, requests: Placed, plan: Plan
+        self, requests: PlacedRequests, plan: Plan
     ) -> contextlib.AbstractContextManager[None]:
         claim, version = {}, None
-        for ours, request in requests.items():
-            filtered = self._candidates.filtered[request.kind.key]
-            claim[ours] = [filtered.allocations[a.option] for a in plan.placed[request]]
+        for request, solver_request in requests.items():
+            filtered = self._candidates.filtered[solver_request.kind.key]
+            assignments = plan.placed[solver_request]
+            claim[request] = [filtered.allocations[each.option] for each in assignments]
             version = filtered.candidates.version
         return self._claimer.tentatively(claim, version)
 
@@ -79,7 +83,7 @@ class DryRunReserver(Reserver[NovaRequest]):
 
     @contextlib.contextmanager
     def reserve(
-        self, requests: Placed, plan: Plan, problem: Problem
+        self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
         if not self._candidates.has_room(plan.options):
             raise Conflict("Placement has less room than the index showed")

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from nova import context as nova_context
 from nova import exception, objects
@@ -15,6 +15,15 @@ from nova_holistic.scheduler.compat import database
 from nova_holistic.store.alternates import LIFETIME
 
 _COLD = ("migration", "resize")
+
+
+class Departure(NamedTuple):
+    """How a server that is about to be moved leaves its host, if it has one."""
+
+    source: str | None = None
+    is_evacuation: bool = False
+    #: As ``ServerLocation.resize``.
+    resize: str | None = None
 
 
 class ServerLocator:
@@ -42,6 +51,17 @@ class ServerLocator:
     def read(self, cell: Any, read: Callable[..., Any], *args: Any) -> Any:
         """Call ``read`` with a context for the cell. None if it gives no answer."""
         return self.ask([cell], read, *args).get(cell.uuid)
+
+    def departure(self, server: str) -> Departure:
+        """From its cell alone: Placement may be down, or hold a leaked claim for it."""
+        cell = self.cells_of([server]).get(server)
+        rows = cell and self.read(cell, _read_cell, [server])
+        instance, migration = (rows or {}).get(server, (None, None))
+        if not (migration and instance.host):
+            return Departure(instance.host if instance else None)
+        if migration.migration_type == EVACUATION:
+            return Departure(instance.host, instance.host == migration.source_compute)
+        return Departure(_source(instance, migration), resize=_resize(migration))
 
     def of_project(
         self, project: str, besides: Collection[str]
@@ -177,9 +197,7 @@ class ServerLocator:
     ) -> ServerLocation:
         if migration.migration_type == EVACUATION:
             return self._evacuating(project, instance, migration, claimed)
-        source = instance.host
-        if instance.task_state or instance.vm_state == vm_states.RESIZED:
-            source = migration.source_compute or source
+        source = _source(instance, migration)
         # The source's allocation is under the migration's UUID, so it is not here.
         return _on_any([source, *sorted(claimed - {source})], project)
 
@@ -226,6 +244,12 @@ class ServerLocator:
 
 def _is_building(instance: Any) -> bool:
     return instance.vm_state == vm_states.BUILDING and _is_recent(instance)
+
+
+def _source(instance: Any, migration: Any) -> str:
+    is_under_way = instance.task_state or instance.vm_state == vm_states.RESIZED
+    source: str = (is_under_way and migration.source_compute) or instance.host
+    return source
 
 
 def _resize(migration: Any) -> str | None:
