@@ -13,6 +13,7 @@ from nova_holistic.live.service import CloudError, NotInCatalog, Service
 from tests.e2e.api import send
 from tests.e2e.harness import SHAPE, hosts
 from tests.e2e.restrictions import (
+    INDEXED,
     RESTRICTED,
     ask_for_numa_node,
     flavor_with,
@@ -290,3 +291,19 @@ def test_an_applied_plan_is_not_refused_for_want_of_a_numa_node(cloud, command):
 
     assert result.status == 0 and not result.json["failures"]
     assert hosts(now(cloud, [server])) == ["r3-h1"]
+
+
+@pytest.mark.settings(INDEXED)
+def test_a_rule_gives_way_for_a_named_host_that_the_index_takes_for_full(cloud):
+    group = cloud.admin.create_group("soft-anti-affinity")
+    options = {"user": cloud.admin, "group": group}
+    cloud.boot("rack=affinity", host="r1-h1", **options)
+    (server,) = cloud.boot(host="r1-h2", **options)
+    # A host's row lags behind Placement after its servers have left.
+    cloud._change_node("r2-h2", "vcpus_used = 16")
+    cloud.undo.callback(cloud._change_node, "r2-h2", "vcpus_used = 0")
+    cloud.lose("r1-h2")
+
+    moved = cloud.act(server, "evacuate", {"host": "r2-h2"})
+
+    assert hosts([moved]) == ["r2-h2"]

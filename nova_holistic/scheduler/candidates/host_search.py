@@ -152,7 +152,9 @@ class HostSearch:
             self._was_refused = True
             self._catch_up()
         elif self._is_impossible(target, needed):
-            return False
+            # Only a host with room can show that a rule is to blame, and the index
+            # may be wrong that there is none.
+            return not self._offered and self.make_exact(target)
         elif not self._has_more(target, needed):
             return self.make_exact(target)
         elif self._deadline.left:
@@ -218,8 +220,9 @@ class HostSearch:
         if not self._is_current:
             self._catch_up()
         labels = self._index.labels
-        allowed = self._possible(labels) & target.masks_for(labels.domains).allowed
-        rows = np.flatnonzero(allowed)
+        possible = self._possible(labels)
+        allowed = possible & target.masks_for(labels.domains).allowed
+        rows = np.flatnonzero(allowed if allowed.any() else possible)
         if not self.lookup.wants_whole and self.lookup.is_exact_for(rows):
             return False
         self.lookup.make_exact(rows)
