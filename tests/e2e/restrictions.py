@@ -19,6 +19,9 @@ RESTRICTED = {
     "filter_scheduler.enabled_filters": _FILTERS,
     "scheduler.enable_isolated_aggregate_filtering": "true",
     "pci.alias": '{"name": "nic", "vendor_id": "8086", "product_id": "1520"}',
+    # Each host's RPC pool gains a thread with each message. In a long test, a thousand
+    # threads in the sandbox's one process would leave no time for work.
+    "DEFAULT.executor_thread_pool_size": "2",
     "cinder.cross_az_attach": "false",
     "holistic.policy_dir": f"projects-apart,{_POLICY}",
     "holistic.max_racks_per_project": "3",

@@ -281,9 +281,10 @@ def test_a_snapshots_verdict_is_the_live_one(
 ):
     comparison = Comparison(cloud, command, tmp_path / "cloud.json", seed)
 
-    comparison.run(each, of_each_verdict)
-
-    with capsys.disabled():
-        for operation in OPERATIONS:
-            made, refused = (comparison.counts[operation, v] for v in (True, False))
-            print(f"\n{operation}: {made} made and {refused} refused", end="")
+    try:
+        comparison.run(each, of_each_verdict)
+    finally:
+        with capsys.disabled():
+            for operation in OPERATIONS:
+                made, refused = (comparison.counts[operation, v] for v in (True, False))
+                print(f"\n{operation}: {made} made and {refused} refused", end="")
