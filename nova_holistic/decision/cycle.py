@@ -14,7 +14,7 @@ from nova_holistic.decision.ports import Backend, CannotReserve, Conflict, HostF
 from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.decision.relaxation import Relaxation, may_relax
 from nova_holistic.decision.request import SchedulingRequest
-from nova_holistic.decision.timings import DecisionRecord, Stage
+from nova_holistic.decision.timings import DecisionRecord
 from nova_holistic.decision.verification import verify
 from nova_holistic.decision.waiting import defer_for_alternates
 from nova_holistic.model import faults
@@ -143,11 +143,7 @@ class SchedulingCycle(Generic[R]):
         others = (each for each in self._requests if each not in requests)
         unplaced = [s for each in others if not each.is_placed for s in each.servers]
         problem, reserver = builder.problem(), builder.ports.reserver
-        with (
-            self.record.stage(Stage.CLAIM),
-            reserver.reserve(requests, plan, problem) as (plan, afterwards, note),
-            self.record.stage(Stage.VERIFY),
-        ):
+        with reserver.reserve(requests, plan, problem) as (plan, afterwards, note):
             if afterwards:
                 plan = verify(
                     self._backend,

@@ -49,7 +49,7 @@ class NovaBackend(Backend[NovaRequest]):
         if not self._is_first_attempt:
             for request in requests:
                 request.candidates = None
-        self._is_first_attempt = False
+        self._is_first_attempt, self._record = False, record
         state = self.state_class(self._worker, requests[0].context, requests)
         self.candidates = self._candidates(state, requests, record.conflicts)
         policies = NovaPolicyFacts.of(self._worker, state, requests)
@@ -122,7 +122,7 @@ class ClaimingBackend(NovaBackend):
         worker, context = self._worker, self._requests[0].context
         latest_move = partial(actions.latest_move, state.locator)
         claimer = claims.Claimer(context, worker.placement, latest_move)
-        return ClaimReserver(worker, self.candidates, claimer)
+        return ClaimReserver(worker, self.candidates, claimer, self._record)
 
 
 class DryRunBackend(NovaBackend):

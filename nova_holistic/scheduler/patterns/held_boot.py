@@ -92,7 +92,9 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
             claimer = swapping.Swapper(
                 context, placement, self._hold, self._held.generation
             )
-            self._inner = swapping.SwapReserver(self._worker, self.candidates, claimer)
+            self._inner = swapping.SwapReserver(
+                self._worker, self.candidates, claimer, self._record
+            )
         return self
 
     @contextlib.contextmanager

@@ -59,7 +59,7 @@ class _HoldReserver(ClaimReserver):
     ) -> None:
         worker, self._context = planner.worker, planner.context
         claimer = _HoldClaimer(self._context, worker.placement, lambda _: None)
-        super().__init__(worker, backend.candidates, claimer)
+        super().__init__(worker, backend.candidates, claimer, planner.record)
         self._planner, self._backend, self._state = planner, backend, state
         self._pattern, self._id = planner.pattern, backend.pattern_id
         self._tokens = {role: secrets.token_hex(16) for role in self._pattern.roles}

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Iterator
 
 from nova_holistic.decision.ports import CannotReserve, Conflict, Reservation, Reserver
+from nova_holistic.decision.timings import DecisionRecord, Stage
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.candidates.source import NovaCandidates
@@ -21,9 +22,14 @@ from nova_holistic.scheduler.worker import Worker
 
 class ClaimReserver(Reserver[NovaRequest]):
     def __init__(
-        self, worker: Worker, candidates: NovaCandidates, claimer: Claimer
+        self,
+        worker: Worker,
+        candidates: NovaCandidates,
+        claimer: Claimer,
+        record: DecisionRecord,
     ) -> None:
         self._worker, self._candidates, self._claimer = worker, candidates, claimer
+        self._stage = record.stage
 
     @contextlib.contextmanager
     def reserve(
@@ -47,7 +53,8 @@ class ClaimReserver(Reserver[NovaRequest]):
     def _claimed(
         self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
-        usage = self._candidates.before_claim(plan.options, problem.inventories)
+        with self._stage(Stage.VERIFY):
+            usage = self._candidates.before_claim(plan.options, problem.inventories)
         context = next(iter(requests)).context
         try:
             with self._write(requests, plan):
@@ -63,16 +70,21 @@ class ClaimReserver(Reserver[NovaRequest]):
                 self._candidates.after_conflict(plan.options)
             raise
 
-    def _write(
-        self, requests: PlacedRequests, plan: Plan
-    ) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def _write(self, requests: PlacedRequests, plan: Plan) -> Iterator[None]:
+        """Claim, and undo that if the block raises. The block is timed as verifying."""
         claim, version = {}, None
         for request, solver_request in requests.items():
             filtered = self._candidates.filtered[solver_request.kind.key]
             assignments = plan.placed[solver_request]
             claim[request] = [filtered.allocations[each.option] for each in assignments]
             version = filtered.candidates.version
-        return self._claimer.tentatively(claim, version)
+        with (
+            self._stage(Stage.CLAIM),
+            self._claimer.tentatively(claim, version),
+            self._stage(Stage.VERIFY),
+        ):
+            yield
 
 
 class DryRunReserver(Reserver[NovaRequest]):
