@@ -18,6 +18,8 @@ from nova_holistic.sandbox.state import State
 # Before the rest of Nova is imported, which is why that happens in the functions.
 monkey_patch.patch()
 
+_THREADS_PER_HOST = 12
+
 
 def migrate(paths: SandboxPaths) -> None:
     from nova import config as nova_config
@@ -48,6 +50,7 @@ def serve(
     from nova.conductor import rpcapi as conductor_rpcapi
     from nova.objects import host_mapping
     from nova.scheduler import rpcapi as scheduler_rpcapi
+    from oslo_config import cfg
 
     from nova_holistic.sandbox.services import (
         compute_api,
@@ -80,6 +83,9 @@ def serve(
 
     from nova_holistic.sandbox.services import hosts
 
+    # Each host's RPC pool would otherwise grow to the size that the scheduler has set
+    # for itself, and thousands of idle threads would stall this process.
+    cfg.CONF.set_override("executor_thread_pool_size", _THREADS_PER_HOST)
     gc.freeze()
     gc.enable()
     hosts.prepare(paths, state)
