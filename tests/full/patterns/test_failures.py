@@ -47,7 +47,7 @@ def test_of_two_racing_for_the_last_room_exactly_one_wins(cloud, patterns):
         200,
         409,
     ]
-    assert patterns.held() == 24 and "Planning again" in cloud.log
+    assert patterns.held() == 24 and "Deciding again" in cloud.log
 
 
 def test_of_two_racing_for_an_uplink_exactly_one_wins(cloud, patterns):
