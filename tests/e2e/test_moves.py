@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.harness import LIVE, hosts, racks
+from tests.e2e.harness import LIVE, SHAPE, hosts, racks
 
 
 @pytest.fixture
@@ -139,6 +139,10 @@ def test_moves_ignore_in_and_size_and_skip_the_rules_of_a_deleted_group(cloud):
 
 
 def test_failed_builds_go_to_alternates_that_keep_the_rules(cloud):
+    # A host's row keeps Nova's initial ratio until a migration has it updated, and the
+    # CPU weigher goes by the row.
+    for host in SHAPE.hosts:
+        cloud._change_node(host, "cpu_allocation_ratio = 4")
     # A host that other tests have evacuated still reports their servers, and so weighs
     # less. Those are all first hosts.
     cloud.fill("r1-h1", "r1-h2", "r2-h1", "r2-h2", vcpus=8)
