@@ -1,9 +1,9 @@
 """The docs name files and quote messages, which must still exist."""
 
-import ast
 import re
 import textwrap
 from pathlib import Path
+from types import CodeType
 
 from nova_holistic.solver import registry
 from tests.solver import test_plugins
@@ -57,17 +57,24 @@ def test_the_readme_links_to_every_page_and_to_no_missing_file():
     assert [link for link in links if not (ROOT / link).exists()] == []
 
 
+def strings_in(constants):
+    for each in constants:
+        if isinstance(each, str):
+            yield each
+        elif isinstance(each, CodeType):
+            yield from strings_in(each.co_consts)
+        elif isinstance(each, tuple | frozenset):
+            yield from strings_in(each)
+
+
 def test_every_message_under_troubleshooting_is_in_the_source():
     page = (ROOT / "doc" / "troubleshooting.rst").read_text()
     terms = re.findall(r"(?m)^(``.*``)\n   \S", page)
     quoted = re.findall(r"``(.+?)``", " ".join(terms))
-    # From the syntax tree, which has joined the messages that span several lines.
-    strings = "\n".join(
-        node.value
-        for file in SOURCE.rglob("*.py")
-        for node in ast.walk(ast.parse(file.read_text()))
-        if isinstance(node, ast.Constant) and isinstance(node.value, str)
-    )
+    # The compiler joins the messages that span several lines. Not ast.parse, which
+    # in Python 3.11 fails if another thread parses at the same time.
+    codes = [compile(file.read_text(), file, "exec") for file in SOURCE.rglob("*.py")]
+    strings = "\n".join(strings_in(codes))
 
     assert quoted
     assert [message for message in quoted if message not in strings] == []

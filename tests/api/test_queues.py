@@ -14,7 +14,7 @@ API = """
 import os, sys
 from nova_holistic.api import command, scheduler
 conf = command.configure(sys.argv[1:])
-driver = scheduler.Scheduler(conf)._client.transport._driver
+driver = scheduler.SchedulerClient(conf)._client.transport._driver
 for _ in range(2):
     if not os.fork():
         print(driver._get_reply_queue_name(), flush=True)

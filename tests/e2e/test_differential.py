@@ -35,7 +35,7 @@ GROUPS = [
     ("anti-affinity", ("rack=affinity",)),
     ("soft-anti-affinity", ("zone=anti-affinity",)),
     ("soft-anti-affinity", ("rack=spread",)),
-    ("soft-anti-affinity", ("rack:max_per_domain=2",)),
+    ("soft-anti-affinity", ("rack:max_servers=2",)),
 ]
 OPERATIONS = ("boot", "evacuation", "move")
 #: Servers are booted and deleted at random, to keep their number in this range.
