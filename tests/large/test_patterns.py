@@ -49,9 +49,9 @@ def test_linked_roles_share_a_zone_and_racks_at_little_cost(cloud, plan):
 
 
 def test_a_needle_that_only_placement_knows_draws_its_partner(cloud, plan):
-    cloud.caller.flavor("rare", SMALL, cloud.trait_on("h1234"))
+    cloud.caller.flavor("needle", SMALL, cloud.trait_on("h1234"))
 
-    found = plan({"a": role(flavor="rare"), "b": role(3)}, links=[link("a", "b")])
+    found = plan({"a": role(flavor="needle"), "b": role(3)}, links=[link("a", "b")])
 
     assert domains(found, "a", "host") == {"h1234": 1}
     assert domains(found, "b") == {"r30": 3}
