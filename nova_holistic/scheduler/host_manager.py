@@ -10,6 +10,7 @@ from nova import context as nova_context
 from nova import objects
 from oslo_log import log as logging
 
+from nova_holistic.model.hints import HOST_HINTS
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.compat.nova_internals import HookedHostManager, as_objects
 from nova_holistic.scheduler.index.host_index import HostIndex
@@ -78,7 +79,11 @@ class HostManager(HookedHostManager):
     def get_host_states_by_uuids(
         self, context: Any, compute_uuids: Sequence[str] | None, spec_obj: Any
     ) -> Any:
-        if not self.is_large:
+        # After a live migration, Nova's cache has the server on its old host until the
+        # next periodic sync. These hints would be judged by that, so it is not used.
+        has_hints = spec_obj is not None and "scheduler_hints" in spec_obj
+        stated = spec_obj.scheduler_hints if has_hints else None
+        if not self.is_large and HOST_HINTS.keys().isdisjoint(stated or ()):
             return super().get_host_states_by_uuids(context, compute_uuids, spec_obj)
         if compute_uuids is None and spec_obj.force_hosts:
             # A rebuild, for which Nova would load every host and then keep one.

@@ -11,7 +11,7 @@ from keystoneauth1 import exceptions
 
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
 from tests.e2e.api import send
-from tests.e2e.harness import SHAPE, hosts
+from tests.e2e.harness import LIVE, SHAPE, hosts
 from tests.e2e.restrictions import (
     INDEXED,
     RESTRICTED,
@@ -307,3 +307,13 @@ def test_a_rule_gives_way_for_a_named_host_that_the_index_takes_for_full(cloud):
     moved = cloud.act(server, "evacuate", {"host": "r2-h2"})
 
     assert hosts([moved]) == ["r2-h2"]
+
+
+def test_novas_host_hints_see_a_live_migration_at_once(cloud):
+    target = cloud.put("r2-h1")
+    cloud.put("r2-h2")
+    cloud.only("r2-h1", "r2-h2")
+    assert hosts([cloud.act(target, "os-migrateLive", LIVE)]) == ["r2-h2"]
+
+    assert hosts(cloud.boot(hints={"different_host": [target["id"]]})) == ["r2-h1"]
+    assert hosts(cloud.boot(hints={"same_host": [target["id"]]})) == ["r2-h2"]
