@@ -1,8 +1,10 @@
 """Every way of moving a server keeps working, and keeps to the rules."""
 
+import re
+
 import pytest
 
-from tests.e2e.harness import LIVE, SHAPE, hosts, racks
+from tests.e2e.harness import LIVE, hosts, racks
 
 
 @pytest.fixture
@@ -139,20 +141,17 @@ def test_moves_ignore_in_and_size_and_skip_the_rules_of_a_deleted_group(cloud):
 
 
 def test_failed_builds_go_to_alternates_that_keep_the_rules(cloud):
-    # A host's row keeps Nova's initial ratio until a migration has it updated, and the
-    # CPU weigher goes by the row.
-    for host in SHAPE.hosts:
-        cloud._change_node(host, "cpu_allocation_ratio = 4")
-    # A host that other tests have evacuated still reports their servers, and so weighs
-    # less. Those are all first hosts.
-    cloud.fill("r1-h1", "r1-h2", "r2-h1", "r2-h2", vcpus=8)
+    # Earlier moves leave stale figures in some hosts' rows, so multipliers set the
+    # order: the two failing hosts first, and then one in another rack.
+    cloud.label(["r1-h3", "r2-h3"], ram_weight_multiplier="100")
+    cloud.label(["r3-h3"], ram_weight_multiplier="20")
     cloud.only("r1", "r2", "r3-h3")
-    cloud.fill("r3-h3", vcpus=4)
     failing = {"sandbox_fail_on": "r1-h3,r2-h3"}
 
     servers = cloud.boot(
         "rack=anti-affinity", group=cloud.group(), count=2, metadata=failing
     )
 
+    assert re.search("Placed on r[12]-h3, r[12]-h3 by", cloud.log)
     assert racks(servers) == {"r1": 1, "r2": 1}
     assert not {"r1-h3", "r2-h3"} & set(hosts(servers))
