@@ -160,7 +160,7 @@ class History:
         if not last or last.migration_type == EVACUATION or self.is_moving:
             return None
         has_failed = last.status == "error" and not last.dest_node
-        return last if has_failed and not self.is_gone else None
+        return last if has_failed else None
 
     @property
     def is_moving(self) -> bool:

@@ -89,6 +89,20 @@ def test_the_sources_of_earlier_evacuations_stay(cloud, claims):
 
 
 @pytest.mark.long
+def test_a_deleted_server_leaves_no_claim_under_its_failed_migration(cloud, claims):
+    server = on(cloud, "r1-h1")
+    cloud.act(server, "resize", {"flavorRef": cloud.flavor(17)})
+    (migration,) = migrations(cloud, server)
+    cloud.admin.delete([server["id"]])
+    # As if Placement had been down when the conductor rolled the resize back.
+    claims.add(migration["uuid"], "r1-h1")
+
+    cloud.sandbox.restart_nova(BASE_SETTINGS)
+
+    claims.await_only(migration["uuid"])
+
+
+@pytest.mark.long
 def test_what_leaked_while_no_scheduler_ran_is_freed_by_the_next(cloud, claims):
     (buried,) = cloud.admin.wait(cloud.start(vcpus=17))
     (deleted,) = cloud.admin.wait(cloud.start(vcpus=17))

@@ -68,9 +68,7 @@ class ClaimCleanup:
         claim = self._read(self._server)
         history = histories.read(self._locator, self._context, self._server)
         if history.is_gone:
-            if held := claim["allocations"]:
-                histories.confirm_gone(self._locator, self._cells, self._server, held)
-            return history, self._write_keeping(claim, ())
+            return history, self._write_for_gone(history, claim)
         if history.is_moving:
             return history, {}
         nodes = self._nodes(claim["allocations"])
@@ -84,6 +82,16 @@ class ClaimCleanup:
         if unused:
             kept -= self._unused_shared(claim["allocations"], nodes, unused)
         return history, self._write_keeping(claim, kept)
+
+    def _write_for_gone(self, history: History, claim: Mapping[str, Any]) -> Write:
+        """Free the server's claim, and any that a failed migration kept for it."""
+        claims = {self._server: claim}
+        if failed := history.not_rolled_back:
+            claims[failed.uuid] = self._read(failed.uuid)
+        held = {key: each for key, each in claims.items() if each["allocations"]}
+        if providers := [p for each in held.values() for p in each["allocations"]]:
+            histories.confirm_gone(self._locator, self._cells, self._server, providers)
+        return {key: {**each, "allocations": {}} for key, each in held.items()}
 
     def _write_keeping(
         self, claim: Mapping[str, Any], providers: Collection[str]
@@ -161,7 +169,8 @@ class ClaimCleanup:
             return CleanupResult.TRY_AGAIN
         if response.status_code != 204:
             raise PlacementFailed(f"{response.status_code} {response.text}")
-        kept = ", ".join(write[self._server]["allocations"]) or "no provider"
+        allocations = write.get(self._server, {}).get("allocations", ())
+        kept = ", ".join(allocations) or "no provider"
         LOG.warning(
             "Freed a leaked claim. The server now has allocations on %s",
             kept,

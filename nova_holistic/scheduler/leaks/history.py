@@ -88,7 +88,8 @@ def _read_cell(context: Any, server: str) -> History | None:
 
     move, action = models.Migration, models.InstanceAction
     event = models.InstanceActionEvent
-    moves = rows(move, move.deleted == 0, move.instance_uuid == server)
+    # Nova deletes a server's migrations with the server, but not their allocations.
+    moves = rows(move, move.instance_uuid == server)
     actions = [
         Action(each["start_time"], events(each))
         for each in rows(
@@ -106,6 +107,6 @@ def _read_cell(context: Any, server: str) -> History | None:
         instance["vm_state"],
         instance["task_state"],
         instance["node"],
-        list(map(Migration.of, moves)),
+        [Migration.of(m) for m in moves if instance["deleted"] or not m["deleted"]],
         actions,
     )
