@@ -141,9 +141,10 @@ def test_moves_ignore_in_and_size_and_skip_the_rules_of_a_deleted_group(cloud):
 
 
 def test_failed_builds_go_to_alternates_that_keep_the_rules(cloud):
-    # Earlier moves leave stale figures in some hosts' rows, so multipliers set the
+    # Earlier tests leave stale figures in some hosts' rows, so multipliers set the
     # order: the two failing hosts first, and then one in another rack.
-    cloud.label(["r1-h3", "r2-h3"], ram_weight_multiplier="100")
+    first = {"ram_weight_multiplier": "100", "build_failure_weight_multiplier": "0"}
+    cloud.label(["r1-h3", "r2-h3"], **first)
     cloud.label(["r3-h3"], ram_weight_multiplier="20")
     cloud.only("r1", "r2", "r3-h3")
     failing = {"sandbox_fail_on": "r1-h3,r2-h3"}
