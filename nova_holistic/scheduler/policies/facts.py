@@ -4,10 +4,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from nova import exception, objects
-from oslo_config import cfg
 
 from nova_holistic.model.facts import Facts, FlavorFacts, GroupFacts, Key, PlacedServer
-from nova_holistic.model.hosts import ZONE, Host
+from nova_holistic.model.hosts import Host
 from nova_holistic.policy.program import Need
 from nova_holistic.scheduler.policies.host_finder import HostFinder
 from nova_holistic.scheduler.policies.server_finder import ServerFinder
@@ -49,10 +48,7 @@ class LiveFacts(Facts):
         return self._topology.host(name) if self._hosts.nodes(name) else None
 
     def hosts_in(self, level: str, domain: str) -> Iterable[str]:
-        if (level, domain) != (ZONE, cfg.CONF.default_availability_zone):
-            return self._topology.hosts_in(level, domain)
-        hosts = map(self._topology.host, self.host_names())
-        return [host.name for host in hosts if host.domain(level) == domain]
+        return self._topology.hosts_in(level, domain, self.host_names)
 
     def aggregates(self, host: str) -> Iterable[str]:
         return [aggregate.name for aggregate in self._topology.aggregates(host)]

@@ -5,12 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from nova import exception, objects
-from oslo_config import cfg
 
 from nova_holistic.decision.locations import Locations, ServerState
 from nova_holistic.decision.ports import CloudState, GroupRecord, MemberSpec
 from nova_holistic.model import hints
-from nova_holistic.model.hosts import ZONE, Host
+from nova_holistic.model.hosts import Host
 from nova_holistic.model.rules import Mode
 from nova_holistic.scheduler.compat import nova_internals
 from nova_holistic.scheduler.policies.host_finder import HostFinder
@@ -37,11 +36,9 @@ class NovaState(CloudState):
         return self.topology.host(name)
 
     def hosts_in(self, level: str, domain: str) -> Collection[str]:
-        if (level, domain) != (ZONE, cfg.CONF.default_availability_zone):
-            return self.topology.hosts_in(level, domain)
-        # No aggregate lists the hosts that are in the default zone.
-        names = HostFinder(self._worker, self._context).names()
-        return [name for name in names if self.host(name).domain(level) == domain]
+        return self.topology.hosts_in(
+            level, domain, lambda: HostFinder(self._worker, self._context).names()
+        )
 
     def domains(self, level: str) -> Collection[str]:
         return self.topology.names(level)

@@ -1,6 +1,6 @@
 """Hosts' domains, from the aggregates that Nova keeps up to date in the scheduler."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from oslo_config import cfg
@@ -47,10 +47,14 @@ class AggregateTopology:
         aggregates = list(self._host_manager.aggs_by_id.values())
         return [each for each in aggregates if key in each.metadata]
 
-    def hosts_in(self, level: str, domain: str) -> list[str]:
-        """Without the hosts that are in the default zone for want of another."""
+    def hosts_in(
+        self, level: str, domain: str, all_hosts: Callable[[], Iterable[str]]
+    ) -> list[str]:
+        """``all_hosts`` is called only for the default zone: no aggregate lists it."""
         if level == HOST:
             return [domain]
+        if (level, domain) == (ZONE, self._default_zone):
+            return [n for n in all_hosts() if self.host(n).domain(level) == domain]
         if (level, domain) not in self._members:
             key = property_of(level)
             listed = {
