@@ -175,12 +175,28 @@ def test_an_overbooked_host_is_found_in_either_account_and_once():
         ({("s0", "a2"): ONE}, [checker.LOST, checker.LEAKED]),
         ({("s0", "a1"): {"VCPU": 2}}, [checker.LEAKED]),
         ({("s0", "a1"): ONE, ("migration", "a2"): ONE}, [checker.LEAKED]),
+        ({("migration", "a1"): ONE}, [checker.LEAKED]),
+        ({("migration", "a2"): ONE}, [checker.LOST, checker.LEAKED]),
     ],
 )
 def test_allocations_must_match_the_servers(allocations, kinds):
     after = dataclasses.replace(state("a1"), allocations=allocations)
 
     assert found(SoakRound(state("a1"), after)) == kinds
+
+
+def test_a_claim_that_a_migration_held_is_lost_unless_the_server_gets_it_back():
+    held = dataclasses.replace(state("a1"), allocations={("migration", "a1"): ONE})
+    freed = dataclasses.replace(state("a1"), allocations={})
+
+    assert found(SoakRound(held, state("a1"))) == []
+    assert found(SoakRound(held, freed)) == [checker.LOST]
+
+
+def test_a_migrations_claim_stands_for_only_one_server():
+    after = dataclasses.replace(state("a1 a1"), allocations={("migration", "a1"): ONE})
+
+    assert found(SoakRound(state("a1 a1"), after)) == [checker.LOST, checker.LEAKED]
 
 
 def test_an_evacuations_source_is_held_only_while_its_host_is_down():

@@ -284,11 +284,36 @@ def _is_resized_on(round: SoakRound, outcome: OperationResult, host: str) -> boo
 
 
 def _lost(round: SoakRound) -> Iterator[SoakFinding]:
-    for name, server in round.after.servers.items():
-        if _lacks(round.after, name) and not (
-            _lacks(round.before, name) and _host(round.before, name) == server.host
-        ):
-            yield SoakFinding(LOST, f"server {name} lacks its claim on {server.host}")
+    known = _without_any_claim(round.before)
+    for name, host in _without_any_claim(round.after):
+        if (name, host) not in known:
+            yield SoakFinding(LOST, f"server {name} lacks its claim on {host}")
+
+
+def lacking(snapshot: facts.Observation) -> list[str]:
+    """Return the servers that do not hold their own claim on their host."""
+    return [name for name in snapshot.servers if _lacks(snapshot, name)]
+
+
+def _without_any_claim(snapshot: facts.Observation) -> list[tuple[str, str | None]]:
+    """Return the servers whose room nothing claims, each with its host.
+
+    A migration that Nova could not roll back still claims its server's room. That is
+    a stray claim, so it is reported unless it goes back to the server in time.
+    """
+    others = [
+        (host, resources)
+        for (consumer, host), resources in snapshot.allocations.items()
+        if consumer not in snapshot.servers
+    ]
+    found = []
+    for name in lacking(snapshot):
+        server = snapshot.servers[name]
+        if (server.host, server.size) in others:
+            others.remove((server.host, server.size))
+        else:
+            found.append((name, server.host))
+    return found
 
 
 def _lacks(snapshot: facts.Observation, name: str) -> bool:

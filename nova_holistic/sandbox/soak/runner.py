@@ -115,7 +115,7 @@ class Soak:
 
     def _round(self, now: Observation, count: int, fault: str | None) -> Observation:
         known = self._leaks.outstanding
-        untouched = {consumer for consumer, _ in known}
+        untouched = {consumer for consumer, _ in known}.union(checker.lacking(now))
         untouched |= {
             k for k, server in now.servers.items() if server.status != "ACTIVE"
         }
