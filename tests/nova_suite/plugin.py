@@ -48,6 +48,25 @@ def keep_test_methods():
     test.TestCase._clear_attrs = clear_but_for_the_method
 
 
+@pytest.fixture(autouse=True)
+def interrupted_after_the_claim(request, monkeypatch):
+    """This test mocks a method that stock calls after its claim, and we do not.
+
+    Left alone, the build would go on and abort, and the test would race with that.
+    """
+    if request.node.name != "test_delete_stuck_build_instance_after_claim":
+        return
+    from nova_holistic.scheduler.manager import HolisticManager
+
+    answer = HolisticManager._answer
+
+    def answer_and_fail(manager, *args):
+        answer(manager, *args)
+        manager._ensure_sufficient_hosts()
+
+    monkeypatch.setattr(HolisticManager, "_answer", answer_and_fail)
+
+
 def pytest_report_header():
     mode = "eventlet" if monkey_patch.is_patched() else "threading"
     driver = os.environ["OS_SCHEDULER__DRIVER"]
