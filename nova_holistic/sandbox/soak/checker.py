@@ -301,7 +301,7 @@ def _without_any_claim(snapshot: facts.Observation) -> list[tuple[str, str | Non
     A migration that Nova could not roll back still claims its server's room. That is
     a stray claim, so it is reported unless it goes back to the server in time.
     """
-    others = [
+    others: list[tuple[str | None, Resources]] = [
         (host, resources)
         for (consumer, host), resources in snapshot.allocations.items()
         if consumer not in snapshot.servers
