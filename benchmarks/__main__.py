@@ -13,6 +13,7 @@ from pathlib import Path
 from rich.console import Console
 
 from benchmarks import (
+    operations,
     patterns,
     quality,
     rebalancing,
@@ -44,6 +45,11 @@ def parse() -> argparse.Namespace:
     )
     add("--no-quality", action="store_true", help="skip the checks of the shortlist")
     add("--no-tools", action="store_true", help="skip the audit, the plans and --help")
+    add(
+        "--no-operations",
+        action="store_true",
+        help="skip waves, balance, survival, capacity and the drain",
+    )
     add("--no-patterns", action="store_true", help="skip planning and deploying them")
     add("--no-tenants", action="store_true", help="skip the flood and the 2,000 plans")
     add(
@@ -97,6 +103,8 @@ def measure(
     if not arguments.no_tools:
         yield from tools.measure()
         yield from rebalancing.measure()
+    if not arguments.no_operations:
+        yield from operations.measure()
     if arguments.packing:
         yield from rebalancing.measure_packing(arguments.packing, progress)
     if not arguments.no_tenants:

@@ -275,6 +275,7 @@ paths:
                     type: object
                   cross_az_attach: {type: boolean}
                   skip_hypervisor_version_check_on_lm: {type: boolean}
+                  report_interval: {type: integer, description: 0 if services send no heartbeats}
                   policies:
                     description: The Datalog files that are in force
                     type: array
@@ -642,7 +643,9 @@ components:
           description: A minimal set of rules under which it does not fit
         suggestions:
           type: array
-          description: Changes of one thing each, which were solved and fit
+          description: >-
+            Changes of one thing each, which were solved and fit. Operators may also get
+            make_room, a command that looks for moves.
           items:
             type: object
             required: [key, text]

@@ -52,6 +52,7 @@ def outcome(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
             if sees_hardware
             else {"key": each["key"], "text": each["vague"]}
             for each in answer["suggestions"]
+            if sees_hardware or each["vague"]
         ]
     return shown | (_only(answer, "hosts", "stages", "detail") if sees_hardware else {})
 

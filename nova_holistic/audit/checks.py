@@ -1,16 +1,18 @@
 """The audit's checks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from nova_holistic.audit import policy_rows
 from nova_holistic.audit.findings import Check, Finding
 from nova_holistic.audit.leaks import leaks
+from nova_holistic.capacity.survival import Survival
 from nova_holistic.constraints.compliance import title, violations
 from nova_holistic.decision import references
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.groups import Group
-from nova_holistic.model.hosts import HOST, RACK, ZONE
+from nova_holistic.model.hosts import RACK, ZONE
 from nova_holistic.model.text import some
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
@@ -35,8 +37,7 @@ class Audit:
     def __init__(self, cloud: Cloud, level: str | None, policy_set: PolicySet) -> None:
         """The exposures are for the failure of one domain at ``level``."""
         self.state = state = SnapshotState(cloud)
-        usual = RACK if RACK in state.levels else (*cloud.levels, HOST)[0]
-        self.level = state.level(level or usual)
+        self.level = state.level(level) if level else state.usual_level
         self.usage: Mapping[Node, Counter[str]] = state.usage()
         self.findings: list[Finding] = []
         self.exposures: list[Exposure] = []
@@ -57,6 +58,7 @@ class Audit:
             _broken_role_rules,
             _overloaded_uplinks,
             _unmapped,
+            _down_with_servers,
             leaks,
             _racks_in_several_zones,
             _unlabelled,
@@ -66,22 +68,33 @@ class Audit:
         self.findings += self._overbooked()
         if policy_set:
             self.findings += _policy_findings(state, policy_set)
+        self._sort()
+
+    def add_survival(self, domains: Iterable[Survival]) -> None:
+        self.findings += _survival_findings(self.state, domains)
+        self.left_out = omissions.left_out(self.state.cloud, self.state.row)
+        self._sort()
+
+    def _sort(self) -> None:
         order = {check: nth for nth, check in enumerate(Check)}
         self.findings.sort(key=lambda finding: order[finding.check])
 
     def _overbooked(self) -> Iterator[Finding]:
         for node, used in self.usage.items():
             host = self.state.hosts[node]
-            for name, amount in used.items():
-                allowed = self.state.allowed(node, name)
-                if not node.physical(name):
-                    # Ironic reserves the whole of a node that is in use.
-                    allowed = node.resources.get(name, 0)
-                if amount > allowed:
-                    message = f"{amount} {name} are allocated, of {allowed}."
-                    yield Finding(
-                        Check.OVERBOOKED_HOST, host.node, message, [node.name]
-                    )
+            for name, allowed in self.state.overbooking(node, used):
+                message = f"{used[name]} {name} are allocated, of {allowed}."
+                yield Finding(Check.OVERBOOKED_HOST, host.node, message, [node.name])
+
+
+def _survival_findings(
+    state: SnapshotState, domains: Iterable[Survival]
+) -> Iterator[Finding]:
+    for each in (each for each in domains if not each.survives):
+        verdict = "It is not known whether" if each.is_unknown else "Not all"
+        message = f"{verdict} its servers could be evacuated: {each.reason}."
+        hosts = list(dict.fromkeys(state.nodes[row].name for row in each.rows))
+        yield Finding(Check(each.problem), each.subject, message, hosts)
 
 
 def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
@@ -163,13 +176,23 @@ def _unmapped(state: SnapshotState) -> Iterator[Finding]:
             yield Finding(Check.UNMAPPED_HOST, host.node, message, [node.name])
 
 
+def _down_with_servers(state: SnapshotState) -> Iterator[Finding]:
+    for node, servers in zip(state.nodes, state.residents, strict=True):
+        if servers and node.mapped and not node.up:
+            names = some((each.name for each in servers), 5)
+            message = f"It is down, and has {names}. Bring it up, or evacuate it."
+            yield Finding(Check.DOWN_HOST, state.hosts[node].node, message, [node.name])
+
+
 def _policy_findings(state: SnapshotState, policy_set: PolicySet) -> Iterator[Finding]:
     facts = state.facts
     for row, values, is_certain in PolicyEvaluator(policy_set, facts).rows():
         check = Check.POLICY_ERROR if row.is_error else Check.POLICY_WARNING
         doubt = "" if is_certain else " It rests on a missing reading."
         hosts = [each for each in values if isinstance(each, str) and facts.host(each)]
-        yield Finding(check, row.policy, f"{row.text(values)} holds.{doubt}", hosts)
+        message = f"{row.text(values)} holds.{doubt}"
+        in_words = f"{policy_rows.in_words(state, row, values)}{doubt}"
+        yield Finding(check, row.policy, message, hosts, in_words)
     if complaint := facts.missing_readings(policy_set.needs.meters):
         yield Finding(Check.MISSING_USAGE, "servers", complaint)
 

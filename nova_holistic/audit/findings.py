@@ -4,14 +4,19 @@ import enum
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from nova_holistic.capacity import survival
+
 
 class Check(enum.StrEnum):
     POLICY_ERROR = "policy-error"
     BROKEN_RULE = "broken-rule"
+    DOWN_HOST = "down-host"
     OVERBOOKED_HOST = "overbooked-host"
     OVERLOADED_UPLINK = "overloaded-uplink"
     UNMAPPED_HOST = "unmapped-host"
     LEAKED_ALLOCATION = "leaked-allocation"
+    CANNOT_SURVIVE = survival.CANNOT_SURVIVE
+    SURVIVAL_UNKNOWN = survival.SURVIVAL_UNKNOWN
     POLICY_WARNING = "policy-warning"
     MISSING_USAGE = "missing-usage"
     RACK_SPANS_ZONES = "rack-spans-zones"
@@ -24,3 +29,5 @@ class Finding(NamedTuple):
     subject: str
     message: str
     hosts: Sequence[str] = ()
+    #: For a policy's row: the message with names, in place of its tuple of ids.
+    in_words: str = ""

@@ -2,10 +2,14 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nova_holistic.cli import command_inputs, options, output
-from nova_holistic.model.errors import InputError
+from nova_holistic.cli.progress import ProgressLog
+
+if TYPE_CHECKING:
+    from nova_holistic.audit.checks import Audit
+    from nova_holistic.policy.policy_set import PolicySet
 
 
 def add_to(commands: Any) -> None:
@@ -23,6 +27,13 @@ def add_to(commands: Any) -> None:
         "--level",
         help="the level of the map, and of the domains that fail (default: rack)",
     )
+    parser.add_argument(
+        "--survive",
+        type=options.name,
+        metavar="LEVEL",
+        help="also find the domains, such as racks, that could not be evacuated",
+    )
+    options.add_time_limit(parser, "for the searches that --survive and --html need")
     options.add_format(parser, "table", "json", "csv")
     parser.set_defaults(run=_run)
 
@@ -31,23 +42,23 @@ def _run(arguments: argparse.Namespace) -> None:
     from nova_holistic.audit.checks import Audit
     from nova_holistic.snapshot.reading import without_gc
 
-    path, page = arguments.cloud, arguments.html
-    if path and page and path.resolve() == page.resolve():
-        raise InputError("--html would overwrite the cloud file")
+    options.check_page(arguments)
     inputs = command_inputs.Inputs(arguments)
-    cloud = inputs.cloud_to_inspect()
+    places_servers = arguments.survive or arguments.html
+    cloud = inputs.cloud() if places_servers else inputs.cloud_to_inspect()
     with without_gc():
         audit = Audit(cloud, arguments.level, inputs.policy_set)
-    if page:
-        from nova_holistic.audit.page import render
-
-        output.write(page, render(audit))
+    if places_servers:
+        _check_room(arguments, audit, inputs.policy_set)
 
     findings = [finding[:3] for finding in audit.findings]
     if arguments.format == "json":
         output.print_json(
             {
-                "findings": [each._asdict() for each in audit.findings],
+                "findings": [
+                    {"check": c, "subject": s, "message": m, "hosts": hosts}
+                    for c, s, m, hosts, _ in audit.findings
+                ],
                 "level": audit.level,
                 "exposures": [each._asdict() for each in audit.exposures],
                 **output.left_out_key(audit.left_out),
@@ -72,3 +83,29 @@ def _run(arguments: argparse.Namespace) -> None:
         output.print_summary(summary, audit.left_out)
     if findings:
         raise SystemExit(options.FINDING)
+
+
+def _check_room(
+    arguments: argparse.Namespace, audit: "Audit", policy_set: "PolicySet"
+) -> None:
+    """The page always shows survival, but only ``--survive`` makes findings of it."""
+    from nova_holistic.capacity import new_servers
+    from nova_holistic.capacity.flavor_counts import CapacityQuestion, CapacityReport
+    from nova_holistic.capacity.survival import SurvivalCheck
+    from nova_holistic.pages import audit_page
+    from nova_holistic.snapshot.scheduler import SnapshotScheduler
+
+    cloud, progress = audit.state.cloud, ProgressLog().now_and_then
+    scheduler = SnapshotScheduler(audit.state, policy_set)
+    check = SurvivalCheck(scheduler, arguments.survive or audit.level)
+    domains = check.check_all(arguments.time_limit, progress)
+    if arguments.survive:
+        audit.add_survival(domains)
+    if arguments.html:
+        capacity = None
+        if flavors := new_servers.sized_flavors(cloud):
+            question = CapacityQuestion(time_limit=arguments.time_limit)
+            capacity = CapacityReport(cloud, policy_set, flavors, question, progress)
+        output.write(
+            arguments.html, audit_page.render(audit, check.level, domains, capacity)
+        )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nova_holistic import interrupts
-from nova_holistic.cli.progress import Progress
+from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.cli.sandbox import command_line, open_sandbox
 from nova_holistic.sandbox.errors import SandboxError
 
@@ -43,7 +43,7 @@ def _compare(sandbox: "Sandbox") -> None:
     from nova_holistic.cli import demo_output
     from nova_holistic.sandbox import scenarios
 
-    progress = Progress()
+    progress = ProgressLog()
     sandbox.up(scenarios.SHAPE, {"scheduler.driver": "filter_scheduler"}, progress)
     runner = scenarios.ScenarioRunner(sandbox)
     progress("Half filling the older racks with another project's servers")

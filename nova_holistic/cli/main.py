@@ -13,8 +13,10 @@ from importlib import metadata
 from nova_holistic import interrupts
 from nova_holistic.cli import (
     audit,
+    capacity,
     database,
     demo,
+    maintain,
     pattern,
     policy,
     rebalance,
@@ -68,8 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for command in (
-        *(topology, audit, snapshot, simulate, policy, rebalance, pattern),
-        *(status, database, demo, sandbox, soak),
+        *(topology, audit, snapshot, simulate, capacity, policy, rebalance),
+        *(maintain, pattern, status, database, demo, sandbox, soak),
     ):
         command.add_to(commands)
     return parser

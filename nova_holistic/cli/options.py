@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.errors import ConfigurationError, InputError
 
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
@@ -41,6 +41,29 @@ def add_cloud(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a cloud file (default: the live cloud)",
     )
+
+
+def add_time_limit(parser: Any, meaning: str) -> None:
+    parser.add_argument(
+        "--time-limit",
+        type=seconds,
+        default=30.0,
+        metavar="SECONDS",
+        help=f"{meaning} (default: 30)",
+    )
+
+
+def check_page(arguments: argparse.Namespace) -> None:
+    path, page = arguments.cloud, arguments.html
+    if path and page and path.resolve() == page.resolve():
+        raise InputError("--html would overwrite the cloud file")
+
+
+def name(text: str) -> str:
+    """An empty one, as from a variable that is not set, would turn its option off."""
+    if not text.strip():
+        raise ValueError
+    return text.strip()
 
 
 def domain(text: str) -> tuple[str, str]:

@@ -3,40 +3,39 @@
 import argparse
 from typing import Any
 
-from nova_holistic.cli import command_inputs, options
+from nova_holistic.cli import command_inputs, migration_options, options
 from nova_holistic.model.errors import InputError
+from nova_holistic.model.hints import MAX_NUMBER
+from nova_holistic.rebalance.choices import Balance
 
 
 def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "rebalance",
-        help="plan, and make, the migrations that mend rules and policies",
+        help="plan, and make, the migrations that drain, mend or even out a cloud",
         description="It changes nothing without --apply. Exit status: 0 the plan "
-        "mends everything, 1 something is left, 2 bad input.",
+        "meets its goals, 1 something is left, 2 bad input.",
     )
     command_inputs.add_inputs(parser)
     options.add_format(parser, "table", "json")
+    _add_goals(
+        parser.add_argument_group(
+            "goals",
+            "With none, or with --consolidate alone, it mends. Give at most one of "
+            "--consolidate, --balance, --make-room and --survive.",
+        )
+    )
 
-    add = parser.add_argument_group("planning").add_argument
-    add(
-        "--drain",
-        type=options.domain,
-        action="append",
-        default=[],
-        metavar="LEVEL=NAME",
-        help="empty this rack, zone or host, which --apply disables; may be repeated",
+    planning = parser.add_argument_group("planning")
+    migration_options.add_planning(planning, "stopped; never if it only mends")
+    planning.add_argument("--max-moves", type=options.whole, metavar="N")
+    planning.add_argument(
+        "--balance-gap",
+        type=_percent,
+        metavar="PERCENT",
+        help="hosts whose fill differs by no more are even (default: 5; measured, 10)",
     )
-    add("--consolidate", action="store_true", help="use as few hosts as possible")
-    add("--keep-zone", action="store_true", help="move no server to another zone")
-    add("--max-moves", type=options.whole, metavar="N")
-    add(
-        "--time-limit",
-        type=options.seconds,
-        default=30.0,
-        metavar="SECONDS",
-        help="for each plan (default: 30)",
-    )
-    add(
+    planning.add_argument(
         "--cool-down",
         type=options.whole,
         metavar="SECONDS",
@@ -44,29 +43,9 @@ def add_to(commands: Any) -> None:
         "is drained (default: 0, or with --watch, 3600)",
     )
 
-    add = parser.add_argument_group("migrating").add_argument
-    add("--apply", action="store_true", help="live-migrate the servers")
-    add(
-        "--concurrency",
-        type=options.positive,
-        default=2,
-        metavar="N",
-        help="migrations at once (default: 2)",
-    )
-    add(
-        "--per-host",
-        type=options.positive,
-        default=1,
-        metavar="N",
-        help="of those, to or from one host (default: 1)",
-    )
-    add(
-        "--move-timeout",
-        type=options.seconds,
-        default=3600.0,
-        metavar="SECONDS",
-        help="after which a migration is no longer waited for (default: 3600)",
-    )
+    migrating = parser.add_argument_group("migrating")
+    migrating.add_argument("--apply", action="store_true", help="migrate the servers")
+    migration_options.add_limits(migrating)
 
     add = parser.add_argument_group("as a service").add_argument
     add(
@@ -86,12 +65,67 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(run=_run)
 
 
+def _add_goals(group: Any) -> None:
+    group.add_argument(
+        "--drain",
+        type=options.domain,
+        action="append",
+        default=[],
+        metavar="LEVEL=NAME",
+        help="empty this rack, zone or host, which --apply disables; may be repeated",
+    )
+    group.add_argument(
+        "--mend",
+        action="store_true",
+        help="also repair rules, policies, uplinks and overbooked hosts",
+    )
+    group.add_argument(
+        "--restore-wishes",
+        action="store_true",
+        help="spread, or gather, the groups whose soft rules are not met",
+    )
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--consolidate", action="store_true", help="use as few hosts as possible")
+    add("--balance", choices=list(map(str, Balance)), help="even out the hosts' fill")
+    add(
+        "--make-room",
+        type=_flavor_and_count,
+        metavar="FLAVOR=N",
+        help="make the fewest moves after which N more servers of the flavor fit",
+    )
+    add(
+        "--survive",
+        type=options.name,
+        metavar="LEVEL",
+        help="make room to evacuate any one domain, such as a rack",
+    )
+
+
+def _flavor_and_count(text: str) -> tuple[str, int]:
+    flavor, _, count = (part.strip() for part in text.rpartition("="))
+    if not (
+        flavor
+        and count.isdecimal()
+        and len(count) < 10
+        and 0 < int(count) <= MAX_NUMBER
+    ):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not FLAVOR=N, with N from 1 to {MAX_NUMBER:,}"
+        )
+    return flavor, int(count)
+
+
+def _percent(text: str) -> float:
+    if not 0 <= (value := float(text.removesuffix("%"))) <= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not from 0 to 100")
+    return value / 100
+
+
 def _run(arguments: argparse.Namespace) -> None:
-    for name in ("apply", "watch", "cool_down") if arguments.cloud else ():
-        if getattr(arguments, name):
-            raise InputError(
-                f"--{name.replace('_', '-')} is for a live cloud, not a file"
-            )
+    migration_options.refuse_for_a_file(arguments, "apply", "watch", "cool_down")
+    options.check_page(arguments)
+    if arguments.balance_gap is not None and not arguments.balance:
+        raise InputError("--balance-gap needs --balance")
     from nova_holistic.cli import rebalancing
 
     if arguments.watch:

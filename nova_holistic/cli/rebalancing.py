@@ -2,27 +2,30 @@
 
 import argparse
 import contextlib
-import dataclasses
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from nova_holistic.cli import output, plans
+from nova_holistic.capacity import new_servers
+from nova_holistic.cli import migration_options, output, plans
 from nova_holistic.cli.command_inputs import Inputs
+from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.model.errors import InputError
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.rebalance import planner
+from nova_holistic.rebalance import planner, refusal_prediction
+from nova_holistic.rebalance.choices import Balance, Cold
 from nova_holistic.rebalance.failures import FailureHistory
 from nova_holistic.rebalance.plan import MigrationPlan, PlanOptions
-from nova_holistic.snapshot.cloud import Omission
+from nova_holistic.snapshot.cloud import Cloud
 from nova_holistic.snapshot.state import SnapshotState
 
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
+    from nova_holistic.rebalance.dispatch import MoveResult
 
 #: Seconds, by default, under ``--watch``.
 _COOL_DOWN = 3600
@@ -35,22 +38,22 @@ def once(
     history: FailureHistory | None = None,
 ) -> bool:
     """Plans, and with ``--apply`` migrates. Returns whether nothing is left to mend."""
-    options = PlanOptions(
-        drain=arguments.drain,
-        consolidate=arguments.consolidate,
-        keep_zone=arguments.keep_zone,
-        max_moves=arguments.max_moves,
-        time_limit=arguments.time_limit,
-    )
-    is_json = arguments.format == "json"
+    options, is_json = _options(arguments), arguments.format == "json"
+    meters = set(inputs.policy_set.needs.meters)
+    if options.balance and options.balance.meter:
+        meters.add(options.balance.meter)
+    read = partial(inputs.cloud, sorted(meters))
     if not (connection := inputs.connection):
-        plan = planner.plan(inputs.cloud(), inputs.policy_set, options)
+        cloud = read()
+        options = replace(options, refusals=refusal_prediction.refusals_in(cloud))
+        plan = planner.plan(cloud.copy(), inputs.policy_set, options)
+        _draw(arguments, cloud, plan)
         plans.show(plan, is_json)
         return not plan.unmended
 
     from nova_holistic.live import cells
     from nova_holistic.rebalance.applying import PlanRunner
-    from nova_holistic.rebalance.dispatch import MigrationLimits
+    from nova_holistic.rebalance.confirmed_plans import RefusalFinder
     from nova_holistic.rebalance.migrations import Migrations
 
     # Otherwise each of the lists below would wait for a cell that is down.
@@ -58,53 +61,75 @@ def once(
     migrations, cool_down = Migrations(connection), arguments.cool_down
     if cool_down is None:
         cool_down = _COOL_DOWN if arguments.watch else 0
-    options = dataclasses.replace(
+    options = replace(
         options,
         cooling_down=migrations.lately_moved(cool_down),
         cools_down_after_move=bool(cool_down),
     )
     if not arguments.apply:
-        plans.show(plan := _preview(connection, inputs, options), is_json)
+        plan = _preview(connection, cloud := read(), inputs.policy_set, options)
+        _draw(arguments, cloud, plan)
+        plans.show(plan, is_json)
         if plan.moves and not is_json:
             print("Nothing has been changed. To make these moves, add --apply.")
         return not plan.unmended
-    runner = PlanRunner(
-        migrations,
-        connection.holistic,
-        inputs.cloud,
-        inputs.policy_set,
-        options,
-        MigrationLimits(
-            arguments.concurrency, arguments.per_host, arguments.move_timeout
-        ),
-        history or FailureHistory(),
-    )
-    plan = runner.run(partial(plans.follow, is_json=is_json), is_leader)
+
+    def report(
+        cloud: Cloud, plan: MigrationPlan, results: Iterator["MoveResult"]
+    ) -> Iterator["MoveResult"]:
+        if not runner.results:
+            _draw(arguments, cloud, plan)
+        return plans.follow(plan, results, is_json)
+
+    finder = RefusalFinder(migrations.refusal, history or FailureHistory())
+    limits = migration_options.limits(arguments)
+    runner = PlanRunner(migrations, read, inputs.policy_set, options, limits, finder)
+    plan = runner.run(report, is_leader)
     plans.conclude(plan, runner.results, runner.is_complete, is_json)
     return runner.is_complete and not plan.unmended
 
 
+def _options(arguments: argparse.Namespace) -> PlanOptions:
+    goals = ("drain", "restore_wishes", "balance", "make_room", "survive")
+    has_goal = any(getattr(arguments, each) for each in goals)
+    return PlanOptions(
+        drain=arguments.drain,
+        mend=arguments.mend or not has_goal,
+        restore_wishes=arguments.restore_wishes,
+        consolidate=arguments.consolidate,
+        balance=arguments.balance and Balance(arguments.balance),
+        balance_gap=arguments.balance_gap,
+        make_room=arguments.make_room,
+        survive=arguments.survive,
+        cold=Cold(arguments.cold or (Cold.STOPPED if has_goal else Cold.NEVER)),
+        keep_zone=arguments.keep_zone,
+        max_moves=arguments.max_moves,
+        time_limit=arguments.time_limit,
+        progress=ProgressLog().now_and_then,
+    )
+
+
 def _preview(
-    connection: "Connection", inputs: Inputs, options: PlanOptions
+    connection: "Connection", cloud: Cloud, policy_set: PolicySet, options: PlanOptions
 ) -> MigrationPlan:
     """Plans for a live cloud without sending Nova any action."""
-    from nova_holistic.rebalance.confirmed_plans import ConfirmingPlanner
+    from nova_holistic.rebalance.confirmed_plans import RefusalFinder, confirmed_plan
     from nova_holistic.rebalance.dry_runs import MoveDryRuns
-    from nova_holistic.rebalance.refusal_prediction import RefusalPredictor
 
-    cloud, predictor = inputs.cloud(), RefusalPredictor(connection.compute)
-    confirming = ConfirmingPlanner(
-        predictor.refusal, inputs.policy_set, FailureHistory()
-    )
-    plan = confirming.plan(cloud, options, MoveDryRuns(connection.holistic, cloud))
-    if not predictor.unchecked:
-        return plan
-    shares = Omission(
-        "shares",
-        "You may not list the shares of every server, so this plan may have a server "
-        "that Nova will not move.",
-    )
-    return dataclasses.replace(plan, left_out=[*plan.left_out, shares])
+    predictor = refusal_prediction.RefusalPredictor(connection.compute)
+    finder = RefusalFinder(predictor.refusal, FailureHistory())
+    dry_runs = MoveDryRuns(connection.holistic, cloud)
+    plan = confirmed_plan(cloud, policy_set, options, finder, dry_runs)
+    return replace(plan, left_out=[*plan.left_out, *predictor.omissions])
+
+
+def _draw(arguments: argparse.Namespace, cloud: Cloud, plan: MigrationPlan) -> None:
+    if arguments.html:
+        from nova_holistic.pages import plan_page
+
+        output.write(
+            arguments.html, plan_page.of_rebalancing(cloud, plan, arguments.drain)
+        )
 
 
 def watch(arguments: argparse.Namespace) -> None:
@@ -113,13 +138,10 @@ def watch(arguments: argparse.Namespace) -> None:
 
     inputs = Inputs(arguments)
     policy_set, role, history = inputs.policy_set, None, FailureHistory()
-    if arguments.drain:
-        state = SnapshotState(inputs.cloud_to_inspect(meters=()))
-        for level, name in arguments.drain:
-            state.nodes_in(level, name)
-    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    if arguments.drain or arguments.survive or arguments.make_room:
+        _check_names(arguments, inputs.cloud_to_inspect(meters=()))
     url = arguments.coordination_url or os.environ.get(
-        "NOVA_HOLISTIC_COORDINATION_URL", (folder / "nova-holistic").as_uri()
+        "NOVA_HOLISTIC_COORDINATION_URL", migration_options.state_directory().as_uri()
     )
     with (
         contextlib.closing(Leadership(url)) as leadership,
@@ -134,6 +156,15 @@ def watch(arguments: argparse.Namespace) -> None:
                 policy_set = _round(arguments, policy_set, leadership.is_held, history)
             sys.stdout.flush()
             time.sleep(arguments.watch)
+
+
+def _check_names(arguments: argparse.Namespace, cloud: Cloud) -> None:
+    state = SnapshotState(cloud)
+    state.rows_in(arguments.drain)
+    if arguments.survive:
+        state.level(arguments.survive)
+    if arguments.make_room:
+        new_servers.flavors_named(cloud, arguments.make_room[:1])
 
 
 def _round(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nova_holistic import interrupts
-from nova_holistic.cli.progress import Progress
+from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.sandbox import accounts
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.full import programs
@@ -178,7 +178,7 @@ def _up(arguments: argparse.Namespace) -> None:
             raise BadInput(f"--{flag} needs --full")
 
     sandbox = open_sandbox(arguments.dir)
-    progress = Progress()
+    progress = ProgressLog()
     if arguments.full:
         open_full_sandbox(arguments.dir).up(
             shape,

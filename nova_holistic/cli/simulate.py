@@ -47,13 +47,8 @@ def add_to(commands: Any) -> None:
             metavar="LEVEL=NAME",
             help=f"this rack, zone or host {effect}; may be repeated",
         )
-    parser.add_argument(
-        "--time-limit",
-        type=options.seconds,
-        default=30.0,
-        metavar="SECONDS",
-        help="for each group, and for the search for an order of evacuation "
-        "(default: 30)",
+    options.add_time_limit(
+        parser, "for each group, and for the search for an order of evacuation"
     )
     command_inputs.add_policy(parser)
     options.add_format(parser, "table", "json")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nova_holistic import interrupts
-from nova_holistic.cli.progress import Progress
+from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.cli.sandbox import open_full_sandbox
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 
@@ -99,7 +99,7 @@ def _soak(directory: Path, arguments: argparse.Namespace) -> dict[str, Any]:
 
     from nova_holistic.sandbox.soak import runner
 
-    progress = Progress()
+    progress = ProgressLog()
     settings = {**runner.SETTINGS, **runner.SCHEDULERS[arguments.scheduler]}
     try:
         sandbox.up(runner.SHAPE, settings, progress, lock="redis", production=True)

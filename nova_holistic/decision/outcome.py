@@ -10,6 +10,7 @@ from nova_holistic.model.rules import Rule
 from nova_holistic.model.text import some
 
 INTERNAL_ERROR = "The scheduler met an error; there may be room. Ask the operator."
+INVALID_HINT = "invalid hint"
 STILL_BUILDING = (
     "Its rules depend on a server that is still being built or resized, and that may "
     "yet change host. Try again when that has ended."
@@ -48,7 +49,7 @@ class Refused:
 
     @classmethod
     def invalid_hint(cls, reason: object) -> Self:
-        return cls(str(reason), labels=("invalid hint",))
+        return cls(str(reason), labels=(INVALID_HINT,))
 
     @classmethod
     def after_waiting(cls, deferred: Deferred) -> Self:

@@ -53,6 +53,10 @@ class Service:
             default_microversion=microversion,
         )
 
+    @property
+    def endpoint(self) -> str:
+        return str(self._client.get_endpoint())
+
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         try:
             response = self._client.request(

@@ -17,6 +17,9 @@ from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
 from nova_holistic.snapshot import flavors
 from nova_holistic.snapshot.cloud import (
+    BUSY,
+    LOCKED,
+    OPTED_OUT,
     Amounts,
     Cloud,
     Flavor,
@@ -233,10 +236,10 @@ def why_immovable(listed: Mapping[str, Any]) -> str | None:
     """Why the rebalancer must pass over a server, whatever its status."""
     metadata = {key.lower(): fold(v) for key, v in listed.get("metadata", {}).items()}
     if any(metadata.get(key) in _NO for key in _OPT_OUTS):
-        return "opted out"
+        return OPTED_OUT
     if listed.get("locked"):
-        return "locked"
-    return "busy" if listed.get("OS-EXT-STS:task_state") else None
+        return LOCKED
+    return BUSY if listed.get("OS-EXT-STS:task_state") else None
 
 
 def _group(listed: Mapping[str, Any]) -> ServerGroup:

@@ -5,14 +5,13 @@ It stores nothing. A run that is interrupted is continued by running it again.
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from nova_holistic.live.service import CloudError, Service
+from nova_holistic.live.service import CloudError
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.rebalance.confirmed_plans import ConfirmingPlanner
+from nova_holistic.rebalance.confirmed_plans import RefusalFinder, confirmed_plan
 from nova_holistic.rebalance.dispatch import MigrationLimits, MoveResult, dispatch
 from nova_holistic.rebalance.dry_runs import MoveDryRuns
-from nova_holistic.rebalance.failures import FailureHistory
 from nova_holistic.rebalance.migrations import (
     Migrations,
     MoveFailed,
@@ -20,20 +19,18 @@ from nova_holistic.rebalance.migrations import (
     ServerRefused,
 )
 from nova_holistic.rebalance.plan import MigrationPlan, Move, PlanOptions
-from nova_holistic.snapshot.cloud import Cloud
+from nova_holistic.snapshot.cloud import Cloud, Node
 from nova_holistic.snapshot.state import SnapshotState
 
 #: The run gives up after this many attempts in a row that move no server.
 _MOST_FAILED_ATTEMPTS = 10
 #: Seconds after which a plan is made afresh, since the load will have changed.
 _PLAN_LIFETIME = 900
-#: Seconds to wait at the start for migrations that are already running.
-_WAIT_FOR_OTHERS = 300
 #: Seconds before a cloud that did not answer is read again.
 _RETRY_DELAY = 5
 
-#: Shows a plan and its results as they come, and passes the results on.
-Reporter = Callable[[MigrationPlan, Iterator[MoveResult]], Iterator[MoveResult]]
+#: Shows a cloud's plan and its results as they come, and passes the results on.
+Reporter = Callable[[Cloud, MigrationPlan, Iterator[MoveResult]], Iterator[MoveResult]]
 
 
 class PlanRunner:
@@ -42,30 +39,26 @@ class PlanRunner:
     def __init__(
         self,
         migrations: Migrations,
-        api: Service,
         read: Callable[[], Cloud],
         policy_set: PolicySet,
         options: PlanOptions,
         limits: MigrationLimits,
-        history: FailureHistory,
+        finder: RefusalFinder,
     ) -> None:
-        """``api`` is nova-holistic-api."""
         self._migrations = migrations
-        self._api = api
         self._read = read
         self._policy_set = policy_set
         self._options = options
         self._limits = limits
-        self._history = history
-        self._planner = ConfirmingPlanner(migrations.refusal, policy_set, history)
+        self._finder, self._history = finder, finder.history
         self._cooling_down = set(options.cooling_down)
         self.results: list[MoveResult] = []
         #: Whether the last plan was carried out in full.
         self.is_complete = False
 
-    def run(self, report: Reporter, is_leader: Callable[[], bool]) -> MigrationPlan:
-        """Returns the last plan."""
-        self._migrations.await_others(_WAIT_FOR_OTHERS)
+    def run(self, report: Reporter, may_go_on: Callable[[], bool]) -> MigrationPlan:
+        """Returns the last plan. No move starts once ``may_go_on`` says False."""
+        self._migrations.finish_earlier_run()
         failed_attempts = 0
         while True:
             try:
@@ -78,11 +71,12 @@ class PlanRunner:
                 continue
             if not self.results:
                 self._history.expire(cloud)
-            if (enabled := self._to_disable(cloud)) and is_leader():
-                self._migrations.disable(enabled)
+            drained = self._drained(cloud)
+            if (enabled := {n.name for n in drained if n.enabled}) and may_go_on():
+                self._migrations.services.disable(enabled)
                 # A server may have been booted there meanwhile.
                 cloud = self._read()
-            dry_runs = MoveDryRuns(self._api, cloud)
+            dry_runs = MoveDryRuns(self._migrations.api, cloud)
             try:
                 plan = self._plan(cloud, dry_runs)
             except CloudError as error:
@@ -93,7 +87,7 @@ class PlanRunner:
                 time.sleep(_RETRY_DELAY)
                 continue
             results = list(
-                report(plan, self._dispatch(plan, cloud, dry_runs, is_leader))
+                report(cloud, plan, self._dispatch(plan, cloud, dry_runs, may_go_on))
             )
             self._record(plan, results)
             made = sum(not each.error for each in results)
@@ -107,28 +101,34 @@ class PlanRunner:
             elif not is_harmless:
                 failed_attempts += 1
             self.is_complete = made == len(plan.moves)
+            if self.is_complete and self._has_newcomers(plan, drained):
+                self.is_complete, failed_attempts = False, failed_attempts + 1
             gives_up = failed_attempts >= _MOST_FAILED_ATTEMPTS
-            if self.is_complete or gives_up or not is_leader():
+            if self.is_complete or gives_up or not may_go_on():
                 return plan
+
+    def _has_newcomers(self, plan: MigrationPlan, drained: Sequence[Node]) -> bool:
+        """Nova may retry a failed build on a host that has been disabled since."""
+        servers = self._migrations.servers_on({node.name for node in drained})
+        return bool(servers - {each.server.id for each in plan.stuck})
 
     def _record(self, plan: MigrationPlan, results: Sequence[MoveResult]) -> None:
         self.results += results
         # A server that waits on a spare host still has a move to make.
         last_moves = {move.server.id: move for move in plan.moves}
         for move, error in results:
-            server = move.server.id or ""
+            attempt = (server := move.server.id or ""), move.method
             if isinstance(error, MoveFailed):
-                self._history.record_failure(server, move.destination, str(error))
+                self._history.record_failure(attempt, move.destination, str(error))
             elif isinstance(error, ServerRefused):
-                self._history.record_refusal(server, str(error))
+                self._history.record_refusal(attempt, str(error))
             has_arrived = not error and last_moves[server] is move
             if has_arrived and self._options.cools_down_after_move:
                 self._cooling_down.add(server)
 
-    def _to_disable(self, cloud: Cloud) -> set[str]:
+    def _drained(self, cloud: Cloud) -> list[Node]:
         state = SnapshotState(cloud)
-        nodes = [node for each in self._options.drain for node in state.nodes_in(*each)]
-        return {node.name for node in nodes if node.enabled}
+        return [state.nodes[row] for row in state.rows_in(self._options.drain)]
 
     def _plan(self, cloud: Cloud, dry_runs: MoveDryRuns) -> MigrationPlan:
         max_moves = self._options.max_moves
@@ -137,14 +137,18 @@ class PlanRunner:
         options = dataclasses.replace(
             self._options, max_moves=max_moves, cooling_down=self._cooling_down
         )
-        if not (failing := self._history.failing_hosts()):
-            return self._planner.plan(cloud, options, dry_runs)
-        avoiding = dataclasses.replace(options, excluded_hosts=failing)
-        without = self._planner.plan(cloud, avoiding, dry_runs)
-        if not without.unmended:
+
+        def plan_without(hosts: Collection[str]) -> MigrationPlan:
+            chosen = dataclasses.replace(options, excluded_hosts=hosts)
+            return confirmed_plan(
+                cloud, self._policy_set, chosen, self._finder, dry_runs
+            )
+
+        without = plan_without(failing := self._history.failing_hosts())
+        if not (failing and without.unmended):
             return without
         # The fault may be the servers' own, so a failing host is still a last resort.
-        plan = self._planner.plan(cloud, options, dry_runs)
+        plan = plan_without(())
         return plan if len(plan.unmended) < len(without.unmended) else without
 
     def _dispatch(
@@ -152,7 +156,7 @@ class PlanRunner:
         plan: MigrationPlan,
         cloud: Cloud,
         dry_runs: MoveDryRuns,
-        is_leader: Callable[[], bool],
+        may_go_on: Callable[[], bool],
     ) -> Iterator[MoveResult]:
         # The scheduler enforces a policy's errors but not its warnings. With warnings,
         # a server that is new on the destination therefore calls for a new plan.
@@ -163,7 +167,7 @@ class PlanRunner:
             self._migrations.check(move, known)
             dry_runs.check(move)
 
-        def may_go_on() -> bool:
-            return time.monotonic() < expiry and is_leader()
+        def is_current() -> bool:
+            return time.monotonic() < expiry and may_go_on()
 
-        return dispatch(plan.moves, self._migrations, self._limits, check, may_go_on)
+        return dispatch(plan.moves, self._migrations, self._limits, check, is_current)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal
+from nova_holistic.rebalance.goals import Goal, OverbookedGoal, PolicyGoal, RuleGoal
 from nova_holistic.rebalance.group_rules import ReferenceRule
 from nova_holistic.rebalance.planning_state import PlanningState
 
@@ -22,6 +22,7 @@ class MoveBound:
             for each in goals
             if isinstance(each, RuleGoal)
         }
+        self._overbooked = [e for e in goals if isinstance(e, OverbookedGoal)]
         self._hosts = {e: e.hosts() for e in goals if isinstance(e, PolicyGoal)}
 
     def least_moves(self, unmet: set[Goal]) -> int:
@@ -48,7 +49,8 @@ class MoveBound:
             if hosts and taken.isdisjoint(hosts):
                 disjoint += 1
                 taken.update(hosts)
-        return max(by_group.total(), -(-disjoint // 2), int(has_gained))
+        relieved = sum(goal not in unmet for goal in self._overbooked)
+        return max(by_group.total(), relieved, -(-disjoint // 2), int(has_gained))
 
 
 def least_hosts(state: PlanningState) -> int:
@@ -59,7 +61,9 @@ def least_hosts(state: PlanningState) -> int:
     if not names:
         return int(bool(wants))
     is_kept = np.zeros(len(state.nodes), bool)
-    is_kept[[row for s, row in state.row.items() if state.why_immovable(s)]] = True
+    is_kept[[row for s, row in state.row.items() if not state.mobility.can_move(s)]] = (
+        True
+    )
     sizes = np.array([[each.get(n, 0) for n in names] for each in wants], float)
     columns = [np.maximum(inventory.allowed(n), inventory.used(n)) for n in names]
 

@@ -7,12 +7,20 @@ import numpy as np
 from nova_holistic.decision import relaxation
 from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
+from nova_holistic.model import traffic
 from nova_holistic.model.rules import Rule
 from nova_holistic.model.settings import Settings
 from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import PolicyEvaluator
-from nova_holistic.rebalance.goals import Goal, PolicyGoal, RuleGoal, UplinkGoal
+from nova_holistic.rebalance.goals import (
+    Goal,
+    PolicyGoal,
+    RuleGoal,
+    UplinkGoal,
+    WishGoal,
+)
 from nova_holistic.rebalance.group_rules import PlainArithmetic, counter
+from nova_holistic.rebalance.plan import Move
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.scheduler import MODELLED_CONSTRAINTS, SnapshotScheduler
@@ -25,7 +33,7 @@ class MoveChecker:
 
     def __init__(self, state: PlanningState) -> None:
         self._state = state
-        self._scheduler = SnapshotScheduler(state, state.policy_set)
+        self.scheduler = SnapshotScheduler(state, state.policy_set)
         modelled = registry.load_constraints(Settings(constraints=MODELLED_CONSTRAINTS))
         known = set(map(type, modelled))
         loaded = registry.load_constraints(state.settings)
@@ -34,9 +42,9 @@ class MoveChecker:
     def accepts(self, server: Server, row: int, *, may_relax: bool = False) -> bool:
         """Whether Nova would make this move now."""
         state = self._state
-        if not state.hypervisors.destinations(state.row[server])[row]:
+        if not state.compatible_hosts(server)[row]:
             return False
-        outcome = self._scheduler.check(server, Operation.MOVE, row)
+        outcome = self.scheduler.check(server, Operation.MOVE, row)
         if isinstance(outcome, Placed):
             return may_relax or not outcome.relaxed
         self._note_refusal(server, row)
@@ -44,14 +52,16 @@ class MoveChecker:
 
     def may_relax(self, server: Server) -> bool:
         """Whether the operator lets a move of this server break its rules."""
+        if not self._state.settings.relaxed_groups:
+            return False
         request = self._state.cloud_state.request([server], Operation.MOVE)
         return relaxation.may_relax(request, self._state.settings)
 
-    def relaxed_rules(self, server: Server, row: int) -> list[str]:
+    def _relaxed_rules(self, server: Server, row: int) -> list[str]:
         """The rules that the scheduler relaxes to accept this move."""
         if not self.may_relax(server):
             return []
-        outcome = self._scheduler.check(server, Operation.MOVE, row)
+        outcome = self.scheduler.check(server, Operation.MOVE, row)
         relaxed = outcome.relaxed if isinstance(outcome, Placed) else ()
         return [e.in_full if isinstance(e, Rule) else e.name for e in relaxed]
 
@@ -59,7 +69,7 @@ class MoveChecker:
         """Those of the rows that every third-party constraint allows now."""
         if not self._plugins or not rows:
             return rows
-        problem = self._scheduler.move_problem(server, rows)
+        problem = self.scheduler.problem(server, Operation.MOVE, rows)
         (request,) = problem.requests
         task = Task(problem, [c for each in self._plugins for c in each.parts(problem)])
         return [
@@ -83,7 +93,28 @@ class MoveChecker:
             refused[list(self.allowed_by_plugins(server, rows))] = False
             state.refused_hosts[server] = refused
 
-    def is_exclusive(self, server: Server, row: int) -> bool:
+    def describe(self, start: int) -> list[Move]:
+        """The state's steps from ``start`` on, each as it was when it was made."""
+        state, moves = self._state, []
+        for server, source, row in state.rewind(start):
+            ties: list[object] = [server, *state.rules_of[server]]
+            if state.network.limits and server in state.network.flows_of:
+                ties.append(traffic.UPLINKS)
+            moves.append(
+                Move(
+                    server,
+                    state.nodes[source].name,
+                    state.nodes[row].name,
+                    frozenset(ties),
+                    self._is_exclusive(server, row),
+                    self._relaxed_rules(server, row),
+                    state.mobility.method(server),
+                )
+            )
+            state.move(server, row)
+        return moves
+
+    def _is_exclusive(self, server: Server, row: int) -> bool:
         """Whether a policy's verdict on the move depends on where others are."""
         evaluator = self._evaluator(server)
         return bool(
@@ -91,12 +122,15 @@ class MoveChecker:
         )
 
     def worsened(self, targets: Targets) -> Iterator[Goal]:
-        """The rules, uplinks and policy rows that these moves make worse."""
+        """The rules, wishes, uplinks and policy rows that these moves make worse."""
         state = self._state
         after = counter(lambda s, at: state.domain(targets.get(s, state.row[s]), at))
         for rule in state.rules_of_any(targets):
             if rule.excess(after, PlainArithmetic()) > state.excess(rule):
                 yield RuleGoal(state, rule)
+        for wish in state.wishes_of_any(targets):
+            if wish.excess(after, PlainArithmetic()) > state.excess(wish):
+                yield WishGoal(state, wish)
         for rack in state.uplinks.overloaded_by(targets):
             yield UplinkGoal(state, rack)
         if state.policy_set:
@@ -111,6 +145,7 @@ class MoveChecker:
         )
 
     def _evaluator(self, server: Server) -> PolicyEvaluator | None:
-        state = self._state
+        if not (state := self._state).policy_set.forbids:
+            return None
         policy_set = state.policy_set.concerning([state.facts.profile(server)])
         return state.evaluator(policy_set) if policy_set.forbids else None

@@ -47,13 +47,13 @@ class Consolidator:
         state, start = self._state, len(self._state.steps)
         # The hosts on which one more server would break a policy.
         is_full = np.zeros(len(state.nodes), bool)
-        order = np.lexsort((state.fill(), state.server_counts))
+        order = np.lexsort((state.inventory.fill, state.server_counts))
         for row in order[state.server_counts[order] > 0].tolist():
             servers = list(state.residents[row])
             if not self._deadline.left:
                 return False
-            if len(servers) <= state.moves_left and not any(
-                map(state.why_immovable, servers)
+            if len(servers) <= state.moves_left and all(
+                map(state.mobility.can_move, servers)
             ):
                 self._empty(servers, is_full)
         return len(state.steps) > start
@@ -87,24 +87,28 @@ class Consolidator:
     def _best_fit(self, server: Server, among: Mask) -> bool:
         """Move the server to the fullest host that it fits on, if there is one."""
         state = self._state
-        if not (mask := among & state.has_room(server)).any():
+        if not (mask := among & state.inventory.has_room(server)).any():
             return False
         mask &= state.destinations(server) & (state.broken_rules(server) == 0)
+        if any(wish.separates for wish in state.wishes(server)):
+            # A group that wishes to be together may move whole, and is judged then.
+            mask &= state.keeps_wishes(server)
         if not mask.any():
             return False
-        loss = 2 * state.penalties(server) - state.fill()
+        loss = 2 * state.penalties(server) - state.inventory.fill
         state.move(server, int(np.argmin(np.where(mask, loss, np.inf))))
         return True
 
     def _repacked(self, least_hosts: int) -> dict[Server, int]:
-        """New hosts for the servers without rules or links, if that frees any host."""
+        """New hosts for the servers with no rule, wish or link, if that frees any."""
         state, inventory = self._state, self._state.inventory
         loose = [
             server
             for server in state.row
             if all(isinstance(r, ProjectLimitRule) for r in state.rules_of[server])
             and server not in state.network.flows_of
-            and not state.why_immovable(server)
+            and not state.wishes(server)
+            and state.mobility.can_move(server)
         ]
         if not 0 < len(loose) <= _MOST_REPACKED:
             return {}

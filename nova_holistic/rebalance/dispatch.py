@@ -21,12 +21,20 @@ class MigrationLimits(NamedTuple):
     at_once: int = 2
     per_host: int = 1
     move_timeout: float = 3600
+    #: Of one server group. Moves that share a hard rule never run at once.
+    per_group: int = 1
 
 
 class MoveResult(NamedTuple):
     move: Move
     #: None if the move was made.
     error: MoveError | None = None
+
+    def describe(self) -> str:
+        name, host = self.move.server.name, self.move.destination
+        if self.error:
+            return f"{name} did not move to {host}: {self.error}"
+        return f"Moved {name} to {host}."
 
 
 def _interfere(earlier: Move, later: Move) -> bool:
@@ -43,9 +51,11 @@ def next_move(
     if len(running) >= limits.at_once:
         return None
     busy = [host for move in running for host in (move.source, move.destination)]
+    groups = [move.server.group for move in running if move.server.group]
     for nth, move in enumerate(waiting[:_WINDOW]):
         is_within_limit = (
             max(map(busy.count, (move.source, move.destination))) < limits.per_host
+            and groups.count(move.server.group or "") < limits.per_group
         )
         if is_within_limit and not any(
             _interfere(e, move) for e in (*running, *waiting[:nth])

@@ -1,65 +1,84 @@
-"""The last resort of a drain: trying every host for each server that is left.
+"""Emptying hosts one server at a time."""
 
-A model is offered only some hosts, and knows nothing of third-party constraints. Nor
-does it ever break a rule, which the scheduler allows for ``relaxed_groups``.
-"""
+from collections.abc import Iterable
 
-import numpy as np
-
-from nova_holistic.rebalance.checks import MoveChecker
-from nova_holistic.rebalance.goals import PolicyGoal, RuleGoal
-from nova_holistic.rebalance.planning_state import PlanningState
-from nova_holistic.shortlist.arrays import Mask
+from nova_holistic.model.hosts import BASIC
+from nova_holistic.rebalance.goals import RuleGoal
+from nova_holistic.rebalance.group_rules import MaxDomainsRule
+from nova_holistic.rebalance.moving import Mover, lowest_first
+from nova_holistic.rebalance.stepping_aside import RoomMaker
 from nova_holistic.snapshot.cloud import Server
-from nova_holistic.solver.clock import Deadline
 
 
 class Drainer:
-    def __init__(
-        self, state: PlanningState, checker: MoveChecker, deadline: Deadline
-    ) -> None:
-        self._state = state
-        self._checker = checker
-        self._deadline = deadline
+    def __init__(self, mover: Mover) -> None:
+        self._mover, self._state, self._checker = mover, mover.state, mover.checker
+        self._room = RoomMaker(mover)
 
-    def drain(self) -> None:
-        """A rule is broken only for a server that has no other way to leave."""
+    def servers(self, rows: Iterable[int]) -> list[Server]:
+        """Those that can move. Those with rules come first, and then the largest."""
+        state = self._state
+
+        def ease(server: Server) -> tuple[object, ...]:
+            sizes = (-server.resources.get(name, 0) for name in ("MEMORY_MB", *BASIC))
+            return not state.rules_of[server], *sizes
+
+        servers = (each for row in rows for each in state.residents[row])
+        return sorted(filter(state.mobility.can_move, servers), key=ease)
+
+    def move(self, server: Server) -> bool:
+        """Move the server under its rules, and others aside if it needs their room."""
+        return self._room.move(server)
+
+    def restart(self, server: Server) -> bool:
+        """Move a running server cold, if that is allowed and opens more hosts to it."""
+        state, mobility = self._state, self._state.mobility
+        if not mobility.may_restart(server):
+            return False
+        live = state.destinations(server)
+        mobility.restarted.add(server)
+        if (state.destinations(server) & ~live).any() and self.move(server):
+            return True
+        mobility.restarted.remove(server)
+        return False
+
+    def begin(self) -> None:
+        """Move the servers that need no MILP: those that need not move with others."""
+        state = self._state
+        for server in self.servers(state.drained):
+            state.options.progress(f"Draining: {len(state.steps):,} moves")
+            if server not in state.network.flows_of and not any(
+                isinstance(rule, MaxDomainsRule) for rule in state.rules_of[server]
+            ):
+                self.move(server)
+
+    def finish(self) -> None:
+        """A server is restarted, or breaks a rule, only if it has no other way out."""
         state = self._state
         state.refused_hosts.clear()
-        for server in self._remaining():
-            keeps_rules = state.broken_rules(server) == 0
-            self._move(
-                server, state.destinations(server) & keeps_rules, may_relax=False
-            )
-        for server in self._remaining():
-            if self._checker.may_relax(server):
-                hosts = state.hypervisors.destinations(state.row[server])
-                hosts &= state.eligible_hosts(server)
-                self._move(server, hosts, may_relax=True)
+        for way in (self.move, self.restart, self._relax):
+            for server in self.servers(state.drained):
+                way(server)
 
-    def _remaining(self) -> list[Server]:
-        state = self._state
-        servers = (each for row in state.drained for each in state.residents[row])
-        return [each for each in servers if not state.why_immovable(each)]
-
-    def _move(self, server: Server, hosts: Mask, *, may_relax: bool) -> None:
-        """Move the server to the best of the hosts that will take it, if any will."""
+    def _relax(self, server: Server) -> bool:
+        """Move a member of one of the ``relaxed_groups`` against its rules."""
         state, checker = self._state, self._checker
-        if state.moves_left <= 0 or not self._deadline.left:
-            return
-        breakable = state.own_rules(server) if may_relax else []
-        rows = np.flatnonzero(hosts & state.has_room(server))
-        keys = (state.fill(), state.penalties(server), state.broken_rules(server))
-        ranked = rows[np.lexsort([each[rows] for each in keys])].tolist()
+        if not (state.options.may_break_rules and checker.may_relax(server)):
+            return False
+        hosts = state.eligible_hosts(server) & state.compatible_hosts(server)
+        hosts &= state.inventory.has_room(server)
+        loss = 100 * state.broken_rules(server) + 4 * state.penalties(server)
+        ranked = list(lowest_first(loss + state.inventory.fill, hosts))
+        breakable = state.own_rules(server)
         for row in checker.allowed_by_plugins(server, ranked):
-            if not self._deadline.left:
-                return
-            # A drain outranks a warning.
-            is_harmless = all(
-                (isinstance(goal, PolicyGoal) and not goal.row.is_error)
+            if state.moves_left <= 0 or not self._mover.deadline.left:
+                break
+            is_allowed = all(
+                not goal.is_grave
                 or (isinstance(goal, RuleGoal) and goal.rule in breakable)
                 for goal in checker.worsened({server: row})
             )
-            if is_harmless and checker.accepts(server, row, may_relax=may_relax):
+            if is_allowed and checker.accepts(server, row, may_relax=True):
                 state.move(server, row)
-                return
+                return True
+        return False

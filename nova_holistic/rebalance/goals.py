@@ -2,8 +2,10 @@
 
 import abc
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from nova_holistic.policy import algebra
 from nova_holistic.policy.algebra import Linear, Unknown
@@ -17,16 +19,13 @@ from nova_holistic.rebalance.group_rules import (
     MinDomainsRule,
 )
 from nova_holistic.rebalance.model import MoveModel, Priority
-from nova_holistic.rebalance.plan import Unmended
 from nova_holistic.rebalance.planning_state import PlanningState
+from nova_holistic.rebalance.wishes import GroupWish
 from nova_holistic.snapshot.cloud import Server
 
 #: A policy row's servers are narrowed down if their number is in this range. Fewer
 #: all fit in one model, and more would take too long.
 _NARROWED = range(31, 2001)
-
-#: Says why none of some servers was moved.
-Explain = Callable[[Sequence[Server]], str]
 
 
 @dataclass(frozen=True)
@@ -38,6 +37,11 @@ class Goal(abc.ABC):
     """
 
     state: PlanningState
+
+    @property
+    def is_grave(self) -> bool:
+        """Whether no move may make it worse, even to empty a host."""
+        return True
 
     @property
     @abc.abstractmethod
@@ -62,10 +66,6 @@ class Goal(abc.ABC):
     def promising_hosts(self) -> Iterable[str]:
         """The names of hosts to offer, besides those that look best in general."""
         return ()
-
-    def report(self, explain: Explain) -> Iterator[Unmended]:
-        """What the plan says if the goal is not met."""
-        yield Unmended(*self.name, explain(self.servers()))
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,6 @@ class DrainGoal(Goal):
         linked = state.uplinks.partners(servers)
         return (each for each in (*bound, *linked) if state.row[each] in state.drained)
 
-    def report(self, explain: Explain) -> Iterator[Unmended]:
-        for server in self.servers():
-            yield Unmended(server.name, f"drain of {self.name[0]}", explain([server]))
-
 
 @dataclass(frozen=True)
 class RuleGoal(Goal):
@@ -120,18 +116,96 @@ class RuleGoal(Goal):
         return not self.state.excess(self.rule)
 
     def servers(self) -> list[Server]:
-        """To gather a group, empty its smallest domains; otherwise its largest."""
-        state, rule = self.state, self.rule
-        counts = state.counts(rule.servers, rule.level)
-        sign = 1 if isinstance(rule, MaxDomainsRule) else -1
-        return sorted(
-            rule.servers,
-            key=lambda s: sign * counts[state.domain(state.row[s], rule.level)],
-        )
+        rule = self.rule
+        separates = not isinstance(rule, MaxDomainsRule)
+        return _by_domain_size(self.state, rule.servers, rule.level, separates)
 
     def add_objectives(self, model: MoveModel) -> None:
         if (excess := model.excess.get(self.rule)) is not None:
             model.minimise(Priority.RULES, excess + model.milp.is_positive(excess))
+
+
+@dataclass(frozen=True)
+class OverbookedGoal(Goal):
+    """A host has given out no more than it has."""
+
+    row: int
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.state.nodes[self.row].name, "overbooked host"
+
+    def excess(self) -> dict[str, float]:
+        state = self.state
+        classes = {
+            name for each in state.residents[self.row] for name in each.resources
+        }
+        used = {name: state.inventory.used(name)[self.row] for name in sorted(classes)}
+        overbooking = state.overbooking(state.nodes[self.row], used)
+        return {name: used[name] - allowed for name, allowed in overbooking}
+
+    def is_met(self) -> bool:
+        return not self.excess()
+
+    def servers(self) -> list[Server]:
+        excess = self.excess()
+        sizes = {
+            each: [
+                min(1, each.resources.get(name, 0) / n) for name, n in excess.items()
+            ]
+            for each in self.state.residents[self.row]
+        }
+        return sorted((s for s in sizes if any(sizes[s])), key=lambda s: -sum(sizes[s]))
+
+    def add_objectives(self, model: MoveModel) -> None:
+        for name, excess in self.excess().items():
+            left = model.milp.positive_part(excess + model.growth(self.row, name))
+            model.minimise(Priority.RULES, left / excess + model.milp.is_positive(left))
+
+
+@dataclass(frozen=True)
+class WishGoal(Goal):
+    """A group's wish is met as well as its domains and its hard rules allow."""
+
+    wish: GroupWish
+
+    @property
+    def is_grave(self) -> bool:
+        return False
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.wish.subject, self.wish.name
+
+    def is_met(self) -> bool:
+        excess = self.state.excess(self.wish)
+        return excess <= (0 if self.wish.separates else 1) or excess <= self._best()
+
+    def _best(self) -> int:
+        """The least excess, if every host that suits a member had room."""
+        state, wish = self.state, self.wish
+        count = len(wish.servers)
+        if not wish.separates:
+            rules = (
+                r for r in state.rules_of[wish.servers[0]] if r.level == wish.level
+            )
+            return max([1, *(rule.least_domains for rule in rules)])
+        hosts = np.any([state.destinations(each) for each in wish.servers], axis=0)
+        codes = state.inventory.domains(wish.level).codes[hosts]
+        held = [state.row[each] for each in wish.servers]
+        domains = {*codes.tolist(), *state.inventory.domains(wish.level).codes[held]}
+        share, fuller = divmod(count, len(domains))
+        return len(domains) * share * (share - 1) // 2 + fuller * share
+
+    def servers(self) -> list[Server]:
+        wish = self.wish
+        return _by_domain_size(self.state, wish.servers, wish.level, wish.separates)
+
+    def add_objectives(self, model: MoveModel) -> None:
+        model.outranked.update(
+            self.state.wishes(self.wish.servers[0])[self.wish.rank + 1 :]
+        )
+        model.minimise(Priority.WISHES, self.wish.excess(model.counts, model.milp))
 
 
 @dataclass(frozen=True)
@@ -165,6 +239,10 @@ class PolicyGoal(Goal):
     """One error or warning of a policy is gone."""
 
     row: PolicyRow
+
+    @property
+    def is_grave(self) -> bool:
+        return self.row.is_error
 
     @property
     def name(self) -> tuple[str, str]:
@@ -222,6 +300,27 @@ class PolicyGoal(Goal):
         return (*self.hosts(), *self.state.policy_set.strings)
 
 
+def _by_domain_size(
+    state: PlanningState, servers: Sequence[Server], level: str, separates: bool
+) -> list[Server]:
+    """To gather a group, empty its smallest domains; otherwise its largest."""
+    counts, sign = state.counts(servers, level), -1 if separates else 1
+    return sorted(
+        servers, key=lambda s: sign * counts[state.domain(state.row[s], level)]
+    )
+
+
+def _overbooked(state: PlanningState) -> Iterator[OverbookedGoal]:
+    """Those of the hosts that stay in use. A drain relieves the others anyway."""
+    is_short = np.zeros(len(state.nodes), bool)
+    for name in {name for server in state.row for name in server.resources}:
+        is_short |= state.inventory.free(name) < 0
+    rows = (
+        row for row in np.flatnonzero(is_short).tolist() if row not in state.drained
+    )
+    return (goal for row in rows if not (goal := OverbookedGoal(state, row)).is_met())
+
+
 def unmet_goals(state: PlanningState, rows: Sequence[CurrentRow]) -> list[Goal]:
     """In order of priority, given the policies' current errors and warnings.
 
@@ -234,6 +333,7 @@ def unmet_goals(state: PlanningState, rows: Sequence[CurrentRow]) -> list[Goal]:
         *(DrainGoal(state, row) for row in state.drained if state.residents[row]),
         *(PolicyGoal(state, row) for row in certain if row.is_error),
         *(RuleGoal(state, rule) for rule in rules if state.excess(rule)),
+        *_overbooked(state),
         *(UplinkGoal(state, r) for r in state.network.overloads(state.network.load)),
         *(PolicyGoal(state, row) for row in warnings),
     ]

@@ -69,6 +69,11 @@ class HardRule(abc.ABC):
     #: Whether its servers may leave, one by one, a domain that is wholly drained.
     can_vacate: ClassVar[bool] = False
 
+    @property
+    def least_domains(self) -> int:
+        """The fewest domains that its servers can be in."""
+        return 1
+
     @abc.abstractmethod
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         """By how much the rule is broken. One move changes this by 1 at most."""
@@ -83,6 +88,10 @@ class HardRule(abc.ABC):
 
 
 class MaxServersRule(HardRule):
+    @property
+    def least_domains(self) -> int:
+        return -(-len(self.servers) // self.number)
+
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
         return do.total(do.positive_part(each - self.number) for each in held)
@@ -92,6 +101,10 @@ class MaxServersRule(HardRule):
 
 
 class MinDomainsRule(HardRule):
+    @property
+    def least_domains(self) -> int:
+        return self.number
+
     def excess(self, counts: Counts, do: Arithmetic) -> Amount:
         held = counts(self.servers, self.level).values()
         return do.positive_part(

@@ -1,6 +1,7 @@
 """The conductor's check of a live migration's two hypervisors."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -15,21 +16,26 @@ class HypervisorCompatibility:
     """
 
     def __init__(self, nodes: Sequence[Node]) -> None:
-        known: dict[str | None, int] = {None: 0}
-        types = [known.setdefault(n.hypervisor_type, len(known)) for n in nodes]
-        self._types = np.array(types, int)
+        self._nodes = nodes
+        self._types = np.array([node.hypervisor_type or "" for node in nodes], str)
         # None becomes NaN, which is neither older nor newer than any version.
         self._versions = np.array([n.hypervisor_version for n in nodes], float)
+        self._at_least = cache(self._find_at_least)
 
     def destinations(self, source: int) -> Mask:
-        is_older: Mask = self._versions < self._versions[source]
-        return self._of_same_type(source) & ~is_older
+        """Hosts that are alike share one array, so it must not be changed."""
+        node = self._nodes[source]
+        return self._at_least(node.hypervisor_type, node.hypervisor_version)
+
+    def of_same_type(self, row: int) -> Mask:
+        return self._at_least(self._nodes[row].hypervisor_type, None)
 
     def sources(self, destination: int) -> Mask:
         is_newer: Mask = self._versions > self._versions[destination]
-        return self._of_same_type(destination) & ~is_newer
+        return self.of_same_type(destination) & ~is_newer
 
-    def _of_same_type(self, row: int) -> Mask:
-        types = self._types
-        mask: Mask = (types == types[row]) | (types == 0) | (types[row] == 0)
+    def _find_at_least(self, hypervisor_type: str | None, version: int | None) -> Mask:
+        mask: Mask = ~(self._versions < (version or 0))
+        if hypervisor_type:
+            mask &= np.isin(self._types, ["", hypervisor_type])
         return mask

@@ -21,6 +21,7 @@ from nova_holistic.policy.evaluator import Effect, PolicyRow
 from nova_holistic.policy.linearising import ModelWriter
 from nova_holistic.rebalance.group_rules import HardRule
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
+from nova_holistic.rebalance.wishes import GroupWish
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.solver.clock import Deadline
 from nova_holistic.solver.engine import Engine
@@ -44,7 +45,11 @@ class Priority(enum.IntEnum):
     ERRORS = enum.auto()
     ERROR_SEVERITY = enum.auto()
     RULES = enum.auto()
+    ROOM = enum.auto()
+    #: The goals before this one are grave. Only they may harm a wish.
+    HARMED_WISHES = enum.auto()
     NEW_WARNINGS = enum.auto()
+    WISHES = enum.auto()
     WARNINGS = enum.auto()
 
 
@@ -93,6 +98,8 @@ class MoveModel:
         self.effects: dict[PolicyRow, Effect] = {}
         self.writer = ModelWriter(milp)
         self._objectives: dict[Priority, list[Amount]] = defaultdict(list)
+        #: The wishes that may get worse, because a stronger one is to be restored.
+        self.outranked: set[GroupWish] = set()
         if state.policy_set:
             self._add_policies()
 
@@ -108,16 +115,34 @@ class MoveModel:
         milp, moves = self.milp, self.milp.total(self.moved.values())
         if most_moves < len(self.x):
             milp.require(moves <= most_moves)
-        goals = [milp.total(self._objectives[each]) for each in Priority]
-        rest = [*([self._hosts_in_use()] if consolidates else []), moves, self._cost()]
+        objectives, last = self._objectives, [moves, self._cost()]
+        if consolidates or objectives[Priority.WISHES] or objectives[Priority.WARNINGS]:
+            self._keep_wishes()
+        elif not self._state.options.mend:
+            # No server is moved only to avoid a warning.
+            last.insert(1, milp.total(objectives.pop(Priority.NEW_WARNINGS, ())))
+        goals = [milp.total(objectives[each]) for each in Priority]
+        rest = [self._hosts_in_use(), *last] if consolidates else last
         places = [(server, row) for server, x in self.x.items() for row in x]
         watched = [self.x[server][row] for server, row in places]
         if not (found := milp.solve(goals, rest, watched, engine, deadline)):
             return None
         chosen = zip(places, found.watched, strict=True)
         targets = dict(place for place, is_chosen in chosen if is_chosen)
-        objectives = [round(each, 2) for each in found.aims[:-2]]
-        return Proposal(targets, objectives, found.is_optimal)
+        reached = [round(each, 2) for each in found.aims[: -len(last)]]
+        return Proposal(targets, reached, found.is_optimal)
+
+    def _keep_wishes(self) -> None:
+        state, milp = self._state, self.milp
+        grave = (each for each in Priority if each < Priority.HARMED_WISHES)
+        has_grave_goal = any(self._objectives[each] for each in grave)
+        for wish in state.wishes_of_any(self.x):
+            if wish not in self.outranked:
+                harm = wish.excess(self.counts, milp) - state.excess(wish)
+                if has_grave_goal:
+                    self.minimise(Priority.HARMED_WISHES, milp.positive_part(harm))
+                else:
+                    milp.require(harm <= 0)
 
     def _add_capacity(self, needs_no_order: bool) -> None:
         inventory = self._state.inventory
@@ -220,7 +245,7 @@ class MoveModel:
 
     def _cost(self) -> Amount:
         """The destinations' penalties, then the memory to copy, then their fill."""
-        state, milp, fill = self._state, self.milp, self._state.fill()
+        state, milp, fill = self._state, self.milp, self._state.inventory.fill
         memory = {server: server.resources.get("MEMORY_MB", 0) for server in self.x}
         ranks = {size: nth for nth, size in enumerate(sorted(set(memory.values())))}
         unit = max(memory.values()) // 1000 + 1
@@ -229,7 +254,7 @@ class MoveModel:
         by_price, together = defaultdict(list), defaultdict(list)
         for server, x in self.x.items():
             penalties = state.penalties(server)
-            apart = [level for level, separates in state.wishes(server) if separates]
+            apart = [wish.level for wish in state.wishes(server) if wish.separates]
             for row, variable in x.items():
                 grade = min(_GRADES - 1, int(fill[row] * _GRADES))
                 price = penalty * penalties[row] + _GRADES * sizes[server] + grade

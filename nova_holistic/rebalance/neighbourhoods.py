@@ -1,10 +1,11 @@
 """Choosing the servers and hosts that one model is about."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from nova_holistic.model.hosts import HOST, RACK
+from nova_holistic.rebalance.freeable import FreeableRoom
 from nova_holistic.rebalance.goals import Goal
 from nova_holistic.rebalance.group_rules import MaxDomainsRule
 from nova_holistic.rebalance.model import Choices
@@ -23,13 +24,36 @@ _RULE_WEIGHT = 100
 
 
 def whole_cloud(state: PlanningState, most: int) -> Choices | None:
-    """Every possible move, or None if there are more than ``most``."""
+    """Every move that others could make room for. None if there are over ``most``."""
+    servers: Iterable[Server] = filter(state.mobility.can_move, state.row)
+    could_take, freeable = state.inventory.has_room, None
+    while (choices := _moves(state, servers, could_take, most)) is not None:
+        following = FreeableRoom(state, freeable)
+        if freeable and len(following.servers) == len(freeable.servers):
+            break
+        freeable, servers, could_take = (
+            following,
+            following.servers,
+            following.could_take,
+        )
+    return choices
+
+
+def _moves(
+    state: PlanningState,
+    servers: Iterable[Server],
+    could_take: Callable[[Server], Mask],
+    most: int,
+) -> Choices | None:
     choices, count = {}, 0
-    for server in state.row:
-        if not state.why_immovable(server):
-            choices[server] = np.flatnonzero(state.destinations(server)).tolist()
-            if (count := count + len(choices[server])) > most:
-                return None
+    for server in servers:
+        if (hosts := could_take(server)).any():
+            choices[server] = np.flatnonzero(
+                hosts & state.destinations(server)
+            ).tolist()
+            count += len(choices[server])
+        if count > most:
+            return None
     return choices
 
 
@@ -48,7 +72,7 @@ class Neighbourhoods:
         scores = self._host_scores()
         promising = state.inventory.domains(HOST).hosts_in(goal.promising_hosts())
         allowed = {server: state.destinations(server) for server in servers}
-        fits = {s: mask & state.has_room(s) for s, mask in allowed.items()}
+        fits = {s: mask & state.inventory.has_room(s) for s, mask in allowed.items()}
         count = -(-_HOSTS * width // max(1, len(servers)))
         offered = np.zeros(len(state.nodes), bool)
         for server in servers:
@@ -75,15 +99,15 @@ class Neighbourhoods:
         return choices
 
     def _movable(self, servers: Iterable[Server]) -> list[Server]:
-        return [s for s in dict.fromkeys(servers) if not self._state.why_immovable(s)]
+        return [s for s in dict.fromkeys(servers) if self._state.mobility.can_move(s)]
 
     def _host_scores(self) -> Vector:
         """From 0 to 1. The least busy hosts are best; to consolidate, the fullest."""
         state = self._state
         if state.options.consolidate:
-            return np.minimum(1, state.fill())
+            return np.minimum(1, state.inventory.fill)
         busy = state.memory_in_use / np.maximum(1, state.inventory.allowed("MEMORY_MB"))
-        scores: Vector = 1 - np.minimum(1, (busy + state.fill()) / 2)
+        scores: Vector = 1 - np.minimum(1, (busy + state.inventory.fill) / 2)
         return scores
 
     def _shared_domains(
@@ -128,7 +152,7 @@ class Neighbourhoods:
         for server in self._movable(others)[: _SERVERS * width]:
             if server not in choices:
                 mask = state.destinations(server)
-                fits = mask & state.has_room(server)
+                fits = mask & state.inventory.has_room(server)
                 spare = _lowest(self._noisy_loss(server), fits, 3).tolist()
                 choices[server] = sorted({*spare, *(r for r in sources if mask[r])})
 

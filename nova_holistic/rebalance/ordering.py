@@ -86,11 +86,11 @@ def _park(
 def _spare_host(
     state: PlanningState, checker: MoveChecker, server: Server, pending: Targets
 ) -> int | None:
-    mask = state.destinations(server) & state.has_room(server)
+    mask = state.destinations(server) & state.inventory.has_room(server)
     # From a newer hypervisor, the server could not go on to its final host.
     rows = np.flatnonzero(mask & state.hypervisors.sources(pending[server]))
     is_needed = np.isin(rows, list(pending.values()))
-    keys = (state.fill()[rows], state.penalties(server)[rows], is_needed)
+    keys = (state.inventory.fill[rows], state.penalties(server)[rows], is_needed)
     ranked = rows[np.lexsort((*keys, state.broken_rules(server)[rows]))]
     best: list[int] = ranked[:_MOST_HOSTS].tolist()
     return next((row for row in best if checker.accepts(server, row)), None)

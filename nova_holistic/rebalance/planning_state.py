@@ -1,36 +1,33 @@
 """A snapshot's state, with what the planner needs to choose destinations."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from nova_holistic.decision.pattern_rules import closed_domain
 from nova_holistic.model.facts import MEMORY
-from nova_holistic.model.groups import Wish
 from nova_holistic.model.hosts import BASIC, HOST, ZONE
 from nova_holistic.policy.cloud_view import Unmeasured
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.tables import usage
-from nova_holistic.rebalance import group_rules
+from nova_holistic.rebalance import group_rules, wishes
 from nova_holistic.rebalance.group_rules import (
-    AffinityPolicyRule,
     HardRule,
     MaxDomainsRule,
     PlainArithmetic,
     ReferenceRule,
 )
 from nova_holistic.rebalance.hypervisors import HypervisorCompatibility
-from nova_holistic.rebalance.plan import PlanOptions
+from nova_holistic.rebalance.mobility import Mobility
+from nova_holistic.rebalance.plan import Method, PlanOptions
 from nova_holistic.rebalance.uplinks import Uplinks
+from nova_holistic.rebalance.wishes import GroupWish
 from nova_holistic.shortlist.arrays import UNLABELLED, Mask, Vector
 from nova_holistic.snapshot.cloud import Cloud, Server
 from nova_holistic.snapshot.state import SnapshotState
-
-#: The statuses in which Nova live-migrates a server.
-RUNNING = ("ACTIVE", "PAUSED")
 
 #: For some servers, the row of the host that each is to end on.
 Targets = Mapping[Server, int]
@@ -49,11 +46,12 @@ class PlanningState(SnapshotState):
         super().__init__(cloud)
         self.policy_set = policy_set
         self.options = options
-        drained = {node for each in options.drain for node in self.nodes_in(*each)}
-        for node in drained:
-            node.enabled = False
         #: The rows of the drained hosts, as an ordered set.
-        self.drained = {r: None for r, node in enumerate(self.nodes) if node in drained}
+        self.drained: dict[int, None] = {}
+        self.drain(self.rows_in(options.drain))
+        #: The hosts that are to get a server only if no other will do.
+        self.is_avoided = self.inventory.domains(HOST).hosts_in(options.avoided_hosts)
+        self.mobility = Mobility(self)
         #: Where each server was before the plan.
         self.origin = dict(self.row)
         self.uplinks = Uplinks(self)
@@ -71,7 +69,11 @@ class PlanningState(SnapshotState):
 
         # The members in these are as they were before the plan, so use only the rules.
         self._groups = {k: self.group(k) for k in self.groups}
-        self._wishes = {k: g.wishes(self.levels) for k, g in self._groups.items()}
+        #: By the group's key, the strongest first.
+        self.group_wishes = {
+            key: wishes.of_group(self, key, group)
+            for key, group in self._groups.items()
+        }
         self._rules_by_group = {
             key: list(group_rules.of_group(self, key, group))
             for key, group in self._groups.items()
@@ -91,6 +93,15 @@ class PlanningState(SnapshotState):
             lambda server, level: self.domain(self.row[server], level)
         )
 
+    def drain(self, rows: Collection[int]) -> None:
+        self.drained.update(dict.fromkeys(rows))
+        self.set_enabled(rows, False)
+
+    def undrain(self, rows: Collection[int]) -> None:
+        for row in rows:
+            del self.drained[row]
+        self.set_enabled(rows, True)
+
     def _put(self, server: Server, row: int | None) -> None:
         self._count(server, -1)
         super()._put(server, row)
@@ -109,7 +120,9 @@ class PlanningState(SnapshotState):
         return self.inventory.hosts[row].domain(level)
 
     def same_domain(self, row: int, level: str) -> Mask:
-        return self.inventory.domains(level).hosts_in([self.domain(row, level)])
+        codes = self.inventory.domains(level).codes
+        mask: Mask = codes == (codes[row] if codes[row] != UNLABELLED else -1)
+        return mask
 
     @cached_property
     def missing_readings(self) -> str | None:
@@ -135,52 +148,42 @@ class PlanningState(SnapshotState):
         own: list[HardRule] = [each for each in references if each.servers[0] is server]
         return own + self._rules_by_group.get(server.group or "", [])
 
-    def excess(self, rule: HardRule) -> int:
+    def excess(self, rule: HardRule | GroupWish) -> int:
         return int(rule.excess(self.counts, PlainArithmetic()))
-
-    def why_immovable(self, server: Server) -> str | None:
-        """For a server that cannot move, the words that follow "it is"."""
-        row, status = self.row[server], (server.status or RUNNING[0]).upper()
-        if server.immovable:
-            return server.immovable
-        if server.id in self.options.cooling_down and row not in self.drained:
-            return "cooling down"
-        if status not in RUNNING:
-            return status
-        if not self.nodes[row].mapped:
-            return "on a host that Nova does not list as a hypervisor"
-        if not self.nodes[row].up:
-            return "on a host that is down"
-        if server.node:
-            return "on bare metal"
-        for rule in self.rules_of[server]:
-            # While such a group is split, a member may move to join the others.
-            if isinstance(rule, AffinityPolicyRule) and not self.excess(rule):
-                return "in a host-affinity group"
-        return None
 
     def eligible_hosts(self, server: Server) -> Mask:
         """The other hosts that may take the server, leaving room and rules aside."""
         inventory, row = self.inventory, self.row[server]
-        mask = inventory.suits(server, self.nodes[row].cell) & self._takes_migrations
+        mask = inventory.suits(server, self.nodes[row].cell) & self.takes_migrations
         for name in inventory.wanted(server):
             mask &= inventory.free(name) >= 0
-        if self.options.keep_zone or not self.settings.cross_az_attach:
-            mask &= self.same_domain(row, ZONE)
-        if failed := self.options.failed_hosts.get(server.id or server.name):
+        mask &= self.zone_hosts(server)
+        if failed := self.options.failed_hosts.get(self.key[server]):
             mask &= ~inventory.domains(HOST).hosts_in(failed)
         mask[row] = False
         return mask
 
+    def zone_hosts(self, server: Server) -> Mask:
+        """The hosts in the zones that the options let the server go to."""
+        if self.options.keep_zone or not self.settings.cross_az_attach:
+            return self.same_domain(self.row[server], ZONE)
+        return np.ones(len(self.nodes), bool)
+
+    def compatible_hosts(self, server: Server) -> Mask:
+        """The hosts whose hypervisors the server can migrate to."""
+        if self.mobility.method(server) is Method.COLD:
+            return self.hypervisors.of_same_type(self.row[server])
+        return self.hypervisors.destinations(self.row[server])
+
     @cached_property
-    def _takes_migrations(self) -> Mask:
+    def takes_migrations(self) -> Mask:
         excluded = self.options.excluded_hosts
         return np.array([not (n.node or n.name in excluded) for n in self.nodes], bool)
 
     def destinations(self, server: Server) -> Mask:
         """The hosts that the server may move to, if other servers make way."""
         row = self.row[server]
-        mask = self.eligible_hosts(server) & self.hypervisors.destinations(row)
+        mask = self.eligible_hosts(server) & self.compatible_hosts(server)
         if server in self.refused_hosts:
             mask &= ~self.refused_hosts[server]
         # A rule needs a labelled host even while its group has just one member.
@@ -195,8 +198,21 @@ class PlanningState(SnapshotState):
                 mask &= self._keeps(rule, server) | self.same_domain(row, rule.level)
         return mask
 
-    def has_room(self, server: Server) -> Mask:
-        mask: Mask = self.inventory.room(server) > 0
+    def keeps_rules(self, server: Server) -> Mask:
+        """The hosts on which the server makes no hard rule worse, if only it moves."""
+        mask = np.ones(len(self.nodes), bool)
+        for rule in self.rules_of[server]:
+            own_domain = self.same_domain(self.row[server], rule.level)
+            mask &= self._keeps(rule, server) | own_domain
+        return mask
+
+    def keeps_wishes(self, server: Server) -> Mask:
+        """The hosts on which the server makes no wish worse, if only it moves."""
+        mask = np.ones(len(self.nodes), bool)
+        for wish in self.wishes(server):
+            others = self._others_by_host(wish, server)
+            here = others[self.row[server]]
+            mask &= others <= here if wish.separates else (others > 0) | (here == 0)
         return mask
 
     def broken_rules(self, server: Server) -> Vector:
@@ -209,7 +225,8 @@ class PlanningState(SnapshotState):
     def _keeps(self, rule: HardRule, server: Server) -> Mask:
         """The hosts on which the server keeps the rule, if no other server moves."""
         partners = rule.partners(server)
-        if rule.can_vacate and any(
+        may_vacate = rule.can_vacate and self.options.may_break_rules
+        if may_vacate and any(
             closed_domain(self.cloud_state, server.host, each.level)
             for each in self.rules_of[server]
             if each.can_vacate
@@ -220,23 +237,36 @@ class PlanningState(SnapshotState):
         mask: Mask = self.inventory.domains(rule.level).hosts_in(domains) == inside
         return mask
 
-    def wishes(self, server: Server) -> Sequence[Wish]:
-        return self._wishes[server.group] if server.group else ()
+    def wishes(self, server: Server) -> Sequence[GroupWish]:
+        return self.group_wishes[server.group] if server.group else ()
+
+    def wishes_of_any(self, servers: Iterable[Server]) -> list[GroupWish]:
+        return list({wish: None for each in servers for wish in self.wishes(each)})
+
+    def _others_by_host(self, wish: GroupWish, server: Server) -> Vector:
+        """For each host, the wish's other servers that are in that host's domain."""
+        found = np.zeros(len(self.nodes))
+        rows = [self.row[each] for each in wish.servers if each is not server]
+        domains = self.inventory.domains(wish.level)
+        if wish.level != HOST:
+            found += domains.sums(np.array(rows))[domains.codes]
+            found[domains.codes == UNLABELLED] = 0
+            rows = [row for row in rows if domains.codes[row] == UNLABELLED]
+        # An unlabelled host is a domain of its own.
+        np.add.at(found, rows, 1)
+        return found
 
     def penalties(self, server: Server) -> Vector:
-        """How undesirable each host is: for its zone, for wishes, and for links."""
+        """How undesirable each host is: for its zone, wishes, links and so on."""
         origin = self.origin[server]
-        found = np.array(~self.same_domain(origin, ZONE), float)
+        found: Vector = self.is_avoided / 2 + ~self.same_domain(origin, ZONE)
         if not self.inventory.answer(server):
             # Nothing is known of Nova's filters. They are likeliest to pass a host
             # that is in the same aggregates as the server's own.
             found += self._aggregate_sets != self._aggregate_sets[origin]
-        members = self.members.get(server.group or "", ())
-        others = [each for each in members if each.host and each is not server]
-        for level, separates in self.wishes(server):
-            domains = self.inventory.domains(level)
-            held = domains.counts(self.counts(others, level))[domains.codes]
-            found += held if separates else held == 0
+        for wish in self.wishes(server):
+            others = self._others_by_host(wish, server)
+            found += others if wish.separates else others == 0
         if server in self.network.flows_of:
             found += self.uplinks.penalties(server)
         return found
@@ -248,8 +278,13 @@ class PlanningState(SnapshotState):
         sets = (frozenset(host.properties.items()) for host in self.inventory.hosts)
         return np.array([known.setdefault(each, len(known)) for each in sets], float)
 
-    def fill(self) -> Vector:
-        """For each host, the share in use of its fullest basic resource."""
-        used, allowed = self.inventory.used, self.inventory.allowed
-        fill: Vector = np.max([used(c) / np.maximum(1, allowed(c)) for c in BASIC], 0)
-        return fill
+    def load(self) -> float:
+        """The share of the open hosts that all servers need, of the fullest class."""
+        inventory = self.inventory
+        needed = inventory.is_open.copy()
+        needed[list(self.drained)] = True
+        return max(
+            float(inventory.used(name)[needed].sum())
+            / max(1, inventory.allowed(name)[inventory.is_open].sum())
+            for name in BASIC
+        )

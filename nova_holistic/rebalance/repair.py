@@ -40,16 +40,37 @@ class Repairer:
         self.is_optimal = False
         self.has_consolidated = False
 
-    def repair(self, goals: Sequence[Goal]) -> None:
-        self._solve_whole_cloud(goals)
-        if self.is_optimal:
+    def solve_whole_cloud(
+        self, goals: Sequence[Goal], consolidates: bool = False
+    ) -> None:
+        """Does nothing in a large cloud."""
+        has_work = goals or consolidates
+        choices = neighbourhoods.whole_cloud(self._state, _SMALL) if has_work else {}
+        if choices is None:
             return
+        consolidates = consolidates and sum(map(len, choices.values())) <= _TINY
+        if (goals or consolidates) and any(choices.values()):
+            half = Deadline(self._deadline.left / 2)
+            with contextlib.suppress(PolicyError):
+                self.is_optimal = self._solve(choices, goals, half, consolidates)
+        else:
+            self.is_optimal = True
+        self.has_consolidated = self.is_optimal and consolidates
+
+    def solve_in_turn(self, goals: Sequence[Goal]) -> None:
         state = self._state
         unmet = set(self._search(goals))
-        if state.policy_set.warns and state.steps and self._deadline.left:
+        is_mending = state.options.mend and state.policy_set.warns
+        if is_mending and state.steps and self._deadline.left:
             # A move for one goal may have caused a warning that another can clear.
             now = unmet_goals(state, state.evaluators[0].rows())
             self._search([each for each in now if each not in unmet])
+
+    def solve(self, goals: Sequence[Goal]) -> None:
+        """Work on these goals and on no other."""
+        self.solve_whole_cloud(goals)
+        if not self.is_optimal:
+            self._search(goals)
 
     def _search(self, goals: Sequence[Goal]) -> Sequence[Goal]:
         """Solve ever wider neighbourhoods of each goal. Return those still unmet."""
@@ -64,21 +85,6 @@ class Repairer:
                     break
         return goals
 
-    def _solve_whole_cloud(self, goals: Sequence[Goal]) -> None:
-        state, consolidates = self._state, self._state.options.consolidate
-        has_work = goals or consolidates
-        choices = neighbourhoods.whole_cloud(state, _SMALL) if has_work else {}
-        if choices is None:
-            return
-        consolidates = consolidates and sum(map(len, choices.values())) <= _TINY
-        if (goals or consolidates) and any(choices.values()):
-            half = Deadline(self._deadline.left / 2)
-            with contextlib.suppress(PolicyError):
-                self.is_optimal = self._solve(choices, goals, half, consolidates)
-        else:
-            self.is_optimal = True
-        self.has_consolidated = self.is_optimal and consolidates
-
     def _solve_each(
         self, goals: Sequence[Goal], near: neighbourhoods.Neighbourhoods, width: int
     ) -> None:
@@ -87,6 +93,7 @@ class Repairer:
             if not left or self._state.moves_left <= 0:
                 return
             if not goal.is_met():
+                self._state.options.progress(f"Planning for {': '.join(goal.name)}")
                 share = min(left, max(width / 2, left / (len(goals) - nth)))
                 self._solve_one(near.around(goal, width), goal, share)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from nova_holistic.decision.ports import CandidateSource, Demand
+from nova_holistic.decision.request import Operation
 from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.hosts import HOST, Host, Inventory, Resource
 from nova_holistic.model.plan import Plan
@@ -125,8 +126,9 @@ class RequestedHosts(_SnapshotCandidates):
 class ShortlistedHosts(_SnapshotCandidates):
     """Offers the best few hosts of the cloud, and more if the solver refuses."""
 
-    def __init__(self, state: SnapshotState) -> None:
+    def __init__(self, state: SnapshotState, operation: Operation) -> None:
         super().__init__(state)
+        self._operation = operation
         self._counts: dict[str, int] = {}
         self._estimates: dict[str, HostEstimates] = {}
         self._masks: dict[str, RuleMasks] = {}
@@ -137,8 +139,10 @@ class ShortlistedHosts(_SnapshotCandidates):
     def begin(self, demand: Demand) -> None:
         self._project_servers, hosts = demand.project_servers, len(self._state.nodes)
         # Where only the weighers choose, the shortlist is sure to have their best.
-        has_other_costs = self._state.settings.costs != DEFAULTS.costs
-        is_plain = not (demand.groups or demand.has_policies or has_other_costs)
+        is_plain = not (demand.groups or demand.has_policies)
+        # A failure has hundreds of evacuations, and any host that fits will do.
+        is_plain |= self._operation is Operation.EVACUATION
+        is_plain &= self._state.settings.costs == DEFAULTS.costs
         self._first_width = 1 if is_plain or hosts > _SMALL_CLOUD else _SMALL_CLOUD
         self._width = self._first_width
 

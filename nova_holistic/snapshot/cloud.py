@@ -1,10 +1,11 @@
 """The entries of a cloud file. Each field is the key of the same name."""
 
+import copy
 import enum
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from nova_holistic.model.rules import Mode
 
@@ -12,6 +13,8 @@ Amounts = Mapping[str, int]
 RawHints = Mapping[str, Sequence[str]]
 
 VERSION = 1
+#: The values that ``snapshot`` writes for a server's ``immovable``.
+OPTED_OUT, LOCKED, BUSY = "opted out", "locked", "busy"
 
 
 def is_uuid(name: str) -> bool:
@@ -268,6 +271,11 @@ class Cloud:
     ties: Sequence[RoleRule] = ()
     links: Sequence[TrafficLink] = ()
     eligibility: Sequence[Eligibility] = ()
+
+    def copy(self) -> Self:
+        """A copy whose servers can be moved, and whose hosts can be disabled."""
+        servers = list(map(copy.copy, self.servers))
+        return replace(self, servers=servers, hosts=list(map(copy.copy, self.hosts)))
 
     def leave_out(self, topic: Topic, message: str) -> None:
         """Record that something could not be learnt."""

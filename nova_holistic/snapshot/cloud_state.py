@@ -19,7 +19,7 @@ from nova_holistic.model import ties, traffic
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode
-from nova_holistic.snapshot.cloud import Server
+from nova_holistic.snapshot.cloud import Node, Server
 
 if TYPE_CHECKING:
     from nova_holistic.snapshot.state import SnapshotState
@@ -51,6 +51,11 @@ class SnapshotCloudState(CloudState):
         self._hosts = {host.name: host for host in state.hosts.values()}
         self._domains: dict[str, dict[str, list[str]]] = {}
         self._specs: dict[str, MemberSpec] = {}
+        self._nodes: dict[str, list[Node]] = defaultdict(list)
+        for node in state.nodes:
+            self._nodes[node.name].append(node)
+        self._unavailable = frozenset[str]()
+        self.note_services(self._nodes.keys())
 
     def request(
         self, servers: Sequence[Server], operation: Operation, host: str | None = None
@@ -92,16 +97,15 @@ class SnapshotCloudState(CloudState):
         return self._unavailable
 
     def is_up(self, host: str) -> bool:
-        return host in self._up
+        return any(node.up for node in self._nodes.get(host, ()))
 
-    @cached_property
-    def _unavailable(self) -> frozenset[str]:
-        available = (n.name for n in self._state.nodes if n.up and n.enabled)
-        return frozenset(self._hosts).difference(available)
-
-    @cached_property
-    def _up(self) -> set[str]:
-        return {node.name for node in self._state.nodes if node.up}
+    def note_services(self, hosts: Collection[str]) -> None:
+        """Read again whether these hosts are up and enabled."""
+        self._unavailable = self._unavailable.difference(hosts).union(
+            host
+            for host in hosts
+            if not any(node.up and node.enabled for node in self._nodes[host])
+        )
 
     def locate(self, servers: Collection[str]) -> Locations:
         return {key: _location(self._state.find(key)) for key in servers}

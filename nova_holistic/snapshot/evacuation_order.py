@@ -16,8 +16,9 @@ steps, or skips those that cannot lead to a result that others do not.
 
 import dataclasses
 import enum
+import itertools
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -70,7 +71,7 @@ class EvacuationPlanner:
     def plan(self) -> tuple[list[Step], OrderStatus]:
         """The best evacuations that were found. The state is left as it was."""
         state, start = self._state, len(self._state.steps)
-        refused = self._evacuate_in_turn(self._servers)
+        refused = self.evacuate_in_turn(self._evacuate)
         best, status = state.rewind(start), OrderStatus.FOUND
         if not refused:
             return best, status
@@ -78,17 +79,15 @@ class EvacuationPlanner:
         try:
             batches = self._batches()
             for nth, batch in enumerate(batches):
-                if refused.intersection(batch.servers) and not self._may_fit(
+                if any(s in refused for s in batch.servers) and not self._may_fit(
                     batch, deadline
                 ):
                     status = OrderStatus.NONE
                     others = [each for each in batch.servers if each not in refused]
                     batches[nth] = dataclasses.replace(batch, servers=others)
-            if any(refused.intersection(batch.servers) for batch in batches):
-                batches.sort(key=lambda batch: refused.isdisjoint(batch.servers))
-                if _Search(self._scheduler, self._merged(batches), deadline).run():
-                    moved = {step.server for step in state.steps[start:]}
-                    self._evacuate_in_turn(s for s in self._servers if s not in moved)
+            if any(s in refused for batch in batches for s in batch.servers):
+                if self._search(batches, refused, deadline):
+                    self.evacuate_in_turn(self._evacuate)
                     best = state.steps[start:]
                 else:
                     status = OrderStatus.NONE
@@ -98,6 +97,30 @@ class EvacuationPlanner:
         state.rewind(start)
         return best, status
 
+    def search(self, refused: Collection[Server], deadline: Deadline) -> OrderStatus:
+        """Evacuate all the servers if possible. An earlier try ``refused`` some.
+
+        If the time runs out, some of the servers may have moved.
+        """
+        try:
+            batches = self._batches()
+            suspects = (b for b in batches if any(s in refused for s in b.servers))
+            if all(self._may_fit(batch, deadline) for batch in suspects) and (
+                self._search(batches, refused, deadline)
+            ):
+                return OrderStatus.FOUND
+        except OutOfTime:
+            return OrderStatus.CUT_SHORT
+        return OrderStatus.NONE
+
+    def _search(
+        self, batches: Iterable[_Batch], refused: Collection[Server], deadline: Deadline
+    ) -> bool:
+        hardest_first = sorted(
+            batches, key=lambda batch: not any(s in refused for s in batch.servers)
+        )
+        return _Search(self._scheduler, self._merged(hardest_first), deadline).run()
+
     def _ease(self, server: Server) -> tuple[object, ...]:
         """Lowest for a server that has rules, few hosts to go to, and a large size."""
         inventory = self._state.inventory
@@ -105,15 +128,21 @@ class EvacuationPlanner:
         sizes = (-server.resources.get(name, 0) for name in ("MEMORY_MB", *BASIC))
         return not any(self._rules(server)), np.count_nonzero(hosts), *sizes
 
-    def _evacuate_in_turn(self, servers: Iterable[Server]) -> set[Server]:
-        """Let the scheduler choose, and retry while that helps. Returns the refused."""
-        waiting = [
-            s for ready in self._state.after_their_targets(servers) for s in ready
-        ]
+    def evacuate_in_turn(
+        self, evacuate: Callable[[Server], bool], most_refused: int | None = None
+    ) -> Collection[Server]:
+        """Call ``evacuate`` for each server that is still down, the hardest first.
+
+        Those that it refuses are tried again while that helps, and are then returned.
+        """
+        state = self._state
+        down = (each for each in self._servers if not state.node_of(each).up)
+        waiting = [s for ready in state.after_their_targets(down) for s in ready]
         while True:
-            refused = [each for each in waiting if not self._evacuate(each)]
-            if len(refused) == len(waiting):
-                return set(refused)
+            refusals = (each for each in waiting if not evacuate(each))
+            refused = list(itertools.islice(refusals, most_refused))
+            if len(refused) in (len(waiting), most_refused):
+                return dict.fromkeys(refused)
             waiting = refused
 
     def _evacuate(self, server: Server) -> bool:
@@ -196,10 +225,7 @@ class EvacuationPlanner:
 
     def _merged(self, batches: Sequence[_Batch]) -> list[_Batch]:
         """Merge the batches whose order may matter, and put them last."""
-        scheduler = self._scheduler
-        is_opaque = scheduler.policy_set.forbids or (
-            scheduler.settings != self._lenient_scheduler.settings
-        )
+        is_opaque = self._scheduler.has_opaque_rules
         last = [each for each in batches if is_opaque or each.may_leave_domain]
         merged = _Batch(
             [server for each in last for server in each.servers],

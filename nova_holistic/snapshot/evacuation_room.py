@@ -79,10 +79,11 @@ class RoomPlanner:
         if len(servers) < 2 or not (requests := self._requests(servers)):
             return {}
         options = (option for each in requests for option in each.kind.options)
-        free = cache(inventory.free)
         room = {
             each: Inventory(
-                int(free(each.resource_class)[inventory.row_of[each.provider]])
+                int(
+                    inventory.free(each.resource_class)[inventory.row_of[each.provider]]
+                )
             )
             for option in options
             for each in option.uses

@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from nova_holistic.model.hosts import ZONE, Inventory, Resource
+from nova_holistic.model.hosts import BASIC, ZONE, Inventory, Resource
 from nova_holistic.model.problem import Option, Preference
 from nova_holistic.shortlist.arrays import (
     UNLIMITED,
@@ -43,7 +43,8 @@ class InventoryTable:
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
         self.is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
         self.takes_boots = np.array([not n.cell_disabled for n in self.nodes], bool)
-        self._cells = np.array([node.cell for node in self.nodes], str)
+        cells = np.array([node.cell for node in self.nodes], str)
+        self.in_cell: Callable[[str], Mask] = cache(lambda cell: cells == cell)
         usage = state.usage()
         self.domains = cache(lambda level: Domains.of(self.hosts, level))
         self._has_traits = cache(lambda g: np.array([*map(g.is_met, self.nodes)], bool))
@@ -52,8 +53,11 @@ class InventoryTable:
         self.allowed = self._columns(state.allowed)
         self._total = self._columns(lambda node, c: node.resources.get(c, 0))
         self.used = self._columns(lambda node, c: usage[node][c])
+        #: What each host has left. It is below zero if the host is overbooked.
+        self.free = _Columns(lambda c: self.allowed(c) - self.used(c))
         self._groups = _request_groups(state.cloud.servers)
         self._pooled: dict[Server, Counter[str]] = {}
+        self._wanted: dict[Server, Amounts] = {}
         self._add_pools(state)
         self._counts_instances = any(n.max_instances is not None for n in self.nodes)
         if self._counts_instances:
@@ -110,28 +114,44 @@ class InventoryTable:
 
     def wanted(self, server: Server) -> Amounts:
         """What the server takes of each resource class, and of each pool."""
-        own = {name: amount for name, amount in server.resources.items() if amount}
-        if self._counts_instances:
-            own[INSTANCES] = 1
-        return own | self._pooled[server] if server in self._pooled else own
+        if server not in self._wanted:
+            own = {name: amount for name, amount in server.resources.items() if amount}
+            if self._counts_instances:
+                own[INSTANCES] = 1
+            self._wanted[server] = {**own, **self._pooled.get(server, {})}
+        return self._wanted[server]
+
+    def use(self, server: Server, row: int, count: int) -> None:
+        """Count the server on a host, or with -1 stop doing so."""
+        fill = self.fill
+        for name, amount in self.wanted(server).items():
+            self.free(name)[row] -= count * amount
+            self.used(name)[row] += count * amount
+        fill[row] = max(self.used[c][row] / (self.allowed[c][row] or 1) for c in BASIC)
+
+    @cached_property
+    def fill(self) -> Vector:
+        """For each host, the share in use of its fullest basic resource."""
+        shares = [self.used(c) / np.maximum(1, self.allowed(c)) for c in BASIC]
+        fill: Vector = np.max(shares, 0)
+        return fill
 
     @staticmethod
     def _column(amounts: Iterable[int]) -> Vector:
         return np.array(list(amounts), float)
 
-    def free(self, resource_class: str) -> Vector:
-        """What each host has left. It is below zero if the host is overbooked."""
-        free: Vector = self.allowed(resource_class) - self.used(resource_class)
-        return free
-
     def suits(self, server: Server, cell: str | None) -> Mask:
         """The hosts that could take the server, if they were empty."""
         mask: Mask = self.is_open & self._suitable_hosts(server)
-        return mask if cell is None else mask & (self._cells == cell)
+        return mask if cell is None else mask & self.in_cell(cell)
 
     def suits_host(self, server: Server, row: int) -> bool:
         """As ``suits``, for one host of any cell."""
         return bool(self.is_open[row] and self._suitable_hosts(server)[row])
+
+    def kind(self, server: Server) -> int:
+        """A number that servers share if their size and their filters are alike."""
+        return id(self._suitable_hosts(server))
 
     def answer(self, server: Server) -> Eligibility | None:
         """The scheduler's answer that ``suits`` uses for the server."""
@@ -173,6 +193,12 @@ class InventoryTable:
         for name, amount in self.wanted(server).items():
             room = np.minimum(room, np.maximum(0, self.free(name) // amount))
         return room
+
+    def has_room(self, server: Server) -> Mask:
+        mask = np.ones(len(self.nodes), bool)
+        for name, amount in self.wanted(server).items():
+            mask &= self.free(name) >= amount
+        return mask
 
     def estimates(self, server: Server, cell: str | None) -> HostEstimates:
         room = self.room(server) * self.suits(server, cell)

@@ -7,7 +7,14 @@ from collections.abc import Collection, Iterator
 from nova_holistic.model import hints
 from nova_holistic.model.text import some
 from nova_holistic.snapshot import extra_specs, flavors, settings
-from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic, is_uuid
+from nova_holistic.snapshot.cloud import (
+    Cloud,
+    Eligibility,
+    Omission,
+    Server,
+    Topic,
+    is_uuid,
+)
 from nova_holistic.snapshot.eligibility import EligibilityTable
 
 _ABOUT_PLACING = (Topic.FILTERS, Topic.EXTRA_SPEC, Topic.NUMA_PCI)
@@ -42,6 +49,13 @@ def left_out(cloud: Cloud, servers: Collection[Server] = ()) -> list[Omission]:
     if not servers:
         return [each for each in found if each.what not in _ABOUT_PLACING]
     return [*found, *_unjudged(cloud, servers)]
+
+
+def has_unjudged_fit(server: Server, answer: Eligibility | None) -> bool:
+    """Whether a host may refuse the server for its NUMA nodes, devices or the like."""
+    if answer:
+        return answer.needs_dry_run
+    return any(map(extra_specs.is_unjudged, server.extra_specs))
 
 
 def _is_older_snapshot(cloud: Cloud) -> bool:

@@ -82,15 +82,30 @@ class SnapshotScheduler:
         """Decide on one server, and leave it where it is."""
         return self._run([[server]], operation, row, _NoReserver())[0]
 
-    def move_problem(self, server: Server, rows: Iterable[int]) -> Problem:
-        """What the cycle would ask the solver about a move to one of these hosts."""
-        requests = [self.state.cloud_state.request([server], Operation.MOVE)]
+    def problem(
+        self, server: Server, operation: Operation, rows: Iterable[int]
+    ) -> Problem:
+        """What the cycle would ask the solver, if the server had only these hosts."""
+        requests = [self.state.cloud_state.request([server], operation)]
         candidates = partial(RequestedHosts, self.state, rows)
         backend = SnapshotBackend(self, candidates, _NoReserver())
         ports = backend.ports(requests, record := DecisionRecord(1, 1))
         members = read_groups(ports.state, self.settings, requests)
         groups = {key: each.group() for key, each in members.items()}
         return ProblemBuilder(backend, ports, requests, groups, record).problem()
+
+    def allowed_by_rules(
+        self, server: Server, operation: Operation, rows: Iterable[int]
+    ) -> list[int]:
+        """Those of the hosts that would take the server, if they had the room."""
+        options = self.solver.allowed_options(self.problem(server, operation, rows))
+        return [self.state.inventory.row_of[each.host.node] for each in options]
+
+    @property
+    def has_opaque_rules(self) -> bool:
+        """Whether a policy or a plugin, which may go by anything, can refuse a host."""
+        plugins = set(self.settings.constraints).difference(MODELLED_CONSTRAINTS)
+        return bool(self.policy_set.forbids or plugins)
 
     def policies(self, requests: Sequence[SnapshotRequest]) -> PolicyFacts | None:
         """None if no policy concerns the owner of any of the requests."""
@@ -112,7 +127,7 @@ class SnapshotScheduler:
         state = self.state
         candidates: Callable[[], CandidateSource[SnapshotRequest]]
         if row is None:
-            host, candidates = None, partial(ShortlistedHosts, state)
+            host, candidates = None, partial(ShortlistedHosts, state, operation)
         else:
             host = state.nodes[row].name
             candidates = partial(RequestedHosts, state, [row])

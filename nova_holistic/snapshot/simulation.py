@@ -129,14 +129,15 @@ class Simulation:
         """Refuse the servers that never get as far as the scheduler's decision."""
         others = []
         for server in servers:
-            if reason := _obstacle(server):
+            if reason := why_never_scheduled(server):
                 self.results.append(ServerResult(server, Refused(reason), server.host))
             else:
                 others.append(server)
         return others
 
 
-def _obstacle(server: Server) -> str | None:
+def why_never_scheduled(server: Server) -> str | None:
+    """Why a boot, or the evacuation of a server that has a host, cannot even begin."""
     if flavors.has_unknown_size(server):
         return f"Its size is unknown: the file has no flavor {server.flavor}."
     if server.host and server.node:

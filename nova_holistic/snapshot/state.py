@@ -1,7 +1,8 @@
 """A cloud file in memory: where its servers are, as they are moved about."""
 
+import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,7 +14,15 @@ from nova_holistic.model import hints
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints, Reference
-from nova_holistic.model.hosts import DEFAULT_ZONE, ZONE, ZONE_PROPERTY, Host, Resource
+from nova_holistic.model.hosts import (
+    DEFAULT_ZONE,
+    HOST,
+    RACK,
+    ZONE,
+    ZONE_PROPERTY,
+    Host,
+    Resource,
+)
 from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
@@ -65,8 +74,8 @@ class SnapshotState:
 
     A move changes the server's entry in the cloud that was given. It also updates
     ``inventory``, ``facts`` and ``network``, so that all four always agree. A node is
-    known by its row, which is its index in ``nodes``. Mark nodes as down or disabled
-    before the first decision.
+    known by its row, which is its index in ``nodes``. Once a decision has been made,
+    take nodes out of service only with ``set_enabled`` and ``failed``.
     """
 
     def __init__(self, cloud: Cloud) -> None:
@@ -95,6 +104,7 @@ class SnapshotState:
         for server, row in self.row.items():
             self.residents[row][server] = None
         self.steps: list[Step] = []
+        self._domain_rows: dict[str, dict[str, list[int]]] = {}
         self._hints: dict[object, Hints] = {}
         self._group_rules: dict[object, tuple[Rule, ...]] = {}
         self._evaluators: dict[tuple[PolicySet, Unmeasured], PolicyEvaluator] = {}
@@ -149,16 +159,40 @@ class SnapshotState:
         self._evaluators.clear()
         if (source := self.row.get(server)) is not None:
             del self.residents[source][server]
-            for name, amount in inventory.wanted(server).items():
-                inventory.used(name)[source] -= amount
+            inventory.use(server, source, -1)
         if row is None:
             del self.row[server]
         else:
             self.row[server] = row
             self.residents[row][server] = None
-            for name, amount in inventory.wanted(server).items():
-                inventory.used(name)[row] += amount
+            inventory.use(server, row, 1)
         server.host, server.node = host, node.node if node else None
+
+    def set_enabled(self, rows: Collection[int], enabled: bool) -> None:
+        for row in rows:
+            self.nodes[row].enabled = enabled
+        self._note_services(rows)
+
+    @contextlib.contextmanager
+    def failed(self, rows: Iterable[int]) -> Iterator[None]:
+        """Take these nodes down. Afterwards they are back, and so are their servers."""
+        start, rows = len(self.steps), [row for row in rows if self.nodes[row].up]
+        try:
+            self._set_up(rows, False)
+            yield
+        finally:
+            self.rewind(start)
+            self._set_up(rows, True)
+
+    def _set_up(self, rows: Collection[int], up: bool) -> None:
+        for row in rows:
+            self.nodes[row].up = up
+        self._note_services(rows)
+
+    def _note_services(self, rows: Collection[int]) -> None:
+        for row in rows:
+            self.inventory.is_open[row] = self.nodes[row].up and self.nodes[row].enabled
+        self.cloud_state.note_services({self.nodes[row].name for row in rows})
 
     def node_of(self, entry: Server | Allocation) -> Node:
         return self._nodes[entry.host or "", entry.node]
@@ -170,6 +204,23 @@ class SnapshotState:
             return min(capacity, int(node.physical(resource_class) * ratio))
         return capacity
 
+    def overbooking(
+        self, node: Node, used: Mapping[str, float]
+    ) -> Iterator[tuple[str, int]]:
+        """The resource classes of which too much is used, each with what is allowed."""
+        for name, amount in used.items():
+            # Ironic reserves the whole of a node that is in use.
+            allowed = node.resources.get(name, 0)
+            if node.physical(name):
+                allowed = self.allowed(node, name)
+            if amount > allowed:
+                yield name, allowed
+
+    @property
+    def usual_level(self) -> str:
+        """The level that a report goes by, if the user names none."""
+        return RACK if RACK in self.levels else (*self.cloud.levels, HOST)[0]
+
     def level(self, typed: str) -> str:
         """The level that a user means, whatever its case."""
         levels = {fold(each): each for each in self.levels}
@@ -180,11 +231,21 @@ class SnapshotState:
         return levels[fold(typed)]
 
     def nodes_in(self, level: str, domain: str) -> list[Node]:
-        level = self.level(level)
-        nodes = [n for n, host in self.hosts.items() if host.domain(level) == domain]
-        if not nodes:
+        return [self.nodes[row] for row in self._rows_in(level, domain)]
+
+    def rows_in(self, domains: Iterable[tuple[str, str]]) -> list[int]:
+        """The rows of these domains, each of which is a level and a name."""
+        rows = (row for level, name in domains for row in self._rows_in(level, name))
+        return sorted(set(rows))
+
+    def _rows_in(self, level: str, domain: str) -> list[int]:
+        if (level := self.level(level)) not in self._domain_rows:
+            by_domain = self._domain_rows.setdefault(level, {})
+            for row, host in enumerate(self.hosts.values()):
+                by_domain.setdefault(host.domain(level), []).append(row)
+        if domain not in self._domain_rows[level]:
             raise InputError(f"no {level} is named {quoted(domain)}")
-        return nodes
+        return self._domain_rows[level][domain]
 
     def usage(self) -> dict[Node, Counter[str]]:
         used: dict[Node, Counter[str]] = {node: Counter() for node in self.hosts}

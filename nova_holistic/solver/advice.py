@@ -23,12 +23,13 @@ class Variant(NamedTuple):
 
 
 class Suggestion(NamedTuple):
-    #: ``count``, ``policy``, ``max_server_per_host``, or a hint's key.
+    #: ``count``, ``policy``, ``max_server_per_host``, ``make_room``, or a hint's key.
     key: str
     #: None to leave the hint out.
     value: int | str | None
     text: str
-    #: The text without its number, which would reveal the cloud's capacity.
+    #: The text without its number, which would reveal the cloud's capacity. It is empty
+    #: if the suggestion is for operators alone.
     vague: str
 
 

@@ -51,12 +51,13 @@ def assign(
         if request in placement.placed
         for _ in range(request.count)
     ]
-    picker = _Picker(task, placement)
     offers: list[list[Option]] = [[] for _ in primaries]
-    # Pick in rounds, so that where spare hosts are few, no server takes them all.
-    for _ in range(alternates):
-        for (request, primary), offered in zip(primaries, offers, strict=True):
-            offered.extend(picker.pick(request.kind, primary, offered))
+    if alternates:
+        picker = _Picker(task, placement)
+        # Pick in rounds, so that where spare hosts are few, no server takes them all.
+        for _ in range(alternates):
+            for (request, primary), offered in zip(primaries, offers, strict=True):
+                offered.extend(picker.pick(request.kind, primary, offered))
 
     assigned: dict[Request, list[Assignment]] = {}
     for (request, primary), offered in zip(primaries, offers, strict=True):

@@ -15,6 +15,7 @@ from nova_holistic.solver import registry
 from nova_holistic.solver.all_or_none import AllOrNoneSolver
 from nova_holistic.solver.alternates import assign, keep_safe
 from nova_holistic.solver.clock import Deadline, OutOfTime
+from nova_holistic.solver.counting import MostServers, most_servers
 from nova_holistic.solver.engine import Engine, Offload
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
@@ -84,6 +85,23 @@ class Solver:
             self._engine, self._settings.time_limit, partial(self._task, problem)
         )
         return solver.solve(task, explain)
+
+    def most_servers(self, problem: Problem, seconds: float) -> MostServers:
+        """The most of the servers of the problem's one request that fit together."""
+        task = partial(self._task, problem)
+        return most_servers(problem, task, self._engine, Deadline(seconds))
+
+    def allowed_options(self, problem: Problem) -> list[Option]:
+        """The options of the problem's one server that break no rule, room aside."""
+        (request,) = problem.requests
+        task = self._task(problem, [request])
+        # A constraint with no cause is refused as a lack of room.
+        task = Task(task.problem, [each for each in task.constraints if each.cause])
+        return [
+            o
+            for o in request.kind.options
+            if not task.violation(task.alone(request, o))
+        ]
 
     def violation(
         self, problem: Problem, placed: Mapping[Request, Sequence[Option]]

@@ -136,7 +136,7 @@ def test_servers_that_the_scheduler_turns_away_close_no_host(
 
     result = command(*DRAIN, "--apply", "--concurrency", "1")
 
-    assert racks(now(cloud, free)) == {"r2": 2} and result.json["complete"]
+    assert racks(now(cloud, free)) == {"r2": 2} and not result.json["complete"]
     assert reasons(result).keys() == {each["name"] for each in stuck}
     assert all("No valid host was found" in each for each in reasons(result).values())
 

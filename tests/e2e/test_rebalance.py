@@ -112,8 +112,11 @@ def test_locked_stopped_and_opted_out_servers_stay(cloud, command):
     body = {"metadata": {"holistic:rebalance": "Off"}}
     cloud.demo.compute.post(f"/servers/{opted_out['id']}/metadata", json=body)
 
-    result = command("rebalance", "--drain", "r1-h1", "--apply", *JSON)
+    result = command(
+        "rebalance", "--drain", "r1-h1", "--cold", "never", "--apply", *JSON
+    )
 
+    assert not result.json["complete"]
     assert result.status == 1 and [m["id"] for m in result.json["moves"]] == [
         free["id"]
     ]

@@ -1,7 +1,8 @@
 import pytest
 
+from nova_holistic.cli.options import domain
 from nova_holistic.rebalance import repair
-from tests.rebalance.helpers import Replay
+from tests.rebalance.helpers import CycleReplay, Replay, given
 from tests.tools.conftest import command, save
 
 __all__ = ["command", "save"]
@@ -16,13 +17,18 @@ def either_way(request, monkeypatch):
 
 @pytest.fixture
 def rebalance(command, save):
-    """Plan for a cloud, under policies by their text, and check that each step fits."""
+    """Plan for a cloud, under policies by their text, and replay each step."""
 
     def run(cloud, *words, policy=None):
         if policy:
             words += ("--policy", save(policy, "p.dl"))
-        result = command("rebalance", "--cloud", save(cloud), "-f", "json", *words)
-        assert result.status == bool(result.json["unmended"]), result.err
+        result = command(
+            "rebalance", "--cloud", path := save(cloud), "-f", "json", *words
+        )
+        assert result.out and result.status == bool(result.json["unmended"]), result.err
+        cycle = CycleReplay(path, given("--policy", words))
+        drained = cycle.state.rows_in(map(domain, given("--drain", words)))
+        cycle.follow(result.json["moves"], drained)
         return Replay(cloud, result.json)
 
     return run

@@ -85,7 +85,7 @@ def test_plans_are_legal_and_as_short_as_the_search_finds(
     for seed in range(60 if is_whole else 20):
         case = Case(seed)
         drain = ["--drain", case.drained] if case.drained else []
-        done = rebalance(case.cloud, *HEADROOM, *drain)
+        done = rebalance(case.cloud, *HEADROOM, "--mend", *drain)
 
         for state, (name, _, to) in zip(done.states, done.moves, strict=False):
             assert case.is_legal(state, name, to), seed

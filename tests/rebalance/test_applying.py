@@ -8,6 +8,7 @@ from nova_holistic.live.service import CloudError
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import applying, dispatch
 from nova_holistic.rebalance.applying import PlanRunner
+from nova_holistic.rebalance.confirmed_plans import RefusalFinder
 from nova_holistic.rebalance.failures import FailureHistory
 from nova_holistic.rebalance.migrations import Migrations, MoveFailed, MoveRejected
 from nova_holistic.rebalance.plan import PlanOptions
@@ -36,7 +37,11 @@ class Nova:
         self.places[move.server.id] = move.destination
         return True
 
-    await_others = refusal = check = lambda *_: None
+    def servers_on(self, hosts):
+        return {name for name, on in self.places.items() if on in hosts}
+
+    finish_earlier_run = refusal = check = lambda *_: None
+    api = None
 
     def drain(self, history=None):
         options, limits = (
@@ -45,14 +50,13 @@ class Nova:
         )
         run = PlanRunner(
             self,
-            None,
             self.read,
             PolicySet(),
             options,
             limits,
-            history or FailureHistory(),
+            RefusalFinder(self.refusal, history or FailureHistory()),
         )
-        return run.run(lambda _, results: results, lambda: True)
+        return run.run(lambda cloud, plan, results: results, lambda: True)
 
 
 @pytest.fixture(autouse=True)
@@ -110,7 +114,7 @@ def test_a_question_that_gets_no_answer_is_asked_again(save, monkeypatch):
     monkeypatch.setattr(applying, "_RETRY_DELAY", 0)
     nova, asked = Nova(save, "st", lambda *_: False), []
 
-    def refusal(name):
+    def refusal(name, method):
         asked.append(name)
         if name == "s" and asked.count(name) == 1:
             raise CloudError("Nova is away.", 503)
@@ -127,7 +131,7 @@ def test_nova_is_not_asked_to_migrate_a_server_that_has_opted_out(save):
     cloud = nova.read()
     cloud.servers[1].immovable = "opted out"
     nova.read = lambda: cloud
-    nova.refusal = lambda name: asked.append(name) or "It has a share."
+    nova.refusal = lambda name, _: asked.append(name) or "It has a share."
 
     nova.drain()
 

@@ -75,6 +75,6 @@ def test_a_perfect_packing_is_found_again(rebalance, seed):
 def test_a_rule_that_cannot_be_mended_costs_no_moves_or_hosts(rebalance):
     cloud = json.loads(Path(__file__).with_name("unmendable.json").read_text())
 
-    done = rebalance(cloud, *HEADROOM, "--drain", "r2-h0", "--consolidate")
+    done = rebalance(cloud, *HEADROOM, "--drain", "r2-h0", "--mend", "--consolidate")
 
     assert done.reasons and (len(done.moves), done.plan["hosts"]["reached"]) == (5, 4)

@@ -5,12 +5,13 @@ import pytest
 from nova_holistic.live.service import CloudError
 from nova_holistic.rebalance.dispatch import MigrationLimits, dispatch, next_move
 from nova_holistic.rebalance.plan import Move
+from nova_holistic.snapshot.cloud import Server
 
 ROOMY = MigrationLimits(at_once=9, per_host=9)
 
 
-def move(route, *ties, **fields):
-    return Move(None, *route, frozenset(ties), **fields)
+def move(route, *ties, group=None, **fields):
+    return Move(Server("s", group=group), *route, frozenset(ties), **fields)
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,14 @@ def move(route, *ties, **fields):
         (move("ab"), move("ac"), ROOMY, True),
         (move("ab"), move("ca"), ROOMY, False),
         (move("ab", "rule"), move("cd", "rule"), ROOMY, False),
+        (move("ab", group="g"), move("cd", group="g"), ROOMY, False),
+        (move("ab", group="g"), move("cd", group="h"), ROOMY, True),
+        (
+            move("ab", group="g"),
+            move("cd", group="g"),
+            ROOMY._replace(per_group=2),
+            True,
+        ),
         (move("ab", is_exclusive=True), move("cd"), ROOMY, False),
         (move("ab"), move("cd", is_exclusive=True), ROOMY, False),
     ],

@@ -7,7 +7,7 @@ import pytest
 from nova_holistic.live.service import CloudError
 from nova_holistic.model import faults
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.rebalance.confirmed_plans import ConfirmingPlanner
+from nova_holistic.rebalance.confirmed_plans import RefusalFinder, confirmed_plan
 from nova_holistic.rebalance.dry_runs import MoveDryRuns
 from nova_holistic.rebalance.failures import FailureHistory
 from nova_holistic.rebalance.migrations import MoveRejected
@@ -47,9 +47,11 @@ def cloud_of(save):
 
 
 def drain(cloud, scheduler):
-    planner = ConfirmingPlanner(lambda _: None, PolicySet(), FailureHistory())
+    finder = RefusalFinder(lambda *_: None, FailureHistory())
     options = PlanOptions(drain=[("host", "a")])
-    return planner.plan(cloud, options, MoveDryRuns(scheduler, cloud))
+    return confirmed_plan(
+        cloud, PolicySet(), options, finder, MoveDryRuns(scheduler, cloud)
+    )
 
 
 @pytest.mark.parametrize("room", [{"c": 1, "d": 2}, dict.fromkeys("bcd", 1), {"b": 3}])

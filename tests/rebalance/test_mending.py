@@ -226,7 +226,8 @@ def test_a_cycle_is_broken_through_a_spare_host(rebalance, request, spare):
         ({}, {"up": False}, ()),
         ({}, {"properties": {"ram_allocation_ratio": "0.05"}}, ()),
         ({"extra_specs": {"trait:CUSTOM_GPU": "required"}}, {}, ()),
-        ({"status": "SHUTOFF"}, {}, ()),
+        ({"status": "SHUTOFF"}, {}, ("--cold", "never")),
+        ({"status": "SUSPENDED"}, {}, ("--cold", "all")),
         ({}, {}, ("--max-moves", "0")),
     ],
 )

@@ -456,3 +456,20 @@ def test_what_nova_will_not_evacuate_as_it_is(fail):
     assert [each["needs_reset"] for each in found["placements"]] == [True]
     assert ["TPM" in each["reason"] for each in found["refusals"]] == [True]
     assert found["order_status"] == "none"
+
+
+def test_a_small_cloud_weighs_no_more_hosts_than_a_large_one(simulate, monkeypatch):
+    offered, solve = [], Solver.solve
+
+    def counted(solver, problem, alternates):
+        offered[-1] += sum(len(kind.options) for kind in problem.kinds)
+        return solve(solver, problem, alternates)
+
+    monkeypatch.setattr(Solver, "solve", counted)
+    for count in (5, 50):
+        offered.append(0)
+        servers = members("r1-h1", "r1-h2", group=None)
+        words = ("--fail", "rack=r1", "--policy", "memory-headroom")
+        simulate(*words, hosts=racks(count, hosts=40), servers=servers)
+
+    assert offered[0] <= offered[1]

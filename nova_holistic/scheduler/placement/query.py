@@ -115,6 +115,13 @@ class Query:
             )
         )
 
+    def for_any_room(self) -> Self:
+        """A flat query for the hosts that have anything free of its classes."""
+        least = ",".join(f"{resource_class}:1" for resource_class in self.amounts)
+        return type(self)(
+            tuple((k, least if k == "resources" else v) for k, v in self.parameters)
+        )
+
     def within(self, root: str) -> Self:
         """The query for one tree, without what would make Placement scan the cloud.
 

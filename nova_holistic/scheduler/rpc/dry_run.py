@@ -24,6 +24,7 @@ from nova_holistic.scheduler.patterns.membership import PatternMembership
 from nova_holistic.scheduler.patterns.role_requests import keep_within
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.rpc import scattered_room
 from nova_holistic.scheduler.rpc.stages import stages
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.solver.advice import Variant, suggest
@@ -70,6 +71,8 @@ def run(
             if refusal and refusal.verdict not in _UNPROVED:
                 found["conflict"] = [cause.rule for cause in refusal.causes]
                 found["suggestions"] = _suggestions(backend, builder, request, refusal)
+                if not refusal.causes:
+                    found["suggestions"] += scattered_room.suggestions(worker, request)
     return found
 
 

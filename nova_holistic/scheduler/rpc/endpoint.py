@@ -92,6 +92,7 @@ class ApiEndpoint:
             "skip_hypervisor_version_check_on_lm": (
                 cfg.CONF.workarounds.skip_hypervisor_version_check_on_lm
             ),
+            "report_interval": cfg.CONF.report_interval,
             "policies": [
                 {"file": source.path.name, "text": source.text}
                 for source in worker.policy_store.sources

@@ -14,7 +14,7 @@ function show() {
   const wanted = search.value.trim().toLowerCase();
   for (const {element, text} of rows) element.hidden = !text.includes(wanted);
   for (const {element, text} of racks) {
-    const isQuiet = flagged.checked && !element.querySelector(".found");
+    const isQuiet = flagged.checked && !element.querySelector(".found, .emptied, .gains, .loses");
     element.hidden = isQuiet || !text.includes(wanted);
   }
 }

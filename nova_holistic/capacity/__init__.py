@@ -1,0 +1,1 @@
+"""What a cloud has room for: the loss of a domain, and more servers."""

@@ -1,0 +1,1 @@
+"""Emptying every host once, in waves, so that each can be patched."""
