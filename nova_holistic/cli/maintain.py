@@ -67,7 +67,11 @@ def add_to(commands: Any) -> None:
     )
     add = resuming.add_mutually_exclusive_group().add_argument
     add("--restart", action="store_true", help="give finished hosts a wave again")
-    add("--resume", action="store_true", help="go on even if that run is a week old")
+    add(
+        "--resume",
+        action="store_true",
+        help="skip finished hosts, even after a day or with another program",
+    )
     parser.set_defaults(run=_run)
 
 

@@ -3,6 +3,8 @@
 import argparse
 import datetime
 import hashlib
+import os
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -14,17 +16,20 @@ from nova_holistic.maintenance import planner
 from nova_holistic.maintenance.plan import MaintenancePlan, Scope
 from nova_holistic.maintenance.record import RunRecord
 from nova_holistic.model.errors import InputError
+from nova_holistic.model.text import quoted
 from nova_holistic.rebalance import refusal_prediction
 from nova_holistic.rebalance.choices import Cold
+from nova_holistic.rebalance.local_state import state_directory
 from nova_holistic.rebalance.plan import Method, PlanOptions
 from nova_holistic.snapshot.cloud import Cloud
 
 if TYPE_CHECKING:
     from nova_holistic.live.connection import Connection
     from nova_holistic.maintenance.live_plans import LiveWavePlanner
+    from nova_holistic.rebalance.migrations import Migrations
 
-#: An older record is more likely to be from the last round of patches than this one.
-_RECENT = datetime.timedelta(days=7)
+#: An older record may be from the last round of patches, and not from this one.
+_RECENT = datetime.timedelta(days=1)
 
 
 def run(arguments: argparse.Namespace) -> bool:
@@ -36,6 +41,8 @@ class _Command:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self._arguments, self._inputs = arguments, Inputs(arguments)
         self._is_json, self._log = arguments.format == "json", ProgressLog()
+        found = arguments.exec and shutil.which(arguments.exec)
+        self._program: str = os.path.abspath(found) if found else ""
         self._scope = Scope(only=arguments.only, max_hosts=arguments.max_hosts)
         self._options = PlanOptions(
             cold=Cold(arguments.cold or Cold.STOPPED),
@@ -49,9 +56,8 @@ class _Command:
             return self._plan_for_file()
         # A host's name may be the same in two clouds.
         digest = hashlib.sha256(connection.compute.endpoint.encode()).hexdigest()[:12]
-        default = migration_options.state_directory() / f"maintain-{digest}"
+        default = state_directory() / f"maintain-{digest}"
         record = RunRecord(self._arguments.state or default)
-        self._check_age(record)
         if self._arguments.apply:
             return self._apply(connection, record)
         return self._preview(connection, record)
@@ -64,25 +70,34 @@ class _Command:
         waves.show(plan, (), self._is_json)
         return not plan.blocked
 
-    def _check_age(self, record: RunRecord) -> None:
-        last, arguments = record.last_used, self._arguments
-        is_old = last and datetime.datetime.now() - last > _RECENT
-        if is_old and not (arguments.restart or arguments.resume):
-            raise InputError(
-                f"a run that stopped on {last:%Y-%m-%d} had finished "
-                f"{len(record.finished):,} hosts. Give --resume to skip them, or "
-                "--restart to do them again."
-            )
+    def _to_repeat(self, record: RunRecord, live: "LiveWavePlanner") -> set[str]:
+        """The finished hosts that get a wave again. In doubt, the operator must say."""
+        if self._arguments.resume or not record.finished:
+            return set()
+        hosts = record.finished & live.hosts_in_scope()
+        if self._arguments.restart or not hosts:
+            return hosts
+        last = max(map(record.finished_at, hosts))
+        others = sorted(set(map(record.finished_by, hosts)) - {self._program})
+        if datetime.datetime.now() - last > _RECENT:
+            run = f"a run that stopped on {last:%Y-%m-%d}"
+        elif others and self._program:
+            run = f"a run with another program, {quoted(others[0])},"
+        else:
+            return set()
+        raise InputError(
+            f"{run} had finished {len(hosts):,} of these hosts. Give --resume to skip "
+            "them, or --restart to do them again."
+        )
 
     def _preview(self, connection: "Connection", record: RunRecord) -> bool:
-        from nova_holistic.live.compute_services import ComputeServices
         from nova_holistic.maintenance.running import MAINTAINED
+        from nova_holistic.rebalance.migrations import Migrations
 
         predictor = refusal_prediction.RefusalPredictor(connection.compute)
-        live = self._live_planner(predictor.refusal)
-        finished = set() if self._arguments.restart else record.finished
-        ours = ComputeServices(connection.compute, MAINTAINED).disabled_by_us()
-        plan = live.plan(finished, ours.keys() - finished, {})
+        live = self._live_planner(Migrations(connection, MAINTAINED), predictor.refusal)
+        finished = record.finished - self._to_repeat(record, live)
+        plan = live.plan(finished, {})
         plan = replace(plan, left_out=[*plan.left_out, *predictor.omissions])
         self._draw(live.reading.cloud, plan)
         waves.show(plan, finished, self._is_json)
@@ -91,6 +106,7 @@ class _Command:
         return not plan.blocked
 
     def _apply(self, connection: "Connection", record: RunRecord) -> bool:
+        from nova_holistic.live.service import CloudError
         from nova_holistic.maintenance.programs import (
             MaintenanceFailed,
             ProgramOptions,
@@ -100,10 +116,10 @@ class _Command:
         from nova_holistic.rebalance.migrations import Migrations
 
         arguments, migrations = self._arguments, Migrations(connection, MAINTAINED)
-        live = self._live_planner(migrations.refusal)
+        live = self._live_planner(migrations, migrations.refusal)
         has_heartbeats = self._inputs.settings.get("report_interval") != 0
         program = ProgramOptions(
-            arguments.exec, arguments.parallel, arguments.up_timeout, has_heartbeats
+            self._program, arguments.parallel, arguments.up_timeout, has_heartbeats
         )
         with record.locked(self._log) as lock:
             programs = ProgramRunner(migrations, program, record, lock, self._log)
@@ -111,23 +127,25 @@ class _Command:
             runner = MaintenanceRunner(
                 migrations, live, programs, record, limits, self._log
             )
-            if arguments.restart:
-                record.forget(record.finished)
+            record.forget(self._to_repeat(record, live))
             earlier, plan, failure = record.finished, runner.plan(), None
             self._draw(live.reading.cloud, plan)
             waves.announce(plan, earlier, self._is_json)
             try:
                 plan = runner.run(plan)
-            except MaintenanceFailed as error:
+            except (MaintenanceFailed, CloudError) as error:
                 failure = str(error)
-            if not (failure or plan.blocked):
+            disabled = runner.still_disabled()
+            waves.conclude(
+                plan, runner.waves, earlier, failure, disabled, self._is_json
+            )
+            # This comes last, since the next run will then begin a new round.
+            if is_complete := not (failure or plan.blocked):
                 record.forget(plan.hosts)
-            disabled = sorted(migrations.services.disabled_by_us())
-        waves.conclude(plan, runner.waves, earlier, failure, disabled, self._is_json)
-        return not (failure or plan.blocked)
+        return is_complete
 
     def _live_planner(
-        self, refusal: Callable[[str, Method], str | None]
+        self, migrations: "Migrations", refusal: Callable[[str, Method], str | None]
     ) -> "LiveWavePlanner":
         from nova_holistic.maintenance.live_plans import LiveWavePlanner, Reading
         from nova_holistic.rebalance.confirmed_plans import RefusalFinder
@@ -140,7 +158,7 @@ class _Command:
             return Reading(inputs.cloud(), inputs.policy_set, holds)
 
         finder = RefusalFinder(refusal, FailureHistory())
-        return LiveWavePlanner(read, finder, self._options, self._scope)
+        return LiveWavePlanner(read, migrations, finder, self._options, self._scope)
 
     def _draw(self, cloud: Cloud, plan: MaintenancePlan) -> None:
         if path := self._arguments.html:

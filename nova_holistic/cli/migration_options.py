@@ -1,13 +1,13 @@
 """The options that ``rebalance`` and ``maintain`` share."""
 
 import argparse
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nova_holistic.cli import options
 from nova_holistic.model.errors import InputError
 from nova_holistic.rebalance.choices import Cold
+from nova_holistic.rebalance.local_state import state_directory as state_directory
 
 if TYPE_CHECKING:
     from nova_holistic.rebalance.dispatch import MigrationLimits
@@ -64,9 +64,3 @@ def refuse_for_a_file(arguments: argparse.Namespace, *names: str) -> None:
         if getattr(arguments, name):
             option = f"--{name.replace('_', '-')}"
             raise InputError(f"{option} is for a live cloud, not a file")
-
-
-def state_directory() -> Path:
-    """Where this user's locks and records are kept."""
-    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
-    return Path(home, "nova-holistic")

@@ -17,7 +17,7 @@ from nova_holistic.rebalance.dispatch import MigrationLimits
 from nova_holistic.rebalance.migrations import Migrations
 from nova_holistic.rebalance.mobility import ACTIVE, RUNNING, STOPPED
 from nova_holistic.rebalance.plan import Method, PlanOptions
-from nova_holistic.snapshot.cloud import BUSY, Cloud, Server
+from nova_holistic.snapshot.cloud import BUSY, Cloud, Node, Server
 from nova_holistic.snapshot.state import SnapshotState
 
 
@@ -34,32 +34,42 @@ class LiveWavePlanner:
     def __init__(
         self,
         read: Callable[[], Reading],
+        migrations: Migrations,
         finder: RefusalFinder,
         options: PlanOptions,
         scope: Scope,
     ) -> None:
         self._read, self._finder, self._scope = read, finder, scope
+        self._migrations = migrations
         self._options = planner.wave_options(options)
         #: The latest reading. There is one once ``plan`` has been called.
         self.reading: Reading
 
+    def hosts_in_scope(self) -> set[str]:
+        return {node.name for node in self._in_scope(self._read_cloud().copy())}
+
+    def _in_scope(self, cloud: Cloud) -> Sequence[Node]:
+        if not self._scope.only:
+            return cloud.hosts
+        state = SnapshotState(cloud)
+        return [state.nodes[row] for row in state.rows_in(self._scope.only)]
+
     def plan(
-        self,
-        finished: Collection[str],
-        resumed: Collection[str],
-        given_up: Mapping[str, str],
+        self, finished: Collection[str], given_up: Mapping[str, str]
     ) -> MaintenancePlan:
-        cloud = self._read_cloud().copy()
-        state, only = SnapshotState(cloud), self._scope.only
-        nodes = (
-            [state.nodes[row] for row in state.rows_in(only)] if only else state.nodes
-        )
+        """Sends Nova no action, except through the finder."""
+        resumed = self._migrations.services.disabled_by_us()
+        nodes = self._in_scope(cloud := self._read_cloud().copy())
         names = {node.name for node in nodes}
+        resizes = {
+            host: f"server {server} may come back to it; confirm or revert that resize"
+            for host, server in self._migrations.unconfirmed_sources().items()
+        }
         scope = dataclasses.replace(
             self._scope,
             finished=finished,
             resumed=names.intersection(resumed),
-            given_up=given_up,
+            given_up={**given_up, **resizes},
         )
         wanted = {n.name for n in nodes if n.enabled or n.name in resumed}.difference(
             finished
@@ -98,7 +108,6 @@ class LiveWavePlanner:
 
     def drain_runner(
         self,
-        migrations: Migrations,
         hosts: Iterable[str],
         later: Collection[str],
         limits: MigrationLimits,
@@ -108,7 +117,12 @@ class LiveWavePlanner:
         )
         policy_set = self.reading.policy_set
         return PlanRunner(
-            migrations, self._read_cloud, policy_set, options, limits, self._finder
+            self._migrations,
+            self._read_cloud,
+            policy_set,
+            options,
+            limits,
+            self._finder,
         )
 
     def claimed(self, hosts: Collection[str]) -> dict[str, Obstacle]:

@@ -15,7 +15,8 @@ class Scope:
     max_hosts: int | None = None
     #: The hosts that need no wave, because they have had theirs.
     finished: Collection[str] = ()
-    #: The hosts of a wave that was interrupted. They are disabled, and come first.
+    #: The hosts of a wave that was interrupted, which ``maintain`` has disabled.
+    #: They count as enabled, and those that are not finished come first.
     resumed: Collection[str] = ()
     #: The hosts that are not tried again, each with the reason.
     given_up: Mapping[str, str] = field(default_factory=dict)

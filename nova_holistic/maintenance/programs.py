@@ -60,7 +60,10 @@ class ProgramRunner:
 
         A host that is no longer both empty and disabled by us is passed over.
         """
-        waiting, failures = list(hosts), list[str]()
+        # A program that failed goes back to that host first, so as to break no other.
+        started = self._record.started
+        waiting = sorted(hosts, key=lambda host: host not in started)
+        failures: list[str] = []
         jobs: dict[str, _Job] = {}
         while jobs or (waiting and not failures):
             while waiting and not failures and len(jobs) < self._options.at_once:
@@ -85,7 +88,7 @@ class ProgramRunner:
         ):
             return None
         self._progress(f"Running the program for {host}")
-        self._record.start(host)
+        self._record.start(host, self._options.path)
         words = (self._record.directory, self._options.path, host)
         return _Job(
             subprocess.Popen(

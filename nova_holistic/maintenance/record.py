@@ -1,12 +1,13 @@
 """What a run has done so far, so that another can resume it.
 
-It is a directory with an empty file for each host, under ``started`` or ``finished``.
-Renaming a file is atomic, so no kill can leave the record half written.
+It is a directory with a file for each host, under ``started`` or ``finished``. The file
+has the program's path. Renaming is atomic, so no kill can leave a host half finished.
 """
 
 import contextlib
 import datetime
 import fcntl
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -53,15 +54,18 @@ class RunRecord:
     def finished(self) -> set[str]:
         return self._hosts(_FINISHED)
 
-    @property
-    def last_used(self) -> datetime.datetime | None:
-        times = [each.stat().st_mtime for each in self.directory.glob(f"{_FINISHED}/*")]
-        return datetime.datetime.fromtimestamp(max(times)) if times else None
+    def finished_at(self, host: str) -> datetime.datetime:
+        seconds = self._path(_FINISHED, host).stat().st_mtime
+        return datetime.datetime.fromtimestamp(seconds)
 
-    def start(self, host: str) -> None:
-        self._path(_STARTED, host).touch()
+    def finished_by(self, host: str) -> str:
+        return os.fsdecode(self._path(_FINISHED, host).read_bytes())
+
+    def start(self, host: str, program: str) -> None:
+        self._path(_STARTED, host).write_bytes(os.fsencode(program))
 
     def finish(self, host: str) -> None:
+        self._path(_STARTED, host).touch()
         self._path(_STARTED, host).replace(self._path(_FINISHED, host))
 
     def forget(self, hosts: Iterable[str]) -> None:

@@ -1,9 +1,11 @@
 """Carries out ``maintain --apply``: empties a wave, has it patched, and goes on."""
 
+import contextlib
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+from nova_holistic.live.service import CloudError
 from nova_holistic.maintenance.live_plans import LiveWavePlanner
 from nova_holistic.maintenance.plan import MaintenancePlan, Wave
 from nova_holistic.maintenance.programs import MaintenanceFailed, ProgramRunner
@@ -39,23 +41,38 @@ class MaintenanceRunner:
         self._limits, self._progress = limits, progress
         self._deferrals = Counter[str]()
         self._given_up: dict[str, str] = {}
+        #: The hosts that we may have disabled, in case Nova cannot be asked.
+        self._disabled: set[str] = set()
         #: The waves so far, with the hosts that were finished and the moves made.
         self.waves: list[Wave] = []
 
     def plan(self) -> MaintenancePlan:
         """Plan for the hosts that are not finished."""
         self._migrations.finish_earlier_run()
-        finished = self._record.finished
-        resumed = self._services.disabled_by_us().keys() - finished
-        return self._planner.plan(finished, resumed, self._given_up)
+        self._read_disabled()
+        return self._planner.plan(self._record.finished, self._given_up)
+
+    def still_disabled(self) -> list[str]:
+        with contextlib.suppress(CloudError):
+            self._read_disabled()
+        return sorted(self._disabled)
+
+    def _read_disabled(self) -> set[str]:
+        self._disabled = set(self._services.disabled_by_us())
+        return self._disabled
 
     def run(self, plan: MaintenancePlan) -> MaintenancePlan:
-        """Return the last plan, which has no wave left. May raise MaintenanceFailed."""
-        ours = self._services.disabled_by_us().keys() & set(plan.hosts)
+        """Return the last plan, which has no wave left.
+
+        May raise MaintenanceFailed or CloudError.
+        """
+        ours = self._read_disabled() & set(plan.hosts)
         if returning := sorted(ours & self._record.finished):
             self._programs.run(returning)
             plan = self.plan()
         while plan.waves:
+            # The plan counts on the room of an interrupted wave's other hosts.
+            self._release(set(plan.hosts).difference(plan.waves[0].hosts))
             later = [host for wave in plan.waves for host in wave.hosts]
             for wave in plan.waves:
                 del later[: len(wave.hosts)]
@@ -68,15 +85,17 @@ class MaintenanceRunner:
     def _run_wave(self, hosts: Sequence[str], later: Sequence[str]) -> bool:
         """Return whether every host was finished."""
         self._progress(f"Wave {len(self.waves) + 1}: emptying {some(hosts)}")
+        self._disabled.update(hosts)
         self._services.disable(hosts)
-        disabled = self._services.disabled_by_us()
+        disabled = self._read_disabled()
         ours, moves = [host for host in hosts if host in disabled], list[Move]()
         occupied: dict[str, str] = {}
         try:
             occupied = self._empty(ours, later, moves)
             self._programs.run(host for host in ours if host not in occupied)
         except MaintenanceFailed:
-            self._release(ours)
+            with contextlib.suppress(CloudError):
+                self._release(ours)
             raise
         finally:
             finished = self._record.finished
@@ -93,11 +112,12 @@ class MaintenanceRunner:
                 self._given_up[host] = reason
         return finished.issuperset(hosts)
 
-    def _release(self, hosts: Sequence[str]) -> None:
+    def _release(self, hosts: Iterable[str]) -> None:
         """Enable again the hosts on which the program has not been started."""
         touched = self._record.started | self._record.finished
-        for host in self._services.disabled_by_us().keys() & set(hosts) - touched:
+        for host in self._read_disabled().intersection(hosts) - touched:
             self._services.enable(host)
+            self._disabled.remove(host)
 
     def _empty(
         self, hosts: Sequence[str], later: Sequence[str], moves: list[Move]
@@ -121,9 +141,7 @@ class MaintenanceRunner:
 
         deadline = time.monotonic() + _WAIT_FOR_TASKS
         while True:
-            runner = self._planner.drain_runner(
-                self._migrations, hosts, later, self._limits
-            )
+            runner = self._planner.drain_runner(hosts, later, self._limits)
             last = runner.run(report, lambda: not harmed)
             if harmed or not runner.is_complete:
                 raise MaintenanceFailed("; ".join(harmed) or "migrations keep failing")

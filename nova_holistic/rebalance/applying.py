@@ -1,6 +1,6 @@
 """Carries out ``rebalance --apply``: reads the cloud, plans, migrates, and repeats.
 
-It stores nothing. A run that is interrupted is continued by running it again.
+A run that is interrupted is continued by running it again.
 """
 
 import dataclasses

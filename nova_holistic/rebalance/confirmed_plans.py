@@ -27,11 +27,12 @@ class RefusalFinder:
     ) -> None:
         """``refusal`` takes a server's id, and gives the reason if it cannot move."""
         self._refusal, self.history = refusal, history
-        self._asked: set[Attempt] = set()
+        #: A refusal is kept only in the history, so that it can expire.
+        self._accepted: set[Attempt] = set()
 
     def ask(self, attempts: Iterable[tuple[Server, Method]]) -> set[str]:
         """Returns the ids of the servers that are newly refused."""
-        known = self._asked | self.history.refusals.keys()
+        known = self._accepted | self.history.refusals.keys()
         wanted = dict.fromkeys((s.id, method) for s, method in attempts if s.id)
         new = [each for each in wanted if each not in known]
         with ThreadPoolExecutor(THREADS) as pool:
@@ -41,7 +42,8 @@ class RefusalFinder:
         """Each answer is recorded at once, since another question may fail."""
         if reason := self._refusal(*attempt):
             self.history.record_refusal(attempt, reason)
-        self._asked.add(attempt)
+        else:
+            self._accepted.add(attempt)
         return bool(reason)
 
 

@@ -11,6 +11,7 @@ from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError
 from nova_holistic.live.snapshot import why_immovable
 from nova_holistic.live.unmatched_allocations import MOVING
+from nova_holistic.rebalance.local_state import UnconfirmedMoves
 from nova_holistic.rebalance.mobility import RUNNING
 from nova_holistic.rebalance.plan import Method, Move
 
@@ -29,6 +30,7 @@ _NOWHERE = "nowhere.invalid"
 #: Nova's answers that are about the destination, or about a state that will pass.
 _TEMPORARY = re.compile(
     r"Compute host .* could not be found|while it is in (task|vm)_state| is locked"
+    r"|Service is unavailable| is not ready"
 )
 
 
@@ -58,6 +60,9 @@ class Migrations:
         self.services = ComputeServices(connection.compute, disabled_reason)
         self._compute, self._placement = connection.compute, connection.placement
         self._arrived_at: dict[Move, float] = {}
+        self._unconfirmed = UnconfirmedMoves()
+        #: The servers whose migrations were waited for in vain.
+        self._overdue: set[str] = set()
 
     def lately_moved(self, seconds: float) -> set[str]:
         """The servers that anyone has tried to migrate in the last ``seconds``."""
@@ -69,22 +74,35 @@ class Migrations:
     def finish_earlier_run(self) -> None:
         """Waits for the migrations that are running, and confirms a killed run's.
 
-        Those are this user's, off a host that is disabled with our reason.
+        Those are this user's. Each is noted on this machine, or has left a host that is
+        disabled with our reason.
         """
         deadline = time.monotonic() + _WAIT_FOR_OTHERS
-        waiting = self._migrating()
+        waiting = self._migrating() - self._overdue
         while waiting and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
             waiting &= self._migrating()
+        self._overdue |= waiting
         sources, user = self.services.disabled_by_us(), self._session.get_user_id()
         for each in list(
             self._records(migration_type="migration", status=_UNCONFIRMED)
         ):
-            if each["source_compute"] in sources and each["user_id"] == user:
+            is_ours = each["source_compute"] in sources or self._unconfirmed.has(
+                each["instance_uuid"], each["dest_compute"]
+            )
+            if is_ours and each["user_id"] == user:
                 self._confirm(each["instance_uuid"])
                 deadline = time.monotonic() + _CLEANUP_SECONDS
                 while self._holds_room(each["uuid"]) and time.monotonic() < deadline:
                     time.sleep(POLL_SECONDS)
+
+    def unconfirmed_sources(self) -> dict[str, str]:
+        """The hosts that a resized server may go back to, each with such a server."""
+        return {
+            each["source_compute"]: each["instance_uuid"]
+            for each in self._records(status=_UNCONFIRMED)
+            if self._holds_room(each["uuid"])
+        }
 
     def _migrating(self) -> set[str]:
         return self._servers(status="MIGRATING") | self._servers(status="RESIZE")
@@ -139,9 +157,14 @@ class Migrations:
         return None
 
     def start(self, move: Move) -> None:
+        if move.method is Method.COLD:
+            self._unconfirmed.add(move.server.id, move.destination)
         try:
             self._migrate(move.server.id, move.destination, move.method)
         except CloudError as error:
+            # Without an answer from Nova itself, the migration may have started.
+            if error.status and error.status <= 500:
+                self._unconfirmed.discard(move.server.id)
             if _is_refusal(error):
                 raise ServerRefused(error.reason) from None
             if error.status in (400, 404, 409):
@@ -166,6 +189,7 @@ class Migrations:
             # Its owner, or Nova's resize_confirm_window, may have been quicker.
             if error.status not in (400, 404, 409):
                 raise
+        self._unconfirmed.discard(server)
 
     def is_done(self, move: Move) -> bool:
         """A move is done once its source is free: the next may need that room."""
@@ -184,6 +208,7 @@ class Migrations:
         )
         if is_cleaning_up and self._may_wait(move):
             return False
+        self._unconfirmed.discard(move.server.id)
         if server[_HOST] == move.destination and server["status"] != "ERROR":
             return True
         events = self._events(move)

@@ -1,17 +1,23 @@
 """What an applied plan makes of moves that Nova turns down after it has tried."""
 
+import contextlib
 from unittest.mock import Mock
 
 import pytest
 
 from nova_holistic.live.service import CloudError
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.rebalance import applying, dispatch
+from nova_holistic.rebalance import applying, dispatch, migrations
 from nova_holistic.rebalance.applying import PlanRunner
 from nova_holistic.rebalance.confirmed_plans import RefusalFinder
 from nova_holistic.rebalance.failures import FailureHistory
-from nova_holistic.rebalance.migrations import Migrations, MoveFailed, MoveRejected
-from nova_holistic.rebalance.plan import PlanOptions
+from nova_holistic.rebalance.migrations import (
+    Migrations,
+    MoveError,
+    MoveFailed,
+    MoveRejected,
+)
+from nova_holistic.rebalance.plan import Method, Move, PlanOptions
 from nova_holistic.snapshot import reading
 from tests.rebalance.helpers import host, server
 
@@ -174,3 +180,69 @@ def test_one_internal_error_is_no_refusal():
     assert not Migrations(Mock(compute=Mock(call=Mock(side_effect=errors)))).refusal(
         "s"
     )
+
+
+def test_a_refusal_that_has_expired_is_asked_about_again(save):
+    now, cloud = 0, Nova(save, "s", None).read()
+    history = FailureHistory(clock=lambda: now)
+    finder = RefusalFinder(lambda *_: "it has a vTPM", history)
+    attempts = [(cloud.servers[0], Method.LIVE)]
+    assert finder.ask(attempts) == {"s"}
+
+    now = 7200
+    history.expire(cloud)
+
+    assert finder.ask(attempts) == {"s"}
+
+
+@pytest.mark.parametrize(
+    "reason", ["Service is unavailable at this time.", "Instance s is not ready"]
+)
+def test_a_source_that_is_down_for_a_moment_is_no_refusal(reason):
+    compute = Mock(call=Mock(side_effect=CloudError("", 409, reason)))
+
+    assert not Migrations(Mock(compute=compute)).refusal("s", Method.COLD)
+
+
+def test_a_migration_that_never_ends_is_waited_for_only_once(monkeypatch):
+    monkeypatch.setattr(migrations, "time", clock := Mock())
+    clock.monotonic.side_effect = lambda: 100 * clock.sleep.call_count
+    compute = Mock(
+        get=lambda *_, **__: {"services": []},
+        pages=lambda path, *_, **__: [{"id": "s"}] if path == "/servers" else [],
+    )
+    nova = Migrations(Mock(compute=compute))
+
+    nova.finish_earlier_run()
+    nova.finish_earlier_run()
+
+    assert clock.sleep.call_count == 3
+
+
+@pytest.mark.parametrize("error", [None, CloudError("", 400, "no")])
+def test_a_killed_runs_cold_migration_off_an_enabled_host_is_confirmed(
+    save, monkeypatch, tmp_path, error
+):
+    """If Nova has refused it, the migration that is there now is the operator's."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
+    record = {"uuid": "m", "source_compute": "a", "dest_compute": "b", "user_id": "me"}
+    records = [record | {"instance_uuid": each} for each in "st"]
+    compute = Mock(
+        call=Mock(side_effect=error),
+        get=lambda *_, **__: {"services": []},
+        pages=lambda path, *_, **__: [] if path == "/servers" else records,
+    )
+    connection = Mock(
+        compute=compute,
+        session=Mock(get_user_id=lambda: "me"),
+        placement=Mock(get=lambda _: {"allocations": {}}),
+    )
+    (ours,) = Nova(save, "s", None).read().servers
+    with contextlib.suppress(MoveError):
+        Migrations(connection).start(Move(ours, "a", "b", method=Method.COLD))
+    compute.call = Mock()
+
+    Migrations(connection).finish_earlier_run()
+
+    confirmed = [each.args[1] for each in compute.call.call_args_list]
+    assert confirmed == ([] if error else ["/servers/s/action"])
