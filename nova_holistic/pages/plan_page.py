@@ -27,7 +27,8 @@ def of_rebalancing(
 ) -> str:
     """``cloud`` is as it was before the plan."""
     state = SnapshotState(cloud)
-    drained = [state.nodes[row].name for row in state.rows_in(drain)]
+    drained = {state.nodes[row].name for row in state.rows_in(drain)}
+    drained -= {each.host for each in plan.stuck}
     return _render(
         state,
         "Rebalancing plan",

@@ -119,6 +119,18 @@ def test_a_plans_page_has_the_map_before_and_after(page):
     assert cells(text, "moves-1") == [[HOSTILE, "r1-h1", "r1-h2", "live"]]
 
 
+def test_a_host_on_which_a_server_stays_is_not_drawn_as_empty(command, save, tmp_path):
+    servers = members("r1-h1", group=None, immovable="locked")
+    path, page = save({"hosts": racks(2), "servers": servers}), tmp_path / "a.html"
+
+    command("rebalance", "--cloud", path, "--drain", "rack=r1", "--html", page)
+
+    assert tiles(page.read_text(), "r1")[2:] == [
+        "r1-h1, 12% full",
+        "r1-h2, 0% full, emptied now",
+    ]
+
+
 def test_a_maintenance_page_has_a_map_for_each_wave(page):
     assert tiles(page("maintain"), "r1-h2") == [
         "r1-h2, 0% full",
