@@ -27,18 +27,7 @@ def suggestions(worker: Worker, request: NovaRequest) -> list[dict[str, Any]]:
     if not (queries and queries[0].is_flat) or queries[0].tree:
         return []
     size, count = queries[0].amounts, len(request.servers)
-    query = Query((*queries[0].for_any_room().parameters, ("limit", str(_MOST_HOSTS))))
-    _, summaries, _ = worker.placement.get_allocation_candidates(request.context, query)
-    stocks = {
-        uuid: each["resources"]
-        for uuid, each in (summaries or {}).items()
-        if size.keys() <= each["resources"].keys()
-    }
-    empty = [{c: each[c]["capacity"] for c in size} for each in stocks.values()]
-    free = {
-        uuid: {c: each[c]["capacity"] - each[c]["used"] for c in size}
-        for uuid, each in stocks.items()
-    }
+    empty, free = _room(worker, request, queries[0].for_any_room())
     total = {name: sum(each[name] for each in free.values()) for name in size}
     is_scattered = (
         _places(size, free.values())
@@ -47,12 +36,42 @@ def suggestions(worker: Worker, request: NovaRequest) -> list[dict[str, Any]]:
     )
     if not (is_scattered and _can_any_move(worker, request, size, free)):
         return []
+    # The rebalancer counts the room of every zone, and may find enough as it is.
+    anywhere = Query(tuple(filter(_is_not_zone, queries[0].parameters)))
+    if anywhere != queries[0]:
+        _, free = _room(worker, request, anywhere)
+        if _places(size, free.values()) >= count:
+            return []
     value = f"{request.spec.flavor.name}={count}"
     text = (
         "The room is there, but scattered over hosts. To look for moves that "
         f"gather it, run: nova-holistic rebalance --make-room {shlex.quote(value)}"
     )
     return [Suggestion("make_room", value, text, "")._asdict()]
+
+
+def _is_not_zone(parameter: tuple[str, str]) -> bool:
+    """Nova asks for a zone, or for a project's hosts, by their aggregates."""
+    key, value = parameter
+    return key != "member_of" or value.startswith("!")
+
+
+def _room(
+    worker: Worker, request: NovaRequest, query: Query
+) -> tuple[list[Amounts], dict[str, Amounts]]:
+    """The capacities of the hosts that match, and by UUID what each has free."""
+    classes = query.amounts.keys()
+    query = Query((*query.parameters, ("limit", str(_MOST_HOSTS))))
+    _, summaries, _ = worker.placement.get_allocation_candidates(request.context, query)
+    stocks = {
+        uuid: each["resources"]
+        for uuid, each in (summaries or {}).items()
+        if classes <= each["resources"].keys()
+    }
+    return [{c: each[c]["capacity"] for c in classes} for each in stocks.values()], {
+        uuid: {c: each[c]["capacity"] - each[c]["used"] for c in classes}
+        for uuid, each in stocks.items()
+    }
 
 
 def _places(size: Amounts, hosts: Iterable[Amounts]) -> int:
