@@ -57,6 +57,8 @@ class FailoverCounter:
         self._domains = SurvivalCheck(scheduler, level).check_all(seconds, progress)
         self._seconds_per_check = time.monotonic() - started
         self._evacuations = list(map(self._evacuations_of, self._domains))
+        #: Something that was left out may refuse evacuations, so fewer servers may fit.
+        self.has_doubts = any(d.fits and not d.survives for d in self._domains)
 
     def count(self, server: Server, plain: Count, seconds: float) -> Count:
         """``plain`` is the count if no domain need survive."""
@@ -67,6 +69,9 @@ class FailoverCounter:
         state, deadline = self._state, Deadline(seconds)
         found = self._by_counting(server)
         guesses, has_rules = [found.by_row], self._counter.has_rules(server)
+        if any(hint.inside for hint in state.host_hints(server)):
+            # Counting cannot see that they would follow the server that they name.
+            found, has_rules = replace(plain, by_row=0 * plain.by_row), True
         if has_rules:
             found = self._under_rules(server, plain, found, deadline)
         is_small = len(state.nodes) * (len(self._domains) + len(state.row)) <= _SMALL
@@ -92,11 +97,13 @@ class FailoverCounter:
 
     def _whatever_the_room(self, server: Server, plain: Count) -> Count | None:
         nothing = np.zeros_like(plain.by_row)
-        at_risk = [each for each in self._domains if not each.survives]
+        at_risk = [each for each in self._domains if not each.fits]
         if failing := [each for each in at_risk if not each.is_unknown]:
             return Count(nothing, 0, f"{failing[0].subject} cannot be lost even now")
-        if why := why_never_scheduled(replace(server, host="any")):
-            return Count(nothing, 0, why)
+        rows = np.flatnonzero(self._counter.room(server))
+        reasons = [why_never_scheduled(server, self._state.nodes[row]) for row in rows]
+        if reasons[0] and all(reasons):
+            return Count(nothing, 0, reasons[0])
         if at_risk:
             limit = f"it is not known whether {at_risk[0].subject} can be lost"
             return Count(nothing, plain.most, limit)
@@ -190,7 +197,7 @@ class FailoverCounter:
             if not isinstance(outcome, Placed):
                 return None
         check = SurvivalCheck(scheduler, self._level)
-        if not all(check.check(s, deadline.left / 4).survives for s in check.domains):
+        if not all(check.check(s, deadline.left / 4).fits for s in check.domains):
             return None
         by_row = np.bincount([state.row[s] for s in new], minlength=len(state.nodes))
         return replace(known, by_row=by_row)

@@ -85,6 +85,7 @@ class CapacityReport:
         failover = self.survive and FailoverCounter(
             scheduler, self.survive, seconds, progress
         )
+        self._has_doubts = bool(failover and failover.has_doubts)
         deadline = Deadline(seconds)
         self.counts: list[FlavorCount] = []
         for nth, server in enumerate(servers):
@@ -98,7 +99,7 @@ class CapacityReport:
 
     def _describe(self, server: Server, count: Count) -> FlavorCount:
         fits, bound = count.least, None
-        if count.most and self._is_unjudged(server):
+        if count.most and (self._has_doubts or self._is_unjudged(server)):
             fits, bound = count.most, CountBound.UPPER
         elif count.least < count.most:
             bound = CountBound.LOWER

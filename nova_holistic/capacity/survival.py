@@ -13,6 +13,7 @@ from functools import cache, partial
 import numpy as np
 
 from nova_holistic.capacity import obstacles
+from nova_holistic.capacity.doubts import EvacuationDoubts
 from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.groups import Occupancy
@@ -22,7 +23,7 @@ from nova_holistic.model.progress import Progress, silent
 from nova_holistic.model.text import natural_key, some
 from nova_holistic.shortlist.arrays import Mask
 from nova_holistic.shortlist.rule_masks import RuleMasks
-from nova_holistic.snapshot import flavors, omissions
+from nova_holistic.snapshot import flavors
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.evacuation_order import EvacuationPlanner, OrderStatus
 from nova_holistic.snapshot.scheduler import SnapshotScheduler
@@ -45,7 +46,7 @@ class Outcome(enum.Enum):
     FAILS = enum.auto()
     #: The time ran out before an order was found or ruled out.
     CUT_SHORT = enum.auto()
-    #: Only the live scheduler could tell.
+    #: They all fit, but something that may refuse them was left out.
     UNJUDGED = enum.auto()
 
 
@@ -59,12 +60,17 @@ class Survival:
     outcome: Outcome = Outcome.SURVIVES
     #: What is short, or what is not known.
     reason: str = ""
-    #: The evacuations, if it survives.
+    #: The evacuations, if they all fit.
     steps: Sequence[Step] = ()
 
     @property
     def survives(self) -> bool:
         return self.outcome is Outcome.SURVIVES
+
+    @property
+    def fits(self) -> bool:
+        """Whether it survives as far as the cloud file can show."""
+        return self.outcome in (Outcome.SURVIVES, Outcome.UNJUDGED)
 
     @property
     def is_unknown(self) -> bool:
@@ -82,6 +88,7 @@ class SurvivalCheck:
     def __init__(self, scheduler: SnapshotScheduler, level: str) -> None:
         self._scheduler, self._state = scheduler, scheduler.state
         self.level = level = self._state.level(level)
+        self._doubts = EvacuationDoubts(self._state)
         domains = defaultdict(list)
         for row, host in enumerate(self._state.inventory.hosts):
             named = level if host.is_labelled(level) else HOST
@@ -109,8 +116,8 @@ class SurvivalCheck:
         if not (servers := self.servers(subject)):
             return result()
         known = [each for each in servers if not flavors.has_unknown_size(each)]
-        if refusals := [(s, why) for s in known if (why := why_never_scheduled(s))]:
-            named = (f"{server.name}: {why.rstrip('.')}" for server, why in refusals)
+        reasons = ((s, why_never_scheduled(s, state.node_of(s))) for s in known)
+        if named := [f"{s.name}: {why.rstrip('.')}" for s, why in reasons if why]:
             return result(Outcome.HOPELESS, some(named, _MOST_NAMED))
         start = len(state.steps)
         with state.failed(rows):
@@ -118,21 +125,12 @@ class SurvivalCheck:
             steps = state.steps[start:]
         if outcome is not Outcome.SURVIVES:
             return result(outcome, reason)
-        if unjudged := [each.name for each in servers if self._is_unjudged(each)]:
-            names = some(unjudged, _MOST_NAMED)
-            reason = (
-                f"the size, extra specs or NUMA and PCI fit of {names} were not judged"
-            )
-            return result(Outcome.UNJUDGED, reason)
+        if doubt := self._doubts.first(servers, steps):
+            return result(Outcome.UNJUDGED, doubt, steps)
         return result(steps=steps)
 
     def servers(self, subject: str) -> list[Server]:
         return [s for row in self.domains[subject] for s in self._state.residents[row]]
-
-    def _is_unjudged(self, server: Server) -> bool:
-        answer = self._state.inventory.answer(server)
-        is_unjudged = omissions.has_unjudged_fit(server, answer)
-        return is_unjudged or flavors.has_unknown_size(server)
 
     def _evacuate_all(
         self, servers: Sequence[Server], seconds: float

@@ -1,5 +1,7 @@
 """The moves after which more domains survive their loss."""
 
+import contextlib
+import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
@@ -29,7 +31,10 @@ _MENDABLE = (Outcome.FAILS, Outcome.CUT_SHORT)
 
 
 class FailoverRepairer:
-    """Keeps moves only if a domain survives by them, and none stops surviving."""
+    """Keeps moves only if a domain's servers fit by them, and no other's stop fitting.
+
+    No move can settle what was left out of the cloud, so that is only reported.
+    """
 
     def __init__(self, mover: Mover, level: str) -> None:
         self._mover, self._state = mover, mover.state
@@ -49,10 +54,10 @@ class FailoverRepairer:
             at_risk
         ):
             at_risk = self._at_risk()
-        mended = sorted(_subjects(before) - _subjects(at_risk))
+        mended = sorted(_unfit(before) - _unfit(at_risk))
         return GoalResult(
             [f"{subject}: {CANNOT_SURVIVE}" for subject in mended],
-            list(map(_unmended, at_risk)),
+            [self._unmended(each) for each in at_risk],
             least_moves=int(bool(mended and state.steps)),
         )
 
@@ -75,7 +80,7 @@ class FailoverRepairer:
                     self._make_room_for(each)
             if len(state.steps) == start:
                 break
-            if _subjects(at_risk := self._at_risk()) < _subjects(best):
+            if _unfit(at_risk := self._at_risk()) < _unfit(best):
                 best, length = at_risk, len(state.steps)
         state.rewind(length)
         return best
@@ -83,22 +88,32 @@ class FailoverRepairer:
     def _make_room_for(self, domain: Survival) -> None:
         """Evacuate the domain, and make for real the moves aside that this needs."""
         state, start = self._state, len(self._state.steps)
-        if self._check.check(domain.subject, 0).survives:
+        if self._check.check(domain.subject, 0).fits:
             return
         evacuees = self._check.servers(domain.subject)
-        with state.failed(domain.rows):
+        with state.failed(domain.rows), self._without_max_moves():
             planner = EvacuationPlanner(self._mover.checker.scheduler, evacuees)
             if planner.evacuate_in_turn(self._evacuate, 1):
                 return
             steps = state.steps[start:]
-        aside = {
-            s.server: s.destination for s in steps if s.server not in set(evacuees)
-        }
+        aside = {step.server: step.destination for step in steps}
+        for server in evacuees:
+            aside.pop(server, None)
         checker = self._mover.checker
         if not any(goal.is_grave for goal in checker.worsened(aside)):
             move_in_order(state, checker, aside)
-        if state.moves_left < 0 or not self._survives(domain.subject):
+        if state.moves_left < 0 or not self._fits(domain.subject):
             state.rewind(start)
+
+    @contextlib.contextmanager
+    def _without_max_moves(self) -> Iterator[None]:
+        """The state would count the evacuations as moves of the plan."""
+        options = self._state.options
+        self._state.options = dataclasses.replace(options, max_moves=None)
+        try:
+            yield
+        finally:
+            self._state.options = options
 
     def _evacuate(self, server: Server) -> bool:
         if self._check.evacuate(server):
@@ -108,8 +123,8 @@ class FailoverRepairer:
             server, hosts, lambda _: self._check.evacuate(server)
         )
 
-    def _survives(self, subject: str) -> bool:
-        return self._check.check(subject, self._mover.deadline.left / 4).survives
+    def _fits(self, subject: str) -> bool:
+        return self._check.check(subject, self._mover.deadline.left / 4).fits
 
     def _search(self, at_risk: Sequence[Survival]) -> bool:
         """In a tiny cloud, find the shortest sequence of moves that saves a domain."""
@@ -117,7 +132,7 @@ class FailoverRepairer:
         if neighbourhoods.whole_cloud(state, _TINY) is None:
             return False
         mendable = [each.subject for each in at_risk if each.outcome in _MENDABLE]
-        safe = [each for each in self._check.domains if each not in _subjects(at_risk)]
+        safe = [each for each in self._check.domains if each not in _unfit(at_risk)]
         seen = {frozenset(state.row.items())}
         for length in range(1, int(min(_LONGEST_SEQUENCE, state.moves_left)) + 1):
             for _ in self._sequences(length):
@@ -126,9 +141,7 @@ class FailoverRepairer:
                     return False
                 if (position := frozenset(state.row.items())) not in seen:
                     seen.add(position)
-                    if any(map(self._survives, mendable)) and all(
-                        map(self._survives, safe)
-                    ):
+                    if any(map(self._fits, mendable)) and all(map(self._fits, safe)):
                         return True
         return False
 
@@ -149,14 +162,16 @@ class FailoverRepairer:
                     yield from self._sequences(length - 1)
                     state.rewind(start)
 
+    def _unmended(self, domain: Survival) -> Unmended:
+        remedy = {
+            Outcome.CUT_SHORT: "raise --time-limit",
+            Outcome.UNJUDGED: "supply what was left out, or try dry runs",
+        }.get(domain.outcome, "add hosts outside it, or delete servers")
+        has_limit = self._state.options.max_moves is not None
+        if domain.outcome is Outcome.FAILS and has_limit:
+            remedy = f"raise --max-moves, {remedy}"
+        return Unmended(domain.subject, domain.problem, domain.reason, remedy)
 
-def _subjects(domains: Collection[Survival]) -> set[str]:
-    return {each.subject for each in domains}
 
-
-def _unmended(domain: Survival) -> Unmended:
-    remedy = {
-        Outcome.CUT_SHORT: "raise --time-limit",
-        Outcome.UNJUDGED: "try those servers with dry runs",
-    }.get(domain.outcome, "add hosts outside it, or delete servers")
-    return Unmended(domain.subject, domain.problem, domain.reason, remedy)
+def _unfit(domains: Collection[Survival]) -> set[str]:
+    return {each.subject for each in domains if not each.fits}

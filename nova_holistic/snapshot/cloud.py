@@ -69,6 +69,10 @@ class Node:
     #: Shows whether the entry was edited after the scheduler answered.
     checksum: str | None = None
 
+    @property
+    def is_bare_metal(self) -> bool:
+        return bool(self.node) or self.hypervisor_type == "ironic"
+
     def physical(self, resource_class: str) -> int:
         """The hardware that is not reserved, before the allocation ratio."""
         total = self.resources.get(resource_class, 0)

@@ -41,14 +41,31 @@ _COVERED_FILTERS = {
 def left_out(cloud: Cloud, servers: Collection[Server] = ()) -> list[Omission]:
     """``servers`` are those that the tool placed or moved, or tried to."""
     found = [*cloud.left_out, *settings.omissions(cloud), *_unknown_sizes(cloud)]
-    if _is_older_snapshot(cloud):
-        message = (
-            "This snapshot is too old to have the scheduler's settings and policies."
-        )
-        found.append(Omission(Topic.SETTINGS, message))
+    found += _too_old(cloud)
     if not servers:
         return [each for each in found if each.what not in _ABOUT_PLACING]
     return [*found, *_unjudged(cloud, servers)]
+
+
+def unseen_rules(cloud: Cloud) -> list[Omission]:
+    """Those omissions under which the scheduler may refuse any server any host."""
+    # Missing hosts and readings make the tools refuse more, and not less.
+    others = {Topic.HOSTS, Topic.USAGE, Topic.SIZE}
+    found = [*_too_old(cloud), *settings.omissions(cloud, "constraints")]
+    if cloud.eligibility:
+        # Each server and host then shows whether it was answered for.
+        others.add(Topic.FILTERS)
+    else:
+        gaps = _host_gaps(cloud, EligibilityTable(cloud))
+        found += (Omission(Topic.FILTERS, message) for message in gaps)
+    return [each for each in cloud.left_out if each.what not in others] + found
+
+
+def server_gaps(
+    cloud: Cloud, table: EligibilityTable, server: Server
+) -> tuple[tuple[Topic, str], ...]:
+    """What was not judged for one server. Each text goes before "for SERVER"."""
+    return tuple(_gaps(cloud, table, server))
 
 
 def has_unjudged_fit(server: Server, answer: Eligibility | None) -> bool:
@@ -58,13 +75,17 @@ def has_unjudged_fit(server: Server, answer: Eligibility | None) -> bool:
     return any(map(extra_specs.is_unjudged, server.extra_specs))
 
 
-def _is_older_snapshot(cloud: Cloud) -> bool:
+def _too_old(cloud: Cloud) -> Iterator[Omission]:
     """A snapshot of today has the scheduler's settings, or says why it has not."""
-    return (
+    if (
         not (cloud.scheduler or cloud.left_out)
         and any(node.hypervisor_version for node in cloud.hosts)
         and any(s.is_recorded and s.user and is_uuid(s.id or "") for s in cloud.servers)
-    )
+    ):
+        yield Omission(
+            Topic.SETTINGS,
+            "This snapshot is too old to have the scheduler's settings and policies.",
+        )
 
 
 def _names(servers: Collection[Server]) -> str:

@@ -39,9 +39,11 @@ def settings_of(cloud: Cloud) -> Settings:
     return dataclasses.replace(settings, relaxed_groups=keys)
 
 
-def omissions(cloud: Cloud) -> Iterator[Omission]:
-    """One for each plugin that ``settings_of`` leaves out."""
+def omissions(cloud: Cloud, only: str | None = None) -> Iterator[Omission]:
+    """One for each plugin that ``settings_of`` leaves out, or ``only`` one option's."""
     for option, name in _missing_plugins(cloud):
+        if only and option != only:
+            continue
         effect = f"{DEFAULTS.solver} is used"
         if option != "solver":
             closest = nearest(name, installed := _installed(option))

@@ -129,21 +129,22 @@ class Simulation:
         """Refuse the servers that never get as far as the scheduler's decision."""
         others = []
         for server in servers:
-            if reason := why_never_scheduled(server):
+            source = self._state.node_of(server) if server.host else None
+            if reason := why_never_scheduled(server, source):
                 self.results.append(ServerResult(server, Refused(reason), server.host))
             else:
                 others.append(server)
         return others
 
 
-def why_never_scheduled(server: Server) -> str | None:
-    """Why a boot, or the evacuation of a server that has a host, cannot even begin."""
+def why_never_scheduled(server: Server, source: Node | None) -> str | None:
+    """Why a boot, or an evacuation from ``source``, cannot even begin."""
     if flavors.has_unknown_size(server):
         return f"Its size is unknown: the file has no flavor {server.flavor}."
-    if server.host and server.node:
+    if source and source.is_bare_metal:
         return "Nova cannot evacuate a server on bare metal."
-    if server.host and "hw:tpm_version" in server.extra_specs:
+    if source and "hw:tpm_version" in server.extra_specs:
         return "Nova cannot evacuate a server that has an emulated TPM."
-    if server.host and server.not_evacuable:
+    if source and server.not_evacuable:
         return f"Nova cannot evacuate this server: {server.not_evacuable}."
     return None

@@ -130,6 +130,32 @@ def test_nothing_fits_while_a_rack_cannot_be_lost(count):
     assert (found["fits"], found["limit"]) == (0, "rack r2 cannot be lost even now")
 
 
+def test_no_bare_metal_server_survives(count):
+    node = {"resources": {"CUSTOM_IRON": 1}}
+    nodes = [host(f"r{n % 3}-h1", node=f"n{n}") | node for n in range(6)]
+    flavor = {"name": "iron", "extra_specs": {"resources:CUSTOM_IRON": "1"}}
+
+    found = count({"hosts": nodes, "flavors": [flavor]}, "--survive", "rack")
+
+    assert found["fits"] == 0 and "bare metal" in found["limit"]
+
+
+def test_servers_can_follow_the_one_that_same_host_names(count):
+    cloud = EMPTY | {"servers": [server("s", "r1-h1", id=UUID)]}
+
+    found = count(cloud, "--survive", "rack", "--hint", f"same_host={UUID}")
+
+    assert (found["fits"], found["exact"]) == (3, True)
+
+
+def test_failover_room_is_kept_for_a_server_whose_numa_fit_is_unknown(count):
+    numa = server("s", "r1-h1", 250, extra_specs={"hw:numa_nodes": "2"})
+
+    found = count(EMPTY | {"servers": [numa]}, "--survive", "rack")
+
+    assert (found["fits"], found["bound"]) == (15, "upper")
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [

@@ -64,6 +64,14 @@ def test_a_server_with_nowhere_to_go_is_named(findings, fields, words):
     assert check == "cannot-survive" and words in message and "db" in message
 
 
+def test_a_bare_metal_node_that_is_alone_on_its_host_cannot_be_lost(findings):
+    nodes = hosts("r1-h1", "r2-h1", hypervisor_type="ironic")
+
+    found = findings({"hosts": nodes, "servers": [server("s", "r1-h1")]})
+
+    assert "bare metal" in found["rack r1"][1]
+
+
 def test_a_rule_is_named_and_the_way_out_is_followed(findings):
     cloud = {
         "hosts": THREE,
@@ -170,3 +178,68 @@ def test_no_server_moves_where_moves_cannot_help(rebalance):
     done = rebalance({"hosts": THREE, "servers": servers}, "--survive", "rack")
 
     assert not done.moves and "100 MEMORY_MB short" in done.reasons["rack r1"]
+
+
+UUID = "00000000-0000-4000-8000-000000000001"
+ADDED = {
+    "hosts": [host("r1-h1", host_class="c1"), host("r2-h1")],
+    "eligibility": [{"name": "e1"}],
+    "servers": [server("s", "r1-h1", eligibility="e1")],
+}
+UNSIZED = {"name": "other", "host": "r2-h1", "flavor": "gone"}
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"scheduler": {"constraints": ["acme"]}}, "constraint acme"),
+        ({"scheduler": {"enabled_filters": ["AcmeFilter"]}}, "AcmeFilter"),
+        ({"left_out": [{"what": "policies", "message": "No API."}]}, "No API"),
+        ({"left_out": [{"what": "filters", "message": "Not run."}]}, "Not run"),
+        ({"servers": [server("s", "r1-h1", image=UUID)]}, "missing for s"),
+        ({"servers": [server("s", "r1-h1", 900), UNSIZED]}, "room on r2-h1"),
+        (ADDED, "not run on r2-h1"),
+    ],
+)
+def test_what_was_left_out_and_may_refuse_is_no_pass(findings, keys, words):
+    cloud = {"hosts": THREE[:2], "servers": [server("s", "r1-h1")]}
+
+    check, message = findings(cloud | keys)["rack r1"]
+
+    assert check == "survival-unknown" and words in message
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"scheduler": {"costs": ["acme"]}},
+        {"left_out": [{"what": "hosts", "message": "One is not mapped."}]},
+    ],
+)
+def test_what_was_left_out_and_cannot_refuse_is_a_pass(findings, keys):
+    assert not findings({"hosts": THREE, "servers": [server("s", "r1-h1")]} | keys)
+
+
+def two_large_servers(**fields):
+    """Each needs a move aside. The cloud is too large to try every sequence."""
+    others = [f"p{n}-h1" for n in range(20)]
+    servers = [server(f"large{n}", f"r1-h{n}", 900, **fields) for n in (1, 2)]
+    servers += [server(f"on-{on}", on, 200) for on in others]
+    return {"hosts": hosts("r1-h1", "r1-h2", *others), "servers": servers}
+
+
+def test_evacuations_on_paper_do_not_count_as_moves(rebalance):
+    words = (two_large_servers(), "--survive", "rack", "--max-moves")
+
+    assert rebalance(*words, 2).plan["mended"] == ["rack r1: cannot-survive"]
+    done = rebalance(*words, 1)
+    assert not done.moves and "--max-moves" in done.remedies["rack r1"]
+
+
+def test_room_is_made_for_servers_whose_numa_fit_is_unknown(rebalance):
+    cloud = two_large_servers(extra_specs={"hw:numa_nodes": "2"})
+
+    done = rebalance(cloud, "--survive", "rack")
+
+    assert len(done.moves) == 2
+    assert [each["problem"] for each in done.plan["unmended"]] == ["survival-unknown"]
