@@ -68,7 +68,7 @@ class Inputs:
     """The cloud and the policies that a command judges, from a file or live.
 
     The cloud carries the scheduler's settings, and a list of what could not be learnt.
-    The scheduler's API is asked for its settings once for each object of this class.
+    The scheduler's API is asked for its settings once, until ``refresh`` is called.
     """
 
     def __init__(self, arguments: argparse.Namespace) -> None:
@@ -76,6 +76,11 @@ class Inputs:
         self._warned_of: list[str] = []
         if arguments.cloud and getattr(arguments, "levels", None):
             raise InputError("--levels is for a live cloud; a file gives its own")
+
+    def refresh(self) -> None:
+        """Have the settings and the policies read again when they are next needed."""
+        for name in ("settings", "policy_set"):
+            vars(self).pop(name, None)
 
     @cached_property
     def connection(self) -> "Connection | None":

@@ -153,7 +153,7 @@ class _Command:
 
         def read() -> Reading:
             # A run may take days, and patterns and policies change meanwhile.
-            inputs = Inputs(self._arguments)
+            (inputs := self._inputs).refresh()
             holds = set(inputs.settings.get("holds", ()))
             return Reading(inputs.cloud(), inputs.policy_set, holds)
 

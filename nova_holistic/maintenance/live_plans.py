@@ -92,6 +92,8 @@ class LiveWavePlanner:
 
     def _ask_nova(self, servers: Sequence[Server]) -> None:
         """Find the servers that Nova will not move, before anything starts."""
+        if not servers:
+            return
         self._options.progress(f"Checking that {len(servers):,} servers can migrate")
         self._finder.ask((s, Method.LIVE) for s in servers if s.status in RUNNING)
         cold, refusals = self._options.cold, self._finder.history.refusals

@@ -4,8 +4,9 @@ A wave takes its share of every rack. Most servers can then stay in their racks,
 every rule allows, and no rack is ever wholly out of service.
 
 A wave's hosts are all disabled, and are then emptied in turn. One that cannot be
-emptied gets its servers back and waits for a later wave. If that makes more waves than
-the lower bound, or harms a wish, other sizes and orders are tried.
+emptied gets its servers back and waits for the next wave, or for the last if it would
+fail even alone. If that makes more waves than the lower bound, or harms a wish, other
+sizes and orders are tried.
 """
 
 import dataclasses
@@ -154,7 +155,9 @@ class _WavePlanner:
                 order.sort(key=lambda row: row not in last.deferred)
             # In turn: waves of even size, and waves that take all that they can.
             waves = 1 if nth % 2 else max(least, len(best.waves) - 1)
-            last = self._attempt(order, waves)
+            blocked = {each.host for each in best.blocked}
+            hard = {row for row in rows if self._state.nodes[row].name in blocked}
+            last = self._attempt(order, waves, hard=hard)
             best = min(best, last, key=lambda each: each.cost)
         return best
 
@@ -173,19 +176,31 @@ class _WavePlanner:
         }
         return sorted(rows, key=position.__getitem__)
 
-    def _attempt(self, order: Sequence[int], waves: int, first: int = 0) -> _Attempt:
-        """Aim for so many waves. The state is left as it was."""
+    def _attempt(
+        self, order: Sequence[int], waves: int, first: int = 0, hard: Iterable[int] = ()
+    ) -> _Attempt:
+        """Aim for so many waves. The state is left as it was.
+
+        The ``hard`` hosts can probably not be emptied. They come last, since each would
+        otherwise waste a place in every wave.
+        """
         state, scope, found = self._state, self._scope, _Attempt()
         resumed = [row for row in order if state.nodes[row].name in scope.resumed]
         pending = list(dict.fromkeys([*resumed, *order]))
         state.is_avoided[:] = False
         state.is_avoided[pending] = True
-        size = max(first, len(resumed))
+        size, hard = max(first, len(resumed)), set(hard)
         while pending:
-            size = size or math.ceil(len(pending) / max(1, waves - len(found.waves)))
+            pending.sort(key=hard.__contains__)
+            if not size:
+                others = len(pending) - len(hard.intersection(pending))
+                size = math.ceil(others / max(1, waves - len(found.waves)))
+                size = size if size < others else len(pending)
             tried = pending[: min(size, scope.max_hosts or size)]
             if emptied := self._add_wave(found, tried):
                 finished, size = set(emptied), 0
+                failed = [r for r in tried if r not in finished and r not in hard]
+                hard.update(row for row in failed if not self._is_easy_alone(row))
             else:
                 finished, size = self._block(found, tried), max(1, len(tried) // 2)
             state.is_avoided[list(finished)] = False
@@ -217,6 +232,17 @@ class _WavePlanner:
         state.mobility.restarted.clear()
         return emptied
 
+    def _is_easy_alone(self, row: int) -> bool:
+        """Whether the host can be emptied with no MILP, if all others are enabled."""
+        state, start = self._state, len(self._state.steps)
+        state.drain([row])
+        drainer = Drainer(Mover(state, self._checker, self._deadline))
+        is_emptied = self._empty(drainer, row, is_alone=False)
+        state.rewind(start)
+        state.undrain([row])
+        state.mobility.restarted.clear()
+        return is_emptied
+
     def _block(self, attempt: _Attempt, rows: Sequence[int]) -> set[int]:
         """Block those of the hosts that cannot be emptied even alone."""
         state, start, blocked = self._state, len(self._state.steps), set()
@@ -233,6 +259,7 @@ class _WavePlanner:
                 blocked.add(row)
             state.rewind(start)
             state.undrain([row])
+            state.mobility.restarted.clear()
         return blocked
 
     def _empty(self, drainer: Drainer, row: int, is_alone: bool) -> bool:

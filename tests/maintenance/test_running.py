@@ -100,6 +100,7 @@ def nova(save, monkeypatch):
     inputs = SimpleNamespace(
         connection=Mock(compute=nova, placement=placement),
         cloud=nova.read,
+        refresh=lambda: None,
         policy_set=PolicySet(),
         settings={"report_interval": 0},
     )

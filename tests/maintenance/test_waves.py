@@ -222,3 +222,18 @@ def test_bad_input(command, words, message):
     result = command("maintain", "--cloud", EXAMPLE, *words.split(" ", 2))
 
     assert result.status == 2 and message in result.err and not result.out
+
+
+@pytest.mark.parametrize("stuck", [1, 2, 3])
+def test_a_host_that_cannot_be_emptied_takes_no_place_in_a_wave(maintain, stuck):
+    names = [f"r1-h{n}" for n in range(12)]
+    cloud = {"hosts": hosts(*names), "servers": members(*names * 5, group=None)}
+    for nth in range(stuck):
+        own = {f"CUSTOM_{nth}": 1}
+        cloud["hosts"].append(host(f"r1-odd{nth}") | {"resources": own})
+        cloud["servers"].append(server(f"s{nth}", f"r1-odd{nth}") | {"resources": own})
+
+    done = maintain(cloud, "--max-hosts", "4", "--time-limit", "0.001")
+    assert len(done.blocked) == stuck and len(done.waves) <= 4
+
+    assert len(maintain(cloud, "--max-hosts", "4").waves) == 3
