@@ -3,13 +3,15 @@
 import itertools
 import os
 import time
+from argparse import Namespace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
 
-from nova_holistic.cli import maintaining
+from nova_holistic.cli import maintaining, options
+from nova_holistic.cli.command_inputs import Inputs
 from nova_holistic.live.service import CloudError
 from nova_holistic.maintenance import programs, running
 from nova_holistic.maintenance.record import RunRecord
@@ -236,3 +238,15 @@ def test_the_source_of_an_unconfirmed_resize_is_named_before_anything_starts(
 
     assert blocked["host"] == A and "confirm" in blocked["reason"]
     assert apply().status == 1 and nova.patched == [B, C]
+
+
+def test_a_long_run_sees_the_schedulers_new_settings(monkeypatch):
+    answers = Mock(side_effect=[{"holds": []}, {"holds": ["new"]}])
+    monkeypatch.setattr(options, "scheduler_settings", answers)
+    inputs = Inputs(Namespace(cloud=None, levels=None))
+    inputs.connection = Mock()
+    policy_set = inputs.policy_set
+
+    inputs.refresh()
+
+    assert inputs.settings["holds"] == ["new"] and inputs.policy_set is not policy_set
