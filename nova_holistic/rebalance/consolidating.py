@@ -118,11 +118,14 @@ class Consolidator:
         wants = list(map(inventory.wanted, loose))
         names = sorted({name for each in wants for name in each})
         sizes = np.array([[each.get(n, 0) for n in names] for each in wants], float)
-        room = np.zeros((len(rows), len(names)))
+        free = np.zeros((len(rows), len(names)))
         for nth, name in enumerate(names):
-            room[:, nth] = np.maximum(0, inventory.free(name)[rows])
+            free[:, nth] = inventory.free(name)[rows]
+        room = free.clip(0)
         np.add.at(room, bins, sizes)
         allowed = np.array([state.destinations(server)[rows] for server in loose])
+        # No server goes to a host that is overbooked in a class that it needs.
+        allowed &= ~((sizes > 0) @ (free < 0).T)
         for server, mask in zip(loose, allowed, strict=True):
             mask &= np.isin(rows, self._checker.allowed_by_plugins(server, rows))
         allowed[np.arange(len(loose)), bins] = True

@@ -49,6 +49,14 @@ class Mobility:
         """Whether the server would migrate live, and may do so cold."""
         return len(self._usable_methods(server)) > 1
 
+    def is_helped_by_cold_all(self, server: Server) -> bool:
+        """Whether ``--cold all`` would let a drain move the server cold."""
+        return (
+            self._options.cold is not Cold.ALL
+            and status_of(server) == ACTIVE
+            and (self._state.key[server], Method.COLD) not in self._options.refusals
+        )
+
     def obstacle(self, server: Server) -> Obstacle | None:
         """Why the server cannot move, whatever room there is."""
         if not (found := self._why_immovable(server)):
@@ -79,7 +87,7 @@ class Mobility:
         if server.node:
             return "on bare metal", "delete it"
         if not self._usable_methods(server):
-            may_try_cold = status == ACTIVE and Method.COLD not in methods
+            may_try_cold = self.is_helped_by_cold_all(server)
             why = self._options.refusals[state.key[server], methods[-1]]
             return why, RESTART if may_try_cold else "see its events, or shelve it"
         for rule in state.rules_of[server]:

@@ -154,9 +154,13 @@ class MoveModel:
         free = {n: inventory.free(n) for n in {name for _, name in self._arriving}}
         for (row, name), arriving in self._arriving.items():
             # Building expressions is slow, so a row that cannot bind is left out.
-            if sum(amount for amount, _ in arriving) > free[name][row]:
+            if sum(amount for amount, _ in arriving) > (room := free[name][row]):
+                if room < 0:
+                    # An overbooked host may stay so, if no server goes to it.
+                    arrivals = self.milp.total(variable for _, variable in arriving)
+                    room = self.milp.is_positive(arrivals) * room
                 needed = self._added if needs_no_order else self.growth
-                self.milp.require(needed(row, name) <= free[name][row])
+                self.milp.require(needed(row, name) <= room)
 
     def _added(self, row: int, name: str) -> Amount:
         return self.milp.total(n * x for n, x in self._arriving.get((row, name), ()))

@@ -155,8 +155,6 @@ class PlanningState(SnapshotState):
         """The other hosts that may take the server, leaving room and rules aside."""
         inventory, row = self.inventory, self.row[server]
         mask = inventory.suits(server, self.nodes[row].cell) & self.takes_migrations
-        for name in inventory.wanted(server):
-            mask &= inventory.free(name) >= 0
         mask &= self.zone_hosts(server)
         if failed := self.options.failed_hosts.get(self.key[server]):
             mask &= ~inventory.domains(HOST).hosts_in(failed)

@@ -68,15 +68,23 @@ class RoomMaker:
         return True
 
     def _depths(self) -> Iterator[int]:
-        for depth in range(1, _DEPTH + 1):
-            if not self._mover.deadline.left or self._state.moves_left <= depth - 1:
-                return
-            if self._steps_when_estimated != len(self._state.steps):
-                self._steps_when_estimated, self._freeable = len(self._state.steps), []
+        """The lengths of chain to try. ``_freeable`` is ready for each in its turn."""
+        state = self._state
+        is_stale = self._steps_when_estimated != len(state.steps)
+        if is_stale and self._freeable and self._may_try(1):
+            # A new estimate reads every server, and the last one is usually enough.
+            self._tries = 0
+            yield 1
+        for depth in itertools.takewhile(self._may_try, range(1, _DEPTH + 1)):
+            if self._steps_when_estimated != len(state.steps):
+                self._steps_when_estimated, self._freeable = len(state.steps), []
             while len(self._freeable) < depth:
-                self._freeable.append(FreeableRoom(self._state, *self._freeable[-1:]))
+                self._freeable.append(FreeableRoom(state, *self._freeable[-1:]))
             self._tries = 0
             yield depth
+
+    def _may_try(self, depth: int) -> bool:
+        return bool(self._mover.deadline.left) and self._state.moves_left >= depth
 
     def _move(self, server: Server, among: Mask, depth: int) -> bool:
         state = self._state

@@ -9,7 +9,6 @@ from nova_holistic.capacity.obstacles import Obstacle
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.text import some
 from nova_holistic.rebalance.checks import MoveChecker
-from nova_holistic.rebalance.choices import Cold
 from nova_holistic.rebalance.goals import RuleGoal
 from nova_holistic.rebalance.group_rules import MaxDomainsRule
 from nova_holistic.rebalance.mobility import RESTART
@@ -39,11 +38,11 @@ def fixed_obstacle(state: PlanningState, server: Server) -> Obstacle | None:
     """Why the server cannot move, wherever the other servers are."""
     if found := state.mobility.obstacle(server):
         return found
-    if (is_compatible := state.compatible_hosts(server)).all():
+    if (is_compatible := _compatible_hosts(state, server)).all():
         return None
     is_eligible = state.eligible_hosts(server)
     if is_eligible.any() and not (is_eligible & is_compatible).any():
-        return _other_hypervisor(state, server)
+        return _other_hypervisor(state, server, is_eligible)
     return None
 
 
@@ -56,9 +55,18 @@ def failed_moves(state: PlanningState, servers: Iterable[Server]) -> str:
     return some(failures, 3)
 
 
-def _other_hypervisor(state: PlanningState, server: Server) -> Obstacle:
+def _compatible_hosts(state: PlanningState, server: Server) -> Mask:
+    """By any method that the server may use."""
+    if state.mobility.may_restart(server):
+        return state.hypervisors.of_same_type(state.row[server])
+    return state.compatible_hosts(server)
+
+
+def _other_hypervisor(state: PlanningState, server: Server, hosts: Mask) -> Obstacle:
+    """``hosts`` are those that only their hypervisors rule out."""
     remedy = "upgrade, enable or free a host like its own"
-    if state.options.cold is not Cold.ALL:
+    is_older = hosts & state.hypervisors.of_same_type(state.row[server])
+    if is_older.any() and state.mobility.is_helped_by_cold_all(server):
         remedy += f"; or {RESTART}"
     reason = f"{server.name} could go only to an older or another hypervisor"
     return Obstacle(reason, remedy)
@@ -76,9 +84,9 @@ def _obstacle(state: PlanningState, checker: MoveChecker, server: Server) -> Obs
             f"{option} keeps {server.name} in its zone, where no host has room",
             "free or add a host in that zone",
         )
-    if not (hosts := hosts & state.compatible_hosts(server)).any():
-        return _other_hypervisor(state, server)
-    if not (hosts := hosts & state.eligible_hosts(server)).any():
+    if not (compatible := hosts & _compatible_hosts(state, server)).any():
+        return _other_hypervisor(state, server, hosts)
+    if not (hosts := compatible & state.eligible_hosts(server)).any():
         reason = failed_moves(state, [server]) or "the hosts with room keep failing"
         return Obstacle(reason, "remove that cause, or free another host")
     return (

@@ -1,7 +1,10 @@
 """A drain moves only what it needs, and says what holds each server that stays."""
 
+from unittest import mock
+
 import pytest
 
+from nova_holistic.rebalance import stepping_aside
 from tests.rebalance.helpers import HEADROOM, host, hosts, members, server
 from tests.tools.helpers import group
 
@@ -257,3 +260,69 @@ def test_an_overbooked_host_that_cannot_be_repaired_is_reported(rebalance):
     done = rebalance({"hosts": [tight], "servers": [server("s", "r1-h1", 600)]})
 
     assert list(done.reasons) == ["r1-h1"]
+
+
+def test_servers_step_aside_from_an_overbooked_host(rebalance):
+    cloud = {
+        "hosts": [*THREE[:2], host("r3-h1", 600), host("r4-h1", 600)],
+        "servers": [
+            server("big", "r1-h1", 900),
+            *members("r2-h1", "r2-h1", memory=600, group=None),
+        ],
+    }
+
+    done = rebalance(cloud, *DRAIN)
+
+    assert len(done.moves) == 3 and done.end["big"] == "r2-h1"
+
+
+def test_the_cloud_is_not_surveyed_again_for_each_server_that_needs_room(
+    rebalance, monkeypatch
+):
+    surveys = mock.Mock(wraps=stepping_aside.FreeableRoom)
+    monkeypatch.setattr(stepping_aside, "FreeableRoom", surveys)
+    names = [f"r{n}-h1" for n in range(2, 62)]
+    cloud = {
+        "hosts": [host("r1-h1", 9000), *hosts(*names)],
+        "servers": [
+            *(server(f"big{n}", "r1-h1", 800) for n in range(10)),
+            *(server(f"on-{name}", name, 300) for name in names),
+        ],
+    }
+
+    done = rebalance(cloud, *DRAIN)
+
+    assert len(done.moves) == 20 and surveys.call_count == 1
+
+
+OLDER = [host("r1-h1", hypervisor_version=2), host("r2-h1", hypervisor_version=1)]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "fields"),
+    [
+        (OLDER, {"status": "PAUSED"}),
+        ([host(f"r{n}-h1", hypervisor_type=f"type{n}") for n in (1, 2)], {}),
+        (THREE, {"extra_specs": {"accel:device_profile": "fpga"}}),
+    ],
+)
+def test_a_restart_is_not_suggested_where_it_would_not_help(rebalance, nodes, fields):
+    cloud = {"hosts": nodes, "servers": [server("s", "r1-h1", **fields)]}
+
+    assert not rebalance(cloud, *DRAIN, "--cold", "all").moves
+    assert "--cold" not in rebalance(cloud, *DRAIN).remedies["s"]
+
+
+def test_the_hypervisor_is_not_blamed_if_the_server_may_be_restarted(rebalance):
+    cloud = {"hosts": OLDER, "servers": [server("s", "r1-h1", 450), FULL[0]]}
+
+    done = rebalance(cloud, *DRAIN, "--cold", "all")
+
+    assert done.remedies["s"].startswith("free 150 MEMORY_MB on r2-h1")
+
+
+def test_servers_of_one_name_are_each_listed(command, save):
+    servers = [server("s", "r1-h1", id=key, immovable="locked") for key in "ab"]
+    path = save({"hosts": THREE, "servers": servers})
+
+    assert "Not mended: 2." in command("rebalance", "--cloud", path, *DRAIN).out

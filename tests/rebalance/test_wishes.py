@@ -114,3 +114,28 @@ def test_restoring_a_wish_causes_no_warning(rebalance):
         RESTORE,
         *HEADROOM,
     ).moves
+
+
+def test_a_wish_that_gives_way_to_a_later_goal_is_not_called_mended(rebalance):
+    cloud = {
+        "hosts": THREE,
+        "flavors": [{"name": "whole", "ram": 1000}],
+        "groups": [group()],
+        "servers": members("r1-h1", "r1-h1", "r2-h1"),
+    }
+
+    done = rebalance(cloud, RESTORE, "--make-room", "whole=1")
+
+    assert shape(done) == [1, 2] and list(done.reasons) == ["g"]
+    assert done.plan["mended"] == ["whole: room for 1 more"]
+
+
+def test_a_wish_that_only_overbooking_prevents_is_reported(rebalance):
+    full = server("full", "r2-h1", 1100, immovable="locked")
+    servers = [*members("r1-h1", "r1-h1"), full]
+
+    done = rebalance(
+        {"hosts": THREE[:2], "groups": [group()], "servers": servers}, RESTORE
+    )
+
+    assert list(done.reasons) == ["g"]
