@@ -5,16 +5,20 @@ which is reached when every fill is the same. Moving a load s from a to b lowers
 sum by the gain s (2 (f[a] - f[b]) - s / c[a] - s / c[b]).
 """
 
+from functools import cached_property
+
 import numpy as np
 
+from nova_holistic.capacity.obstacles import suitable_hosts
 from nova_holistic.model.facts import METERS
+from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.text import some
 from nova_holistic.rebalance.checks import MoveChecker
 from nova_holistic.rebalance.choices import Balance
 from nova_holistic.rebalance.moving import lowest_first
 from nova_holistic.rebalance.plan import Evenness, GoalResult, Unmended
 from nova_holistic.rebalance.planning_state import PlanningState
-from nova_holistic.shortlist.arrays import Mask, Vector
+from nova_holistic.shortlist.arrays import Integers, Mask, Vector
 from nova_holistic.solver.clock import Deadline
 
 #: Two hosts are even if their fill differs by no more than this. Readings vary from
@@ -26,6 +30,8 @@ _IDLE = 0.05
 _MOST_TRIED = 50
 #: Between two equal gains, the destinations' penalties decide.
 _TIE_BREAK = 1e-9
+#: Without it, rounding could make a move that only swaps two hosts' fill a gain.
+_ROUNDING = 1e-9
 
 
 class Balancer:
@@ -65,8 +71,9 @@ class Balancer:
         self._is_unread: Mask = can_take & np.isnan(self._load)
         self._takes_part: Mask = can_take & ~self._is_unread
         self._capacity[~self._takes_part], self._load[~self._takes_part] = 1, 0
-        gap = state.options.balance_gap
-        self._gap = (_MEASURED_GAP if by.meter else _GAP) if gap is None else gap
+        if (gap := state.options.balance_gap) is None:
+            gap = _MEASURED_GAP if by.meter else _GAP
+        self._gap = gap + _ROUNDING
         self._before = self._deviation()
 
     @property
@@ -113,11 +120,11 @@ class Balancer:
 
     def _best_move(self, ceilings: Vector) -> tuple[int, int] | None:
         """A server's position and a row. Lowers the ceilings of those that it tries."""
-        fill, largest = self._load / self._capacity, self._capacity.max()
-        gaps = fill[self._rows] - fill[self._takes_part].min()
-        gains = self._gains(self._sizes, gaps, self._capacity[self._rows], largest)
+        fill = self._load / self._capacity
+        gains = self._most_gains(slice(None), self._takes_part, fill)
         gains = np.minimum(gains, ceilings)
         rows: dict[int, int] = {}
+        seen_kinds: set[int] = set()
         while gains[nth := int(gains.argmax())] > 0 and self._deadline.left:
             if nth in rows:
                 return nth, rows[nth]
@@ -125,7 +132,49 @@ class Balancer:
             if gain >= gains[nth]:
                 return nth, rows[nth]
             gains[nth] = ceilings[nth] = gain
+            if (kind := self._kinds[nth]) not in seen_kinds:
+                # The emptiest host may be out of reach, as in another cell. That is
+                # learnt once for all servers of the kind, and not by trying each.
+                seen_kinds.add(kind)
+                alike = np.flatnonzero(self._kinds == kind)
+                most = self._most_gains(alike, self._hosts_for_kind_of(nth), fill)
+                ceilings[alike] = np.minimum(ceilings[alike], most)
+                gains[alike] = np.minimum(gains[alike], most)
         return None
+
+    def _most_gains(
+        self, positions: Integers | slice, hosts: Mask, fill: Vector
+    ) -> Vector:
+        """For some servers, the gain if the emptiest of the hosts were the largest."""
+        sources = self._rows[positions]
+        return self._gains(
+            self._sizes[positions],
+            fill[sources] - fill[hosts].min(initial=fill.max()),
+            self._capacity[sources],
+            self._capacity[hosts].max(initial=1),
+        )
+
+    @cached_property
+    def _kinds(self) -> Integers:
+        """A number for each server, the same where ``_hosts_for_kind_of`` is."""
+        state, known = self._state, dict[object, int]()
+        places = [(e.cell, e.domain(ZONE)) for e in state.inventory.hosts]
+        kinds = (
+            (
+                state.inventory.kind(s),
+                id(state.compatible_hosts(s)),
+                places[state.row[s]],
+            )
+            for s in self._servers
+        )
+        return np.array([known.setdefault(each, len(known)) for each in kinds])
+
+    def _hosts_for_kind_of(self, nth: int) -> Mask:
+        """The hosts that could take such a server now, rules and wishes aside."""
+        state, server = self._state, self._servers[nth]
+        hosts: Mask = self._takes_part & suitable_hosts(state, server)
+        hosts &= state.zone_hosts(server) & state.compatible_hosts(server)
+        return hosts & state.inventory.has_room(server)
 
     def _best_host(self, nth: int, fill: Vector) -> tuple[float, int]:
         """The gain is 0 if the server has no move that is worth making."""

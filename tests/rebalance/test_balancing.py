@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from benchmarks import operated_clouds, peers
+from nova_holistic.rebalance.planning_state import PlanningState
 from nova_holistic.snapshot import writing
 from tests.rebalance.helpers import host, hosts, members, server
 from tests.tools.helpers import group
@@ -142,3 +143,42 @@ def test_it_is_as_even_as_a_greedy_search_of_every_move(command, save):
     assert replay.moves == 30 and not replay.rules_broken
     assert replay.deviation <= peers.greedy_balance(cloud, 30).deviation
     assert 100 * plan["balance"]["after"] == pytest.approx(replay.deviation)
+
+
+@pytest.mark.parametrize(("gap", "small"), [("0", 100), ("10", 10)])
+def test_rounding_does_not_make_a_move_worth_making(rebalance, gap, small):
+    servers = [
+        server("a", "r1-h1", 800 - small, immovable="locked"),
+        server("small", "r1-h1", small),
+        server("b", "r2-h1", 700, immovable="locked"),
+    ]
+    cloud = {"hosts": TWO, "servers": servers}
+
+    assert not rebalance(cloud, *MEMORY, "--balance-gap", gap).moves
+
+
+@pytest.mark.parametrize(
+    ("fields", "words"),
+    [
+        ({"cell": "other"}, ()),
+        ({"hypervisor_version": 1}, ()),
+        ({"zone": "az2"}, ("--keep-zone",)),
+        ({"memory": 50}, ()),
+    ],
+)
+def test_an_empty_host_out_of_reach_does_not_have_every_server_tried(
+    rebalance, monkeypatch, fields, words
+):
+    tried, destinations = [], PlanningState.destinations
+    monkeypatch.setattr(
+        PlanningState,
+        "destinations",
+        lambda state, each: tried.append(each) or destinations(state, each),
+    )
+    names = [f"h{n}" for n in range(20)]
+    cloud = {
+        "hosts": [*hosts(*names, hypervisor_version=2), host("empty", **fields)],
+        "servers": members(*names * 5, "h0", "h0", group=None),
+    }
+
+    assert len(rebalance(cloud, *MEMORY, *words).moves) == 1 and len(tried) < 10
