@@ -43,11 +43,18 @@ class RoomGoal(Goal):
         return int(self.room().sum()) >= self.count
 
     def servers(self) -> list[Server]:
-        return [each for row in self.rows for each in self.state.residents[row]]
+        """Those of the hosts that are nearest to one more place come first."""
+        state, inventory = self.state, self.state.inventory
+        size = inventory.wanted(self.server).items()
+        shares = np.min([inventory.free(name) / n for name, n in size], axis=0)
+        lacking = inventory.room(self.server) + 1 - shares
+        rows = sorted(self.rows, key=lacking.__getitem__)
+        return [each for row in rows for each in state.residents[row]]
 
     def add_objectives(self, model: MoveModel) -> None:
         inventory, milp = self.state.inventory, model.milp
-        places = {row: milp.number(0, self.count) for row in self.rows}
+        changing = model.rows.intersection(self.rows)
+        places = {row: milp.number(0, self.count) for row in sorted(changing)}
         for name, amount in inventory.wanted(self.server).items():
             free = inventory.free(name)
             for row, count in places.items():
@@ -56,7 +63,8 @@ class RoomGoal(Goal):
                     # An overbooked host may stay so, if it gives no place.
                     room = milp.is_positive(count) * room
                 milp.require(amount * count + model.growth(row, name) <= room)
-        missing = self.count - milp.total(places.values())
+        elsewhere = int(self.room()[~np.isin(self.rows, list(changing))].sum())
+        missing = self.count - elsewhere - milp.total(places.values())
         model.minimise(Priority.ROOM, milp.positive_part(missing))
 
 
@@ -94,11 +102,15 @@ class FlavorRoomPlanner:
             with _Places(goal) as places:
                 self._clear_cheapest_hosts(places)
                 self._clear_by_chains(places)
+            # A model can also swap servers, or give up one place to gain two.
+            repairer.solve_in_neighbourhoods([goal])
         if (after := self._fits()) >= goal.count:
             least = len(state.steps) - start if repairer.is_optimal else least
             return GoalResult([": ".join(goal.name)], least_moves=least)
         state.rewind(start)
         reason = f"{before:,} fit now, and the moves that were found make it {after:,}"
+        if not mover.deadline.left:
+            return self._unmended(reason, "raise --time-limit")
         if state.options.max_moves is not None:
             return self._unmended(reason, "raise --max-moves, or ask for fewer")
         return self._unmended(reason, "ask for fewer, or add hosts")

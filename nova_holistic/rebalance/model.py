@@ -103,6 +103,11 @@ class MoveModel:
         if state.policy_set:
             self._add_policies()
 
+    @property
+    def rows(self) -> set[int]:
+        """The hosts that a server may leave or go to."""
+        return {row for row, _ in self._leaving | self._arriving}
+
     def minimise(self, priority: Priority, amount: Amount) -> None:
         """Add to an objective. The amount must be unable to fall below zero."""
         self._objectives[priority].append(amount)

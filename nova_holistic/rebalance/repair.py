@@ -59,20 +59,20 @@ class Repairer:
 
     def solve_in_turn(self, goals: Sequence[Goal]) -> None:
         state = self._state
-        unmet = set(self._search(goals))
+        unmet = set(self.solve_in_neighbourhoods(goals))
         is_mending = state.options.mend and state.policy_set.warns
         if is_mending and state.steps and self._deadline.left:
             # A move for one goal may have caused a warning that another can clear.
             now = unmet_goals(state, state.evaluators[0].rows())
-            self._search([each for each in now if each not in unmet])
+            self.solve_in_neighbourhoods([each for each in now if each not in unmet])
 
     def solve(self, goals: Sequence[Goal]) -> None:
         """Work on these goals and on no other."""
         self.solve_whole_cloud(goals)
         if not self.is_optimal:
-            self._search(goals)
+            self.solve_in_neighbourhoods(goals)
 
-    def _search(self, goals: Sequence[Goal]) -> Sequence[Goal]:
+    def solve_in_neighbourhoods(self, goals: Sequence[Goal]) -> Sequence[Goal]:
         """Solve ever wider neighbourhoods of each goal. Return those still unmet."""
         state, near = self._state, neighbourhoods.Neighbourhoods(self._state)
         for width in _WIDTHS:
