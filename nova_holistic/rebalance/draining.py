@@ -42,15 +42,16 @@ class Drainer:
         mobility.restarted.remove(server)
         return False
 
-    def begin(self) -> None:
-        """Move the servers that need no MILP: those that need not move with others."""
-        state = self._state
+    def begin(self) -> bool:
+        """Move the servers that need not move with others. Return whether all could."""
+        state, has_moved_all = self._state, True
         for server in self.servers(state.drained):
             state.options.progress(f"Draining: {len(state.steps):,} moves")
             if server not in state.network.flows_of and not any(
                 isinstance(rule, MaxDomainsRule) for rule in state.rules_of[server]
             ):
-                self.move(server)
+                has_moved_all &= self.move(server)
+        return has_moved_all
 
     def finish(self) -> None:
         """A server is restarted, or breaks a rule, only if it has no other way out."""

@@ -10,7 +10,7 @@ from nova_holistic.rebalance.checks import MoveChecker
 from nova_holistic.rebalance.consolidating import Consolidator
 from nova_holistic.rebalance.draining import Drainer
 from nova_holistic.rebalance.failover import FailoverRepairer
-from nova_holistic.rebalance.goals import Goal, WishGoal
+from nova_holistic.rebalance.goals import DrainGoal, Goal, WishGoal
 from nova_holistic.rebalance.making_room import FlavorRoomPlanner
 from nova_holistic.rebalance.moving import Mover
 from nova_holistic.rebalance.ordering import move_in_order
@@ -27,6 +27,8 @@ _SEARCH = 0.8
 _REPAIR = 0.7
 #: The share of the time limit that is kept for the last resort of a drain.
 _DRAIN = 0.1
+#: With more servers, a second try at a drain would take too long.
+_MOST_PACKED = 100
 
 
 def plan(cloud: Cloud, policy_set: PolicySet, options: PlanOptions) -> MigrationPlan:
@@ -71,7 +73,7 @@ class _Planner:
             goals, options.consolidate and not options.restore_wishes
         )
         if not repairer.is_optimal:
-            Drainer(Mover(state, checker, deadline)).begin()
+            self._begin_drain([g for g in goals if isinstance(g, DrainGoal)], deadline)
             repairer.solve_in_turn(goals)
         record.is_out_of_time = not deadline.left
         solved = len(state.steps)
@@ -81,6 +83,22 @@ class _Planner:
         record.has_consolidated = record.is_optimal and repairer.has_consolidated
         self._shorten()
         record.repair_moves = record.needed_moves = len(state.steps) if goals else 0
+
+    def _begin_drain(self, goals: Sequence[DrainGoal], deadline: Deadline) -> None:
+        """Move one server at a time. If that leaves some, try to pack them together."""
+        state, checker = self._state, self._checker
+        drainer = Drainer(Mover(state, checker, deadline))
+        count = len(drainer.servers(state.drained))
+        if drainer.begin() or count > _MOST_PACKED:
+            return
+        if state.steps and state.moves_left > 0:
+            left, first_try = len(drainer.servers(state.drained)), state.rewind(0)
+            half = Deadline(deadline.left / 2)
+            Repairer(state, checker, half).solve_in_neighbourhoods(goals)
+            drainer.begin()
+            if len(drainer.servers(state.drained)) >= left:
+                state.rewind(0)
+                state.replay(first_try)
 
     def _restore_wishes(self, goals: Sequence[WishGoal]) -> None:
         """Each group's strongest wish goes first."""

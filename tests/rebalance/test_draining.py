@@ -326,3 +326,16 @@ def test_servers_of_one_name_are_each_listed(command, save):
     path = save({"hosts": THREE, "servers": servers})
 
     assert "Not mended: 2." in command("rebalance", "--cloud", path, *DRAIN).out
+
+
+def test_a_drain_starts_again_if_its_first_moves_leave_no_room(rebalance):
+    """There is room for all only as 400 + 300 + 300, twice."""
+    sizes = (400, 400, 300, 300, 300, 300)
+    cloud = {
+        "hosts": [host("r1-h1", 2000), *THREE[1:]],
+        "servers": [server(f"s{n}", "r1-h1", size) for n, size in enumerate(sizes)],
+    }
+
+    done = rebalance(cloud, *DRAIN)
+
+    assert len(done.moves) == 6 and not done.reasons
