@@ -29,10 +29,12 @@ from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.scheduler import SnapshotScheduler
 from nova_holistic.snapshot.simulation import why_never_scheduled
 from nova_holistic.snapshot.state import SnapshotState
-from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.clock import Deadline, OutOfTime
 
 #: A cloud is small if its hosts, times its domains and servers, are no more than this.
 _SMALL = 20_000
+#: After a try that took too long, the next has this many times fewer servers.
+_RETREAT = 8
 
 
 class _Evacuations(NamedTuple):
@@ -82,17 +84,33 @@ class FailoverCounter:
             guesses.insert(0, by_row)
         if not (is_small or has_rules):
             return found
-        for guess in guesses:
-            if found.least < guess.sum() <= found.most:
-                found = self._try(server, found, guess, deadline) or found
-        # A failure proves nothing, since other hosts might have done.
+        return self._search(server, found, guesses, deadline)
+
+    def _search(
+        self, server: Server, found: Count, guesses: list[Integers], deadline: Deadline
+    ) -> Count:
+        """Try the guesses, and then bisect. Only the lower bound can change.
+
+        A failure proves nothing, since other hosts might have done.
+        """
         high = count = found.most
         while found.least < high and deadline.left > self._seconds_per_check:
-            if better := self._try(server, found, count, deadline):
-                found = better
-            else:
+            guesses = [each for each in guesses if found.least < each.sum() <= high]
+            guess = guesses.pop(0) if guesses else None
+            wanted = count if guess is None else guess
+            seconds = max(deadline.left / 2, 2 * self._seconds_per_check)
+            try:
+                better = self._try(server, found, wanted, Deadline(seconds))
+            except OutOfTime:
+                # Each evacuation reads the whole group, so a large group is slow.
+                high = int(np.sum(wanted)) - 1
+                count = max(found.least + 1, high // _RETREAT)
+                continue
+            found = better or found
+            if guess is None and not better:
                 high = count - 1
-            count = (found.least + high + 1) // 2
+            if guess is None or count <= found.least:
+                count = (found.least + high + 1) // 2
         return found
 
     def _whatever_the_room(self, server: Server, plain: Count) -> Count | None:
@@ -175,9 +193,10 @@ class FailoverCounter:
     def _try(
         self, server: Server, known: Count, wanted: int | Integers, deadline: Deadline
     ) -> Count | None:
-        """Boot some servers, or some on each host. None unless all then survives."""
-        if deadline.left < self._seconds_per_check:
-            return None
+        """Boot some servers, or some on each host. None unless all then survives.
+
+        Raises OutOfTime at the deadline.
+        """
         cloud = self._state.cloud.copy()
         count = int(np.sum(wanted))
         new = [replace(server, name=f"{server.name} {nth}") for nth in range(count)]
@@ -193,10 +212,11 @@ class FailoverCounter:
             rows = np.repeat(np.arange(len(wanted)), wanted).tolist()
             boots = [([each], row) for each, row in zip(new, rows, strict=True)]
         for servers, row in boots:
+            deadline.check()
             (outcome,) = scheduler.schedule([servers], Operation.BOOT, row)
             if not isinstance(outcome, Placed):
                 return None
-        check = SurvivalCheck(scheduler, self._level)
+        check = SurvivalCheck(scheduler, self._level, deadline)
         if not all(check.check(s, deadline.left / 4).fits for s in check.domains):
             return None
         by_row = np.bincount([state.row[s] for s in new], minlength=len(state.nodes))

@@ -85,8 +85,12 @@ class Survival:
 class SurvivalCheck:
     """Each method leaves the scheduler's state as it was, except ``evacuate``."""
 
-    def __init__(self, scheduler: SnapshotScheduler, level: str) -> None:
+    def __init__(
+        self, scheduler: SnapshotScheduler, level: str, deadline: Deadline | None = None
+    ) -> None:
+        """After ``deadline``, even the first try at a domain raises OutOfTime."""
         self._scheduler, self._state = scheduler, scheduler.state
+        self._deadline = deadline
         self.level = level = self._state.level(level)
         self._doubts = EvacuationDoubts(self._state)
         domains = defaultdict(list)
@@ -158,6 +162,8 @@ class SurvivalCheck:
 
         Naming a host is many times quicker than letting the scheduler choose.
         """
+        if self._deadline:
+            self._deadline.check()
         inventory = self._state.inventory
         if not (hosts := self.hosts_for(server) & inventory.has_room(server)).any():
             row = None

@@ -1,7 +1,11 @@
 """``nova-holistic capacity``, and ``rebalance --make-room``."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from nova_holistic.capacity.survival import SurvivalCheck
+from nova_holistic.solver import clock
 from nova_holistic.solver.engine import Engine, SolveStatus
 from tests.rebalance.helpers import host, hosts, members, server
 from tests.tools.helpers import group
@@ -128,6 +132,27 @@ def test_nothing_fits_while_a_rack_cannot_be_lost(count):
     found = count(cloud, "--survive", "rack")
 
     assert (found["fits"], found["limit"]) == (0, "rack r2 cannot be lost even now")
+
+
+def test_the_check_of_a_large_group_ends_at_the_time_limit(count, monkeypatch):
+    """The clock is the number of evacuations: each takes a second."""
+    evacuations, evacuate = [], SurvivalCheck.evacuate
+
+    def counted(check, server, **keywords):
+        evacuations.append(server)
+        return evacuate(check, server, **keywords)
+
+    monkeypatch.setattr(SurvivalCheck, "evacuate", counted)
+    fake_time = SimpleNamespace(monotonic=evacuations.__len__, sleep=lambda _: None)
+    monkeypatch.setattr(clock, "time", fake_time)
+    cloud = EMPTY | {"flavors": [{"name": "tiny", "ram": 20}]}
+
+    found = count(
+        cloud, "--survive", "rack", "--hint", "holistic:rack=spread", "--time-limit", 90
+    )
+
+    assert len(evacuations) <= 91
+    assert found["bound"] == "lower" and 0 < found["fits"] < 200 == found["at_most"]
 
 
 def test_no_bare_metal_server_survives(count):
