@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 from nova_holistic.cli import options
 from nova_holistic.model.errors import InputError
 from nova_holistic.rebalance.choices import Cold
-from nova_holistic.rebalance.local_state import state_directory as state_directory
 
 if TYPE_CHECKING:
     from nova_holistic.rebalance.dispatch import MigrationLimits

@@ -19,6 +19,7 @@ from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.rebalance import planner, refusal_prediction
 from nova_holistic.rebalance.choices import Balance, Cold
 from nova_holistic.rebalance.failures import FailureHistory
+from nova_holistic.rebalance.local_state import state_directory
 from nova_holistic.rebalance.plan import MigrationPlan, PlanOptions
 from nova_holistic.snapshot.cloud import Cloud
 from nova_holistic.snapshot.state import SnapshotState
@@ -141,7 +142,7 @@ def watch(arguments: argparse.Namespace) -> None:
     if arguments.drain or arguments.survive or arguments.make_room:
         _check_names(arguments, inputs.cloud_to_inspect(meters=()))
     url = arguments.coordination_url or os.environ.get(
-        "NOVA_HOLISTIC_COORDINATION_URL", migration_options.state_directory().as_uri()
+        "NOVA_HOLISTIC_COORDINATION_URL", state_directory().as_uri()
     )
     with (
         contextlib.closing(Leadership(url)) as leadership,
