@@ -180,7 +180,6 @@ class PlanningState(SnapshotState):
 
     def destinations(self, server: Server) -> Mask:
         """The hosts that the server may move to, if other servers make way."""
-        row = self.row[server]
         mask = self.eligible_hosts(server) & self.compatible_hosts(server)
         if server in self.refused_hosts:
             mask &= ~self.refused_hosts[server]
@@ -193,16 +192,20 @@ class PlanningState(SnapshotState):
         for rule in self.rules_of[server]:
             # Its partners cannot make way: the scheduler would let none go first.
             if isinstance(rule, MaxDomainsRule):
-                mask &= self._keeps(rule, server) | self.same_domain(row, rule.level)
+                mask &= self.keeps_rule(rule, server)
         return mask
 
     def keeps_rules(self, server: Server) -> Mask:
         """The hosts on which the server makes no hard rule worse, if only it moves."""
         mask = np.ones(len(self.nodes), bool)
         for rule in self.rules_of[server]:
-            own_domain = self.same_domain(self.row[server], rule.level)
-            mask &= self._keeps(rule, server) | own_domain
+            mask &= self.keeps_rule(rule, server)
         return mask
+
+    def keeps_rule(self, rule: HardRule, server: Server) -> Mask:
+        """As ``keeps_rules``, for one of the server's rules."""
+        own_domain = self.same_domain(self.row[server], rule.level)
+        return self._keeps(rule, server) | own_domain
 
     def keeps_wishes(self, server: Server) -> Mask:
         """The hosts on which the server makes no wish worse, if only it moves."""

@@ -89,7 +89,8 @@ class PlanReporter:
             *(Unmended(s.name, f"drain of {host}", *why[:2]) for s, host, why in stuck),
             *dict.fromkeys(each for result in results for each in result.unmended),
         ]
-        judged = [*record.judged, *(each.server for each in (*state.steps, *stuck))]
+        judged = record.judged + [each.server for each in state.steps]
+        judged += (each.server for each in stuck)
         return MigrationPlan(
             moves=self._checker.describe(0),
             mended=list(dict.fromkeys(e for result in results for e in result.mended)),

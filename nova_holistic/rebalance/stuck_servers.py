@@ -92,6 +92,7 @@ def _obstacle(state: PlanningState, checker: MoveChecker, server: Server) -> Obs
     return (
         obstacles.refusal_by_rule(checker.scheduler, server, Operation.MOVE)
         or _harm(state, checker, server, hosts)
+        or _split_group(state, server, hosts)
         or _limit(state)
     )
 
@@ -117,6 +118,19 @@ def _harm(
         )
     subject, problem = goal.name
     return Obstacle(f"moving {server.name} would break {problem} ({subject})", remedy)
+
+
+def _split_group(state: PlanningState, server: Server, hosts: Mask) -> Obstacle | None:
+    """A server that is apart from its partners may move only to join them."""
+    for rule in state.rules_of[server]:
+        is_kept = hosts & state.keeps_rule(rule, server)
+        if isinstance(rule, MaxDomainsRule) and not is_kept.any():
+            return Obstacle(
+                f"{rule.name} ({rule.subject}) rules out each host with room for "
+                f"{server.name}",
+                f"enable, add or free a host in a {rule.level} that those servers use",
+            )
+    return None
 
 
 def _limit(state: PlanningState) -> Obstacle:

@@ -339,3 +339,13 @@ def test_a_drain_starts_again_if_its_first_moves_leave_no_room(rebalance):
     done = rebalance(cloud, *DRAIN)
 
     assert len(done.moves) == 6 and not done.reasons
+
+
+def test_the_rule_of_a_group_that_is_split_already_is_named(rebalance):
+    cloud = {
+        "hosts": [*THREE[:2], host("r1-h2", 50), host("r3-h1", up=False)],
+        "groups": [group("rack=affinity")],
+        "servers": members("r1-h1", "r3-h1"),
+    }
+
+    assert "holistic:rack=affinity" in rebalance(cloud, *DRAIN).reasons["g0"]
