@@ -7,16 +7,13 @@ from tests.large.conftest import SETTINGS
 
 FILTERS = "filter_scheduler.enabled_filters"
 
-pytestmark = [
-    pytest.mark.long,
-    pytest.mark.settings(
-        {
-            "holistic.batch_window": "2",
-            "filter_scheduler.available_filters": "obstacles.every_filter",
-            FILTERS: f"{SETTINGS[FILTERS]},TellingFilter",
-        }
-    ),
-]
+TELLING = {
+    "holistic.batch_window": "2",
+    "filter_scheduler.available_filters": "obstacles.every_filter",
+    FILTERS: f"{SETTINGS[FILTERS]},TellingFilter",
+}
+
+pytestmark = [pytest.mark.long, pytest.mark.settings(TELLING)]
 each_policy = pytest.mark.parametrize("policy", ["anti-affinity", "soft-anti-affinity"])
 
 
@@ -35,16 +32,29 @@ def boot_sixty(cloud, policy, needs_of_last=None):
     return outcomes, {host for outcome in outcomes for host in outcome.hosts}
 
 
-@pytest.mark.parametrize("unbuilt_batches", [0, 1])
-def test_each_flavor_is_filtered_on_its_share_alone(cloud, unbuilt_batches):
-    for _ in range(unbuilt_batches):
-        boot_sixty(cloud, "soft-anti-affinity")
+def test_each_flavor_is_filtered_on_its_share_alone(cloud):
     before = cloud.logged("Shown h")
 
     outcomes, hosts = boot_sixty(cloud, "soft-anti-affinity")
 
     assert len(hosts) == 60 and hosts <= set(cloud.emptiest(200))
     assert all(len(each) == 3 for each in outcomes[0].selections)
+    assert 60 <= cloud.logged("Shown h") - before < 3 * 60
+
+
+@pytest.mark.settings(TELLING | {"scheduler.max_attempts": "1"})
+def test_claims_that_no_host_has_reported_do_not_end_the_sharing(cloud):
+    """No alternates are asked for.
+
+    The weighers do not see those claims, so by chance the plan may use all the spare
+    hosts. The scheduler would then be right to read the whole lists, for alternates.
+    """
+    boot_sixty(cloud, "soft-anti-affinity")
+    before = cloud.logged("Shown h")
+
+    _, hosts = boot_sixty(cloud, "soft-anti-affinity")
+
+    assert len(hosts) == 60 and hosts <= set(cloud.emptiest(200))
     assert 60 <= cloud.logged("Shown h") - before < 3 * 60
 
 
