@@ -101,7 +101,7 @@ class _WavePlanner:
         node, scope = self._state.nodes[row], self._scope
         if node.name in scope.finished:
             return False
-        if node.node or node.hypervisor_type == "ironic":
+        if node.is_bare_metal:
             self._skipped.append(PassedOver(node.name, "it has bare-metal nodes"))
         elif not node.enabled:
             self._skipped.append(PassedOver(node.name, "someone else has disabled it"))
