@@ -27,7 +27,10 @@ def measure() -> Iterator[Figure]:
     rack = cloud.hosts[0].topology["rack"]
     for work, words in (
         ("Plan to mend 10,000 servers", _HEADROOM),
-        ("Plan to mend and drain a rack", (*_HEADROOM, "--drain", f"rack={rack}")),
+        (
+            "Plan to mend and drain a rack",
+            (*_HEADROOM, "--mend", "--drain", f"rack={rack}"),
+        ),
         ("Plan to mend and consolidate", (*_HEADROOM, "--consolidate")),
     ):
         plan, run = _plan(cloud, *words)
