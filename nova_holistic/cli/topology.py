@@ -27,8 +27,8 @@ def add_to(commands: Any) -> None:
         type=Path,
         nargs="?",
         metavar="FILE",
-        help="CSV, xlsx or YAML with a host column and one for each level, or "
-        "NetBox's export of devices",
+        help="CSV, xlsx or YAML with a host column and one for each level, "
+        "NetBox's export of devices, or the output of ansible-inventory --list",
     )
     source.add_argument(
         "--from-name",
@@ -48,7 +48,7 @@ def add_to(commands: Any) -> None:
         "--prune", action="store_true", help="unlabel hosts that the list leaves out"
     )
     options.add_connection(
-        sync, "the only columns to take (default: all; NetBox: rack)"
+        sync, "the only columns to take (default: all; NetBox and Ansible: rack)"
     )
     options.add_format(sync, "table", "json")
     sync.set_defaults(run=_sync)

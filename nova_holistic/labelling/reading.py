@@ -1,4 +1,4 @@
-"""Host lists in CSV, xlsx and YAML, and NetBox's exports of devices."""
+"""Host lists in CSV, xlsx and YAML, and the exports of NetBox and Ansible."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from nova_holistic.files import tables, values, workbooks
 from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.source import Source
 from nova_holistic.files.tables import TextRow, TextTable
-from nova_holistic.labelling import netbox
+from nova_holistic.labelling import ansible, netbox
 from nova_holistic.labelling.host_list import HostEntry, HostList, key_of
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.text import quoted
@@ -45,6 +45,8 @@ def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> HostList
         else:
             text, host_list.is_guessed = tables.decode(source)
         found = tables.read_csv(source, text, _header_score)
+        if not found and ansible.is_ini_inventory(text):
+            raise source.fault(ansible.USE_THE_LISTING)
         if not found and _LIKE_YAML.search(text[:4096]):
             return _from_document(Document(source), wanted)
     if not found:
@@ -156,6 +158,11 @@ def _from_document(document: Document, wanted: Sequence[str]) -> HostList:
         lambda cause, key_path: document.fault(key_path or (), cause), wanted
     )
     root, key_path = document.root, tuple[str | int]()
+    if ansible.is_listing(root):
+        ansible.add(host_list, root)
+        return host_list
+    if ansible.is_yaml_inventory(root):
+        raise host_list.fault(ansible.USE_THE_LISTING, ())
     if isinstance(root, dict) and (root.get("next") or root.get("previous")):
         raise host_list.fault(
             "it is only one page of NetBox's devices; export them all", ()
