@@ -60,7 +60,9 @@ class FakeBackend(Backend):
 
     def ports(self, requests, record):
         self.readings += 1
-        return Ports(self.cloud_state, self.candidates(self.state), self)
+        return Ports(
+            self.cloud_state, self.candidates(self.state, Operation.BOOT), self
+        )
 
     def back_off(self):
         self.retries -= 1
