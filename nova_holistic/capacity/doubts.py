@@ -10,7 +10,7 @@ from nova_holistic.snapshot.eligibility import EligibilityTable
 from nova_holistic.snapshot.state import SnapshotState, Step
 
 #: The number of servers or hosts that a reason names.
-_MOST_NAMED = 3
+MOST_NAMED = 3
 
 
 class EvacuationDoubts:
@@ -31,10 +31,10 @@ class EvacuationDoubts:
     def _all(self, servers: Sequence[Server], steps: Sequence[Step]) -> Iterator[str]:
         yield from (_as_clause(each.message) for each in self._general)
         if names := [each.name for each in servers if flavors.has_unknown_size(each)]:
-            yield f"the size of {some(names, _MOST_NAMED)} is unknown"
+            yield f"the size of {some(names, MOST_NAMED)} is unknown"
         for gap in (gap for each in servers for gap in self._gaps(each)):
             names = [each.name for each in servers if gap in self._gaps(each)]
-            yield f"{_as_clause(gap[1])} for {some(names, _MOST_NAMED)}"
+            yield f"{_as_clause(gap[1])} for {some(names, MOST_NAMED)}"
         rows = {step.destination for step in steps}
         if unknown := rows & self._uncounted:
             yield f"servers of unknown size take room on {self._hosts(unknown)}"
@@ -44,7 +44,7 @@ class EvacuationDoubts:
             yield f"Nova's filters were not run on {self._hosts(unknown)}"
 
     def _hosts(self, rows: set[int]) -> str:
-        return some((self._state.nodes[row].name for row in sorted(rows)), _MOST_NAMED)
+        return some((self._state.nodes[row].name for row in sorted(rows)), MOST_NAMED)
 
 
 def _as_clause(sentence: str) -> str:

@@ -13,7 +13,7 @@ from functools import cache, partial
 import numpy as np
 
 from nova_holistic.capacity import obstacles
-from nova_holistic.capacity.doubts import EvacuationDoubts
+from nova_holistic.capacity.doubts import MOST_NAMED, EvacuationDoubts
 from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.groups import Occupancy
@@ -35,8 +35,6 @@ CANNOT_SURVIVE, SURVIVAL_UNKNOWN = "cannot-survive", "survival-unknown"
 
 #: A first try ends after this many refusals, each of which is slow in a large cloud.
 _MOST_REFUSED = 10
-#: The number of servers that a reason names.
-_MOST_NAMED = 3
 
 
 class Outcome(enum.Enum):
@@ -122,7 +120,7 @@ class SurvivalCheck:
         known = [each for each in servers if not flavors.has_unknown_size(each)]
         reasons = ((s, why_never_scheduled(s, state.node_of(s))) for s in known)
         if named := [f"{s.name}: {why.rstrip('.')}" for s, why in reasons if why]:
-            return result(Outcome.HOPELESS, some(named, _MOST_NAMED))
+            return result(Outcome.HOPELESS, some(named, MOST_NAMED))
         start = len(state.steps)
         with state.failed(rows):
             outcome, reason = self._evacuate_all(known, seconds)
@@ -224,6 +222,6 @@ class SurvivalCheck:
         found = (
             obstacles.lack_of_hosts(state, each, obstacles.suitable_hosts(state, each))
             or obstacles.refusal_by_rule(self._scheduler, each, Operation.EVACUATION)
-            for each in list(refused)[:_MOST_NAMED]
+            for each in list(refused)[:MOST_NAMED]
         )
         return "; ".join(each.reason for each in found if each)
