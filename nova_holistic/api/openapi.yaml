@@ -266,6 +266,14 @@ paths:
                 type: object
                 required: [levels, default_rules]
                 properties:
+                  mode:
+                    description: shadow if any scheduler is in shadow mode
+                    type: string
+                    enum: [active, shadow]
+                  shadow_schedulers:
+                    description: The hosts whose schedulers are in shadow mode
+                    type: array
+                    items: {type: string}
                   levels: {type: array, items: {type: string}}
                   default_rules: {type: array, items: {type: string}}
                   scheduler:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from nova_holistic.cli import migration_options, output, waves
+from nova_holistic.cli import migration_options, output, shadow_mode, waves
 from nova_holistic.cli.command_inputs import Inputs
 from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.maintenance import planner
@@ -59,6 +59,7 @@ class _Command:
         default = state_directory() / f"maintain-{digest}"
         record = RunRecord(self._arguments.state or default)
         if self._arguments.apply:
+            shadow_mode.check_may_migrate(self._inputs)
             return self._apply(connection, record)
         return self._preview(connection, record)
 

@@ -11,7 +11,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from nova_holistic.capacity import new_servers
-from nova_holistic.cli import migration_options, output, plans
+from nova_holistic.cli import migration_options, output, plans, shadow_mode
 from nova_holistic.cli.command_inputs import Inputs
 from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.model.errors import InputError
@@ -39,6 +39,8 @@ def once(
     history: FailureHistory | None = None,
 ) -> bool:
     """Plans, and with ``--apply`` migrates. Returns whether nothing is left to mend."""
+    if arguments.apply:
+        shadow_mode.check_may_migrate(inputs)
     options, is_json = _options(arguments), arguments.format == "json"
     meters = set(inputs.policy_set.needs.meters)
     if options.balance and options.balance.meter:
@@ -139,6 +141,8 @@ def watch(arguments: argparse.Namespace) -> None:
 
     inputs = Inputs(arguments)
     policy_set, role, history = inputs.policy_set, None, FailureHistory()
+    if arguments.apply:
+        shadow_mode.check_may_migrate(inputs)
     if arguments.drain or arguments.survive or arguments.make_room:
         _check_names(arguments, inputs.cloud_to_inspect(meters=()))
     url = arguments.coordination_url or os.environ.get(

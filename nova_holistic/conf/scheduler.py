@@ -2,6 +2,7 @@
 
 from oslo_config import cfg
 
+from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.model.usage import UsageSettings
 
@@ -32,6 +33,18 @@ rule for a volume is refused.
 )
 
 HOLISTIC_OPTS: list[cfg.Opt] = [
+    cfg.StrOpt(
+        "mode",
+        default=SchedulerMode.ACTIVE.value,
+        choices=[mode.value for mode in SchedulerMode],
+        help="""
+Who places servers. With ``active``, this scheduler does.
+
+With ``shadow``, Nova's own code decides and claims, so no ``holistic:`` rule is
+enforced. This scheduler decides afterwards, claims nothing, and logs each request
+that it would have answered differently.
+""",
+    ),
     cfg.ListOpt(
         "topology_levels",
         default=list(DEFAULTS.topology_levels),

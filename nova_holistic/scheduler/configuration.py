@@ -6,6 +6,7 @@ from pathlib import Path
 from oslo_config import cfg
 
 from nova_holistic.model import option_parsing
+from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.usage import UsageSettings
 
@@ -15,6 +16,7 @@ class Configuration:
     """The Settings, and the options that only the running scheduler needs."""
 
     settings: Settings
+    mode: SchedulerMode
     batch_window: float
     reschedule_wait: float
     shortlist_threshold: int
@@ -34,6 +36,7 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
     given = {**options, "cross_az_attach": conf.cinder.cross_az_attach}
     return Configuration(
         option_parsing.make_settings(given),
+        SchedulerMode(options.mode),
         options.batch_window,
         options.reschedule_wait,
         options.shortlist_threshold,

@@ -83,7 +83,7 @@ class HolisticManager(manager.SchedulerManager):
         self._index_starter = IndexStarter(self, lambda: self._worker.configuration)
         throttle = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
-            IdentityEndpoint(),
+            IdentityEndpoint(lambda: self._worker.configuration.mode),
             ApiEndpoint(lambda: self._worker, self._access, throttle),
             PatternEndpoint(lambda: self._worker, self._access, self._locks, throttle),
         ]

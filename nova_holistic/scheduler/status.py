@@ -10,18 +10,18 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import oslo_messaging as messaging
-from nova import config, context, objects, rpc, servicegroup
-from nova.scheduler import rpcapi
+from nova import config, context, objects
 from oslo_config import cfg
 from oslo_upgradecheck.upgradecheck import Code, Result, UpgradeCommands
 
-from nova_holistic import conf, wire
+from nova_holistic import conf
 from nova_holistic.conf import queues
 from nova_holistic.coordination import connect
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.model.hosts import HOST
+from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import some
-from nova_holistic.scheduler import background, configuration, drivers, launcher
+from nova_holistic.scheduler import background, configuration, drivers, fleet, launcher
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
@@ -55,6 +55,7 @@ class StatusChecks(UpgradeCommands):
             ("Store", _guarded(self._store)),
             ("Host labels", _guarded(self._labels)),
             ("Schedulers on the queue", _guarded(self._schedulers)),
+            ("Mode", _guarded(self._mode)),
         ]
 
     def show(self, results: Iterable[tuple[str, Result]]) -> None:
@@ -179,12 +180,27 @@ class StatusChecks(UpgradeCommands):
             return Result(Code.WARNING, f"No answer from {some(silent)}.")
         return Result(Code.SUCCESS, f"All holistic: {some(self._scheduler_hosts)}.")
 
+    def _mode(self) -> Result:
+        hosts, configured = self._scheduler_hosts, configuration.read(CONF).mode
+        in_shadow = [h for h in hosts if fleet.is_in_shadow_mode(h, _PROBE_SECONDS)]
+        if in_shadow:
+            return Result(
+                Code.WARNING,
+                f"Shadow mode on {some(in_shadow)} ({len(in_shadow)} of {len(hosts)} "
+                "schedulers): Nova places servers there, and rules are only reported "
+                f"on. This nova.conf has mode = {configured}.",
+            )
+        if configured is SchedulerMode.SHADOW:
+            return Result(
+                Code.WARNING,
+                "This nova.conf has mode = shadow, but no running scheduler is in that "
+                "mode. Send SIGHUP to this node's scheduler, or start it.",
+            )
+        return Result(Code.SUCCESS, "No scheduler is in shadow mode.")
+
     @functools.cached_property
     def _scheduler_hosts(self) -> list[str]:
-        admin = context.get_admin_context()
-        services = objects.ServiceList.get_by_binary(admin, "nova-scheduler", True)
-        is_up = servicegroup.API().service_is_up
-        return sorted(service.host for service in services if is_up(service))
+        return fleet.scheduler_hosts()
 
 
 def _guarded(check: Callable[[], Result]) -> Result:
@@ -227,10 +243,7 @@ def _is_holistic(host: str | None) -> bool | None:
 
     With no host, this asks the shared queue.
     """
-    target = messaging.Target(
-        topic=rpcapi.RPC_TOPIC, server=host, namespace=wire.NAMESPACE, version="1.0"
-    )
-    client = rpc.get_client(target).prepare(timeout=_PROBE_SECONDS, retry=0)
+    client = fleet.client(host, _PROBE_SECONDS)
     try:
         for _ in range(_PROBES):
             client.call(context.get_admin_context(), "identify")

@@ -9,6 +9,7 @@ from oslo_log import log as logging
 
 from nova_holistic.access import PolicyEnforcer
 from nova_holistic.model.errors import InputError
+from nova_holistic.scheduler import fleet
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.patterns import allocations, describing, holding
 from nova_holistic.scheduler.patterns.backend import PatternBackend
@@ -17,12 +18,18 @@ from nova_holistic.scheduler.placement.client import OUTAGES
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint, rpc_method, throttled
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.store.tables import HOLDING, UNSEEN
+from nova_holistic.store.tables import HOLDING, UNSEEN, Status
 from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
 Answer = dict[str, Any]
+
+_IN_SHADOW_MODE = (
+    "This cloud's scheduler is in shadow mode, in which Nova places servers without "
+    "regard to patterns. A pattern can be planned, but not held or deployed. Ask the "
+    "operator."
+)
 
 
 class PatternEndpoint:
@@ -58,6 +65,7 @@ class PatternEndpoint:
     @rpc_method
     @throttled
     def hold_pattern(self, context: Any, question: Mapping[str, Any]) -> str:
+        self._require_active_mode()
         try:
             with (
                 self._planning(context, question) as planning,
@@ -90,6 +98,8 @@ class PatternEndpoint:
         self, context: Any, key: str, origin: str, status: str, stack: Any
     ) -> bool:
         """Whether it was still in the status ``origin``."""
+        if (origin, status) == (Status.HELD, Status.DEPLOYING):
+            self._require_active_mode()
         worker = self._worker()
         has_changed = worker.records.advance(key, [origin], status, stack)
         if has_changed and status not in HOLDING:
@@ -97,6 +107,10 @@ class PatternEndpoint:
             with contextlib.suppress(*OUTAGES):
                 allocations.release(worker, context, worker.records.holds([key]))
         return has_changed
+
+    def _require_active_mode(self) -> None:
+        if fleet.shadow_hosts(self._worker().configuration.mode):
+            raise RequestError(HTTPStatus.CONFLICT, _IN_SHADOW_MODE)
 
     @contextlib.contextmanager
     def _planning(

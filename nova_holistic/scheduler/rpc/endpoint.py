@@ -16,7 +16,9 @@ from oslo_log import log as logging
 from nova_holistic import wire
 from nova_holistic.access import PolicyEnforcer
 from nova_holistic.model import option_parsing
+from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import without_secrets
+from nova_holistic.scheduler import fleet
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.eligibility.answers import EligibilityQuestion
@@ -84,7 +86,10 @@ class ApiEndpoint:
         do_cells_matter = len(cells) > 1 or disabled
         options = option_parsing.as_options(configuration.settings)
         filters = [type(each).__name__ for each in worker.host_manager.enabled_filters]
+        in_shadow = fleet.shadow_hosts(configuration.mode)
         return {
+            "mode": (SchedulerMode.SHADOW if in_shadow else SchedulerMode.ACTIVE).value,
+            "shadow_schedulers": in_shadow,
             "scheduler": options | {"enabled_filters": filters},
             "levels": options["topology_levels"],
             "default_rules": options["default_rules"],
