@@ -197,9 +197,15 @@ class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
         Failures(self.host).attempt(context, instance, pauses.RESIZE)
         super()._prep_resize(context, image, instance, *args, **kwargs)
 
-    def _allocate_network_async(self, *args: Any, **kwargs: Any) -> Any:
-        """Give a server no ports, even if it asked for an automatic network."""
-        return model.NetworkInfo([])
+    def _allocate_network_async(
+        self, context: Any, instance: Any, requested: Any, *args: Any, **kwargs: Any
+    ) -> Any:
+        """Give a server ports only on the networks that it names."""
+        if not requested or requested.auto_allocate or requested.no_allocate:
+            return model.NetworkInfo([])
+        return super()._allocate_network_async(
+            context, instance, requested, *args, **kwargs
+        )
 
     def _build_and_run_instance(
         self, context: Any, instance: Any, *args: Any, **kwargs: Any
