@@ -19,7 +19,12 @@ Resource = dict[str, Any]
 _DEFAULTS: dict[str, Resource] = {
     "networks": {"name": "", "tenant_id": ""},
     "subnets": {"gateway_ip": None, "enable_dhcp": False},
-    "ports": {"status": "ACTIVE", "device_id": "", "binding:vif_type": "ovs"},
+    "ports": {
+        "admin_state_up": True,
+        "status": "ACTIVE",
+        "device_id": "",
+        "binding:vif_type": "ovs",
+    },
 }
 _FILTERS = {"id", "name", "network_id", "device_id", "device_owner"}
 
