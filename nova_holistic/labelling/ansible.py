@@ -4,6 +4,7 @@ Only Ansible knows an inventory's ranges, group variables and their precedence. 
 inventory itself is refused.
 """
 
+import json
 import re
 from collections.abc import Callable
 from functools import cache
@@ -15,7 +16,7 @@ from nova_holistic.labelling.host_list import HostEntry, HostList
 from nova_holistic.model.hosts import RACK
 
 USE_THE_LISTING = (
-    "it looks like an Ansible inventory. Give the output of "
+    "it looks like an Ansible inventory. Give the JSON output of "
     "ansible-inventory -i INVENTORY --list instead"
 )
 
@@ -83,6 +84,14 @@ def _domain(host_list: HostList, value: Any, place: KeyPath) -> str:
         if _ENCRYPTED in value:
             raise host_list.fault(f"{place[-1]} is encrypted by Ansible Vault", place)
         value = value.get(_LITERAL, value)
+    if isinstance(value, bool | float):
+        # Ansible reads 1.1 and 1.10 as one number, and "no" and "off" as one truth
+        # value. Two domains would become one.
+        raise host_list.fault(
+            f"Ansible read {place[-1]} as {json.dumps(value)}, which may not be what "
+            f"was typed; quote it, in an INI file as {place[-1]}=\"'VALUE'\"",
+            place,
+        )
     try:
         domain = values.text(value)
     except values.Invalid as error:

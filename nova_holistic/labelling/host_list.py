@@ -45,6 +45,10 @@ def key_of(heading: str) -> str:
     return "_".join(fold(heading).split())
 
 
+def _level_key(heading: str) -> str:
+    return ZONE if key_of(heading) in _ZONE_NAMES else key_of(heading)
+
+
 @dataclass
 class HostList:
     fault: Callable[[str, Any], InputError]
@@ -63,9 +67,12 @@ class HostList:
     hosts: dict[str, HostEntry] = field(default_factory=dict)
     _spellings: dict[tuple[str, str], str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        self.wanted = [ZONE if _level_key(x) == ZONE else x for x in self.wanted]
+
     def level(self, heading: str, place: Any) -> str | None:
         """Return the level that a column or key stands for, or None."""
-        key = ZONE if key_of(heading) in _ZONE_NAMES else key_of(heading)
+        key = _level_key(heading)
         level = {key_of(each): each for each in self.wanted}.get(key)
         if not self.wanted and key not in _REMARKS:
             level = ZONE if key == ZONE else "_".join(heading.lower().split())

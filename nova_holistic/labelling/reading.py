@@ -1,5 +1,6 @@
 """Host lists in CSV, xlsx and YAML, and the exports of NetBox and Ansible."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -38,7 +39,7 @@ def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> HostList
     if workbooks.is_workbook(source):
         found = workbooks.read(source, _header_score)
     elif path.suffix.lower() in (".yaml", ".yml", ".json"):
-        return _from_document(Document(source), wanted)
+        return _from_document(source, wanted)
     else:
         if encoding:
             text = source.decode(encoding)
@@ -48,7 +49,7 @@ def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> HostList
         if not found and ansible.is_ini_inventory(text):
             raise source.fault(ansible.USE_THE_LISTING)
         if not found and _LIKE_YAML.search(text[:4096]):
-            return _from_document(Document(source), wanted)
+            return _from_document(source, wanted)
     if not found:
         rows = tables.HEADER_ROWS
         raise source.fault(f"none of its first {rows} rows has a host column")
@@ -153,12 +154,16 @@ def _add(host_list: HostList, records: Sequence[Record]) -> None:
     host_list.check_complete()
 
 
-def _from_document(document: Document, wanted: Sequence[str]) -> HostList:
+def _from_document(source: Source, wanted: Sequence[str]) -> HostList:
+    document = Document(source)
     host_list = HostList(
         lambda cause, key_path: document.fault(key_path or (), cause), wanted
     )
     root, key_path = document.root, tuple[str | int]()
     if ansible.is_listing(root):
+        if document.is_json:
+            # A Document does not tell the number 1.1 from the text "1.1".
+            root = json.loads(source.data, parse_int=str)
         ansible.add(host_list, root)
         return host_list
     if ansible.is_yaml_inventory(root):

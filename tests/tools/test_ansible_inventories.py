@@ -40,8 +40,9 @@ def test_a_listing_gives_racks_alone(save, name):
     }
 
 
-def test_other_variables_are_levels_when_named(save):
-    host_list = reading.read(save(LISTING, "inventory.json"), ["power", "zone"])
+@pytest.mark.parametrize("zone", ["zone", "az", "availability_zone"])
+def test_other_variables_are_levels_when_named(save, zone):
+    host_list = reading.read(save(LISTING, "inventory.json"), ["power", zone])
 
     assert domains(host_list) == {"h1": {"power": "a"}, "h2": {"zone": "north"}}
 
@@ -73,6 +74,8 @@ FAULTS = {
     "line 5: rack is a template": listing(h1={"rack": "{{ inventory_hostname[:2] }}"}),
     "line 5: rack is encrypted": listing(h1={"rack": {"__ansible_vault": "x"}}),
     "line 5: .*rack.*expected text": listing(h1={"rack": ["r1", "r2"]}),
+    "line 5: Ansible read rack as 1.1,": listing(h1={"rack": 1.10}),
+    "line 5: Ansible read rack as false,": listing(h1={"rack": False}),
     "without --export": listing({"r1": {"vars": {"rack": "r1"}}}, h2={"rack": "r2"}),
     "no host has the variable rack": listing(h1={"cabinet": "r1"}),
     "expected a mapping under h1": listing(h1="r1"),
