@@ -1,4 +1,4 @@
-"""``nova-holistic topology show``, and the parser of both topology commands."""
+"""``nova-holistic topology show``, and the parser of all topology commands."""
 
 import argparse
 from pathlib import Path
@@ -53,6 +53,17 @@ def add_to(commands: Any) -> None:
     options.add_format(sync, "table", "json")
     sync.set_defaults(run=_sync)
 
+    remove = actions.add_parser(
+        "remove",
+        help="take away the labels that sync made",
+        description="It changes only aggregates that sync made, and nothing without "
+        "--apply. Exit status: 0 done, 1 a label could not be removed, 2 bad input.",
+    )
+    remove.add_argument("--apply", action="store_true", help="carry out the plan")
+    options.add_connection(remove, "the only levels to remove (default: all)")
+    options.add_format(remove, "table", "json")
+    remove.set_defaults(run=_remove)
+
     show = actions.add_parser(
         "show",
         help="draw the hosts by zone and rack, and the gaps",
@@ -68,6 +79,12 @@ def _sync(arguments: argparse.Namespace) -> None:
     from nova_holistic.cli import topology_sync
 
     topology_sync.run(arguments)
+
+
+def _remove(arguments: argparse.Namespace) -> None:
+    from nova_holistic.cli import topology_remove
+
+    topology_remove.run(arguments)
 
 
 def _show(arguments: argparse.Namespace) -> None:

@@ -24,22 +24,28 @@ def apply(
 ) -> list[FailedChange]:
     """Apply changes one at a time: Nova broadcasts whole aggregates, in any order."""
     failures = []
-
-    def attempt(subject: str, step: Callable[[], object]) -> None:
-        try:
-            step()
-        except CloudError as error:
-            if error.status not in _REFUSALS:
-                raise CloudError(f"{error}. Run it again to go on.") from None
-            failures.append(FailedChange(subject, str(error)))
-
     for change in changes:
-        attempt(change.host, partial(_relabel, compute, change))
+        failures += attempt(change.host, partial(_relabel, compute, change))
     for aggregate in managed:
         if aggregate.id is not None and not aggregate.hosts:
             path = f"/os-aggregates/{aggregate.id}"
-            attempt(aggregate.name, partial(compute.call, "DELETE", path))
+            failures += attempt(aggregate.name, partial(compute.call, "DELETE", path))
     return failures
+
+
+def attempt(subject: str, step: Callable[[], object]) -> list[FailedChange]:
+    """Return the step's failure if Nova refuses only it. Raise any other error."""
+    try:
+        step()
+    except CloudError as error:
+        if error.status not in _REFUSALS:
+            raise CloudError(f"{error}. Run it again to go on.") from None
+        return [FailedChange(subject, str(error))]
+    return []
+
+
+def act(compute: Service, aggregate_id: int | None, **action: object) -> None:
+    compute.call("POST", f"/os-aggregates/{aggregate_id}/action", action)
 
 
 def _relabel(compute: Service, change: LabelChange) -> None:
@@ -48,10 +54,10 @@ def _relabel(compute: Service, change: LabelChange) -> None:
         _create_and_mark(compute, change.joins)
     # Remove the host first, because Nova does not let a host be in two zones.
     for aggregate in change.leaves:
-        _act(compute, aggregate, remove_host=host)
+        act(compute, aggregate.id, remove_host=host)
         aggregate.hosts.discard(change.host)
     if change.joins:
-        _act(compute, change.joins, add_host=host)
+        act(compute, change.joins.id, add_host=host)
         change.joins.hosts.add(change.host)
 
 
@@ -60,9 +66,5 @@ def _create_and_mark(compute: Service, aggregate: ManagedAggregate) -> None:
         body = {"aggregate": {"name": aggregate.name}}
         aggregate.id = compute.call("POST", "/os-aggregates", body)["aggregate"]["id"]
     if not aggregate.is_marked:
-        _act(compute, aggregate, set_metadata={"metadata": aggregate.metadata})
+        act(compute, aggregate.id, set_metadata={"metadata": aggregate.metadata})
         aggregate.is_marked = True
-
-
-def _act(compute: Service, aggregate: ManagedAggregate, **action: object) -> None:
-    compute.call("POST", f"/os-aggregates/{aggregate.id}/action", action)
