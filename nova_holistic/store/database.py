@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -58,7 +58,9 @@ class Database:
         is_file = parsed.get_backend_name() == "sqlite" and parsed.database
         return cls(facade, Path(str(parsed.database)) if is_file else None)
 
-    def read(self, query: Any) -> Sequence[Row]:
+    def read(
+        self, query: Any, values: Mapping[str, Any] | None = None
+    ) -> Sequence[Row]:
         """Run a query. It returns no rows if the tables do not exist yet."""
         if not self._is_ready:
             # Check each time, since another node may have just created the tables.
@@ -66,7 +68,7 @@ class Database:
                 return []
             self.upgrade()
         with self._transaction(self._facade.reader) as connection:
-            return list(connection.execute(query))
+            return list(connection.execute(query, values))
 
     def write(self, *statements: Any) -> bool:
         """Run statements in one transaction. Return whether the last matched a row."""

@@ -92,6 +92,27 @@ ALTERNATES = sa.Table(
     mysql_charset="utf8mb4",
 )
 
+# The rules that a group's owner has set with ``openstack holistic group set``.
+GROUP_RULES = sa.Table(
+    "holistic_group_rules",
+    METADATA,
+    sa.Column("group_id", sa.String(36), primary_key=True),
+    # Rises with each update, which must find the number that it read.
+    sa.Column("generation", sa.Integer, nullable=False),
+    # The value of each key, as in scheduler hints.
+    sa.Column("rules", sa.JSON, nullable=False),
+    mysql_charset="utf8mb4",
+)
+
+PARTITIONS = sa.Table(
+    "holistic_partitions",
+    METADATA,
+    sa.Column("group_id", sa.String(36), primary_key=True),
+    sa.Column("server", sa.String(36), primary_key=True),
+    sa.Column("name", sa.String(63), nullable=False),
+    mysql_charset="utf8mb4",
+)
+
 # The tasks that one worker is doing, which the others must leave alone.
 LEASES = sa.Table(
     "holistic_leases",
