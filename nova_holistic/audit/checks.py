@@ -98,7 +98,7 @@ def _survival_findings(
 
 
 def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
-    for rule, detail in violations(group):
+    for rule, detail, _ in violations(group):
         broken = title(group, rule)
         hosts = sorted({member.host.name for member in group.members})
         subject = f"{entry.name} ({entry.id})" if entry.id else entry.name
@@ -112,7 +112,7 @@ def _broken_references(state: SnapshotState) -> Iterator[Finding]:
         if server.host and state.hints(server).references:
             host = state.hosts[state.node_of(server)]
             request = state.cloud_state.request([server], Operation.MOVE)
-            for binding in references.bindings(state.cloud_state, request, ()):
+            for binding in references.to_named_servers(state.cloud_state, request):
                 domain = host.domain(binding.level)
                 if (domain in binding.domains) != binding.inside:
                     message = f"{binding} is broken. The server is in {domain}."

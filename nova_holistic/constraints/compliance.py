@@ -4,10 +4,14 @@ import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from nova_holistic.constraints.limits import constraint_for
-from nova_holistic.model.groups import Group
+from nova_holistic.constraints.limit_types import constraint_for
+from nova_holistic.model import faults
+from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.limits import Limit
-from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.model.rules import PARTITION, Mode, Rule
+
+#: How many domains a detail names.
+_SHOWN = 10
 
 
 class RuleViolation(NamedTuple):
@@ -15,19 +19,30 @@ class RuleViolation(NamedTuple):
     rule: Rule | None
     #: Names domains, so only operators may see it.
     detail: str
+    #: At least so many members must move to mend it. Room may call for more.
+    moves: int
 
 
 def violations(group: Group) -> Iterator[RuleViolation]:
-    """The broken rules. The members are checked as if all had just been added."""
-    broken = set()
+    """The broken rules, each once."""
+    found: dict[Rule | None, RuleViolation] = {}
     for limit in _limits_when_empty(group.policy, group.rules, group.max_per_host):
-        counts, rule = group.occupancy(limit.level).counts, limit.rule
-        if rule not in broken and not constraint_for(limit).allows(counts):
-            broken.add(rule)
-            shown = [f"{n} in {domain}" for domain, n in counts.most_common(10)]
-            if len(counts) > len(shown):
-                shown.append("and more")
-            yield RuleViolation(rule, f"By {limit.level}, it has {', '.join(shown)}.")
+        members, rule = group.occupancy(limit.level), limit.rule
+        moves = constraint_for(limit).fewest_moves(members)
+        if moves > (found[rule].moves if rule in found else 0):
+            found[rule] = RuleViolation(rule, _detail(limit, members), moves)
+    yield from found.values()
+
+
+def _detail(limit: Limit, members: Occupancy) -> str:
+    if limit.key == PARTITION:
+        shared = {d: parts for d, parts in members.partitions.items() if len(parts) > 1}
+        partitions = faults.describe_partitions(shared, _SHOWN)
+        return f"By {limit.level}, it has the partitions {partitions}."
+    shown = [f"{n} in {domain}" for domain, n in members.counts.most_common(_SHOWN)]
+    if len(members.counts) > len(shown):
+        shown.append("and more")
+    return f"By {limit.level}, it has {', '.join(shown)}."
 
 
 def title(group: Group, rule: Rule | None) -> str:

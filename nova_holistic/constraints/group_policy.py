@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nova_holistic.constraints.limits import constraint_for
+from nova_holistic.constraints.limit_types import constraint_for
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
 from nova_holistic.model.problem import Problem

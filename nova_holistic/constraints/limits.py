@@ -1,4 +1,4 @@
-"""The constraint for each type of ``Limit``.
+"""The constraints for the types of ``Limit`` that count servers in domains.
 
 Below, e[d] is the number of servers that domain d holds, a[d] the number added to
 it, and U the set of domains in use. A rule that is broken already blocks only what
@@ -6,17 +6,17 @@ would make it worse.
 """
 
 import abc
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Amount, Layout, Placement, Slot
-from nova_holistic.model.limits import EVEN_SHARE, Limit, even_share
+from nova_holistic.model.limits import even_share
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import AlternateScope, Constraint, Model, Row
 from nova_holistic.model.problem import Kind
-from nova_holistic.model.rules import MAX_DOMAINS, MAX_SERVERS, MIN_DOMAINS
+from nova_holistic.model.rules import Rule
 
 Added = dict[str, Amount]
 
@@ -30,6 +30,11 @@ class LimitConstraint(Constraint):
     kinds: frozenset[Kind]
     occupancy: Occupancy
     cause: Cause | None
+    rule: Rule | None = None
+
+    @abc.abstractmethod
+    def fewest_moves(self, members: Occupancy) -> int:
+        """How many of these members would have to move, at least, to keep the limit."""
 
     @abc.abstractmethod
     def _rows(self, model: Model, added: Added) -> Iterator[Row]: ...
@@ -51,10 +56,6 @@ class LimitConstraint(Constraint):
             yield f"{slot.host.name} has no {self.level}"
         yield from self._violations(added)
 
-    def allows(self, added: Added) -> bool:
-        """Whether adding these numbers of servers to the domains keeps the rule."""
-        return not any(self._violations(added))
-
     def allows_alternate(
         self, placement: Placement, primary: Host, alternate: Host
     ) -> bool:
@@ -66,23 +67,23 @@ class LimitConstraint(Constraint):
         return AlternateScope.PLAN if self.level == HOST else AlternateScope.NOTHING
 
     def _added(self, layout: Layout) -> tuple[Added, list[Slot]]:
-        """The servers that enter each domain, and the slots on unlabelled hosts.
-
-        A server that moves within its own domain changes nothing, and is left out.
-        """
-        level = self.level
-        slots = [
-            slot
-            for slot in layout.slots_of(self.kinds)
-            if not slot.kind.source
-            or slot.kind.source.domain(level) != slot.host.domain(level)
-        ]
+        """The servers that enter each domain, and the slots on unlabelled hosts."""
+        level, slots = self.level, self._entering(layout)
         added = layout.tally(
             (slot.host.domain(level), slot.servers)
             for slot in slots
             if slot.host.is_labelled(level)
         )
         return added, [slot for slot in slots if not slot.host.is_labelled(level)]
+
+    def _entering(self, layout: Layout) -> list[Slot]:
+        """The slots, less those of a move within a domain, which changes nothing."""
+        return [
+            slot
+            for slot in layout.slots_of(self.kinds)
+            if not slot.kind.source
+            or slot.kind.source.domain(self.level) != slot.host.domain(self.level)
+        ]
 
     def _has_no_member(self, placement: Placement, host: Host) -> bool:
         added = placement.eventual.added(HOST, self.kinds)
@@ -95,6 +96,9 @@ class MaxServers(LimitConstraint):
     def alternate_scope(self) -> AlternateScope:
         is_host = self.level == HOST
         return AlternateScope.NEIGHBOURS if is_host else AlternateScope.NOTHING
+
+    def fewest_moves(self, members: Occupancy) -> int:
+        return _excess(members, self.number)
 
     def _room(self, domain: str) -> int:
         return max(0, self.number - self.occupancy.counts[domain])
@@ -117,6 +121,9 @@ class MaxServers(LimitConstraint):
 class MaxDomains(LimitConstraint):
     """The number of d outside U with a[d] > 0 is at most max(0, N - |U|)."""
 
+    def fewest_moves(self, members: Occupancy) -> int:
+        return sum(held for _, held in members.counts.most_common()[self.number :])
+
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
         for used in self.occupancy.outcomes:
             opened = model.total(model.any(added[d]) for d in added if d not in used)
@@ -135,6 +142,9 @@ class MaxDomains(LimitConstraint):
 
 class MinDomains(LimitConstraint):
     """The number of d outside U with a[d] > 0 is at least min(N - |U|, sum of a)."""
+
+    def fewest_moves(self, members: Occupancy) -> int:
+        return max(0, min(self.number, members.counts.total()) - len(members.counts))
 
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
         servers = model.total(added.values())
@@ -164,6 +174,9 @@ class EvenShare(LimitConstraint):
     In whole numbers that is N * (e[d] + a[d]) <= n + N - 1, which is linear.
     """
 
+    def fewest_moves(self, members: Occupancy) -> int:
+        return _excess(members, even_share(members.counts.total(), self.number))
+
     def _rows(self, model: Model, added: Added) -> Iterator[Row]:
         slack = self.occupancy.total + self.number - 1
         # Written over requests, not slots, to keep each row short.
@@ -189,15 +202,26 @@ class EvenShare(LimitConstraint):
         return self._has_no_member(placement, alternate)
 
 
-_TYPES: dict[str, type[LimitConstraint]] = {
-    MAX_SERVERS: MaxServers,
-    MIN_DOMAINS: MinDomains,
-    MAX_DOMAINS: MaxDomains,
-    EVEN_SHARE: EvenShare,
-}
+class InDomains(LimitConstraint):
+    """a[d] = 0 for each d that the group's stored ``in`` does not name."""
+
+    def fewest_moves(self, members: Occupancy) -> int:
+        return sum(members.counts[domain] for domain in self._outside(members.counts))
+
+    def _outside(self, domains: Iterable[str]) -> list[str]:
+        named = self.rule.domains if self.rule else ()
+        return [domain for domain in domains if domain not in named]
+
+    def _rows(self, model: Model, added: Added) -> Iterator[Row]:
+        yield model.total(added[domain] for domain in self._outside(added)) == 0
+
+    def _violations(self, added: Added) -> Iterator[str]:
+        for domain in self._outside(added):
+            yield f"{self.level} {domain} is not among the group's"
+
+    def _allows_other_host(self, placement: Placement, alternate: Host) -> bool:
+        return True
 
 
-def constraint_for(
-    limit: Limit, kinds: frozenset[Kind] = frozenset(), cause: Cause | None = None
-) -> LimitConstraint:
-    return _TYPES[limit.key](limit.level, limit.number, kinds, limit.occupancy, cause)
+def _excess(members: Occupancy, cap: int) -> int:
+    return sum(max(0, held - cap) for held in members.counts.values())

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from nova_holistic.constraints.limits import constraint_for
+from nova_holistic.constraints.limit_types import constraint_for
 from nova_holistic.model import rules
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint, ConstraintFamily
@@ -13,11 +13,14 @@ _ADVICE: dict[object, str] = {
     Mode.AFFINITY: "Try fewer or smaller servers, or soft-affinity.",
     Mode.ANTI_AFFINITY: "Try fewer servers, spread or soft-anti-affinity.",
     Mode.SPREAD: "Try fewer or smaller servers, or soft-spread.",
+    Mode.PARTITION: "Try fewer partitions, or fewer or smaller servers.",
+    rules.IN: "Try fewer or smaller servers, or ask the operator.",
     rules.MAX_SERVERS: "Try fewer servers or a higher max_servers.",
     rules.MIN_DOMAINS: "Try smaller servers or a lower min_domains.",
     rules.MAX_DOMAINS: "Try fewer or smaller servers, or a higher max_domains.",
 }
 _ORIGINS = {
+    RuleSource.STORED: " (stored for the group)",
     RuleSource.HINT: "",
     RuleSource.FLAVOR: " (from a flavor)",
     RuleSource.DEFAULT: " (this cloud's default)",
@@ -25,7 +28,7 @@ _ORIGINS = {
 
 
 class Topology(ConstraintFamily):
-    """``affinity``, ``anti-affinity``, ``spread`` and the numeric keys."""
+    """``affinity``, ``spread``, ``partition`` and the other hard rules of a group."""
 
     def parts(self, problem: Problem) -> Iterator[Constraint]:
         for group, kinds in problem.groups.items():

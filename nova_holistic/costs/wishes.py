@@ -21,19 +21,26 @@ class Wishes(Cost):
     """
 
     def aims(self, layout: Layout) -> Iterator[Amount]:
-        yield from repair_aims(layout, self.settings.cross_az_attach)
+        return (aim for _, aim in self.named_aims(layout))
+
+    def named_aims(self, layout: Layout) -> Iterator[tuple[str, Amount]]:
+        for aim in repair_aims(layout, self.settings.cross_az_attach):
+            yield "the repair of a broken rule", aim
         # The layout with the members yet to come ranks above the present one.
         for view in reversed(layout.views):
             for group, kinds in layout.problem.groups.items():
                 for level, separates in group.wishes(self.settings.levels):
-                    yield view.total(
+                    name = f"members {'apart' if separates else 'together'} by {level}"
+                    unlabelled = view.total(
                         slot.servers
                         for slot in view.slots_of(kinds)
                         if not slot.host.is_labelled(level)
                     )
+                    yield name, unlabelled
                     measure = _squares if separates else _new_domains
-                    yield measure(view, group, kinds, level)
-        yield from _link_aims(layout, self.settings.levels)
+                    yield name, measure(view, group, kinds, level)
+        for aim in _link_aims(layout, self.settings.levels):
+            yield "the pattern's links", aim
 
 
 def _squares(view: Layout, group: Group, kinds: frozenset[Kind], level: str) -> Amount:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.hints import IN, SIZE, Hints
-from nova_holistic.model.rules import RuleSource, hint_name
+from nova_holistic.model.hints import SIZE, Hints
+from nova_holistic.model.rules import IN, RuleSource, hint_name
 from nova_holistic.model.settings import Settings
 
 FORBIDDEN = "Policy does not allow you to use"

@@ -8,9 +8,17 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic
 
+from nova_holistic.decision.dealing import Redealing
 from nova_holistic.decision.groups import GroupState, read_groups
 from nova_holistic.decision.outcome import INTERNAL_ERROR, Placed, Refused
-from nova_holistic.decision.ports import Backend, CannotReserve, Conflict, HostFull, R
+from nova_holistic.decision.ports import (
+    Backend,
+    CannotReserve,
+    Conflict,
+    HostFull,
+    R,
+    StoreUnavailable,
+)
 from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.decision.relaxation import Relaxation, may_relax
 from nova_holistic.decision.request import SchedulingRequest
@@ -31,6 +39,11 @@ _UNREADABLE = Refused(
     "The place of a member of the group cannot be read now, so the group's rules "
     "cannot be checked. Try again later.",
     labels=("unreadable member",),
+)
+NO_STORE = Refused(
+    "The group's stored rules cannot be read now, so its rules cannot be checked. "
+    "Try again later.",
+    labels=("unreadable rules",),
 )
 
 
@@ -69,6 +82,10 @@ class SchedulingCycle(Generic[R]):
                 LOG.info("Deciding again. %s", conflict)
                 if not self._backend.back_off():
                     _refuse(self._open, BUSY)
+            except StoreUnavailable as error:
+                LOG.warning("Cannot use the store: %s", error)
+                if not self._backend.back_off():
+                    _refuse((each for each in self._open if each.group), NO_STORE)
             except self._backend.outages as outage:
                 LOG.warning("Deciding again, because a service failed: %r", outage)
                 if not self._backend.back_off():
@@ -96,11 +113,12 @@ class SchedulingCycle(Generic[R]):
                 builder.look_ahead(each, each.waiting())
 
         relaxation = Relaxation(builder, group_states, settings)
+        redealing = Redealing(builder, group_states)
         while True:
             plan = builder.solve()
             if defer_for_alternates(builder, group_states, plan, settings):
                 return
-            if not plan.placed and relaxation.step(plan):
+            if not plan.placed and (redealing.step(plan) or relaxation.step(plan)):
                 continue
             try:
                 self._carry_out(builder, group_states, plan, relaxation)
@@ -120,8 +138,12 @@ class SchedulingCycle(Generic[R]):
     ) -> None:
         placed = [each for each, r in builder.requests.items() if r in plan.placed]
         refused = [each for each, r in builder.requests.items() if r in plan.refused]
-        if placed and any(may_relax(each, self._settings) for each in refused):
-            # Those that fit go first, so that no rule gives way for their sake.
+        if placed and any(
+            may_relax(each, self._settings) or _is_dealt(each, builder)
+            for each in refused
+        ):
+            # Those that fit go first, so that no rule gives way for their sake, and so
+            # that the others are dealt to the partitions that are then the smallest.
             refused = []
         elif _changes_rules(group_states, placed):
             # A failed boot states no rule, so the others are decided again without it.
@@ -143,6 +165,7 @@ class SchedulingCycle(Generic[R]):
         others = (each for each in self._requests if each not in requests)
         unplaced = [s for each in others if not each.is_placed for s in each.servers]
         problem, reserver = builder.problem(), builder.ports.reserver
+        chosen_by = self._backend.chosen_by(problem, plan)
         with reserver.reserve(requests, plan, problem) as (plan, afterwards, note):
             if afterwards:
                 plan = verify(
@@ -160,6 +183,8 @@ class SchedulingCycle(Generic[R]):
             assignments = plan.placed[solver_request]
             hosts = ", ".join(each.option.host.name for each in assignments)
             summary = f"Placed on {hosts} by {plan.method}, in a batch of {batch}."
+            if decider := chosen_by.get(solver_request.kind.key):
+                summary += f" Chosen by {decider}."
             detail = " ".join(filter(None, (summary, note, *relaxation.notes)))
             request.outcome = Placed(assignments, detail, relaxation.relaxed)
 
@@ -187,6 +212,10 @@ def _ready_to_join(members: GroupState, group: Group, requests: Sequence[R]) -> 
             request.wait_for(awaited)
     ready.sort(key=lambda each: members.serial(each.servers[0]))
     return [each for each in ready if not each.outcome]
+
+
+def _is_dealt(request: R, builder: ProblemBuilder[R]) -> bool:
+    return bool(builder.requests[request].partitions) and not request.hints.partition
 
 
 def _changes_rules(

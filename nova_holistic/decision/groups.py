@@ -2,16 +2,18 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
 from nova_holistic.decision import locations
 from nova_holistic.decision.locations import Locations, ServerState
 from nova_holistic.decision.ports import CloudState
 from nova_holistic.decision.request import SchedulingRequest
-from nova_holistic.model.groups import Group, Member
+from nova_holistic.model import partitions, rules
+from nova_holistic.model.groups import Group
+from nova_holistic.model.hints import Hints
 from nova_holistic.model.inheritance import MemberRules, MergedRules, merge_rules
-from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Rule
+from nova_holistic.model.rules import MAX_DOMAINS, MIN_DOMAINS, Rule, RuleSource
 from nova_holistic.model.settings import Settings
 
 
@@ -28,7 +30,7 @@ class GroupState:
     ) -> None:
         """``besides`` are members to leave out, such as those about to be refused."""
         self._state, self._settings = state, settings
-        self._record = state.group(group)
+        self._id, self._record = group, state.group(group)
         #: Those of the requests that are for this group.
         self.requests = [each for each in requests if each.group == group]
         requested = {server for each in self.requests for server in each.servers}
@@ -47,10 +49,10 @@ class GroupState:
         self._stated = []
         for uuid in sorted(self.others.keys() & self.specs.keys(), key=self.serial):
             hints = self.specs[uuid].hints
-            is_settled = self.others[uuid].state is not ServerState.WAITING
+            is_settled = not self._is_waiting(uuid)
             # A waiting member with an invalid hint is about to be refused.
             if is_settled or not hints.errors:
-                self._stated.append(MemberRules(uuid, hints.rules, is_settled))
+                self._stated.append(_statement(uuid, hints, is_settled))
 
     def serial(self, server: str) -> float:
         """Lower for an older server."""
@@ -72,7 +74,7 @@ class GroupState:
         record = self._record
         stated = [(self.serial(str(each.member)), each) for each in self._stated]
         stated += (
-            (self.serial(r.servers[0]), MemberRules(r, r.hints.rules, not r.is_boot))
+            (self.serial(r.servers[0]), _statement(r, r.hints, not r.is_boot))
             for r in requests
         )
         stated.sort(key=lambda pair: pair[0])
@@ -88,14 +90,83 @@ class GroupState:
         state, record = self._state, self._record
         group = Group(record.policy, self.merged.rules, (), record.max_per_host)
         others = self.with_alternates if group.has_hard_rules else self.others
+        dealt = self.partitions()
+        if dealt:
+            others = {
+                uuid: dataclasses.replace(server, partition=dealt.get(uuid))
+                for uuid, server in others.items()
+            }
         members = locations.as_members(
             others.values(), state.host, allow_for_undo=allow_for_undo
         )
         # A rule such as ``spread`` need not hold for the few that boot first.
         for pattern in (each.pattern for each in self.requests if each.pattern):
-            expected = pattern.expected_hosts(state, self.others)
-            members += tuple(Member(state.host(name)) for name in expected)
-        return dataclasses.replace(group, members=members)
+            members += tuple(pattern.expected_members(state, self.others))
+        new = set(self._new_servers()) if dealt else set()
+        unrecorded = {
+            uuid: uuid not in new
+            for uuid, name in dealt.items()
+            if uuid not in self._recorded_partitions and name != partitions.UNNAMED
+        }
+        return dataclasses.replace(
+            group, members=members, partitions=dealt, unrecorded=unrecorded
+        )
+
+    def partitions(self, turn: int = 0) -> Mapping[str, str]:
+        """The partition of every member, by server. Empty if the group has none.
+
+        One that is on record comes first, then one that the server names. The other
+        members are dealt: the existing ones by where they are, and then the new ones.
+        Each ``turn`` breaks the ties for the new ones in another way.
+        """
+        merged = self.merged
+        if not (levels := rules.partition_levels(merged.rules)):
+            return {}
+        joining = [each for each in self.requests if each not in merged.rejected]
+        new = self._new_servers()
+        hosts = {
+            uuid: server.destination or server.host
+            for uuid, server in self.others.items()
+            if not self._is_waiting(uuid)
+        }
+        hosts |= {each.servers[0]: each.source for each in joining if not each.is_boot}
+
+        named = {uuid: spec.hints.partition for uuid, spec in self.specs.items()}
+        named |= {s: each.hints.partition for each in joining for s in each.servers}
+        known = {
+            uuid: name
+            for uuid in (*hosts, *new)
+            if (name := self._recorded_partitions.get(uuid) or named.get(uuid))
+        }
+        count = rules.partition_count(merged.rules)
+        domains = {
+            uuid: self._state.host(host).domain(levels[0]) if host else None
+            for uuid, host in hosts.items()
+        }
+        known |= partitions.deal_in_place(known, domains, count)
+        undealt = [uuid for uuid in new if uuid not in known]
+        if count and undealt:
+            names = partitions.deal(known.values(), len(undealt), count, turn)
+            known.update(zip(undealt, names, strict=True))
+        return known
+
+    def _new_servers(self) -> list[str]:
+        """The booting members that have no host, with those of the requests first."""
+        rejected = self.merged.rejected
+        boots = [
+            each for each in self.requests if each.is_boot and each not in rejected
+        ]
+        boots.sort(key=lambda each: self.serial(each.servers[0]))
+        return [*(server for each in boots for server in each.servers), *self.waiting()]
+
+    @cached_property
+    def _recorded_partitions(self) -> Mapping[str, str]:
+        # This is read after the members' places. A decision records a partition before
+        # it claims, so every member that has a place is then seen with its partition.
+        return self._state.partitions(self._id)
+
+    def _is_waiting(self, server: str) -> bool:
+        return self.others[server].state is ServerState.WAITING
 
     @property
     def is_complete(self) -> bool:
@@ -146,6 +217,14 @@ class GroupState:
         """The oldest member that states the rule, unless it is another project's."""
         oldest = next((str(s.member) for s in self._stated if rule in s.rules), None)
         return oldest if oldest and self.others[oldest].project == project else None
+
+
+def _statement(member: object, hints: Hints, is_settled: bool) -> MemberRules:
+    source = None
+    if hints.partition:
+        is_own = rules.hint_name(rules.PARTITION) in hints.needing_a_group
+        source = RuleSource.HINT if is_own else RuleSource.FLAVOR
+    return MemberRules(member, hints.rules, is_settled, source)
 
 
 def read_groups(

@@ -44,6 +44,8 @@ class ServerLocation:
     #: Where Nova may still send it; None if that could be anywhere. It is empty
     #: until ``CloudState.with_alternates`` fills it in.
     alternates: tuple[str, ...] | None = ()
+    #: It is None until ``GroupState`` fills it in.
+    partition: str | None = None
 
     @property
     def may_be_rescheduled(self) -> bool:
@@ -82,6 +84,7 @@ def as_members(
                     host(other) if other else None,
                     may_vanish=may_be_undone and not other,
                     alternates=tuple(alternates),
+                    partition=server.partition,
                 )
             )
     return tuple(members)

@@ -37,7 +37,7 @@ class GroupRecord(NamedTuple):
     policy: Mode
     max_per_host: int
     members: Collection[str]
-    #: Rules that are stated for the group itself, and not by one of its members.
+    #: Rules that are stated for the group itself, such as its stored rules.
     rules: tuple[Rule, ...] = ()
 
 
@@ -81,7 +81,15 @@ class CloudState(Protocol):
         """The same servers, each with the hosts that Nova may still send it to."""
         return servers
 
-    def group(self, group: str) -> GroupRecord: ...
+    def group(self, group: str) -> GroupRecord:
+        """Raises StoreUnavailable if its stored rules cannot be read."""
+
+    def partitions(self, group: str) -> Mapping[str, str]:
+        """The partitions that are on record for the group's members, by server."""
+        return {}
+
+    def naming(self, server: str, project: str) -> Mapping[str, Hints]:
+        """The hints of at least those of the project's servers that name this one."""
 
     def member_specs(self, servers: Collection[str]) -> Mapping[str, MemberSpec]:
         """Servers that do not exist are left out."""
@@ -102,8 +110,10 @@ class PatternRules(Protocol):
     def partners(self, state: CloudState) -> Mapping[Host, float]:
         """The Mbps between the server and each host that it has links to."""
 
-    def expected_hosts(self, state: CloudState, members: Locations) -> Iterable[str]:
-        """The planned hosts of the members of its group that have not booted yet."""
+    def expected_members(
+        self, state: CloudState, members: Locations
+    ) -> Iterable[Member]:
+        """The members of its group that have not booted yet, on their planned hosts."""
         return ()
 
 
@@ -215,6 +225,10 @@ class HostFull(Conflict):
     """A provider has less room than it had, or is gone. Nothing was written."""
 
 
+class StoreUnavailable(Exception):
+    """A group's stored rules or partitions cannot be read or written."""
+
+
 class CannotReserve(Exception):
     """These requests must be refused. The others are decided again."""
 
@@ -270,6 +284,10 @@ class Backend(abc.ABC, Generic[R]):
     def solve(self, problem: Problem, alternates: int) -> Plan:
         """A pattern overrides this, to add constraints of its own."""
         return self.solver.solve(problem, alternates)
+
+    def chosen_by(self, problem: Problem, plan: Plan) -> Mapping[str, str]:
+        """``Solver.chosen_by``, for a backend that logs its decisions."""
+        return {}
 
     def back_off(self) -> bool:
         """Pause after a conflict or an outage. False if it is time to give up."""

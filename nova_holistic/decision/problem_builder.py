@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Generic
 
@@ -56,7 +56,7 @@ class ProblemBuilder(Generic[R]):
         )
         #: The solver's request for each request that is still to be answered.
         self.requests: dict[R, Request] = {}
-        self._waiting: list[Request] = []
+        self._waiting: dict[str, Request] = {}
         #: For each kind's key: its group's id, or its own key if it has no group.
         self._competes_in: dict[str, str] = {}
         #: By the same ids: the servers that are known, and those that are announced.
@@ -65,7 +65,7 @@ class ProblemBuilder(Generic[R]):
 
     @property
     def kinds(self) -> list[Kind]:
-        everyone = (*self.requests.values(), *self._waiting)
+        everyone = (*self.requests.values(), *self._waiting.values())
         return list(dict.fromkeys(each.kind for each in everyone))
 
     def solve(self) -> Plan:
@@ -87,7 +87,7 @@ class ProblemBuilder(Generic[R]):
     def problem(self) -> Problem:
         candidates = self.ports.candidates
         return Problem(
-            requests=(*self.requests.values(), *self._waiting),
+            requests=(*self.requests.values(), *self._waiting.values()),
             inventories=candidates.inventories(),
             new_trial=candidates.new_trial,
             physical=candidates.physical,
@@ -110,8 +110,9 @@ class ProblemBuilder(Generic[R]):
             if likeness not in kinds and len(kinds) < most_kinds:
                 kinds[likeness] = self._waiting_kind(server, group)
             if kind := kinds.get(likeness):
-                self._waiting.append(Request(kind, role=RequestRole.WAITING))
+                self._waiting[server] = Request(kind, role=RequestRole.WAITING)
                 self._known[group] += 1
+        self._note_partitions()
 
     def amend(self, change: Callable[[Kind], Kind]) -> None:
         """Replace every kind of server."""
@@ -123,13 +124,14 @@ class ProblemBuilder(Generic[R]):
             return request if is_same else dataclasses.replace(request, kind=kind)
 
         self.requests = {each: amended(r) for each, r in self.requests.items()}
-        self._waiting = list(map(amended, self._waiting))
+        self._waiting = {each: amended(r) for each, r in self._waiting.items()}
 
     def replace_group(self, key: str, group: Group) -> None:
         old, self.groups[key] = self.groups[key], group
         self.amend(
             lambda k: dataclasses.replace(k, group=group) if k.group is old else k
         )
+        self._note_partitions()
 
     def read_project(self, project: str) -> Locations:
         """The project's other servers, read afresh."""
@@ -163,6 +165,22 @@ class ProblemBuilder(Generic[R]):
             self.requests[request] = Request(
                 kinds[request], len(request.servers), size=_size(request)
             )
+        self._note_partitions()
+
+    def _note_partitions(self) -> None:
+        """Give each request and each kind the partitions that its group has dealt."""
+        if not any(group.partitions for group in self.groups.values()):
+            return
+        of_kind: dict[Kind, set[str]] = defaultdict(set)
+
+        def noted(request: Request, servers: Sequence[str]) -> Request:
+            names = _partitions(request.kind.group, servers)
+            of_kind[request.kind].update(names)
+            return dataclasses.replace(request, partitions=names)
+
+        self.requests = {r: noted(its, r.servers) for r, its in self.requests.items()}
+        self._waiting = {s: noted(its, [s]) for s, its in self._waiting.items()}
+        self.amend(lambda k: dataclasses.replace(k, partitions=frozenset(of_kind[k])))
 
     def _likeness(self, request: R) -> Hashable:
         policies, first = self.ports.policies, request.servers[0]
@@ -198,10 +216,12 @@ class ProblemBuilder(Generic[R]):
         ):
             raise MustWait(awaited)
         hosts = self.ports.candidates.add(servers[0], request, servers)
+        group = self.groups[request.group] if request.group else None
         kind = dataclasses.replace(
             self._bare_kind(request, servers, request.group),
             bindings=(
-                *references.bindings(state, request, hosts),
+                *references.to_domains(state, request, hosts, group),
+                *references.to_servers(state, request),
                 *(pattern.bindings(state) if pattern else ()),
             ),
             partners=pattern.partners(state) if pattern else {},
@@ -225,11 +245,13 @@ class ProblemBuilder(Generic[R]):
         if policies := self.ports.policies:
             is_one = len(servers) == 1 and key in self._requested
             profile = policies.profile(request, key if is_one else "")
+        its_group = self.groups[group] if group else None
         return Kind(
             options=(),
             key=key,
             project=request.project,
-            group=self.groups[group] if group else None,
+            group=its_group,
+            partitions=frozenset(_partitions(its_group, servers)),
             pinned_to_zone=request.is_pinned_to_zone,
             profile=profile,
             role=request.role,
@@ -245,6 +267,11 @@ class ProblemBuilder(Generic[R]):
 def _size(request: R) -> int | None:
     """A flavor's ``holistic:size`` means nothing to a server that has no group."""
     return request.hints.size if request.is_boot and request.group else None
+
+
+def _partitions(group: Group | None, servers: Sequence[str]) -> tuple[str, ...]:
+    dealt = group.partitions if group else {}
+    return tuple(dealt[server] for server in servers if server in dealt)
 
 
 def _no_leads() -> None:

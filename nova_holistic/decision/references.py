@@ -1,5 +1,6 @@
 """Turning the hints ``same_as``, ``different_from`` and ``in`` into sets of domains."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 from nova_holistic.decision import locations
@@ -8,25 +9,62 @@ from nova_holistic.decision.ports import CloudState
 from nova_holistic.decision.request import SchedulingRequest
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.groups import Group
 from nova_holistic.model.hints import Reference
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import RuleSource
+from nova_holistic.model.rules import IN, RuleSource
 from nova_holistic.model.typos import fold, quote_input
 
 
-def bindings(
-    state: CloudState, request: SchedulingRequest, hosts: Collection[str]
+def to_domains(
+    state: CloudState,
+    request: SchedulingRequest,
+    hosts: Collection[str],
+    group: Group | None,
 ) -> Iterator[Binding]:
-    """``hosts`` are the names of those that the request might go to."""
-    for reference in request.hints.references:
-        if reference.key != hints.IN:
-            yield from _beside_servers(state, request, reference)
-        elif request.is_boot:
-            level = reference.level
+    """For a boot's ``in``. ``hosts`` are the names of those that it might go to."""
+    stored = {rule.level for rule in group.rules if rule.key == IN} if group else ()
+    for reference in request.hints.references if request.is_boot else ():
+        if reference.key == IN and (level := reference.level) not in stored:
             known = hosts if level == HOST else state.domains(level)
             domains = frozenset(_named(reference, known))
             yield Binding(level, domains, True, str(reference))
+
+
+def to_servers(state: CloudState, request: SchedulingRequest) -> Iterator[Binding]:
+    """For ``same_as`` and ``different_from``. Raises MustWait or InvalidHint."""
+    yield from to_named_servers(state, request)
+    for reference in from_other_servers(state, request):
+        name = f"another server's {reference}"
+        yield from _beside_servers(state, request, reference, name)
+
+
+def to_named_servers(
+    state: CloudState, request: SchedulingRequest
+) -> Iterator[Binding]:
+    """For the request's own hints alone."""
+    for reference in request.hints.references:
+        if reference.key != IN:
+            yield from _beside_servers(state, request, reference, str(reference))
+
+
+def from_other_servers(
+    state: CloudState, request: SchedulingRequest
+) -> Iterator[Reference]:
+    """Other servers' ``different_from`` that names this one, as if it named them.
+
+    A server can only name one that exists, so these bind no boot.
+    """
+    if request.is_boot:
+        return
+    server, by_level = request.servers[0], defaultdict(list)
+    for other, its in sorted(state.naming(server, request.project).items()):
+        for each in its.references:
+            if each.key == hints.DIFFERENT_FROM and server.lower() in each.targets:
+                by_level[each.level].append(other)
+    for level, others in by_level.items():
+        yield Reference(level, hints.DIFFERENT_FROM, tuple(others))
 
 
 def binding_servers(
@@ -49,7 +87,7 @@ def binding_servers(
 
 
 def _beside_servers(
-    state: CloudState, request: SchedulingRequest, reference: Reference
+    state: CloudState, request: SchedulingRequest, reference: Reference, name: str
 ) -> Iterator[Binding]:
     level, inside = reference.level, reference.key == hints.SAME_AS
     places = [
@@ -59,7 +97,7 @@ def _beside_servers(
     if places:
         # Beside a server that is moving out of its domain, no place is safe.
         certain = [ends for ends in places if len(ends) == 1 or not inside]
-        yield Binding(level, frozenset().union(*certain), inside, str(reference), True)
+        yield Binding(level, frozenset().union(*certain), inside, name, True)
 
 
 def _targets(

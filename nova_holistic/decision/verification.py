@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from functools import cache, partial
 from typing import Any
 
-from nova_holistic.decision import locations
+from nova_holistic.decision import locations, references
 from nova_holistic.decision.groups import GroupState, read_groups
 from nova_holistic.decision.ports import Backend, CloudState, Conflict
 from nova_holistic.decision.problem_builder import ProblemBuilder
@@ -45,21 +45,26 @@ def verify(
     }
     relaxed_names = {each.name for each in relaxed if isinstance(each, Binding)}
     kinds = {
-        solver_request.kind: dataclasses.replace(
-            solver_request.kind,
+        kind: dataclasses.replace(
+            kind,
             group=groups.get(request.group),
-            bindings=_bindings_now(state, request, solver_request.kind, relaxed_names),
+            bindings=_bindings_now(state, request, kind, relaxed_names),
         )
-        for request, solver_request in placed.items()
+        for kind, request in {r.kind: each for each, r in placed.items()}.items()
     }
-    earlier = {Request(kinds[r.kind], r.count): r for r in placed.values()}
+    earlier = {
+        Request(kinds[r.kind], r.count, partitions=r.partitions): r
+        for r in placed.values()
+    }
     assignments = {now: plan.placed[old] for now, old in earlier.items()}
     fresh: dict[str, Any] = {
         "requests": tuple(earlier),
         "project_servers": cache(partial(_project_now, builder)),
     }
-    if settings.max_racks_per_project or any(
-        _has_changed(builder.groups[key], now) for key, now in groups.items()
+    if (
+        settings.max_racks_per_project
+        or any(_has_changed(builder.groups[key], now) for key, now in groups.items())
+        or any(old.bindings != now.bindings for old, now in kinds.items())
     ):
         problem = dataclasses.replace(before, **fresh)
         safe = backend.solver.keep_safe_alternates(problem, assignments)
@@ -78,6 +83,9 @@ def _group_now(members: GroupState, before: Group) -> Group:
         raise Conflict("After a race, the group's rules have changed")
     if group.has_hard_rules and not members.is_complete:
         raise Conflict("A member's place can no longer be read")
+    servers = (server for each in members.requests for server in each.servers)
+    if any(group.partitions.get(s) != before.partitions.get(s) for s in servers):
+        raise Conflict("After a race, a server is in another partition")
     if members.unpredictable(group):
         raise Conflict("After a race, a member may yet go to any host")
     return dataclasses.replace(
@@ -103,9 +111,13 @@ def _project_now(builder: ProblemBuilder[Any], project: str) -> tuple[Member, ..
 def _bindings_now(
     state: CloudState, request: SchedulingRequest, kind: Kind, relaxed: Collection[str]
 ) -> tuple[Binding, ...]:
-    """The kind's bindings, and those that its pattern sets now."""
+    """The kind's bindings, and those that other servers and its pattern set now."""
     try:
-        now = list(request.pattern.bindings(state)) if request.pattern else []
+        now = list(references.to_servers(state, request))
+        now += request.pattern.bindings(state) if request.pattern else ()
     except InvalidHint as error:
         raise Conflict(str(error)) from None
-    return (*kind.bindings, *(each for each in now if each.name not in relaxed))
+    except locations.MustWait:
+        raise Conflict("After a race, a named server may yet change domain") from None
+    binding = (each for each in now if each.name not in relaxed)
+    return tuple(dict.fromkeys((*kind.bindings, *binding)))

@@ -1,11 +1,12 @@
 """Wording a refusal for the tenant, and for the operator."""
 
 from collections import Counter
+from collections.abc import Mapping
 
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.plan import Cause, Refusal, Verdict
 from nova_holistic.model.problem import Kind
-from nova_holistic.model.rules import Rule, hint_name
+from nova_holistic.model.rules import PARTITION, Rule
 
 #: Nova truncates a fault to 255 characters, and puts these words first.
 MAX_LENGTH = 255 - len("No valid host was found. ")
@@ -57,7 +58,7 @@ def _label(cause: Cause) -> str:
     rule = cause.origin
     if not isinstance(rule, Rule):
         return cause.rule
-    return hint_name(rule.level, rule.key) if rule.key else str(rule)
+    return rule.name if rule.key else str(rule)
 
 
 def shorten(fault: str) -> str:
@@ -77,14 +78,30 @@ def detail(refusal: Refusal, kind: Kind) -> str:
         f"{len(hosts)} hosts have room for one server and pass the filters.",
     ]
     if group := kind.group:
-        for level in sorted({HOST, *(rule.level for rule in group.rules)}):
+        for level in sorted({HOST, *group.levels}):
             offered = Counter(host.domain(level) for host in hosts)
             lines.append(
                 f"By {level}, the group has {_counted(group.occupancy(level).counts)}; "
                 f"those hosts are {_counted(offered)}."
             )
+        for limit in group.limits:
+            if limit.key == PARTITION:
+                owners = describe_partitions(limit.occupancy.partitions)
+                wanted = ", ".join(sorted(kind.partitions))
+                lines.append(f"It is for partition {wanted}; the group has {owners}.")
     lines += [f"{b.name} means {sorted(b.domains)}." for b in kind.bindings]
     return " ".join(lines)
+
+
+def describe_partitions(by_domain: Mapping[str, Counter[str]], most: int = 20) -> str:
+    """The partitions in each domain, for an operator."""
+    shown = [
+        f"{' and '.join(name or 'the unnamed' for name in sorted(parts))} in {domain}"
+        for domain, parts in sorted(by_domain.items())[:most]
+    ]
+    if len(by_domain) > len(shown):
+        shown.append("more")
+    return ", ".join(shown) or "none"
 
 
 def _counted(counts: Counter[str]) -> str:

@@ -1,8 +1,8 @@
 """A server group as it is before a decision."""
 
 import math
-from collections import Counter
-from collections.abc import Container, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from nova_holistic.model.rules import (
     Mode,
     Rule,
     bounds,
+    partition_levels,
 )
 
 _SEPARATING = (Mode.SPREAD, Mode.SOFT_ANTI_AFFINITY)
@@ -39,6 +40,8 @@ class Member(NamedTuple):
     may_vanish: bool = False
     #: Where Nova may send it if its build or resize fails.
     alternates: tuple[Host, ...] = ()
+    #: None unless the group has partitions.
+    partition: str | None = None
 
 
 class Occupancy:
@@ -58,6 +61,8 @@ class Occupancy:
         allow_for_undo: bool = False,
     ) -> None:
         self.total = len(members)
+        self._members = members
+        self._closed: dict[tuple[str, bool], frozenset[str]] = {}
         self._ends = [
             {
                 None if each.name in ignored else each.domain(level)
@@ -65,7 +70,7 @@ class Occupancy:
                 if each
             }
             | ({None} if allow_for_undo and may_vanish else set())
-            for host, destination, may_vanish, alternates in members
+            for host, destination, may_vanish, alternates, _ in members
         ]
         #: The most servers that each domain may come to hold.
         self.counts = Counter(d for ends in self._ends for d in ends if d is not None)
@@ -88,6 +93,37 @@ class Occupancy:
                 outcomes = {*by_size[:half], *by_size[-half:]}
         return [frozenset(filter(None, used)) for used in outcomes]
 
+    @cached_property
+    def partitions(self) -> Mapping[str, Counter[str]]:
+        """The most servers of each partition that each domain may come to hold."""
+        found: dict[str, Counter[str]] = defaultdict(Counter)
+        for member, ends in zip(self._members, self._ends, strict=True):
+            for domain in filter(None, ends):
+                if member.partition is not None:
+                    found[domain][member.partition] += 1
+        return dict(found)
+
+    def is_foreign(self, domain: str | None, partition: str) -> bool:
+        """Whether the domain may hold a server of another partition."""
+        return any(name != partition for name in self.partitions.get(domain or "", ()))
+
+    def closed_to(self, partition: str, source: str | None = None) -> frozenset[str]:
+        """The domains that a server of this partition may not enter, from ``source``.
+
+        Those are the domains that have another partition. But a server that shares its
+        domain with one already may join its own partition anywhere. That makes nothing
+        worse, and without it a group that is mixed in every domain could not be mended.
+        """
+        key = (partition, self.is_foreign(source, partition))
+        if key not in self._closed:
+            closed = {d for d in self.partitions if self.is_foreign(d, partition)}
+            for member, ends in zip(self._members, self._ends, strict=True):
+                is_certain = len(ends) == 1 and not member.may_vanish
+                if key[1] and is_certain and member.partition == partition:
+                    closed -= ends
+            self._closed[key] = frozenset(closed)
+        return self._closed[key]
+
 
 @dataclass(frozen=True, eq=False)
 class Group:
@@ -101,6 +137,10 @@ class Group:
     vacating: frozenset[str] = frozenset()
     #: Hard rules that are relaxed to wishes for this decision.
     softened: frozenset[Rule] = frozenset()
+    #: The partition of each member by its id, also of those that have no host yet.
+    partitions: Mapping[str, str] = field(default_factory=dict)
+    #: The members whose partitions are not on record, each with whether it has booted.
+    unrecorded: Mapping[str, bool] = field(default_factory=dict)
     _occupancies: dict[tuple[str, bool], Occupancy] = field(
         default_factory=dict, init=False, repr=False
     )
@@ -137,9 +177,22 @@ class Group:
         return is_apart or any(rule.level == HOST for rule in self.rules)
 
     @property
+    def levels(self) -> set[str]:
+        """The levels at which it has a rule, hard or soft."""
+        return {rule.level for rule in self.rules if rule.level}
+
+    @property
     def hard_levels(self) -> set[str]:
         """The levels at which a rule or the policy can refuse a server."""
         return {limit.level for limit in self.limits}
+
+    def to_record(self, placed: Container[str] = ()) -> dict[str, str]:
+        """The partitions to put on record, once these new servers are placed."""
+        return {
+            server: self.partitions[server]
+            for server, has_booted in self.unrecorded.items()
+            if has_booted or server in placed
+        }
 
     def occupancy(self, level: str, *, with_alternates: bool = False) -> Occupancy:
         """Hard rules count members' alternates. Wishes do not: few builds fail."""
@@ -161,11 +214,19 @@ class Group:
         return self.occupancy(bound.level, with_alternates=True)
 
     def wishes(self, levels: Sequence[str]) -> list[Wish]:
-        """The soft rules, strongest first: apart before together, then by level."""
+        """The soft rules, strongest first: apart before together, then by level.
+
+        A wish for few domains comes with ``partition``. Above the level of hosts it is
+        the strongest, or the first partitions would leave no domain for the later ones.
+        """
+        partitioned = partition_levels(set(self.rules) - self.softened)
+        first = [Wish(x, False) for x in levels if x in partitioned and x != HOST]
         modes = {(rule.level, rule.value) for rule in self.rules}
         modes |= {(rule.level, rule.as_wish) for rule in self.softened}
         modes.add((HOST, self.policy))
-        return [
+        if HOST in partitioned and self.policy is not Mode.SOFT_ANTI_AFFINITY:
+            modes.add((HOST, Mode.SOFT_AFFINITY))
+        return first + [
             Wish(level, separates)
             for separates, wanted in (
                 (True, _SEPARATING),

@@ -2,14 +2,18 @@
 
 import re
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.rules import (
+    IN,
     MODE,
+    NO_LEVEL,
     NUMERIC_KEYS,
+    PARTITION,
+    PARTITIONS,
     PREFIX,
     Mode,
     Rule,
@@ -22,7 +26,6 @@ SIZE = "size"
 HOLD = "hold"
 SAME_AS = "same_as"
 DIFFERENT_FROM = "different_from"
-IN = "in"
 KEYS = (*NUMERIC_KEYS, SAME_AS, DIFFERENT_FROM, IN)
 #: Nova's own hints that name servers, each with the filter that reads it.
 HOST_HINTS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFilter"}
@@ -30,6 +33,8 @@ HOST_HINTS = {"same_host": "SameHostFilter", "different_host": "DifferentHostFil
 MAX_NUMBER = 100_000
 MAX_LENGTH = 4096
 MAX_ITEMS = 100
+MAX_PARTITIONS = 32
+MAX_PARTITION_NAME = 63
 
 _FAILURE_DOMAIN_ALIAS = "different_failure_domain"
 _ALIASES = {
@@ -71,6 +76,8 @@ class Hints:
     errors: tuple[str, ...] = ()
     #: The token of a pattern's hold.
     hold: str | None = None
+    #: The name of its partition.
+    partition: str | None = None
     #: The server's own hints that mean nothing without a server group, by name.
     needing_a_group: tuple[str, ...] = field(default=(), compare=False)
 
@@ -95,6 +102,7 @@ class Hints:
             size=self.size or flavor.size,
             errors=(*self.errors, *(f"Flavor: {error}" for error in flavor.errors)),
             hold=self.hold,
+            partition=self.partition or flavor.partition,
             needing_a_group=self.needing_a_group,
         )
 
@@ -102,6 +110,19 @@ class Hints:
 def is_ours(name: str) -> bool:
     folded = fold(name)
     return folded in _ALIASES or bool(_OURS.match(folded))
+
+
+def with_prefix(name: str) -> str:
+    """For places that take nothing but rules, where ``holistic:`` may be left out."""
+    return name if is_ours(name) else f"{PREFIX}:{name}"
+
+
+def not_of_a_group(parsed: Hints, besides: Collection[str] = ()) -> list[str]:
+    """An error for each key that only one server can have, ``besides`` some keys."""
+    names = [str(each) for each in parsed.references if each.key not in besides]
+    others = {SIZE: parsed.size, PARTITION: parsed.partition}
+    names += (hint_name(key) for key, value in others.items() if value)
+    return [f"{name} is not a rule of a group." for name in names]
 
 
 def of_server(stated: RawHints, extra_specs: RawHints, levels: Sequence[str]) -> Hints:
@@ -128,21 +149,24 @@ def parse(
                 if not _boolean(name, values):
                     continue
                 values = [Mode.ANTI_AFFINITY]
-            typed.setdefault(_level_and_key(name, levels), []).extend(values)
+            typed.setdefault(level_and_key(name, levels), []).extend(values)
         except InvalidHint as error:
             errors.append(str(error))
 
-    rules, references, size = [], [], None
+    rules, references, size, partition = [], [], None, None
     for (level, key), values in typed.items():
         name = hint_name(level, key)
         try:
             if level == SIZE:
                 size = _only(name, {_number(name, value) for value in values})
+            elif key == PARTITION:
+                partition = _only(name, set(map(partition_name, values)))
             elif key == MODE:
                 mode = _only(name, {_mode(name, value) for value in values})
                 rules.append(Rule(level, key, mode, source))
-            elif key in NUMERIC_KEYS:
-                number = _only(name, {_number(name, value) for value in values})
+            elif key in (*NUMERIC_KEYS, PARTITIONS):
+                most = MAX_PARTITIONS if key == PARTITIONS else MAX_NUMBER
+                number = _only(name, {_number(name, each, most) for each in values})
                 rules.append(Rule(level, key, number, source))
             else:
                 targets = _targets(name, key, values)
@@ -154,9 +178,29 @@ def parse(
     of_group = [str(rule) for rule in rules if rule.value is not Mode.NONE]
     if size:
         of_group.append(hint_name(SIZE))
+    if partition:
+        of_group.append(hint_name(PARTITION))
     return Hints(
-        tuple(rules), tuple(references), size, tuple(errors), hold, tuple(of_group)
+        rules=tuple(rules),
+        references=tuple(references),
+        size=size,
+        errors=tuple(errors),
+        hold=hold,
+        partition=partition,
+        needing_a_group=tuple(of_group),
     )
+
+
+def partition_name(value: str) -> str:
+    """The one spelling of a partition's name. Raises InvalidHint for a bad one."""
+    name = fold(value).replace("_", "-")
+    is_plain = value.isascii() and re.fullmatch(r"[a-z0-9][a-z0-9.-]*", name)
+    if not is_plain or len(name) > MAX_PARTITION_NAME:
+        raise InvalidHint(
+            f"{hint_name(PARTITION)} takes up to {MAX_PARTITION_NAME} letters, digits, "
+            f"dots and hyphens, with a letter or digit first, not {quote_input(value)}."
+        )
+    return str(int(name)) if name.isdigit() else name
 
 
 def _is_hold(name: str, levels: Sequence[str]) -> bool:
@@ -176,7 +220,8 @@ def _values(name: str, given: str | Sequence[str]) -> list[str]:
     return values
 
 
-def _level_and_key(name: str, levels: Sequence[str]) -> tuple[str, str]:
+def level_and_key(name: str, levels: Sequence[str]) -> tuple[str, str]:
+    """Raises InvalidHint, with the nearest valid name, if there is no such key."""
     known = {fold(level): level for level in levels}
     if fold(name) in _ALIASES:
         level, key = _ALIASES[fold(name)]
@@ -192,13 +237,15 @@ def _level_and_key(name: str, levels: Sequence[str]) -> tuple[str, str]:
             return SIZE, MODE
         case [prefix, level] if prefix == PREFIX and level in known:
             return known[level], MODE
+        # After the levels, since a cloud may have a level of one of these names.
+        case [prefix, key] if prefix == PREFIX and key in (PARTITION, PARTITIONS):
+            return NO_LEVEL, key
         case [prefix, level, key] if (
             prefix == PREFIX and level in known and key in KEYS
         ):
             return known[level], key
-    valid = [hint_name(SIZE)] + [
-        hint_name(lvl, key) for lvl in levels for key in (MODE, *KEYS)
-    ]
+    valid = [hint_name(key) for key in (SIZE, PARTITION, PARTITIONS)]
+    valid += (hint_name(level, key) for level in levels for key in (MODE, *KEYS))
     raise InvalidHint(
         f"Unknown key {quote_input(name)}. Did you mean {nearest(name, valid)}?"
     )
@@ -229,12 +276,11 @@ def _mode(name: str, value: str) -> Mode:
     return _MODES[spelling]
 
 
-def _number(name: str, value: str) -> int:
+def _number(name: str, value: str, most: int = MAX_NUMBER) -> int:
     digits = re.fullmatch(r"\+?0*([0-9]{1,9})", value.strip())
-    if not digits or not 1 <= int(digits[1]) <= MAX_NUMBER:
+    if not digits or not 1 <= int(digits[1]) <= most:
         raise InvalidHint(
-            f"{name} takes a whole number from 1 to {MAX_NUMBER}, "
-            f"not {quote_input(value)}."
+            f"{name} takes a whole number from 1 to {most}, not {quote_input(value)}."
         )
     return int(digits[1])
 

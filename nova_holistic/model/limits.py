@@ -1,6 +1,6 @@
 """Hard rules as numbers.
 
-Every hard rule of a group or a project comes down to limits of four types. The
+Every hard rule of a group or a project comes down to limits of a few types. The
 constraints, the shortlist, the audit and the rebalancer all read those limits, from
 ``Group.limits`` and ``project_limits``, and never the rules themselves.
 """
@@ -14,15 +14,15 @@ from nova_holistic.model.settings import Settings
 if TYPE_CHECKING:
     from nova_holistic.model.groups import Occupancy
 
-#: The type of limit that ``spread`` adds. The other three are named by their hints.
+#: The type of limit that ``spread`` adds. The others are named by their hints.
 EVEN_SHARE = "even_share"
 
 
 class Limit(NamedTuple):
-    #: ``MAX_SERVERS``, ``MIN_DOMAINS``, ``MAX_DOMAINS`` or ``EVEN_SHARE``.
+    #: One of ``NUMERIC_KEYS``, or ``EVEN_SHARE``, ``PARTITION`` or ``IN``.
     key: str
     level: str
-    #: Servers for ``MAX_SERVERS``; domains for the others.
+    #: Servers for ``MAX_SERVERS``, partitions for ``PARTITION``, and else domains.
     number: int
     #: The existing servers that count towards the limit.
     occupancy: "Occupancy"
@@ -32,7 +32,7 @@ class Limit(NamedTuple):
     def cap(self, members: int) -> int | None:
         """The most servers that one domain may hold, out of ``members`` in all.
 
-        None if the limit is on the number of domains.
+        None if the limit is of another type.
         """
         if self.key == EVEN_SHARE:
             return even_share(members, self.number)

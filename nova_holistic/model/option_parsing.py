@@ -13,7 +13,6 @@ from nova_holistic.model.inheritance import contradictions
 from nova_holistic.model.rules import (
     NUMERIC_KEYS,
     POLICIES,
-    PREFIX,
     Mode,
     Rule,
     RuleSource,
@@ -109,7 +108,7 @@ def parse_default_rules(
             )
         for rule in rules.strip(", ").split(","):
             key, _, value = rule.strip().partition("=")
-            key = key if hints.is_ours(key) else f"{PREFIX}:{key}"
+            key = hints.with_prefix(key)
             raw.setdefault(Mode(spelling), {}).setdefault(key, []).append(value)
     return {policy: _rules(policy, keys, levels) for policy, keys in raw.items()}
 
@@ -119,9 +118,7 @@ def _rules(
 ) -> tuple[Rule, ...]:
     parsed = hints.parse(raw, levels, RuleSource.DEFAULT)
     errors = [*parsed.errors, *contradictions(parsed.rules, policy)]
-    errors += [f"{each} is not a rule of a group." for each in parsed.references]
-    if parsed.size:
-        errors.append(f"{PREFIX}:{hints.SIZE} is not a rule of a group.")
+    errors += hints.not_of_a_group(parsed)
     if errors:
         raise ConfigurationError(
             f"Invalid default_rules for {policy}: {errors[0]} "

@@ -108,3 +108,7 @@ class Cost(Plugin):
         How many there are may depend on the problem, but not on the layout.
         """
         return ()
+
+    def named_aims(self, layout: Layout) -> Iterable[tuple[str, Amount]]:
+        """``aims``, each with its name for the operator's log."""
+        return ((type(self).__name__, aim) for aim in self.aims(layout))

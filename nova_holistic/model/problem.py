@@ -69,6 +69,8 @@ class Kind:
     project: str = ""
     group: Group | None = None
     bindings: tuple[Binding, ...] = ()
+    #: The partitions that its servers are in. A constraint sees at most one.
+    partitions: frozenset[str] = frozenset()
     preference: Preference = field(default_factory=Preference)
     #: Where the server is now, if this is a move.
     source: Host | None = None
@@ -101,6 +103,15 @@ class Request:
     role: RequestRole = RequestRole.REQUESTED
     #: ``holistic:size``.
     size: int | None = None
+    #: The partition of each server, if its group has partitions.
+    partitions: tuple[str, ...] = ()
+    #: The request that the solver has split by partition, to make this and others.
+    piece_of: "Request | None" = None
+
+    @property
+    def whole(self) -> "Request":
+        """Requests with the same ``whole`` are placed all or not at all."""
+        return self.piece_of or self
 
 
 class Trial(Protocol):

@@ -16,7 +16,7 @@ from nova_holistic.model.groups import Group, Occupancy
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.limits import project_limits
-from nova_holistic.model.rules import MAX_DOMAINS
+from nova_holistic.model.rules import IN, MAX_DOMAINS
 from nova_holistic.model.settings import Settings
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.state import SnapshotState
@@ -229,7 +229,7 @@ def of_references(state: SnapshotState) -> Iterator[HardRule]:
         for reference in state.hints(server).references:
             named = state.anchors(server, reference)
             others = [each for each in named if each is not server]
-            if others and reference.key != hints.IN:
+            if others and reference.key != IN:
                 about = (server.name, str(reference), reference.level)
                 inside = reference.key == hints.SAME_AS
                 yield ReferenceRule(*about, [server, *others], 0, inside)

@@ -1,7 +1,7 @@
 """Giving the scheduling cycle its ports over Nova."""
 
 import abc
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from oslo_log import log as logging
@@ -9,7 +9,9 @@ from oslo_log import log as logging
 from nova_holistic.decision.cycle import SchedulingCycle
 from nova_holistic.decision.outcome import INTERNAL_ERROR, Refused
 from nova_holistic.decision.ports import Backend, Ports, Reserver
-from nova_holistic.decision.timings import DecisionRecord
+from nova_holistic.decision.timings import DecisionRecord, Stage
+from nova_holistic.model.plan import Plan
+from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
 from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.candidates.whole_query import (
@@ -97,6 +99,10 @@ class ClaimingBackend(NovaBackend):
         self._clean_up()
         cycle.record.finish()
         return cycle.record
+
+    def chosen_by(self, problem: Problem, plan: Plan) -> Mapping[str, str]:
+        with self._record.stage(Stage.SOLVE):
+            return self.solver.chosen_by(problem, plan)
 
     def _run(self, cycle: SchedulingCycle[NovaRequest]) -> None:
         cycle.run()

@@ -5,6 +5,7 @@ be refused on ``allowed`` and ``max_placeable`` alone, so those two must never
 rule out what the constraints accept.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -42,6 +43,8 @@ class DomainAffinity(NamedTuple):
     held: DomainNumbers
     #: How many more domains may come into use; None for a soft rule.
     spare: int | None
+    #: How many partitions the servers are in. Each needs a domain of its own.
+    partitions: int = 1
 
 
 class RuleMasks:
@@ -85,7 +88,7 @@ class RuleMasks:
         #: The members in each domain, for each soft anti-affinity; strongest first.
         self.anti_affinities = [held[level] for level, separates in wishes if separates]
         affinities = {
-            level: DomainAffinity(held[level], None)
+            level: DomainAffinity(held[level], None, self._partitions_at(level))
             for level, separates in wishes
             if not separates
         }
@@ -114,8 +117,8 @@ class RuleMasks:
     @cached_property
     def ruled_levels(self) -> list[str]:
         """The levels at which an alternate should share its primary host's domain."""
-        stated = self.kind.group.rules if self.kind.group else ()
-        levels = {rule.level for rule in stated} | {each.level for each in self._limits}
+        levels = self.kind.group.levels if self.kind.group else set()
+        levels |= {each.level for each in self._limits}
         levels |= {binding.level for binding in self.kind.bindings}
         return sorted(levels - {HOST})
 
@@ -140,10 +143,14 @@ class RuleMasks:
         return allowed
 
     def must_offer(self) -> Iterator[Mask]:
-        """For a move, sets of hosts that the shortlist must take some of.
+        """Sets of hosts that the shortlist must take some of.
 
         A rule or a cost may favour these hosts even though their scores are poor.
         """
+        for _, level, _, occupancy, _ in self._limits_of(rules.PARTITION):
+            for name in sorted(self.kind.partitions):
+                own = (d for d, parts in occupancy.partitions.items() if name in parts)
+                yield self.levels(level).hosts_in(own)
         for level in self._settings.levels if self.kind.partners else ():
             if level != HOST:
                 busiest = traffic.by_domain(self.kind.partners, level).most_common(3)
@@ -191,6 +198,14 @@ class RuleMasks:
                     bounds.append(np.count_nonzero(new))
         return int(min(bounds))
 
+    def _partitions_at(self, level: str) -> int:
+        group = self.kind.group
+        if not group or level not in rules.partition_levels(group.rules):
+            return 1
+        coming = Counter(group.partitions.values())
+        coming -= Counter(filter(None, (each.partition for each in group.members)))
+        return max(len(coming), len(self.kind.partitions))
+
     def _limits_of(self, key: str) -> Iterator[Limit]:
         return (limit for limit in self._limits if limit.key == key)
 
@@ -206,6 +221,14 @@ class RuleMasks:
         domains = self.levels(limit.level)
         if limit.key == rules.MAX_SERVERS:
             return (self._room_under(limit).numbers > 0)[domains.codes]
+        if limit.key == rules.IN and limit.rule:
+            return domains.hosts_in(limit.rule.domains)
+        if limit.key == rules.PARTITION and self.kind.partitions:
+            source = self.kind.source.domain(limit.level) if self.kind.source else None
+            closed = (
+                limit.occupancy.closed_to(p, source) for p in self.kind.partitions
+            )
+            return ~domains.hosts_in(frozenset.intersection(*closed))
         allowed = np.ones(len(domains.codes), bool)
         for used in limit.occupancy.outcomes:
             spare = limit.number - len(used)

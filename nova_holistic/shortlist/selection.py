@@ -64,6 +64,10 @@ class Shortlist:
         self._width = width
         self._margin = max(min(_MIN_MARGIN, servers + 1), servers // 10)
         self._length = max(least, (servers + self._margin) * width)
+        # A domain takes the servers of only one partition.
+        partitions = max((each.partitions for each in masks.affinities), default=1)
+        share = -(-servers // max(1, min(partitions, servers)))
+        self._length_in_domain = max(least, (share + self._margin) * width)
         self._usable = (estimates.room > 0) & masks.allowed
 
     def hosts(self, alternates: int = 0) -> Integers:
@@ -97,6 +101,10 @@ class Shortlist:
         length = self._servers + self._margin
         return _union([self._best(np.all(each, axis=0), length) for each in combined])
 
+    def weighers_choice(self) -> Integers:
+        """The best host, rules and wishes aside. It shows whether those had a say."""
+        return self._best(self._estimates.room > 0, 1)
+
     def _ranked(self, mask: Mask) -> Integers:
         rows = np.flatnonzero(mask)
         return rows[np.argsort(-self._estimates.score[rows])]
@@ -113,7 +121,7 @@ class Shortlist:
         self, rows: Integers, affinities: Sequence[DomainAffinity]
     ) -> Iterator[Integers]:
         if not affinities:
-            yield self._in_assignment_order(rows)[: self._length]
+            yield self._in_assignment_order(rows)[: self._length_in_domain]
             return
         held = affinities[0].held
         codes = held.domains.codes[rows]
@@ -144,7 +152,7 @@ class Shortlist:
         ]
         # Anti-affinity at an outer level sends only some of the servers to each domain.
         parts = max([1, *(int(np.count_nonzero(q.domains.sums(rows))) for q in outer)])
-        parts = min(parts, self._servers)
+        parts = min(max(parts, affinity.partitions), self._servers)
         if affinity.spare is not None:
             parts = max(1, min(self._servers, affinity.spare))
         share = -(-self._servers // parts)

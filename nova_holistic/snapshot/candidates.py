@@ -163,7 +163,7 @@ class ShortlistedHosts(_SnapshotCandidates):
 
     def offer(self, kind: Kind, competitors: int) -> Kind:
         key, inventory = kind.key, self._inventory
-        wanted = (kind.group, kind.bindings, competitors, self._width)
+        wanted = (kind.group, kind.bindings, kind.partitions, competitors, self._width)
         if self._offered_for.get(key) == wanted:
             return kind
         self._offered_for[key] = wanted

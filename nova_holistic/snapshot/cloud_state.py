@@ -16,6 +16,7 @@ from nova_holistic.decision.ports import (
 )
 from nova_holistic.decision.request import Operation, SchedulingRequest
 from nova_holistic.model import ties, traffic
+from nova_holistic.model.hints import Hints
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode
@@ -129,6 +130,20 @@ class SnapshotCloudState(CloudState):
             [state.key[each] for each in state.members[group]],
             state.hints(entry).rules,
         )
+
+    def naming(self, server: str, project: str) -> Mapping[str, Hints]:
+        state = self._state
+        others = self._naming.get(server.lower(), ())
+        return {state.key[each]: state.hints(each) for each in others}
+
+    @cached_property
+    def _naming(self) -> Mapping[str, list[Server]]:
+        found = defaultdict(list)
+        for server in self._state.cloud.servers:
+            for reference in self._state.hints(server).references:
+                for target in reference.targets:
+                    found[target].append(server)
+        return found
 
     def member_specs(self, servers: Collection[str]) -> Mapping[str, MemberSpec]:
         return {key: self._spec(key) for key in servers}

@@ -23,7 +23,7 @@ from nova_holistic.model.hosts import (
     Host,
     Resource,
 )
-from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.model.rules import IN, Mode, Rule
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
 from nova_holistic.policy.cloud_view import Unmeasured
@@ -305,7 +305,7 @@ class SnapshotState:
 
     def targets(self, server: Server) -> list[Server]:
         """The other servers that the server's hints name."""
-        naming = (r for r in self.hints(server).references if r.key != hints.IN)
+        naming = (r for r in self.hints(server).references if r.key != IN)
         named = [self.find(uuid) for each in naming for uuid in each.targets]
         named += (each for hint in self.host_hints(server) for each in hint.targets)
         return [each for each in named if each and each is not server]

@@ -36,6 +36,7 @@ class Suggestion(NamedTuple):
 Fits = Callable[[Variant], bool]
 
 _FIXED = " The group's members state the present rule, so a new hint cannot change it."
+_STORED = " The present rule is stored: change it with 'openstack holistic group set'."
 
 
 def suggest(
@@ -69,6 +70,7 @@ def suggest(
     for origin in (cause.origin for cause in causes):
         if isinstance(origin, Rule):
             note = _FIXED if origin in fixed else ""
+            note = _STORED if origin.source is RuleSource.STORED else note
             for each in _looser_rule(origin, group, members, fits_in):
                 yield each._replace(text=each.text + note, vague=each.vague + note)
     if any(cause.origin is None for cause in causes):
@@ -92,6 +94,8 @@ def _looser_rule(
             yield Suggestion(hint_name(level), "soft-spread", text, text)
         return
     (bound,) = rules.bounds([rule])
+    if bound.key not in rules.NUMERIC_KEYS:
+        return
     looser = range(bound.number + 1, members + 1)
     if bound.key == rules.MIN_DOMAINS:
         looser = range(bound.number - 1, 0, -1)

@@ -141,7 +141,7 @@ class _Picker:
         """
         group = kind.group
         bound = sorted(group.hard_levels - {HOST}) if group else []
-        wished = sorted({rule.level for rule in group.rules} - {HOST}) if group else []
+        wished = sorted(group.levels - {HOST}) if group else []
         if kind not in self._peers:
             self._peers[kind] = defaultdict(list)
             for option in kind.options:

@@ -17,6 +17,7 @@ from nova_holistic.solver.convex_cost import (
     solved,
 )
 from nova_holistic.solver.program import Program
+from nova_holistic.solver.splitting import by_whole, likeness
 
 
 class _Rising(NamedTuple):
@@ -42,7 +43,9 @@ class Formulation(Program):
         self.caps: dict[frozenset[str], int] = {}
         #: Within ``optimistic_aim``: the rising prices so far, by their placeholders.
         self.deferred: dict[Any, _Rising] | None = None
-        self.admitted = {request: self.variable(0, 1) for request in problem.requests}
+        self.admitted: dict[Request, Amount] = {}
+        for pieces in by_whole(problem.requests):
+            self.admitted |= dict.fromkeys(pieces, self.variable(0, 1))
         self.choices: dict[Hashable, Amount] = {}
         self._break_symmetry()
 
@@ -133,8 +136,8 @@ class Formulation(Program):
     def _break_symmetry(self) -> None:
         """Among identical requests, place the older first."""
         older: dict[object, Any] = {}
-        for request, unknown in self.admitted.items():
-            key = (request.kind, request.count, request.role, request.size)
+        for pieces in by_whole(self.problem.requests):
+            key, unknown = (likeness(pieces), pieces[0].role), self.admitted[pieces[0]]
             if key in older:
                 self.require(unknown <= older[key])
             older[key] = unknown

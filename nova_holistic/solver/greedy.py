@@ -7,6 +7,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.problem import Kind, Option, Request, RequestRole, Trial
 from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.splitting import by_whole
 from nova_holistic.solver.task import Task
 
 _MAX_ATTEMPTS = 20
@@ -59,12 +60,15 @@ class _Attempt:
         self.visited: set[Host] = set()
 
     def place(self, requests: Sequence[Request]) -> Placement:
-        for request in requests:
+        for pieces in by_whole(requests):
             before = len(self._chosen)
-            rejected: set[Option] = set()
-            if not all(self._add(request, rejected) for _ in range(request.count)):
+            if not all(map(self._add_all, pieces)):
                 self._undo_to(before)
         return self._placement(self._chosen, finished=True)
+
+    def _add_all(self, request: Request) -> bool:
+        rejected: set[Option] = set()
+        return all(self._add(request, rejected) for _ in range(request.count))
 
     def _add(self, request: Request, rejected: set[Option]) -> bool:
         # Rejected options are tried again, last: ``spread``'s cap may have risen.

@@ -10,6 +10,7 @@ from nova_holistic.model.problem import Request, RequestRole
 from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.engine import Engine, SolverFailed, SolveStatus
 from nova_holistic.solver.formulation import Formulation
+from nova_holistic.solver.splitting import by_whole
 from nova_holistic.solver.task import SearchResult, Task
 
 #: The share of the time left that may be spent on trying the optimistic bounds.
@@ -93,11 +94,10 @@ class _Optimiser:
                 return False
         else:
             # One more request outweighs any preference for older ones.
-            worth = len(requested) * (len(requested) + 1)
+            wholes = [first for first, *_ in by_whole(requested)]
+            worth = len(wholes) * (len(wholes) + 1)
             self._improve(
-                pulp.lpSum(
-                    (age - worth) * admitted[r] for age, r in enumerate(requested)
-                )
+                pulp.lpSum((age - worth) * admitted[r] for age, r in enumerate(wholes))
             )
         assert self.best is not None
         self.is_fullest = True

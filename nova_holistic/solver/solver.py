@@ -9,9 +9,9 @@ from operator import call
 from nova_holistic.model.layout import Placement, slots_for
 from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
 from nova_holistic.model.plugins import Constraint, Cost
-from nova_holistic.model.problem import Option, Problem, Request, RequestRole
+from nova_holistic.model.problem import Kind, Option, Problem, Request, RequestRole
 from nova_holistic.model.settings import Settings
-from nova_holistic.solver import registry
+from nova_holistic.solver import attribution, registry
 from nova_holistic.solver.all_or_none import AllOrNoneSolver
 from nova_holistic.solver.alternates import assign, keep_safe
 from nova_holistic.solver.clock import Deadline, OutOfTime
@@ -19,7 +19,9 @@ from nova_holistic.solver.counting import MostServers, most_servers
 from nova_holistic.solver.engine import Engine, Offload
 from nova_holistic.solver.greedy import place_greedily
 from nova_holistic.solver.search import Search
+from nova_holistic.solver.splitting import SplitProblem, by_whole, likeness
 from nova_holistic.solver.task import SearchResult, Task
+from nova_holistic.solver.unseen import unseen_members
 
 LOG = logging.getLogger(__name__)
 
@@ -39,7 +41,11 @@ class Solver:
 
     def solve(self, problem: Problem, alternates: int = 0) -> Plan:
         """Place as many requests as fit. Each server gets up to ``alternates``."""
-        with_room = [r for r in problem.requests if _may_fit(problem, r)]
+        split = SplitProblem(problem)
+        return split.join_plan(self._solve(split.problem, alternates))
+
+    def _solve(self, problem: Problem, alternates: int) -> Plan:
+        with_room = [r for r in problem.requests if _may_fit(problem, r.whole)]
         refused = dict.fromkeys(
             (r for r in problem.requested if r not in with_room),
             Refusal(Verdict.NO_ROOM),
@@ -73,6 +79,7 @@ class Solver:
         if without_room := [r for r in problem.requests if not _may_fit(problem, r)]:
             refused = dict.fromkeys(without_room, Refusal(Verdict.NO_ROOM))
             return Plan({}, refused, Method.ENUMERATION)
+        problem = (split := SplitProblem(problem)).problem
         task = self._task(problem, problem.requests)
         task = Task(
             task.problem,
@@ -84,7 +91,7 @@ class Solver:
         solver = AllOrNoneSolver(
             self._engine, self._settings.time_limit, partial(self._task, problem)
         )
-        return solver.solve(task, explain)
+        return split.join_plan(solver.solve(task, explain))
 
     def most_servers(self, problem: Problem, seconds: float) -> MostServers:
         """The most of the servers of the problem's one request that fit together."""
@@ -107,22 +114,54 @@ class Solver:
         self, problem: Problem, placed: Mapping[Request, Sequence[Option]]
     ) -> str | None:
         """How placing the problem's requests like this breaks a rule, if it does."""
+        task, placement = self.as_placed(problem, placed)
+        return task.violation(placement)
+
+    def as_placed(
+        self, problem: Problem, placed: Mapping[Request, Sequence[Option]]
+    ) -> tuple[Task, Placement]:
+        """These options as a placement, with the rules and costs that judge it."""
+        split = SplitProblem(problem)
+        problem, placed = split.problem, split.split(placed)
         slots = slots_for((r.kind, o) for r, chosen in placed.items() for o in chosen)
         task = self._task(problem, problem.requests)
-        return task.violation(Placement(task.problem, slots, placed))
+        return task, Placement(task.problem, slots, placed)
+
+    def chosen_by(self, problem: Problem, plan: Plan) -> dict[str, str]:
+        """By the key of each kind that the plan places, what chose its hosts."""
+        placed = {
+            dataclasses.replace(request, size=None): [a.option for a in assignments]
+            for request, assignments in plan.placed.items()
+        }
+        has_looked_ahead = any(
+            r.size or r.role is RequestRole.WAITING for r in problem.requests
+        )
+        problem = dataclasses.replace(problem, requests=tuple(placed))
+        task, placement = self.as_placed(problem, placed)
+        by_key: dict[str, list[Kind]] = {}
+        for kind in task.problem.kinds:
+            by_key.setdefault(kind.key, []).append(kind)
+        return {
+            key: attribution.chosen_by(task, placement, kinds, has_looked_ahead)
+            for key, kinds in by_key.items()
+        }
 
     def keep_safe_alternates(
         self, problem: Problem, placed: Mapping[Request, Sequence[Assignment]]
     ) -> dict[Request, tuple[Assignment, ...]]:
         """Drop each alternate that this problem's rules would not have given."""
+        split = SplitProblem(problem)
+        problem, placed = split.problem, split.split(placed)
         slots = slots_for(
             (r.kind, a.option) for r, each in placed.items() for a in each
         )
         task = self._task(problem, problem.requests)
-        return keep_safe(task, Placement(task.problem, slots, placed), placed)
+        placement = Placement(task.problem, slots, placed)
+        return split.join(keep_safe(task, placement, placed))
 
     def _task(self, problem: Problem, requests: Sequence[Request]) -> Task:
-        problem = dataclasses.replace(problem, requests=(*requests, *_unseen(requests)))
+        everyone = (*requests, *unseen_members(requests))
+        problem = dataclasses.replace(problem, requests=everyone)
         constraints = [c for plugin in self._constraints for c in plugin.parts(problem)]
         return Task(problem, constraints, self._costs)
 
@@ -142,22 +181,22 @@ class Solver:
         refused: Refusals = {}
         by_key: dict[object, Refusal] = {}
         has_added = False
-        for request in (r for r in problem.requested if r not in placed):
-            key = (request.kind, request.count, request.size)
+        for pieces in by_whole([r for r in problem.requested if r not in placed]):
+            key, is_pinned = likeness(pieces), pieces[0].kind.pinned_to_zone
             if key not in by_key:
-                attempt = self._task(problem, [*placed, request, *waiting])
+                attempt = self._task(problem, [*placed, *pieces, *waiting])
                 attempt = dataclasses.replace(attempt, costs=(), all_or_none=True)
                 try:
                     if (may_fit_alone or not found.is_fullest) and search.run(attempt):
-                        placed.append(request)
+                        placed += pieces
                         has_added = True
                         continue
-                    by_key[key] = search.explain(attempt, request.kind.pinned_to_zone)
+                    by_key[key] = search.explain(attempt, is_pinned)
                 except OutOfTime:
                     if not placed and not found.is_fullest:
                         raise
                     by_key[key] = Refusal(Verdict.OUT_OF_TIME)
-            refused[request] = by_key[key]
+            refused |= dict.fromkeys(pieces, by_key[key])
 
         if has_added:
             task = self._task(problem, [*placed, *waiting])
@@ -178,16 +217,3 @@ class Solver:
 def _may_fit(problem: Problem, request: Request) -> bool:
     rooms = (problem.room(option, request.count) for option in request.kind.options)
     return sum(rooms) >= request.count
-
-
-def _unseen(requests: Sequence[Request]) -> list[Request]:
-    """Placeholder requests that bring each group up to its ``holistic:size``."""
-    unseen: list[Request] = []
-    for request in sorted(requests, key=lambda request: request.size or 0):
-        group = request.kind.group
-        if group and request.size and request.role is RequestRole.REQUESTED:
-            coming = sum(r.count for r in (*requests, *unseen) if r.kind.group is group)
-            missing = request.size - len(group.members) - coming
-            if missing > 0:
-                unseen.append(Request(request.kind, missing, RequestRole.UNSEEN))
-    return unseen

@@ -51,6 +51,15 @@ class Task:
     def cost(self, layout: Layout) -> Amount:
         return layout.total(c.multiplier * c.plugin.cost(layout) for c in self.costs)
 
+    def wish_lost(self, placement: Placement, best: Placement) -> str | None:
+        """The name of the first aim on which the two differ, if ``best`` wins it."""
+        for plugin in (cost.plugin for cost in self.costs):
+            aims = zip(plugin.named_aims(placement), plugin.aims(best), strict=True)
+            for (name, reached), least in aims:
+                if reached != least:
+                    return name if reached > least else None
+        return None
+
     def violation(self, placement: Placement) -> str | None:
         for constraint in self.constraints:
             for view in placement.views:

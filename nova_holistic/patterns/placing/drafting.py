@@ -194,7 +194,7 @@ class Draft:
         for held in (*masks.unmet_min_domains, *masks.anti_affinities):
             codes = held.domains.codes
             yield held.numbers[codes] + len(codes) * (codes == UNLABELLED)
-        for held, spare in masks.affinities:
+        for held, spare, _ in masks.affinities:
             yield held.numbers[held.domains.codes] == 0
             yield -self._room_share(
                 kind, held.level, masks.servers / max(1, spare or 1)

@@ -317,6 +317,8 @@ class HostSearch:
             parts.append(shortlist(score, self._sample, is_suggested).hosts())
         if self._was_refused:
             parts.append(best.forbidden_hosts())
+        if masks.allowed_by_rule or masks.affinities or masks.anti_affinities:
+            parts.append(best.weighers_choice())
         return list(dict.fromkeys(np.concatenate(parts).tolist()))
 
     def _score(

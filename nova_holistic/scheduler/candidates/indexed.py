@@ -114,7 +114,7 @@ class IndexedCandidates(NovaCandidates):
             self._forget_shortlists()
 
     def offer(self, kind: Kind, competitors: int) -> Kind:
-        made_for = (kind.group, kind.bindings, competitors)
+        made_for = (kind.group, kind.bindings, kind.partitions, competitors)
         shortlist = self._shortlists.get(kind.key)
         if not shortlist or shortlist.made_for != made_for:
             if shortlist and self._shares:

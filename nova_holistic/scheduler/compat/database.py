@@ -1,6 +1,7 @@
 """Reads of Nova's databases for which Nova's own calls would load the whole cloud."""
 
 import datetime
+import uuid
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -148,6 +149,36 @@ def zone_aggregates(context: Any, zone: str) -> list[str]:
 def have_cells(context: Any, servers: Collection[str]) -> set[str]:
     """The servers, among these, that have been given a cell."""
     return set(context.session.scalars(_WITH_CELLS, {"given": list(servers)}))
+
+
+@api_db.context_manager.reader
+def existing_servers(context: Any, servers: Collection[str]) -> set[str]:
+    """The servers, among these, that have not been archived."""
+    column = _MAPPINGS.c.instance_uuid
+    return set(context.session.scalars(sa.select(column).where(column.in_(servers))))
+
+
+@api_db.context_manager.reader
+def existing_groups(context: Any, groups: Collection[str]) -> set[str]:
+    column = api_models.InstanceGroup.uuid
+    return set(context.session.scalars(sa.select(column).where(column.in_(groups))))
+
+
+@api_db.context_manager.reader
+def servers_mentioning(context: Any, project: str, server: str) -> set[str]:
+    """The project's other servers whose stored requests have this UUID anywhere."""
+    specs = api_models.RequestSpec.__table__.c
+    # A hint may give a UUID in any case, and with any hyphens or underscores.
+    text = sa.func.replace(sa.func.replace(sa.func.lower(specs.spec), "-", ""), "_", "")
+    query = sa.select(specs.instance_uuid).where(
+        _MAPPINGS.c.project_id == project,
+        _MAPPINGS.c.instance_uuid == specs.instance_uuid,
+        specs.instance_uuid != server,
+        # Few requests pass this cheap test, and only those are rewritten for the next.
+        specs.spec.ilike("%different%"),
+        text.like(f"%{uuid.UUID(server).hex}%"),
+    )
+    return set(context.session.scalars(query))
 
 
 @api_db.context_manager.reader

@@ -10,6 +10,7 @@ from nova_holistic.decision.ports import CloudState, PatternRules
 from nova_holistic.decision.request import SchedulingRequest
 from nova_holistic.model import ties, traffic
 from nova_holistic.model.errors import InvalidHint
+from nova_holistic.model.groups import Member
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
@@ -55,7 +56,7 @@ class PatternMembership(PatternRules):
             raise InvalidHint(f"{hint_name(HOLD)} is for one server.")
         return cls(worker, pattern, hold, request)
 
-    def expected_hosts(self, state: CloudState, members: Locations) -> list[str]:
+    def expected_members(self, state: CloudState, members: Locations) -> list[Member]:
         if not self._is_boot:
             return []
         # Those whose hosts are lost will be placed again too, so they bind nobody.
@@ -68,7 +69,7 @@ class PatternMembership(PatternRules):
             )
 
         return [
-            hold.host
+            Member(state.host(hold.host))
             for hold in self._records.holds([self._pattern.id])
             if hold.id != self.hold.id
             and hold.terms["group"] == self.hold.terms["group"]

@@ -13,9 +13,8 @@ from nova.network import neutron
 from nova_holistic.access import NAME_DOMAIN, PolicyEnforcer
 from nova_holistic.decision.admission import FORBIDDEN
 from nova_holistic.decision.groups import read_groups
-from nova_holistic.model import hints
 from nova_holistic.model.errors import InvalidHint
-from nova_holistic.model.rules import Mode, hint_name
+from nova_holistic.model.rules import IN, Mode, hint_name
 from nova_holistic.patterns.pattern import Pattern, Pin, Role, RoleGroup
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.request import NovaRequest
@@ -126,7 +125,7 @@ def _request(
 ) -> NovaRequest:
     stated = {
         **role.hints,
-        **{hint_name(level, hints.IN): list(names) for level, names in pin.items()},
+        **{hint_name(level, IN): list(names) for level, names in pin.items()},
         # Otherwise roles that are alike would become one kind.
         "_part": [f"{role.name} {numbers[0]}"],
     }

@@ -16,7 +16,7 @@ from nova_holistic.scheduler.placement.recorded_alternates import (
     recorded,
 )
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.state import actions
+from nova_holistic.scheduler.state import actions, group_records
 from nova_holistic.scheduler.worker import Worker
 
 
@@ -35,6 +35,7 @@ class ClaimReserver(Reserver[NovaRequest]):
     def reserve(
         self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
+        self._record_partitions(requests)
         with recorded(self._worker, requests, plan) as plan:
             # Before the claim, so that nothing can fail between claim and answer.
             for request, solver_request in requests.items():
@@ -48,6 +49,14 @@ class ClaimReserver(Reserver[NovaRequest]):
                 locator = self._worker.locator(next(iter(requests)).context)
                 if abandoned := actions.abandoned(locator, list(requests)):
                     raise CannotReserve(abandoned, actions.ABANDONED)
+
+    def _record_partitions(self, requests: PlacedRequests) -> None:
+        """Before the claim, so that whoever sees the claim sees its partition too."""
+        placed = {server for each in requests for server in each.servers}
+        groups = {each.group: r.kind.group for each, r in requests.items()}
+        for key, group in groups.items():
+            if key and group and (names := group.to_record(placed)):
+                group_records.record_partitions(self._worker.store, key, names)
 
     @contextlib.contextmanager
     def _claimed(

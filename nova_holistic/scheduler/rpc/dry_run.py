@@ -126,7 +126,10 @@ def _fits(
 ) -> bool:
     asked = builder.requests[request]
     builder.requests[request] = dataclasses.replace(
-        asked, count=variant.servers, size=variant.size
+        asked,
+        count=variant.servers,
+        size=variant.size,
+        partitions=asked.partitions[: variant.servers],
     )
     builder.amend(
         lambda kind: dataclasses.replace(

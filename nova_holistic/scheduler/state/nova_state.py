@@ -9,12 +9,13 @@ from nova import exception, objects
 from nova_holistic.decision.locations import Locations, ServerState
 from nova_holistic.decision.ports import CloudState, GroupRecord, MemberSpec
 from nova_holistic.model import hints
+from nova_holistic.model.hints import Hints
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.rules import Mode
-from nova_holistic.scheduler.compat import nova_internals
+from nova_holistic.scheduler.compat import database, nova_internals
 from nova_holistic.scheduler.policies.host_finder import HostFinder
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.state import reschedules
+from nova_holistic.scheduler.state import group_records, reschedules
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
 
@@ -76,7 +77,17 @@ class NovaState(CloudState):
                 if found is None:
                     raise
         most = int((found.rules or {}).get("max_server_per_host", 1))
-        return GroupRecord(Mode(found.policy), most, found.members or ())
+        store, levels = self._worker.store, self._worker.settings.levels
+        is_new = group in self._new_groups
+        stored = () if is_new else group_records.rules(store, group, levels)
+        return GroupRecord(Mode(found.policy), most, found.members or (), stored)
+
+    def partitions(self, group: str) -> Mapping[str, str]:
+        return group_records.recorded_partitions(self._worker.store, group)
+
+    def naming(self, server: str, project: str) -> Mapping[str, Hints]:
+        others = database.servers_mentioning(self._context, project, server)
+        return {uuid: spec.hints for uuid, spec in self.member_specs(others).items()}
 
     def member_specs(self, servers: Collection[str]) -> Mapping[str, MemberSpec]:
         stored = nova_internals.stored_specs(self._context, servers) if servers else {}
