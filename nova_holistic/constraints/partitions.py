@@ -25,7 +25,7 @@ class Partitions(LimitConstraint):
         closed, by_domain = self._added_by_partition(model)
         yield model.total(slot.servers for slot in closed) == 0
         for domain, parts in by_domain.items():
-            if len(parts) > 1:
+            if len(parts) > 1 and domain in added:
                 # This bound and the right-hand side below change no solution. They let
                 # the solver prove at once that each partition needs a domain.
                 for name, servers in parts.items():

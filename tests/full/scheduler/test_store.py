@@ -7,7 +7,7 @@ from tests.e2e.patterns import Patterns, places
 from tests.full.scheduler.test_leaks import FATAL
 from tests.full.scheduler.test_service import status
 from tests.patterns.helpers import role
-from tests.store import test_database
+from tests.store import test_database, test_groups
 from tests.store.helpers import SHOWN, old_file, restore_holds, table_names
 
 # The same as the tests before, which saves a restart.
@@ -21,6 +21,10 @@ def url(full_sandbox):
 
 
 class TestStore(test_database.TestStore):
+    pass
+
+
+class TestGroups(test_groups.TestGroups):
     pass
 
 
