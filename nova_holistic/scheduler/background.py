@@ -7,6 +7,7 @@ from nova.db.api import api as api_db
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.leaks.cleaner import LeakCleaner
 from nova_holistic.scheduler.patterns import periodic
@@ -42,7 +43,9 @@ def start(worker: Callable[[], Worker]) -> None:
         return min(worker().configuration.hold_check_interval, _LONGEST_PAUSE)
 
     def free_leaks() -> None:
-        if cleaner.run_once():
+        # In shadow mode the claims are Nova's, and we leave them as Nova would.
+        is_active = worker().configuration.mode is SchedulerMode.ACTIVE
+        if is_active and cleaner.run_once():
             periodic.HoldMaintenance(worker()).settle_members()
 
     cleaner = LeakCleaner(

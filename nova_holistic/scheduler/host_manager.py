@@ -14,6 +14,7 @@ from nova_holistic.model.hints import HOST_HINTS
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.compat.nova_internals import HookedHostManager, as_objects
 from nova_holistic.scheduler.index.host_index import HostIndex
+from nova_holistic.scheduler.shadow.stock_hosts import StockHosts
 
 LOG = logging.getLogger(__name__)
 
@@ -27,14 +28,21 @@ class HostManager(HookedHostManager):
         self._aggregates_lock = threading.Lock()
         #: Set while the cloud counts as large.
         self.index: HostIndex | None = None
+        #: Nova decides with this one in shadow mode. It is told all that this is told.
+        self.stock = StockHosts()
         super().__init__()
 
     @property
     def is_large(self) -> bool:
         return self.index is not None
 
+    def refresh_cells_caches(self) -> None:
+        super().refresh_cells_caches()
+        self.stock.tell("refresh_cells_caches")
+
     def load_aggregates(self) -> None:
         """Only while no request is served."""
+        self.stock.forget()
         self.aggs_by_id.clear()
         self.host_aggregates_map.clear()
         self.update_aggregates(database.aggregates(nova_context.get_admin_context()))
@@ -46,11 +54,13 @@ class HostManager(HookedHostManager):
                 before = self._hosts_of(aggregate)
                 self.aggs_by_id[aggregate.id] = aggregate
                 self._move(aggregate.id, before, set(aggregate.hosts))
+            self.stock.tell("update_aggregates", aggregates)
 
     def delete_aggregate(self, aggregate: Any) -> None:
         with self._aggregates_lock:
             self._move(aggregate.id, self._hosts_of(aggregate), set())
             self.aggs_by_id.pop(aggregate.id, None)
+            self.stock.tell("delete_aggregate", aggregate)
 
     def _hosts_of(self, aggregate: Any) -> set[str]:
         known = self.aggs_by_id.get(aggregate.id)
@@ -65,14 +75,17 @@ class HostManager(HookedHostManager):
         self.aggregates_version += 1
 
     def update_instance_info(self, *args: Any) -> None:
+        self.stock.tell("update_instance_info", *args)
         if not self.is_large:
             super().update_instance_info(*args)
 
     def delete_instance_info(self, *args: Any) -> None:
+        self.stock.tell("delete_instance_info", *args)
         if not self.is_large:
             super().delete_instance_info(*args)
 
     def sync_instance_info(self, *args: Any) -> None:
+        self.stock.tell("sync_instance_info", *args)
         if not self.is_large:
             super().sync_instance_info(*args)
 

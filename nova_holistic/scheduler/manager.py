@@ -20,6 +20,7 @@ from nova_holistic.decision.outcome import INTERNAL_ERROR, Deferred, Outcome, Re
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.plan import Verdict
+from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import some
 from nova_holistic.scheduler import admission, background, configuration
 from nova_holistic.scheduler.backend import ClaimingBackend
@@ -40,6 +41,7 @@ from nova_holistic.scheduler.request import NovaRequest, hints_of
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint
 from nova_holistic.scheduler.rpc.identity import IdentityEndpoint
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
+from nova_holistic.scheduler.shadow.service import Shadow
 from nova_holistic.scheduler.state import actions
 from nova_holistic.scheduler.waiting import BuildWaiter
 from nova_holistic.scheduler.worker import RecentServers, Worker
@@ -81,6 +83,12 @@ class HolisticManager(manager.SchedulerManager):
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
         self._index_starter = IndexStarter(self, lambda: self._worker.configuration)
+        self._shadow = Shadow(
+            lambda: self._worker,
+            self._access,
+            self._metrics,
+            self._index_starter.notice,
+        )
         throttle = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
             IdentityEndpoint(lambda: self._worker.configuration.mode),
@@ -106,10 +114,18 @@ class HolisticManager(manager.SchedulerManager):
         self.host_manager.load_aggregates()
         if index := self.host_manager.index:
             index.catch_up(())
+        if self._is_shadow:
+            # Now, as under Nova, and not during the first request.
+            self.host_manager.stock.manager()
+        self._shadow.start()
         self.policy_store.keep_fresh()
         background.start(lambda: self._worker)
         if self._exporter:
             self._exporter.start(self._metrics.registry)
+
+    @property
+    def _is_shadow(self) -> bool:
+        return self._worker.configuration.mode is SchedulerMode.SHADOW
 
     def _index_age(self) -> float:
         index = self.host_manager.index
@@ -117,16 +133,48 @@ class HolisticManager(manager.SchedulerManager):
 
     def _reload(self) -> None:
         """Take up the new options, unless they are wrong."""
+        before = self._worker.configuration.mode
         try:
             self._worker = Worker(self, configuration.read(CONF), self._just_refused)
         except (ConfigurationError, ValueError) as error:
             LOG.error("Keeping the earlier [holistic] options: %s", error)
         else:
             LOG.info("Reloaded the [holistic] options")
+        if (mode := self._worker.configuration.mode) is not before:
+            LOG.warning("The mode is now %s", mode.value)
+            self.host_manager.stock.forget()
         self.policy_store.reload(self._worker.configuration)
 
-    @messaging.expected_exceptions(exception.NoValidHost)
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
+        if not self._is_shadow or self._takes_hold(*args, **kwargs):
+            return self._select(context, *args, **kwargs)
+        with self._slots.taken():
+            return self._shadow.select_destinations(
+                super().placement_client, self.notifier, context, *args, **kwargs
+            )
+
+    def _takes_hold(self, *args: Any, **kwargs: Any) -> bool:
+        """Whether it boots on room that was held before the switch to shadow mode.
+
+        We place such a server. Nova would find its room taken, or claim it twice.
+        """
+        try:
+            if not _is_ours(*args, **kwargs):
+                return False
+            spec, servers = kwargs["spec_obj"], kwargs["instance_uuids"]
+            stated = spec.scheduler_hints if "scheduler_hints" in spec else None
+            token = stated and hints_of(spec, self._worker.settings).hold
+            hold = self.records.hold(token) if token and len(servers) == 1 else None
+            if not (hold and hold.is_held and hold.server in (None, servers[0])):
+                return False
+            pattern = self.records.pattern(hold.pattern)
+            return bool(pattern and pattern.project == spec.project_id)
+        except Exception:
+            LOG.exception("Cannot look for the server's hold, so Nova will place it")
+            return False
+
+    @messaging.expected_exceptions(exception.NoValidHost)
+    def _select(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._slots.taken():
                 if _is_ours(*args, **kwargs) and (

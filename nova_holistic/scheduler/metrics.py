@@ -35,6 +35,22 @@ class Metrics:
         self._refusals = counter(
             "refusals", "Refusals, by their cause.", ["rule"], **ours
         )
+        self._shadow_judged = counter(
+            "shadow_judged",
+            "Nova's answers, by how ours differ.",
+            ["difference"],
+            **ours,
+        )
+        self._shadow_dropped = counter(
+            "shadow_dropped", "Nova's answers that were not judged.", ["reason"], **ours
+        )
+        self._shadow_seconds = histogram(
+            "shadow_seconds",
+            "Time to decide on a judged request, without the claim.",
+            ["scheduler"],
+            buckets=_SECONDS,
+            **ours,
+        )
         age = prometheus.Gauge("index_age_seconds", "Of the stalest index.", **ours)
         age.set_function(index_age)
 
@@ -55,3 +71,11 @@ class Metrics:
         self._requests.labels("refused").inc()
         for cause in causes:
             self._refusals.labels(cause).inc()
+
+    def shadow_judged(self, difference: str, novas: float, ours: float) -> None:
+        self._shadow_seconds.labels("nova").observe(novas)
+        self._shadow_seconds.labels("holistic").observe(ours)
+        self._shadow_judged.labels(difference).inc()
+
+    def shadow_dropped(self, reason: str) -> None:
+        self._shadow_dropped.labels(reason).inc()

@@ -1,0 +1,1 @@
+"""Shadow mode: Nova decides and claims, and we report where we would differ."""
