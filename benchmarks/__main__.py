@@ -13,6 +13,7 @@ from pathlib import Path
 from rich.console import Console
 
 from benchmarks import (
+    adoption,
     operations,
     patterns,
     quality,
@@ -50,6 +51,13 @@ def parse() -> argparse.Namespace:
         action="store_true",
         help="skip waves, balance, survival, capacity and the drain",
     )
+    add(
+        "--adoption-rounds",
+        type=int,
+        default=adoption.ROUNDS,
+        metavar="N",
+        help="rounds for shadow mode and stored rules, or 0 (default: %(default)s)",
+    )
     add("--no-patterns", action="store_true", help="skip planning and deploying them")
     add("--no-tenants", action="store_true", help="skip the flood and the 2,000 plans")
     add(
@@ -86,6 +94,8 @@ def parse() -> argparse.Namespace:
         parser.error(f"{arguments.packing} has no {rebalancing.OPTIMA}")
     if arguments.stock_calls is not None and arguments.stock_calls < 0:
         parser.error("--stock-calls cannot be negative")
+    if arguments.adoption_rounds < 0:
+        parser.error("--adoption-rounds cannot be negative")
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -113,7 +123,8 @@ def measure(
         # In a process of its own, since Nova can be set up for one sandbox only.
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             yield from pool.submit(_measure_patterns).result()
-    if not (arguments.hosts or arguments.replay) and arguments.no_quality:
+    needs_hosts = arguments.hosts or arguments.replay or arguments.adoption_rounds
+    if arguments.no_quality and not needs_hosts:
         return
     with tempfile.TemporaryDirectory() as folder:
         sandbox = BulkSandbox(folder, _CACHE_MB)
@@ -121,6 +132,8 @@ def measure(
             sandbox.up(Shape(), progress=progress, lock="file")
             bench = Bench(sandbox, progress)
             yield from speed.measure(bench, sorted(set(arguments.hosts)))
+            if arguments.adoption_rounds:
+                yield from adoption.measure(bench, arguments.adoption_rounds)
             if arguments.replay:
                 yield from replay.measure(
                     bench,

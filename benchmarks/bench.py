@@ -19,15 +19,16 @@ STOCK, OURS = "stock", "holistic"
 NO_SHORTLIST = "unshortened"
 #: The holistic driver with Datalog policies.
 WITH_POLICIES = "policed"
+#: The holistic driver in shadow mode.
+SHADOW = "shadow"
 
 _IDLE_PERCENT = 20
 _MOST_SECONDS_TO_SETTLE = 60
+# No load of every instance at start-up. ``warm_stock`` fills Nova's cache instead.
+_UNTRACKED = {"filter_scheduler.track_instance_changes": "false"}
 _SETTINGS = {
-    # No load of every instance at start-up. ``warm_stock`` fills its cache instead.
-    STOCK: {
-        "scheduler.driver": "filter_scheduler",
-        "filter_scheduler.track_instance_changes": "false",
-    },
+    STOCK: {"scheduler.driver": "filter_scheduler", **_UNTRACKED},
+    SHADOW: {"holistic.mode": "shadow", **_UNTRACKED},
     OURS: {},
     WITH_POLICIES: {},
     NO_SHORTLIST: {
