@@ -11,6 +11,7 @@ from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.leaks.cleaner import LeakCleaner
 from nova_holistic.scheduler.patterns import periodic
+from nova_holistic.scheduler.state import group_records
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store import alternates, importing
 from nova_holistic.store.database import ERRORS, Database
@@ -56,6 +57,11 @@ def start(worker: Callable[[], Worker]) -> None:
     forever(
         "record of alternates",
         lambda: alternates.purge(worker().store),
+        lambda: _PURGE_SECONDS,
+    )
+    forever(
+        "records of groups",
+        lambda: group_records.purge(worker().store),
         lambda: _PURGE_SECONDS,
     )
 

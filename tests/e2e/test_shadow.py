@@ -7,6 +7,7 @@ import pytest
 
 from nova_holistic.store import group_rules
 from nova_holistic.store.database import Database
+from nova_holistic.store.tables import PARTITIONS
 from tests.e2e.api import get, send
 from tests.e2e.harness import LIVE, SHAPE, hosts, rack_of, racks, shape
 from tests.e2e.patterns import Patterns, detail

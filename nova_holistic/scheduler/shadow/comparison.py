@@ -6,7 +6,7 @@ answer solves, so no rule is stated here.
 
 import dataclasses
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from oslo_config import cfg
 from oslo_serialization import jsonutils
 
 from nova_holistic.access import PolicyEnforcer
-from nova_holistic.costs.wishes import Wishes
 from nova_holistic.decision.cycle import SchedulingCycle
 from nova_holistic.decision.outcome import (
     INVALID_HINT,
@@ -32,7 +31,6 @@ from nova_holistic.model.plan import Cause
 from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.rules import Rule
 from nova_holistic.model.text import some
-from nova_holistic.policy.plugins import Warnings
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
@@ -175,7 +173,7 @@ class Comparison:
             return _SAME
         options = [each.option for each in among_novas.assignments]
         _, best = self._as_placed(builder, options)
-        if not (wish := _worse_wish(task, novas, best)):
+        if not (wish := task.wish_lost(novas, best)):
             return _SAME
         if self._seen.has_lost_race:
             return Dropped.RACE
@@ -244,25 +242,3 @@ def _name(cause: Cause | None) -> str:
         return "a limit on a host's room"
     # The cause's own words leave out the numbers that a tenant must not see.
     return cause.origin.in_full if isinstance(cause.origin, Rule) else cause.rule
-
-
-def _worse_wish(task: Task, novas: Placement, ours: Placement) -> str:
-    """The strongest wish that tells the two apart, if ours meets it better."""
-    for (name, theirs), (_, mine) in zip(
-        _aims(task, novas), _aims(task, ours), strict=True
-    ):
-        if theirs != mine:
-            # Ours may have given it up, for a host with fewer failed builds.
-            return name if mine < theirs else ""
-    return ""
-
-
-def _aims(task: Task, placement: Placement) -> Iterator[tuple[str, float]]:
-    for plugin, _ in task.costs:
-        if isinstance(plugin, Wishes):
-            yield from plugin.named_aims(placement)
-            continue
-        name = f"the cost {type(plugin).__name__}"
-        if isinstance(plugin, Warnings):
-            name = "the policies' warnings"
-        yield from ((name, amount) for amount in plugin.aims(placement))
