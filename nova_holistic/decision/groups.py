@@ -151,13 +151,15 @@ class GroupState:
         return known
 
     def _new_servers(self) -> list[str]:
-        """The booting members that have no host, with those of the requests first."""
+        """The booting members that have no host, oldest first.
+
+        Workers that race therefore deal them alike, and keep the partitions even.
+        """
         rejected = self.merged.rejected
-        boots = [
-            each for each in self.requests if each.is_boot and each not in rejected
-        ]
-        boots.sort(key=lambda each: self.serial(each.servers[0]))
-        return [*(server for each in boots for server in each.servers), *self.waiting()]
+        boots = [r.servers for r in self.requests if r.is_boot and r not in rejected]
+        boots += ([uuid] for uuid in self.waiting())
+        boots.sort(key=lambda servers: self.serial(servers[0]))
+        return [server for servers in boots for server in servers]
 
     @cached_property
     def _recorded_partitions(self) -> Mapping[str, str]:

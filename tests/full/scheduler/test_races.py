@@ -32,6 +32,35 @@ def test_boots_under_a_rack_rule(cloud):
     assert "After a race" in cloud.log
 
 
+@pytest.mark.parametrize(
+    "hints",
+    [("partition=a", "partition=b"), ("partitions=2",) * 2],
+    ids=["named", "dealt"],
+)
+def test_boots_of_two_partitions(cloud, hints):
+    group = cloud.group()
+    boots = [cloud.later("rack=partition", each, group=group) for each in hints]
+
+    with cloud.racing():
+        servers = cloud.burst(*boots)
+
+    assert shape(servers) == [1, 1]
+    assert "After a race" in cloud.log
+
+
+def test_moves_of_two_servers_of_which_one_names_the_other(cloud):
+    older = cloud.put("r1-h1")
+    newer = cloud.put("r2-h1", f"rack:different_from={older['id']}")
+    cloud.fill("r4-h1", vcpus=8)
+    cloud.only("r3-h1", "r4-h1")
+
+    with cloud.racing():
+        moved = cloud.act_at_once([older, newer], "os-migrateLive", LIVE)
+
+    assert sorted(hosts(moved)) == ["r3-h1", "r4-h1"]
+    assert "After a race" in cloud.log
+
+
 def test_boots_under_a_datalog_policy(cloud):
     cloud.only("r1")
 

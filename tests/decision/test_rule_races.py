@@ -1,0 +1,103 @@
+"""Stored rules, partitions and named servers that change during a decision."""
+
+import pytest
+
+from nova_holistic.decision.cycle import NO_STORE, SchedulingCycle
+from nova_holistic.decision.outcome import Deferred, Placed
+from nova_holistic.decision.ports import StoreUnavailable
+from nova_holistic.decision.request import Operation
+from nova_holistic.model import stored_rules
+from tests.decision.clouds import LEVELS, SmallCloud, id_of
+from tests.decision.test_cycle import BusyCloudState, FakeBackend
+
+
+class StoredState(BusyCloudState):
+    def __init__(self, state):
+        super().__init__(state)
+        self.rules, self.recorded, self.is_down = {}, {}, False
+
+    def group(self, group):
+        if self.is_down:
+            raise StoreUnavailable
+        rules = stored_rules.parse(self.rules, LEVELS).rules
+        return super().group(group)._replace(rules=rules)
+
+    def partitions(self, group):
+        return dict(self.recorded)
+
+
+def backend_for(servers, *events, **setup):
+    backend = FakeBackend(SmallCloud(servers=servers, **setup), events)
+    backend.cloud_state = StoredState(backend.state)
+    return backend
+
+
+def move(backend, name):
+    server = backend.cloud.servers[name]
+    request = backend.cloud_state.request([server], Operation.MOVE)
+    SchedulingCycle([request], backend).run()
+    return request.outcome
+
+
+@pytest.mark.parametrize(
+    "rules", [{"rack": "anti-affinity"}, {"rack": "partition", "partitions": "2"}]
+)
+def test_a_rule_that_is_stored_during_a_boot_binds_it(rules):
+    def store(backend, hosts, requests):
+        backend.cloud_state.rules = rules
+
+    backend = backend_for({"old": {"host": "r1-h1"}, "new": {}}, store)
+
+    assert isinstance(backend.boot("new"), Placed)
+    assert (backend.undone, backend.claimed) == (["r1-h2"], ["r2-h1"])
+
+
+def test_a_server_that_another_worker_has_dealt_goes_to_that_partition():
+    def deal(backend, hosts, requests):
+        backend.cloud_state.recorded = {id_of("old"): "1", id_of("new"): "1"}
+
+    old = {"host": "r1-h1", "hints": "rack=partition partitions=2"}
+    backend = backend_for({"old": old, "new": {}}, deal)
+
+    assert isinstance(backend.boot("new"), Placed)
+    assert (backend.undone, backend.claimed) == (["r2-h1"], ["r1-h2"])
+
+
+@pytest.mark.parametrize("during_the_claim", [False, True])
+def test_without_the_store_a_groups_rules_are_not_guessed(during_the_claim):
+    def fail(backend, *_):
+        backend.cloud_state.is_down = True
+
+    backend = backend_for({"member": {}, "alone": {"group": None}}, fail)
+    backend.cloud_state.is_down = not during_the_claim
+
+    assert backend.boot("member") is NO_STORE and not backend.claimed
+    assert isinstance(backend.boot("alone"), Placed)
+
+
+PAIR = {
+    "older": {"host": "r3-h1", "group": None},
+    "newer": {
+        "host": "r4-h1",
+        "group": None,
+        "hints": f"rack:different_from={id_of('older')}",
+    },
+}
+
+
+@pytest.mark.parametrize(("mover", "racer"), [("older", "newer"), ("newer", "older")])
+def test_two_servers_that_must_differ_do_not_race_into_one_rack(mover, racer):
+    def follow(backend, hosts, requests):
+        backend.put(racer, host=PAIR[racer]["host"], destination=hosts[0])
+
+    backend = backend_for(PAIR, follow)
+
+    assert isinstance(move(backend, mover), Placed)
+    assert (backend.undone, backend.claimed) == (["r1-h1"], ["r2-h1"])
+
+
+def test_a_move_waits_for_the_build_of_a_server_that_names_it():
+    backend = backend_for(PAIR)
+    backend.put("newer", host="r4-h1", is_building=True, alternates=None)
+
+    assert move(backend, "older") == Deferred(frozenset([id_of("newer")]))
