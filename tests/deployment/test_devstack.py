@@ -35,6 +35,7 @@ def run(tmp_path):
 def test_the_shell_scripts_pass_shellcheck():
     scripts = [ROOT / "devstack/settings", STAND_IN]
     scripts += [*ROOT.glob("devstack/*.sh"), *ROOT.glob("deploy/**/*.sh")]
+    scripts += [*ROOT.glob("examples/**/*.sh"), ROOT / "tools/install-clients"]
     shellcheck = Path(sys.executable).with_name("shellcheck")
 
     result = subprocess.run(
