@@ -101,3 +101,22 @@ def test_a_move_waits_for_the_build_of_a_server_that_names_it():
     backend.put("newer", host="r4-h1", is_building=True, alternates=None)
 
     assert move(backend, "older") == Deferred(frozenset([id_of("newer")]))
+
+
+@pytest.mark.parametrize(
+    ("name", "may_wait", "waits"),
+    [("a", True, True), ("a", False, False), ("b", True, False)],
+)
+def test_a_partition_takes_no_new_rack_for_hosts_that_will_soon_be_free(
+    name, may_wait, waits
+):
+    servers = {
+        "old": {"hints": "rack=partition partition=a"},
+        "new": {"hints": f"partition={name}"},
+    }
+    backend = backend_for(servers, policy="anti-affinity")
+    backend.put("old", host="r1-h1", is_building=True, alternates=("r1-h2", "r1-h3"))
+
+    outcome = backend.boot("new", may_wait=may_wait)
+
+    assert isinstance(outcome, Deferred if waits else Placed)
