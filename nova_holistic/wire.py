@@ -4,7 +4,7 @@ SERVICE_TYPE = "holistic"
 
 #: The scheduler's RPC endpoints beside Nova's own.
 NAMESPACE = "holistic"
-RPC_VERSION = "1.2"
+RPC_VERSION = "1.3"
 
 
 class RequestError(Exception):

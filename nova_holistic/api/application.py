@@ -111,6 +111,11 @@ class _Application:
         arguments: dict[str, Any] = dict(route.parameters)
         if "requestBody" in route.operation:
             arguments["body"] = self._openapi.body(route, request.body)
+        if route.query_schemas:
+            # A body would be ignored, and an update would then do more than was meant.
+            if request.body and "body" not in arguments:
+                raise RequestError(HTTPStatus.BAD_REQUEST, "This route takes no body.")
+            arguments["query"] = self._openapi.query(route, request.query_string)
         cloud = UserCloud(self._conf, request.environ["keystone.token_auth"])
         operations = PatternOperations(
             cloud, context, self._scheduler, self._access, self._opaque_ids

@@ -59,6 +59,7 @@ class RequestLimits:
                 "plans, dry runs and explanations", 1, threads // 16, threads * 3 // 8
             ),
             "heat": share("requests about patterns", 4, threads // 16, threads // 4),
+            "writing": share("changes of rules", 2, threads // 8, threads // 4),
             "reading": share("questions", 4, threads // 8, threads, threads // 8),
         }
 

@@ -1,4 +1,4 @@
-"""Reads openapi.yaml, which gives the routes and validates each request body."""
+"""Reads openapi.yaml, which gives the routes and validates each request."""
 
 import json
 import re
@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from importlib import resources
 from typing import Any, NamedTuple
+from urllib import parse
 
 import jsonschema
 import yaml
@@ -29,6 +30,12 @@ class Route(NamedTuple):
     def limit(self) -> str:
         """The name of the per-project limit that the route counts against."""
         return str(self.operation["x-limit"])
+
+    @property
+    def query_schemas(self) -> dict[str, Any]:
+        """The schema of each parameter in the query, by its name."""
+        listed = self.operation.get("parameters", ())
+        return {p["name"]: p["schema"] for p in listed if p.get("in") == "query"}
 
     @property
     def is_public(self) -> bool:
@@ -63,13 +70,29 @@ class OpenApiDocument:
                 HTTPStatus.BAD_REQUEST, "The body is not JSON, or is nested too deep."
             ) from None
         schema = route.operation["requestBody"]["content"]["application/json"]["schema"]
+        self._check(schema, body, "body")
+        defaults = {
+            name: each["default"]
+            for name, each in schema.get("properties", {}).items()
+            if "default" in each
+        }
+        return defaults | body
+
+    def query(self, route: Route, text: str) -> dict[str, list[str]]:
+        """Each parameter's values. A mistyped name is refused, not ignored."""
+        query = parse.parse_qs(text, keep_blank_values=True)
+        schema = {"properties": route.query_schemas, "additionalProperties": False}
+        self._check(schema, query, "query")
+        return query
+
+    def _check(self, schema: Mapping[str, Any], given: Any, whole: str) -> None:
         if error := jsonschema.exceptions.best_match(
-            self.validator(schema).iter_errors(body)
+            self.validator(schema).iter_errors(given)
         ):
             where = (
                 quote_input(".".join(map(str, error.absolute_path)))
                 if error.absolute_path
-                else "body"
+                else whole
             )
             cause = (
                 error.message
@@ -77,12 +100,6 @@ class OpenApiDocument:
                 else f"it fails {error.validator}"
             )
             raise RequestError(HTTPStatus.BAD_REQUEST, f"Invalid {where}: {cause}.")
-        defaults = {
-            name: each["default"]
-            for name, each in schema.get("properties", {}).items()
-            if "default" in each
-        }
-        return defaults | body
 
     def validator(self, schema: Mapping[str, Any]) -> Any:
         return jsonschema.Draft202012Validator(

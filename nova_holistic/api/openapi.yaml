@@ -85,18 +85,71 @@ paths:
       x-limit: reading
       summary: A group's rules, where each came from, and whether it holds
       parameters: [$ref: "#/components/parameters/group"]
-      responses:
+      responses: &rules
         "200":
-          description: The rules, with the group's Nova policy first
+          description: The rules in force, with the group's Nova policy first
           content:
             application/json:
               schema:
                 type: object
-                required: [group, rules]
+                required: [group, rules, invalid, enforced]
                 properties:
                   group: {$ref: "#/components/schemas/Uuid"}
                   rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
+                  invalid:
+                    description: Stored keys that are skipped, as when their level is gone
+                    type: array
+                    items:
+                      type: object
+                      required: [key, reason]
+                      properties: {key: {type: string}, reason: {type: string}}
+                  enforced:
+                    description: False if the scheduler that answered is in shadow mode
+                    type: boolean
         default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: set_group_rules
+      x-limit: writing
+      summary: Add or replace some of a group's stored rules. No server is moved.
+      description: >-
+        200 also if a rule is broken now. 400 if no group could grow under the rules. A
+        LEVEL:in needs the policy rule holistic:hints:in.
+      parameters: [$ref: "#/components/parameters/group"]
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [rules]
+              additionalProperties: false
+              properties:
+                rules:
+                  description: 'As hints, with or without "holistic:": {"rack": "spread"}'
+                  type: object
+                  minProperties: 1
+                  maxProperties: 100
+                  propertyNames: {$ref: "#/components/schemas/Name"}
+                  additionalProperties:
+                    type: [string, integer, array]
+                    maxLength: 4096
+                    maxItems: 100
+                    items: {$ref: "#/components/schemas/Value"}
+      responses: *rules
+    delete:
+      operationId: unset_group_rules
+      x-limit: writing
+      summary: Remove some or all of a group's stored rules
+      description: >-
+        With no key it removes all, except a LEVEL:in if the caller lacks the policy rule
+        holistic:hints:in. A valid key that is not stored is no error.
+      parameters:
+        - $ref: "#/components/parameters/group"
+        - name: key
+          in: query
+          description: Such as rack or holistic:rack:min_domains. Repeat it for more.
+          schema: {type: array, maxItems: 100, items: {$ref: "#/components/schemas/Name"}}
+      responses: *rules
 
   /v1/dry-runs:
     post:
@@ -302,6 +355,21 @@ paths:
                     description: The cells that take no new servers
                     type: array
                     items: {$ref: "#/components/schemas/Uuid"}
+                  stored_groups:
+                    description: By id, the groups that have stored rules or partitions
+                    type: object
+                    additionalProperties:
+                      type: object
+                      required: [rules, partitions]
+                      properties:
+                        rules:
+                          description: As hints
+                          type: object
+                          additionalProperties: {type: string}
+                        partitions:
+                          description: By server. Deleted servers may be among them.
+                          type: object
+                          additionalProperties: {type: string}
                   ties:
                     description: Patterns' rules across roles, as in a cloud file
                     type: array
@@ -452,7 +520,7 @@ components:
         400 a bad body; 401 no valid token; 403 not allowed; 404 no such thing, or
         another project's; 413 too large; 429 the project has too many requests of this
         x-limit open; 502 another service refused; 503 it, or the scheduler, gave no
-        answer or is overloaded.
+        answer or is overloaded, or the store cannot be used.
       headers:
         Retry-After:
           description: With 429 and 503, the seconds to wait
@@ -492,6 +560,10 @@ components:
       properties:
         server: {$ref: "#/components/schemas/Uuid"}
         locality: {$ref: "#/components/schemas/Locality"}
+        partition:
+          type: [string, "null"]
+          description: >-
+            Null if it has none. Vendordata leaves it out while it cannot be read.
 
     Locality:
       type: [object, "null"]
@@ -515,6 +587,7 @@ components:
               role: {type: string}
               id: {type: [string, "null"], description: Once it is built}
               held: {type: boolean}
+              partition: {type: [string, "null"], description: If its group has partitions}
               locality: {$ref: "#/components/schemas/Locality"}
         volumes:
           type: array
@@ -569,13 +642,20 @@ components:
       properties:
         rule: {type: string}
         level: {type: string}
-        source: {enum: [policy, hint, flavor, default]}
+        source: {enum: [policy, stored, hint, flavor, default]}
         server: {type: [string, "null"], description: The oldest member that states it}
         hard: {type: boolean}
         holds:
           type: [boolean, "null"]
-          description: Null for a wish, or while a member's place cannot be read
+          description: Null for a wish, or if it cannot be told now
+        note: {type: [string, "null"], description: Why it cannot be told}
+        moves:
+          type: [integer, "null"]
+          description: At least so many servers must move to mend it
         detail: {type: [string, "null"], description: For operators. How it is broken.}
+        repair:
+          type: [string, "null"]
+          description: For operators. The command that plans those moves.
 
     Request:
       type: object

@@ -47,9 +47,20 @@ class Operations:
 
     def show_group_rules(self, group: str) -> Answer:
         self._owner("show_rules", group=group)
-        found = self._ask("judge_group", group=group)
-        rules = [views.rule(each, self._sees_hardware) for each in found]
-        return {"group": group, "rules": rules}
+        return self._group_rules("judge_group", group)
+
+    def set_group_rules(self, group: str, body: Answer) -> Answer:
+        self._require_to_change(group, "set_rules")
+        # Terraform and YAML give a number as a number.
+        rules = {
+            key: value if isinstance(value, str | list) else str(int(value))
+            for key, value in body["rules"].items()
+        }
+        return self._group_rules("set_rules", group, rules=rules)
+
+    def unset_group_rules(self, group: str, query: Answer) -> Answer:
+        self._require_to_change(group, "unset_rules")
+        return self._group_rules("unset_rules", group, keys=query.get("key", []))
 
     def explain_server(self, server: str) -> Answer:
         self._owner("explain_server", server=server)
@@ -83,8 +94,9 @@ class Operations:
         project = self._owner("vendordata", server=server)
         found = views.of_project(project, self._ask("locate_neighbours", server=server))
         members = [self._opaque_ids.server_locality(project, each) for each in found]
-        own = (each["locality"] for each in members if each["server"] == server)
-        return {"server": server, "locality": next(own, None), "members": members}
+        own = next((each for each in members if each["server"] == server), {})
+        place = {key: own[key] for key in ("locality", "partition") if key in own}
+        return {"server": server, "locality": None, **place, "members": members}
 
     def show_settings(self) -> Answer:
         self._require("show_settings")
@@ -111,6 +123,19 @@ class Operations:
         found = self._ask("rehearse", request=body, explain=rule == "explain")
         return views.outcome(found, self._sees_hardware)
 
+    def _group_rules(self, method: str, group: str, **change: Any) -> Answer:
+        found = self._ask(method, group=group, **change)
+        return {"group": group, **views.group_rules(found, self._sees_hardware)}
+
+    def _require_to_change(self, group: str, rule: str) -> None:
+        """Only a caller who may read the group learns that it exists."""
+        project = self._ask("group_owner", group=group)
+        if project and self._allows(rule, project):
+            return
+        if project and self._allows("show_rules", project):
+            raise _forbidden(rule)
+        raise _not_found("group")
+
     def _server_locality(self, project: str, found: Answer) -> Answer:
         if self._sees_hardware:
             return views.server_locality(found)
@@ -119,9 +144,7 @@ class Operations:
     def _require(self, *rules: str) -> None:
         for rule in rules:
             if not self._allows(rule, self._context.project_id):
-                raise RequestError(
-                    HTTPStatus.FORBIDDEN, f"Policy does not allow holistic:{rule}."
-                )
+                raise _forbidden(rule)
 
     def _allows(self, rule: str, project: str | None) -> bool:
         return self._access.allows(f"holistic:{rule}", self._context, project)
@@ -131,8 +154,16 @@ class Operations:
         (kind,) = subject
         project: str | None = self._ask(f"{kind}_owner", **subject)
         if not (project and self._allows(rule, project)):
-            raise RequestError(HTTPStatus.NOT_FOUND, f"There is no such {kind}.")
+            raise _not_found(kind)
         return project
 
     def _ask(self, method: str, **question: Any) -> Any:
         return self._scheduler.ask(self._context, method, **question)
+
+
+def _forbidden(rule: str) -> RequestError:
+    return RequestError(HTTPStatus.FORBIDDEN, f"Policy does not allow holistic:{rule}.")
+
+
+def _not_found(kind: str) -> RequestError:
+    return RequestError(HTTPStatus.NOT_FOUND, f"There is no such {kind}.")

@@ -32,6 +32,16 @@ def list_rules() -> list[Any]:
                 "Read a group's rules.",
             ),
             (
+                "holistic:set_rules",
+                f"role:admin or {_MEMBER}",
+                "Add or replace a group's stored rules.",
+            ),
+            (
+                "holistic:unset_rules",
+                f"role:admin or {_MEMBER}",
+                "Remove a group's stored rules.",
+            ),
+            (
                 "holistic:explain_server",
                 f"role:admin or {_OWNER}",
                 "Ask why a server failed.",

@@ -29,7 +29,7 @@ class OpaqueIds:
 
 
 def server_locality(answer: Answer) -> dict[str, Any]:
-    return _only(answer, "server", "locality", "hostname", "addresses")
+    return _only(answer, "server", "locality", "partition", "hostname", "addresses")
 
 
 def of_project(project: str, members: Iterable[Answer]) -> list[Answer]:
@@ -39,9 +39,15 @@ def of_project(project: str, members: Iterable[Answer]) -> list[Answer]:
 
 def rule(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
     shown = _only(answer, "rule", "level", "source", "server", "hard", "holds")
-    return shown | (
-        _only(answer, "detail") if sees_hardware else {"rule": answer["for_tenant"]}
-    )
+    shown |= _only(answer, "moves", "note")
+    if sees_hardware:
+        return shown | _only(answer, "detail", "repair")
+    return shown | {"rule": answer["for_tenant"]}
+
+
+def group_rules(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
+    rules = [rule(each, sees_hardware) for each in answer["rules"]]
+    return {"rules": rules, **_only(answer, "invalid", "enforced")}
 
 
 def outcome(answer: Answer, sees_hardware: bool) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import POLICIES
 from nova_holistic.model.text import quoted
-from nova_holistic.osc.base import FINDING, BaseList, BaseShow, pair
+from nova_holistic.osc.base import FINDING, BaseShow, pair
 
 
 class _ServerCommand(BaseShow):
@@ -60,37 +60,6 @@ class ShowServerVendordata(_ServerCommand):
         body = {"instance-id": self.find("server", parsed_args.server)}
         reply = self.clients.holistic.call("POST", "/v1/vendordata", body)
         return self.fields(parsed_args, reply)
-
-
-class _GroupCommand(BaseList):
-    def get_parser(self, prog_name: str) -> Any:
-        parser = super().get_parser(prog_name)
-        parser.add_argument(
-            "group", metavar="<group>", help="Server group (name or ID)"
-        )
-        return parser
-
-    def read(self, arguments: argparse.Namespace, what: str) -> Any:
-        group = self.find("server_group", arguments.group)
-        return self.clients.holistic.get(f"/v1/groups/{group}/{what}")
-
-
-class ShowGroupLocality(_GroupCommand):
-    """List the zone, rack and host of each member, as opaque IDs for its owner"""
-
-    def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        members = self.read(parsed_args, "locality")["members"]
-        rows = [{"server": each["server"], **each["locality"]} for each in members]
-        return self.table(parsed_args, list(rows[0]) if rows else ["server"], rows)
-
-
-class ShowGroupRules(_GroupCommand):
-    """List a group's rules, where each came from, and whether it holds"""
-
-    def take_action(self, parsed_args: argparse.Namespace) -> Any:
-        rules = self.read(parsed_args, "rules")["rules"]
-        self.status = FINDING if any(each["holds"] is False for each in rules) else 0
-        return self.table(parsed_args, list(rules[0]), rules)
 
 
 class DryRun(BaseShow):
@@ -198,7 +167,8 @@ class ShowSettings(BaseShow):
         settings = self.clients.holistic.get("/v1/settings")
         if parsed_args.formatter == "table":
             settings["policies"] = [each["file"] for each in settings["policies"]]
-            settings["cells"] = list(settings["cells"])
+            for key in ("cells", "stored_groups"):
+                settings[key] = list(settings[key])
         return self.fields(parsed_args, settings)
 
 

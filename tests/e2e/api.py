@@ -5,6 +5,7 @@ import re
 import requests
 
 from nova_holistic.api.openapi import OpenApiDocument
+from nova_holistic.sandbox.client import Client
 from tests.e2e.harness import ours
 
 CONTRACT = OpenApiDocument()
@@ -52,6 +53,43 @@ def get(cloud, user, path):
     reply = send(cloud, user, "GET", f"/v1/{path}")
     assert reply.ok, reply.text
     return reply.json()
+
+
+def set_rules(cloud, group, *rules, user="demo"):
+    body = {"rules": dict(rule.split("=", 1) for rule in rules)}
+    return send(cloud, user, "PATCH", f"/v1/groups/{group}/rules", json=body)
+
+
+def unset_rules(cloud, group, *keys, user="demo"):
+    return send(
+        cloud, user, "DELETE", f"/v1/groups/{group}/rules", params={"key": keys}
+    )
+
+
+def stored(cloud, group):
+    """The group's stored rules, as a snapshot gets them."""
+    groups = get(cloud, "admin", "settings")["stored_groups"]
+    return groups[group]["rules"] if group in groups else {}
+
+
+def refusal(reply):
+    (error,) = reply.json()["errors"]
+    return error["status"], error["detail"]
+
+
+def add_reader(cloud):
+    """Let ``other`` read the project of ``demo``, as the caller "reader"."""
+    identity = cloud.admin.identity
+    base = identity.get_endpoint().removesuffix("/").removesuffix("/v3") + "/v3"
+    (role,) = identity.get(f"{base}/roles?name=reader").json()["roles"]
+    project, user = (
+        cloud.demo.compute.get_project_id(),
+        cloud.other.compute.get_user_id(),
+    )
+    grant = f"{base}/projects/{project}/users/{user}/roles/{role['id']}"
+    identity.put(grant)
+    cloud.undo.callback(identity.delete, grant)
+    cloud.reader = Client(cloud.sandbox.env("other") | {"OS_PROJECT_NAME": "demo"})
 
 
 def ask(cloud, path, *rules, user="admin", hints=(), **request):

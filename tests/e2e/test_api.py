@@ -16,6 +16,8 @@ ROUTES = {
     "GET /v1/servers/{server}/explanation": (200, 404, 200, 404, 401),
     "GET /v1/groups/{group}/locality": (200, 200, 200, 404, 401),
     "GET /v1/groups/{group}/rules": (200, 200, 200, 404, 401),
+    "PATCH /v1/groups/{group}/rules": (200, 403, 200, 404, 401),
+    "DELETE /v1/groups/{group}/rules": (200, 403, 200, 404, 401),
     "POST /v1/dry-runs": (200, 403, 403, 403, 401),
     "POST /v1/explanations": (200, 403, 403, 403, 401),
     "POST /v1/servers/{server}/dry-runs": (200, 403, 403, 403, 401),
@@ -39,6 +41,7 @@ def test_each_route_for_each_caller(cloud):
     (server,) = cloud.boot("zone=anti-affinity", group=group)
     failure = failed(cloud, group=group, count=2)
     bodies = {
+        "PATCH /v1/groups/{group}/rules": {"rules": {"rack": "spread"}},
         "POST /v1/vendordata": {"instance-id": server["id"]},
         "POST /v1/servers/{server}/dry-runs": {"host": "r1-h1"},
         "POST /v1/eligible-hosts": {"servers": [server["id"]]},
@@ -47,7 +50,7 @@ def test_each_route_for_each_caller(cloud):
     for route, expected in ROUTES.items():
         subject = failure if route.endswith("explanation") else server["id"]
         method, path = route.format(server=subject, group=group).split()
-        body = bodies.get(route, {"flavor": "small"}) if method == "POST" else None
+        body = bodies.get(route, {"flavor": "small"} if method == "POST" else None)
         replies = [send(cloud, user, method, path, json=body) for user in CALLERS]
 
         assert tuple(each.status_code for each in replies) == expected, route

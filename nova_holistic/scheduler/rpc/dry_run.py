@@ -9,9 +9,10 @@ from nova import exception
 from oslo_log import log as logging
 
 from nova_holistic.access import PolicyEnforcer
-from nova_holistic.decision.cycle import SchedulingCycle
+from nova_holistic.decision.cycle import NO_STORE, SchedulingCycle
 from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.outcome import INTERNAL_ERROR, Placed, Refused
+from nova_holistic.decision.ports import StoreUnavailable
 from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.model import faults
 from nova_holistic.model.errors import InvalidHint
@@ -51,6 +52,8 @@ def run(
         cycle.run()
     except Exception:
         LOG.exception("Cannot make a dry run")
+    if request.outcome is NO_STORE:
+        raise StoreUnavailable("A dry run cannot read its group's rules")
     found: dict[str, Any] = {"fits": request.is_placed, "reason": None, "hosts": []}
     detail = ""
     refusal: Refusal | None = None

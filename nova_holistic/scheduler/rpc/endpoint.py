@@ -6,6 +6,7 @@ The API decides who may call it, and which parts of an answer they see.
 import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from http import HTTPStatus
 from typing import Any
 
 import oslo_messaging as messaging
@@ -15,7 +16,9 @@ from oslo_log import log as logging
 
 from nova_holistic import wire
 from nova_holistic.access import PolicyEnforcer
+from nova_holistic.decision.ports import StoreUnavailable
 from nova_holistic.model import option_parsing
+from nova_holistic.model.hints import RawHints
 from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import without_secrets
 from nova_holistic.scheduler import fleet
@@ -29,12 +32,20 @@ from nova_holistic.scheduler.rpc import (
     move_dry_run,
     server_locations,
     specs,
+    stored_groups,
 )
+from nova_holistic.scheduler.rpc.group_updates import GroupUpdate
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import ERRORS
 from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
+
+_NO_STORE = (
+    "The scheduler cannot use its database now. Try again later. If you asked for a "
+    "change, it may or may not have been stored."
+)
 
 
 def rpc_method(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -47,6 +58,9 @@ def rpc_method(method: Callable[..., Any]) -> Callable[..., Any]:
             return {"answer": method(self, context, **question)}
         except RequestError as error:
             return {"objection": [int(error.status), str(error)]}
+        except (StoreUnavailable, *ERRORS) as error:
+            LOG.error("Cannot answer %s: %r", method.__name__, error)
+            return {"objection": [int(HTTPStatus.SERVICE_UNAVAILABLE), _NO_STORE]}
 
     return answer
 
@@ -107,6 +121,7 @@ class ApiEndpoint:
             )._asdict(),
             "cells": database.hosts_by_cell(context) if do_cells_matter else {},
             "disabled_cells": disabled,
+            "stored_groups": stored_groups.for_snapshot(worker, context),
             **totals.for_audit(worker),
         }
 
@@ -127,37 +142,54 @@ class ApiEndpoint:
 
     @rpc_method
     def locate_server(self, context: Any, server: str) -> dict[str, Any]:
-        found = server_locations.localities(self._worker(), context, [server])
-        return found[0] if found else {"server": server, "locality": None}
+        worker, group = self._worker(), server_locations.group_of(context, server)
+        parts = stored_groups.partitions_of(worker, context, group) if group else {}
+        hostless = {"server": server, "locality": None, "partition": parts.get(server)}
+        found = server_locations.localities(worker, context, [server], parts)
+        return found[0] if found else hostless
 
     @rpc_method
     def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
-        members = groups.read(context.elevated(), group).members
-        return server_locations.localities(self._worker(), context, members)
+        worker, members = self._worker(), groups.read(context.elevated(), group).members
+        parts = stored_groups.partitions_of(worker, context, group)
+        return server_locations.localities(worker, context, members, parts)
 
     @rpc_method
     def locate_neighbours(self, context: Any, server: str) -> list[dict[str, Any]]:
         """The server and the rest of its group, with their addresses."""
         elevated, worker = context.elevated(), self._worker()
-        try:
-            group = objects.InstanceGroup.get_by_instance_uuid(elevated, server).uuid
-        except exception.InstanceGroupNotFound:
+        if not (group := server_locations.group_of(context, server)):
             return server_locations.localities(
-                worker, context, [server], with_addresses=True
+                worker, context, [server], {}, with_addresses=True
             )
 
         def read() -> list[dict[str, Any]]:
             members = groups.read(elevated, group).members
+            parts = stored_groups.for_guests(worker, context, group)
             return server_locations.localities(
-                worker, context, members, with_addresses=True
+                worker, context, members, parts, with_addresses=True
             )
 
         # A cluster's guests all ask at once.
         return self._group_reads.read(group, read)
 
     @rpc_method
-    def judge_group(self, context: Any, group: str) -> list[dict[str, Any]]:
-        return groups.judge(self._worker(), context.elevated(), group)
+    def judge_group(self, context: Any, group: str) -> dict[str, Any]:
+        return groups.report(self._worker(), context, group)
+
+    @rpc_method
+    def set_rules(self, context: Any, group: str, rules: RawHints) -> dict[str, Any]:
+        worker = self._worker()
+        GroupUpdate(worker, self._access, context, group).set(rules)
+        return groups.report(worker, context, group)
+
+    @rpc_method
+    def unset_rules(
+        self, context: Any, group: str, keys: Sequence[str]
+    ) -> dict[str, Any]:
+        worker = self._worker()
+        GroupUpdate(worker, self._access, context, group).unset(keys)
+        return groups.report(worker, context, group)
 
     @rpc_method
     @throttled

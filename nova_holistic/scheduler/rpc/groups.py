@@ -1,6 +1,7 @@
 """A group's rules, where each came from, and whether it holds."""
 
 import dataclasses
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -8,11 +9,16 @@ from nova import exception, objects
 
 from nova_holistic.constraints.compliance import violations
 from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.ports import CloudState
+from nova_holistic.model import stored_rules
 from nova_holistic.model.groups import Member
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.rules import Mode, Rule, bounds
-from nova_holistic.scheduler.state.nova_state import DryRunState
+from nova_holistic.model.scheduler_mode import SchedulerMode
+from nova_holistic.scheduler.rpc.verdicts import UNREADABLE, UNSETTLED, RuleVerdict
+from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store import group_rules
 from nova_holistic.wire import RequestError
 
 
@@ -24,41 +30,77 @@ def read(context: Any, uuid: str, status: int = HTTPStatus.NOT_FOUND) -> Any:
         raise RequestError(status, "There is no such group.") from None
 
 
-def judge(worker: Worker, context: Any, uuid: str) -> list[dict[str, Any]]:
-    stored = read(context, uuid)
-    state = GroupState(DryRunState(worker, context), worker.settings, uuid)
-    group = state.group()
-    # A member that is moving would otherwise count twice.
-    members = tuple(Member(each.destination or each.host) for each in group.members)
-    group = dataclasses.replace(group, members=members)
-    broken = {violation.rule: violation.detail for violation in violations(group)}
+def report(worker: Worker, context: Any, uuid: str) -> dict[str, Any]:
+    """The rules in force, and the stored keys that are not."""
+    project = read(context.elevated(), uuid).project_id
+    state, levels = NovaState(worker, context), worker.settings.levels
+    rules = list(judge(state, GroupState(state, worker.settings, uuid), project))
+    invalid = []
+    for key, value in sorted(group_rules.of_group(worker.store, uuid).items()):
+        parsed = stored_rules.parse({key: value}, levels)
+        invalid += [{"key": key, "reason": error} for error in parsed.errors]
+        # Merging drops ``none``, but the owner must see it to know what to unset.
+        rules += [_stated(each) for each in parsed.rules if each.value is Mode.NONE]
+    return {
+        "rules": [each.as_answer() for each in rules],
+        "invalid": invalid,
+        "enforced": worker.configuration.mode is SchedulerMode.ACTIVE,
+    }
 
-    def verdict(rule: Rule | None, is_hard: bool) -> dict[str, Any]:
-        is_known = is_hard and state.is_complete
-        holds = rule not in broken if is_known else None
-        return {"hard": is_hard, "holds": holds, "detail": broken.get(rule)}
+
+def judge(
+    state: CloudState, members: GroupState, project: str
+) -> Iterator[RuleVerdict]:
+    """The group's Nova policy, and then its rules. ``project`` is the reader's."""
+    group = members.group()
+    # A member that is moving or building would otherwise count more than once.
+    places = tuple(
+        Member(each.destination or each.host, partition=each.partition)
+        for each in group.members
+    )
+    violated = violations(dataclasses.replace(group, members=places))
+    broken = {violation.rule: violation for violation in violated}
+
+    def judged(stated: RuleVerdict, rule: Rule | None) -> RuleVerdict:
+        if not stated.hard:
+            return stated
+        if not members.is_complete:
+            return dataclasses.replace(stated, note=UNREADABLE)
+        if found := broken.get(rule):
+            return dataclasses.replace(
+                stated, holds=False, moves=found.moves, detail=found.detail
+            )
+        if _is_unsettled(state, members, stated.level):
+            return dataclasses.replace(stated, note=UNSETTLED)
+        return dataclasses.replace(stated, holds=True, moves=0)
 
     policy = group.policy.value
     if group.max_per_host > 1:
         policy += f", max_server_per_host={group.max_per_host}"
-    return [
-        {
-            "rule": policy,
-            "for_tenant": policy,
-            "level": HOST,
-            "source": "policy",
-            "server": None,
-            **verdict(None, group.policy in (Mode.AFFINITY, Mode.ANTI_AFFINITY)),
-        },
-        *(
-            {
-                "rule": rule.in_full,
-                "for_tenant": str(rule),
-                "level": rule.level,
-                "source": rule.source.name.lower(),
-                "server": state.author(rule, stored.project_id),
-                **verdict(rule, bool(bounds([rule]))),
-            }
-            for rule in group.rules
-        ),
-    ]
+    is_hard = group.policy in (Mode.AFFINITY, Mode.ANTI_AFFINITY)
+    yield judged(
+        RuleVerdict(rule=policy, level=HOST, source="policy", hard=is_hard), None
+    )
+    for rule in group.rules:
+        yield judged(_stated(rule, members.author(rule, project)), rule)
+
+
+def _stated(rule: Rule, author: str | None = None) -> RuleVerdict:
+    return RuleVerdict(
+        rule=rule.in_full,
+        for_tenant=str(rule),
+        level=rule.level,
+        source=rule.source.name.lower(),
+        server=author,
+        hard=bool(bounds([rule])),
+    )
+
+
+def _is_unsettled(state: CloudState, members: GroupState, level: str) -> bool:
+    """Whether a member may yet end in another domain than the one it counts in."""
+    return bool(members.may_leave_domain([level])) or any(
+        state.host(each.host).domain(level)
+        != state.host(each.destination).domain(level)
+        for each in members.others.values()
+        if each.host and each.destination
+    )

@@ -1,10 +1,10 @@
 """Where servers are running now, by Nova's own records."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from http import HTTPStatus
 from typing import Any
 
-from nova import objects
+from nova import exception, objects
 
 from nova_holistic.model.hosts import HOST
 from nova_holistic.scheduler.state.topology import AggregateTopology
@@ -39,10 +39,25 @@ def instances(
         yield from found
 
 
+def group_of(context: Any, server: str) -> str | None:
+    try:
+        group = objects.InstanceGroup.get_by_instance_uuid(context.elevated(), server)
+    except exception.InstanceGroupNotFound:
+        return None
+    return str(group.uuid)
+
+
 def localities(
-    worker: Worker, context: Any, servers: Collection[str], with_addresses: bool = False
+    worker: Worker,
+    context: Any,
+    servers: Collection[str],
+    partitions: Mapping[str, str] | None,
+    with_addresses: bool = False,
 ) -> list[dict[str, Any]]:
-    """Describes the servers that have a host, oldest first."""
+    """Describes the servers that have a host, oldest first.
+
+    ``partitions`` is None if they are not known.
+    """
     levels = worker.configuration.settings.levels
     topology = AggregateTopology(worker.host_manager, levels)
     joined = ["info_cache"] if with_addresses else []
@@ -57,6 +72,8 @@ def localities(
             "project": instance.project_id,
             "locality": {level: labels.get(level) for level in levels},
         }
+        if partitions is not None:
+            entry["partition"] = partitions.get(instance.uuid)
         if with_addresses:
             addresses = [
                 ip["address"] for ip in instance.get_network_info().fixed_ips()
