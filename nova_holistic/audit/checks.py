@@ -13,7 +13,8 @@ from nova_holistic.decision import references
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hosts import RACK, ZONE
-from nova_holistic.model.text import some
+from nova_holistic.model.rules import RuleSource
+from nova_holistic.model.text import quoted, some
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot import omissions
@@ -63,6 +64,7 @@ class Audit:
             _racks_in_several_zones,
             _unlabelled,
             _invalid_hints,
+            _invalid_stored_rules,
         ):
             self.findings += check(state)
         self.findings += self._overbooked()
@@ -100,11 +102,15 @@ def _survival_findings(
 def _broken_rules(entry: ServerGroup, group: Group) -> Iterator[Finding]:
     for rule, detail, _ in violations(group):
         broken = title(group, rule)
+        if rule and rule.source is RuleSource.STORED:
+            broken = f"The stored rule {broken}"
         hosts = sorted({member.host.name for member in group.members})
-        subject = f"{entry.name} ({entry.id})" if entry.id else entry.name
-        yield Finding(
-            Check.BROKEN_RULE, subject, f"{broken} is broken. {detail}", hosts
-        )
+        message = f"{broken} is broken. {detail}"
+        yield Finding(Check.BROKEN_RULE, _subject(entry), message, hosts)
+
+
+def _subject(entry: ServerGroup) -> str:
+    return f"{entry.name} ({entry.id})" if entry.id else entry.name
 
 
 def _broken_references(state: SnapshotState) -> Iterator[Finding]:
@@ -229,3 +235,18 @@ def _invalid_hints(state: SnapshotState) -> Iterator[Finding]:
         if server.hints or server.extra_specs:
             for error in state.hints(server).errors:
                 yield Finding(Check.INVALID_HINT, server.id or server.name, error)
+
+
+def _invalid_stored_rules(state: SnapshotState) -> Iterator[Finding]:
+    for entry in state.cloud.groups:
+        messages = [f"A stored rule is skipped. {why}" for why in entry.skipped_rules]
+        for rule in (each for each in state.stated_rules(entry) if each.domains):
+            known = state.cloud_state.domains(rule.level)
+            messages += (
+                f"The stored rule {rule.name} names {quoted(name)}, which is no "
+                f"{rule.level} of this cloud."
+                for name in rule.domains
+                if name not in known
+            )
+        for message in messages:
+            yield Finding(Check.INVALID_RULE, _subject(entry), message)

@@ -22,6 +22,7 @@ class Check(enum.StrEnum):
     RACK_SPANS_ZONES = "rack-spans-zones"
     UNLABELLED_HOST = "unlabelled-host"
     INVALID_HINT = "invalid-hint"
+    INVALID_RULE = "invalid-rule"
 
 
 class Finding(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nova_holistic.capacity.dealt_counting import most_dealt
 from nova_holistic.decision.outcome import INVALID_HINT, Refused
 from nova_holistic.decision.request import Operation
 from nova_holistic.model import hints
@@ -67,7 +68,8 @@ class ServerCounter:
 
     def _invalid_hint(self, server: Server) -> str | None:
         """Why the flavor cannot boot at all. A fault in the hints alone is raised."""
-        if not (server.hints or self._state.hints(server) != hints.Hints()):
+        has_hints = server.hints or self._state.hints(server) != hints.Hints()
+        if not (has_hints or server.group):
             return None
         outcome = self._scheduler.check(server, Operation.BOOT)
         if not isinstance(outcome, Refused) or INVALID_HINT not in outcome.labels:
@@ -90,7 +92,10 @@ class ServerCounter:
         request = Request(problem.requests[0].kind, plain.most)
         problem = dataclasses.replace(problem, requests=(request,))
         try:
-            found = scheduler.solver.most_servers(problem, seconds)
+            if request.kind.partitions and not self._state.hints(server).partition:
+                found = most_dealt(scheduler.solver, problem, seconds)
+            else:
+                found = scheduler.solver.most_servers(problem, seconds)
         except PolicyError as error:
             return Count(by_row, plain.most, f"a policy could not be checked: {error}")
         for host, count in found.by_host.items():

@@ -8,8 +8,11 @@ import numpy as np
 
 from nova_holistic.decision.outcome import Refused
 from nova_holistic.decision.request import Operation
+from nova_holistic.model.hints import DIFFERENT_FROM
 from nova_holistic.model.hosts import ZONE
-from nova_holistic.model.rules import Rule
+from nova_holistic.model.plan import Cause
+from nova_holistic.model.rules import Rule, hint_name
+from nova_holistic.model.text import some
 from nova_holistic.shortlist.arrays import Mask
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.scheduler import SnapshotScheduler
@@ -54,14 +57,24 @@ def refusal_by_rule(
     if not (outcome.refusal and (causes := outcome.refusal.causes)):
         return Obstacle(f"the scheduler refuses {server.name}: {outcome.reason}")
     rules = " together with ".join(
-        each.origin.in_full if isinstance(each.origin, Rule) else each.rule
-        for each in causes
+        _rule_name(scheduler.state, server, each) for each in causes
     )
     remedy = "enable, add or free a host that the rule allows"
     if server.group and all(each.origin for each in causes):
         option = {Operation.EVACUATION: "set relax_rules_on_evacuate"}
         remedy += ", or " + option.get(operation, "list its group in relaxed_groups")
     return Obstacle(f"{rules} rules out each host with room for {server.name}", remedy)
+
+
+def _rule_name(state: SnapshotState, server: Server, cause: Cause) -> str:
+    """As an operator may see it, with values and with other servers' names."""
+    if isinstance(cause.origin, Rule):
+        return cause.origin.in_full
+    for level, others in state.avoided_by(server).items():
+        name = hint_name(level, DIFFERENT_FROM)
+        if cause.rule != name and cause.rule.endswith(name):
+            return f"{name} of {some((each.name for each in others), 3)}"
+    return cause.rule
 
 
 def lack_of_resources(

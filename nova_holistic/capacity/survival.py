@@ -182,7 +182,13 @@ class SurvivalCheck:
         hosts = obstacles.suitable_hosts(state, server)
         if not server.group or not (group := state.group(server.group)).limits:
             return hosts
-        kind = Kind(options=(), group=group, source=state.hosts[state.node_of(server)])
+        name = group.partitions.get(state.key[server])
+        kind = Kind(
+            options=(),
+            group=group,
+            partitions=frozenset(() if name is None else [name]),
+            source=state.hosts[state.node_of(server)],
+        )
         masks = RuleMasks(
             kind,
             1,

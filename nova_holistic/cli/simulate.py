@@ -98,6 +98,7 @@ def _json(
         optional = {
             "id": result.server.id,
             "from": result.source,
+            "partition": result.partition,
             "relaxed": result.relaxed,
             "scheduler_chooses": result.scheduler_chooses,
             "needs_reset": result.needs_reset,
@@ -159,7 +160,8 @@ def _draw(state: "SnapshotState", placed: Sequence["ServerResult"]) -> None:
 
     arrivals = defaultdict(list)
     for each in placed:
-        arrivals[state.node_of(each.server)].append(each.server.name)
+        partition = f" (partition {each.partition})" if each.partition else ""
+        arrivals[state.node_of(each.server)].append(each.server.name + partition)
     usage, is_small = state.usage(), len(state.hosts) <= _MOST_DRAWN
     nodes = {host: n for n, host in state.hosts.items() if is_small or n in arrivals}
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from nova_holistic.files.values import MOST_CHARACTERS
+from nova_holistic.live import group_records
 from nova_holistic.live.cells import CellDown, all_cells
 from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.live.nodes import NodeReader, Track
@@ -68,7 +69,7 @@ class SnapshotReader:
         self.unlisted = sorted(nodes.unlisted, key=natural_key)
         ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
         unmatched = UnmatchedAllocations(self._connection, nodes.by_root, nodes.trees)
-        return Cloud(
+        cloud = Cloud(
             levels=settings["levels"],
             default_rules=settings["default_rules"],
             scheduler=_options(settings),
@@ -85,6 +86,8 @@ class SnapshotReader:
             ties=list(_ties(settings, ids)),
             links=list(_links(settings, ids, {each.name for each in hosts})),
         )
+        group_records.add_to(cloud, self._connection, settings)
+        return cloud
 
     def _servers(self, holds: Collection[str]) -> list[Any]:
         """Lists every server, oldest first.

@@ -96,7 +96,7 @@ class MoveChecker:
     def describe(self, start: int) -> list[Move]:
         """The state's steps from ``start`` on, each as it was when it was made."""
         state, moves = self._state, []
-        for server, source, row in state.rewind(start):
+        for server, source, row, _ in state.rewind(start):
             ties: list[object] = [server, *state.rules_of[server]]
             if state.network.limits and server in state.network.flows_of:
                 ties.append(traffic.UPLINKS)

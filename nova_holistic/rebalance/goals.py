@@ -13,10 +13,12 @@ from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import CurrentRow, PolicyRow
 from nova_holistic.policy.linearising import Lineariser
 from nova_holistic.rebalance.group_rules import (
+    FixedDomainsRule,
     HardRule,
     MaxDomainsRule,
     MaxServersRule,
     MinDomainsRule,
+    PartitionRule,
 )
 from nova_holistic.rebalance.model import MoveModel, Priority
 from nova_holistic.rebalance.planning_state import PlanningState
@@ -95,7 +97,7 @@ class DrainGoal(Goal):
         bound = [
             other
             for rule in state.rules_of_any(servers)
-            if not isinstance(rule, MaxServersRule | MinDomainsRule)
+            if not isinstance(rule, MaxServersRule | MinDomainsRule | FixedDomainsRule)
             for other in rule.servers
         ]
         linked = state.uplinks.partners(servers)
@@ -116,9 +118,15 @@ class RuleGoal(Goal):
         return not self.state.excess(self.rule)
 
     def servers(self) -> list[Server]:
-        rule = self.rule
+        state, rule = self.state, self.rule
+        if isinstance(rule, FixedDomainsRule):
+            domains, inside = rule.place
+            places = ((s, state.domain(state.row[s], rule.level)) for s in rule.servers)
+            return [s for s, domain in places if (domain in domains) != inside]
+        if isinstance(rule, PartitionRule):
+            return _in_shared_domains(state, rule)
         separates = not isinstance(rule, MaxDomainsRule)
-        return _by_domain_size(self.state, rule.servers, rule.level, separates)
+        return _by_domain_size(state, rule.servers, rule.level, separates)
 
     def add_objectives(self, model: MoveModel) -> None:
         if (excess := model.excess.get(self.rule)) is not None:
@@ -308,6 +316,18 @@ def _by_domain_size(
     return sorted(
         servers, key=lambda s: sign * counts[state.domain(state.row[s], level)]
     )
+
+
+def _in_shared_domains(state: PlanningState, rule: PartitionRule) -> list[Server]:
+    """Those with the fewest of their own partition beside them come first."""
+    places = {
+        server: (state.domain(state.row[server], rule.level), name)
+        for server, name in rule.partitions.items()
+    }
+    own = Counter(places.values())
+    partitions = Counter(domain for domain, _ in own)
+    sharing = (s for s, (domain, _) in places.items() if partitions[domain] > 1)
+    return sorted(sharing, key=lambda server: own[places[server]])
 
 
 def _overbooked(state: PlanningState) -> Iterator[OverbookedGoal]:

@@ -8,15 +8,16 @@ import abc
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Protocol
 
 from nova_holistic.constraints import compliance
 from nova_holistic.model import hints
-from nova_holistic.model.groups import Group, Occupancy
+from nova_holistic.model.groups import Group, Member, Occupancy
 from nova_holistic.model.hosts import HOST
 from nova_holistic.model.layout import Amount
 from nova_holistic.model.limits import project_limits
-from nova_holistic.model.rules import IN, MAX_DOMAINS
+from nova_holistic.model.rules import IN, MAX_DOMAINS, PARTITION
 from nova_holistic.model.settings import Settings
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.state import SnapshotState
@@ -37,6 +38,9 @@ class Arithmetic(Protocol):
     def is_positive(self, amount: Amount) -> Amount:
         """1 if the amount is above 0, else 0."""
 
+    def all_but_largest(self, lists: Sequence[Sequence[Amount]]) -> Amount:
+        """The sum of lists of zeros and ones, less that of the largest list."""
+
 
 class PlainArithmetic:
     def total(self, amounts: Iterable[Amount]) -> Amount:
@@ -47,6 +51,10 @@ class PlainArithmetic:
 
     def is_positive(self, amount: Amount) -> Amount:
         return int(amount > 0)
+
+    def all_but_largest(self, lists: Sequence[Sequence[Amount]]) -> Amount:
+        sums = list(map(sum, lists))
+        return sum(sums) - max(sums)
 
 
 class AllowedDomains(NamedTuple):
@@ -192,8 +200,11 @@ class RoleAntiAffinity(HardRule):
 
 
 @dataclass(eq=False)
-class VolumeAffinity(HardRule):
-    """The servers stay in the domains of some volumes, or out of them."""
+class FixedDomainsRule(HardRule):
+    """The servers stay in some domains, or out of them.
+
+    The domains are those of a pattern's volumes, or of a group's stored ``in``.
+    """
 
     place: AllowedDomains
 
@@ -205,6 +216,54 @@ class VolumeAffinity(HardRule):
     def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
         return self.place
 
+    def partners(self, server: Server) -> Iterable[Server]:
+        return ()
+
+
+@dataclass(eq=False)
+class PartitionRule(HardRule):
+    """No domain holds members of two partitions."""
+
+    #: The partition of each of the servers.
+    partitions: Mapping[Server, str]
+
+    @cached_property
+    def by_partition(self) -> Mapping[str, Sequence[Server]]:
+        found = defaultdict(list)
+        for server in self.servers:
+            found[self.partitions[server]].append(server)
+        return dict(found)
+
+    @property
+    def least_domains(self) -> int:
+        return len(self.by_partition)
+
+    def excess(self, counts: Counts, do: Arithmetic) -> Amount:
+        """The members that are not in the largest partition of their domain."""
+        held: dict[str, dict[str, list[Amount]]] = defaultdict(dict)
+        for server in self.servers:
+            for domain, is_there in counts([server], self.level).items():
+                held[domain].setdefault(self.partitions[server], []).append(is_there)
+        shared = (list(parts.values()) for parts in held.values() if len(parts) > 1)
+        return do.total(map(do.all_but_largest, shared))
+
+    def allowed(self, partners: Mapping[str, int]) -> AllowedDomains:
+        return AllowedDomains(partners)
+
+    def partners(self, server: Server) -> Iterable[Server]:
+        own = self.partitions[server]
+        return (each for each in self.servers if self.partitions[each] != own)
+
+    def closed_to(self, server: Server, state: SnapshotState) -> Collection[str]:
+        """The domains that the scheduler would not let the server enter now."""
+        members = {
+            each: Member(state.hosts[state.node_of(each)], partition=name)
+            for each, name in self.partitions.items()
+        }
+        source = members.pop(server).host.domain(self.level)
+        others = Occupancy(list(members.values()), self.level)
+        return others.closed_to(self.partitions[server], source)
+
 
 def counter(domain_of: Callable[[Server, str], str]) -> Counts:
     return lambda servers, level: Counter(domain_of(each, level) for each in servers)
@@ -212,10 +271,17 @@ def counter(domain_of: Callable[[Server, str], str]) -> Counts:
 
 def of_group(state: SnapshotState, key: str, group: Group) -> Iterator[HardRule]:
     members = [each for each in state.members[key] if each.host]
-    for limit in group.limits if len(members) > 1 else ():
+    for limit in group.limits if members else ():
         name = compliance.title(group, limit.rule)
         about = (state.groups[key].name, name, limit.level, members)
-        if (cap := limit.cap(len(members))) is not None:
+        if limit.key == IN and limit.rule:
+            yield FixedDomainsRule(*about, 0, AllowedDomains(limit.rule.domains, True))
+        elif len(members) == 1:
+            continue
+        elif limit.key == PARTITION:
+            names = {each: group.partitions[state.key[each]] for each in members}
+            yield PartitionRule(*about, 0, names)
+        elif (cap := limit.cap(len(members))) is not None:
             yield MaxServersRule(*about, cap)
         elif limit.key == MAX_DOMAINS:
             rule = MaxDomainsRule if limit.rule else AffinityPolicyRule
@@ -229,10 +295,13 @@ def of_references(state: SnapshotState) -> Iterator[HardRule]:
         for reference in state.hints(server).references:
             named = state.anchors(server, reference)
             others = [each for each in named if each is not server]
-            if others and reference.key != IN:
-                about = (server.name, str(reference), reference.level)
-                inside = reference.key == hints.SAME_AS
-                yield ReferenceRule(*about, [server, *others], 0, inside)
+            about = (server.name, str(reference), reference.level)
+            if others and reference.key == hints.SAME_AS:
+                yield ReferenceRule(*about, [server, *others], 0, True)
+            elif reference.key == hints.DIFFERENT_FROM:
+                # One for each, so that a second may not join the server after a first.
+                for other in others:
+                    yield ReferenceRule(*about, [server, other], 0, False)
 
 
 def of_host_hints(state: SnapshotState) -> Iterator[HardRule]:
@@ -251,7 +320,7 @@ def of_patterns(state: SnapshotState) -> Iterator[HardRule]:
         servers = [server for role in roles for server in role]
         about = (tie.pattern or tie.name, tie.name, tie.level, servers)
         if servers and tie.domains:
-            yield VolumeAffinity(*about, 0, AllowedDomains(tie.domains, tie.together))
+            yield FixedDomainsRule(*about, 0, AllowedDomains(tie.domains, tie.together))
         if servers[1:] and tie.together:
             yield MaxDomainsRule(*about, 1)
         elif servers[1:]:

@@ -9,7 +9,7 @@ or policy error gets worse. The objectives come from the goals.
 
 import enum
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from nova_holistic.model.hosts import RACK
@@ -19,7 +19,7 @@ from nova_holistic.policy import algebra
 from nova_holistic.policy.cloud_view import ProposedServers
 from nova_holistic.policy.evaluator import Effect, PolicyRow
 from nova_holistic.policy.linearising import ModelWriter
-from nova_holistic.rebalance.group_rules import HardRule
+from nova_holistic.rebalance.group_rules import HardRule, PartitionRule
 from nova_holistic.rebalance.planning_state import PlanningState, Targets
 from nova_holistic.rebalance.wishes import GroupWish
 from nova_holistic.snapshot.cloud import Server
@@ -60,6 +60,18 @@ class Proposal(NamedTuple):
     is_optimal: bool
 
 
+class _MoveProgram(RankedProgram):
+    def all_but_largest(self, lists: Sequence[Sequence[Amount]]) -> Amount:
+        """As ``Arithmetic`` has it. Exact only where it is minimised."""
+        is_largest = [self.number(0, 1) for _ in lists]
+        self.require(self.total(is_largest) == 1)
+        return self.total(
+            self.positive_part(amount - is_left_out)
+            for amounts, is_left_out in zip(lists, is_largest, strict=True)
+            for amount in amounts
+        )
+
+
 class MoveModel:
     """Goals build their objectives from the public attributes and methods."""
 
@@ -73,7 +85,7 @@ class MoveModel:
     ) -> None:
         """With ``needs_no_order``, no move counts on room that another move frees."""
         self._state = state
-        self.milp = milp = RankedProgram()
+        self.milp = milp = _MoveProgram()
         self.x = {
             server: {
                 row: milp.number(0, int((server, row) not in banned)) for row in rows
@@ -195,7 +207,20 @@ class MoveModel:
         for rule in state.rules_of_any(self.x):
             excess[rule] = milp.positive_part(rule.excess(self.counts, milp))
             milp.require(excess[rule] <= state.excess(rule))
+            if isinstance(rule, PartitionRule) and state.excess(rule):
+                self._forbid_new_mixing(rule)
         return excess
+
+    def _forbid_new_mixing(self, rule: PartitionRule) -> None:
+        """A partition can enter a new domain only once the others have left it."""
+        state, milp, level = self._state, self.milp, rule.level
+        everyone = self.counts(rule.servers, level)
+        for servers in rule.by_partition.values():
+            now = state.counts(servers, level)
+            for domain, own in self.counts(servers, level).items():
+                if domain not in now:
+                    others = milp.is_positive(everyone[domain] - own)
+                    milp.require(milp.is_positive(own) + others <= 1)
 
     def _add_uplinks(self) -> Amount:
         """Return the traffic between racks, in units of the busiest server's."""

@@ -15,8 +15,10 @@ from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.policy.tables import usage
 from nova_holistic.rebalance import group_rules, wishes
 from nova_holistic.rebalance.group_rules import (
+    FixedDomainsRule,
     HardRule,
     MaxDomainsRule,
+    PartitionRule,
     PlainArithmetic,
     ReferenceRule,
 )
@@ -191,7 +193,7 @@ class PlanningState(SnapshotState):
             mask &= self.inventory.domains(level).codes != UNLABELLED
         for rule in self.rules_of[server]:
             # Its partners cannot make way: the scheduler would let none go first.
-            if isinstance(rule, MaxDomainsRule):
+            if isinstance(rule, MaxDomainsRule | FixedDomainsRule):
                 mask &= self.keeps_rule(rule, server)
         return mask
 
@@ -205,6 +207,9 @@ class PlanningState(SnapshotState):
     def keeps_rule(self, rule: HardRule, server: Server) -> Mask:
         """As ``keeps_rules``, for one of the server's rules."""
         own_domain = self.same_domain(self.row[server], rule.level)
+        if isinstance(rule, PartitionRule):
+            closed = rule.closed_to(server, self)
+            return ~self.inventory.domains(rule.level).hosts_in(closed) | own_domain
         return self._keeps(rule, server) | own_domain
 
     def keeps_wishes(self, server: Server) -> Mask:

@@ -66,7 +66,7 @@ class PlanReporter:
             WishGoal(state, wish)
             for wishes in state.group_wishes.values()
             for wish in wishes
-            if options.restore_wishes
+            if options.restore_wishes and wish.is_goal
         ]
         self._unmet_wishes = [each for each in self.wishes if not each.is_met()]
         self._unmet_before = {*self.goals, *self._unmet_wishes}

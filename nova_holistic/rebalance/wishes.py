@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from nova_holistic.model.groups import Group
+from nova_holistic.model.groups import Group, Wish
+from nova_holistic.model.hosts import HOST
 from nova_holistic.model.layout import Amount
-from nova_holistic.model.rules import Mode
+from nova_holistic.model.rules import Mode, partition_levels
 from nova_holistic.rebalance.group_rules import Arithmetic, Counts
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.state import SnapshotState
@@ -20,6 +21,9 @@ class GroupWish:
     servers: Sequence[Server]
     #: 0 for the group's strongest wish.
     rank: int
+    #: False for the wish for few domains that comes with ``partition``. It is there to
+    #: leave domains for later partitions, which is no reason to move a server.
+    is_goal: bool = True
 
     @property
     def name(self) -> str:
@@ -48,7 +52,10 @@ class GroupWish:
 def of_group(state: SnapshotState, key: str, group: Group) -> list[GroupWish]:
     members = [each for each in state.members[key] if each.host]
     wishes = group.wishes(state.levels) if len(members) > 1 else []
+    implied = {Wish(level, False) for level in partition_levels(group.rules)}
+    if group.policy is Mode.SOFT_AFFINITY:
+        implied.discard(Wish(HOST, False))
     return [
-        GroupWish(state.groups[key].name, level, separates, members, rank)
-        for rank, (level, separates) in enumerate(wishes)
+        GroupWish(state.groups[key].name, *wish, members, rank, wish not in implied)
+        for rank, wish in enumerate(wishes)
     ]

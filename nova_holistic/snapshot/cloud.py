@@ -100,6 +100,10 @@ class ServerGroup:
     project: str = ""
     max_server_per_host: int = 1
     hints: RawHints = field(default_factory=dict)
+    #: Its stored rules, as ``model.stored_rules`` keeps them.
+    rules: Mapping[str, str] = field(default_factory=dict)
+    #: For each stored key that the scheduler skips, why it is no longer valid.
+    skipped_rules: Sequence[str] = ()
 
 
 @dataclass(slots=True, eq=False)
@@ -110,6 +114,8 @@ class Server:
     node: str | None = None
     #: A group's id, or its name if it has none.
     group: str | None = None
+    #: The partition that is on record for it. This wins over a hint.
+    partition: str | None = None
     project: str = ""
     user: str | None = None
     status: str | None = None
@@ -233,6 +239,7 @@ class Topic(enum.StrEnum):
 
     SETTINGS = "settings"
     POLICIES = "policies"
+    STORED_RULES = "stored-rules"
     PLUGIN = "plugin"
     USAGE = "usage"
     HOSTS = "hosts"

@@ -128,8 +128,12 @@ class SnapshotCloudState(CloudState):
             Mode(entry.policy),
             entry.max_server_per_host,
             [state.key[each] for each in state.members[group]],
-            state.hints(entry).rules,
+            state.stated_rules(entry),
         )
+
+    def partitions(self, group: str) -> Mapping[str, str]:
+        key, members = self._state.key, self._state.members[group]
+        return {key[each]: each.partition for each in members if each.partition}
 
     def naming(self, server: str, project: str) -> Mapping[str, Hints]:
         state = self._state

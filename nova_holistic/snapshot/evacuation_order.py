@@ -158,6 +158,8 @@ class EvacuationPlanner:
             yield levels, state.members[server.group]
         if targets := state.targets(server):
             yield {HOST, *(r.level for r in state.hints(server).references)}, targets
+        for level, others in state.avoided_by(server).items():
+            yield {HOST, level}, others
         for rule, _ in state.role_rules.get(server, ()):
             yield {HOST, rule.level}, (s for role in state.parties(rule) for s in role)
         if state.network.limits and server in state.network.flows_of:
@@ -257,9 +259,13 @@ class _Search:
         }
         self._room = RoomPlanner(scheduler, alone, deadline)
         numbers: dict[Hashable, int] = {}
+        groups = {each.group for each in self._batch_of if each.group}
+        partitions = {s: p for key in groups for s, p in state.partitions(key).items()}
         #: Servers with the same number can swap places in any plan.
         self._kinds = {
-            server: numbers.setdefault(_likeness(state, server, batch), len(numbers))
+            server: numbers.setdefault(
+                (_likeness(state, server, batch), partitions.get(server)), len(numbers)
+            )
             for server, batch in self._batch_of.items()
         }
 

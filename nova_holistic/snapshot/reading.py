@@ -19,16 +19,15 @@ from nova_holistic.files.values import (
     text,
 )
 from nova_holistic.model import hints, option_parsing
-from nova_holistic.model.errors import ConfigurationError
+from nova_holistic.model.errors import ConfigurationError, InvalidHint
 from nova_holistic.model.hosts import HOST, ZONE
-from nova_holistic.model.inheritance import contradictions
 from nova_holistic.model.option_parsing import MAX_LEVELS
-from nova_holistic.model.rules import POLICIES, Mode
+from nova_holistic.model.rules import POLICIES
 from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.model.text import quoted
 from nova_holistic.model.ties import MODES
 from nova_holistic.model.typos import fold, nearest
-from nova_holistic.snapshot import flavors, scheduler_options
+from nova_holistic.snapshot import flavors, group_entries, scheduler_options
 from nova_holistic.snapshot.cloud import (
     VERSION,
     Allocation,
@@ -105,10 +104,13 @@ def _reader() -> values.Reader[Any]:
         "policy": _policy,
         "max_server_per_host": _positive,
         "hints": raw_hints,
+        "rules": mapping_of(lambda value: ",".join(values.texts(value))),
+        "skipped_rules": list_of(text),
     }
     server = {
         **dict.fromkeys(("name", "id", "host", "node", "group", "project"), text),
         **dict.fromkeys(("user", "status", "flavor", "image", "zone"), text),
+        "partition": _partition,
         "resources": amounts,
         "hints": raw_hints,
         "extra_specs": cached(mapping_of(text)),
@@ -193,6 +195,13 @@ def _positive(value: Any) -> int:
     return number
 
 
+def _partition(value: Any) -> str:
+    try:
+        return hints.partition_name(text(value))
+    except InvalidHint as error:
+        raise Invalid(str(error)) from None
+
+
 def _policy(value: Any, choices: Sequence[str] = POLICIES) -> str:
     if (policy := fold(text(value)).replace("_", "-")) not in choices:
         raise Invalid(
@@ -214,7 +223,7 @@ def _check(cloud: Cloud) -> None:
     servers = _distinct("servers", [each.id or each.name for each in cloud.servers])
     _check_ties(cloud.ties, servers, levels)
     _check_links(cloud.links, servers, {each.name for each in cloud.hosts})
-    _check_rules(cloud.groups, levels)
+    group_entries.check(cloud, levels)
     _check_eligibility(cloud)
     scheduler_options.check(cloud)
     _check_hosts("servers", cloud.servers, nodes)
@@ -226,6 +235,8 @@ def _check(cloud: Cloud) -> None:
     names = Counter(group.name for group in cloud.groups)
     ids = {g.name: g.id for g in cloud.groups if names[g.name] == 1}
     for nth, server in enumerate(cloud.servers):
+        if server.partition and not server.group:
+            raise Invalid("it needs a group", "servers", nth, "partition")
         if server.group and server.group not in groups:
             if server.group not in ids:
                 cause = f"no single group is named {quoted(server.group)}"
@@ -271,30 +282,6 @@ def _distinct(section: str, keys: Sequence[Hashable]) -> set[Hashable]:
             raise Invalid(f"{quoted(name)} is listed twice", section, nth)
         seen.add(key)
     return seen
-
-
-def _check_rules(groups: Iterable[ServerGroup], levels: Sequence[str]) -> None:
-    checked = set()
-    for nth, group in enumerate(groups):
-        key = (repr(group.hints), group.policy, group.max_server_per_host)
-        if not group.hints or key in checked:
-            continue
-        checked.add(key)
-        parsed = hints.parse(group.hints, levels)
-        errors = [
-            *parsed.errors,
-            *contradictions(
-                parsed.rules, Mode(group.policy), group.max_server_per_host
-            ),
-            *(f"{each} belongs on a server." for each in parsed.references),
-            *(
-                f"{quoted(name)} does not start with holistic:"
-                for name in group.hints
-                if not hints.is_ours(name)
-            ),
-        ]
-        if errors:
-            raise Invalid(errors[0], "groups", nth, "hints")
 
 
 def _check_eligibility(cloud: Cloud) -> None:

@@ -186,9 +186,13 @@ class SnapshotReserver(Reserver[SnapshotRequest]):
         yield Reservation(plan)
         state = self._state
         for ours, request in requests.items():
+            group = request.kind.group if ours.is_boot else None
             for key, each in zip(ours.servers, plan.placed[request], strict=True):
+                names = group.to_record([key]) if group and group.unrecorded else {}
+                dealt = ((state.servers[uuid], name) for uuid, name in names.items())
+                recorded = {s: name for s, name in dealt if not s.partition}
                 row = state.inventory.row_of[each.option.host.node]
-                state.move(state.servers[key], row)
+                state.move(state.servers[key], row, recorded)
 
 
 class _NoReserver(Reserver[SnapshotRequest]):

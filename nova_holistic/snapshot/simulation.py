@@ -33,6 +33,10 @@ class ServerResult(NamedTuple):
         return isinstance(self.outcome, Placed)
 
     @property
+    def partition(self) -> str | None:
+        return self.server.partition if self.is_placed else None
+
+    @property
     def relaxed(self) -> list[str]:
         outcome = self.outcome
         return list(map(str, outcome.relaxed)) if isinstance(outcome, Placed) else []

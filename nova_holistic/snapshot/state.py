@@ -4,13 +4,14 @@ import contextlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
+from types import MappingProxyType
 from typing import NamedTuple
 
 from nova_holistic.constraints.oversubscription import tightened_ratio
 from nova_holistic.decision import references
 from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.request import Operation
-from nova_holistic.model import hints
+from nova_holistic.model import hints, stored_rules
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints, Reference
@@ -23,7 +24,7 @@ from nova_holistic.model.hosts import (
     Host,
     Resource,
 )
-from nova_holistic.model.rules import IN, Mode, Rule
+from nova_holistic.model.rules import IN, Mode, Rule, partition_levels
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
 from nova_holistic.policy.cloud_view import Unmeasured
@@ -51,6 +52,8 @@ class Step(NamedTuple):
     #: -1 if the server had no host.
     source: int
     destination: int
+    #: The partitions that a boot puts on record.
+    recorded: Mapping[Server, str] = MappingProxyType({})
 
 
 class HostHint(NamedTuple):
@@ -107,6 +110,8 @@ class SnapshotState:
         self._domain_rows: dict[str, dict[str, list[int]]] = {}
         self._hints: dict[object, Hints] = {}
         self._group_rules: dict[object, tuple[Rule, ...]] = {}
+        #: The groups whose existing members have been dealt to partitions.
+        self._dealt: set[str] = set()
         self._evaluators: dict[tuple[PolicySet, Unmeasured], PolicyEvaluator] = {}
 
     @cached_property
@@ -134,9 +139,23 @@ class SnapshotState:
             self._evaluators[key] = PolicyEvaluator(policy_set, self.facts, unmeasured)
         return self._evaluators[key]
 
-    def move(self, server: Server, row: int) -> None:
-        self.steps.append(Step(server, self.row.get(server, -1), row))
+    def move(
+        self, server: Server, row: int, recorded: Mapping[Server, str] | None = None
+    ) -> None:
+        """``recorded`` is for a boot: the partitions that its decision has dealt."""
+        if server.group and server.host:
+            self._deal_once(server.group)
+        self.steps.append(Step(server, self.row.get(server, -1), row, recorded or {}))
+        for member, name in self.steps[-1].recorded.items():
+            member.partition = name
         self._put(server, row)
+
+    def _deal_once(self, key: str) -> None:
+        """Members are dealt by where they are, so that is done before any moves."""
+        if key not in self._dealt:
+            self._dealt.add(key)
+            for member, name in self.partitions(key).items():
+                member.partition = name or None
 
     def rewind(self, length: int) -> list[Step]:
         """Undo all but the first ``length`` steps, and return the undone ones."""
@@ -144,11 +163,14 @@ class SnapshotState:
         del self.steps[length:]
         for step in reversed(undone):
             self._put(step.server, step.source if step.source >= 0 else None)
+            for member in step.recorded:
+                member.partition = None
+                self._dealt.discard(member.group or "")
         return undone
 
     def replay(self, steps: Iterable[Step]) -> None:
         for step in steps:
-            self.move(step.server, step.destination)
+            self.move(step.server, step.destination, step.recorded)
 
     def _put(self, server: Server, row: int | None) -> None:
         # These are built on first use, so the server's entry must change last.
@@ -275,6 +297,34 @@ class SnapshotState:
 
     def group(self, key: str) -> Group:
         """The group's rules, and where its members are now."""
+        entry, partitions = self.groups[key], self.partitions(key)
+        return Group(
+            Mode(entry.policy),
+            self._merged_rules(key),
+            tuple(
+                Member(self.hosts[self.node_of(each)], partition=partitions.get(each))
+                for each in self.members[key]
+                if each.host
+            ),
+            entry.max_server_per_host,
+            partitions={self.key[each]: name for each, name in partitions.items()},
+        )
+
+    def partitions(self, key: str) -> dict[Server, str]:
+        """The partition of each member that exists. Empty if the group has none."""
+        if not partition_levels(self._merged_rules(key)):
+            return {}
+        dealt = GroupState(self.cloud_state, self.settings, key).partitions()
+        return {self.servers[server]: name for server, name in dealt.items()}
+
+    def stated_rules(self, entry: ServerGroup) -> tuple[Rule, ...]:
+        """Those of the group's own entry: its stored rules, and its ``hints``."""
+        if not entry.rules:
+            return self.hints(entry).rules
+        stored = stored_rules.parse(entry.rules, self.levels)
+        return (*stored.rules, *self.hints(entry).rules)
+
+    def _merged_rules(self, key: str) -> tuple[Rule, ...]:
         entry = self.groups[key]
         created = [each for each in self.members[key] if not each.is_request]
         # An audit reads every group, and most of them state the same few rules.
@@ -282,18 +332,14 @@ class SnapshotState:
         alike = (
             entry.policy,
             entry.max_server_per_host,
+            repr(entry.rules),
             self.hints(entry).rules,
             *stated,
         )
         if alike not in self._group_rules:
             members = GroupState(self.cloud_state, self.settings, key)
             self._group_rules[alike] = members.merged.rules
-        return Group(
-            Mode(entry.policy),
-            self._group_rules[alike],
-            tuple(Member(self.hosts[self.node_of(s)]) for s in created if s.host),
-            entry.max_server_per_host,
-        )
+        return self._group_rules[alike]
 
     def find(self, name: str) -> Server | None:
         """The server with this id, or with this name and no id. Case is ignored."""
@@ -309,6 +355,14 @@ class SnapshotState:
         named = [self.find(uuid) for each in naming for uuid in each.targets]
         named += (each for hint in self.host_hints(server) for each in hint.targets)
         return [each for each in named if each and each is not server]
+
+    def avoided_by(self, server: Server) -> dict[str, list[Server]]:
+        """By level, the servers whose ``different_from`` names this one."""
+        request = self.cloud_state.request([server], Operation.MOVE)
+        return {
+            each.level: [self.servers[key] for key in each.targets]
+            for each in references.from_other_servers(self.cloud_state, request)
+        }
 
     def after_their_targets(self, servers: Iterable[Server]) -> Iterator[list[Server]]:
         """The servers in rounds, so that each comes after those that its hints name."""

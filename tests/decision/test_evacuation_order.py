@@ -110,7 +110,7 @@ def test_an_order_is_found_whenever_there_is_one(monkeypatch):
         assert all(each.is_placed for each in simulation.results) == expected, seed
         # Each step works as an operator would send it.
         chosen = {r.server for r in simulation.results if r.scheduler_chooses}
-        for server, _, row in state.rewind(0):
+        for server, _, row, _ in state.rewind(0):
             named = None if server in chosen else row
             (outcome,) = scheduler.schedule([[server]], Operation.EVACUATION, named)
             assert isinstance(outcome, Placed) and state.row[server] == row, seed

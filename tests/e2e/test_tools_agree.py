@@ -238,7 +238,7 @@ def no_right_to_ask(path, reply):
 @pytest.mark.parametrize(
     ("api", "unknown"),
     [
-        (no_api, {"settings", "policies", "filters"}),
+        (no_api, {"settings", "policies", "filters", "stored-rules"}),
         (older_release, {"settings", "filters"}),
         (no_right_to_ask, {"filters"}),
     ],

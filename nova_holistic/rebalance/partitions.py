@@ -1,0 +1,131 @@
+"""Separating a group's partitions in a large cloud.
+
+A neighbourhood has too few servers and hosts for this. Where every domain is mixed, a
+move helps only if all the others agree on which partition is to keep which domain. So a
+small MILP decides that first, and then the members move one at a time.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from nova_holistic.model.hosts import HOST
+from nova_holistic.model.layout import Amount
+from nova_holistic.rebalance.group_rules import (
+    FixedDomainsRule,
+    MaxServersRule,
+    PartitionRule,
+)
+from nova_holistic.rebalance.moving import Mover
+from nova_holistic.rebalance.planning_state import PlanningState
+from nova_holistic.rebalance.stepping_aside import RoomMaker
+from nova_holistic.shortlist.arrays import Mask
+from nova_holistic.snapshot.cloud import Server
+from nova_holistic.solver.clock import Deadline
+from nova_holistic.solver.engine import Engine
+from nova_holistic.solver.ranked import RankedProgram
+
+
+def separate_partitions(mover: Mover, rule: PartitionRule, deadline: Deadline) -> None:
+    """Moves nothing unless that helps. ``deadline`` is for choosing the domains."""
+    state, start = mover.state, len(mover.state.steps)
+    if not (hosts := _hosts_by_partition(state, rule, deadline)):
+        return
+    before, room_maker = state.excess(rule), RoomMaker(mover)
+
+    def move(server: Server) -> bool:
+        return mover.move(server, hosts[rule.partitions[server]])
+
+    def make_way(server: Server) -> bool:
+        among = hosts[rule.partitions[server]] & state.destinations(server)
+        rows = np.arange(len(among))
+        return room_maker.make_way(
+            server,
+            among & state.keeps_rules(server),
+            lambda row: mover.move(server, rows == row),
+        )
+
+    # A move may free the room, or the domain, that another one needs.
+    for _ in rule.servers:
+        strays = [
+            server
+            for server, name in rule.partitions.items()
+            if not hosts[name][state.row[server]] and state.mobility.can_move(server)
+        ]
+        needed = (s for s in strays if state.excess(rule) and mover.deadline.left)
+        if not sum(map(move, needed)) and not (
+            state.excess(rule) and any(map(make_way, strays))
+        ):
+            break
+    # If --max-moves has cut it short, the next run goes on from here.
+    if state.excess(rule) >= before and state.moves_left > 0:
+        state.rewind(start)
+
+
+def _hosts_by_partition(
+    state: PlanningState, rule: PartitionRule, deadline: Deadline
+) -> dict[str, Mask] | None:
+    """y[p, d] is 1 if partition p gets domain d.
+
+    The aims are the fewest members that lack room in their partition's domains, then
+    the fewest that have to move, and then the fewest domains.
+    """
+    milp, domains = RankedProgram(), state.inventory.domains(rule.level)
+    y: dict[tuple[str, str], Amount] = {}
+    claims, lacking, leaving = defaultdict(list), [], []
+    for name, servers in rule.by_partition.items():
+        places, room = _places(state, rule, name), []
+        for domain, count in places.items():
+            y[name, domain] = milp.number(0, 1)
+            claims[domain].append(y[name, domain])
+            room.append(count * y[name, domain])
+        lacking.append(milp.positive_part(len(servers) - milp.total(room)))
+        for server in servers:
+            leaves = 1 - y.get((name, state.domain(state.row[server], rule.level)), 0)
+            (leaving if state.mobility.can_move(server) else lacking).append(leaves)
+    for each in claims.values():
+        milp.require(milp.total(each) <= 1)
+    rest = [milp.total(leaving), milp.total(y.values())]
+    found = milp.solve(
+        [milp.total(lacking)], rest, list(y.values()), Engine("highs"), deadline
+    )
+    if not found:
+        return None
+    chosen = [key for key, is_chosen in zip(y, found.watched, strict=True) if is_chosen]
+    return {
+        name: domains.hosts_in([domain for owner, domain in chosen if owner == name])
+        for name in rule.by_partition
+    }
+
+
+def _places(state: PlanningState, rule: PartitionRule, name: str) -> Mapping[str, int]:
+    """About how many members of a partition each domain would hold, if it had no other.
+
+    Of the domains that the group does not use, only the roomiest are given.
+    """
+    inventory, servers = state.inventory, rule.by_partition[name]
+    largest = max(servers, key=lambda each: each.resources.get("MEMORY_MB", 0))
+    takes = np.any([state.destinations(each) for each in servers], axis=0)
+    for fixed in state.rules_of[largest]:
+        if isinstance(fixed, FixedDomainsRule):
+            named, inside = fixed.place
+            takes &= inventory.domains(fixed.level).hosts_in(named) == inside
+    room = inventory.room(largest).clip(0, len(servers)) * takes
+    for server, its in rule.partitions.items():
+        row = state.row[server]
+        room[row] += its == name or takes[row]
+    most = len(servers)
+    for cap in state.rules_of[largest]:
+        if isinstance(cap, MaxServersRule) and cap.level == HOST:
+            room = np.minimum(room, cap.number)
+        if isinstance(cap, MaxServersRule) and cap.level == rule.level:
+            most = min(most, cap.number)
+
+    by_domain: dict[str, int] = defaultdict(int)
+    for row in np.flatnonzero(room).tolist():
+        by_domain[state.domain(row, rule.level)] += int(room[row])
+    used = state.counts(rule.servers, rule.level)
+    spare = sorted((d for d in by_domain if d not in used), key=lambda d: -by_domain[d])
+    offered = (*used, *spare[: len(rule.servers)])
+    return {domain: min(most, by_domain[domain]) for domain in offered}
