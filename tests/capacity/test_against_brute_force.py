@@ -5,6 +5,8 @@ from collections import Counter
 import pytest
 
 from tests.capacity.brute_force import HOSTS, NEW_RULES, Case
+from tests.rebalance.helpers import rack
+from tests.rebalance.partitioned import PartitionCase
 
 pytestmark = pytest.mark.slow
 
@@ -124,3 +126,50 @@ def test_moves_that_restore_survival(rebalance):
         assert not (fewest and after), seed
         mendable += bool(fewest)
     assert mendable >= 5
+
+
+def test_survival_under_partitions(run):
+    seen = Counter()
+    for seed in range(50):
+        case = PartitionCase(seed)
+        racks = {rack(name) for name in case.names}
+
+        findings = run(case, "audit", "--survive", "rack")["findings"]
+
+        expected = {
+            ("cannot-survive", f"rack {lost}")
+            for lost in racks
+            if not case.can_evacuate(
+                case.start, [name for name in case.names if rack(name) == lost]
+            )
+        }
+        found = {(each["check"], each["subject"]) for each in findings}
+        assert found - {("broken-rule", "g")} == expected, seed
+        seen[len(expected)] += 1
+    assert min(seen[n] for n in range(3)) >= 3
+
+
+@pytest.mark.parametrize("named", ["a", "z", None])
+def test_capacity_under_partitions(run, named):
+    seen = set()
+    for seed in range(30):
+        case = PartitionCase(seed)
+        if "rack" not in case.rules:
+            continue
+        hints = ["--hint", "group=g"]
+        if named:
+            hints += ["--hint", f"holistic:partition={named}"]
+        else:
+            case.rules["partitions"] = str(count := min(3, len(case.inside)))
+
+        def choose(sizes):
+            if named:
+                return named
+            names = [*sizes, *"xyz"[: max(0, count - len(sizes))]]
+            return [p for p in names if sizes[p] == min(sizes[n] for n in names)]
+
+        (found,) = run(case, "capacity", *hints)["flavors"]
+
+        assert found["exact"] and found["fits"] == case.most_boots(choose), seed
+        seen.add(found["fits"])
+    assert len(seen) >= 4

@@ -55,6 +55,7 @@ class SmallCloud:
         labels=(),
         properties=(),
         servers=(),
+        stored="",
     ):
         options = dict(scheduler)
         self.cloud = Cloud(
@@ -78,6 +79,8 @@ class SmallCloud:
             if is_in(node.name, [place])
         ]
         self.servers = {}
+        if stored:
+            self.store(stored)
         for name, fields in dict(servers).items():
             self.add(name, **fields)
         if only:
@@ -111,6 +114,10 @@ class SmallCloud:
     def only(self, places):
         for node in self.cloud.hosts:
             node.enabled = is_in(node.name, places)
+
+    def store(self, rules):
+        """Replace the group's stored rules."""
+        self.cloud.groups[0].rules = ours(rules)
 
     def fail(self, places):
         for node in self.cloud.hosts:

@@ -9,13 +9,14 @@ A case has ``steps``. Its other keys set up a ``SmallCloud``:
 ``properties``  For a host, those of its aggregates.
 ``scheduler``   ``[holistic]`` options.
 ``servers``     By name, those that exist already.
+``stored``      The group's stored rules.
 
 A step is one of these:
 
 ``boot: HINTS``      With ``count``, ``vcpus``, ``flavor``, ``zone``, ``nova_hints``...
 ``batch: [BOOTS]``   Several boots in one cycle.
 ``move: NAME``       Or ``evacuate: NAME``. ``to`` names the host.
-``only``, ``fail``, ``shelve`` or ``delete`` changes the cloud.
+``only``, ``fail``, ``shelve``, ``delete`` or ``store`` changes the cloud.
 
 A request must be placed, with no rule relaxed, unless the step says otherwise:
 
@@ -24,6 +25,8 @@ A request must be placed, with no rule relaxed, unless the step says otherwise:
 ``hosts``     Where the request's servers go. ``within`` lists hosts and racks they may.
 ``shape``     The group's servers in each domain of ``level`` afterwards, most first.
 ``domains``   How many domains that is.
+``dealt``     The partitions that are then on record for the request's servers, sorted.
+``layout``    The partitions in each domain of ``level``, such as ``[1 1, 2]``, sorted.
 """
 
 from collections import Counter
@@ -41,7 +44,10 @@ CASES = {
     for path in sorted(Path(__file__).with_name("cases").glob("*.yaml"))
     for name, case in yaml.load(path.read_text(), yaml.CSafeLoader).items()
 }
-EXPECTATIONS = ("refused", "relaxed", "hosts", "within", "shape", "domains", "level")
+EXPECTATIONS = (
+    *("refused", "relaxed", "hosts", "within"),
+    *("shape", "domains", "level", "dealt", "layout"),
+)
 
 
 @pytest.mark.usefixtures("example_plugins")
@@ -95,19 +101,28 @@ def check(
     shape=None,
     domains=None,
     level="rack",
+    dealt=None,
+    layout=None,
 ):
     if refused:
         assert isinstance(outcome, Refused) and refused in outcome.reason
         # A tenant must never see the hardware.
         assert not any(f"r{rack}" in outcome.reason.split() for rack in range(1, 5))
-        assert "-h" not in outcome.reason
+        assert "-h" not in outcome.reason and "=r" not in outcome.reason
         return
     assert isinstance(outcome, Placed), outcome
     assert list(map(str, outcome.relaxed)) == list(relaxed)
     chosen = sorted(server.host for server in servers)
     assert hosts is None or chosen == hosts
     assert within is None or all(is_in(host, within) for host in chosen), chosen
-    members = (s for s in cloud.cloud.servers if s.host and s.group == servers[0].group)
+    members = [s for s in cloud.cloud.servers if s.host and s.group == servers[0].group]
     counts = Counter(cloud.domain(member, level) for member in members)
     assert shape is None or sorted(counts.values(), reverse=True) == shape
     assert domains is None or len(counts) == domains
+    assert dealt is None or " ".join(sorted(s.partition for s in servers)) == str(dealt)
+    if layout is not None:
+        held = (
+            sorted(s.partition for s in members if cloud.domain(s, level) == domain)
+            for domain in counts
+        )
+        assert sorted(map(" ".join, held)) == list(map(str, layout))

@@ -247,6 +247,7 @@ def test_what_could_not_be_learnt_is_named(
     cloud, command, snapshot, monkeypatch, api, unknown
 ):
     boot(cloud, "r1-h1")
+    cloud.group()
     call = Service.call
 
     def changed(self, method, path, *args, **query):

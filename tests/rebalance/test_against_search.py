@@ -7,12 +7,14 @@ import pytest
 
 from nova_holistic.rebalance import repair
 from tests.rebalance.helpers import HEADROOM, hosts, rack, server
+from tests.rebalance.partitioned import PartitionCase
 from tests.tools.helpers import group
 
 pytestmark = pytest.mark.slow
 
 NAMES = ["r1-h1", "r1-h2", "r2-h1", "r3-h1"]
 DEPTH = 3
+SEEDS = 60
 
 
 class Case:
@@ -96,3 +98,26 @@ def test_plans_are_legal_and_as_short_as_the_search_finds(
             assert done.plan["mending_moves"]["bound"] <= fewest, seed
             assert len(done.moves) == fewest or not is_whole, seed
     assert mendable >= 5
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_partitions_and_in_are_mended_as_the_search_mends_them(
+    rebalance, monkeypatch, is_whole
+):
+    if not is_whole:
+        monkeypatch.setattr(repair, "_SMALL", -1)
+    seen = Counter()
+    for seed in range(SEEDS):
+        case = PartitionCase(seed)
+        drain = ["--drain", case.drained] if case.drained else []
+        done = rebalance(case.cloud, "--mend", *drain)
+
+        for state, (name, _, to) in zip(done.states, done.moves, strict=False):
+            assert case.is_legal(state, name, to), seed
+        assert case.is_sound(done.end) == (not done.reasons), seed
+        seen[fewest := case.fewest_steps()] += 1
+        if fewest is not None and fewest <= DEPTH + 1:
+            assert not done.reasons, seed
+            assert done.plan["mending_moves"]["bound"] <= fewest, seed
+            assert len(done.moves) <= fewest + (0 if is_whole else 1), seed
+    assert all(seen[steps] for steps in (None, 0, 1, 2, 3))

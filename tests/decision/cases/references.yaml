@@ -85,3 +85,51 @@ same_host holds a server to a dead host until its target has left:
     - {evacuate: b, refused: *no_room}
     - {evacuate: a, to: r3-h2}
     - {evacuate: b, hosts: [r3-h2]}
+
+different_from binds both servers:
+  policy: null
+  servers: &apart {old: {host: r1-h1}, new: {host: r2-h1, hints: "rack:different_from=$old"}}
+  steps:
+    - {move: new, to: r1-h2, refused: "holistic:rack:different_from"}
+    - {move: old, to: r2-h2, refused: &theirs "another server's holistic:rack:different_from"}
+    - {only: [r2, r3]}
+    - {move: old, within: [r3]}
+    - {delete: new}
+    - {move: old, to: r2-h2}
+
+different_from binds the evacuation of the server that it names:
+  policy: null
+  only: [r1, r2]
+  servers: *apart
+  steps:
+    - {fail: [r1]}
+    - {evacuate: old, refused: *theirs}
+
+that can be relaxed too:
+  policy: null
+  scheduler: {relax_rules_on_evacuate: true}
+  only: [r1, r2]
+  servers: *apart
+  steps:
+    - {fail: [r1]}
+    - {evacuate: old, relaxed: [*theirs]}
+
+each server that names one binds it at its own level:
+  policy: null
+  servers:
+    old: {host: r1-h1}
+    a: {host: r2-h1, hints: "zone:different_from=$old"}
+    b: {host: r3-h1, hints: "host:different_from=$old"}
+  steps:
+    - {move: old, to: r4-h1, refused: "holistic:zone:different_from"}
+    - {move: old, to: r3-h1, refused: "holistic:host:different_from"}
+    - {move: old, to: r3-h2}
+
+another project's hint, and same_as, do not bind the server that they name:
+  policy: null
+  servers:
+    old: {host: r1-h1}
+    near: {host: r1-h2, hints: "rack:same_as=$old"}
+    theirs: {host: r2-h1, project: other, hints: "rack:different_from=$old"}
+  steps:
+    - {move: old, to: r2-h2}
