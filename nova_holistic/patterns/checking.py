@@ -10,7 +10,7 @@ from nova_holistic.model import hints
 from nova_holistic.model.inheritance import contradictions
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
-from nova_holistic.patterns import components
+from nova_holistic.patterns import components, groups
 from nova_holistic.patterns.pattern import (
     BACK_END,
     MOST_ENTRIES,
@@ -134,6 +134,9 @@ def resolve_levels(pattern: Pattern, levels: Sequence[str]) -> None:
             role.pin = _pin(role.pin, levels, role.key_path)
             role.pins = [_pin(each, levels, role.key_path) for each in role.pins]
             role.volumes = [_volume(each, levels) for each in role.volumes]
+        groups.share_rules(pattern, levels)
+        for role in pattern.roles.values():
+            _check_contradictions(role, levels, is_native=pattern.template is None)
         ties = []
         for tie, key_path in zip(pattern.ties, _tie_paths(pattern), strict=True):
             has_role = any(name in pattern.roles for name in tie.parties)
@@ -151,6 +154,9 @@ def _pool_levels(levels: Sequence[str]) -> list[str]:
 
 def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
     parsed = hints.parse(role.hints, levels)
+    for name, values in role.hints.items() if parsed.errors else ():
+        for error in hints.parse({name: values}, levels).errors:
+            raise Invalid(error, *role.hint_path(name))
     # A template cannot name a group by its UUID.
     errors = [
         error.replace("group=UUID", "group: {get_resource: GROUP}")
@@ -160,10 +166,19 @@ def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
         errors.append("It has a hold already. Give the template as you wrote it.")
     if is_native and (parsed.references or parsed.size):
         errors.append("Only a group's rules go here. See pin, and the pattern's rules.")
-    if group := role.group:
-        errors += contradictions(parsed.rules, group.policy, group.max_per_host)
     if errors:
-        raise Invalid(errors[0], *role.key_path, *(["rules"] if is_native else []))
+        raise Invalid(errors[0], *_rules_path(role, is_native))
+
+
+def _check_contradictions(role: Role, levels: Sequence[str], is_native: bool) -> None:
+    if group := role.group:
+        rules = hints.parse(role.all_hints, levels).rules
+        for error in contradictions(rules, group.policy, group.max_per_host):
+            raise Invalid(error, *_rules_path(role, is_native))
+
+
+def _rules_path(role: Role, is_native: bool) -> KeyPath:
+    return (*role.key_path, "rules") if is_native else role.key_path
 
 
 def _volume(volume: Volume, levels: Sequence[str]) -> Volume:

@@ -146,6 +146,7 @@ class _TemplateReader:
                 for key in hints.keys
                 if key != "group"
             },
+            hint_paths={key: (*hints.key_path, key) for key in hints.keys},
         )
 
     def _group(self, hints: TemplateMapping) -> parts.RoleGroup | None:

@@ -1,5 +1,7 @@
 """The pattern file format. Its reader and its JSON Schema both come from this file."""
 
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nova_holistic.files import values
@@ -58,9 +60,12 @@ def schema() -> Any:
 
 def read(document: Document, default_name: str) -> Pattern:
     fields: Fields = _PATTERN.read(document.root)
+    roles = {name: _role(name, each) for name, each in fields["servers"].items()}
+    named = {name: each.get("group") for name, each in fields["servers"].items()}
+    _form_groups(roles, named)
     return Pattern(
         name=fields.get("name", default_name),
-        roles={name: _role(name, each) for name, each in fields["servers"].items()},
+        roles=roles,
         ties=[tie for each in fields.get("rules", ()) for tie in each],
         links=fields.get("links", ()),
         components={
@@ -74,16 +79,6 @@ def read(document: Document, default_name: str) -> Pattern:
 def _role(name: str, fields: Fields) -> Role:
     key_path = ("servers", name)
     hints = {key: [value] for key, value in fields.get("rules", {}).items()}
-    group = None
-    if hints:
-        # A rule on hosts becomes the group's policy, which stock Nova enforces too.
-        on_hosts = f"{PREFIX}:{HOST}"
-        mode = fold(hints.get(on_hosts, [""])[0]).replace("_", "-")
-        if mode in POLICIES:
-            del hints[on_hosts]
-        group = RoleGroup(
-            name, Mode(mode) if mode in POLICIES else Mode.SOFT_ANTI_AFFINITY
-        )
     pin = fields.get("pin", {})
     return Role(
         name=name,
@@ -99,8 +94,10 @@ def _role(name: str, fields: Fields) -> Role:
         allocate_network="none" if "networks" in fields else "auto",
         security_groups=fields.get("security_groups", ()),
         zone=fields.get("zone"),
-        group=group,
         hints=hints,
+        hint_paths={
+            key: (*key_path, "rules", key.removeprefix(f"{PREFIX}:")) for key in hints
+        },
         pin=pin if type(pin) is dict else {},
         pins=pin if type(pin) is list else (),
         volumes=[
@@ -108,6 +105,31 @@ def _role(name: str, fields: Fields) -> Role:
             for key, each in fields.get("volumes", {}).items()
         ],
     )
+
+
+def _form_groups(roles: Mapping[str, Role], named: Mapping[str, str | None]) -> None:
+    """A role with rules is in the group of its own name, unless it names another."""
+    members = defaultdict(list)
+    for name, role in roles.items():
+        if role.hints or named[name] or name in named.values():
+            members[named[name] or name].append(role)
+    for name, its in members.items():
+        group = RoleGroup(name, _take_policy(its))
+        for role in its:
+            role.group = group
+
+
+def _take_policy(roles: Sequence[Role]) -> Mode:
+    """A rule on hosts becomes the group's policy, which stock Nova enforces too."""
+    key, mode = f"{PREFIX}:{HOST}", None
+    for role in (each for each in roles if key in each.hints):
+        stated = fold(role.hints[key][0]).replace("_", "-")
+        if mode not in (None, stated):
+            cause = f"another role of its group has {quoted(mode)}"
+            raise Invalid(cause, *role.hint_path(key))
+        if (mode := stated) in POLICIES:
+            role.hints = {k: value for k, value in role.hints.items() if k != key}
+    return Mode(mode) if mode in POLICIES else Mode.SOFT_ANTI_AFFINITY
 
 
 def _volume(name: str, fields: Fields, key_path: KeyPath) -> Volume:
@@ -231,8 +253,9 @@ _ROLE = record(
     zone=TEXT.doc("An availability zone"),
     networks=_TEXTS,
     security_groups=_TEXTS,
+    group=_NAME.doc("Roles that give the same name share one server group"),
     rules=mapping(converted(_LEVEL, _hint), TEXT).doc(
-        "Group hints, without the prefix"
+        "Group hints and the role's partition, without the prefix"
     ),
     pin=either(_PIN, list, array(_PIN)).doc(
         "For all its servers, or a list with one for each"

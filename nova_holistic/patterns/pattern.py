@@ -83,6 +83,10 @@ class Role:
     zone: str | None = None
     group: RoleGroup | None = None
     hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: Where the file gives each hint.
+    hint_paths: Mapping[str, KeyPath] = field(default_factory=dict)
+    #: The hints for those rules of its group that only other roles state.
+    inherited: Mapping[str, str] = field(default_factory=dict)
     #: ``pin`` applies to all its servers. ``pins`` has one for each of the first
     #: servers.
     pin: Pin = field(default_factory=dict)
@@ -95,6 +99,16 @@ class Role:
 
     def server(self, nth: int) -> str:
         return self.name if self.count is None else f"{self.name}-{nth}"
+
+    def pin_of(self, nth: int) -> Pin:
+        return self.pins[nth] if nth < len(self.pins) else self.pin
+
+    def hint_path(self, name: str) -> KeyPath:
+        return self.hint_paths.get(name, self.key_path)
+
+    @property
+    def all_hints(self) -> dict[str, Sequence[str]]:
+        return {**self.hints, **{key: [text] for key, text in self.inherited.items()}}
 
 
 class Link(NamedTuple):

@@ -76,10 +76,10 @@ def _resource(kind: str, /, **properties: Any) -> dict[str, Any]:
 
 
 def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
-    hints: dict[str, Any] = {key: value for key, (value,) in role.hints.items()}
+    hints: dict[str, Any] = {key: value for key, (value,) in role.all_hints.items()}
     if role.group:
-        hints["group"] = {"get_resource": (group := f"group.{role.name}")}
-        name, policies = f"{pattern.name}-{role.name}", [role.group.policy.value]
+        hints["group"] = {"get_resource": (group := f"group.{role.group.name}")}
+        name, policies = f"{pattern.name}-{role.group.name}", [role.group.policy.value]
         yield group, _resource(hot.SERVER_GROUP, name=name, policies=policies)
     has_agent = any(each.server == role.name for each in pattern.components.values())
     for nth in range(role.size):
@@ -213,8 +213,8 @@ def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
         if value is not None:
             template["parameters"][name]["default"] = value
     for role in pattern.roles.values():
-        if hold := _hold_hint(tokens, role, role.index or "0"):
-            at(role.key_path).setdefault(hot.HINTS, {}).update(hold)
+        if added := {**role.inherited, **_hold_hint(tokens, role, role.index or "0")}:
+            at(role.key_path).setdefault(hot.HINTS, {}).update(added)
         for volume in role.volumes:
             _add_pool_hint(at(volume.key_path), tokens, role, 0, volume)
     return template

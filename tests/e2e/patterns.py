@@ -56,9 +56,9 @@ class Patterns:
         )
         return sum(each.get("VCPU", 0) for each in usages.json()["usages"].values())
 
-    def sql(self, statement):
+    def sql(self, statement, **values):
         with self._database.begin() as connection:
-            result = connection.execute(sa.text(statement))
+            result = connection.execute(sa.text(statement), values)
             return result.all() if result.returns_rows else None
 
     def expire(self):

@@ -100,11 +100,27 @@ def test_a_plan_does_not_fit_in_room_that_only_the_index_shows(cloud, plan):
     assert not plan(servers)["fits"]
 
 
+@pytest.mark.parametrize("level", ["zone", "rack"])
+def test_each_partition_gets_one_domain_from_the_draft(cloud, plan, level):
+    servers = {"a": role(9, rules={level: "partition", "partitions": 3}), "b": role(2)}
+
+    with cloud.metered() as cost:
+        found = plan(servers, links=[link("a", "b")])
+
+    pairs = Counter(
+        (s["partition"], s["locality"][level]) for s in found["servers"][:9]
+    )
+    assert list(pairs.values()) == [3, 3, 3] and len(domains(found, "a", level)) == 3
+    assert cost.whole_queries == 0 and cost.rows_read < 20_000
+
+
 def test_refusals(cloud, plan):
     wide = {"a": role(5, rules={"zone": "anti-affinity"}), "b": role()}
     pinned = {name: role(pin={"rack": "r7"}) for name in "ab"}
 
     assert "For a: Cannot satisfy holistic:zone=anti-affinity" in plan(wide)["reason"]
+    parted = {"a": role(5, rules={"zone": "partition", "partitions": 5})}
+    assert "Cannot satisfy holistic:zone=partition" in plan(parted)["reason"]
     refused = plan(pinned, rules=[{"between": ["a", "b"], "rack": "anti-affinity"}])
     assert refused["reason"].startswith("Cannot satisfy")
     assert "rack=anti-affinity between a and b" in refused["reason"]

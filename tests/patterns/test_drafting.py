@@ -53,5 +53,32 @@ def test_a_spread_role_does_not_scatter_its_partners_over_zones(seed):
     assert len(domains(found["db"] + found["web"], "zone")) == 1
 
 
+@pytest.mark.parametrize("level", ["zone", "rack"])
+def test_each_partition_is_drafted_into_domains_of_its_own(level):
+    """Each would take a second rack if it could, since the policy spreads it."""
+    group = Group(Mode.SOFT_ANTI_AFFINITY, (Rule(level, rules.MODE, Mode.PARTITION),))
+    kinds = [
+        Kind(
+            options=(),
+            role="db",
+            numbers=range(n, 48, 4),
+            group=group,
+            partitions=frozenset([str(n)]),
+        )
+        for n in range(4)
+    ]
+    brief = PatternInputs(parse({"servers": {"db": role(48)}}), LEVELS, {}, dict)
+    room, score = np.full(len(HOSTS), 8), -np.arange(len(HOSTS)) / len(HOSTS)
+    estimates = dict.fromkeys(kinds, HostEstimates(room, score, 0 * room))
+
+    made = Draft(
+        brief, DraftInputs(DOMAINS.get, HOSTS.__getitem__, estimates, None), DEFAULTS
+    )
+
+    offered = [[h for h in HOSTS if h.name in made.hosts(k, 0)] for k in kinds]
+    used = [domains(hosts, level) for hosts in offered]
+    assert list(map(len, used)) == [1] * 4 and len(set.union(*used)) == 4
+
+
 def test_roles_with_no_links_take_the_best_hosts_of_any_zone():
     assert len(domains(draft(0, [])["web"], "zone")) > 1

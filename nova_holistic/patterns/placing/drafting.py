@@ -31,7 +31,7 @@ from nova_holistic.shortlist.arrays import (
     Vector,
     sum_before,
 )
-from nova_holistic.shortlist.rule_masks import RuleMasks
+from nova_holistic.shortlist.rule_masks import DomainNumbers, RuleMasks
 
 _PASSES = 2
 _TOLERANCE = 1e-9
@@ -47,7 +47,10 @@ class DraftInputs(NamedTuple):
 
 
 class Draft:
-    """Places one server at a time. A second pass moves linked roles closer together."""
+    """Places one server at a time. A second pass moves linked roles closer together.
+
+    All the servers of a kind must be in one partition, if they are in any.
+    """
 
     def __init__(
         self, inputs: PatternInputs, cloud: DraftInputs, settings: Settings
@@ -178,9 +181,14 @@ class Draft:
         same_group = [
             k for k in self._rows if k is kind or (k.group and k.group is kind.group)
         ]
-        rows = [row for k in same_group if k is not besides for row in self._rows[k]]
+        rows = [
+            (k, row) for k in same_group if k is not besides for row in self._rows[k]
+        ]
         if kind.group:
-            members = tuple(Member(self._cloud.host(row)) for row in rows)
+            members = tuple(
+                Member(self._cloud.host(row), partition=min(k.partitions, default=None))
+                for k, row in rows
+            )
             group = dataclasses.replace(kind.group, members=members)
             kind = dataclasses.replace(kind, group=group)
         left = sum(len(each.numbers) for each in same_group) - len(rows)
@@ -191,9 +199,14 @@ class Draft:
 
     def _rule_keys(self, kind: Kind, masks: RuleMasks) -> Iterator[Any]:
         """Yield sort keys for the group's rules and the ties. Lower is better."""
-        for held in (*masks.unmet_min_domains, *masks.anti_affinities):
-            codes = held.domains.codes
-            yield held.numbers[codes] + len(codes) * (codes == UNLABELLED)
+        yield from map(_fewest_members, masks.unmet_min_domains)
+        partitioned = rules.partition_levels(kind.group.rules) if kind.group else []
+        # Before any wish to be apart, or the later partitions may find no domain left.
+        for held, _, _ in masks.affinities:
+            if held.level in partitioned and held.level != HOST:
+                yield held.numbers[held.domains.codes] == 0
+                yield -self._room_share(kind, held.level, self._left_in_partition(kind))
+        yield from map(_fewest_members, masks.anti_affinities)
         for held, spare, _ in masks.affinities:
             yield held.numbers[held.domains.codes] == 0
             yield -self._room_share(
@@ -202,6 +215,13 @@ class Draft:
         for tie in self._pattern.ties:
             if tie.together and kind.role in tie.parties:
                 yield -self._room_share(kind, tie.level, self._servers(tie.parties))
+
+    def _left_in_partition(self, kind: Kind) -> int:
+        return sum(
+            len(other.numbers) - len(rows)
+            for other, rows in self._rows.items()
+            if other.group is kind.group and other.partitions == kind.partitions
+        )
 
     def _uplink_overload(self, kind: Kind) -> Vector:
         """For each host, the linked roles' traffic that its uplink cannot carry."""
@@ -311,3 +331,9 @@ class Draft:
             if (limit := uplink(host)) < np.inf:
                 headroom[code] = limit - self._inputs.loads().get(host.domain(RACK), 0)
         return headroom[racks.codes]
+
+
+def _fewest_members(held: DomainNumbers) -> Integers:
+    codes = held.domains.codes
+    key: Integers = held.numbers[codes] + len(codes) * (codes == UNLABELLED)
+    return key

@@ -30,11 +30,23 @@ class PatternPlan(NamedTuple):
     servers: Mapping[tuple[str, int], Option]
     pools: Mapping[VolumeId, Pool]
 
+    @property
+    def partitions(self) -> dict[tuple[str, int], str]:
+        """By role and number, for the servers whose groups have partitions."""
+        return {
+            (request.kind.role, nth): name
+            for request in self.plan.placed
+            for nth, name in zip(request.kind.numbers, request.partitions, strict=False)
+        }
+
 
 def solve(
     solver: Solver, inputs: PatternInputs, problem: Problem, is_final: bool
 ) -> PatternPlan:
-    """Solve it. Only the final attempt considers every pool, and explains a refusal."""
+    """Solve it. Only the final attempt considers every pool, and explains a refusal.
+
+    Each request must have a kind of its own, and be of one partition at most.
+    """
     pattern = inputs.pattern
     storage = PoolChoice(pattern, inputs.pools, problem, in_full=is_final)
     traffic = TrafficCost(pattern, inputs.levels, inputs.loads, inputs.uplinks)

@@ -1,8 +1,11 @@
 """Plans and patterns as the API is told of them, and as they are recorded."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from nova import exception, objects
+
+from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.pattern_rules import domains_of
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, Host
@@ -11,6 +14,7 @@ from nova_holistic.patterns.pattern import SERVER, Pattern, Role, qualified_name
 from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.scheduler.patterns import totals
+from nova_holistic.scheduler.patterns.membership import planned_partition
 from nova_holistic.scheduler.patterns.pattern_links import Links
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
@@ -61,10 +65,12 @@ def flows(
 def fit(
     pattern: Pattern, outcome: PatternPlan, levels: Sequence[str]
 ) -> dict[str, Any]:
+    partitions = outcome.partitions
     servers = [
         {
             "name": role.server(nth),
             "role": name,
+            "partition": partitions.get((name, nth)),
             "locality": _locality(outcome.servers[name, nth].host, levels),
         }
         for name, role in pattern.roles.items()
@@ -103,15 +109,21 @@ def summary(pattern: Row) -> dict[str, Any]:
 
 def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
     levels, state = worker.settings.levels, NovaState(worker, context)
+    places = totals.places(worker, context, [pattern])
+    built = {hold.terms["group"]: server for hold, server, _ in places if server}
+    partitions: dict[str, str] = {}
+    for member in (server for group, server in built.items() if group):
+        partitions |= _partitions_beside(worker, context, state, member)
     servers = [
         {
             "name": hold.name,
             "role": hold.role,
             "id": server,
+            "partition": partitions.get(server) if server else planned_partition(hold),
             "held": hold.is_held,
             "locality": host and _locality(state.host(host), levels),
         }
-        for hold, server, host in totals.places(worker, context, [pattern])
+        for hold, server, host in places
     ]
     links = Links(worker.records, [pattern])
     # A server that is moving counts where it still is.
@@ -126,6 +138,20 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
         "servers": servers,
     }
     return summary(pattern) | found
+
+
+def _partitions_beside(
+    worker: Worker, context: Any, state: NovaState, server: str
+) -> Mapping[str, str]:
+    """By server, the partitions in this server's group. A stored rule may set them."""
+    try:
+        group = objects.InstanceGroup.get_by_instance_uuid(context.elevated(), server)
+        # For a group without partitions, one query will do.
+        if not state.partitions(group.uuid):
+            return {}
+        return GroupState(state, worker.settings, group.uuid).partitions()
+    except exception.InstanceGroupNotFound:
+        return {}
 
 
 def _locality(host: Host, levels: Sequence[str]) -> dict[str, str | None]:

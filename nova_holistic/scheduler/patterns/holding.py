@@ -15,6 +15,7 @@ from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK
 from nova_holistic.model.plan import Assignment, Plan
 from nova_holistic.model.problem import Kind, Option, Problem
+from nova_holistic.model.rules import partition_levels
 from nova_holistic.model.ties import HOLDER
 from nova_holistic.patterns import rendering, tokens
 from nova_holistic.patterns.placing.joint import PatternPlan
@@ -151,6 +152,10 @@ class _HoldReserver(ClaimReserver):
                 "flavor": flavor.flavorid,
                 "charge": dict(limits.legacy_charge(flavor)),
                 "group": role.group and role.group.name,
+                "partition": min(kind.partitions, default=None),
+                "partition_levels": partition_levels(
+                    kind.group.rules if kind.group else ()
+                ),
                 "segments": part.segments,
                 "volumes": list(volumes),
                 "pins": [

@@ -1,5 +1,6 @@
 """What a server's pattern asks of its boot, and of every move after."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Self
 
@@ -14,7 +15,7 @@ from nova_holistic.model.groups import Member
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
-from nova_holistic.model.rules import hint_name
+from nova_holistic.model.rules import Mode, hint_name
 from nova_holistic.model.ties import RoleTie
 from nova_holistic.scheduler.patterns import pattern_links
 from nova_holistic.scheduler.worker import Worker
@@ -25,6 +26,12 @@ _UNREADABLE = (
     "The place of a server of the pattern cannot be read now, so the pattern's rules "
     "cannot be checked. Try again later."
 )
+
+
+def planned_partition(hold: Row) -> str | None:
+    """None if its group has no partitions. Holds of earlier releases lack the key."""
+    name: str | None = hold.terms.get("partition")
+    return name
 
 
 class PatternMembership(PatternRules):
@@ -39,12 +46,16 @@ class PatternMembership(PatternRules):
         self._server, self._is_boot = request.servers[0], request.is_boot
         #: The host that it is leaving, or was to boot on. A shelved server has none.
         self._source: str | None = hold.host if request.is_boot else request.source
+        self._partition = request.hints.partition or planned_partition(hold)
         #: True while its boot is tried on the host that is held for it.
         self.takes_hold = False
 
     @classmethod
     def of(cls, worker: Worker, token: str, request: SchedulingRequest) -> Self | None:
-        """None for a move of a server whose pattern has been deleted."""
+        """None for a move of a server whose pattern has been deleted.
+
+        A boot that names no partition is given the one that was planned for its hold.
+        """
         hold = worker.records.hold(token)
         pattern = hold and worker.records.pattern(hold.pattern)
         is_gone = not pattern or pattern.status in (*UNSEEN, Status.DELETING)
@@ -54,6 +65,9 @@ class PatternMembership(PatternRules):
             return None
         if len(request.servers) > 1:
             raise InvalidHint(f"{hint_name(HOLD)} is for one server.")
+        if request.is_boot and not request.hints.partition:
+            planned = planned_partition(hold)
+            request.hints = dataclasses.replace(request.hints, partition=planned)
         return cls(worker, pattern, hold, request)
 
     def expected_members(self, state: CloudState, members: Locations) -> list[Member]:
@@ -69,12 +83,9 @@ class PatternMembership(PatternRules):
             )
 
         return [
-            Member(state.host(hold.host))
-            for hold in self._records.holds([self._pattern.id])
-            if hold.id != self.hold.id
-            and hold.terms["group"] == self.hold.terms["group"]
-            and is_coming(hold)
-            and hold.host not in lost
+            Member(state.host(hold.host), partition=planned_partition(hold))
+            for hold in self._others_of_group()
+            if is_coming(hold) and hold.host not in lost
         ]
 
     def bindings(self, state: CloudState) -> Iterator[Binding]:
@@ -84,6 +95,8 @@ class PatternMembership(PatternRules):
         for name, level, together, domains in terms["volumes"]:
             if level in levels:
                 yield from ties.binding(name, level, together, domains)
+        if not self._is_boot:
+            yield from self._held_for_other_partitions(state)
         stated = (RoleTie(*each) for each in self._pattern.plan["ties"])
         mine = [t for t in stated if self.hold.role in t.parties and t.level in levels]
         roles = {role for tie in mine for role in tie.parties}
@@ -106,6 +119,34 @@ class PatternMembership(PatternRules):
         links = self._links([self._pattern])
         hosts = self._linked_hosts(state, links)
         return pattern_rules.partner_traffic(state, self._server, links.flows, hosts)
+
+    def _others_of_group(self) -> list[Row]:
+        return [
+            hold
+            for hold in self._records.holds([self._pattern.id])
+            if hold.id != self.hold.id
+            and hold.terms["group"] == self.hold.terms["group"]
+        ]
+
+    def _held_for_other_partitions(self, state: CloudState) -> Iterator[Binding]:
+        """A move must leave these domains to the servers that have yet to boot.
+
+        They cannot count as members, as they do for a boot: they may never come, and
+        a rule such as ``min_domains`` would then be left broken by the move.
+        """
+        if not planned_partition(self.hold):
+            return
+        hosts = {
+            hold.host
+            for hold in self._others_of_group()
+            if hold.is_held and planned_partition(hold) != self._partition
+        }
+        hosts -= state.unavailable_hosts() if hosts else set()
+        for level in self.hold.terms["partition_levels"]:
+            if level in self._worker.settings.levels:
+                domains = (state.host(name).domain(level) for name in hosts)
+                name = f"{hint_name(level)}={Mode.PARTITION}"
+                yield from ties.binding(name, level, False, domains)
 
     @property
     def _is_moving_traffic(self) -> bool:

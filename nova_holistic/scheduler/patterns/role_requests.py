@@ -15,8 +15,10 @@ from nova_holistic.decision.admission import FORBIDDEN
 from nova_holistic.decision.groups import read_groups
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.rules import IN, Mode, hint_name
-from nova_holistic.patterns.pattern import Pattern, Pin, Role, RoleGroup
+from nova_holistic.patterns.pattern import Pattern, Role, RoleGroup
 from nova_holistic.scheduler import admission
+from nova_holistic.scheduler.patterns import partitioning
+from nova_holistic.scheduler.patterns.partitioning import Partitions
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import specs
 from nova_holistic.scheduler.state.nova_state import NovaState
@@ -48,32 +50,29 @@ def build(
     if has_pins and not access.allows(NAME_DOMAIN, context, context.project_id):
         raise RequestError(HTTPStatus.FORBIDDEN, f"{FORBIDDEN} pin.")
     segments_of = cache(lambda network: _segments(worker, context, network))
-    parts, groups = [], dict[RoleGroup, str | None]()
-    for role in pattern.roles.values():
-        fields = dict(found[role.name])
-        reaches = list(map(segments_of, fields.pop("networks")))
-        if None in reaches:
-            cause = "cannot tell which hosts reach a routed network with only IPv6"
-            raise pattern.fault(role.key_path, cause)
-        for network, is_routed in zip(role.networks, reaches, strict=False):
-            if is_routed and network in role.addressed:
-                cause = (
-                    "cannot tell which hosts reach a subnet or address of this network"
-                )
-                raise pattern.fault(network.key_path, cause)
-        segments = list(filter(None, reaches))
-        for numbers, pin in _pinned(role):
-            request = _request(worker, context, role, fields, numbers, pin)
-            if role.group:
-                request.group = groups.setdefault(role.group, request.group)
-            try:
-                admission.admit(worker, access, request)
-            except InvalidHint as error:
-                raise pattern.fault(role.key_path, str(error)) from None
-            keep_within(request.spec, segments)
-            parts.append(RoleRequest(role, request, segments))
-    _check_groups(worker, pattern, parts)
-    return parts
+
+    def requests(dealt: Partitions) -> Iterator[RoleRequest]:
+        groups: dict[RoleGroup, str | None] = {}
+        for role in pattern.roles.values():
+            fields = dict(found[role.name])
+            reaches = list(map(segments_of, fields.pop("networks")))
+            segments = _routed(pattern, role, reaches)
+            for numbers in _alike(role, dealt):
+                partition = dealt.get((role.name, numbers[0]))
+                request = _request(worker, context, role, fields, numbers, partition)
+                if role.group:
+                    request.group = groups.setdefault(role.group, request.group)
+                try:
+                    admission.admit(worker, access, request)
+                except InvalidHint as error:
+                    raise pattern.fault(role.key_path, str(error)) from None
+                keep_within(request.spec, segments)
+                yield RoleRequest(role, request, segments)
+
+    # Flavors and defaults state rules too, so only the requests show the partitions.
+    parts = list(requests({}))
+    dealt = _read_groups(worker, pattern, parts)
+    return list(requests(dealt)) if dealt else parts
 
 
 def keep_within(spec: Any, segments: Iterable[Sequence[str]]) -> None:
@@ -107,12 +106,26 @@ def _segments(worker: Worker, context: Any, network: str) -> list[str] | None:
     return sorted(name for each in providers for name in each.names)
 
 
-def _pinned(role: Role) -> Iterator[tuple[list[int], Pin]]:
-    pins = [*role.pins, *[role.pin] * (role.size - len(role.pins))]
+def _routed(
+    pattern: Pattern, role: Role, reaches: Sequence[list[str] | None]
+) -> list[list[str]]:
+    """Of the segments of each of the role's networks, those that limit its hosts."""
+    if None in reaches:
+        cause = "cannot tell which hosts reach a routed network with only IPv6"
+        raise pattern.fault(role.key_path, cause)
+    for network, is_routed in zip(role.networks, reaches, strict=False):
+        if is_routed and network in role.addressed:
+            cause = "cannot tell which hosts reach a subnet or address of this network"
+            raise pattern.fault(network.key_path, cause)
+    return list(filter(None, reaches))
+
+
+def _alike(role: Role, dealt: Partitions) -> Iterable[list[int]]:
+    """The numbers of the role's servers, by pin and partition."""
     alike = defaultdict(list)
-    for nth, pin in enumerate(pins):
-        alike[repr(pin)].append(nth)
-    return ((numbers, pins[numbers[0]]) for numbers in alike.values())
+    for nth in range(role.size):
+        alike[repr(role.pin_of(nth)), dealt.get((role.name, nth))].append(nth)
+    return alike.values()
 
 
 def _request(
@@ -121,10 +134,11 @@ def _request(
     role: Role,
     found: Mapping[str, Any],
     numbers: Sequence[int],
-    pin: Pin,
+    partition: str | None,
 ) -> NovaRequest:
+    pin = role.pin_of(numbers[0])
     stated = {
-        **role.hints,
+        **role.all_hints,
         **{hint_name(level, IN): list(names) for level, names in pin.items()},
         # Otherwise roles that are alike would become one kind.
         "_part": [f"{role.name} {numbers[0]}"],
@@ -143,17 +157,24 @@ def _request(
     request = specs.hypothetical(worker, context, fields)
     request.role, request.numbers = role.name, numbers
     # The pattern has the whole group, so no member is yet to come.
-    request.hints = dataclasses.replace(request.hints, size=None)
+    request.hints = dataclasses.replace(
+        request.hints, size=None, partition=partition or request.hints.partition
+    )
     return request
 
 
-def _check_groups(
+def _read_groups(
     worker: Worker, pattern: Pattern, parts: Sequence[RoleRequest]
-) -> None:
-    """The cycle would refuse such a role too, but could not point to its line."""
+) -> Partitions:
+    """Check each group's rules, and return the partitions of its servers."""
     requests = [each.request for each in parts]
     state = NovaState(worker, requests[0].context, requests)
+    dealt: dict[tuple[str, int], str] = {}
     for members in read_groups(state, worker.settings, requests).values():
-        for role, request, _ in parts:
-            if reason := members.merged.rejected.get(request):
-                raise pattern.fault(role.key_path, reason)
+        # The cycle would refuse such a role too, but could not point to its line.
+        for part in parts:
+            if reason := members.merged.rejected.get(part.request):
+                raise pattern.fault(part.role.key_path, reason)
+        partitioning.share_flavors_rules(pattern, members)
+        dealt |= partitioning.deal(state, pattern, members)
+    return dealt
