@@ -32,6 +32,8 @@ def by_partition(found, level="rack"):
 
 
 def test_plans(cloud, patterns):
+    # The first use of the store makes its tables.
+    assert not patterns.listed()
     before = patterns.sql(RECORDED)
     for level in ("zone", "rack", "host"):
         found = patterns.plan({"a": dealt(5, 2, level)})
@@ -62,10 +64,11 @@ def test_servers_boot_in_their_planned_partitions_in_any_order(cloud, patterns):
 
     last = patterns.boot(pattern, "a.2", group)
     assert last[HOST] == places(planned, "host")["a-2"]
-    # The other racks are held for other partitions.
-    with cloud.only(racks["a-0"], racks["a-1"], last[HOST]):
-        path = f"/v1/servers/{last['id']}/dry-runs"
-        assert not send(cloud, "admin", "POST", path, json={}).json()["fits"]
+    # It may not move to a rack that is held for another partition.
+    for rack in (free, racks["a-0"]):
+        path, host = f"/v1/servers/{last['id']}/dry-runs", SHAPE.rack_hosts[rack][0]
+        reply = send(cloud, "admin", "POST", path, json={"host": host})
+        assert reply.json()["fits"] == (rack == free)
     cloud.lose(*SHAPE.rack_hosts[racks["a-1"]])
     assert rack_of(patterns.boot(pattern, "a.1", group)[HOST]) == free
     cloud.demo.delete([patterns.boot(pattern, "a.3", group)["id"], last["id"]])

@@ -36,7 +36,10 @@ def test_faults_do_no_harm(soak):
     assert report.findings == []
     # One kill can cost so short a run more than 5%, so go by the cause instead.
     assert len(report.failed_with_room) <= runner.AT_ONCE
-    assert all(checker.UNANSWERED in each.failure for each in report.failed_with_room)
+    assert all(
+        checker.UNANSWERED in each.failure or each.kind in facts.RULE_CHANGES
+        for each in report.failed_with_room
+    )
 
 
 def test_the_checker_sees_harm_done_to_a_real_cloud(full_sandbox):

@@ -1,11 +1,12 @@
 """Checks a round against what Nova and Placement reported before and after it."""
 
+import copy
 import dataclasses
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 
-from nova_holistic.sandbox.soak import facts
+from nova_holistic.sandbox.soak import facts, partitions
 from nova_holistic.sandbox.soak.facts import (
     Claim,
     GroupRequest,
@@ -14,15 +15,17 @@ from nova_holistic.sandbox.soak.facts import (
     Resources,
     SoakRound,
 )
-from nova_holistic.sandbox.soak.rules import GroupLimits, Places, hard_rules
+from nova_holistic.sandbox.soak.rules import HardRule, Partitioned, Places, dealt_names
+from nova_holistic.sandbox.soak.stored import RulesInRound
 
 POLICY_BROKEN = "nova_policies_broken"
 RULE_BROKEN = "topology_rules_broken"
+PARTITION_CHANGED = "partitions_changed"
 OVERBOOKED = "hosts_overbooked"
 LOST = "allocations_lost"
 LEAKED = "allocations_leaked"
 
-KINDS = (POLICY_BROKEN, RULE_BROKEN, OVERBOOKED, LOST, LEAKED)
+KINDS = (POLICY_BROKEN, RULE_BROKEN, PARTITION_CHANGED, OVERBOOKED, LOST, LEAKED)
 
 # How Nova records a call that the scheduler never answered.
 UNANSWERED = "MessagingTimeout"
@@ -42,6 +45,10 @@ class Checker:
     def findings(self, round: SoakRound) -> list[SoakFinding]:
         """Find every fault except leaks, which take time to judge. See ``strays``."""
         broken = [*self._broken_rules(round), *self._broken_relations(round)]
+        for rules in (self._rules(round, group) for group in self.groups):
+            broken += self._broken_while_changing(rules)
+            for detail in partitions.faults(rules):
+                broken.append(SoakFinding(PARTITION_CHANGED, detail))
         return [*broken, *self.accounts(round)]
 
     def accounts(self, round: SoakRound) -> list[SoakFinding]:
@@ -55,30 +62,47 @@ class Checker:
         not all count against one free place.
         """
         used = _peak_usage(round)
-        granted: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
-        found = []
+        granted: list[Claim] = []
         left = dict(_left_behind(round))
+        failures = [
+            outcome
+            for outcome in round.outcomes
+            if outcome.failure and not self._may_lack_alternates(round, outcome)
+        ]
+        requests: dict[object, list[OperationResult]] = defaultdict(list)
         # Those that left a claim go first, since that room is known to be taken.
-        for outcome in sorted(round.outcomes, key=lambda o: o.server not in left):
-            if outcome.failure is None or self._may_lack_alternates(outcome):
-                continue
-            if outcome.kind != facts.DELETE:
-                room = self._room(round, outcome, used, granted)
-                host = left.get(outcome.server) or next(room, None)
-                if host is None:
+        for nth, outcome in enumerate(
+            sorted(failures, key=lambda o: o.server not in left)
+        ):
+            requests[outcome.siblings or nth].append(outcome)
+        found = []
+        for request in requests.values():
+            more, claims = copy.deepcopy(used), list(granted)
+            for outcome in request:
+                if outcome.kind in (facts.DELETE, *facts.RULE_CHANGES):
                     continue
-                used[host].update(outcome.size)
-                granted[outcome.group].append((outcome.server, host))
-            found.append(outcome)
+                if outcome.server in left:
+                    hosts = {left[outcome.server]}
+                elif not (hosts := self._hosts_for(round, outcome, more, claims)):
+                    break
+                for host in hosts:
+                    more[host].update(outcome.size)
+                    claims.append((outcome.server, host))
+            else:
+                used, granted = more, claims
+                found += request
         return found
 
-    def _may_lack_alternates(self, outcome: OperationResult) -> bool:
+    def _rules(self, round: SoakRound, group: str) -> RulesInRound:
+        return RulesInRound(round, group, self.groups[group])
+
+    def _may_lack_alternates(self, round: SoakRound, outcome: OperationResult) -> bool:
         """Under a hard rule, a host with room need not have been a safe alternate."""
-        has_rules = outcome.group and hard_rules(self.groups[outcome.group])
-        return bool(outcome.tried and (has_rules or outcome.relation))
+        has_rules = outcome.group and self._rules(round, outcome.group).at_any_time({})
+        return bool(outcome.tried and (has_rules or outcome.relations))
 
     def _broken_rules(self, round: SoakRound) -> Iterator[SoakFinding]:
-        for name, group in self.groups.items():
+        for name in self.groups:
             before, after = round.before.places(name), round.after.places(name)
             failed_claims = [
                 pair for pair in _failed_claims(round) if _group(round, pair[0]) == name
@@ -88,7 +112,7 @@ class Checker:
             evacuated = [
                 pair for pair in failed_claims if after.get(pair[0]) in round.down
             ]
-            for rule in hard_rules(group):
+            for rule in self._rules(round, name).throughout(partitions.known(round)):
                 views = _with_any(
                     after, failed_claims if rule.min_domains > 1 else evacuated
                 )
@@ -98,7 +122,7 @@ class Checker:
                     was, now = (sorted(each.values()) for each in (before, after))
                     detail = f"went from {was} to {now}"
                 elif visits := self._stays_past_limit(round, name, rule):
-                    detail = f"had too many members while these lasted: {visits}"
+                    detail = f"was broken while these lasted: {visits}"
                 else:
                     continue
                 yield SoakFinding(
@@ -107,44 +131,77 @@ class Checker:
                 )
 
     def _stays_past_limit(
-        self, round: SoakRound, group: str, rule: GroupLimits
+        self, round: SoakRound, group: str, rule: HardRule
     ) -> list[Claim]:
         """Return short stays in a domain that untouched members already filled."""
-        before = round.before.places(group)
-        touched = {o.server for o in round.outcomes} | dict(
-            _failed_claims(round)
-        ).keys()
-        still = {m: host for m, host in before.items() if m not in touched}
-        limit = GroupLimits(rule.name, rule.level, max_servers=rule.max_servers)
+        before, still = round.before.places(group), _untouched(round, group)
         return [
             (server, host)
             for server, host in _short_stays(round)
             if _group(round, server) == group
-            and limit.is_broken(self.hosts, before, {**still, server: host})
+            and rule.for_subsets.is_broken(self.hosts, before, {**still, server: host})
         ]
 
+    def _broken_while_changing(self, rules: RulesInRound) -> Iterator[SoakFinding]:
+        """Judge stored rules in the round that sets or unsets them."""
+        round, group, change = rules.round, rules.name, rules.change
+        before, after = round.before.places(group), round.after.places(group)
+        outcomes = [o for o in round.outcomes if o.group == group]
+        # Until its evacuation fails, a member counts only on its destination.
+        has_gone_back = any(o.kind == facts.EVACUATE and o.failure for o in outcomes)
+        holding = change.holding if change and not has_gone_back else ()
+        for whole in rules.changing(partitions.known(round)):
+            rule = whole.for_subsets
+            # A move may have left a domain that was mixed in this very round.
+            bound = {
+                each.server: after[each.server]
+                for each in outcomes
+                if each.server in after
+                and rules.is_under_stored(each)
+                and (each.kind == facts.BOOT or not isinstance(rule, Partitioned))
+            }
+            if rule.is_broken(self.hosts, before, _untouched(round, group) | bound):
+                detail = f"was in force, yet members went to {sorted(bound.values())}"
+            elif rule.name in holding and rule.is_broken(self.hosts, {}, after):
+                detail = f"was said to hold, and ended on {sorted(after.values())}"
+            else:
+                continue
+            yield SoakFinding(RULE_BROKEN, f"group {group} ({rule.name}) {detail}")
+
     def _broken_relations(self, round: SoakRound) -> Iterator[SoakFinding]:
-        for outcome in round.outcomes:
-            relation = outcome.relation
+        for outcome in (each for each in round.outcomes if not each.failure):
             host = outcome.visited or _host(round.after, outcome.server)
-            if not (relation and host) or outcome.failure:
-                continue
-            source = _host(round.before, outcome.server)
-            if source and self._are_together(relation.level, source, host):
-                continue
-            # A host on which the target failed to build is not among these.
-            targets = _stays(round, relation.target)
-            is_skipped = source and not round.down.isdisjoint(targets)
-            if (
-                targets
-                and not is_skipped
-                and not any(self._keeps(relation, host, target) for target in targets)
-            ):
-                yield SoakFinding(
-                    RULE_BROKEN,
-                    f"server {outcome.server} ({relation.hint}={relation.target}) "
-                    f"went to {host}, and its target was on {sorted(targets)}",
-                )
+            for relation in outcome.relations:
+                if host and self._breaks(round, outcome, relation, host):
+                    whose = "" if relation is outcome.relation else "named in "
+                    targets = sorted(_stays(round, relation.target))
+                    yield SoakFinding(
+                        RULE_BROKEN,
+                        f"server {outcome.server} ({whose}{relation.hint}) went to "
+                        f"{host}, and {relation.target} was on {targets}",
+                    )
+
+    def _breaks(
+        self,
+        round: SoakRound,
+        outcome: OperationResult,
+        relation: facts.RelationHint,
+        host: str,
+    ) -> bool:
+        source = _host(round.before, outcome.server)
+        if source and self._are_together(relation.level, source, host):
+            return False
+        # A host on which the target failed to build is not among these.
+        targets = _stays(round, relation.target)
+        if not targets or (source and not round.down.isdisjoint(targets)):
+            return False
+        if not relation.is_same and not outcome.visited:
+            # It binds both servers, so it does not matter which of them came last.
+            targets = {str(_host(round.after, relation.target))}
+        elif not _host(round.before, relation.target) and source:
+            # The move may have been reverted before the other server booted.
+            return False
+        return not any(self._keeps(relation, host, target) for target in targets)
 
     def _keeps(self, relation: facts.RelationHint, host: str, target: str) -> bool:
         return self._are_together(relation.level, host, target) == relation.is_same
@@ -174,17 +231,40 @@ class Checker:
             if excess and name in entered:
                 yield SoakFinding(OVERBOOKED, f"{name} is over by {dict(excess)}")
 
+    def _hosts_for(
+        self,
+        round: SoakRound,
+        outcome: OperationResult,
+        used: Mapping[str, Counter[str]],
+        granted: list[Claim],
+    ) -> set[str]:
+        """Return a host for each partition that it may have been in, or else none."""
+        if not outcome.group:
+            return set(itertools.islice(self._room(round, outcome, used, [], []), 1))
+        rules = self._rules(round, outcome.group)
+        views = _possible_states(round, outcome, granted)
+        # A member whose partition is not known may be in any other.
+        members = {member for view in views for member in view} | {outcome.server}
+        known = {member: f"of {member}" for member in members} | partitions.known(round)
+        names = [known[outcome.server]]
+        if outcome.server not in partitions.known(round):
+            names = dealt_names(rules.at_end) or dealt_names(rules.at_start) or names
+        hosts = set()
+        for name in names:
+            binding = rules.at_any_time(known | {outcome.server: name})
+            if not (host := next(self._room(round, outcome, used, binding, views), "")):
+                return set()
+            hosts.add(host)
+        return hosts
+
     def _room(
         self,
         round: SoakRound,
         outcome: OperationResult,
         used: Mapping[str, Counter[str]],
-        granted: Mapping[str | None, list[tuple[str, str]]],
+        rules: list[HardRule],
+        views: list[Places],
     ) -> Iterator[str]:
-        rules, views = [], []
-        if outcome.group:
-            rules = hard_rules(self.groups[outcome.group])
-            views = _possible_states(round, outcome, granted.get(outcome.group, []))
         source = _host(round.before, outcome.server)
         for name, host in self.hosts.items():
             if name in round.down or name in (source, outcome.tried):
@@ -202,22 +282,30 @@ class Checker:
     def _is_open_to(
         self, round: SoakRound, outcome: OperationResult, host: str
     ) -> bool:
-        """Whether the hypervisor and the server's own rule allowed it throughout."""
+        """Whether the hypervisor and the server's relations allowed it throughout."""
         source = _host(round.before, outcome.server)
         if source and outcome.kind == facts.LIVE:
             version = self.hosts[host].hypervisor_version
             if version < self.hosts[source].hypervisor_version:
                 return False
-        if (relation := outcome.relation) is None:
-            return True
-        if not (source or _host(round.after, relation.target)):
-            return False
-        targets = _stays(round, relation.target)
-        if _host(round.before, relation.target):
-            # The scheduler cannot know how its move will end.
-            passing = (*_short_stays(round), *_failed_claims(round))
-            targets |= {where for who, where in passing if who == relation.target}
-        return all(self._keeps(relation, host, target) for target in targets)
+        for relation in outcome.relations:
+            if not (source or _host(round.after, relation.target)):
+                return False
+            targets = _stays(round, relation.target)
+            if source or _host(round.before, relation.target):
+                # The scheduler cannot know how its build or its move will end.
+                passing = (*_short_stays(round), *_failed_claims(round))
+                targets |= {where for who, where in passing if who == relation.target}
+            if not all(self._keeps(relation, host, target) for target in targets):
+                return False
+        return True
+
+
+def _untouched(round: SoakRound, group: str) -> dict[str, str]:
+    """Return the places of the members that stayed where they were throughout."""
+    touched = {o.server for o in round.outcomes} | dict(_failed_claims(round)).keys()
+    places = round.before.places(group)
+    return {member: host for member, host in places.items() if member not in touched}
 
 
 def _with_any(places: Places, claims: list[Claim]) -> list[Places]:
@@ -230,7 +318,7 @@ def _with_any(places: Places, claims: list[Claim]) -> list[Places]:
 
 
 def _possible_states(
-    round: SoakRound, outcome: OperationResult, granted: list[tuple[str, str]]
+    round: SoakRound, outcome: OperationResult, granted: list[Claim]
 ) -> list[Places]:
     """Return every state that the group may have had when ``outcome`` was decided."""
     group = str(outcome.group)

@@ -14,6 +14,10 @@ COLD = "cold migration"
 RESIZE = "resize"
 LIVE = "live migration"
 EVACUATE = "evacuation"
+SET_RULES = "rules set"
+UNSET_RULES = "rules unset"
+
+RULE_CHANGES = (SET_RULES, UNSET_RULES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +27,8 @@ class GroupRequest:
     policy: str
     hints: Mapping[str, str] = dataclasses.field(default_factory=dict)
     max_server_per_host: int = 1
+    # The rules that are stored for it in some rounds.
+    stored: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,7 +82,7 @@ class Observation:
 @dataclasses.dataclass(frozen=True)
 class OperationResult:
     kind: str
-    # Empty for a boot that the API refused.
+    # Empty for a boot that the API refused, and for a change of rules.
     server: str
     group: str | None
     size: Resources
@@ -87,6 +93,21 @@ class OperationResult:
     # The first host, if the build or the resize was made to fail there.
     tried: str | None = None
     relation: RelationHint | None = None
+    # For a move, each ``different_from`` that names the server, as if it named them.
+    named_by: tuple[RelationHint, ...] = ()
+    # The partition that a boot names.
+    partition: str | None = None
+    # All the servers of a multi-create, which are placed together or not at all.
+    siblings: tuple[str, ...] = ()
+    # The rules of which the answer to SET_RULES said that they hold.
+    holding: frozenset[str] = frozenset()
+    # In seconds, on any one clock.
+    began: float = 0
+    ended: float = 0
+
+    @property
+    def relations(self) -> tuple[RelationHint, ...]:
+        return (*filter(None, [self.relation]), *self.named_by)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -100,3 +121,9 @@ class SoakRound:
     down: frozenset[str] = frozenset()
     # The stray claims that were known before the round's end. Some may be gone by then.
     leaks: Mapping[Claim, Resources] = dataclasses.field(default_factory=dict)
+    # The groups whose stored rules were in force at its start.
+    stored: frozenset[str] = frozenset()
+    # By server, the partitions that were named or shown in earlier rounds.
+    partitions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    # Those that the API shows at its end. None under Nova's own scheduler.
+    shown: Mapping[str, str] | None = None

@@ -1,7 +1,7 @@
-"""Read the checker's facts from the compute and placement APIs."""
+"""Read the checker's facts from the compute, placement and holistic APIs."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from keystoneauth1.exceptions import ClientException
@@ -64,6 +64,16 @@ class Observer:
             (consumer, host): held["resources"]
             for host in self._providers
             for consumer, held in self._placement(host, "allocations").items()
+        }
+
+    def partitions(self, groups: Iterable[str]) -> dict[str, str]:
+        """Return the partition of each member that is shown in one."""
+        shown = (self._admin.holistic.get(f"/v1/groups/{g}/locality") for g in groups)
+        return {
+            member["server"]: member["partition"]
+            for answer in shown
+            for member in answer.json()["members"]
+            if member["partition"]
         }
 
     def held(self, claim: Claim) -> Resources | None:

@@ -1,12 +1,13 @@
-"""Carry out one step through the compute API, and see how it ends."""
+"""Carry out one step through the APIs, and see how it ends."""
 
 import dataclasses
 import time
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from keystoneauth1.exceptions import HttpError
+from keystoneauth1.exceptions import HttpError, HttpServerError
 
 from nova_holistic.sandbox import properties
 from nova_holistic.sandbox.client import HOST, Client
@@ -52,17 +53,64 @@ class OperationRunner:
     def begin_round(self) -> None:
         self._new = [Future() for _ in self._projects]
 
-    def perform(self, step: SoakOperation, before: Observation) -> OperationResult:
-        project = self._projects[step.tenant]
-        server, failure, visited = step.server, None, None
-        must_fail_first = step.failure is not None
+    def perform(
+        self, step: SoakOperation, before: Observation
+    ) -> list[OperationResult]:
+        """Return a result for each server, or the one result of a change of rules."""
         time.sleep(step.delay)
+        project, is_change = (
+            self._projects[step.tenant],
+            step.kind in facts.RULE_CHANGES,
+        )
+        result = OperationResult(
+            step.kind,
+            step.server,
+            project.group,
+            {} if is_change else _size(step, before),
+            partition=step.partition,
+            began=time.monotonic(),
+        )
+        if is_change:
+            results = [self._change_rules(step, result)]
+        elif step.kind == facts.BOOT:
+            results = self._boot(step, result, before)
+        else:
+            results = [self._finish(step, result, before)]
+        return [dataclasses.replace(each, ended=time.monotonic()) for each in results]
+
+    def named_by(self, servers: Container[str]) -> dict[str, tuple[RelationHint, ...]]:
+        """Return the ``different_from`` of these servers, from the other end."""
+        found: dict[str, tuple[RelationHint, ...]] = defaultdict(tuple)
+        for server, relation in self._relations.items():
+            if server in servers and not relation.is_same:
+                found[relation.target] += (
+                    dataclasses.replace(relation, target=server),
+                )
+        return dict(found)
+
+    def _boot(
+        self, step: SoakOperation, result: OperationResult, before: Observation
+    ) -> list[OperationResult]:
+        try:
+            servers = self._ask_for_boot(step)
+        except HttpError as error:
+            return [dataclasses.replace(result, failure=str(error))] * step.count
+        result = dataclasses.replace(result, siblings=servers if servers[1:] else ())
+        return [
+            self._finish(step, dataclasses.replace(result, server=server), before)
+            for server in servers
+        ]
+
+    def _finish(
+        self, step: SoakOperation, result: OperationResult, before: Observation
+    ) -> OperationResult:
+        server, failure, visited = result.server, None, None
+        must_fail_first = step.failure is not None
         try:
             if step.kind == facts.BOOT:
-                server = self._ask_for_boot(step)
                 self._wait(server, lambda state: state["status"] == "ACTIVE")
             elif step.kind == facts.DELETE:
-                project.user.compute.delete(f"/servers/{server}")
+                self._projects[step.tenant].user.compute.delete(f"/servers/{server}")
                 self._wait(server, lambda state: state["status"] == "DELETED")
             else:
                 visited = self._move(step, before.servers[server].host)
@@ -71,36 +119,62 @@ class OperationRunner:
         except HttpError as error:
             # The API refused it, so the server's latest attempt is an older one.
             failure, must_fail_first = str(error), False
-        return OperationResult(
-            step.kind,
-            server,
-            project.group,
-            _size(step, before),
-            failure,
-            visited,
-            self._first_host(server) if must_fail_first else None,
-            self._relations.get(server),
+        return dataclasses.replace(
+            result,
+            failure=failure,
+            visited=visited,
+            tried=self._first_host(server) if must_fail_first else None,
+            relation=self._relations.get(server),
         )
 
-    def _ask_for_boot(self, step: SoakOperation) -> str:
+    def _change_rules(
+        self, step: SoakOperation, result: OperationResult
+    ) -> OperationResult:
+        """A change that gets no answer counts as failed, but is made again.
+
+        Otherwise the checker could not know which rules are in force.
+        """
+        group, project = TENANTS[step.tenant].group, self._projects[step.tenant]
+        assert group
+        names_domains = any(key.endswith(":in") for key in group.stored)
+        api = (self._admin if names_domains else project.user).holistic
+        path = f"/v1/groups/{project.group}/rules"
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            try:
+                if step.kind == facts.UNSET_RULES:
+                    api.delete(path)
+                    return result
+                rules = api.patch(path, json={"rules": group.stored}).json()["rules"]
+                holding = frozenset(each["rule"] for each in rules if each["holds"])
+                return dataclasses.replace(result, holding=holding)
+            except HttpServerError as error:
+                if time.monotonic() > deadline:
+                    raise
+                result = dataclasses.replace(result, failure=str(error))
+                time.sleep(1)
+
+    def _ask_for_boot(self, step: SoakOperation) -> tuple[str, ...]:
         tenant, project = TENANTS[step.tenant], self._projects[step.tenant]
         hints = {"group": project.group, **tenant.group.hints} if tenant.group else {}
+        if step.partition:
+            hints["holistic:partition"] = step.partition
         relation = None
         if tenant.relation and (target := self._target(step)):
             relation = dataclasses.replace(tenant.relation, target=target)
             hints[relation.hint] = target
-        server = ""
+        servers = [""]
         try:
             metadata = _metadata(step, properties.FAIL_ON) if step.failure else {}
-            (server,) = project.user.boot(
-                flavor=step.flavor, hints=hints, name="soak", metadata=metadata
+            servers = project.user.boot(
+                step.count, step.flavor, hints, name="soak", metadata=metadata
             )
         finally:
             if tenant.relation and not step.target:
-                self._new[step.tenant].set_result(server)
+                self._new[step.tenant].set_result(servers[0])
         if relation:
-            self._relations[server] = relation
-        return server
+            self._relations.update(dict.fromkeys(servers, relation))
+        return tuple(servers)
 
     def _target(self, step: SoakOperation) -> str:
         if step.target != NEW:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from nova_holistic.sandbox.soak import checker
+from nova_holistic.sandbox.soak import checker, coverage
 from nova_holistic.sandbox.soak.checker import SoakFinding
 from nova_holistic.sandbox.soak.facts import OperationResult
 
@@ -22,6 +22,8 @@ class Report:
     findings: list[SoakFinding] = dataclasses.field(default_factory=list)
     # For each claim that a fault left and that was freed in time, the seconds it took.
     freed: list[float] = dataclasses.field(default_factory=list)
+    # By each of ``coverage.FEATURES``, the successes that tested it.
+    covered: Counter[str] = dataclasses.field(default_factory=Counter)
 
     @property
     def succeeded(self) -> int:
@@ -47,6 +49,7 @@ class Report:
             "operations": len(self.outcomes),
             "kinds": _tally(outcome.kind for outcome in self.outcomes),
             "with_named_server": sum(bool(each.relation) for each in self.outcomes),
+            "covered": {name: self.covered[name] for name in coverage.FEATURES},
             "failed_on_first_host": len(failed_first),
             "rescheduled": sum(outcome.failure is None for outcome in failed_first),
             "faults": dict(self.faults),

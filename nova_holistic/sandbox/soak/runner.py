@@ -14,7 +14,14 @@ from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 from nova_holistic.sandbox.launch import Progress
 from nova_holistic.sandbox.shape import Shape
-from nova_holistic.sandbox.soak import checker, faults, projects
+from nova_holistic.sandbox.soak import (
+    checker,
+    coverage,
+    facts,
+    faults,
+    partitions,
+    projects,
+)
 from nova_holistic.sandbox.soak.facts import (
     Claim,
     Observation,
@@ -64,8 +71,11 @@ class _AfterFault:
 class Soak:
     """One run. It deletes the projects and servers that it creates, and no others."""
 
-    def __init__(self, sandbox: FullSandbox, seed: int, progress: Progress) -> None:
-        self._sandbox = sandbox
+    def __init__(
+        self, sandbox: FullSandbox, seed: int, progress: Progress, has_api: bool = True
+    ) -> None:
+        """Without ``has_api`` no rule is stored, and no dealt partition is known."""
+        self._sandbox, self._has_api = sandbox, has_api
         self._progress = progress
         self._admin = Client(sandbox.env("admin"))
         self._observer = Observer(self._admin)
@@ -86,6 +96,9 @@ class Soak:
         # The tenant of each server.
         self._owners: dict[str, int] = {}
         self._down: frozenset[str] = frozenset()
+        # The tenants whose stored rules are in force.
+        self._stored: set[int] = set()
+        self._partitions: dict[str, str] = {}
         self.report = Report(freed=self._leaks.freed)
 
     def run(self, operations: int, with_faults: bool) -> None:
@@ -119,11 +132,29 @@ class Soak:
         untouched |= {
             k for k, server in now.servers.items() if server.status != "ACTIVE"
         }
-        steps = self._workload.steps(count, now, self._owners, self._down, untouched)
+        steps = self._workload.steps(
+            count,
+            now,
+            self._owners,
+            self._down,
+            untouched,
+            self._operator.named_by(now.servers),
+            self._stored if self._has_api else None,
+        )
         if not steps:
             return self._tidy(now, known)
         outcomes, after_fault = self._perform(steps, now, fault)
-        round = SoakRound(now, now, outcomes, self._down)
+        round = SoakRound(
+            now,
+            now,
+            self._with_namers(outcomes, now),
+            self._down,
+            stored=frozenset(str(self._projects[each].group) for each in self._stored),
+            partitions=self._partitions,
+            shown=self._shown_partitions(),
+        )
+        self._stored ^= {s.tenant for s in steps if s.kind in facts.RULE_CHANGES}
+        self._partitions = partitions.known(round) | dict(round.shown or {})
         left = checker.unanswered(round, after_fault.allocations)
         round = self._settled(dataclasses.replace(round, leaks=known | left))
         self._record(round, fault)
@@ -133,6 +164,28 @@ class Soak:
             self._progress(f"  consumer {consumer} was left with a claim on {host}")
         return self._tidy(round.after, known | left)
 
+    def _with_namers(
+        self, outcomes: tuple[OperationResult, ...], before: Observation
+    ) -> tuple[OperationResult, ...]:
+        """Only now, since a server may be named by one that booted in this round."""
+        named_by = self._operator.named_by(
+            {*before.servers, *(each.server for each in outcomes)}
+        )
+        return tuple(
+            each
+            if each.kind in (facts.BOOT, facts.DELETE)
+            else dataclasses.replace(each, named_by=named_by.get(each.server, ()))
+            for each in outcomes
+        )
+
+    def _shown_partitions(self) -> dict[str, str] | None:
+        groups = (
+            name
+            for name, group in self._checker.groups.items()
+            if "partition" in (*group.hints.values(), *group.stored.values())
+        )
+        return self._observer.partitions(groups) if self._has_api else None
+
     def _perform(
         self, steps: list[SoakOperation], now: Observation, fault: str | None
     ) -> tuple[tuple[OperationResult, ...], _AfterFault]:
@@ -141,16 +194,17 @@ class Soak:
         pool, background = ThreadPoolExecutor(AT_ONCE), ThreadPoolExecutor(1)
         injected = []
 
-        def perform(index: int, step: SoakOperation) -> OperationResult:
+        def perform(index: int, step: SoakOperation) -> list[OperationResult]:
             if fault and index == trigger:
                 injected.append(background.submit(self._inject, fault))
-            outcome = self._operator.perform(step, now)
-            self._owners[outcome.server] = step.tenant
-            return outcome
+            results = self._operator.perform(step, now)
+            self._owners.update((each.server, step.tenant) for each in results)
+            return results
 
         self._operator.begin_round()
         try:
-            outcomes = tuple(pool.map(perform, itertools.count(), steps))
+            results = pool.map(perform, itertools.count(), steps)
+            outcomes = tuple(itertools.chain.from_iterable(results))
         finally:
             # After an interrupt the steps under way end when the sandbox does.
             pool.shutdown(wait=False, cancel_futures=True)
@@ -178,6 +232,7 @@ class Soak:
         failures = self._checker.failed_with_room(round)
         report.outcomes += round.outcomes
         report.failed_with_room += failures
+        report.covered += coverage.count(round, self._checker.groups)
         if fault:
             report.faults[fault] += 1
         self._progress(

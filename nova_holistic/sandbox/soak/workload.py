@@ -12,6 +12,7 @@ from nova_holistic.sandbox.soak.facts import (
     ObservedHost,
     RelationHint,
 )
+from nova_holistic.sandbox.soak.rules import has_partitions
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +26,18 @@ class Tenant:
     flavors: tuple[str, ...] = ("small",)
     # How most of its servers are tied to another one, which each boot chooses.
     relation: RelationHint | None = None
+    # The partitions among which each boot chooses one to name.
+    partitions: tuple[str, ...] = ()
 
 
-def _group(policy: str, *rules: str, per_host: int = 1) -> GroupRequest:
-    hints = dict(f"holistic:{rule}".split("=") for rule in rules)
-    return GroupRequest(policy, hints, per_host)
+def _group(
+    policy: str, *rules: str, per_host: int = 1, stored: Collection[str] = ()
+) -> GroupRequest:
+    return GroupRequest(policy, _as_hints(rules), per_host, _as_hints(stored))
+
+
+def _as_hints(rules: Collection[str]) -> dict[str, str]:
+    return dict(f"holistic:{rule}".split("=") for rule in rules)
 
 
 APART = "soft-anti-affinity"
@@ -51,6 +59,14 @@ TENANTS = (
     Tenant(_group(APART, "host=anti-affinity", "rack=affinity"), 3, MIXED),
     Tenant(_group("soft-affinity", "host:max_servers=2", "rack:max_domains=2"), 8),
     Tenant(_group(APART, "host=affinity"), 4),
+    Tenant(_group(APART, "rack=partition"), 8, MIXED, partitions=("a", "b", "c")),
+    Tenant(_group("anti-affinity", "rack=partition", "partitions=3"), 8, MIXED),
+    Tenant(_group(APART, "zone=partition", "partitions=2", "rack=spread"), 6),
+    Tenant(_group("soft-affinity", "host=partition", "partitions=3"), 7, MIXED),
+    Tenant(_group("soft-affinity", stored=["rack=anti-affinity"]), 5, MIXED),
+    Tenant(_group("soft-affinity", "rack=affinity", stored=["rack=spread"]), 6),
+    Tenant(_group(APART, stored=["rack:in=r1,r2,r3", "rack:max_servers=2"]), 7),
+    Tenant(_group(APART, stored=["rack=partition", "partitions=2"]), 7, MIXED),
     Tenant(None, 6, MIXED, RelationHint("rack", is_same=True)),
     Tenant(None, 6, MIXED, RelationHint("rack", is_same=False)),
     Tenant(None, 4, relation=RelationHint("host", is_same=True)),
@@ -66,6 +82,10 @@ FULL = 0.75
 BURST = 6
 # The share of builds, resizes and cold migrations that fail on their first host.
 FAILURE_SHARE = 0.2
+# The share of the boots into groups with partitions that ask for several servers.
+MULTI_CREATE_SHARE = 0.4
+# Seconds over which a change of stored rules and its group's operations are spread.
+CHANGE_SPAN = 6
 
 #: As a step's target: the server that its tenant boots without one in this round.
 NEW = "new"
@@ -84,7 +104,7 @@ class SoakOperation:
     kind: str
     # The tenant's index in TENANTS.
     tenant: int
-    # All but a boot have a server. A boot and a resize have a flavor.
+    # A delete and a move have a server. A boot and a resize have a flavor.
     server: str = ""
     flavor: str = ""
     reverts: bool = False
@@ -93,6 +113,9 @@ class SoakOperation:
     target: str = ""
     # Seconds before it starts.
     delay: float = 0
+    # How many servers a boot asks for. Each counts as an operation.
+    count: int = 1
+    partition: str | None = None
 
 
 class Workload:
@@ -113,8 +136,14 @@ class Workload:
         owners: Mapping[str, int],
         down: frozenset[str],
         untouched: Collection[str] = (),
+        named: Collection[str] = (),
+        stored: Collection[int] | None = None,
     ) -> list[SoakOperation]:
-        """Choose up to ``count`` steps. A tenant's are adjacent, to start together."""
+        """Choose up to ``count`` steps. A tenant's are adjacent, to start together.
+
+        ``named`` are the servers in another's ``different_from``. ``stored`` are the
+        tenants whose stored rules are in force, or None if no rule can be stored.
+        """
         owned: dict[int, list[str]] = {index: [] for index in range(len(TENANTS))}
         for name in now.servers:
             if name in owners:
@@ -142,14 +171,31 @@ class Workload:
                 spare += sum(_cores(now, server) for server in deleted)
                 continue
             quota = MAX_CORES - sum(_cores(now, server) for server in owned[tenant])
+            # Few servers are named, so they are the first to move.
+            movers = sorted(usable, key=lambda server: server not in named)
             wanted = [
-                *self._moves(tenant, usable, now),
+                *self._moves(tenant, movers, now),
                 *self._boots(tenant, room, usable),
             ]
+            if stored is not None:
+                wanted = self._with_change(tenant, wanted, tenant in stored)
             for step in _within(quota, wanted, now):
                 steps.append(step)
                 spare -= _growth(step, now)
-        return steps[:count]
+        return list(_first(count, steps))
+
+    def _with_change(
+        self, tenant: int, steps: list[SoakOperation], is_stored: bool
+    ) -> list[SoakOperation]:
+        """Set or unset the stored rules, with steps before, during and after that."""
+        rng, group = self._random, TENANTS[tenant].group
+        if not (group and group.stored) or (is_stored and rng.random() < 0.5):
+            return steps
+        kind = facts.UNSET_RULES if is_stored else facts.SET_RULES
+        return [
+            dataclasses.replace(step, delay=step.delay + rng.uniform(0, CHANGE_SPAN))
+            for step in (SoakOperation(kind, tenant), *steps)
+        ]
 
     def _boots(
         self, tenant: int, room: int, usable: list[str]
@@ -158,7 +204,13 @@ class Workload:
         target, last_failure = "", None
         if kind.relation and usable and rng.random() < 0.3:
             target = rng.choice(usable)
-        for _ in range(min(room, rng.randint(2, BURST))):
+        left = min(room, rng.randint(2, BURST))
+        may_ask_for_several = kind.group and has_partitions(kind.group)
+        while left > 0:
+            count = 1
+            if may_ask_for_several and rng.random() < MULTI_CREATE_SHARE:
+                count = min(left, rng.randint(2, 4))
+            left -= count
             leads = bool(kind.relation and not target)
             failure = self._injected_failure(0.6 if leads else FAILURE_SHARE)
             # Some are decided while an earlier one is failing, or is between hosts.
@@ -173,6 +225,8 @@ class Workload:
                 failure=failure,
                 target=target,
                 delay=delay,
+                count=count,
+                partition=rng.choice(kind.partitions) if kind.partitions else None,
             )
             last_failure = failure or last_failure
             if leads:
@@ -221,11 +275,18 @@ def _within(
             yield step
 
 
+def _first(operations: int, steps: list[SoakOperation]) -> Iterator[SoakOperation]:
+    for step in steps:
+        if operations > 0:
+            yield dataclasses.replace(step, count=min(step.count, operations))
+        operations -= step.count
+
+
 def _growth(step: SoakOperation, now: Observation) -> int:
     if not step.flavor:
         return 0
     had = _cores(now, step.server) if step.server else 0
-    return FLAVORS[step.flavor][0] - had
+    return step.count * FLAVORS[step.flavor][0] - had
 
 
 def _cores(now: Observation, server: str) -> int:

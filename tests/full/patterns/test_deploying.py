@@ -123,6 +123,41 @@ def test_a_plain_template(cloud, patterns):
     assert cloud.log.count("It takes its hold.") == 4
 
 
+def test_a_template_with_partitions_and_a_server_that_heat_replaces(cloud, patterns):
+    text = TEMPLATE.read_text().replace(
+        '"holistic:rack": anti-affinity',
+        '"holistic:rack": partition, "holistic:partitions": 3',
+    )
+    body = {"text": text, "parameters": {"size": "4"}}
+    pattern = send(cloud, "demo", "POST", "/v1/patterns", json=body).json()
+
+    def by_name(*keys):
+        servers = patterns.show(pattern)["servers"]
+        return {each["name"]: tuple(each[key] for key in keys) for each in servers}
+
+    assert settled(patterns, pattern)["status"] == "DEPLOYED"
+    built = by_name("id", "partition")
+    assert [partition for _, partition in built.values()] == list("12312")
+    assert cloud.log.count("It takes its hold.") == 5
+
+    # Heat builds the new server first, which dealing would put in the partition 3.
+    (stack,) = stacks(cloud)
+    path = f"/stacks/{stack['stack_name']}/{stack['id']}"
+    cloud.demo.heat.patch(f"{path}/resources/master", json={"mark_unhealthy": True})
+    cloud.demo.heat.patch(path, json={})
+    eventually(
+        lambda: stacks(cloud)[0]["stack_status"] == "UPDATE_COMPLETE",
+        "the update",
+        seconds=300,
+    )
+
+    now = by_name("id", "partition")
+    assert now["master"][0] != built["master"][0]
+    assert [partition for _, partition in now.values()] == list("12312")
+    pairs = {(at["rack"], p) for at, p in by_name("locality", "partition").values()}
+    assert len(pairs) == len(dict(pairs))
+
+
 def test_what_one_by_one_strands_is_held_against_a_competitor_and_built(
     cloud, patterns
 ):
