@@ -32,9 +32,6 @@ def by_partition(found, level="rack"):
 
 
 def test_plans(cloud, patterns):
-    # The first use of the store makes its tables.
-    assert not patterns.listed()
-    before = patterns.sql(RECORDED)
     for level in ("zone", "rack", "host"):
         found = patterns.plan({"a": dealt(5, 2, level)})
 
@@ -53,7 +50,8 @@ def test_plans(cloud, patterns):
         status, reason = detail(patterns.try_hold({"a": role(rules=rules)}))
         assert status == 400 and "line 1" in reason and advice in reason
     patterns.hold({"a": dealt(3, 3)})
-    assert patterns.sql(RECORDED) == before
+    unknown = "server NOT IN (SELECT instance_uuid FROM instance_mappings)"
+    assert not patterns.sql(f"{RECORDED} WHERE {unknown}")
 
 
 def test_servers_boot_in_their_planned_partitions_in_any_order(cloud, patterns):

@@ -5,7 +5,6 @@ from typing import Any
 
 from nova import exception, objects
 
-from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.pattern_rules import domains_of
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import HOST, Host
@@ -16,6 +15,7 @@ from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.scheduler.patterns import totals
 from nova_holistic.scheduler.patterns.membership import planned_partition
 from nova_holistic.scheduler.patterns.pattern_links import Links
+from nova_holistic.scheduler.rpc import stored_groups
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
@@ -149,7 +149,7 @@ def _partitions_beside(
         # For a group without partitions, one query will do.
         if not state.partitions(group.uuid):
             return {}
-        return GroupState(state, worker.settings, group.uuid).partitions()
+        return stored_groups.partitions_of(worker, context, group.uuid)
     except exception.InstanceGroupNotFound:
         return {}
 
