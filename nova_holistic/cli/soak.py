@@ -18,6 +18,7 @@ ROWS = {
     "operations": "Operations",
     "kinds": "Of which",
     "with_named_server": "With same_as or different_from",
+    "covered": "Successes that tested a feature",
     "failed_on_first_host": "Made to fail on their first host",
     "rescheduled": "Of those, rescheduled",
     "faults": "Faults",
@@ -26,6 +27,7 @@ ROWS = {
     "share": "Share of those with room",
     "nova_policies_broken": "Nova policies broken",
     "topology_rules_broken": "Topology rules broken",
+    "partitions_changed": "Partitions changed or missing",
     "hosts_overbooked": "Hosts overbooked",
     "allocations_lost": "Allocations lost",
     "allocations_leaked": "Allocations leaked",
@@ -103,7 +105,8 @@ def _soak(directory: Path, arguments: argparse.Namespace) -> dict[str, Any]:
     settings = {**runner.SETTINGS, **runner.SCHEDULERS[arguments.scheduler]}
     try:
         sandbox.up(runner.SHAPE, settings, progress, lock="redis", production=True)
-        soak = runner.Soak(sandbox, arguments.seed, progress)
+        has_api = arguments.scheduler == "holistic"
+        soak = runner.Soak(sandbox, arguments.seed, progress, has_api)
         soak.run(arguments.operations, arguments.faults)
     except ClientException as error:
         raise SandboxError(f"a request to the sandbox failed: {error}") from error
