@@ -52,11 +52,12 @@ paths:
     get:
       operationId: explain_server
       x-limit: solving
-      summary: Why a failed server's request does not fit the cloud as it is now
-      description: 409 if the server is not in ERROR.
+      summary: The rules that bind a server, and why its boot or its latest move failed
       parameters: [$ref: "#/components/parameters/server"]
       responses:
-        "200": {$ref: "#/components/responses/Explanation"}
+        "200":
+          description: For a server in any state
+          content: {application/json: {schema: {$ref: "#/components/schemas/ServerExplanation"}}}
         default: {$ref: "#/components/responses/Error"}
 
   /v1/groups/{group}/locality:
@@ -642,7 +643,7 @@ components:
       properties:
         rule: {type: string}
         level: {type: string}
-        source: {enum: [policy, stored, hint, flavor, default]}
+        source: {enum: [policy, stored, hint, flavor, default, other_server, request, pattern, project, datalog]}
         server: {type: [string, "null"], description: The oldest member that states it}
         hard: {type: boolean}
         holds:
@@ -717,7 +718,9 @@ components:
       type: object
       required: [fits, reason]
       properties:
-        fits: {type: boolean}
+        fits:
+          type: [boolean, "null"]
+          description: Null only in the explanation of a server, if no failure was tried again
         reason: {type: [string, "null"], description: The fault that a boot would get}
         hosts: {type: array, items: {type: string}, description: For operators}
 
@@ -751,4 +754,42 @@ components:
               stage: {type: string}
               removed: {type: integer}
               left: {type: integer}
+              rules:
+                description: In the last stage. A host counts for the first that removes it.
+                type: array
+                items:
+                  type: object
+                  required: [rule, removed]
+                  properties: {rule: {type: string}, removed: {type: integer}}
+        destinations:
+          description: For operators, and one server. The hosts that are left.
+          type: object
+          required: [count, hosts]
+          properties:
+            count: {type: integer}
+            hosts: {$ref: "#/components/schemas/Names", description: "Up to ten, best first"}
+            reason: {type: [string, "null"], description: Why a move would find none}
         detail: {type: [string, "null"], description: For operators. As in the log.}
+
+    ServerExplanation:
+      $ref: "#/components/schemas/Explanation"
+      required: [status, partition, rules, failure, tried]
+      properties:
+        status: {type: string, description: As in Nova. UNKNOWN if its cell is down.}
+        host: {type: [string, "null"], description: For operators}
+        partition: {type: [string, "null"]}
+        rules: {type: array, items: {$ref: "#/components/schemas/Rule"}}
+        tried:
+          description: What the dry run tried, if there was one
+          enum: [boot, move, resize, unshelve, null]
+        failure:
+          description: Its latest move, if that failed
+          type: [object, "null"]
+          required: [action, request_id, started_at, cause]
+          properties:
+            action: {enum: [live-migration, migrate, resize, evacuate, unshelve]}
+            request_id: {type: string}
+            started_at: {type: string}
+            cause: {type: [string, "null"], description: Null for a tenant if an admin asked}
+            destination: {type: [string, "null"], description: For operators}
+            messages: {$ref: "#/components/schemas/Names", description: For operators. Nova's own.}

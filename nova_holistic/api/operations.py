@@ -64,9 +64,9 @@ class Operations:
 
     def explain_server(self, server: str) -> Answer:
         self._owner("explain_server", server=server)
-        return views.outcome(
-            self._ask("explain_server", server=server), self._sees_hardware
-        )
+        sees_hardware = self._sees_hardware
+        found = self._ask("explain_server", server=server, for_operator=sees_hardware)
+        return views.server_explanation(found, sees_hardware)
 
     def dry_run(self, body: Answer) -> Answer:
         return self._dry_run("dry_run", body)

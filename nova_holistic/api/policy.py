@@ -44,7 +44,7 @@ def list_rules() -> list[Any]:
             (
                 "holistic:explain_server",
                 f"role:admin or {_OWNER}",
-                "Ask why a server failed.",
+                "Ask which rules bind a server, and why it failed.",
             ),
             ("holistic:dry_run", "role:admin", "Ask whether a request would fit."),
             ("holistic:explain", "role:admin", "Ask why a request would not fit."),

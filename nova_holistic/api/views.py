@@ -60,7 +60,19 @@ def outcome(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
             for each in answer["suggestions"]
             if sees_hardware or each["vague"]
         ]
-    return shown | (_only(answer, "hosts", "stages", "detail") if sees_hardware else {})
+    if sees_hardware:
+        shown |= _only(answer, "hosts", "destinations", "stages", "detail")
+    return shown
+
+
+def server_explanation(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
+    shown = _only(answer, "status", *(["host"] if sees_hardware else []), "partition")
+    shown["rules"] = [rule(each, sees_hardware) for each in answer["rules"]]
+    failure = answer["failure"]
+    if failure and not sees_hardware:
+        failure = _only(failure, "action", "request_id", "started_at", "cause")
+    shown |= {"failure": failure, "tried": answer["tried"]}
+    return shown | outcome(answer, sees_hardware)
 
 
 def _only(answer: Answer, *keys: str) -> dict[str, Any]:

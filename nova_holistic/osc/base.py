@@ -31,11 +31,15 @@ class _TableCell(columns.FormattableColumn):  # type: ignore[type-arg]  # Generi
 
 def _as_text(value: Any) -> str:
     if isinstance(value, dict) and "stage" in value:
+        rules = ["{rule}: {removed}".format(**each) for each in value.get("rules", ())]
         value = "{stage}: {removed} removed, {left} left".format(**value)
+        value += f" ({'; '.join(rules)})" if rules else ""
     elif isinstance(value, dict):
         value = value.get("text") or ", ".join(
             f"{k}={_as_text(v) if isinstance(v, dict) else v}" for k, v in value.items()
         )
+    elif isinstance(value, list):
+        value = ", ".join(map(str, value))
     return "" if value is None else plain(str(value))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import POLICIES
 from nova_holistic.model.text import quoted
+from nova_holistic.osc import explanations
 from nova_holistic.osc.base import FINDING, BaseShow, pair
 
 
@@ -28,11 +29,18 @@ class ShowServerLocality(_ServerCommand):
 
 
 class ExplainServer(_ServerCommand):
-    """Explain why a server in ERROR finds no place"""
+    """Show the rules that bind a server, and why its boot or a move failed"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         reply = self.read(parsed_args, "explanation")
-        self.status = 0 if reply["fits"] else FINDING
+        # For a server in ERROR, the status tells whether another try is worthwhile.
+        is_broken = reply["status"] != "ERROR" and any(
+            each["holds"] is False for each in reply["rules"]
+        )
+        if is_broken or reply["fits"] is False or reply["status"] == "UNKNOWN":
+            self.status = FINDING
+        if parsed_args.formatter == "table":
+            reply = explanations.in_words(reply)
         return self.fields(parsed_args, reply)
 
 

@@ -16,7 +16,7 @@ from nova_holistic.model import rules, traffic
 from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.model.limits import Limit, project_limits
-from nova_holistic.model.problem import Kind
+from nova_holistic.model.problem import Binding, Kind
 from nova_holistic.model.settings import Settings
 from nova_holistic.shortlist.arrays import (
     UNLABELLED,
@@ -121,6 +121,11 @@ class RuleMasks:
         levels |= {each.level for each in self._limits}
         levels |= {binding.level for binding in self.kind.bindings}
         return sorted(levels - {HOST})
+
+    @property
+    def hard_rules(self) -> list[Limit | Binding]:
+        """In the order of ``allowed_by_rule``."""
+        return [*self._limits, *self.kind.bindings]
 
     @cached_property
     def allowed_by_rule(self) -> list[Mask]:

@@ -21,14 +21,17 @@ with multiprocessing.get_context("fork").Pool(1, maxtasksperchild=1) as pool:
 
 
 def test_every_command(cloud):
-    group = cloud.group("anti-affinity")
+    body = {"server_group": {"name": "anti-affinity-db", "policy": "anti-affinity"}}
+    made = cloud.demo.compute.post("/os-server-groups", json=body).json()
+    group = made["server_group"]["id"]
     (server,) = cloud.boot("rack=spread", group=group, name="db")
     (failure,) = cloud.demo.wait(cloud.start(vcpus=17))
+    elsewhere = "r2" if server[HOST].startswith("r1") else "r1"
     owner = "--os-username demo --os-project-name demo"
     cloud.label([server[HOST]], power="=1+1")
     wide = "--flavor small --policy anti-affinity --hint holistic:rack=anti-affinity"
     expected = {
-        f"server locality db {owner}": (0, "opaque   | True"),
+        f"server locality db {owner}": (0, "opaque    | True"),
         f"server locality {server['id']} -f json": (0, f'"host": "{server[HOST]}"'),
         f"server locality {server['id']} --os-username other --os-project-name other": (
             2,
@@ -38,6 +41,19 @@ def test_every_command(cloud):
         f"server vendordata {server['id']}": (0, "hostname=db"),
         f"group locality {group} -f csv": (0, "'=1+1"),
         f"group rules {group} {owner} -f value": (0, "holistic:rack=spread rack hint"),
+        f"group set anti-affinity-db --rule rack=partition {owner}": (2, ""),
+        f"group set {group} --rule rack:in={elsewhere} --rule zone=spread": (
+            0,
+            "False",
+        ),
+        f"group rules {group} -f value": (
+            1,
+            f"holistic:rack:in={elsewhere} rack stored",
+        ),
+        f"server explain db {owner}": (1, "holistic:rack:in (stored): BROKEN"),
+        f"group unset {group} --rule rack:in": (0, "holistic:zone=spread"),
+        f"group unset anti-affinity-db {owner}": (0, "holistic:rack=spread"),
+        f"server explain {server['id']}": (0, "holistic:rack=spread: 0"),
         f"dry run --flavor small --image {IMAGE_NAME} --server-group {group}": (
             0,
             "True",

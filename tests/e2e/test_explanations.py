@@ -7,7 +7,7 @@ import re
 import pytest
 
 from nova_holistic.sandbox.client import HOST
-from tests.e2e.api import ask, failed, get, send
+from tests.e2e.api import ask, failed, get
 from tests.e2e.harness import SHAPE, rack_of
 
 #: With the index on, what removes a host that has just gone depends on a refresh.
@@ -66,7 +66,6 @@ def test_an_explanation_counts_stages_and_suggests_what_fits(cloud):
 
 def test_a_tenant_learns_why_its_boot_failed_without_a_number(cloud):
     failure = failed(cloud, "zone=anti-affinity", group=cloud.group(), count=3)
-    (active,) = cloud.boot()
 
     found = get(cloud, "demo", f"servers/{failure}/explanation")
 
@@ -77,12 +76,6 @@ def test_a_tenant_learns_why_its_boot_failed_without_a_number(cloud):
     ]
     assert not re.search(r"\d", json.dumps(found))
     assert get(cloud, "demo", f"servers/{failure}/locality")["locality"] is None
-    assert (
-        send(
-            cloud, "demo", "GET", f"/v1/servers/{active['id']}/explanation"
-        ).status_code
-        == 409
-    )
 
 
 def test_a_suggestion_that_overrides_a_flavor_works_for_a_real_boot(cloud):

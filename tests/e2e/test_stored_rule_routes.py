@@ -224,6 +224,10 @@ def test_a_key_whose_level_is_gone_is_shown_and_can_be_removed(cloud):
 
 
 def test_updates_at_once_lose_none_and_never_contradict(cloud):
+    check_updates_at_once(cloud)
+
+
+def check_updates_at_once(cloud):
     group = cloud.group()
     rules = [f"{level}:max_servers=5" for level in ("zone", "rack", "host")]
     rivals = ["rack:min_domains=3", "rack:max_domains=2"]

@@ -241,12 +241,10 @@ class HostSearch:
     def restart_clock(self) -> None:
         self._deadline, self.is_out_of_time = Deadline(self._time_limit), False
 
-    def count_hosts(self, target: SearchTarget) -> tuple[int, int]:
-        """The hosts that may have room, and those of them that the rules allow."""
+    def rule_masks(self, target: SearchTarget) -> tuple[Mask, RuleMasks]:
+        """The hosts that may have room, and what the rules say of each host."""
         labels = self._index.labels
-        has_room = self.room(labels) > 0
-        allowed = has_room & target.masks_for(labels.domains).allowed
-        return int(has_room.sum()), int(allowed.sum())
+        return self.room(labels) > 0, target.masks_for(labels.domains)
 
     def _is_impossible(self, target: SearchTarget, needed: int) -> bool:
         """Whether the rules could not be met however much room there was."""

@@ -26,7 +26,7 @@ from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.shortlist.arrays import Levels
+from nova_holistic.shortlist.arrays import Levels, Mask
 from nova_holistic.shortlist.rule_masks import RuleMasks
 from nova_holistic.shortlist.shares import ShortlistShares
 
@@ -222,8 +222,8 @@ class IndexedCandidates(NovaCandidates):
             search.restart_clock()
         self._forget_shortlists()
 
-    def count_hosts(self, kind: Kind, servers: int) -> tuple[int, int]:
-        return self._searches[kind.key].count_hosts(self._targets[kind.key])
+    def rule_masks(self, kind: Kind, servers: int) -> tuple[Mask, RuleMasks]:
+        return self._searches[kind.key].rule_masks(self._targets[kind.key])
 
     def _estimated_for(self, key: str) -> Collection[str]:
         return self._searches[key].lookup.estimated

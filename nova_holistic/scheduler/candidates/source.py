@@ -15,6 +15,8 @@ from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.shortlist.arrays import Mask
+from nova_holistic.shortlist.rule_masks import RuleMasks
 
 
 class NovaCandidates(CandidateSource[NovaRequest], abc.ABC):
@@ -83,8 +85,8 @@ class NovaCandidates(CandidateSource[NovaRequest], abc.ABC):
         return
 
     @abc.abstractmethod
-    def count_hosts(self, kind: Kind, servers: int) -> tuple[int, int]:
-        """The hosts that may take a server, and those of them that the rules allow."""
+    def rule_masks(self, kind: Kind, servers: int) -> tuple[Mask, RuleMasks]:
+        """The hosts that may take a server, and what the rules say of each host."""
 
     @abc.abstractmethod
     def _find(

@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 
+import numpy as np
 from oslo_config import cfg
 
 from nova_holistic.decision.ports import Demand
@@ -17,7 +18,7 @@ from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.placement.client import ListingScope
 from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.shortlist.arrays import Domains
+from nova_holistic.shortlist.arrays import Domains, Mask
 from nova_holistic.shortlist.rule_masks import RuleMasks
 
 
@@ -75,11 +76,11 @@ class WholeQueryCandidates(NovaCandidates):
             scope=ListingScope(len({resource.provider for resource in inventories})),
         )
 
-    def count_hosts(self, kind: Kind, servers: int) -> tuple[int, int]:
+    def rule_masks(self, kind: Kind, servers: int) -> tuple[Mask, RuleMasks]:
         hosts = list(self.filtered[kind.key].states)
         levels, settings = cache(partial(Domains.of, hosts)), self._worker.settings
         masks = RuleMasks(kind, servers, 0, levels, settings, self._project_occupancy)
-        return len(hosts), int(masks.allowed.sum())
+        return np.ones(len(hosts), bool), masks
 
 
 class UngroupedCandidates(WholeQueryCandidates):

@@ -68,9 +68,8 @@ def run(
         found |= {"stages": [], "conflict": [], "suggestions": []}
         found["detail"] = detail or None
         if (builder := cycle.builder) and (refusal or request.is_placed):
-            found["stages"] = stages(
-                worker, backend.candidates, builder.requests[request]
-            )
+            asked = builder.requests[request]
+            found |= stages(worker, backend.candidates, builder.problem(), asked)
             if refusal and refusal.verdict not in _UNPROVED:
                 found["conflict"] = [cause.rule for cause in refusal.causes]
                 found["suggestions"] = _suggestions(backend, builder, request, refusal)

@@ -35,6 +35,7 @@ from nova_holistic.scheduler.rpc import (
     stored_groups,
 )
 from nova_holistic.scheduler.rpc.group_updates import GroupUpdate
+from nova_holistic.scheduler.rpc.server_explanation import ServerExplanation
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import ERRORS
@@ -200,10 +201,9 @@ class ApiEndpoint:
 
     @rpc_method
     @throttled
-    def explain_server(self, context: Any, server: str) -> Any:
+    def explain_server(self, context: Any, server: str, for_operator: bool) -> Any:
         worker = self._worker()
-        asked = specs.of_failed(worker, context, server)
-        return dry_run.run(worker, self._access, asked, explain=True)
+        return ServerExplanation(worker, self._access, context, for_operator).of(server)
 
     @rpc_method
     @throttled

@@ -1,7 +1,7 @@
 """A group's rules, where each came from, and whether it holds."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from http import HTTPStatus
 from typing import Any
 
@@ -9,6 +9,7 @@ from nova import exception, objects
 
 from nova_holistic.constraints.compliance import violations
 from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.locations import Locations, may_leave_domain
 from nova_holistic.decision.ports import CloudState
 from nova_holistic.model import stored_rules
 from nova_holistic.model.groups import Member
@@ -53,11 +54,7 @@ def judge(
 ) -> Iterator[RuleVerdict]:
     """The group's Nova policy, and then its rules. ``project`` is the reader's."""
     group = members.group()
-    # A member that is moving or building would otherwise count more than once.
-    places = tuple(
-        Member(each.destination or each.host, partition=each.partition)
-        for each in group.members
-    )
+    places = in_one_place(group.members)
     violated = violations(dataclasses.replace(group, members=places))
     broken = {violation.rule: violation for violation in violated}
 
@@ -67,12 +64,10 @@ def judge(
         if not members.is_complete:
             return dataclasses.replace(stated, note=UNREADABLE)
         if found := broken.get(rule):
-            return dataclasses.replace(
-                stated, holds=False, moves=found.moves, detail=found.detail
-            )
-        if _is_unsettled(state, members, stated.level):
+            return stated.broken(found.detail, found.moves)
+        if is_unsettled(state, members.with_alternates, stated.level):
             return dataclasses.replace(stated, note=UNSETTLED)
-        return dataclasses.replace(stated, holds=True, moves=0)
+        return stated.kept()
 
     policy = group.policy.value
     if group.max_per_host > 1:
@@ -96,11 +91,19 @@ def _stated(rule: Rule, author: str | None = None) -> RuleVerdict:
     )
 
 
-def _is_unsettled(state: CloudState, members: GroupState, level: str) -> bool:
-    """Whether a member may yet end in another domain than the one it counts in."""
-    return bool(members.may_leave_domain([level])) or any(
+def in_one_place(members: Iterable[Member]) -> tuple[Member, ...]:
+    """A member that is moving or building would otherwise count more than once."""
+    return tuple(
+        Member(each.destination or each.host, partition=each.partition)
+        for each in members
+    )
+
+
+def is_unsettled(state: CloudState, servers: Locations, level: str) -> bool:
+    """Whether one of these servers may yet end in another domain than it counts in."""
+    return bool(may_leave_domain(servers, [level], state.host)) or any(
         state.host(each.host).domain(level)
         != state.host(each.destination).domain(level)
-        for each in members.others.values()
+        for each in servers.values()
         if each.host and each.destination
     )

@@ -6,14 +6,19 @@ from nova import objects
 from nova.accelerator import cyborg
 from nova.compute import utils as compute_utils
 from nova.network import neutron
+from nova.pci import request as pci_request
+from nova.virt import hardware
 
 
-def for_move(context: Any, instance: Any, cell: Any) -> Any:
+def for_move(context: Any, instance: Any, cell: Any, flavor: Any = None) -> Any:
     """Takes the steps of ``LiveMigrationTask`` and of an evacuation, but saves nothing.
 
-    The caller sets ``ignore_hosts``, and the host if there is one.
+    The caller sets ``ignore_hosts``, and the host if there is one. A resize gives its
+    new ``flavor``.
     """
     spec = objects.RequestSpec.get_by_instance_uuid(context, instance.uuid)
+    if flavor:
+        _resize(spec, flavor)
     spec.reset_forced_destinations()
     spec.ensure_project_and_user_id(instance)
     spec.ensure_network_information(instance)
@@ -36,6 +41,17 @@ def for_move(context: Any, instance: Any, cell: Any) -> Any:
     if spec.instance_group:
         spec.instance_group.hosts = []
     return spec
+
+
+def _resize(spec: Any, flavor: Any) -> None:
+    """The flavor's NUMA topology and PCI devices replace the old. Ports keep theirs."""
+    old = spec.pci_requests.requests if spec.pci_requests else None
+    spec.flavor = flavor
+    spec.numa_topology = hardware.numa_get_constraints(flavor, spec.image)
+    spec.pci_requests = pci_request.get_pci_requests_from_flavor(flavor)
+    spec.pci_requests.requests += [
+        each for each in old or () if each.source == each.NEUTRON_PORT
+    ]
 
 
 def has_port_resources(instance: Any) -> bool:

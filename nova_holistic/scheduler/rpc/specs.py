@@ -5,7 +5,6 @@ from http import HTTPStatus
 from typing import Any
 
 from nova import exception, objects
-from nova.compute import vm_states
 from nova.pci import request as pci_request
 from nova.virt import hardware
 from oslo_config import cfg
@@ -17,7 +16,7 @@ from nova_holistic.decision.request import Operation
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.typos import quote_input
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.rpc import groups, move_specs, server_locations
+from nova_holistic.scheduler.rpc import groups, move_specs
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
@@ -75,16 +74,9 @@ def hypothetical(
     )
 
 
-def of_failed(worker: Worker, context: Any, server: str) -> NovaRequest:
-    """A failed boot with all that it asked for, or else a move off its host."""
-    instance = next(
-        server_locations.instances(worker, context, [server], ["fault", "info_cache"]),
-        None,
-    )
-    if not instance or instance.vm_state != vm_states.ERROR:
-        raise RequestError(HTTPStatus.CONFLICT, "The server has not failed.")
-    if instance.launched_at and instance.host:
-        return of_move(worker, context, instance)
+def of_failed_boot(worker: Worker, context: Any, instance: Any) -> NovaRequest:
+    """A failed boot, with all the servers that it asked for."""
+    server = instance.uuid
     spec = objects.RequestSpec.get_by_instance_uuid(context.elevated(), server)
     spec.reset_forced_destinations()
     # Nova stores none of these, and makes them again for each request.
@@ -105,17 +97,23 @@ def of_failed(worker: Worker, context: Any, server: str) -> NovaRequest:
 
 
 def of_move(
-    worker: Worker, context: Any, instance: Any, host: str | None = None
+    worker: Worker,
+    context: Any,
+    instance: Any,
+    host: str | None = None,
+    flavor: Any = None,
 ) -> NovaRequest:
-    """A move of a server off its host: to the named host, or else to any."""
+    """A move or an unshelve: to the named host, or else to any. A flavor resizes."""
     locator, server = worker.locator(context), instance.uuid
     cell = locator.cells_of([server])[server]
-    spec = move_specs.for_move(context.elevated(), instance, cell)
-    spec.ignore_hosts = [instance.host]
+    spec = move_specs.for_move(context.elevated(), instance, cell, flavor)
+    may_stay = not instance.host or (flavor and cfg.CONF.allow_resize_to_same_host)
+    spec.ignore_hosts = [] if may_stay else [instance.host]
     if host:
         spec.requested_destination.host = host
         spec.requested_destination.node = None
-    operation = Operation.MOVE if locator.is_up(instance.host) else Operation.EVACUATION
+    is_stranded = instance.host and not locator.is_up(instance.host)
+    operation = Operation.EVACUATION if is_stranded else Operation.MOVE
     return NovaRequest.of(
         context, spec, [server], worker.settings, operation, source=instance.host
     )

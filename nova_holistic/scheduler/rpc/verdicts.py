@@ -1,6 +1,7 @@
 """One rule as the API reports it: where it came from, and whether it holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 UNREADABLE = "The place of a server cannot be read now."
 UNSETTLED = "A server is still being built or moved, and may end elsewhere."
@@ -25,9 +26,18 @@ class RuleVerdict:
     moves: int | None = None
     #: How it is broken. It names hardware.
     detail: str | None = None
+    #: Whether the rebalancer moves servers for its sake.
+    can_be_mended: bool = True
+
+    def kept(self) -> Self:
+        return replace(self, holds=True, moves=0)
+
+    def broken(self, detail: str | None, moves: int | None) -> Self:
+        return replace(self, holds=False, moves=moves, detail=detail)
 
     def as_answer(self) -> dict[str, object]:
+        is_mendable = self.holds is False and self.can_be_mended
         return vars(self) | {
             "for_tenant": self.for_tenant or self.rule,
-            "repair": "nova-holistic rebalance --mend" if self.holds is False else None,
+            "repair": "nova-holistic rebalance --mend" if is_mendable else None,
         }
