@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from nova_holistic.sandbox.client import HOST, IMAGE_ID
+from tests.e2e.api import get
 from tests.e2e.guides import EXAMPLES
 from tests.e2e.harness import SHAPE, rack_of, racks, shape
 
@@ -59,7 +60,7 @@ def octavia(cloud, example, network, tmp_path):
 
 
 def crowd_all_but_the_first_rack(cloud):
-    """Without a rule, Nova's weighers then choose only hosts of r1."""
+    """Nova's weighers then prefer the hosts of r1."""
     cloud.fill(*(host for host in SHAPE.hosts if rack_of(host) != "r1"), vcpus=8)
 
 
@@ -99,14 +100,12 @@ def test_a_single_amphora_has_no_group_and_boots_all_the_same(cloud, octavia):
     assert shape(cloud.admin.wait(amphorae)) == [1]
 
 
-@pytest.mark.parametrize(
-    "expected",
-    [[2], pytest.param([1, 1], marks=pytest.mark.settings(DEFAULT_RULES))],
-    ids=["without", "with"],
-)
-def test_a_default_rule_parts_amphorae_whose_flavor_has_none(cloud, octavia, expected):
+@pytest.mark.settings(DEFAULT_RULES)
+def test_a_default_rule_parts_amphorae_whose_flavor_has_none(cloud, octavia):
     crowd_all_but_the_first_rack(cloud)
 
-    _, amphorae = octavia("create", amp_flavor_id="small")
+    group, amphorae = octavia("create", amp_flavor_id="small")
 
-    assert shape(cloud.admin.wait(amphorae)) == expected
+    assert shape(cloud.admin.wait(amphorae)) == [1, 1]
+    rules = get(cloud, "demo", f"groups/{group}/rules")["rules"]
+    assert [each["source"] for each in rules if each["level"] == "rack"] == ["default"]
