@@ -1,6 +1,7 @@
 """Dealing a refused request's servers again, where partitions are equally small."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
@@ -8,6 +9,9 @@ from typing import Any
 from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.problem_builder import ProblemBuilder
 from nova_holistic.model.plan import Plan
+
+#: How many sets of tied partitions are tried. Up to seven partitions, that is all.
+_MOST_CHOICES = 35
 
 
 class Redealing:
@@ -43,7 +47,8 @@ def _other_deals(members: GroupState) -> Iterator[Mapping[str, str]]:
         return frozenset(Counter(name for name in names if name in in_use).items())
 
     tried = {effect(first)}
-    for turn in range(1, len(set(first.values()))):
+    count = len(set(first.values()))
+    for turn in range(1, count + min(_MOST_CHOICES, math.comb(count, count // 2))):
         if effect(dealt := members.partitions(turn)) not in tried:
             tried.add(effect(dealt))
             yield dealt

@@ -76,13 +76,15 @@ def binding_servers(
         for uuid, server in targets.items():
             _require_host(reference, uuid, server)
         return targets
-    # A server on a host that is down will have to be evacuated, so it binds no move.
+    # A server on a host that is down will have to be evacuated, so it holds no other
+    # beside it. It still keeps others away, since it may stay in its domain.
+    is_apart = reference.key == hints.DIFFERENT_FROM
     return {
         uuid: server
         for uuid, server in targets.items()
         if server.host
         and uuid not in request.servers
-        and state.is_up(server.destination or server.host)
+        and (is_apart or state.is_up(server.destination or server.host))
     }
 
 

@@ -18,7 +18,8 @@ def deal(taken: Iterable[str], servers: int, count: int, turn: int = 0) -> list[
 
     ``taken`` has the partition of each member so far. While there are fewer than
     ``count`` partitions, the lowest unused number is a new one. Each ``turn`` breaks
-    ties in another way.
+    ties in another way: first by which partition begins, and then by which ones get
+    the servers of the last round.
     """
     sizes = Counter(taken)
     unused = (name for name in map(str, itertools.count(1)) if name not in sizes)
@@ -29,6 +30,12 @@ def deal(taken: Iterable[str], servers: int, count: int, turn: int = 0) -> list[
     for _ in range(servers):
         dealt.append(smallest := min(names, key=sizes.__getitem__))
         sizes[smallest] += 1
+    if dealt and turn >= len(names):
+        last = sizes[dealt[-1]]
+        tied = [n for n in names if sizes[n] < last or n in dealt]
+        chosen = sum(sizes[name] == last for name in tied)
+        ways = itertools.cycle(itertools.combinations(sorted(tied), chosen))
+        dealt[-chosen:] = next(itertools.islice(ways, turn - len(names), None))
     return dealt
 
 

@@ -124,6 +124,18 @@ a multi-create finds the two of three tied partitions that have room:
   steps:
     - {boot: "", count: 2, dealt: 1 3}
 
+a multi-create finds tied partitions that are not next to each other:
+  only: [r1-h1, r2-h1, r3-h1, r4-h1]
+  used: {r2-h1: 15, r4-h1: 15}
+  stored: rack=partition partitions=4
+  servers:
+    a: {host: r1-h1, partition: "1"}
+    b: {host: r2-h1, partition: "2"}
+    c: {host: r3-h1, partition: "3"}
+    d: {host: r4-h1, partition: "4"}
+  steps:
+    - {boot: "", count: 2, dealt: 1 3}
+
 existing members are dealt by where they are:
   servers: {a: {host: r1-h1}, b: {host: r2-h1}, c: {host: r1-h2}, d: {host: r2-h2}}
   steps:

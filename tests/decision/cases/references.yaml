@@ -114,6 +114,20 @@ that can be relaxed too:
     - {fail: [r1]}
     - {evacuate: old, relaxed: [*theirs]}
 
+a server that is down still binds, since it may be evacuated within its rack:
+  policy: null
+  servers:
+    old: {host: r1-h1}
+    down: {host: r2-h1, hints: "rack:different_from=$old"}
+    shelved: {host: r3-h1, hints: "rack:different_from=$old"}
+  steps:
+    - {fail: [r2-h1]}
+    - {shelve: shelved}
+    - {move: old, to: r3-h1}
+    - {move: old, to: r2-h2, refused: *theirs}
+    - {fail: [r3-h1]}
+    - {evacuate: down, to: r3-h2, refused: "holistic:rack:different_from"}
+
 each server that names one binds it at its own level:
   policy: null
   servers:
