@@ -61,6 +61,13 @@ class _Groups:
         caller.build(members, self._first_two)
         return caller.order(group=group, hints=hints)
 
+    def time_store_reads(self, order: Order) -> float:
+        """A decision reads a group's stored rules twice, whether or not it has any."""
+        started = time.perf_counter()
+        for _ in range(2):
+            group_rules.of_group(self._store, order.spec.instance_group.uuid)
+        return time.perf_counter() - started
+
     def check_spread(self, outcome: CallResult) -> None:
         racks = {nodes.rack_number(h) for h in (*self._first_two.hosts, *outcome.hosts)}
         if len(racks) < 3:
@@ -70,10 +77,12 @@ class _Groups:
 def _stored_rule(bench: Bench, groups: _Groups, boots: int) -> Figure:
     seconds: dict[bool, list[float]] = {False: [], True: []}
     for is_stored in _in_turns(False, True, boots):
-        outcome = bench.place(OURS, groups.order(is_stored))
+        outcome = bench.place(OURS, order := groups.order(is_stored))
         groups.check_spread(outcome)
-        seconds[is_stored].append(outcome.seconds)
-    work = "One server under a stored rule, beside the same rule as a hint"
+        # Those reads are part of the cost of stored rules, so the baseline has none.
+        reads = 0 if is_stored else groups.time_store_reads(order)
+        seconds[is_stored].append(outcome.seconds - reads)
+    work = "One server under a stored rule, beside a hint with no read of the store"
     return _added(bench, work, seconds[True], seconds[False], 5)
 
 
