@@ -5,14 +5,12 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from nova_holistic.policy.errors import PolicyError
-from nova_holistic.rebalance import neighbourhoods
+from nova_holistic.rebalance import neighbourhoods, partitions
 from nova_holistic.rebalance.checks import MoveChecker
-from nova_holistic.rebalance.goals import Goal, RuleGoal, unmet_goals
-from nova_holistic.rebalance.group_rules import PartitionRule
+from nova_holistic.rebalance.goals import Goal, unmet_goals
 from nova_holistic.rebalance.model import Choices, MoveModel
 from nova_holistic.rebalance.moving import Mover
 from nova_holistic.rebalance.ordering import move_in_order
-from nova_holistic.rebalance.partitions import separate_partitions
 from nova_holistic.rebalance.planning_state import PlanningState
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.state import Step
@@ -98,12 +96,13 @@ class Repairer:
             if not goal.is_met():
                 self._state.options.progress(f"Planning for {': '.join(goal.name)}")
                 share = min(left, max(width / 2, left / (len(goals) - nth)))
-                if isinstance(goal, RuleGoal) and isinstance(goal.rule, PartitionRule):
+                for rule in partitions.rules_for(goal):
                     mover = Mover(self._state, self._checker, self._deadline)
-                    separate_partitions(mover, goal.rule, Deadline(share))
+                    partitions.separate(mover, rule, Deadline(share))
                     if goal.is_met():
-                        continue
-                self._solve_one(near.around(goal, width), goal, share)
+                        break
+                else:
+                    self._solve_one(near.around(goal, width), goal, share)
 
     def _solve_one(self, choices: Choices, goal: Goal, seconds: float) -> None:
         """Halve the servers for as long as a policy makes the model too large."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from nova_holistic.sandbox.client import HOST, IMAGE_ID
-from tests.e2e.api import send
+from tests.e2e.api import send, set_rules, unset_rules
 from tests.e2e.harness import LIVE, SHAPE, ours
 from tests.e2e.restrictions import (
     INDEXED,
@@ -36,6 +36,15 @@ GROUPS = [
     ("soft-anti-affinity", ("zone=anti-affinity",)),
     ("soft-anti-affinity", ("rack=spread",)),
     ("soft-anti-affinity", ("rack:max_servers=2",)),
+    ("anti-affinity", ("rack=partition", "partitions=3")),
+    ("soft-anti-affinity", ("zone=partition",)),
+]
+#: The rules that are stored, at any time, for a group that may have members already.
+STORED = [
+    ("rack=anti-affinity",),
+    ("rack=partition", "partitions=2"),
+    ("rack:in=r1,r2",),
+    ("rack=none",),
 ]
 OPERATIONS = ("boot", "evacuation", "move")
 #: Servers are booted and deleted at random, to keep their number in this range.
@@ -102,6 +111,14 @@ class Comparison:
 
         for kind in self.kinds:
             self._start(kind, {}, 1)
+        for rules in STORED[:3]:
+            # A short run may draw none, so each kind begins with some members.
+            group = self.cloud.demo.create_group("soft-anti-affinity")
+            self.cloud.undo.callback(
+                self.cloud.demo.compute.delete, f"/os-server-groups/{group}"
+            )
+            self._start(self.kinds[0], {"group": group}, 3)
+            assert set_rules(self.cloud, group, *rules, user="admin").ok
         for _ in range(20 * each):
             if not (wanted := list(filter(is_short, OPERATIONS))):
                 return
@@ -120,6 +137,10 @@ class Comparison:
         if draw < 0.55:
             group, rules = self._group(kind.user)
             hints = ours(*rules) | {"group": group}
+            if "zone=partition" in rules:
+                hints |= ours(f"partition={self.random.choice('abc')}")
+            if self.random.random() < 0.2:
+                self._store_rules(group)
             count = self.random.choice([1, 1, 2, 3])
         elif draw < 0.8 and own:
             key = self.random.choice(
@@ -221,6 +242,12 @@ class Comparison:
                 client.compute.delete, f"/os-server-groups/{group}"
             )
         return self.groups[key], rules
+
+    def _store_rules(self, group):
+        assert unset_rules(self.cloud, group, user="admin").ok
+        reply = set_rules(self.cloud, group, *self.random.choice(STORED), user="admin")
+        # Some of them contradict the group's policy.
+        assert reply.ok or "contradiction" in reply.text, reply.text
 
     def _start(self, kind, hints, count):
         """Returns how many of the servers were built, and deletes the others."""

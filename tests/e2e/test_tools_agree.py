@@ -4,14 +4,15 @@ import json
 import os
 import signal
 import time
+from collections import Counter
 
 import pytest
 import yaml
 from keystoneauth1 import exceptions
 
 from nova_holistic.live.service import CloudError, NotInCatalog, Service
-from tests.e2e.api import send
-from tests.e2e.harness import LIVE, SHAPE, hosts
+from tests.e2e.api import send, set_rules
+from tests.e2e.harness import LIVE, SHAPE, hosts, rack_of
 from tests.e2e.restrictions import (
     INDEXED,
     RESTRICTED,
@@ -318,3 +319,25 @@ def test_novas_host_hints_see_a_live_migration_at_once(cloud):
 
     assert hosts(cloud.boot(hints={"different_host": [target["id"]]})) == ["r2-h1"]
     assert hosts(cloud.boot(hints={"same_host": [target["id"]]})) == ["r2-h2"]
+
+
+def test_a_mixed_group_is_given_partitions_and_separated(cloud, command, snapshot):
+    group = cloud.group()
+    places = [f"r{rack}-h{nth}" for rack in (1, 2) for nth in (1, 2)]
+    ids = [boot(cloud, host, group=group)[0]["id"] for host in places + places[:2]]
+    cloud.only("r1", "r2")
+    rules = ("rack=partition", "partitions=2", "rack:in=r1,r2")
+    assert set_rules(cloud, group, *rules, user="admin").ok
+
+    (finding,) = command("audit", *JSON).json["findings"]
+    assert "The stored rule holistic:rack=partition is broken" in finding["message"]
+    assert command("audit", "--cloud", snapshot(), *JSON).json["findings"] == [finding]
+
+    done = command("rebalance", "--apply", *JSON)
+
+    assert done.status == 0 and len(done.json["moves"]) == 1, done
+    saved = yaml.safe_load(snapshot().read_text())
+    members = [each for each in saved["servers"] if each["id"] in ids]
+    layout = Counter((rack_of(each["host"]), each["partition"]) for each in members)
+    assert list(layout.values()) == [3, 3]
+    assert command("audit").status == 0

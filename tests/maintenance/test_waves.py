@@ -237,3 +237,17 @@ def test_a_host_that_cannot_be_emptied_takes_no_place_in_a_wave(maintain, stuck)
     assert len(done.blocked) == stuck and len(done.waves) <= 4
 
     assert len(maintain(cloud, "--max-hosts", "4").waves) == 3
+
+
+@pytest.mark.slow
+def test_no_wave_mixes_partitions_that_were_dealt(maintain):
+    dealt = group() | {"rules": {"rack": "partition", "partitions": "3"}}
+    servers = members(*SIX)
+
+    done = maintain({"hosts": hosts(*SIX), "groups": [dealt], "servers": servers})
+
+    assert not done.plan["blocked"] and done.moves
+    partition = {each["name"]: rack(each["host"]) for each in servers}
+    for state in done.states:
+        pairs = {(rack(on), partition[name]) for name, on in state.items()}
+        assert len(pairs) == len(dict(pairs))

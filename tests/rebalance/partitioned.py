@@ -1,6 +1,5 @@
 """Random tiny clouds with partitions, with the rules stated again for a search."""
 
-import itertools
 import random
 from collections import Counter
 
@@ -63,8 +62,8 @@ class PartitionCase:
         )
 
     def fewest_steps(self):
-        states, seen = [self.start], set()
-        for depth in itertools.count():
+        states, seen, depth = [self.start], set(), 0
+        while states:
             if any(map(self.is_sound, states)):
                 return depth
             after = {
@@ -74,9 +73,10 @@ class PartitionCase:
                 for to in self.names
                 if to != self.drained and self.is_legal(state, name, to)
             }
-            if not (states := [s for key, s in after.items() if key not in seen]):
-                return None
+            states = [state for key, state in after.items() if key not in seen]
             seen.update(after)
+            depth += 1
+        return None
 
     def can_evacuate(self, state, lost):
         evacuees = [name for name, on in state.items() if on in lost]
@@ -88,9 +88,9 @@ class PartitionCase:
         )
 
     def most_boots(self, choose):
-        """``choose`` gives the partitions that the next one may join, by their sizes."""
-        states = [self.start]
-        for booted in itertools.count():
+        """``choose`` gives the partitions that the next may join, from their sizes."""
+        states, booted = [self.start], -1
+        while states:
             after = (
                 state | {name: to}
                 for state in states
@@ -100,5 +100,5 @@ class PartitionCase:
                 if self.is_legal(state, name, to)
             )
             alike = {tuple(sorted((s[0], on) for s, on in e.items())): e for e in after}
-            if not (states := list(alike.values())):
-                return booted
+            states, booted = list(alike.values()), booted + 1
+        return booted

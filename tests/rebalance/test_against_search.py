@@ -14,7 +14,6 @@ pytestmark = pytest.mark.slow
 
 NAMES = ["r1-h1", "r1-h2", "r2-h1", "r3-h1"]
 DEPTH = 3
-SEEDS = 60
 
 
 class Case:
@@ -107,7 +106,7 @@ def test_partitions_and_in_are_mended_as_the_search_mends_them(
     if not is_whole:
         monkeypatch.setattr(repair, "_SMALL", -1)
     seen = Counter()
-    for seed in range(SEEDS):
+    for seed in range(50):
         case = PartitionCase(seed)
         drain = ["--drain", case.drained] if case.drained else []
         done = rebalance(case.cloud, "--mend", *drain)

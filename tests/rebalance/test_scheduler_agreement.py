@@ -319,3 +319,50 @@ def test_the_plan_says_what_it_left_out(rebalance, command, save, room):
     assert [each["what"] for each in plan["left_out"]] == ["plugin", "extra-spec"]
     assert "not_installed" in table and "hw:cpu_policy" in table
     assert table.endswith("Left out: 2.\n")
+
+
+def named_by_a_newer_server(*other_hosts):
+    apart = {"holistic:rack:different_from": A}
+    return {
+        "hosts": hosts("r1-h1", "r2-h1", "r2-h2", *other_hosts),
+        "servers": [
+            server("old", "r1-h1", id=A),
+            server("new", "r2-h1", id=B, hints=apart, immovable="locked"),
+        ],
+    }
+
+
+def test_a_server_is_not_drained_to_beside_one_that_names_it(rebalance):
+    cloud = named_by_a_newer_server("r3-h1")
+    cloud["servers"].append(server("x", "r3-h1", 800, immovable="locked"))
+    assert rebalance(cloud, "--drain", "r1-h1").end["old"] == "r3-h1"
+
+    assert rebalance(named_by_a_newer_server(), "--drain", "r1-h1").reasons == {
+        "old": "holistic:rack:different_from of new rules out each host with room "
+        "for old"
+    }
+
+
+def test_a_server_is_not_evacuated_to_beside_one_that_names_it(command, save):
+    path = save(named_by_a_newer_server())
+
+    (refusal,) = command("simulate", path, "--fail", "r1-h1", "-f", "json").json[
+        "refusals"
+    ]
+    audit = command("audit", "--cloud", path, "--survive", "rack", "-f", "json").json
+
+    assert refusal["rules"] == ["another server's holistic:rack:different_from"]
+    assert "different_from of new" in audit["findings"][0]["message"]
+
+
+def test_a_stored_rule_is_mended_and_the_hint_that_it_beats_is_not(rebalance):
+    cloud = {
+        "hosts": hosts("r1-h1", "r2-h1"),
+        "groups": [group("rack=affinity") | {"rules": {"rack": "anti-affinity"}}],
+        "servers": members("r1-h1", "r1-h1"),
+    }
+
+    done = rebalance(cloud)
+
+    assert done.plan["mended"] == ["g: holistic:rack=anti-affinity"]
+    assert len(done.moves) == 1 and not done.reasons
