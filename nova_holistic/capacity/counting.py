@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nova_holistic.capacity.dealt_counting import most_dealt
 from nova_holistic.decision.outcome import INVALID_HINT, Refused
 from nova_holistic.decision.request import Operation
 from nova_holistic.model import hints
@@ -17,6 +16,7 @@ from nova_holistic.shortlist.arrays import Integers
 from nova_holistic.snapshot.candidates import passing_hosts
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.scheduler import SnapshotScheduler
+from nova_holistic.solver.dealt_counting import most_dealt
 
 
 @dataclasses.dataclass(frozen=True)

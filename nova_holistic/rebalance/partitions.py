@@ -95,7 +95,7 @@ def _hosts_by_partition(
         named, inside = fixed.place
         allowed &= state.inventory.domains(fixed.level).hosts_in(named) == inside
     y: dict[tuple[str, str], Amount] = {}
-    claims, lacking, leaving = defaultdict(list), [], []
+    claims, lacking, leaving = defaultdict(list), list[Amount](), list[Amount]()
     for name, servers in rule.by_partition.items():
         places, room = _places(state, rule, name, allowed), []
         for domain, count in places.items():
