@@ -25,7 +25,7 @@ def add_to(cloud: Cloud, connection: Connection, settings: Mapping[str, Any]) ->
         cloud.leave_out(Topic.STORED_RULES, message)
         return
     # A scheduler of an older release has no stored rules.
-    if _KEY not in settings:
+    if not {_KEY, "scheduler"} <= settings.keys():
         return
     records = connection.settings().get(_KEY, settings[_KEY])
     # Not the cloud's levels, to which --levels may have added some.

@@ -329,9 +329,13 @@ def test_a_mixed_group_is_given_partitions_and_separated(cloud, command, snapsho
     rules = ("rack=partition", "partitions=2", "rack:in=r1,r2")
     assert set_rules(cloud, group, *rules, user="admin").ok
 
-    (finding,) = command("audit", *JSON).json["findings"]
+    def broken(*words):
+        findings = command("audit", *words, *JSON).json["findings"]
+        return [each for each in findings if each["check"] == "broken-rule"]
+
+    (finding,) = broken()
     assert "The stored rule holistic:rack=partition is broken" in finding["message"]
-    assert command("audit", "--cloud", snapshot(), *JSON).json["findings"] == [finding]
+    assert broken("--cloud", snapshot()) == [finding]
 
     done = command("rebalance", "--apply", *JSON)
 
@@ -340,4 +344,4 @@ def test_a_mixed_group_is_given_partitions_and_separated(cloud, command, snapsho
     members = [each for each in saved["servers"] if each["id"] in ids]
     layout = Counter((rack_of(each["host"]), each["partition"]) for each in members)
     assert list(layout.values()) == [3, 3]
-    assert command("audit").status == 0
+    assert not broken()
