@@ -23,11 +23,12 @@ class _GroupCommand(BaseList):
     def rules(self, arguments: argparse.Namespace, reply: Mapping[str, Any]) -> Any:
         """The table of rules. Bad news also goes to stderr, which scripts pass on."""
         for rule in (each for each in reply["rules"] if each["holds"] is False):
-            repair = rule.get("repair")
-            how = f"To plan that, run: {repair}" if repair else "Ask the operator."
+            how = "" if "repair" in rule else " Ask the operator."
+            if repair := rule.get("repair"):
+                how = f" To plan that, run: {repair}"
             _warn(
                 f"{rule['rule']} is broken now. At least {rule['moves']} of the "
-                f"members must move. {how}"
+                f"members must move.{how}"
             )
         if not reply["enforced"]:
             _warn("The scheduler is in shadow mode, so it enforces no holistic: rule.")

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from nova_holistic.sandbox.client import HOST
+from tests.e2e import test_shadow
 from tests.e2e.api import (
     HARDWARE,
     add_reader,
@@ -18,6 +19,8 @@ from tests.e2e.api import (
     unset_rules,
 )
 from tests.e2e.harness import pausing, rack_of, racks, shape
+from tests.e2e.shadow import Findings
+from tests.e2e.test_snapshot import down
 
 
 def by_rule(reply):
@@ -156,17 +159,20 @@ def test_existing_members_are_dealt_and_their_partitions_shown(cloud):
     assert own["partition"] == guest["partition"] == recorded[first]
     assert "partitions=N" in refusal(unset_rules(cloud, group, "partitions"))[1]
 
+    joining = {"flavor": "small", "hints": {"group": group}}
     with store_out_of_reach(cloud):
         degraded = vendordata(cloud, servers[0])
         failures = [
             set_rules(cloud, group, "zone=spread"),
             unset_rules(cloud, group),
+            send(cloud, "admin", "POST", "/v1/dry-runs", json=joining),
             *(
                 send(cloud, "admin", "GET", f"/v1/{path}")
                 for path in (
                     f"groups/{group}/rules",
                     f"groups/{group}/locality",
                     f"servers/{first}/locality",
+                    f"servers/{first}/explanation",
                     "settings",
                 )
             ),
@@ -180,18 +186,6 @@ def test_existing_members_are_dealt_and_their_partitions_shown(cloud):
     assert vendordata(cloud, servers[0])["partition"] is None
 
 
-@pytest.mark.long
-def test_a_dry_run_does_not_guess_at_stored_rules(cloud):
-    group = cloud.group()
-    set_rules(cloud, group, "rack=spread")
-    body = {"flavor": "small", "hints": {"group": group}}
-
-    with store_out_of_reach(cloud):
-        reply = send(cloud, "admin", "POST", "/v1/dry-runs", json=body)
-
-    assert refusal(reply)[0] == 503
-
-
 def test_a_rule_is_not_said_to_hold_while_a_build_may_end_elsewhere(cloud):
     group = cloud.group()
     (building,) = cloud.start(group=group, metadata=pausing("build"))
@@ -203,6 +197,18 @@ def test_a_rule_is_not_said_to_hold_while_a_build_may_end_elsewhere(cloud):
 
     assert during["holds"] is None and "being built" in during["note"]
     assert get(cloud, "demo", f"groups/{group}/rules")["rules"][1]["holds"]
+
+
+def test_nothing_is_said_to_hold_or_dealt_while_a_cell_is_down(cloud):
+    group = cloud.group()
+    cloud.boot(group=group)
+
+    with down(cloud, "nova_cell1"):
+        answer = set_rules(cloud, group, "rack=partition", "partitions=2").json()
+
+    shown = by_rule(answer)["holistic:rack=partition"]
+    assert shown["holds"] is None and "cannot be read" in shown["note"]
+    assert not get(cloud, "admin", "settings")["stored_groups"][group]["partitions"]
 
 
 def test_a_key_whose_level_is_gone_is_shown_and_can_be_removed(cloud):
@@ -240,3 +246,19 @@ def check_updates_at_once(cloud):
     assert {f"{key}={value}" for key, value in stored(cloud, group).items()} == {
         f"holistic:{rule}" for rule in (*rules, rivals[codes.index(200)])
     }
+
+
+@pytest.mark.settings(test_shadow.SETTINGS)
+def test_in_shadow_mode_rules_are_set_and_judged_but_not_enforced(cloud):
+    findings, group = Findings(test_shadow.PORT), cloud.group("soft-affinity")
+    first, _ = cloud.boot(group=group, count=2)
+    # Or this boot would count among the findings of the next test.
+    findings.of(1)
+
+    answer = set_rules(cloud, group, "rack=anti-affinity").json()
+
+    assert not answer["enforced"] and answer["rules"][1]["holds"] is False
+    explained = get(cloud, "admin", f"servers/{first['id']}/explanation")
+    assert explained["destinations"]["count"] >= 9
+    assert explained["rules"][1]["moves"] == 1
+    assert len(unset_rules(cloud, group).json()["rules"]) == 1

@@ -27,6 +27,7 @@ from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import scattered_room
 from nova_holistic.scheduler.rpc.stages import stages
+from nova_holistic.scheduler.state import group_records
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.solver.advice import Variant, suggest
 from nova_holistic.solver.clock import Deadline, OutOfTime
@@ -44,6 +45,9 @@ def run(
 ) -> dict[str, Any]:
     """A request that has an outcome already is only reported on."""
     request.may_wait = False
+    if request.group and not request.is_group_new:
+        # The cycle would retry for a minute before it gave up on the store.
+        group_records.rules(worker.store, request.group, worker.settings.levels)
     if not request.outcome:
         _admit(worker, access, request)
     backend = DryRunBackend(worker, [request])

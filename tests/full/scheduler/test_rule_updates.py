@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.api import set_rules
+from tests.e2e.api import get, set_rules
 from tests.e2e.harness import shape
 from tests.e2e.test_stored_rule_routes import check_updates_at_once
 from tests.full.scheduler.test_races import RACE
@@ -22,7 +22,9 @@ def test_a_rule_that_is_set_between_a_boots_solve_and_its_claim(cloud):
         booting = cloud.start(group=group)
         eventually(cloud.is_anyone_waiting, "the solve")
         answer = set_rules(cloud, group, "rack=anti-affinity").json()
+        waiting = get(cloud, "demo", f"servers/{booting[0]}/explanation")
 
+    assert (waiting["status"], waiting["rules"][:2]) == ("BUILD", answer["rules"])
     assert answer["rules"][1]["holds"]
     assert shape([member, *cloud.admin.wait(booting)]) == [1, 1]
     assert "Deciding again" in cloud.log
