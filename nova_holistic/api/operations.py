@@ -95,7 +95,7 @@ class Operations:
         found = views.of_project(project, self._ask("locate_neighbours", server=server))
         members = [self._opaque_ids.server_locality(project, each) for each in found]
         own = next((each for each in members if each["server"] == server), {})
-        place = {key: own[key] for key in ("locality", "partition") if key in own}
+        place = {k: v for k, v in own.items() if k in ("locality", "partition")}
         return {"server": server, "locality": None, **place, "members": members}
 
     def show_settings(self) -> Answer:

@@ -250,8 +250,9 @@ def check_updates_at_once(cloud):
 
 @pytest.mark.settings(test_shadow.SETTINGS)
 def test_in_shadow_mode_rules_are_set_and_judged_but_not_enforced(cloud):
-    findings, group = Findings(test_shadow.PORT), cloud.group("soft-affinity")
-    first, _ = cloud.boot(group=group, count=2)
+    findings, group = Findings(test_shadow.PORT), cloud.group()
+    with cloud.only("r1"):
+        first, _ = cloud.boot(group=group, count=2)
     # Or this boot would count among the findings of the next test.
     findings.of(1)
 
@@ -259,6 +260,7 @@ def test_in_shadow_mode_rules_are_set_and_judged_but_not_enforced(cloud):
 
     assert not answer["enforced"] and answer["rules"][1]["holds"] is False
     explained = get(cloud, "admin", f"servers/{first['id']}/explanation")
-    assert explained["destinations"]["count"] >= 9
+    # A move within its own rack makes nothing worse.
+    assert explained["destinations"]["count"] == 11
     assert explained["rules"][1]["moves"] == 1
     assert len(unset_rules(cloud, group).json()["rules"]) == 1
