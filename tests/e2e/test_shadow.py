@@ -193,6 +193,40 @@ def test_stored_rules_partitions_and_plugins_count_as_rules(cloud, findings):
     assert not store.read(PARTITIONS.select().filter_by(group_id=group))
 
 
+def test_members_that_name_no_partition_are_dealt_by_where_nova_put_them(
+    cloud, findings
+):
+    group = cloud.admin.create_group("soft-anti-affinity")
+    with cloud.only("r1-h1", "r1-h2", "r2-h1", "r2-h2"):
+        # Nova then takes r1, r1, r2, r2, and we would deal 1, 2, 1, 2.
+        for host in ("r2-h1", "r2-h2"):
+            on(cloud, host, vcpus=8)
+        servers = cloud.boot(
+            "rack=partition", "partitions=2", user=cloud.admin, group=group, count=4
+        )
+    assert racks(servers[:2]) == {"r1": 2} and racks(servers[2:]) == {"r2": 2}
+    assert findings.of(3) == {"none": 3}
+
+    # The partitions may differ by one member, but not by two.
+    _, sixth = (on(cloud, "r2-h3", group=group) for _ in range(2))
+
+    assert findings.of(5) == {"none": 4, "broke_rule": 1}
+    (line,) = reports(cloud.log)
+    assert sixth["id"] in line and "rack r2 would hold two partitions" in line
+
+
+@pytest.mark.long
+def test_a_move_beside_a_server_that_named_it_is_reported(cloud, findings):
+    older = on(cloud, "r1-h1")
+    on(cloud, "r2-h1", f"rack:different_from={older['id']}")
+    for host in ("r3-h1", "r2-h2"):
+        cloud.act(older, "os-migrateLive", LIVE | {"host": host})
+
+    assert findings.of(4) == {"none": 3, "broke_rule": 1}
+    (line,) = reports(cloud.log)
+    assert older["id"] in line and "another server's holistic:rack:different" in line
+
+
 @pytest.mark.long
 def test_cold_migrations_and_unshelves_are_judged(cloud, findings):
     group = cloud.admin.create_group("soft-anti-affinity")

@@ -115,6 +115,19 @@ class _EarlierState(DryRunState):
         return None
 
 
+class AnsweredState(_EarlierState):
+    """Has the request's own servers on the hosts that Nova chose."""
+
+    def locate(self, servers: Collection[str]) -> Locations:
+        found, seen = dict(super().locate(servers)), self._seen
+        for uuid, chosen in zip(seen.servers, seen.selections, strict=True):
+            if uuid in found:
+                found[uuid] = ServerLocation(
+                    ServerState.PLACED, seen.spec.project_id, chosen.service_host
+                )
+        return found
+
+
 class _EarlierPolicyFacts(NovaPolicyFacts):
     history: History
 

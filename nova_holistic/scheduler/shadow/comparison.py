@@ -6,7 +6,7 @@ answer solves, so no rule is stated here.
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -15,7 +15,9 @@ from oslo_config import cfg
 from oslo_serialization import jsonutils
 
 from nova_holistic.access import PolicyEnforcer
+from nova_holistic.constraints.partitions import Partitions
 from nova_holistic.decision.cycle import SchedulingCycle
+from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.outcome import (
     INVALID_HINT,
     Deferred,
@@ -28,13 +30,18 @@ from nova_holistic.model import faults
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.layout import Placement
 from nova_holistic.model.plan import Cause
+from nova_holistic.model.plugins import Constraint
 from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.rules import Rule
 from nova_holistic.model.text import some
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.scheduler.shadow.backend import EarlierBackend, ObservedBackend
+from nova_holistic.scheduler.shadow.backend import (
+    AnsweredState,
+    EarlierBackend,
+    ObservedBackend,
+)
 from nova_holistic.scheduler.shadow.findings import Difference, Dropped, Finding
 from nova_holistic.scheduler.shadow.history import History
 from nova_holistic.scheduler.shadow.observation import Observation
@@ -165,7 +172,12 @@ class Comparison:
             return Dropped.RACE
         task, novas = self._as_placed(builder, chosen)
         answers = f"{self._novas} {_ours(ours)}"
-        if broken := _broken(task, novas):
+        binding = (
+            each
+            for each in task.constraints
+            if not self._holds_as_dealt_later(decision.request, each, novas)
+        )
+        if broken := _broken(binding, novas):
             return Difference.BROKE_RULE, f"Nova broke {some(broken, 5)}. {answers}"
         if isinstance(ours, Refused):
             return self._against_refusal(ours)
@@ -178,6 +190,26 @@ class Comparison:
         if self._seen.has_lost_race:
             return Dropped.RACE
         return Difference.WORSE_WISH, f"Nova met a wish less well: {wish}. {answers}"
+
+    def _holds_as_dealt_later(
+        self, request: NovaRequest, rule: Constraint, novas: Placement
+    ) -> bool:
+        """Whether the rule is ``partition``, and only our own dealing breaks it.
+
+        We deal servers to partitions before we place them, but Nova deals none. Its
+        servers are dealt afterwards by where they are, as the audit sees them.
+        """
+        if not (isinstance(rule, Partitions) and any(rule.violations(novas))):
+            return False
+        assert request.group
+        state = AnsweredState(self._worker, request, self._seen, self._history)
+        group = GroupState(state, self._worker.settings, request.group).group()
+        after = group.occupancy(rule.level)
+        return rule.fewest_moves(after) <= rule.fewest_moves(rule.occupancy) and all(
+            slot.host.is_labelled(rule.level)
+            and len(after.partitions.get(slot.host.domain(rule.level), ())) == 1
+            for slot in novas.slots
+        )
 
     def _novas_options(self, decision: _Decision, kind: Kind) -> list[Option]:
         """Empty unless each of Nova's choices is among ours."""
@@ -228,10 +260,10 @@ def _ours(outcome: Placed | Refused) -> str:
     return f"We would choose {hosts}."
 
 
-def _broken(task: Task, placement: Placement) -> list[str]:
+def _broken(constraints: Iterable[Constraint], placement: Placement) -> list[str]:
     """Each rule that the placement breaks, with one example of how."""
     found: dict[str, str] = {}
-    for constraint in task.constraints:
+    for constraint in constraints:
         for how in islice(constraint.violations(placement), 1):
             found.setdefault(_name(constraint.cause), how)
     return [f"{name} ({how})" for name, how in found.items()]
