@@ -41,6 +41,7 @@ from nova_holistic.scheduler.request import NovaRequest, hints_of
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint
 from nova_holistic.scheduler.rpc.identity import IdentityEndpoint
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
+from nova_holistic.scheduler.shadow.holds import takes_hold
 from nova_holistic.scheduler.shadow.service import Shadow
 from nova_holistic.scheduler.state import actions
 from nova_holistic.scheduler.waiting import BuildWaiter
@@ -146,32 +147,15 @@ class HolisticManager(manager.SchedulerManager):
         self.policy_store.reload(self._worker.configuration)
 
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
-        if not self._is_shadow or self._takes_hold(*args, **kwargs):
+        if not self._is_shadow or (
+            _is_ours(*args, **kwargs)
+            and takes_hold(self._worker, kwargs["spec_obj"], kwargs["instance_uuids"])
+        ):
             return self._select(context, *args, **kwargs)
         with self._slots.taken():
             return self._shadow.select_destinations(
                 super().placement_client, self.notifier, context, *args, **kwargs
             )
-
-    def _takes_hold(self, *args: Any, **kwargs: Any) -> bool:
-        """Whether it boots on room that was held before the switch to shadow mode.
-
-        We place such a server. Nova would find its room taken, or claim it twice.
-        """
-        try:
-            if not _is_ours(*args, **kwargs):
-                return False
-            spec, servers = kwargs["spec_obj"], kwargs["instance_uuids"]
-            stated = spec.scheduler_hints if "scheduler_hints" in spec else None
-            token = stated and hints_of(spec, self._worker.settings).hold
-            hold = self.records.hold(token) if token and len(servers) == 1 else None
-            if not (hold and hold.is_held and hold.server in (None, servers[0])):
-                return False
-            pattern = self.records.pattern(hold.pattern)
-            return bool(pattern and pattern.project == spec.project_id)
-        except Exception:
-            LOG.exception("Cannot look for the server's hold, so Nova will place it")
-            return False
 
     @messaging.expected_exceptions(exception.NoValidHost)
     def _select(self, context: Any, *args: Any, **kwargs: Any) -> Any:
