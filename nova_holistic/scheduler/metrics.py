@@ -6,6 +6,7 @@ from typing import Any
 import prometheus_client as prometheus
 
 from nova_holistic.decision.timings import DecisionRecord
+from nova_holistic.scheduler.shadow.findings import Difference, Dropped
 
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 _SIZES = (1, 2, 5, 10, 20, 50, 100, 500)
@@ -44,6 +45,12 @@ class Metrics:
         self._shadow_dropped = counter(
             "shadow_dropped", "Nova's answers that were not judged.", ["reason"], **ours
         )
+        # Prometheus sees no increase in a series that begins at 1, so an alert would
+        # miss the first finding.
+        for difference in Difference:
+            self._shadow_judged.labels(difference)
+        for reason in Dropped:
+            self._shadow_dropped.labels(reason)
         self._shadow_seconds = histogram(
             "shadow_seconds",
             "Time to decide on a judged request, without the claim.",
