@@ -1,9 +1,12 @@
 #!/bin/sh
 # Usage: give-rules.sh FILE
-# Each line of FILE has a server group's name or id, and then its rules.
+# Each line of FILE has a server group's id, and then its rules. A group of your own
+# project may be given by its name.
 set -eu
 
-grep -v -e '^ *#' -e '^ *$' "$1" | tr -d '\r' | while read -r group rules; do
+# Read first, so that a missing file is an error and not an empty list.
+lines=$(tr -d '\r' <"$1")
+printf '%s\n' "$lines" | grep -v -e '^ *#' -e '^ *$' | while read -r group rules; do
     set --
     for rule in $rules; do
         set -- "$@" --rule "$rule"
