@@ -8,13 +8,13 @@ import pytest
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.api import HARDWARE, get, set_rules
 from tests.e2e.harness import LIVE, SHAPE, failing, pausing
-from tests.e2e.restrictions import INDEXED, RESTRICTED
+from tests.e2e.restrictions import INDEXED, RESTRICTED, site_filters
 from tests.e2e.test_patterns import APART, PAIR, patterns
 from tests.e2e.test_snapshot import down
 from tests.metering import eventually
 from tests.patterns.helpers import link
 
-__all__ = ["patterns"]
+__all__ = ["patterns", "site_filters"]
 
 OPERATORS_FIELDS = {"host", "hosts", "destinations", "stages", "detail"}
 
