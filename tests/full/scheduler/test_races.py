@@ -49,15 +49,15 @@ def test_boots_of_two_partitions(cloud, hints):
 
 
 def test_moves_of_two_servers_of_which_one_names_the_other(cloud):
-    older = cloud.put("r1-h1")
-    newer = cloud.put("r2-h1", f"rack:different_from={older['id']}")
-    cloud.fill("r4-h1", vcpus=8)
-    cloud.only("r3-h1", "r4-h1")
+    older = cloud.put("r4-h1")
+    newer = cloud.put("r3-h1", f"rack:different_from={older['id']}")
+    cloud.fill("r2-h1", vcpus=8)
+    cloud.only("r1-h1", "r2-h1")
 
     with cloud.racing():
         moved = cloud.act_at_once([older, newer], "os-migrateLive", LIVE)
 
-    assert sorted(hosts(moved)) == ["r3-h1", "r4-h1"]
+    assert sorted(hosts(moved)) == ["r1-h1", "r2-h1"]
     assert "After a race" in cloud.log
 
 
