@@ -96,8 +96,24 @@ def test_dealing_in_place_gives_each_member_one_whatever_their_order():
         dealt = partitions.deal_in_place(known, domains, count)
 
         assert dealt.keys() == domains.keys() - known.keys()
-        assert sorted(dealt.values()) == sorted(
-            partitions.deal(known.values(), len(dealt), count)
+        in_turn = partitions.deal(known.values(), len(dealt), count)
+        assert sorted(Counter([*known.values(), *dealt.values()]).values()) == sorted(
+            Counter([*known.values(), *in_turn]).values()
         )
         backwards = dict(reversed(domains.items()))
         assert partitions.deal_in_place(known, backwards, count) == dealt
+
+
+@pytest.mark.parametrize(
+    ("others", "dealt"),
+    [
+        # The two partitions are equally small, so the rack breaks the tie.
+        ({"s": "b"}, {"s": "2"}),
+        # The server in a new rack must leave partition 1 to the one in its rack.
+        ({"s": "c", "t": "a"}, {"s": "2", "t": "1"}),
+    ],
+)
+def test_a_member_that_nova_has_placed_joins_the_partition_of_its_rack(others, dealt):
+    domains = {"one": "a", "two": "b", **others}
+
+    assert partitions.deal_in_place({"one": "1", "two": "2"}, domains, 2) == dealt
