@@ -38,6 +38,10 @@ class Redealing:
 
 def _other_deals(members: GroupState) -> Iterator[Mapping[str, str]]:
     servers = [server for each in members.requests for server in each.servers]
+    if not members.partitioning or set(servers).isdisjoint(
+        members.partitioning.to_deal
+    ):
+        return
     first = members.partitions()
     in_use = {first[server] for server in first.keys() & members.others.keys()}
 

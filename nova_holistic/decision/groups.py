@@ -7,9 +7,10 @@ from functools import cached_property
 
 from nova_holistic.decision import locations
 from nova_holistic.decision.locations import Locations, ServerState
+from nova_holistic.decision.partitions import GroupPartitions
 from nova_holistic.decision.ports import CloudState
 from nova_holistic.decision.request import SchedulingRequest
-from nova_holistic.model import partitions, rules
+from nova_holistic.model import rules
 from nova_holistic.model.groups import Group
 from nova_holistic.model.hints import Hints
 from nova_holistic.model.inheritance import MemberRules, MergedRules, merge_rules
@@ -102,70 +103,21 @@ class GroupState:
         # A rule such as ``spread`` need not hold for the few that boot first.
         for pattern in (each.pattern for each in self.requests if each.pattern):
             members += tuple(pattern.expected_members(state, self.others))
-        new = set(self._new_servers()) if dealt else set()
-        unrecorded = {
-            uuid: uuid not in new
-            for uuid, name in dealt.items()
-            if uuid not in self._recorded_partitions and name != partitions.UNNAMED
-        }
+        unrecorded = self.partitioning.unrecorded() if self.partitioning else {}
         return dataclasses.replace(
             group, members=members, partitions=dealt, unrecorded=unrecorded
         )
 
-    def partitions(self, turn: int = 0) -> Mapping[str, str]:
-        """The partition of every member, by server. Empty if the group has none.
-
-        One that is on record comes first, then one that the server names. The other
-        members are dealt: the existing ones by where they are, and then the new ones.
-        Each ``turn`` breaks the ties for the new ones in another way.
-        """
-        merged = self.merged
-        if not (levels := rules.partition_levels(merged.rules)):
-            return {}
-        joining = [each for each in self.requests if each not in merged.rejected]
-        new = self._new_servers()
-        hosts = {
-            uuid: server.destination or server.host
-            for uuid, server in self.others.items()
-            if not self._is_waiting(uuid)
-        }
-        hosts |= {each.servers[0]: each.source for each in joining if not each.is_boot}
-
-        named = {uuid: spec.hints.partition for uuid, spec in self.specs.items()}
-        named |= {s: each.hints.partition for each in joining for s in each.servers}
-        known = {
-            uuid: name
-            for uuid in (*hosts, *new)
-            if (name := self._recorded_partitions.get(uuid) or named.get(uuid))
-        }
-        count = rules.partition_count(merged.rules)
-        domains = {
-            uuid: self._state.host(host).domain(levels[0]) if host else None
-            for uuid, host in hosts.items()
-        }
-        known |= partitions.deal_in_place(known, domains, count)
-        undealt = [uuid for uuid in new if uuid not in known]
-        if count and undealt:
-            names = partitions.deal(known.values(), len(undealt), count, turn)
-            known.update(zip(undealt, names, strict=True))
-        return known
-
-    def _new_servers(self) -> list[str]:
-        """The booting members that have no host, oldest first.
-
-        Workers that race therefore deal them alike, and keep the partitions even.
-        """
-        rejected = self.merged.rejected
-        boots = [r.servers for r in self.requests if r.is_boot and r not in rejected]
-        boots += ([uuid] for uuid in self.waiting())
-        boots.sort(key=lambda servers: self.serial(servers[0]))
-        return [server for servers in boots for server in servers]
-
     @cached_property
-    def _recorded_partitions(self) -> Mapping[str, str]:
-        # This is read after the members' places. A decision records a partition before
-        # it claims, so every member that has a place is then seen with its partition.
-        return self._state.partitions(self._id)
+    def partitioning(self) -> GroupPartitions | None:
+        """None if the group has no ``partition`` rule."""
+        if not rules.partition_levels(self.merged.rules):
+            return None
+        return GroupPartitions(self._state, self._id, self)
+
+    def partitions(self, turn: int = 0) -> Mapping[str, str]:
+        """The partition of every member, by server. Empty if the group has none."""
+        return self.partitioning.by_server(turn) if self.partitioning else {}
 
     def _is_waiting(self, server: str) -> bool:
         return self.others[server].state is ServerState.WAITING

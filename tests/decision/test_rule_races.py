@@ -3,11 +3,12 @@
 import pytest
 
 from nova_holistic.decision.cycle import NO_STORE, SchedulingCycle
+from nova_holistic.decision.groups import GroupState
 from nova_holistic.decision.outcome import Deferred, Placed
 from nova_holistic.decision.ports import StoreUnavailable
 from nova_holistic.decision.request import Operation
-from nova_holistic.model import stored_rules
-from tests.decision.clouds import LEVELS, SmallCloud, id_of
+from nova_holistic.model import hints, stored_rules
+from tests.decision.clouds import LEVELS, SmallCloud, id_of, ours
 from tests.decision.test_cycle import BusyCloudState, FakeBackend
 
 
@@ -120,3 +121,33 @@ def test_a_partition_takes_no_new_rack_for_hosts_that_will_soon_be_free(
     outcome = backend.boot("new", may_wait=may_wait)
 
     assert isinstance(outcome, Deferred if waits else Placed)
+
+
+def test_a_resize_does_not_rename_a_partition_that_is_not_on_record():
+    servers = {
+        "a": {"host": "r1-h1", "flavor": "rack=partition partition=a"},
+        "b": {"host": "r2-h1", "flavor": "rack=partition partition=b"},
+    }
+    backend = backend_for(servers, only=["r1", "r2"])
+    request = backend.cloud_state.request([backend.cloud.servers["a"]], Operation.MOVE)
+    request.hints = hints.of_server({}, ours("partition=b"), LEVELS)
+
+    (cycle := SchedulingCycle([request], backend)).run()
+
+    assert cycle.builder.groups[id_of("g")].to_record()[id_of("a")] == "a"
+    assert backend.claimed == ["r1-h2"]
+
+
+def test_a_refused_boot_that_names_its_partition_is_not_dealt_again(monkeypatch):
+    servers = {
+        rack: {"host": f"{rack}-h1", "hints": f"rack=partition partition={rack}"}
+        for rack in ("r1", "r2", "r3", "r4")
+    }
+    backend = backend_for({**servers, "new": {"hints": "partition=x"}})
+    deals, deal = [], GroupState.partitions
+    monkeypatch.setattr(
+        GroupState, "partitions", lambda *args: deals.append(args) or deal(*args)
+    )
+
+    assert "holistic:rack=partition" in backend.boot("new").reason
+    assert not any(args[1:] for args in deals)
