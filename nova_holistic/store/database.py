@@ -59,12 +59,17 @@ class Database:
         return cls(facade, Path(str(parsed.database)) if is_file else None)
 
     def read(
-        self, query: Any, values: Mapping[str, Any] | None = None
+        self, query: Any, values: Mapping[str, Any] | None = None, *, since: int = 0
     ) -> Sequence[Row]:
-        """Run a query. It returns no rows if the tables do not exist yet."""
+        """Run a query. It returns no rows if the tables do not exist yet.
+
+        ``since`` is the revision that added the query's table. An older store has no
+        rows of it, and can say so even if this database user may not migrate it.
+        """
         if not self._is_ready:
             # Check each time, since another node may have just created the tables.
-            if self.revision() is None:
+            revision = self.revision()
+            if revision is None or int(revision or 0) < since:
                 return []
             self.upgrade()
         with self._transaction(self._facade.reader) as connection:

@@ -7,7 +7,7 @@ from oslo_db import api as retrying
 from oslo_db import exception
 
 from nova_holistic.store.database import Database
-from nova_holistic.store.tables import GROUP_RULES
+from nova_holistic.store.tables import GROUP_RULES, GROUPS_SINCE
 
 Stored = Mapping[str, str]
 
@@ -20,13 +20,14 @@ class ConcurrentUpdate(exception.DBError):  # type: ignore[misc]  # Untyped base
 
 
 def of_group(store: Database, group: str) -> Stored:
-    rows = store.read(_OF_GROUP, {"group": group})
+    rows = store.read(_OF_GROUP, {"group": group}, since=GROUPS_SINCE)
     return rows[0].rules if rows else {}
 
 
 def of_all_groups(store: Database) -> dict[str, Stored]:
     """By id, every group that has had rules. Some may have none now."""
-    return {row.group_id: row.rules for row in store.read(GROUP_RULES.select())}
+    rows = store.read(GROUP_RULES.select(), since=GROUPS_SINCE)
+    return {row.group_id: row.rules for row in rows}
 
 
 @retrying.wrap_db_retry(  # type: ignore[untyped-decorator]  # oslo.db has no types.
@@ -42,7 +43,7 @@ def update(store: Database, group: str, change: Callable[[Stored], Stored]) -> S
     After a race ``change`` is called again, with the winner's rules. So no update is
     lost, and each is checked against all the rules that it ends up beside.
     """
-    rows = store.read(_OF_GROUP, {"group": group})
+    rows = store.read(_OF_GROUP, {"group": group}, since=GROUPS_SINCE)
     before = rows[0].rules if rows else {}
     if (after := dict(change(before))) == before:
         return after

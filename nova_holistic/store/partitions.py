@@ -1,4 +1,4 @@
-"""The partition of each member of a group. Once recorded, it never changes."""
+"""The partition of each member of a group. Once it has a claim, it never changes."""
 
 from collections.abc import Collection, Mapping
 
@@ -6,18 +6,18 @@ import sqlalchemy as sa
 from oslo_db import exception
 
 from nova_holistic.store.database import Database
-from nova_holistic.store.tables import PARTITIONS
+from nova_holistic.store.tables import GROUPS_SINCE, PARTITIONS
 
 
 def of_group(store: Database, group: str) -> dict[str, str]:
     """By server. Deleted members are among them."""
     query = PARTITIONS.select().where(PARTITIONS.c.group_id == group)
-    return {row.server: row.name for row in store.read(query)}
+    return {row.server: row.name for row in store.read(query, since=GROUPS_SINCE)}
 
 
 def of_all_groups(store: Database) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
-    for row in store.read(PARTITIONS.select()):
+    for row in store.read(PARTITIONS.select(), since=GROUPS_SINCE):
         found.setdefault(row.group_id, {})[row.server] = row.name
     return found
 
@@ -34,5 +34,7 @@ def add(store: Database, group: str, partitions: Mapping[str, str]) -> bool:
         return False
 
 
-def remove(store: Database, servers: Collection[str]) -> None:
-    store.write(PARTITIONS.delete().where(PARTITIONS.c.server.in_(servers)))
+def remove(store: Database, group: str, servers: Collection[str]) -> None:
+    # Without the group, MySQL would scan and lock the whole table.
+    rows = PARTITIONS.delete().where(PARTITIONS.c.group_id == group)
+    store.write(rows.where(PARTITIONS.c.server.in_(servers)))

@@ -92,6 +92,9 @@ ALTERNATES = sa.Table(
     mysql_charset="utf8mb4",
 )
 
+#: The revision that added the next two tables.
+GROUPS_SINCE = 3
+
 # The rules that a group's owner has set with ``openstack holistic group set``.
 GROUP_RULES = sa.Table(
     "holistic_group_rules",

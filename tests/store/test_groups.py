@@ -1,11 +1,12 @@
 """Stored rules and partitions. The full sandbox runs these again on MariaDB."""
 
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 
 from nova_holistic.store import group_rules, migration, partitions
-from nova_holistic.store.database import Database
+from nova_holistic.store.database import Database, NotPermitted
 from nova_holistic.store.records import Records
 from tests.store.helpers import at_once, contents, old_file, table_names
 from tests.store.test_database import assert_up_to_date, put_revision_1
@@ -27,10 +28,22 @@ class TestGroups:
         written = contents(url)
         assert "holistic_group_rules" not in table_names(url)
 
-        assert group_rules.of_group(store := Database.at(url), "g") == {}
+        (store := Database.at(url)).upgrade()
 
         assert contents(url) == written and len(Records(store).not_deleted()) == 2
         assert_up_to_date(url)
+
+    def test_revision_2_has_no_rules_even_if_it_may_not_be_migrated(
+        self, url, monkeypatch
+    ):
+        with monkeypatch.context() as earlier:
+            earlier.setattr(migration, "HEAD", "2")
+            Database.at(url).upgrade()
+        store = Database.at(url)
+        monkeypatch.setattr(store, "check_permission", Mock(side_effect=NotPermitted))
+
+        assert group_rules.of_group(store, "g") == partitions.of_group(store, "g") == {}
+        assert group_rules.of_all_groups(store) == partitions.of_all_groups(store) == {}
 
     @pytest.mark.slow
     def test_updates_at_once_lose_no_rule(self, url):

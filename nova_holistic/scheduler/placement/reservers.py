@@ -35,8 +35,10 @@ class ClaimReserver(Reserver[NovaRequest]):
     def reserve(
         self, requests: PlacedRequests, plan: Plan, problem: Problem
     ) -> Iterator[Reservation]:
-        self._record_partitions(requests)
-        with recorded(self._worker, requests, plan) as plan:
+        with (
+            self._with_partitions(requests),
+            recorded(self._worker, requests, plan) as plan,
+        ):
             # Before the claim, so that nothing can fail between claim and answer.
             for request, solver_request in requests.items():
                 filtered = self._candidates.filtered[solver_request.kind.key]
@@ -50,13 +52,17 @@ class ClaimReserver(Reserver[NovaRequest]):
                 if abandoned := actions.abandoned(locator, list(requests)):
                     raise CannotReserve(abandoned, actions.ABANDONED)
 
-    def _record_partitions(self, requests: PlacedRequests) -> None:
-        """Before the claim, so that whoever sees the claim sees its partition too."""
+    @contextlib.contextmanager
+    def _with_partitions(self, requests: PlacedRequests) -> Iterator[None]:
         placed = {server for each in requests for server in each.servers}
         groups = {each.group: r.kind.group for each, r in requests.items()}
-        for key, group in groups.items():
-            if key and group and (names := group.to_record(placed)):
-                group_records.record_partitions(self._worker.store, key, names)
+        with contextlib.ExitStack() as stack:
+            for key, group in groups.items():
+                if key and group and group.unrecorded:
+                    stack.enter_context(
+                        group_records.recording(self._worker.store, key, group, placed)
+                    )
+            yield
 
     @contextlib.contextmanager
     def _claimed(

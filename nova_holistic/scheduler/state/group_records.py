@@ -8,8 +8,9 @@ from typing import Any
 from nova import context as nova_context
 from oslo_log import log as logging
 
-from nova_holistic.decision.ports import Conflict, StoreUnavailable
+from nova_holistic.decision.ports import Conflict, HostFull, StoreUnavailable
 from nova_holistic.model import stored_rules
+from nova_holistic.model.groups import Group
 from nova_holistic.model.rules import Rule
 from nova_holistic.scheduler.compat import database
 from nova_holistic.store import group_rules, partitions
@@ -44,6 +45,24 @@ def record_partitions(store: Database, group: str, new: Mapping[str, str]) -> No
             raise Conflict("Another worker has recorded a member's partition")
 
 
+@contextlib.contextmanager
+def recording(
+    store: Database, key: str, group: Group, placed: Collection[str]
+) -> Iterator[None]:
+    """Record partitions for a claim in the block. Who sees the claim then sees them."""
+    names = group.to_record(placed)
+    if names:
+        record_partitions(store, key, names)
+    try:
+        yield
+    except HostFull:
+        # Nothing was claimed, so the new servers may yet go to a partition with room.
+        if new := [server for server in names if not group.unrecorded[server]]:
+            with contextlib.suppress(*ERRORS):
+                partitions.remove(store, key, new)
+        raise
+
+
 def purge(store: Database) -> None:
     """Remove the rows of deleted groups and of archived servers.
 
@@ -58,9 +77,10 @@ def purge(store: Database) -> None:
     for batch in _batches(gone & with_rules.keys()):
         group_rules.remove(store, batch)
     servers = {server for each in members.values() for server in each}
-    servers = _missing(context, database.existing_servers, servers)
-    for batch in _batches(servers.union(*(members.get(each, ()) for each in gone))):
-        partitions.remove(store, batch)
+    archived = _missing(context, database.existing_servers, servers)
+    for group, its in members.items():
+        for batch in _batches(its if group in gone else archived.intersection(its)):
+            partitions.remove(store, group, batch)
 
 
 def _missing(
