@@ -39,10 +39,11 @@ GROUPS = [
     ("anti-affinity", ("rack=partition", "partitions=3")),
     ("soft-anti-affinity", ("zone=partition",)),
 ]
+PARTITIONS = ("rack=partition", "partitions=2")
 #: The rules that are stored, at any time, for a group that may have members already.
 STORED = [
     ("rack=anti-affinity",),
-    ("rack=partition", "partitions=2"),
+    PARTITIONS,
     ("rack:in=r1,r2",),
     ("rack=none",),
 ]
@@ -111,14 +112,10 @@ class Comparison:
 
         for kind in self.kinds:
             self._start(kind, {}, 1)
-        for rules in STORED[:3]:
-            # A short run may draw none, so each kind begins with some members.
-            group = self.cloud.demo.create_group("soft-anti-affinity")
-            self.cloud.undo.callback(
-                self.cloud.demo.compute.delete, f"/os-server-groups/{group}"
-            )
-            self._start(self.kinds[0], {"group": group}, 3)
-            assert set_rules(self.cloud, group, *rules, user="admin").ok
+        # A short run might draw no partitions.
+        group = self._new_group("demo", "soft-anti-affinity")
+        self._start(self.kinds[0], {"group": group}, 4)
+        assert set_rules(self.cloud, group, *PARTITIONS, user="admin").ok
         for _ in range(20 * each):
             if not (wanted := list(filter(is_short, OPERATIONS))):
                 return
@@ -183,7 +180,7 @@ class Comparison:
         """Servers go where the simulation says, in its order. The rest must fail."""
         cloud = self.cloud
         # A dead host would never report that its servers are gone.
-        host = self._busy_host(besides=self.limited)
+        host = self._host_to_empty("evacuation", besides=self.limited)
         evacuees = [each["id"] for each in self._servers() if each[HOST] == host]
         verdict = self._simulate(self._snapshot(), "--fail", host)
         assert not verdict.get("left_out"), verdict
@@ -209,7 +206,7 @@ class Comparison:
 
     def move(self):
         """Drains a host by a plan for its snapshot. What stays must fit nowhere."""
-        cloud, host = self.cloud, self._busy_host()
+        cloud, host = self.cloud, self._host_to_empty("move")
         with contextlib.ExitStack() as undo:
             cloud.set_service(host, status="disabled")
             undo.callback(cloud.set_service, host, status="enabled")
@@ -236,12 +233,14 @@ class Comparison:
         key = (user, self.random.choice(GROUPS))
         policy, rules = key[1]
         if key not in self.groups:
-            client = getattr(self.cloud, user)
-            self.groups[key] = group = client.create_group(policy)
-            self.cloud.undo.callback(
-                client.compute.delete, f"/os-server-groups/{group}"
-            )
+            self.groups[key] = self._new_group(user, policy)
         return self.groups[key], rules
+
+    def _new_group(self, user, policy):
+        client = getattr(self.cloud, user)
+        group = client.create_group(policy)
+        self.cloud.undo.callback(client.compute.delete, f"/os-server-groups/{group}")
+        return group
 
     def _store_rules(self, group):
         assert unset_rules(self.cloud, group, user="admin").ok
@@ -263,9 +262,15 @@ class Comparison:
     def _servers(self):
         return sorted(self.cloud.admin.servers(), key=lambda each: each["created"])
 
-    def _busy_host(self, besides=()):
+    def _host_to_empty(self, operation, besides=()):
+        """Until there has been a refusal, a stored ``in`` ties a server to it."""
         busy = [each[HOST] for each in self._servers() if each[HOST] not in besides]
-        return self.random.choice(busy)
+        host = self.random.choice(busy)
+        if not self.counts[operation, False]:
+            group = self._new_group("demo", "soft-anti-affinity")
+            assert set_rules(self.cloud, group, f"host:in={host}", user="admin").ok
+            self._start(self.kinds[0], {"group": group}, 1)
+        return host
 
     def _snapshot(self):
         self._update_instance_counts()

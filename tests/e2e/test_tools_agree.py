@@ -323,10 +323,11 @@ def test_novas_host_hints_see_a_live_migration_at_once(cloud):
 
 def test_a_mixed_group_is_given_partitions_and_separated(cloud, command, snapshot):
     group = cloud.group()
-    places = [f"r{rack}-h{nth}" for rack in (1, 2) for nth in (1, 2)]
+    cloud.undo.callback(cloud.demo.compute.delete, f"/os-server-groups/{group}")
+    # These two racks are in one zone, which no server may leave here.
+    places = [f"r{rack}-h{nth}" for rack in (1, 3) for nth in (1, 2)]
     ids = [boot(cloud, host, group=group)[0]["id"] for host in places + places[:2]]
-    cloud.only("r1", "r2")
-    rules = ("rack=partition", "partitions=2", "rack:in=r1,r2")
+    rules = ("rack=partition", "partitions=2", "rack:in=r1,r3")
     assert set_rules(cloud, group, *rules, user="admin").ok
 
     def broken(*words):
