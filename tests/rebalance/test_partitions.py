@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import pytest
 
+from nova_holistic.rebalance import neighbourhoods
 from tests.rebalance.helpers import host, hosts, members, rack, server
 
 pytestmark = pytest.mark.usefixtures("either_way")
@@ -163,3 +164,15 @@ def test_the_partitions_share_out_the_racks_of_an_in(rebalance):
     cloud["hosts"][2:] = [host("r2-h1", 300), host("r3-h1", 200)]
 
     assert layout(rebalance(cloud).end) == {"r2": "bbb", "r3": "a"}
+
+
+@pytest.mark.slow
+def test_a_group_that_no_neighbourhood_holds_is_separated_in_the_fewest_moves(
+    rebalance, monkeypatch
+):
+    monkeypatch.setattr(neighbourhoods, "_SERVERS", 1)
+    places = {f"r{n}-h1": "a" * 20 + "b" * 10 for n in (1, 2)}
+
+    done = rebalance(cloud_of(places, SIX[:4], memory=5000))
+
+    assert is_separate(done.end) and len(done.moves) == 30
