@@ -46,7 +46,9 @@ def read(path: Path, wanted: Sequence[str] = (), encoding: str = "") -> HostList
         else:
             text, host_list.is_guessed = tables.decode(source)
         found = tables.read_csv(source, text, _header_score)
-        if not found and ansible.is_ini_inventory(text):
+        # A line of an inventory, such as name=a,host, can pass for a header.
+        has_header = any("=" not in "".join(each.header.cells) for each in found)
+        if not has_header and ansible.is_ini_inventory(text):
             raise source.fault(ansible.USE_THE_LISTING)
         if not found and _LIKE_YAML.search(text[:4096]):
             return _from_document(source, wanted)

@@ -51,6 +51,9 @@ INVENTORIES = {
     "multinode": "[control]\ncontrol1\n\n[compute]\nh1 rack=r1\nh2 rack=r2\n",
     "hosts.ini": "# Hosts\r\n[r1]  # first\r\nh[1:4]\r\n\r\n[r1:vars]\r\nrack=r1\r\n",
     "ungrouped": "h1 rack=r1\nh2 rack=r2\n",
+    "commas": "[compute]\nh1 rack=r1\n\n[compute:vars]\nname=a,host\n",
+    "tags": "h1 rack=r1 tags=a,host,role\nh2 rack=r2\n",
+    "tabs": "[compute]\nhost\track=r1\nh2\track=r2\n",
     "all.yml": "all:\n  children:\n    r1:\n      hosts: {h1: {rack: r1}}\n",
     "groups.yaml": "empty:\ncompute:\n  hosts:\n    h1:\n  vars: {rack: r1}\n",
 }
@@ -64,7 +67,11 @@ def test_the_owner_of_an_inventory_is_told_to_list_it(save, name):
 
 @pytest.mark.parametrize(
     "text",
-    ["[Hosts]\nhost,rack,notes\nh1,r1,\n", "- host: h1\n  rack: r1\n  notes: a b=c"],
+    [
+        "[Hosts]\nhost,rack,notes\nh1,r1,\n",
+        "Exported on=Monday\nhost,rack,notes\nh1,r1,a=b\n",
+        "- host: h1\n  rack: r1\n  notes: a b=c",
+    ],
 )
 def test_other_lists_are_not_taken_for_inventories(save, text):
     assert domains(reading.read(save(text, "hosts"))) == {"h1": {"rack": "r1"}}
