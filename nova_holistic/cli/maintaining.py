@@ -155,6 +155,8 @@ class _Command:
         def read() -> Reading:
             # A run may take days, and patterns and policies change meanwhile.
             (inputs := self._inputs).refresh()
+            if self._arguments.apply:
+                shadow_mode.check_may_migrate(inputs)
             holds = set(inputs.settings.get("holds", ()))
             return Reading(inputs.cloud(), inputs.policy_set, holds)
 

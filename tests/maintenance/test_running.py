@@ -240,6 +240,21 @@ def test_the_source_of_an_unconfirmed_resize_is_named_before_anything_starts(
     assert apply().status == 1 and nova.patched == [B, C]
 
 
+def test_a_run_stops_once_a_scheduler_is_in_shadow_mode(apply, nova):
+    inputs = maintaining.Inputs(None)
+    nova.places = {"s": A, "t": B, "u": C}
+
+    def refresh():
+        if nova.patched:
+            inputs.settings["shadow_schedulers"] = ["scheduler-1"]
+
+    inputs.refresh = refresh
+    result = apply()
+
+    assert result.status == 1 and "shadow mode" in result.json["failure"]
+    assert 0 < len(nova.patched) < len(HOSTS)
+
+
 def test_a_long_run_sees_the_schedulers_new_settings(monkeypatch):
     answers = Mock(side_effect=[{"holds": []}, {"holds": ["new"]}])
     monkeypatch.setattr(options, "scheduler_settings", answers)
