@@ -242,7 +242,7 @@ def test_the_source_of_an_unconfirmed_resize_is_named_before_anything_starts(
 
 def test_a_run_stops_once_a_scheduler_is_in_shadow_mode(apply, nova):
     inputs = maintaining.Inputs(None)
-    nova.places = {"s": A, "t": B, "u": C}
+    nova.places = {"s": A}
 
     def refresh():
         if nova.patched:
