@@ -105,7 +105,7 @@ paths:
                       required: [key, reason]
                       properties: {key: {type: string}, reason: {type: string}}
                   enforced:
-                    description: False if the scheduler that answered is in shadow mode
+                    description: False if any scheduler is in shadow mode
                     type: boolean
         default: {$ref: "#/components/responses/Error"}
     patch:
@@ -564,7 +564,7 @@ components:
         partition:
           type: [string, "null"]
           description: >-
-            Null if it has none. Vendordata leaves it out while it cannot be read.
+            Null if it has none. It is left out while the store cannot be read.
 
     Locality:
       type: [object, "null"]
@@ -652,7 +652,9 @@ components:
         note: {type: [string, "null"], description: Why it cannot be told}
         moves:
           type: [integer, "null"]
-          description: At least so many servers must move to mend it
+          description: >-
+            At least so many servers must move to mend it. Null for a tenant if the rule
+            has a number that the operator chose.
         detail: {type: [string, "null"], description: For operators. How it is broken.}
         repair:
           type: [string, "null"]

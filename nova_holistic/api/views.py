@@ -42,7 +42,8 @@ def rule(answer: Answer, sees_hardware: bool) -> dict[str, Any]:
     shown |= _only(answer, "moves", "note")
     if sees_hardware:
         return shown | _only(answer, "detail", "repair")
-    return shown | {"rule": answer["for_tenant"]}
+    moves = None if answer["has_secret_number"] else answer["moves"]
+    return shown | {"rule": answer["for_tenant"], "moves": moves}
 
 
 def group_rules(answer: Answer, sees_hardware: bool) -> dict[str, Any]:

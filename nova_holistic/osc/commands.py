@@ -34,10 +34,12 @@ class ExplainServer(_ServerCommand):
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         reply = self.read(parsed_args, "explanation")
         # For a server in ERROR, the status tells whether another try is worthwhile.
-        is_broken = reply["status"] != "ERROR" and any(
-            each["holds"] is False for each in reply["rules"]
-        )
-        if is_broken or reply["fits"] is False or reply["status"] == "UNKNOWN":
+        if reply["status"] == "ERROR":
+            is_bad = not reply["fits"]
+        else:
+            is_broken = any(each["holds"] is False for each in reply["rules"])
+            is_bad = is_broken or reply["fits"] is False
+        if is_bad or reply["status"] == "UNKNOWN":
             self.status = FINDING
         if parsed_args.formatter == "table":
             reply = explanations.in_words(reply)

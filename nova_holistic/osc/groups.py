@@ -26,12 +26,13 @@ class _GroupCommand(BaseList):
             how = "" if "repair" in rule else " Ask the operator."
             if repair := rule.get("repair"):
                 how = f" To plan that, run: {repair}"
-            _warn(
-                f"{rule['rule']} is broken now. At least {rule['moves']} of the "
-                f"members must move.{how}"
-            )
+            if rule["moves"]:
+                how = f" At least {rule['moves']} of the members must move.{how}"
+            _warn(f"{rule['rule']} is broken now.{how}")
+        for rule in (each for each in reply["rules"] if each["note"]):
+            _warn(f"{rule['rule']} may or may not hold. {rule['note']}")
         if not reply["enforced"]:
-            _warn("The scheduler is in shadow mode, so it enforces no holistic: rule.")
+            _warn("A scheduler is in shadow mode, so it enforces no holistic: rule.")
         skipped = [
             {
                 "rule": each["key"],
@@ -55,7 +56,7 @@ class ShowGroupLocality(_GroupCommand):
         reply = self.clients.holistic.get(self.path(parsed_args, "locality"))
         members = reply["members"]
         rows = [{"server": each["server"], **each["locality"]} for each in members]
-        if any(each["partition"] for each in members):
+        if any(each.get("partition") for each in members):
             # A cloud may have a level of this name.
             key = "holistic:partition" if "partition" in rows[0] else "partition"
             for row, member in zip(rows, members, strict=True):

@@ -95,9 +95,9 @@ def test_rules_show_their_source_and_whether_they_hold(cloud):
 
     assert {name: (r["source"], r["holds"]) for name, r in rules("demo").items()} == {
         "anti-affinity": ("policy", True),
-        # Hosts with two racks count as a rack each.
-        "holistic:rack=anti-affinity": ("hint", True),
-        "holistic:rack:max_servers": ("flavor", True),
+        # Hosts with two racks are unlabelled, and may well be in one.
+        "holistic:rack=anti-affinity": ("hint", None),
+        "holistic:rack:max_servers": ("flavor", None),
         "holistic:zone=soft-anti-affinity": ("hint", None),
     }
     assert rules("admin")["holistic:rack:max_servers=7"]["server"] == first["id"]

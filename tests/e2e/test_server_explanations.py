@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 
 import pytest
 
@@ -131,6 +132,39 @@ def test_every_state_has_an_answer_and_none_a_false_all_clear(cloud):
     assert explain(cloud, server)[0]["failure"] is None
 
 
+def test_a_reference_is_not_said_to_hold_if_that_is_not_known(cloud):
+    partner = cloud.put("r1-h1")
+    near = cloud.put("r1-h2", f"rack:same_as={partner['id']}")
+    far = cloud.put("r2-h1", f"rack:different_from={partner['id']}")
+    force(cloud, near, "r3-h1")
+    cloud.lose("r1-h1")
+    # A host with two racks is unlabelled.
+    cloud.label(["r2-h1"], rack="r1")
+
+    (with_it,), (apart,) = (explain(cloud, each)[0]["rules"] for each in (near, far))
+
+    assert with_it["holds"] is None and "is down" in with_it["note"]
+    assert apart["holds"] is None and "not labelled" in apart["note"]
+
+
+def test_a_server_with_a_cyborg_device_is_explained_without_a_dry_run(cloud):
+    flavor = cloud.admin.create_flavor(1, 1024, 1, {"site:stand_in": "gpu"})
+    cloud.undo.callback(cloud.admin.compute.delete, f"/flavors/{flavor}")
+    (server,) = cloud.boot(flavor=flavor, availability_zone="az1")
+    # The sandbox has no Cyborg to boot one with.
+    cloud._sql(
+        "nova_api",
+        "UPDATE request_specs SET spec = replace(spec, :old, :new)",
+        old="site:stand_in",
+        new="accel:device_profile",
+    )
+
+    _, full = explain(cloud, server)
+
+    assert verdicts(full) == {("request", "availability_zone=az1"): True}
+    assert full["tried"] is None and "devices" in full["reason"]
+
+
 def test_why_an_admins_move_failed_is_for_operators(cloud):
     group = cloud.group()
     server = cloud.put("r1-h1", "rack=anti-affinity", group=group)
@@ -191,6 +225,9 @@ def test_a_patterns_rules_and_uplinks(cloud, patterns):
 
     assert (before[tie], before[uplinks]) == (True, False)
     assert (after[tie], after[uplinks]) == (False, True)
+    force(cloud, second, "r3-h1")
+    cloud.label([first[HOST]], rack="r3")
+    assert verdicts(explain(cloud, first)[0])[tie] is None
 
 
 @pytest.mark.long
@@ -230,4 +267,18 @@ def test_the_operators_policies_and_limit_and_novas_hints(cloud, index):
 
     assert verdicts(own) == dict.fromkeys(expected, False)
     assert verdicts(full)["datalog", "one-per-host"] is False
+    assert [x["moves"] for x in own["rules"] if x["source"] == "project"] == [None]
     assert verdicts(explain(cloud, third)[1])["datalog", "one-per-host"] is True
+
+
+@pytest.mark.long
+@pytest.mark.settings(RESTRICTED)
+def test_novas_hints_do_not_tell_whether_another_projects_server_exists(cloud):
+    (foreign,) = cloud.boot(user=cloud.other)
+    seen = []
+    for named in (foreign["id"], str(uuid.uuid4())):
+        (server,) = cloud.boot(hints={"different_host": named})
+        rule = explain(cloud, server)[0]["rules"][0]
+        seen.append((rule["holds"], rule["note"]))
+
+    assert seen[0] == seen[1] and seen[0][0] is None

@@ -162,6 +162,8 @@ def test_existing_members_are_dealt_and_their_partitions_shown(cloud):
     joining = {"flavor": "small", "hints": {"group": group}}
     with store_out_of_reach(cloud):
         degraded = vendordata(cloud, servers[0])
+        paths = (f"groups/{group}/locality", f"servers/{first}/locality")
+        located = [get(cloud, "demo", path) for path in paths]
         failures = [
             set_rules(cloud, group, "zone=spread"),
             unset_rules(cloud, group),
@@ -170,20 +172,74 @@ def test_existing_members_are_dealt_and_their_partitions_shown(cloud):
                 send(cloud, "admin", "GET", f"/v1/{path}")
                 for path in (
                     f"groups/{group}/rules",
-                    f"groups/{group}/locality",
-                    f"servers/{first}/locality",
                     f"servers/{first}/explanation",
                     "settings",
                 )
             ),
         ]
 
-    assert "partition" not in str(degraded)
+    assert "partition" not in str([degraded, located])
+    assert located[1]["locality"] == own["locality"]
     assert degraded["locality"] == guest["locality"] and len(degraded["members"]) == 4
     ((status, text),) = set(map(refusal, failures))
     assert status == 503 and "database" in text
     assert unset_rules(cloud, group).ok
     assert vendordata(cloud, servers[0])["partition"] is None
+
+
+def test_a_guest_gets_the_partition_that_it_named_under_a_stock_scheduler(cloud):
+    group = cloud.group()
+    (server,) = cloud.boot("rack=partition", "partition=a", group=group)
+    query = "DELETE FROM holistic_partitions WHERE group_id = :key"
+    cloud._sql("nova_api", query, key=group)
+
+    assert vendordata(cloud, server)["partition"] == "a"
+
+
+def test_partitions_are_shown_without_asking_placement_about_each_build(cloud):
+    group = cloud.group()
+    server = cloud.put("r1-h1", "rack=partition", "partitions=1", group=group)
+    (building,) = cloud.start(group=group, metadata=pausing("build"))
+    cloud.paused(building, "build")
+
+    cloud._sql("placement", "ALTER TABLE allocations RENAME TO away")
+    try:
+        shown = send(cloud, "demo", "GET", f"/v1/servers/{server['id']}/locality")
+        guest = vendordata(cloud, server)
+    finally:
+        cloud._sql("placement", "ALTER TABLE away RENAME TO allocations")
+
+    cloud.release(building, "build")
+    cloud.admin.wait([building])
+    assert shown.json().get("partition") == guest.get("partition") == "1"
+
+
+def test_members_on_unlabelled_hosts_are_not_said_to_be_apart(cloud):
+    group = cloud.group()
+    first = cloud.put("r1-h1", group=group)
+    cloud.put("r1-h2", group=group)
+    cloud.label([first[HOST]], power="a")
+
+    answer = set_rules(cloud, group, "power=anti-affinity", "power:max_domains=2")
+
+    _, apart, together = answer.json()["rules"]
+    assert apart["holds"] is None and "not labelled" in apart["note"]
+    assert together["holds"]
+    cloud.label(["r1-h2"], power="b")
+    assert get(cloud, "demo", f"groups/{group}/rules")["rules"][1]["holds"]
+
+
+def test_moves_do_not_give_away_the_number_in_a_flavor(cloud):
+    group, flavor = cloud.group(), cloud.flavor(1, "rack:min_domains=3")
+    set_rules(cloud, group, "rack=none")
+    with cloud.only("r1"):
+        cloud.boot(group=group, flavor=flavor, count=4)
+
+    own = set_rules(cloud, group, "rack=spread", "rack:max_servers=3").json()
+
+    full = get(cloud, "admin", f"groups/{group}/rules")
+    assert [each["moves"] for each in full["rules"][1:]] == [2, 1, 2]
+    assert [each["moves"] for each in own["rules"][1:]] == [None, 1, None]
 
 
 def test_a_rule_is_not_said_to_hold_while_a_build_may_end_elsewhere(cloud):

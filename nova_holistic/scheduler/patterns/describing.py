@@ -1,9 +1,8 @@
 """Plans and patterns as the API is told of them, and as they are recorded."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
-
-from nova import exception, objects
 
 from nova_holistic.decision.pattern_rules import domains_of
 from nova_holistic.model import traffic
@@ -15,7 +14,7 @@ from nova_holistic.patterns.placing.traffic import as_flows
 from nova_holistic.scheduler.patterns import totals
 from nova_holistic.scheduler.patterns.membership import planned_partition
 from nova_holistic.scheduler.patterns.pattern_links import Links
-from nova_holistic.scheduler.rpc import stored_groups
+from nova_holistic.scheduler.rpc import server_locations, stored_groups
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
@@ -110,10 +109,15 @@ def summary(pattern: Row) -> dict[str, Any]:
 def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
     levels, state = worker.settings.levels, NovaState(worker, context)
     places = totals.places(worker, context, [pattern])
-    built = {hold.terms["group"]: server for hold, server, _ in places if server}
+    built = defaultdict(list)
+    for hold, server, _ in places:
+        if server and hold.terms["group"]:
+            built[hold.terms["group"]].append(server)
+    # Not from the holds, since a stored rule may have set them.
     partitions: dict[str, str] = {}
-    for member in (server for group, server in built.items() if group):
-        partitions |= _partitions_beside(worker, context, state, member)
+    for members in built.values():
+        group = server_locations.group_of(context, members[0])
+        partitions |= stored_groups.partitions_of(worker, context, group, members)
     servers = [
         {
             "name": hold.name,
@@ -138,20 +142,6 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
         "servers": servers,
     }
     return summary(pattern) | found
-
-
-def _partitions_beside(
-    worker: Worker, context: Any, state: NovaState, server: str
-) -> Mapping[str, str]:
-    """By server, the partitions in this server's group. A stored rule may set them."""
-    try:
-        group = objects.InstanceGroup.get_by_instance_uuid(context.elevated(), server)
-        # For a group without partitions, one query will do.
-        if not state.partitions(group.uuid):
-            return {}
-        return stored_groups.partitions_of(worker, context, group.uuid)
-    except exception.InstanceGroupNotFound:
-        return {}
 
 
 def _locality(host: Host, levels: Sequence[str]) -> dict[str, str | None]:

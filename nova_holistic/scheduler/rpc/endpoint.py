@@ -59,6 +59,9 @@ def rpc_method(method: Callable[..., Any]) -> Callable[..., Any]:
             return {"answer": method(self, context, **question)}
         except RequestError as error:
             return {"objection": [int(error.status), str(error)]}
+        except exception.InstanceGroupNotFound:
+            # It was deleted after the API had looked up its owner.
+            return {"objection": [int(HTTPStatus.NOT_FOUND), groups.NO_SUCH_GROUP]}
         except (StoreUnavailable, *ERRORS) as error:
             LOG.error("Cannot answer %s: %r", method.__name__, error)
             return {"objection": [int(HTTPStatus.SERVICE_UNAVAILABLE), _NO_STORE]}
@@ -144,15 +147,16 @@ class ApiEndpoint:
     @rpc_method
     def locate_server(self, context: Any, server: str) -> dict[str, Any]:
         worker, group = self._worker(), server_locations.group_of(context, server)
-        parts = stored_groups.partitions_of(worker, context, group) if group else {}
-        hostless = {"server": server, "locality": None, "partition": parts.get(server)}
-        found = server_locations.localities(worker, context, [server], parts)
-        return found[0] if found else hostless
+        parts = stored_groups.for_locality(worker, context, group, [server])
+        if found := server_locations.localities(worker, context, [server], parts):
+            return found[0]
+        partition = {} if parts is None else {"partition": parts.get(server)}
+        return {"server": server, "locality": None, **partition}
 
     @rpc_method
     def locate_group(self, context: Any, group: str) -> list[dict[str, Any]]:
         worker, members = self._worker(), groups.read(context.elevated(), group).members
-        parts = stored_groups.partitions_of(worker, context, group)
+        parts = stored_groups.for_locality(worker, context, group, members)
         return server_locations.localities(worker, context, members, parts)
 
     @rpc_method
@@ -166,7 +170,7 @@ class ApiEndpoint:
 
         def read() -> list[dict[str, Any]]:
             members = groups.read(elevated, group).members
-            parts = stored_groups.for_guests(worker, context, group)
+            parts = stored_groups.for_guests(worker, context, group, members)
             return server_locations.localities(
                 worker, context, members, parts, with_addresses=True
             )

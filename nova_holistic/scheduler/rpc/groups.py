@@ -13,14 +13,23 @@ from nova_holistic.decision.locations import Locations, may_leave_domain
 from nova_holistic.decision.ports import CloudState
 from nova_holistic.model import stored_rules
 from nova_holistic.model.groups import Member
-from nova_holistic.model.hosts import HOST
-from nova_holistic.model.rules import Mode, Rule, bounds
+from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.model.rules import MIN_DOMAINS, NUMERIC_KEYS, Mode, Rule, bounds
 from nova_holistic.model.scheduler_mode import SchedulerMode
-from nova_holistic.scheduler.rpc.verdicts import UNREADABLE, UNSETTLED, RuleVerdict
+from nova_holistic.scheduler import fleet
+from nova_holistic.scheduler.rpc.verdicts import (
+    UNLABELLED,
+    UNREADABLE,
+    UNSETTLED,
+    RuleVerdict,
+)
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store import group_rules
+from nova_holistic.store.database import ERRORS
 from nova_holistic.wire import RequestError
+
+NO_SUCH_GROUP = "There is no such group."
 
 
 def read(context: Any, uuid: str, status: int = HTTPStatus.NOT_FOUND) -> Any:
@@ -28,7 +37,7 @@ def read(context: Any, uuid: str, status: int = HTTPStatus.NOT_FOUND) -> Any:
     try:
         return objects.InstanceGroup.get_by_uuid(context, uuid)
     except exception.InstanceGroupNotFound:
-        raise RequestError(status, "There is no such group.") from None
+        raise RequestError(status, NO_SUCH_GROUP) from None
 
 
 def report(worker: Worker, context: Any, uuid: str) -> dict[str, Any]:
@@ -45,8 +54,17 @@ def report(worker: Worker, context: Any, uuid: str) -> dict[str, Any]:
     return {
         "rules": [each.as_answer() for each in rules],
         "invalid": invalid,
-        "enforced": worker.configuration.mode is SchedulerMode.ACTIVE,
+        "enforced": _is_enforced(worker.configuration.mode),
     }
+
+
+def _is_enforced(own_mode: SchedulerMode) -> bool:
+    """Any scheduler may get the group's next boot."""
+    try:
+        return own_mode is SchedulerMode.ACTIVE and not fleet.shadow_hosts(own_mode)
+    except ERRORS:
+        # The list of schedulers is in a cell, and the change has been stored already.
+        return True
 
 
 def judge(
@@ -64,9 +82,14 @@ def judge(
         if not members.is_complete:
             return dataclasses.replace(stated, note=UNREADABLE)
         if found := broken.get(rule):
+            is_secret = bool(rule and _has_secret_number(rule, group.rules))
+            stated = dataclasses.replace(stated, has_secret_number=is_secret)
             return stated.broken(found.detail, found.moves)
         if is_unsettled(state, members.with_alternates, stated.level):
             return dataclasses.replace(stated, note=UNSETTLED)
+        separates = rule and rule.as_wish is Mode.SOFT_ANTI_AFFINITY
+        if separates and may_share_domain((m.host for m in places), stated.level):
+            return dataclasses.replace(stated, note=UNLABELLED)
         return stated.kept()
 
     policy = group.policy.value
@@ -89,6 +112,20 @@ def _stated(rule: Rule, author: str | None = None) -> RuleVerdict:
         server=author,
         hard=bool(bounds([rule])),
     )
+
+
+def _has_secret_number(rule: Rule, rules: Iterable[Rule]) -> bool:
+    """``spread`` takes its number from the ``min_domains`` of its level."""
+    key = MIN_DOMAINS if rule.value is Mode.SPREAD else rule.key
+    return key in NUMERIC_KEYS and any(
+        each.is_secret for each in rules if (each.level, each.key) == (rule.level, key)
+    )
+
+
+def may_share_domain(hosts: Iterable[Host], level: str) -> bool:
+    """An unlabelled host counts as a domain of its own, but may be in any other's."""
+    distinct = set(hosts)
+    return len(distinct) > 1 and not all(each.is_labelled(level) for each in distinct)
 
 
 def in_one_place(members: Iterable[Member]) -> tuple[Member, ...]:

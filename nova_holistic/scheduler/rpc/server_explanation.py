@@ -6,6 +6,7 @@ from typing import Any
 from nova import exception, objects
 from nova.api.openstack import common
 from nova.compute import vm_states
+from oslo_log import log as logging
 
 from nova_holistic.access import PolicyEnforcer
 from nova_holistic.decision.request import Operation
@@ -16,6 +17,8 @@ from nova_holistic.scheduler.rpc.server_rules import ServerRules
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
 
+LOG = logging.getLogger(__name__)
+
 _NOT_TRIED: dict[str, Any] = {
     "tried": None,
     "fits": None,
@@ -25,6 +28,7 @@ _NOT_TRIED: dict[str, Any] = {
 }
 _DOWN_CELL = "The server cannot be read now. Try again later."
 _NO_FLAVOR = "The resize cannot be tried again, since its flavor is not on record."
+_NO_REQUEST = "A move cannot be tried, since its ports or devices cannot be read."
 
 
 class ServerExplanation:
@@ -92,14 +96,17 @@ class ServerExplanation:
             return {}
         if is_in_error and not instance.launched_at:
             tried, request = "boot", specs.of_failed_boot(worker, context, instance)
-        elif is_resize and failure and (flavor := _new_flavor(context, failure)):
-            tried = "resize"
-            request = specs.of_move(worker, context, instance, flavor=flavor)
-        elif is_resize and not is_in_error:
-            return {"reason": _NO_FLAVOR}
         else:
-            tried = "move" if instance.host else "unshelve"
-            request = specs.of_move(worker, context, instance)
+            flavor = _new_flavor(context, failure) if failure and is_resize else None
+            if is_resize and not (flavor or is_in_error):
+                return {"reason": _NO_FLAVOR}
+            tried = "resize" if flavor else "move" if instance.host else "unshelve"
+            try:
+                request = specs.of_move(worker, context, instance, flavor=flavor)
+            except Exception:
+                # Neutron may be down, and Cyborg wants the token that the API keeps.
+                LOG.exception("Cannot make the request for a move of %s", instance.uuid)
+                return {"reason": _NO_REQUEST}
         found = dry_run.run(worker, self._access, request, explain=True)
         if not request.is_boot:
             found.setdefault("destinations", {"count": 0, "hosts": []})

@@ -21,13 +21,19 @@ from nova_holistic.scheduler.patterns import pattern_links
 from nova_holistic.scheduler.patterns.membership import PatternMembership
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import groups, policy_verdicts, stored_groups
-from nova_holistic.scheduler.rpc.verdicts import UNREADABLE, UNSETTLED, RuleVerdict
+from nova_holistic.scheduler.rpc.verdicts import (
+    UNLABELLED,
+    UNREADABLE,
+    UNSETTLED,
+    RuleVerdict,
+)
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
 
 _NO_HOST = "The server has no host."
 _BOOT_ONLY = "It binds only the server's boot."
-_FOREIGN = "It names a server that is not one of yours."
+_FOREIGN = "It names a server that is deleted, or is not one of yours."
+_PARTNER_DOWN = "It names a server on a host that is down, and so does not bind now."
 
 
 class ServerRules:
@@ -101,12 +107,22 @@ class ServerRules:
             if self._domain(level, each.destination or each.host) == own
         ]
         company = f"{'with' if sharing else 'without'} {some(sharing or binding)}"
-        return self._judged(
+        verdict = self._judged(
             stated,
             not binding or bool(sharing) == inside,
             f"The server is in {own}, {company}.",
             self._state.with_alternates(named),
         )
+        names = filter(None, (each.destination or each.host for each in named.values()))
+        hosts = list(map(self._state.host, names))
+        if not (verdict.holds and hosts):
+            return verdict
+        if inside and own not in (each.domain(level) for each in hosts):
+            return dataclasses.replace(stated, note=_PARTNER_DOWN)
+        hosts.append(self._state.host(self._host or ""))
+        if not inside and groups.may_share_domain(hosts, level):
+            return dataclasses.replace(stated, note=UNLABELLED)
+        return verdict
 
     def _references(self) -> Iterator[RuleVerdict]:
         for each in self._request.hints.references:
@@ -162,9 +178,10 @@ class ServerRules:
                 server=self._server,
             )
             named = self._state.locate(set(targets) - {self._server})
-            # Nova lets the hint name any server, but a tenant must not track another's.
+            # Nova lets the hint name any server, but a tenant must not learn where
+            # another's is, nor whether it exists.
             if not self._for_operator and any(
-                each.project not in (None, project) for each in named.values()
+                each.project != project for each in named.values()
             ):
                 yield dataclasses.replace(stated, note=_FOREIGN)
             else:
@@ -198,11 +215,16 @@ class ServerRules:
         # The binding of the uplinks says only where a move would make them worse.
         for each in (each for each in bindings if each.name != traffic.UPLINKS):
             own = self._domain(each.level)
-            yield self._judged(
-                RuleVerdict(rule=each.name, level=each.level, source="pattern"),
+            stated = RuleVerdict(rule=each.name, level=each.level, source="pattern")
+            verdict = self._judged(
+                stated,
                 each.domains == {own} if each.inside else own not in each.domains,
                 f"It is in {own}, and the others in {some(sorted(each.domains))}.",
             )
+            is_labelled = self._state.host(self._host or "").is_labelled(each.level)
+            if verdict.holds and not (each.inside or is_labelled):
+                verdict = dataclasses.replace(stated, note=UNLABELLED)
+            yield verdict
         yield from self._uplinks(each.name for each in pattern.partners(self._state))
 
     def _uplinks(self, partner_hosts: Iterable[str]) -> Iterator[RuleVerdict]:
@@ -233,6 +255,7 @@ class ServerRules:
                 for_tenant=f"this cloud's {limit.level} limit per project",
                 level=limit.level,
                 source="project",
+                has_secret_number=True,
                 can_be_mended=False,
             )
             if moves := constraint_for(limit).fewest_moves(limit.occupancy):

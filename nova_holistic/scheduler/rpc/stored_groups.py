@@ -1,16 +1,17 @@
 """What the store has on groups, for snapshots, locality and vendordata."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
+from nova import exception, objects
 from oslo_log import log as logging
 
 from nova_holistic.decision.groups import GroupState
+from nova_holistic.decision.locations import Locations, ServerLocation, ServerState
 from nova_holistic.decision.ports import StoreUnavailable
 from nova_holistic.model.partitions import UNNAMED
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import in_background
-from nova_holistic.scheduler.state import group_records
 from nova_holistic.scheduler.state.nova_state import DryRunState
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store import group_rules, partitions
@@ -47,18 +48,61 @@ def settled_partitions(members: GroupState) -> dict[str, str]:
     }
 
 
-def partitions_of(worker: Worker, context: Any, group: str) -> Mapping[str, str]:
-    state = DryRunState(worker, context)
-    return settled_partitions(GroupState(state, worker.settings, group))
-
-
-def for_guests(worker: Worker, context: Any, group: str) -> Mapping[str, str] | None:
-    """None if the store cannot be read. A group without partitions costs one query."""
-    recorded = in_background(
-        lambda: group_records.recorded_partitions(worker.store, group)
-    )
+def partitions_of(
+    worker: Worker, context: Any, group: str | None, servers: Collection[str]
+) -> Mapping[str, str]:
+    """The settled partitions of these members, and perhaps of others of the group."""
+    if not group:
+        return {}
+    state = _UnlocatedState(worker, context)
+    # Most groups have no partitions, and need not be read whole to find that out.
+    if state.partitions(group).keys().isdisjoint(servers) and not any(
+        spec.hints.partition for spec in state.member_specs(servers).values()
+    ):
+        return {}
     try:
-        return recorded.result(_GUEST_SECONDS) and partitions_of(worker, context, group)
-    except (StoreUnavailable, TimeoutError) as error:
-        LOG.warning("Leaving partitions out of vendordata: %r", error)
+        return settled_partitions(GroupState(state, worker.settings, group))
+    except exception.InstanceGroupNotFound:
+        return {}
+
+
+def for_locality(
+    worker: Worker, context: Any, group: str | None, servers: Collection[str]
+) -> Mapping[str, str] | None:
+    """None if the store cannot be read. The servers' places do not depend on it."""
+    try:
+        return partitions_of(worker, context, group, servers)
+    except StoreUnavailable as error:
+        LOG.warning("Leaving partitions out of an answer: %r", error)
         return None
+
+
+def for_guests(
+    worker: Worker, context: Any, group: str, servers: Collection[str]
+) -> Mapping[str, str] | None:
+    """As ``for_locality``, but None too if that takes too long."""
+    found = in_background(lambda: for_locality(worker, context, group, servers))
+    try:
+        return found.result(_GUEST_SECONDS)
+    except TimeoutError:
+        LOG.warning("Leaving partitions out of vendordata, since they came too late")
+        return None
+
+
+class _UnlocatedState(DryRunState):
+    """Tells only which members count, and asks no cell and no Placement.
+
+    A settled partition does not depend on where anything is. To locate the members
+    would cost a call to Placement for each one that is being built, and their guests
+    ask at just that time.
+    """
+
+    def locate(self, servers: Collection[str]) -> Locations:
+        found = dict.fromkeys(servers, ServerLocation(ServerState.GONE))
+        read = objects.InstanceMappingList.get_by_instance_uuids
+        for mapping in read(self._context, list(servers)) if servers else ():
+            cell = mapping.cell_mapping
+            if not (mapping.queued_for_delete or (cell and cell.is_cell0())):
+                state = ServerState.HOSTLESS if cell else ServerState.WAITING
+                found[mapping.instance_uuid] = ServerLocation(state, mapping.project_id)
+        return found

@@ -5,11 +5,12 @@ from typing import Self
 
 UNREADABLE = "The place of a server cannot be read now."
 UNSETTLED = "A server is still being built or moved, and may end elsewhere."
+UNLABELLED = "A server is on a host that is not labelled at this level."
 
 
 @dataclass(frozen=True, kw_only=True)
 class RuleVerdict:
-    """The fields are those of ``Rule`` in openapi.yaml, and ``for_tenant``."""
+    """The fields are those of ``Rule`` in openapi.yaml, and what a tenant is shown."""
 
     rule: str
     #: The rule without names or an operator's numbers. None if it has neither.
@@ -24,6 +25,8 @@ class RuleVerdict:
     note: str | None = None
     #: At least so many servers must move to mend it.
     moves: int | None = None
+    #: Whether a tenant could work out an operator's number from ``moves``.
+    has_secret_number: bool = False
     #: How it is broken. It names hardware.
     detail: str | None = None
     #: Whether the rebalancer moves servers for its sake.
