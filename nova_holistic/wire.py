@@ -5,6 +5,9 @@ SERVICE_TYPE = "holistic"
 #: The scheduler's RPC endpoints beside Nova's own.
 NAMESPACE = "holistic"
 RPC_VERSION = "1.3"
+#: The detail of the API's 503 if a scheduler answers that it has no such endpoints. The
+#: tools tell a stock scheduler from an outage by it.
+UNSUPPORTED = "The scheduler does not support this API. Ask the operator."
 
 
 class RequestError(Exception):

@@ -50,8 +50,11 @@ class SchedulerClient:
         try:
             reply = self._client.call(caller, method, **question)
         except messaging.MessagingException as error:
-            # A stock scheduler knows no such call.
             LOG.error("The scheduler did not answer %s: %s", method, error)
+            # A stock scheduler knows no such call.
+            if getattr(error, "exc_type", None) == "UnsupportedVersion":
+                status = HTTPStatus.SERVICE_UNAVAILABLE
+                raise RequestError(status, wire.UNSUPPORTED) from None
             raise RequestError(
                 HTTPStatus.SERVICE_UNAVAILABLE,
                 "The scheduler gave no answer. Ask the operator.",

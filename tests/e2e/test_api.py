@@ -68,7 +68,10 @@ def test_each_route_for_each_caller(cloud):
 @pytest.mark.long
 @pytest.mark.settings({"scheduler.driver": "filter_scheduler"})
 def test_a_stock_scheduler_gives_no_answer(cloud):
-    assert send(cloud, "admin", "GET", "/v1/settings").status_code == 503
+    reply = send(cloud, "admin", "GET", "/v1/settings")
+
+    assert reply.status_code == 503
+    assert "does not support" in reply.json()["errors"][0]["detail"]
 
 
 def test_a_policy_file_opens_dry_runs_but_not_the_hardware(cloud):
