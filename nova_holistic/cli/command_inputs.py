@@ -95,10 +95,9 @@ class Inputs:
         """The answer of the scheduler's API. It is empty for a cloud file."""
         if not self.connection:
             return {}
-        # Moves that are planned without the scheduler's policies may undo their work.
-        is_needed = getattr(self._arguments, "apply", False)
+        migrates = getattr(self._arguments, "apply", False)
         return options.scheduler_settings(
-            self.connection, self._arguments.levels, is_needed
+            self.connection, self._arguments.levels, migrates
         )
 
     @cached_property

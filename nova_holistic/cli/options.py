@@ -109,13 +109,15 @@ def positive(text: str) -> int:
 
 
 def scheduler_settings(
-    connection: "Connection", levels: Sequence[str], is_needed: bool = False
+    connection: "Connection", levels: Sequence[str], migrates: bool = False
 ) -> dict[str, Any]:
     """Ask the API for the scheduler's settings, and add the levels that were typed.
 
-    If the API fails, defaults are returned with a warning. But if ``is_needed``, the
-    failure is raised, unless the cloud's catalog has no such API at all.
+    A cloud without our API gets the defaults, with a warning. So does one with a stock
+    scheduler, unless the command ``migrates``. Any other failure is raised: there may
+    be rules and policies, and a verdict without them could be a false all-clear.
     """
+    from nova_holistic import wire
     from nova_holistic.cli.output import warn
     from nova_holistic.live.service import CloudError, NotInCatalog
     from nova_holistic.model.settings import DEFAULTS
@@ -124,7 +126,8 @@ def scheduler_settings(
     try:
         settings = connection.settings()
     except CloudError as error:
-        if is_needed and not isinstance(error, NotInCatalog):
+        is_stock = error.reason == wire.UNSUPPORTED
+        if not (isinstance(error, NotInCatalog) or (is_stock and not migrates)):
             raise
         given = given or list(DEFAULTS.topology_levels)
         warn(

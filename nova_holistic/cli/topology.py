@@ -136,8 +136,15 @@ def _hosts(arguments: argparse.Namespace) -> tuple[list[Any], list[str]]:
 
     from nova_holistic.live.aggregates import label_hosts
     from nova_holistic.live.connection import Connection
+    from nova_holistic.live.service import CloudError
 
     connection = Connection(arguments.os_cloud)
-    levels = options.scheduler_settings(connection, arguments.levels)["levels"]
+    try:
+        levels = options.scheduler_settings(connection, arguments.levels)["levels"]
+    except CloudError as error:
+        if not arguments.levels:
+            raise CloudError(f"{error}. Give --levels to go on without it.") from None
+        levels = [level for level in arguments.levels if level != "zone"]
+        output.warn(f"{error}. Showing only the levels that were given.")
     by_name = label_hosts(connection.compute_hosts(), connection.aggregates(), levels)
     return list(by_name.values()), ["zone", *levels]

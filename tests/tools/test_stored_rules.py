@@ -229,7 +229,7 @@ class TestALiveSnapshot:
 
     @pytest.mark.parametrize("tool", ["audit", "rebalance", "capacity", "maintain"])
     def test_without_the_api_each_tool_says_so(self, cloud, command, save, tool):
-        group_records.add_to(cloud, None, {"unavailable": "HTTP 503"})
+        group_records.add_to(cloud, None, {"unavailable": "not in the catalog"})
 
         result = command(tool, "--cloud", save(writing.as_yaml(cloud)), *JSON)
 
