@@ -52,7 +52,7 @@ class SchedulerClient:
         except messaging.MessagingException as error:
             LOG.error("The scheduler did not answer %s: %s", method, error)
             # A stock scheduler knows no such call.
-            if getattr(error, "exc_type", None) == "UnsupportedVersion":
+            if getattr(error, "exc_type", type(error).__name__) == "UnsupportedVersion":
                 status = HTTPStatus.SERVICE_UNAVAILABLE
                 raise RequestError(status, wire.UNSUPPORTED) from None
             raise RequestError(
