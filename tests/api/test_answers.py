@@ -18,6 +18,16 @@ def test_a_group_that_is_deleted_during_a_request_gets_404():
     assert judge(None, None) == {"objection": [404, "There is no such group."]}
 
 
+def test_an_outage_of_placement_gets_503_and_warns_of_a_stored_change():
+    @endpoint.rpc_method
+    def set_rules(self, context):
+        raise exception.ConsumerAllocationRetrievalFailed(consumer_uuid="a", error="")
+
+    status, detail = set_rules(None, None)["objection"]
+
+    assert status == 503 and "may or may not have been stored" in detail
+
+
 @pytest.mark.parametrize("is_other_in_shadow", [False, True])
 def test_rules_are_not_enforced_while_any_scheduler_is_in_shadow_mode(
     monkeypatch, is_other_in_shadow

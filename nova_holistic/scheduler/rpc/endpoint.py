@@ -26,6 +26,7 @@ from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.eligibility.answers import EligibilityQuestion
 from nova_holistic.scheduler.patterns import totals
+from nova_holistic.scheduler.placement.client import OUTAGES
 from nova_holistic.scheduler.rpc import (
     dry_run,
     groups,
@@ -43,9 +44,9 @@ from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
-_NO_STORE = (
-    "The scheduler cannot use its database now. Try again later. If you asked for a "
-    "change, it may or may not have been stored."
+_OUTAGE = (
+    "The scheduler cannot use {} now. Try again later. If you asked for a change, it "
+    "may or may not have been stored."
 )
 
 
@@ -62,9 +63,11 @@ def rpc_method(method: Callable[..., Any]) -> Callable[..., Any]:
         except exception.InstanceGroupNotFound:
             # It was deleted after the API had looked up its owner.
             return {"objection": [int(HTTPStatus.NOT_FOUND), groups.NO_SUCH_GROUP]}
-        except (StoreUnavailable, *ERRORS) as error:
+        except (StoreUnavailable, *ERRORS, *OUTAGES) as error:
             LOG.error("Cannot answer %s: %r", method.__name__, error)
-            return {"objection": [int(HTTPStatus.SERVICE_UNAVAILABLE), _NO_STORE]}
+            what = "another service" if isinstance(error, OUTAGES) else "its database"
+            detail = _OUTAGE.format(what)
+            return {"objection": [int(HTTPStatus.SERVICE_UNAVAILABLE), detail]}
 
     return answer
 
