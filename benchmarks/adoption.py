@@ -172,7 +172,7 @@ class _ShadowCounts:
 
     def _read(self) -> Counter[str]:
         text, counts = self._http.get(self._url).text, Counter[str]()
-        if 'reason="error"' in text:
+        if re.search(r'reason="error"\S* [1-9]', text):
             raise RuntimeError("The shadow has failed. See its scheduler's log.")
         pattern = r"(?m)^nova_holistic_shadow_(judged|dropped)_total\S* (\S+)$"
         for outcome, value in re.findall(pattern, text):

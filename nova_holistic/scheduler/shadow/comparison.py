@@ -139,6 +139,11 @@ class Comparison:
                 each.compute_node_uuid for each in seen.selections
             }
         decision = _run(request, backend)
+        if fresh and fresh.request.is_placed and isinstance(request.outcome, Refused):
+            # The cloud has changed since, so the index may have passed a host over.
+            request = dataclasses.replace(request, spec=seen.spec.obj_clone())
+            backend = ObservedBackend(worker, request, seen, self._history)
+            decision = _run(request, backend)
         self._seconds = fresh.seconds if fresh else seen.read_seconds + decision.seconds
         ours = request.outcome
         if isinstance(ours, Refused) and ours.refusal and self._was_cut_short:
