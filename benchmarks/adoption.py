@@ -36,6 +36,8 @@ def measure(bench: Bench, rounds: int) -> Iterator[Figure]:
     for hosts, boots in _BOOTS_BY_HOSTS.items():
         bench.load(nodes.uneven(hosts))
         bench.start(OURS)
+        # In a small cloud ours needs the reports too, or its baseline would be slow.
+        bench.warm_stock(SMALL)
         groups = _Groups(bench)
         yield _stored_rule(bench, groups, rounds * _STORED_BOOTS)
         bench.sandbox.stop_scheduler(OURS)
