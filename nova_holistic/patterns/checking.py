@@ -88,7 +88,7 @@ def _repeated_characters(pattern: Pattern) -> int:
     if pattern.template:
         return 0
     each = {
-        name: len(repr((r.flavor, r.image, r.key_name, r.zone, r.hints, r.networks)))
+        name: len(repr((r.flavor, r.image, r.key_name, r.zone, r.hints, r.ports)))
         + len(repr((r.security_groups, [volume.type for volume in r.volumes])))
         for name, r in pattern.roles.items()
     }

@@ -136,8 +136,14 @@ class _TemplateReader:
             image=image,
             boots_from_volume=boots_from_volume,
             index=server.index,
-            networks=[network for network, _ in networks],
-            addressed=[network for network, is_addressed in networks if is_addressed],
+            ports=[
+                parts.Port(
+                    key_path=network.key_path,
+                    network=network,
+                    fixed_ips=[parts.FixedIp()] if is_addressed else None,
+                )
+                for network, is_addressed in networks
+            ],
             allocate_network="auto" if _is_automatic(server) else "none",
             zone=server.read("availability_zone", values.text),
             group=self._group(hints),

@@ -36,6 +36,7 @@ from nova_holistic.patterns.pattern import (
     NamedResource,
     Output,
     Pattern,
+    Port,
     Role,
     RoleGroup,
     Volume,
@@ -87,8 +88,8 @@ def _role(name: str, fields: Fields) -> Role:
         flavor=NamedResource(fields["flavor"], (*key_path, "flavor")),
         image=_named(fields, "image", key_path),
         key_name=_named(fields, "key_name", key_path),
-        networks=[
-            NamedResource(each, (*key_path, "networks", nth))
+        ports=[
+            _port(each, (*key_path, "networks", nth))
             for nth, each in enumerate(fields.get("networks", ()))
         ],
         allocate_network="none" if "networks" in fields else "auto",
@@ -104,6 +105,14 @@ def _role(name: str, fields: Fields) -> Role:
             _volume(key, each, (*key_path, "volumes", key))
             for key, each in fields.get("volumes", {}).items()
         ],
+    )
+
+
+def _port(network: str, key_path: KeyPath) -> Port:
+    return Port(
+        key_path=key_path,
+        network=NamedResource(network, key_path),
+        is_created_by_nova=True,
     )
 
 

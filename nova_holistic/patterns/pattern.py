@@ -53,6 +53,47 @@ class Volume:
     pin: Pin = field(default_factory=dict)
 
 
+class FixedIp(NamedTuple):
+    """What a port asks for in ``fixed_ips``: a subnet, an address, or both."""
+
+    subnet: NamedResource | None = None
+    address: str | None = None
+
+
+class QosRule(NamedTuple):
+    """A minimum that a QoS policy guarantees, in Neutron's terms."""
+
+    #: "minimum_bandwidth" or "minimum_packet_rate".
+    type: str
+    #: "egress", "ingress" or, for a packet rate, "any".
+    direction: str
+    #: In kbps, or in thousands of packets a second.
+    minimum: int
+
+
+@dataclass(kw_only=True, eq=False)
+class Port:
+    """A port that each of a role's servers has."""
+
+    key_path: KeyPath
+    #: A port that exists already. Neutron knows the rest, so nothing else is set.
+    existing: NamedResource | None = None
+    #: A network that exists already. It may be left out if a subnet is named. With
+    #: neither, the template creates the network, and so it is not routed.
+    network: NamedResource | None = None
+    #: Only those on a network that exists. None lets Neutron choose, and an empty list
+    #: asks for no address.
+    fixed_ips: Sequence[FixedIp] | None = None
+    #: A policy that exists, or else the rules of one that the template creates. On a
+    #: network that the template creates, it defaults to that network's policy.
+    qos_policy: NamedResource | Sequence[QosRule] | None = None
+    vnic_type: str = "normal"
+    #: Of a provider network that the template creates.
+    physical_network: str | None = None
+    #: Whether Nova is given only the network, and creates the port on the host.
+    is_created_by_nova: bool = False
+
+
 class RoleGroup(NamedTuple):
     name: str
     policy: Mode
@@ -74,10 +115,8 @@ class Role:
     index: str = ""
     boots_from_volume: bool = False
     key_name: NamedResource | None = None
-    networks: Sequence[NamedResource] = ()
-    #: The networks on which it asks for a subnet or an address.
-    addressed: Sequence[NamedResource] = ()
-    #: What Nova does if there are no networks: "auto" or "none".
+    ports: Sequence[Port] = ()
+    #: What Nova does if there are no ports: "auto" or "none".
     allocate_network: str = "auto"
     security_groups: Sequence[str] = ()
     zone: str | None = None

@@ -92,7 +92,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
                 flavor=role.flavor.name,
                 image=role.image and role.image.name,
                 key_name=role.key_name and role.key_name.name,
-                networks=[{"network": each.name} for each in role.networks]
+                networks=[{"network": p.network.name} for p in role.ports if p.network]
                 or [{"allocate_network": role.allocate_network}],
                 security_groups=role.security_groups,
                 availability_zone=role.zone,

@@ -55,9 +55,10 @@ class Lookups:
             }
         found["networks"] = [
             self._one("network", each, self._listed("networks", each.name))["id"]
-            for each in role.networks
+            for port in role.ports
+            if (each := port.network)
         ]
-        if not role.networks and role.allocate_network == "auto":
+        if not role.ports and role.allocate_network == "auto":
             found["networks"] = self._automatic_network
         if role.zone:
             zone = NamedResource(role.zone, (*role.key_path, "zone"))

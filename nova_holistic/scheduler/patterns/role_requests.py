@@ -113,10 +113,10 @@ def _routed(
     if None in reaches:
         cause = "cannot tell which hosts reach a routed network with only IPv6"
         raise pattern.fault(role.key_path, cause)
-    for network, is_routed in zip(role.networks, reaches, strict=False):
-        if is_routed and network in role.addressed:
+    for port, is_routed in zip(role.ports, reaches, strict=False):
+        if is_routed and port.fixed_ips:
             cause = "cannot tell which hosts reach a subnet or address of this network"
-            raise pattern.fault(network.key_path, cause)
+            raise pattern.fault(port.key_path, cause)
     return list(filter(None, reaches))
 
 
