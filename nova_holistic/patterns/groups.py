@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 
 from nova_holistic.files.values import Invalid
 from nova_holistic.model import hints
-from nova_holistic.model.rules import Rule
-from nova_holistic.patterns.pattern import Pattern, Role
+from nova_holistic.model.rules import Mode, Rule
+from nova_holistic.patterns.pattern import NamedResource, Pattern, Role
 
 
 def share_rules(pattern: Pattern, levels: Sequence[str]) -> None:
@@ -28,6 +28,22 @@ def share_rules(pattern: Pattern, levels: Sequence[str]) -> None:
                     raise Invalid(cause, *role.hint_path(rule.name))
         for role, rules in own.items():
             inherit(role, (each for each in stated.values() if each not in rules))
+
+
+def outside(pattern: Pattern) -> dict[str, NamedResource]:
+    """Return the groups that exist already and that held servers join, by id."""
+    return {
+        role.group.name: NamedResource(role.group.name, role.hint_path("group"))
+        for role in pattern.roles.values()
+        if role.group and role.group.is_outside
+    }
+
+
+def adopt(pattern: Pattern, group: str, policy: Mode, max_per_host: int) -> None:
+    """Give an outside group its real policy. Call it before ``resolve_levels``."""
+    for each in (*pattern.roles.values(), *pattern.not_held):
+        if each.group and each.group.is_outside and each.group.name == group:
+            each.group = each.group._replace(policy=policy, max_per_host=max_per_host)
 
 
 def inherit(role: Role, rules: Iterable[Rule]) -> None:

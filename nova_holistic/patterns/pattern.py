@@ -11,6 +11,9 @@ from nova_holistic.model.ties import RoleTie
 
 #: In a volume's ``near`` and ``apart``, this names the server that attaches it.
 SERVER = "server"
+#: In a hold's token, this stands in place of the index for a server that is not held,
+#: but is in the same server group as the token's role.
+OTHER_MEMBER = "other"
 #: The levels that only volumes have.
 POOL, BACK_END = "pool", "backend"
 
@@ -98,6 +101,9 @@ class RoleGroup(NamedTuple):
     name: str
     policy: Mode
     max_per_host: int = 1
+    #: Whether the group exists already. Its name is then its id, and its policy is a
+    #: placeholder until ``groups.adopt`` gives the real one.
+    is_outside: bool = False
 
 
 @dataclass(kw_only=True, eq=False)
@@ -113,6 +119,12 @@ class Role:
     count: int | None = None
     #: In a resource group, the placeholder for a member's number.
     index: str = ""
+    #: Each server's index in its resource groups, such as "3", or "1-2" in a nested
+    #: one. Without them, its servers are counted from 0.
+    indexes: Sequence[str] = ()
+    #: Members of a resource group that differ are several roles, but the template can
+    #: give them only one token. This names the role whose token that is.
+    shares_token_of: str | None = None
     boots_from_volume: bool = False
     key_name: NamedResource | None = None
     ports: Sequence[Port] = ()
@@ -139,6 +151,11 @@ class Role:
     def server(self, nth: int) -> str:
         return self.name if self.count is None else f"{self.name}-{nth}"
 
+    def hold_token(self, tokens: Mapping[str, str], nth: int) -> str:
+        """Return the token of one server's hold, given the token of each role."""
+        index = self.indexes[nth] if self.indexes else nth
+        return f"{tokens[self.shares_token_of or self.name]}.{index}"
+
     def pin_of(self, nth: int) -> Pin:
         return self.pins[nth] if nth < len(self.pins) else self.pin
 
@@ -148,6 +165,25 @@ class Role:
     @property
     def all_hints(self) -> dict[str, Sequence[str]]:
         return {**self.hints, **{key: [text] for key, text in self.inherited.items()}}
+
+
+@dataclass(kw_only=True, eq=False)
+class NotHeld:
+    """Servers of a template that cannot be known in advance, and are left to Nova."""
+
+    name: str
+    #: None if even their number is not known.
+    count: int | None
+    reason: str
+    #: Where the cause is.
+    file: str
+    line: int | None
+    #: The rest is as in a Role, as far as it is known.
+    key_path: KeyPath
+    group: RoleGroup | None = None
+    hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    hint_paths: Mapping[str, KeyPath] = field(default_factory=dict)
+    inherited: Mapping[str, str] = field(default_factory=dict)
 
 
 class Link(NamedTuple):
@@ -193,6 +229,9 @@ class Pattern:
     template: Mapping[str, Any] | None = None
     #: Its parameters that placement depends on, with None where the default was used.
     parameters: Mapping[str, str | None] = field(default_factory=dict)
+    #: The environment's ``parameter_defaults`` that placement depends on.
+    parameter_defaults: Mapping[str, Any] = field(default_factory=dict)
+    not_held: Sequence[NotHeld] = ()
     #: Builds an error that gives the line in the file.
     fault: Callable[[KeyPath, str], InputError]
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from nova_holistic.files.documents import TypedDocument
 from nova_holistic.files.source import Source
 from nova_holistic.files.values import Invalid
-from nova_holistic.patterns import checking, hot, native
+from nova_holistic.patterns import checking, native
+from nova_holistic.patterns import old_hot as hot
+from nova_holistic.patterns.hot.inputs import MOST_MEGABYTES, StackInputs
 from nova_holistic.patterns.pattern import Pattern
 
-MOST_MEGABYTES = 1
 _MOST_ALIASED = 50_000
 
 
@@ -18,8 +19,18 @@ def source_of(path: Path, text: str | None = None) -> Source:
     return Source(path, MOST_MEGABYTES, None if text is None else text.encode())
 
 
-def read(source: Source, parameters: Mapping[str, str] | None = None) -> Pattern:
-    """Read a pattern, and check everything that does not depend on the cloud."""
+def read(
+    source: Source,
+    parameters: Mapping[str, str] | None = None,
+    inputs: StackInputs | None = None,
+    *,
+    needs_values: bool = True,
+) -> Pattern:
+    """Read a pattern, and check everything that does not depend on the cloud.
+
+    Without ``needs_values``, a server that depends on a parameter with no value is
+    not held. Otherwise that is an error, as it is in Heat.
+    """
     document = TypedDocument(source, _MOST_ALIASED)
     root, name = document.root, _as_name(source.path.stem)
     try:

@@ -9,7 +9,9 @@ import yaml
 
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.rules import hint_name
-from nova_holistic.patterns import hot, scripts
+from nova_holistic.patterns import old_hot as hot
+from nova_holistic.patterns import scripts
+from nova_holistic.patterns.hot.inputs import Rendered
 from nova_holistic.patterns.pattern import Component, Output, Pattern, Role, Volume
 from nova_holistic.patterns.tokens import POOL_HINT
 
@@ -31,6 +33,10 @@ class Tokens:
     holds: Mapping[str, str] = field(default_factory=dict)
     #: By role, server and volume.
     pools: Mapping[tuple[str, int, str], PoolToken] = field(default_factory=dict)
+
+
+def render_stack(pattern: Pattern, tokens: Tokens) -> Rendered:
+    return Rendered(template=render(pattern, tokens))
 
 
 def render(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:

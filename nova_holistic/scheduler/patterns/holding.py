@@ -141,7 +141,7 @@ class _HoldReserver(ClaimReserver):
         return {
             "id": consumer,
             "pattern": self._id,
-            "token": f"{self._tokens[role.name]}.{nth}",
+            "token": role.hold_token(self._tokens, nth),
             "role": role.name,
             "nth": nth,
             "name": role.server(nth),
