@@ -20,6 +20,7 @@ from nova_holistic.model.facts import Facts, ServerProfile
 from nova_holistic.model.groups import Group, Member
 from nova_holistic.model.hints import Hints
 from nova_holistic.model.hosts import Host, Inventory, Resource
+from nova_holistic.model.networks import NetworkNeed, RoutedNetwork
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Binding, Kind, Problem, Request, Trial
 from nova_holistic.model.rules import Mode, Rule
@@ -133,6 +134,30 @@ class PolicyFacts(Protocol):
 
     def evaluator(self, facts: Facts) -> PolicyEvaluator:
         return PolicyEvaluator(self.policy_set, facts)
+
+
+class NetworkState(Protocol[R_contra]):
+    """The routed networks that servers are to be on, and their free addresses.
+
+    The addresses that this decision's own servers will take never count as promised.
+    """
+
+    def needs(self, request: R_contra) -> tuple[NetworkNeed, ...]:
+        """Those of each one of the request's servers.
+
+        All requests must get the same reading of a network, until ``reread``.
+        """
+
+    def reread(self, plan: Plan) -> bool:
+        """Read again, if the plan's places or refusals rest on doubtful figures.
+
+        Returns whether it did, so that the plan must be made again.
+        """
+        return False
+
+    def after_claim(self, network: RoutedNetwork) -> RoutedNetwork:
+        """The same reading, with whatever other decisions have been promised since."""
+        return network
 
 
 class Demand(NamedTuple):
@@ -265,6 +290,8 @@ class Ports(Generic[R]):
     reserver: Reserver[R]
     #: None if no policy concerns these requests.
     policies: PolicyFacts | None = None
+    #: None if the cloud has no routed network.
+    networks: NetworkState[R] | None = None
 
 
 class Backend(abc.ABC, Generic[R]):

@@ -61,6 +61,8 @@ class ProblemBuilder(Generic[R]):
         self._competes_in: dict[str, str] = {}
         #: By the same ids: the servers that are known, and those that are announced.
         self._known, self._announced = Counter[str](), Counter[str]()
+        #: For each kind's key: a request for such servers.
+        self._examples: dict[str, R] = {}
         self._add_all(requests)
 
     @property
@@ -71,6 +73,7 @@ class ProblemBuilder(Generic[R]):
     def solve(self) -> Plan:
         """Solve, and solve again for as long as there are other hosts to offer."""
         candidates, policies = self.ports.candidates, self.policies
+        networks = self.ports.networks
         alternates = max(each.alternates for each in self.requests)
         while True:
             candidates.prepare(self.kinds)
@@ -79,6 +82,9 @@ class ProblemBuilder(Generic[R]):
                 plan = self._backend.solve(self.problem(), alternates)
             self._record.method = plan.method
             if plan.refused and policies and policies.make_exact():
+                continue
+            if networks and networks.reread(plan):
+                self.amend(self._with_networks)
                 continue
             leads = functools.partial(policies.leads, plan) if policies else _no_leads
             if not candidates.widen(plan, self.kinds, leads):
@@ -102,6 +108,8 @@ class ProblemBuilder(Generic[R]):
             specs[request.servers[0]].likeness: solver_request.kind
             for request, solver_request in self.requests.items()
             if request in members.requests and request.servers[0] in specs
+            # Another member's addresses need not be on the same segment.
+            if not any(need.segments for need in solver_request.kind.networks)
         }
         group, most_kinds = members.requests[0].group, len(kinds) + _MOST_WAITING_KINDS
         assert group
@@ -246,7 +254,8 @@ class ProblemBuilder(Generic[R]):
             is_one = len(servers) == 1 and key in self._requested
             profile = policies.profile(request, key if is_one else "")
         its_group = self.groups[group] if group else None
-        return Kind(
+        self._examples[key] = request
+        kind = Kind(
             options=(),
             key=key,
             project=request.project,
@@ -257,6 +266,13 @@ class ProblemBuilder(Generic[R]):
             role=request.role,
             numbers=request.numbers,
         )
+        return self._with_networks(kind)
+
+    def _with_networks(self, kind: Kind) -> Kind:
+        if not (networks := self.ports.networks):
+            return kind
+        needs = networks.needs(self._examples[kind.key])
+        return dataclasses.replace(kind, networks=needs)
 
     def _with_hosts(self, kind: Kind) -> Kind:
         among = self._competes_in[kind.key]

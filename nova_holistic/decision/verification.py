@@ -44,11 +44,17 @@ def verify(
         for key, members in read_groups(state, settings, list(placed), unplaced).items()
     }
     relaxed_names = {each.name for each in relaxed if isinstance(each, Binding)}
+    networks = builder.ports.networks
+    network_now = cache(networks.after_claim if networks else lambda network: network)
     kinds = {
         kind: dataclasses.replace(
             kind,
             group=groups.get(request.group),
             bindings=_bindings_now(state, request, kind, relaxed_names),
+            networks=tuple(
+                need._replace(network=network_now(need.network))
+                for need in kind.networks
+            ),
         )
         for kind, request in {r.kind: each for each, r in placed.items()}.items()
     }

@@ -1,9 +1,10 @@
 """Wording a refusal for the tenant, and for the operator."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from nova_holistic.model.hosts import HOST
+from nova_holistic.model.hosts import HOST, Host
+from nova_holistic.model.networks import NO_POOL, NetworkNeed, RoutedNetwork
 from nova_holistic.model.plan import Cause, Refusal, Verdict
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.rules import PARTITION, Rule
@@ -25,6 +26,26 @@ _WITHOUT_CAUSE = {
     ),
 }
 _PIN = "in the availability zone that the server is pinned to"
+
+# These rules' names have no id in them, because they label metrics.
+ON_NETWORK = "the need for a host on the server's network"
+ON_SEGMENT = "the need for a host where the server's addresses are valid"
+ADDRESSES = "the need for addresses, which ran out"
+
+
+def out_of_reach(need: NetworkNeed) -> Cause:
+    where = "that part of" if need.segments else "the routed"
+    return Cause(
+        ON_SEGMENT if need.segments else ON_NETWORK,
+        f"No suitable host on {where} network {need.network.id} has room.",
+    )
+
+
+def out_of_addresses(network: RoutedNetwork) -> Cause:
+    return Cause(
+        ADDRESSES,
+        f"Network {network.id} has too few where there is room. Ask the operator.",
+    )
 
 
 def describe(refusal: Refusal) -> str:
@@ -90,7 +111,24 @@ def detail(refusal: Refusal, kind: Kind) -> str:
                 wanted = ", ".join(sorted(kind.partitions))
                 lines.append(f"It is for partition {wanted}; the group has {owners}.")
     lines += [f"{b.name} means {sorted(b.domains)}." for b in kind.bindings]
+    lines += (_describe_need(need, hosts) for need in kind.networks)
     return " ".join(lines)
+
+
+def _describe_need(need: NetworkNeed, hosts: Collection[Host]) -> str:
+    network = need.network
+    pools = {network.segments.pool(host.name) for host in hosts} - {NO_POOL}
+    room = Counter({" and ".join(sorted(p)): network.room(p) for p in pools})
+    if need.segments:
+        reached = sum(need.reaches(host.name) for host in hosts)
+        return (
+            f"On network {network.id} it must be on segment "
+            f"{' and '.join(sorted(need.segments))}, as {reached} of those hosts are."
+        )
+    return (
+        f"On network {network.id}, less what builds and holds will take, the "
+        f"segments of those hosts have free addresses: {_counted(room)}."
+    )
 
 
 def describe_partitions(by_domain: Mapping[str, Counter[str]], most: int = 20) -> str:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from nova_holistic.model.facts import ServerProfile
 from nova_holistic.model.groups import Group, Member, Occupancy
 from nova_holistic.model.hosts import Host, Inventory, Resource
+from nova_holistic.model.networks import NetworkNeed
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,8 @@ class Kind:
     project: str = ""
     group: Group | None = None
     bindings: tuple[Binding, ...] = ()
+    #: One for each routed network. A problem has one reading of each network.
+    networks: tuple[NetworkNeed, ...] = ()
     #: The partitions that its servers are in. A constraint sees at most one.
     partitions: frozenset[str] = frozenset()
     preference: Preference = field(default_factory=Preference)

@@ -14,6 +14,7 @@ ESSENTIAL_CONSTRAINTS = (
     "server_rules",
     "size",
     "policies",
+    "networks",
 )
 
 

@@ -12,6 +12,7 @@ from nova_holistic.decision.request import Operation, SchedulingRequest
 from nova_holistic.decision.timings import DecisionRecord
 from nova_holistic.model import hints
 from nova_holistic.model.hints import Hints
+from nova_holistic.model.networks import Nic
 from nova_holistic.model.problem import Option
 from nova_holistic.model.settings import Settings
 from nova_holistic.scheduler.compat.nova_internals import Candidates
@@ -30,6 +31,9 @@ class NovaRequest(SchedulingRequest):
     is_group_new: bool = False
     #: The UUID of the migration, if this is a resize or a cold migration.
     resize: str | None = None
+    #: The ports that each server will have on networks that may be routed, once
+    #: ``networks.nics.resolve`` has looked them up. A pattern's role states its own.
+    nics: tuple[Nic, ...] | None = None
     #: Placement's answer, if Nova has asked already. None once it is too old to use.
     candidates: Candidates | None = None
     #: What Nova would have asked Placement, if it was stopped from asking.

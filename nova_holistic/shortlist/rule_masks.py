@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nova_holistic.model import rules, traffic
+from nova_holistic.model import faults, rules, traffic
 from nova_holistic.model.groups import Occupancy
 from nova_holistic.model.hosts import HOST, ZONE
 from nova_holistic.model.limits import Limit, project_limits
+from nova_holistic.model.plan import Cause
 from nova_holistic.model.problem import Binding, Kind
 from nova_holistic.model.settings import Settings
 from nova_holistic.shortlist.arrays import (
@@ -26,6 +27,7 @@ from nova_holistic.shortlist.arrays import (
     Mask,
     sum_before,
 )
+from nova_holistic.shortlist.network_masks import NetworkMasks
 
 
 class DomainNumbers(NamedTuple):
@@ -56,10 +58,13 @@ class RuleMasks:
         levels: Levels,
         settings: Settings,
         project_occupancy: Callable[[str, str], Occupancy],
+        *,
+        has_unseen_members: bool = False,
     ) -> None:
         """``servers`` counts all the decision's servers, and members yet to come.
 
-        At most ``other_servers`` of them are of another kind.
+        At most ``other_servers`` of them are of another kind. Unseen members get the
+        kind's hosts, but are not tied to the segments of its addresses.
         """
         self.kind = kind
         self.servers = servers
@@ -79,6 +84,19 @@ class RuleMasks:
             for limit in sorted(self._limits, key=lambda each: -self.depth(each.level))
             if limit.key == rules.MAX_SERVERS
         ]
+        hosts = levels(HOST)
+        self._networks = [
+            NetworkMasks(
+                need.of_another_server() if has_unseen_members else need, hosts
+            )
+            for need in kind.networks
+        ]
+        self._address_caps = [
+            DomainNumbers(HOST, each.pools, each.room)
+            for each in self._networks
+            if ((each.room > 0) & (each.room < servers)).any()
+        ]
+        self.caps += self._address_caps
         wishes = group.wishes(settings.levels) if group else []
         held = {
             level: self._members_by_domain(level, group.occupancy(level))
@@ -123,9 +141,22 @@ class RuleMasks:
         return sorted(levels - {HOST})
 
     @property
-    def hard_rules(self) -> list[Limit | Binding]:
+    def shared_with_alternates(self) -> list[Domains]:
+        """The domains of ``ruled_levels``, and the pools that give addresses."""
+        pools = (each.pools for each in self._networks if each.need.addresses)
+        return [*map(self.levels, self.ruled_levels), *pools]
+
+    @property
+    def hard_rules(self) -> list[Limit | Binding | Cause]:
         """In the order of ``allowed_by_rule``."""
-        return [*self._limits, *self.kind.bindings]
+        causes = (cause for cause, _ in self._network_rules())
+        return [*self._limits, *self.kind.bindings, *causes]
+
+    def _network_rules(self) -> Iterator[tuple[Cause, Mask]]:
+        for each in self._networks:
+            yield faults.out_of_reach(each.need), each.can_bind
+            if each.need.addresses:
+                yield faults.out_of_addresses(each.need.network), each.has_addresses
 
     @cached_property
     def allowed_by_rule(self) -> list[Mask]:
@@ -138,7 +169,7 @@ class RuleMasks:
             mask & (self.levels(level).codes != UNLABELLED)
             | self._in_source_domain(level)
             for level, mask in masks
-        ]
+        ] + [mask for _, mask in self._network_rules()]
 
     @cached_property
     def allowed(self) -> Mask:
@@ -160,6 +191,9 @@ class RuleMasks:
             if level != HOST:
                 busiest = traffic.by_domain(self.kind.partners, level).most_common(3)
                 yield from (self.levels(level).hosts_in([name]) for name, _ in busiest)
+        for need, used in zip(self.kind.networks, self._networks, strict=True):
+            if need != used.need:
+                yield NetworkMasks(need, self.levels(HOST)).can_bind
         if not self.kind.source:
             return
         levels = {limit.level for limit in self._limits}
@@ -181,6 +215,8 @@ class RuleMasks:
         for cap in (each for each in self.caps if each.level == HOST):
             room = np.minimum(room, cap.numbers[cap.domains.codes[rows]])
         bounds = [room.sum()]
+        for _, pools, most in self._address_caps:
+            bounds.append(np.minimum(pools.sums(rows, room), most).sum())
         for limit in self._limits:
             domains = self.levels(limit.level)
             sums = domains.sums(rows, room)

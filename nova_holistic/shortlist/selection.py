@@ -204,8 +204,7 @@ class Shortlist:
         """The best other hosts in the same cells and domains as the chosen ones."""
         masks, group = self._masks, self._masks.kind.group
         places = self._estimates.cells
-        for level in masks.ruled_levels:
-            domains = masks.levels(level)
+        for domains in masks.shared_with_alternates:
             places = places * domains.size + domains.codes
         known, counts = np.unique(places[chosen], return_counts=True)
         primaries = np.minimum(counts, self._servers)

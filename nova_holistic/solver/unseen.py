@@ -25,6 +25,9 @@ def unseen_members(requests: Sequence[Request]) -> list[Request]:
 def _like(request: Request, servers: int, others: Sequence[Request]) -> list[Request]:
     """Placeholders for so many more servers like the request's."""
     kind, group = request.kind, request.kind.group
+    if any(need.segments for need in kind.networks):
+        networks = tuple(need.of_another_server() for need in kind.networks)
+        kind = dataclasses.replace(kind, networks=networks)
     if not (group and kind.partitions):
         return [Request(kind, servers, RequestRole.UNSEEN)]
     if not (count := partition_count(group.rules)):

@@ -203,7 +203,7 @@ class HostSearch:
         is_peer = self.room(labels) > 0
         is_peer[list(self._offered)] = False
         rows = [labels.table.row_of[host.node] for host in crowded]
-        for codes in (labels.domains(level).codes for level in masks.ruled_levels):
+        for codes in (each.codes for each in masks.shared_with_alternates):
             is_peer &= np.isin(codes, codes[rows])
         if not is_peer.any():
             return False

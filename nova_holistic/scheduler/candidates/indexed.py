@@ -114,7 +114,8 @@ class IndexedCandidates(NovaCandidates):
             self._forget_shortlists()
 
     def offer(self, kind: Kind, competitors: int) -> Kind:
-        made_for = (kind.group, kind.bindings, kind.partitions, competitors)
+        rules = (kind.group, kind.bindings, kind.networks, kind.partitions)
+        made_for = (*rules, competitors)
         shortlist = self._shortlists.get(kind.key)
         if not shortlist or shortlist.made_for != made_for:
             if shortlist and self._shares:
@@ -139,8 +140,15 @@ class IndexedCandidates(NovaCandidates):
 
         @cache
         def masks(levels: Levels) -> RuleMasks:
-            settings, rivals = self._worker.settings, competitors - own
-            return RuleMasks(kind, competitors, rivals, levels, settings, occupancy)
+            return RuleMasks(
+                kind,
+                competitors,
+                competitors - own,
+                levels,
+                self._worker.settings,
+                occupancy,
+                has_unseen_members=self._demand.has_unseen_members,
+            )
 
         occupancy = cache(self._project_occupancy)
         target = SearchTarget(masks, competitors, self._alternates)

@@ -5,10 +5,12 @@ from collections import Counter
 from typing import Any
 
 from nova_holistic.constraints.limits import LimitConstraint
+from nova_holistic.model import faults
 from nova_holistic.model.facts import Unreadable
 from nova_holistic.model.hosts import HOST, Host
 from nova_holistic.model.layout import Placement
 from nova_holistic.model.limits import Limit
+from nova_holistic.model.plan import Cause
 from nova_holistic.model.plugins import Constraint
 from nova_holistic.model.problem import Binding, Kind, Problem, Request
 from nova_holistic.model.rules import Mode
@@ -63,7 +65,9 @@ def stages(
     return {"stages": rows, "destinations": {"count": count, "hosts": names}}
 
 
-def _name(kind: Kind, rule: Limit | Binding) -> str:
+def _name(kind: Kind, rule: Limit | Binding | Cause) -> str:
+    if isinstance(rule, Cause):
+        return rule.rule
     if isinstance(rule, Binding):
         return rule.name
     if rule.rule:
@@ -87,11 +91,12 @@ def _try_each_host(
     problem = dataclasses.replace(problem, requests=(request,))
     task, _ = worker.solver.as_placed(problem, {request: options[:1]})
     (request,) = task.problem.requests
-    bindings = {each.name for each in request.kind.bindings}
+    masked = {each.name for each in request.kind.bindings}
+    masked |= {faults.ON_NETWORK, faults.ON_SEGMENT, faults.ADDRESSES}
 
     def has_mask(constraint: Constraint) -> bool:
         name = constraint.cause.rule if constraint.cause else None
-        return isinstance(constraint, LimitConstraint) or name in bindings
+        return isinstance(constraint, LimitConstraint) or name in masked
 
     constraints = sorted(task.constraints, key=has_mask, reverse=True)
     allowed: dict[Host, None] = {}
