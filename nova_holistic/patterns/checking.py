@@ -10,7 +10,7 @@ from nova_holistic.model import hints
 from nova_holistic.model.inheritance import contradictions
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
-from nova_holistic.patterns import components, groups
+from nova_holistic.patterns import components, groups, ports
 from nova_holistic.patterns.pattern import (
     BACK_END,
     MOST_ENTRIES,
@@ -51,6 +51,7 @@ def check(pattern: Pattern) -> None:
     for nth, link in enumerate(pattern.links):
         for name in link[:2]:
             _require_known("role", name, roles, ("links", nth, "between"))
+    ports.check(pattern)
     _check_components(pattern)
 
 
@@ -88,8 +89,9 @@ def _repeated_characters(pattern: Pattern) -> int:
     if pattern.template:
         return 0
     each = {
-        name: len(repr((r.flavor, r.image, r.key_name, r.zone, r.hints, r.ports)))
-        + len(repr((r.security_groups, [volume.type for volume in r.volumes])))
+        name: len(repr((r.flavor, r.image, r.key_name, r.zone, r.hints)))
+        + len(repr(ports.render(r, 0)))
+        + len(repr([volume.type for volume in r.volumes]))
         for name, r in pattern.roles.items()
     }
     for c in (c for c in pattern.components.values() if c.server in each):

@@ -13,6 +13,7 @@ from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.model.text import quoted
 from nova_holistic.model.ties import RoleTie
 from nova_holistic.model.typos import fold, nearest
+from nova_holistic.patterns import native_ports
 from nova_holistic.patterns.fields import (
     SCALAR,
     TEXT,
@@ -36,7 +37,6 @@ from nova_holistic.patterns.pattern import (
     NamedResource,
     Output,
     Pattern,
-    Port,
     Role,
     RoleGroup,
     Volume,
@@ -88,10 +88,7 @@ def _role(name: str, fields: Fields) -> Role:
         flavor=NamedResource(fields["flavor"], (*key_path, "flavor")),
         image=_named(fields, "image", key_path),
         key_name=_named(fields, "key_name", key_path),
-        ports=[
-            _port(each, (*key_path, "networks", nth))
-            for nth, each in enumerate(fields.get("networks", ()))
-        ],
+        ports=native_ports.read(fields, key_path),
         allocate_network="none" if "networks" in fields else "auto",
         security_groups=fields.get("security_groups", ()),
         zone=fields.get("zone"),
@@ -105,14 +102,6 @@ def _role(name: str, fields: Fields) -> Role:
             _volume(key, each, (*key_path, "volumes", key))
             for key, each in fields.get("volumes", {}).items()
         ],
-    )
-
-
-def _port(network: str, key_path: KeyPath) -> Port:
-    return Port(
-        key_path=key_path,
-        network=NamedResource(network, key_path),
-        is_created_by_nova=True,
     )
 
 
@@ -260,7 +249,7 @@ _ROLE = record(
     image=TEXT,
     key_name=TEXT,
     zone=TEXT.doc("An availability zone"),
-    networks=_TEXTS,
+    networks=native_ports.NETWORKS,
     security_groups=_TEXTS,
     group=_NAME.doc("Roles that give the same name share one server group"),
     rules=mapping(converted(_LEVEL, _hint), TEXT).doc(

@@ -10,7 +10,7 @@ import yaml
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.rules import hint_name
 from nova_holistic.patterns import old_hot as hot
-from nova_holistic.patterns import scripts
+from nova_holistic.patterns import ports, scripts
 from nova_holistic.patterns.hot.inputs import Rendered
 from nova_holistic.patterns.pattern import Component, Output, Pattern, Role, Volume
 from nova_holistic.patterns.tokens import POOL_HINT
@@ -90,6 +90,9 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
     has_agent = any(each.server == role.name for each in pattern.components.values())
     for nth in range(role.size):
         server, name = f"server.{role.name}.{nth}", f"{pattern.name}-{role.server(nth)}"
+        networking = ports.render(role, nth)
+        for key, properties in networking.ports.items():
+            yield key, _resource("OS::Neutron::Port", **properties)
         yield (
             server,
             _resource(
@@ -98,9 +101,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
                 flavor=role.flavor.name,
                 image=role.image and role.image.name,
                 key_name=role.key_name and role.key_name.name,
-                networks=[{"network": p.network.name} for p in role.ports if p.network]
-                or [{"allocate_network": role.allocate_network}],
-                security_groups=role.security_groups,
+                **networking.properties,
                 availability_zone=role.zone,
                 scheduler_hints=hints | _hold_hint(tokens, role, str(nth)),
                 user_data_format="SOFTWARE_CONFIG" if has_agent else "RAW",

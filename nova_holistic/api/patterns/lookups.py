@@ -1,12 +1,13 @@
 """Finding what a pattern names, and checking Cinder's quota."""
 
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from oslo_utils import uuidutils
 
 from nova_holistic.api.patterns.cloud import UserCloud
+from nova_holistic.api.patterns.port_lookups import PortLookups
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
 from nova_holistic.patterns.pattern import NamedResource, Pattern, Role
@@ -27,6 +28,7 @@ class Lookups:
     def __init__(self, cloud: UserCloud, pattern: Pattern) -> None:
         self._cloud, self._pattern = cloud, pattern
         self._listed = cache(self._list)
+        self._ports = PortLookups(cloud, pattern, self._one)
 
     def question(self) -> dict[str, Any]:
         """Return what the scheduler needs besides the text. It contains no token."""
@@ -53,28 +55,11 @@ class Lookups:
                 for k, v in image.items()
                 if type(v) is str and len(v) <= _MOST_PROPERTY_LENGTH
             }
-        found["networks"] = [
-            self._one("network", each, self._listed("networks", each.name))["id"]
-            for port in role.ports
-            if (each := port.network)
-        ]
-        if not role.ports and role.allocate_network == "auto":
-            found["networks"] = self._automatic_network
+        found["ports"] = self._ports.of(role)
         if role.zone:
             zone = NamedResource(role.zone, (*role.key_path, "zone"))
             self._one("availability zone", zone, self._listed("zones"))
         return found
-
-    @cached_property
-    def _automatic_network(self) -> list[str]:
-        """The network that Nova would pick, if the project can use only one."""
-        own = {"tenant_id": self._cloud.get_session().get_project_id(), "shared": False}
-        usable = {
-            each["id"]
-            for query in (own, {"shared": True})
-            for each in self._cloud.network.get("/v2.0/networks", **query)["networks"]
-        }
-        return list(usable) if len(usable) == 1 else []
 
     def _check_image(self, role: Role, flavor: Entry, image: Entry) -> None:
         disk = 0 if role.boots_from_volume else flavor["disk"]
@@ -128,9 +113,7 @@ class Lookups:
             case "images" if key == "id":
                 # A community image is not listed, so get it by id.
                 return list(filter(None, [cloud.image.find(f"/v2/images/{name}")]))
-            case "images":
-                return list(cloud.image.get("/v2/images", name=name)[kind])
-        return list(cloud.network.get("/v2.0/networks", **{key: name})[kind])
+        return list(cloud.image.get("/v2/images", name=name)[kind])
 
     def _one(self, what: str, named: NamedResource, entries: list[Entry]) -> Entry:
         name = named.name

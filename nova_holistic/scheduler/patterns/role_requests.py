@@ -55,7 +55,8 @@ def build(
         groups: dict[RoleGroup, str | None] = {}
         for role in pattern.roles.values():
             fields = dict(found[role.name])
-            reaches = list(map(segments_of, fields.pop("networks")))
+            networks = (each.get("network") for each in fields.pop("ports"))
+            reaches = list(map(segments_of, filter(None, networks)))
             segments = _routed(pattern, role, reaches)
             for numbers in _alike(role, dealt):
                 partition = dealt.get((role.name, numbers[0]))

@@ -1,0 +1,109 @@
+"""Finding the ports, networks, subnets and QoS policies that a pattern names."""
+
+import ipaddress
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+from typing import Any
+
+from oslo_utils import uuidutils
+
+from nova_holistic.api.patterns.cloud import UserCloud
+from nova_holistic.model.text import quoted
+from nova_holistic.patterns.pattern import FixedIp, NamedResource, Pattern, Port, Role
+
+Entry = Mapping[str, Any]
+#: Picks the entry that has a name or an id, or raises an error that says what it is.
+Chooser = Callable[[str, NamedResource, list[Entry]], Entry]
+
+_COLLECTIONS = {
+    "network": "networks",
+    "subnet": "subnets",
+    "port": "ports",
+    "QoS policy": "qos/policies",
+}
+
+
+class PortLookups:
+    """Uses the user's token, so the scheduler gets only ids that the user may see.
+
+    The scheduler itself reads what Neutron hides from tenants, such as segments.
+    """
+
+    def __init__(self, cloud: UserCloud, pattern: Pattern, choose: Chooser) -> None:
+        self._cloud, self._fault, self._choose = cloud, pattern.fault, choose
+        self._listed = cache(self._list)
+
+    def of(self, role: Role) -> list[dict[str, Any]]:
+        """Return an entry for each of the role's ports, or for the one Nova would add.
+
+        An entry has ``port``, or else ``network``, ``fixed_ips`` and ``qos_policy``.
+        """
+        if not role.ports and role.allocate_network == "auto":
+            return [
+                {"network": network, "fixed_ips": None, "qos_policy": None}
+                for network in self._automatic_network
+            ]
+        return list(map(self._port, role.ports))
+
+    def _port(self, port: Port) -> dict[str, Any]:
+        if port.existing:
+            found = self._find("port", port.existing)
+            if found["device_id"]:
+                raise self._fault(port.existing.key_path, "the port is in use")
+            return {"port": found["id"]}
+        network = self._find("network", port.network)["id"] if port.network else None
+        fixed_ips = []
+        for asked in port.fixed_ips or ():
+            subnet = self._subnet(port, asked, network)
+            network = subnet["network_id"]
+            fixed_ips.append({"subnet_id": subnet["id"], "ip_address": asked.address})
+        policy = None
+        if isinstance(port.qos_policy, NamedResource):
+            policy = self._find("QoS policy", port.qos_policy)["id"]
+        return {
+            "network": network,
+            "fixed_ips": None if port.fixed_ips is None else fixed_ips,
+            "qos_policy": policy,
+        }
+
+    def _subnet(self, port: Port, asked: FixedIp, network: str | None) -> Entry:
+        """The subnet that is named, or else the one that contains the address."""
+        if asked.subnet:
+            subnets = [self._find("subnet", asked.subnet)]
+            if network not in (None, subnets[0]["network_id"]):
+                cause = "the subnet is on another network"
+                raise self._fault(asked.subnet.key_path, cause)
+            if not asked.address:
+                return subnets[0]
+        else:
+            subnets = self._listed("subnets", network_id=network) if network else []
+        try:
+            address = ipaddress.ip_address(asked.address or "")
+        except ValueError:
+            cause = f"{quoted(asked.address or '')} is not an IP address"
+            raise self._fault(port.key_path, cause) from None
+        for subnet in subnets:
+            if address in ipaddress.ip_network(subnet["cidr"]):
+                return subnet
+        where = "the subnet" if asked.subnet else "any subnet of the network"
+        raise self._fault(port.key_path, f"{address} is not in {where}")
+
+    @cached_property
+    def _automatic_network(self) -> list[str]:
+        """The network that Nova would pick, if the project can use only one."""
+        own = {"tenant_id": self._cloud.get_session().get_project_id(), "shared": False}
+        usable = {
+            each["id"]
+            for query in (own, {"shared": True})
+            for each in self._listed("networks", **query)
+        }
+        return list(usable) if len(usable) == 1 else []
+
+    def _find(self, what: str, named: NamedResource) -> Entry:
+        key = "id" if uuidutils.is_uuid_like(named.name) else "name"
+        entries = self._listed(_COLLECTIONS[what], **{key: named.name})
+        return self._choose(what, named, entries)
+
+    def _list(self, collection: str, **query: Any) -> list[Entry]:
+        found = self._cloud.network.get(f"/v2.0/{collection}", **query)
+        return list(found[collection.rpartition("/")[2]])
