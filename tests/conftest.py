@@ -6,9 +6,9 @@ import pytest
 
 TESTS = Path(__file__).parent
 #: The tests in these directories start a cloud, a server or another program.
-NOT_UNIT = {"coordination", "deployment", "e2e", "full", "large", "sandbox"}
+NOT_UNIT = {"coordination", "deployment", "e2e", "full", "large", "neutron", "sandbox"}
 #: Each of these shares one cloud, which restarts when the ``settings`` mark changes.
-GROUPED_BY_SETTINGS = (TESTS / "e2e", TESTS / "full" / "scheduler")
+GROUPED_BY_SETTINGS = (TESTS / "e2e", TESTS / "full" / "scheduler", TESTS / "neutron")
 
 
 # First, so that the marker is there when pytest applies "-m".

@@ -26,8 +26,8 @@ UNFINISHED = VENV / "bootstrap.unfinished"
 
 EXTRAS = {
     "demo": {"sandbox"},
-    "test": {"sandbox", "sandbox-patterns", "test"},
-    "run": {"sandbox", "sandbox-patterns", "test", "lint", "doc"},
+    "test": {"sandbox", "sandbox-neutron", "sandbox-patterns", "test"},
+    "run": {"sandbox", "sandbox-neutron", "sandbox-patterns", "test", "lint", "doc"},
 }
 
 

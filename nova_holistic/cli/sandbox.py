@@ -15,6 +15,7 @@ from nova_holistic import interrupts
 from nova_holistic.cli.progress import ProgressLog
 from nova_holistic.sandbox import accounts
 from nova_holistic.sandbox.errors import BadInput, SandboxError
+from nova_holistic.sandbox.extras import EXTRAS
 from nova_holistic.sandbox.full import programs
 from nova_holistic.sandbox.shape import Shape
 
@@ -32,7 +33,7 @@ Hosts: {hosts}, racks: {racks}. Try:
   GROUP=$(openstack server group create --policy soft-anti-affinity db \\
     -f value -c id)
   openstack server create --image blank --flavor small --min 6 --max 6 \\
-    --hint group=$GROUP --hint holistic:rack=spread --wait db
+    --hint group=$GROUP --hint holistic:rack=spread{network} --wait db
   openstack server list --long -c Name -c Status -c Host
 
 Stop it with: {command} down{where}"""
@@ -100,9 +101,9 @@ def add_to(commands: Any) -> None:
         type=lambda text: [name.strip() for name in text.lower().split(",")],
         action="extend",
         default=[],
-        metavar="heat,cinder",
-        help="with --full, these services too. With Heat, the scripts of software "
-        "deployments run on this machine",
+        metavar=",".join(EXTRAS),
+        help="these services too; Heat and Cinder need --full. With Heat, the scripts "
+        "of software deployments run on this machine",
     )
     env.add_argument(
         "--user",
@@ -171,7 +172,6 @@ def _up(arguments: argparse.Namespace) -> None:
 
     for flag, value in (
         ("lock", arguments.lock),
-        ("with", arguments.extras),
         ("production", arguments.production),
     ):
         if value and not arguments.full:
@@ -189,7 +189,7 @@ def _up(arguments: argparse.Namespace) -> None:
             arguments.production,
         )
     else:
-        sandbox.up(shape, settings, progress)
+        sandbox.up(shape, settings, progress, extras=arguments.extras)
     progress("Ready")
     where = f" --dir {shlex.quote(str(sandbox.directory))}" if arguments.dir else ""
     print(
@@ -199,6 +199,8 @@ def _up(arguments: argparse.Namespace) -> None:
             racks=shape.racks,
             command=command_line(),
             where=where,
+            # With two networks to choose from, Nova insists that one is named.
+            network=" --network routed" if "neutron" in arguments.extras else "",
         )
     )
 

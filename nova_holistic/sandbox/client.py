@@ -138,13 +138,13 @@ class Client:
         server's task ends a moment before its move is on record.
         """
         ids = list(ids)
-        polls = _polls(timeout, "servers to settle")
+        waiting = polls(timeout, "servers to settle")
         while True:
             if not self._any_moving(ids):
-                servers = [self._settled(server_id, polls) for server_id in ids]
+                servers = [self._settled(server_id, waiting) for server_id in ids]
                 if not self._any_moving(ids):
                     return servers
-            next(polls)
+            next(waiting)
 
     def servers(self, microversion: str | None = None) -> list[Server]:
         """Return this user's servers in detail, or all servers for the admin."""
@@ -156,9 +156,9 @@ class Client:
         for server_id in deleted:
             with contextlib.suppress(exceptions.NotFound):
                 self.compute.delete(f"/servers/{server_id}")
-        polls = _polls(timeout, "servers to be deleted")
+        waiting = polls(timeout, "servers to be deleted")
         while deleted & self._ids():
-            next(polls)
+            next(waiting)
 
     def delete_all(self, timeout: float = TIMEOUT) -> None:
         """Delete this user's servers, or everyone's for the admin."""
@@ -173,7 +173,7 @@ class Client:
             for host in aggregate["hosts"]
         }
 
-    def _settled(self, server_id: str, polls: Iterator[None]) -> Server:
+    def _settled(self, server_id: str, waiting: Iterator[None]) -> Server:
         # Nova records a fault just after it sets the ERROR status, or never.
         looks_for_fault = 10
         while True:
@@ -187,7 +187,7 @@ class Client:
                 pass
             elif server["status"] != "BUILD" and not server["OS-EXT-STS:task_state"]:
                 return server
-            next(polls)
+            next(waiting)
 
     def _any_moving(self, ids: list[str]) -> bool:
         if not self._is_admin:
@@ -224,7 +224,8 @@ class Client:
             query["marker"] = servers[-1]["id"]
 
 
-def _polls(timeout: float, what: str) -> Iterator[None]:
+def polls(timeout: float, what: str) -> Iterator[None]:
+    """Sleep a little at each ``next``, and raise once the time is up."""
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         time.sleep(0.25)

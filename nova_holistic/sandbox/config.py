@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 
-from nova_holistic.sandbox import accounts, production
+from nova_holistic.sandbox import accounts, networks, production
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.state import State
@@ -19,6 +19,11 @@ Settings = Mapping[str, str | Sequence[str]]
 TEN_YEARS = str(10 * 365 * 24 * 3600)
 
 QUOTAS = ("instances", "cores", "ram", "server_groups", "server_group_members")
+
+_NEUTRON_QUOTAS = (
+    *("network", "subnet", "port", "router", "floatingip"),
+    *("security_group", "security_group_rule"),
+)
 
 # Where a sandbox departs from Nova's defaults, unless it is to be like production.
 LENIENT: Settings = {
@@ -43,6 +48,8 @@ def write_all(paths: SandboxPaths, state: State, settings: Settings) -> None:
     write(paths.conf("glance"), _glance(paths, state))
     write(paths.conf("placement"), _placement(state))
     write_nova(paths, state, settings)
+    if "neutron" in state.extras:
+        write(paths.conf("neutron"), _neutron(paths, state))
     for package, name in (
         ("nova", "api-paste.ini"),
         ("glance", "glance-api-paste.ini"),
@@ -62,6 +69,11 @@ def write_nova(
 
 def database_url(path: Path) -> str:
     return f"sqlite:///{path}"
+
+
+def shared_database_url(state: State, name: str) -> str:
+    """Return the URL of a database that is in MariaDB only in a full sandbox."""
+    return state.database_url(name) if state.lock else f"sqlite:///data/{name}.db"
 
 
 def _keystone(paths: SandboxPaths) -> Settings:
@@ -99,12 +111,45 @@ def _glance(paths: SandboxPaths, state: State) -> Settings:
 
 def _placement(state: State) -> Settings:
     return {
-        "placement_database.connection": state.database_url("placement")
-        if state.lock
-        else "sqlite:///data/placement.db",
+        "placement_database.connection": shared_database_url(state, "placement"),
         # A connection for each of the web server's threads.
         "placement_database.max_pool_size": "16",
         **token_check(state),
+    }
+
+
+def _neutron(paths: SandboxPaths, state: State) -> Settings:
+    physnets = [networks.COMMON_PHYSNET, *map(networks.physnet, state.shape.rack_hosts)]
+    quotas = () if state.is_production else _NEUTRON_QUOTAS
+    return {
+        "DEFAULT.host": "controller",
+        "DEFAULT.state_path": str(paths.data),
+        "DEFAULT.api_paste_config": str(shipped_file("neutron", "api-paste.ini")),
+        "DEFAULT.core_plugin": "ml2",
+        "DEFAULT.service_plugins": "router,segments,qos,placement,trunk",
+        "DEFAULT.send_events_interval": "1",
+        # No agent listens, and none sends heartbeats. The time is Neutron's limit.
+        "DEFAULT.transport_url": "fake:/",
+        "DEFAULT.rpc_workers": "0",
+        "DEFAULT.dhcp_agent_notification": "false",
+        "DEFAULT.agent_down_time": "2147483",
+        "database.connection": shared_database_url(state, "neutron"),
+        "database.max_pool_size": "16",
+        "ml2.type_drivers": "flat,vlan,vxlan",
+        "ml2.project_network_types": "vxlan",
+        "ml2.mechanism_drivers": "openvswitch",
+        "ml2.extension_drivers": "port_security,qos",
+        # Tunnels share the bandwidth of this bridge.
+        "ml2.tunnelled_network_rp_name": networks.COMMON_BRIDGE,
+        "ml2_type_vlan.network_vlan_ranges": ",".join(
+            f"{name}:{networks.SEGMENTATION_IDS}" for name in physnets
+        ),
+        "ml2_type_vxlan.vni_ranges": networks.SEGMENTATION_IDS,
+        "oslo_concurrency.lock_path": str(paths.data / "locks"),
+        **{f"quotas.quota_{name}": "-1" for name in quotas},
+        **token_check(state),
+        **credentials("nova", state),
+        **credentials("placement", state),
     }
 
 
@@ -134,6 +179,8 @@ def _nova(paths: SandboxPaths, state: State) -> Settings:
         "api.vendordata_providers": "DynamicJSON",
         "api.vendordata_dynamic_targets": f"holistic@{vendordata}",
         "api_database.connection": database_url(paths.database("nova_api")),
+        # No agent plugs a port, so Neutron never sends the event that says so.
+        "compute.live_migration_wait_for_vif_plug": "false",
         "database.connection": database_url(paths.database("nova_cell1")),
         "holistic_api.locality_secret": state.password,
         "oslo_concurrency.lock_path": str(paths.data / "locks"),

@@ -8,9 +8,17 @@ from pathlib import Path
 
 from keystoneauth1.exceptions import ClientException
 
-from nova_holistic.sandbox import accounts, config, directory, initial_resources, launch
+from nova_holistic.sandbox import (
+    accounts,
+    config,
+    directory,
+    initial_resources,
+    launch,
+    networks,
+)
 from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.errors import BadInput, SandboxError
+from nova_holistic.sandbox.extras import require as require_extras
 from nova_holistic.sandbox.paths import SandboxPaths
 from nova_holistic.sandbox.pauses import Pause
 from nova_holistic.sandbox.shape import Shape
@@ -31,13 +39,15 @@ class Sandbox:
         shape: Shape,
         settings: config.Settings | None = None,
         progress: launch.Progress | None = None,
+        *,
+        extras: Sequence[str] = (),
     ) -> None:
         """Start the services, with ``settings`` added to nova.conf.
 
-        ``progress`` is called with a line of text for each step. A start that
-        fails or is interrupted leaves nothing behind.
+        ``progress`` is called with a line of text for each step. The ``extras`` may
+        hold "neutron". A start that fails or is interrupted leaves nothing behind.
         """
-        self._up(shape, settings, progress, lock=None)
+        self._up(shape, settings, progress, None, extras)
 
     def down(self) -> bool:
         """Stop the services and delete their files. False if there were none."""
@@ -79,7 +89,7 @@ class Sandbox:
                 raise BadInput(f"{self.directory} needs a FullSandbox to restart it")
             state.processes["nova"].stop()
             config.write_nova(self._paths, state, settings or {})
-            ports = {api: state.ports[api] for api in launch.APIS["nova"]}
+            ports = {api: state.ports[api] for api in launch.apis(state)["nova"]}
             with launch.listening(ports) as sockets:
                 launch.Launcher(self._paths, state, ignore).serve(sockets)
 
@@ -93,6 +103,7 @@ class Sandbox:
         is_production: bool = False,
     ) -> None:
         config.check(settings or {})
+        require_extras(extras, is_full=lock is not None)
         made = directory.make(self.directory)
         with directory.locked(self.directory):
             made = max(made, self._clear_dead_sandbox())
@@ -102,7 +113,7 @@ class Sandbox:
                 {},
                 made,
                 lock=lock,
-                extras=list(extras),
+                extras=list(dict.fromkeys(extras)),
                 is_production=is_production,
             )
             try:
@@ -126,7 +137,7 @@ class Sandbox:
             for folder in self._paths.folders:
                 folder.mkdir(mode=0o700)
             config.write_all(self._paths, state, settings)
-            launcher.create_databases()
+            launcher.create_databases(launch.apis(state))
             progress(f"Starting the services and {len(state.shape.hosts)} hosts")
             launcher.serve(sockets)
 
@@ -138,6 +149,9 @@ class Sandbox:
             initial_resources.add_production_flavor(admin)
         if "heat" in state.extras:
             initial_resources.add_pattern_resources(admin)
+        if "neutron" in state.extras:
+            progress("Adding a plain network and a routed one")
+            networks.add_defaults(admin, state.shape)
 
     def _clear_dead_sandbox(self) -> int:
         """Clear a sandbox that died, as in a reboot; return the directories it made."""

@@ -13,9 +13,10 @@ from nova_holistic.sandbox.state import State
 
 Progress = Callable[[str], object]
 
-# The APIs that each process serves. The slowest to start comes first.
+# The APIs that each process serves. The slowest to start comes first. Nova's process
+# serves the stand-in for Neutron, unless the real one runs.
 APIS = {
-    "nova": ("nova", "neutron", "holistic"),
+    "nova": ("nova", "holistic", "neutron"),
     "keystone": ("keystone",),
     "glance": ("glance",),
     "placement": ("placement",),
@@ -37,6 +38,14 @@ TITLES = {
 
 # Only a hang should reach this, even on a loaded machine with many hosts.
 TIMEOUT = 900
+
+
+def apis(state: State) -> dict[str, list[str]]:
+    """Return the APIs that each process of this light sandbox serves."""
+    return {
+        service: [api for api in served if api not in state.extras]
+        for service, served in APIS.items()
+    } | {name: [name] for name in state.extras}
 
 
 @contextlib.contextmanager
@@ -68,7 +77,7 @@ class Launcher:
         # The processes that are starting, each with a test of whether it is up.
         self._awaited: dict[str, Callable[[], bool]] = {}
 
-    def create_databases(self, services: Iterable[str] = APIS) -> None:
+    def create_databases(self, services: Iterable[str]) -> None:
         """Give these services their SQLite files."""
         services = list(services)
         missing = [name for name in services if not schemas.restore(name, self._paths)]
@@ -99,9 +108,9 @@ class Launcher:
 
     def serve(self, sockets: Mapping[str, socket.socket]) -> None:
         """Start the services that these sockets are for, and wait for them."""
-        for service, apis in APIS.items():
+        for service, served in apis(self._state).items():
             if service in sockets:
-                self.start_service(service, [sockets[api] for api in apis])
+                self.start_service(service, [sockets[api] for api in served])
         self.wait()
 
     def start_service(self, name: str, sockets: Iterable[socket.socket] = ()) -> None:

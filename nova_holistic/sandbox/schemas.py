@@ -16,6 +16,7 @@ DATABASES = {
     "keystone": ("keystone",),
     "glance": ("glance",),
     "placement": ("placement",),
+    "neutron": ("neutron",),
 }
 
 
@@ -57,7 +58,7 @@ def copy(source: Path, target: Path) -> None:
         ) as original,
         contextlib.closing(sqlite3.connect(target)) as duplicate,
     ):
-        if not original.execute("SELECT * FROM alembic_version").fetchall():
+        if not original.execute("SELECT name FROM sqlite_master").fetchall():
             raise sqlite3.DatabaseError(f"{source} has no schema")
         original.backup(duplicate)
 

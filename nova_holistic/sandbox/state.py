@@ -24,7 +24,7 @@ class State:
     processes: dict[str, Process] = dataclasses.field(default_factory=dict)
     # The kind of lock that a full sandbox's schedulers use. None in a light sandbox.
     lock: str | None = None
-    # Which of Heat and Cinder a full sandbox runs.
+    # Which of Heat, Cinder and Neutron the sandbox runs.
     extras: list[str] = dataclasses.field(default_factory=list)
     # Whether a full sandbox is set up as the module ``production`` describes.
     is_production: bool = False

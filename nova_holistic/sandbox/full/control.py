@@ -20,10 +20,9 @@ MAX_HOSTS = 100
 
 # These bind their own ports, unlike the other APIs, which inherit theirs.
 SERVER_PORTS = ("mariadb", "epmd", "erlang", "rabbitmq", "redis", "holistic")
-NOVA_PORTS = ("nova", "neutron")
 APIS = ("nova_api", "holistic_api")
 
-STOPPABLE = ("placement", "redis")
+STOPPABLE = ("placement", "neutron", "redis")
 
 
 class FullSandbox(Sandbox):
@@ -54,17 +53,14 @@ class FullSandbox(Sandbox):
         """Start the services, with ``settings`` added to every nova.conf.
 
         The schedulers share a ``lock`` in "redis" (the default, if it is installed)
-        or in a "file", or they share "none". The ``extras`` are "heat" and "cinder".
-        With ``production``, Nova is set up as deployment tools do it.
+        or in a "file", or they share "none". The ``extras`` are "heat", "cinder" and
+        "neutron". With ``production``, Nova is set up as deployment tools do it.
         """
         lock = lock or programs.default_lock()
         if len(shape.hosts) > MAX_HOSTS:
             raise BadInput(f"a full sandbox holds at most {MAX_HOSTS} hosts")
         programs.require(lock)
-        programs.require_extras(extras)
-        self._up(
-            shape, settings, progress, lock, list(dict.fromkeys(extras)), production
-        )
+        self._up(shape, settings, progress, lock, extras, production)
 
     def log(self, name: str) -> Path:
         """A process's log. A restart adds to it."""
@@ -122,8 +118,7 @@ class FullSandbox(Sandbox):
         with self._launching() as (launcher, state):
             for name in (*APIS, "conductor", "hypervisors", *SCHEDULERS):
                 state.processes[name].stop()
-            ports = {api: state.ports[api] for api in NOVA_PORTS}
-            with launch.listening(ports) as sockets:
+            with launch.listening(_nova_ports(state)) as sockets:
                 self._start_nova(launcher, state, settings or {}, sockets)
 
     def restart_api(self) -> None:
@@ -132,7 +127,7 @@ class FullSandbox(Sandbox):
             for name in APIS:
                 state.processes[name].stop()
             nova.start_holistic_api(launcher, self._paths, state)
-            with launch.listening({x: state.ports[x] for x in NOVA_PORTS}) as sockets:
+            with launch.listening(_nova_ports(state)) as sockets:
                 launcher.start_service("nova_api", sockets.values())
 
     def restart_host(self, host: str) -> None:
@@ -156,16 +151,16 @@ class FullSandbox(Sandbox):
             time.sleep(0.1)
 
     def stop(self, name: str) -> None:
-        """Kill "placement" or "redis". Its port then refuses connections."""
-        _check_stoppable(name)
+        """Kill "placement", "neutron" or "redis". Its port then refuses connections."""
         with self._changing() as state:
+            _check_stoppable(name, state)
             if name in state.processes:
                 state.processes[name].stop()
 
     def start(self, name: str) -> None:
-        """Start "placement" or "redis" unless it is running, and wait for it."""
-        _check_stoppable(name)
+        """Start what ``stop`` stops, unless it is running, and wait for it."""
         with self._launching() as (launcher, state):
+            _check_stoppable(name, state)
             if name in state.processes and state.processes[name].is_running():
                 return
             if name == "redis":
@@ -240,7 +235,7 @@ class FullSandbox(Sandbox):
         sockets: Mapping[str, socket.socket],
     ) -> None:
         nova.write_conf(self._paths, state, settings)
-        launcher.start_service("nova_api", [sockets[api] for api in NOVA_PORTS])
+        launcher.start_service("nova_api", [sockets[api] for api in _nova_ports(state)])
         launcher.start_service("hypervisors")
         # The API checks nova.conf, and explains a mistake better than a traceback.
         launcher.wait("nova_api")
@@ -264,6 +259,13 @@ class FullSandbox(Sandbox):
         nova.start_schedulers(launcher, self._paths, state, settings, lock, env)
 
 
-def _check_stoppable(name: str) -> None:
+def _nova_ports(state: State) -> dict[str, int]:
+    """The ports of Nova's API process, which may serve the stand-in for Neutron."""
+    return {x: state.ports[x] for x in ("nova", "neutron") if x not in state.extras}
+
+
+def _check_stoppable(name: str, state: State) -> None:
     if name not in STOPPABLE:
-        raise BadInput(f"only {' and '.join(STOPPABLE)} stop and start by themselves")
+        raise BadInput(f"only {', '.join(STOPPABLE)} stop and start by themselves")
+    if name == "neutron" and name not in state.extras:
+        raise BadInput("this sandbox was started without neutron")

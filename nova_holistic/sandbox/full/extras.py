@@ -1,4 +1,4 @@
-"""Heat and Cinder, which a full sandbox runs on request."""
+"""Heat, Cinder and Neutron, which a full sandbox runs on request."""
 
 import json
 import socket

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nova_holistic.sandbox import schemas
 from nova_holistic.sandbox.errors import SandboxError
+from nova_holistic.sandbox.extras import EXTRAS
 from nova_holistic.sandbox.full import probes, programs
 from nova_holistic.sandbox.launch import Launcher
 from nova_holistic.sandbox.paths import SandboxPaths
@@ -21,6 +22,7 @@ MIGRATED = {
     "placement": ("placement", "placement"),
     "heat": ("heat", "heat"),
     "cinder": ("cinder", "cinder"),
+    "neutron": ("neutron", "neutron"),
 }
 # The last stays empty, unless [holistic_database] connection is set to it.
 DATABASES = (*MIGRATED, "nova_cell0", "holistic")
@@ -83,7 +85,7 @@ def start(
 
 def create_databases(launcher: Launcher, paths: SandboxPaths, state: State) -> None:
     """Load the schemas from the cache, or else migrate and fill the cache."""
-    unwanted = set(programs.EXTRAS) - set(state.extras)
+    unwanted = set(EXTRAS) - set(state.extras)
     dumps = {name: _read_cache(name) for name in MIGRATED if name not in unwanted}
     stale = sorted({MIGRATED[name][1] for name, dump in dumps.items() if not dump})
     for name in DATABASES:

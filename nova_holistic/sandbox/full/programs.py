@@ -4,12 +4,10 @@ import importlib.util
 import os
 import shutil
 import sysconfig
-from collections.abc import Iterable
 
 from nova_holistic.sandbox.errors import BadInput, SandboxError
 
 LOCKS = ("redis", "file", "none")
-EXTRAS = ("heat", "cinder")
 
 # Each program, and the Debian package that brings it.
 PACKAGES = {
@@ -63,14 +61,3 @@ def require(lock: str) -> None:
         raise BadInput(f"no lock {lock!r}; there are {', '.join(LOCKS)}")
     if advice := missing(lock):
         raise SandboxError(advice)
-
-
-def require_extras(extras: Iterable[str]) -> None:
-    for name in extras:
-        if name not in EXTRAS:
-            raise BadInput(f"cannot add {name!r}; there are {', '.join(EXTRAS)}")
-        if importlib.util.find_spec(name) is None:
-            raise SandboxError(
-                f"{name} is not installed; install nova-holistic with its "
-                "[sandbox-patterns] extra"
-            )

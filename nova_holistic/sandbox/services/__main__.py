@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nova_holistic.sandbox import production, sqlite
 from nova_holistic.sandbox.errors import BadInput
-from nova_holistic.sandbox.full.programs import EXTRAS
+from nova_holistic.sandbox.extras import EXTRAS
 from nova_holistic.sandbox.launch import APIS, BAD_CONFIGURATION
 from nova_holistic.sandbox.paths import SandboxPaths, write_atomically
 from nova_holistic.sandbox.processes import Process

@@ -46,6 +46,7 @@ def prepare(paths: SandboxPaths, state: State) -> None:
     copyreg.pickle(type(threading.Lock()), lambda _: (threading.Lock, ()))
     Failures.folder = paths.pauses
     paths.pauses.mkdir(exist_ok=True)
+    Manager.has_real_neutron = "neutron" in state.extras
     Hypervisor.guests = paths.guests
     Hypervisor.old_hosts = production.old_hosts(shape) if state.is_production else []
     Hypervisor.vcpus = shape.vcpus
@@ -186,6 +187,8 @@ class Conductor(conductor.ComputeTaskAPI):  # type: ignore[misc]  # Untyped base
 
 
 class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
+    has_real_neutron: bool
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.rt = Tracker(self.host, self.driver, reportclient=self.reportclient)
@@ -200,8 +203,9 @@ class Manager(manager.ComputeManager):  # type: ignore[misc]  # Untyped base.
     def _allocate_network_async(
         self, context: Any, instance: Any, requested: Any, *args: Any, **kwargs: Any
     ) -> Any:
-        """Give a server ports only on the networks that it names."""
-        if not requested or requested.auto_allocate or requested.no_allocate:
+        """The stand-in gives a server ports only on the networks that it names."""
+        names_none = not requested or requested.auto_allocate or requested.no_allocate
+        if names_none and not self.has_real_neutron:
             return model.NetworkInfo([])
         return super()._allocate_network_async(
             context, instance, requested, *args, **kwargs

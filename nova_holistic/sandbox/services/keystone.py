@@ -92,7 +92,7 @@ def _add_catalog(apis: Any, state: State) -> None:
                 service_id=service,
                 interface=interface,
                 url=state.url(name)
-                + ("/%(project_id)s" if name in state.extras else ""),
+                + ("/%(project_id)s" if name in ("heat", "cinder") else ""),
                 region_id=accounts.REGION,
                 enabled=True,
             )

@@ -12,7 +12,7 @@ from nova import monkey_patch
 from nova_holistic.sandbox import config, schemas
 from nova_holistic.sandbox.errors import BadInput
 from nova_holistic.sandbox.paths import SandboxPaths
-from nova_holistic.sandbox.services import neutron, web
+from nova_holistic.sandbox.services import neutron_stand_in, web
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
@@ -40,8 +40,8 @@ def serve(
     paths: SandboxPaths,
     state: State,
     api: socket.socket,
-    network: socket.socket,
     holistic: socket.socket,
+    network: socket.socket | None = None,
 ) -> list[str]:
     """Start Nova, and return warnings about its configuration."""
     # Start-up makes many objects and little garbage.
@@ -66,7 +66,8 @@ def serve(
     admin = context.get_admin_context()
     if not objects.CellMappingList.get_all(admin):
         _map_cells(admin, paths)
-    web.serve(network, neutron.application)
+    if network:
+        web.serve(network, neutron_stand_in.application)
     application = compute_api.application()
 
     try:

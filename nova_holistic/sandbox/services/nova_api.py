@@ -7,7 +7,7 @@ import uuid
 from nova import monkey_patch
 
 from nova_holistic.sandbox.paths import SandboxPaths
-from nova_holistic.sandbox.services import neutron, web
+from nova_holistic.sandbox.services import neutron_stand_in, web
 from nova_holistic.sandbox.state import State
 
 # Before the rest of Nova is imported, which is why that happens in the functions.
@@ -43,7 +43,10 @@ def migrate(paths: SandboxPaths) -> None:
 
 
 def serve(
-    paths: SandboxPaths, state: State, api: socket.socket, network: socket.socket
+    paths: SandboxPaths,
+    state: State,
+    api: socket.socket,
+    network: socket.socket | None = None,
 ) -> list[str]:
     """Start the API, and return warnings about nova.conf."""
     from nova_holistic.sandbox.services import compute_api, options
@@ -52,6 +55,7 @@ def serve(
     # For its options, which are checked here on every service's behalf.
     drivers.install()
     compute_api.configure(paths.conf("nova"))
-    web.serve(network, neutron.application)
+    if network:
+        web.serve(network, neutron_stand_in.application)
     web.serve(api, compute_api.application())
     return options.warnings(paths.conf("nova"))
