@@ -6,11 +6,9 @@ memory for a large cloud, and has no limits on depth or aliases. For the same re
 line numbers are kept: after an error, the file is parsed again to find the line.
 """
 
-import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Any
 
 import yaml
@@ -35,12 +33,14 @@ _COMMON_MISTAKES = {
     r"^\s*(//|/\*)": "a comment that neither JSON nor YAML allows",
     r"^```": "Markdown's fence: remove it",
 }
-_TAG_PREFIX = "tag:yaml.org,2002:"
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class Document:
     """A parsed file. ``root`` holds its contents, and ``fault`` builds its errors."""
+
+    most_depth = MOST_DEPTH
+    allows_repeated_keys = False
 
     def __init__(self, source: Source, most_aliased: int = MOST_ALIASED) -> None:
         self._source = source
@@ -70,16 +70,19 @@ class Document:
         return line
 
     def _events(self) -> Iterator[Any]:
+        return iter(_Loader(self._yaml_data()).get_event, None)
+
+    def _yaml_data(self) -> bytes:
         data = self._source.data
-        if self.is_json:
-            # libyaml rejects JSON's escapes for an emoji. Only the lines matter here.
-            data = _SURROGATE.sub(rb"\\uFF", data)
-        return iter(_Loader(data).get_event, None)
+        # libyaml rejects JSON's escapes for an emoji. Only the lines matter here.
+        return _SURROGATE.sub(rb"\\uFF", data) if self.is_json else data
 
     def _as_json(self) -> Any:
         return json.loads(
             self._source.data,
-            object_pairs_hook=_without_duplicates,
+            object_pairs_hook=None
+            if self.allows_repeated_keys
+            else _without_duplicates,
             parse_int=str,
             parse_float=lambda number: number.removesuffix(".0"),
             parse_constant=str,
@@ -135,8 +138,8 @@ class Document:
             elif kind is yaml.MappingStartEvent or kind is yaml.SequenceStartEvent:
                 outer.append((container, key, event.anchor, values + aliased))
                 container, key = {} if kind is yaml.MappingStartEvent else [], _NO_KEY
-                if len(outer) > MOST_DEPTH:
-                    raise _error(event, f"it is nested more than {MOST_DEPTH} deep")
+                if len(outer) > (most := self.most_depth):
+                    raise _error(event, f"it is nested more than {most} deep")
                 continue
             elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
                 value = container
@@ -161,48 +164,11 @@ class Document:
                 container[key], key = value, _NO_KEY
             elif not isinstance(value, (str, int, float)):
                 raise _error(event, "a key must be text")
-            elif value in container:
+            elif value in container and not self.allows_repeated_keys:
                 raise _error(event, f"duplicate key {quoted(value)}")
             else:
                 key = value
         return documents
-
-
-class TypedDocument(Document):
-    """Keeps the parser's events, to give types as well. Use it only for small files."""
-
-    def _build(self, events: Iterator[Any]) -> list[Any]:
-        events, self._kept = itertools.tee(events)
-        return super()._build(events)
-
-    @cached_property
-    def typed_root(self) -> Any:
-        """The mapping with numbers and booleans as Heat reads them. Dates stay text."""
-        try:
-            if self.is_json:
-                root = json.loads(self._source.data)
-            else:
-                root = next(filter(None, super()._build(map(_typed, self._kept))))
-            # The copy through JSON ensures that two aliases do not share a mapping.
-            return json.loads(json.dumps(root, allow_nan=False))
-        except (yaml.YAMLError, LookupError, ValueError) as error:
-            mark = getattr(error, "problem_mark", None)
-            cause = "it has a tag or a value that Heat does not take"
-            raise self._source.fault(cause, mark and mark.line + 1) from None
-
-
-def _typed(event: Any) -> Any:
-    tag = getattr(event, "tag", None)
-    if isinstance(event, yaml.ScalarEvent) and tag in (None, "!"):
-        resolver: Any = yaml.resolver.Resolver()
-        tag = resolver.resolve(yaml.ScalarNode, event.value, event.implicit)
-    kind = tag.removeprefix(_TAG_PREFIX) if tag else "!"
-    if isinstance(event, yaml.ScalarEvent) and kind in ("bool", "int", "float", "null"):
-        node = yaml.ScalarNode(_TAG_PREFIX + kind, event.value)
-        event.value = yaml.constructor.SafeConstructor().construct_object(node)
-    elif kind not in ("!", "str", "timestamp", "merge", "map", "seq"):
-        raise _error(event, "unknown tag")
-    return event
 
 
 def _without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from nova_holistic.model.inheritance import contradictions
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import fold, nearest
 from nova_holistic.patterns import components, groups, ports
+from nova_holistic.patterns.hot.files import ROOT
 from nova_holistic.patterns.pattern import (
     BACK_END,
     MOST_ENTRIES,
@@ -23,6 +24,7 @@ from nova_holistic.patterns.pattern import (
     Pattern,
     Pin,
     Role,
+    Servers,
     Volume,
     qualified_name,
 )
@@ -64,9 +66,9 @@ def _tie_paths(pattern: Pattern) -> Iterable[KeyPath]:
 
 def _check_sizes(pattern: Pattern) -> None:
     roles = pattern.roles.values()
+    if not (roles or pattern.template):
+        raise Invalid("there is no server to place", "servers")
     section = "resources" if pattern.template else "servers"
-    if not roles:
-        raise Invalid("there is no server to place", section)
     runs = (pattern.roles.get(each.server) for each in pattern.components.values())
     volumes = sum(role.size * len(role.volumes) for role in roles)
     characters = _repeated_characters(pattern)
@@ -81,7 +83,9 @@ def _check_sizes(pattern: Pattern) -> None:
         ("characters to render", characters, _MOST_REPEATED, section),
     ):
         if number > most:
-            raise Invalid(f"there are {number:,} {what}; the limit is {most:,}", key)
+            key_path = (ROOT, key) if pattern.template else (key,)
+            cause = f"there are {number:,} {what}; the limit is {most:,}"
+            raise Invalid(cause, *key_path)
 
 
 def _repeated_characters(pattern: Pattern) -> int:
@@ -136,6 +140,8 @@ def resolve_levels(pattern: Pattern, levels: Sequence[str]) -> None:
             role.pin = _pin(role.pin, levels, role.key_path)
             role.pins = [_pin(each, levels, role.key_path) for each in role.pins]
             role.volumes = [_volume(each, levels) for each in role.volumes]
+        for entry in pattern.not_held:
+            _check_each_hint(entry, levels)
         groups.share_rules(pattern, levels)
         for role in pattern.roles.values():
             _check_contradictions(role, levels, is_native=pattern.template is None)
@@ -154,12 +160,18 @@ def _pool_levels(levels: Sequence[str]) -> list[str]:
     return [*levels, POOL, BACK_END]
 
 
-def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
-    parsed = hints.parse(role.hints, levels)
-    for name, values in role.hints.items() if parsed.errors else ():
+def _check_each_hint(servers: Servers, levels: Sequence[str]) -> None:
+    if not hints.parse(servers.hints, levels).errors:
+        return
+    for name, values in servers.hints.items():
         for error in hints.parse({name: values}, levels).errors:
-            raise Invalid(error, *role.hint_path(name))
-    # A template cannot name a group by its UUID.
+            raise Invalid(error, *servers.hint_path(name))
+
+
+def _check_hints(role: Role, levels: Sequence[str], is_native: bool) -> None:
+    _check_each_hint(role, levels)
+    parsed = hints.parse(role.hints, levels)
+    # A template usually creates its group, and so has no UUID to give.
     errors = [
         error.replace("group=UUID", "group: {get_resource: GROUP}")
         for error in admission.unusable_hints(parsed, has_group=bool(role.group))

@@ -6,18 +6,19 @@ from collections.abc import Iterable, Sequence
 from nova_holistic.files.values import Invalid
 from nova_holistic.model import hints
 from nova_holistic.model.rules import Mode, Rule
-from nova_holistic.patterns.pattern import NamedResource, Pattern, Role
+from nova_holistic.patterns.pattern import NamedResource, Pattern, Servers
 
 
 def share_rules(pattern: Pattern, levels: Sequence[str]) -> None:
     """Give each role the rules that the other roles of its group state.
 
     A group has the rules of the members that it has so far, and Heat boots them in any
-    order. So each server must bring all the rules itself.
+    order. So each server must bring all the rules itself, even one that is not held.
     """
     by_group = defaultdict(list)
-    for role in (each for each in pattern.roles.values() if each.group):
-        by_group[role.group].append(role)
+    for role in (*pattern.roles.values(), *pattern.not_held):
+        if role.group:
+            by_group[role.group.name, role.group.is_outside].append(role)
     for roles in by_group.values():
         own = {role: hints.parse(role.hints, levels).rules for role in roles}
         stated: dict[str, Rule] = {}
@@ -46,5 +47,5 @@ def adopt(pattern: Pattern, group: str, policy: Mode, max_per_host: int) -> None
             each.group = each.group._replace(policy=policy, max_per_host=max_per_host)
 
 
-def inherit(role: Role, rules: Iterable[Rule]) -> None:
+def inherit(role: Servers, rules: Iterable[Rule]) -> None:
     role.inherited = {**role.inherited, **{each.name: each.text for each in rules}}

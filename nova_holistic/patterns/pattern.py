@@ -8,6 +8,7 @@ from nova_holistic.files.documents import KeyPath
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import Mode
 from nova_holistic.model.ties import RoleTie
+from nova_holistic.patterns.hot.inputs import Rendered
 
 #: In a volume's ``near`` and ``apart``, this names the server that attaches it.
 SERVER = "server"
@@ -24,6 +25,8 @@ MOST_ENTRIES = 500
 
 #: The domains that are allowed at each level.
 Pin = Mapping[str, Sequence[str]]
+#: The token and the zone of each volume's pool, by role, server and volume.
+PoolTokens = Mapping[tuple[str, int, str], tuple[str, str | None]]
 
 
 class NamedResource(NamedTuple):
@@ -107,18 +110,35 @@ class RoleGroup(NamedTuple):
 
 
 @dataclass(kw_only=True, eq=False)
-class Role:
-    """A set of identical servers."""
+class Servers:
+    """Servers that have the same hints."""
 
     name: str
     key_path: KeyPath
+    group: RoleGroup | None = None
+    hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: Where the file gives each hint.
+    hint_paths: Mapping[str, KeyPath] = field(default_factory=dict)
+    #: The hints for those rules of its group that only other servers state.
+    inherited: Mapping[str, str] = field(default_factory=dict)
+
+    def hint_path(self, name: str) -> KeyPath:
+        return self.hint_paths.get(name, self.key_path)
+
+    @property
+    def all_hints(self) -> dict[str, Sequence[str]]:
+        return {**self.hints, **{key: [text] for key, text in self.inherited.items()}}
+
+
+@dataclass(kw_only=True, eq=False)
+class Role(Servers):
+    """A set of identical servers."""
+
     flavor: NamedResource
     #: None if it boots from a volume that exists.
     image: NamedResource | None
     #: None means a single server, whose outputs are then not lists.
     count: int | None = None
-    #: In a resource group, the placeholder for a member's number.
-    index: str = ""
     #: Each server's index in its resource groups, such as "3", or "1-2" in a nested
     #: one. Without them, its servers are counted from 0.
     indexes: Sequence[str] = ()
@@ -132,12 +152,6 @@ class Role:
     allocate_network: str = "auto"
     security_groups: Sequence[str] = ()
     zone: str | None = None
-    group: RoleGroup | None = None
-    hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    #: Where the file gives each hint.
-    hint_paths: Mapping[str, KeyPath] = field(default_factory=dict)
-    #: The hints for those rules of its group that only other roles state.
-    inherited: Mapping[str, str] = field(default_factory=dict)
     #: ``pin`` applies to all its servers. ``pins`` has one for each of the first
     #: servers.
     pin: Pin = field(default_factory=dict)
@@ -149,41 +163,30 @@ class Role:
         return self.count or 1
 
     def server(self, nth: int) -> str:
-        return self.name if self.count is None else f"{self.name}-{nth}"
+        name = self.shares_token_of or self.name
+        return name if self.count is None else f"{name}-{self.index(nth)}"
+
+    def index(self, nth: int) -> str:
+        return self.indexes[nth] if self.indexes else str(nth)
 
     def hold_token(self, tokens: Mapping[str, str], nth: int) -> str:
         """Return the token of one server's hold, given the token of each role."""
-        index = self.indexes[nth] if self.indexes else nth
-        return f"{tokens[self.shares_token_of or self.name]}.{index}"
+        return f"{tokens[self.shares_token_of or self.name]}.{self.index(nth)}"
 
     def pin_of(self, nth: int) -> Pin:
         return self.pins[nth] if nth < len(self.pins) else self.pin
 
-    def hint_path(self, name: str) -> KeyPath:
-        return self.hint_paths.get(name, self.key_path)
-
-    @property
-    def all_hints(self) -> dict[str, Sequence[str]]:
-        return {**self.hints, **{key: [text] for key, text in self.inherited.items()}}
-
 
 @dataclass(kw_only=True, eq=False)
-class NotHeld:
+class NotHeld(Servers):
     """Servers of a template that cannot be known in advance, and are left to Nova."""
 
-    name: str
     #: None if even their number is not known.
     count: int | None
     reason: str
     #: Where the cause is.
     file: str
     line: int | None
-    #: The rest is as in a Role, as far as it is known.
-    key_path: KeyPath
-    group: RoleGroup | None = None
-    hints: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    hint_paths: Mapping[str, KeyPath] = field(default_factory=dict)
-    inherited: Mapping[str, str] = field(default_factory=dict)
 
 
 class Link(NamedTuple):
@@ -227,8 +230,10 @@ class Pattern:
     unattached_volumes: Sequence[Volume] = ()
     #: The Heat template that it was read from, if any.
     template: Mapping[str, Any] | None = None
+    #: Adds to that template the tokens of the roles' holds, and of the volumes' pools.
+    rewrite: Callable[[Mapping[str, str], PoolTokens], Rendered] | None = None
     #: Its parameters that placement depends on, with None where the default was used.
-    parameters: Mapping[str, str | None] = field(default_factory=dict)
+    parameters: Mapping[str, Any] = field(default_factory=dict)
     #: The environment's ``parameter_defaults`` that placement depends on.
     parameter_defaults: Mapping[str, Any] = field(default_factory=dict)
     not_held: Sequence[NotHeld] = ()

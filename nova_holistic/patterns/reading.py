@@ -1,18 +1,22 @@
 """Reads and checks a pattern file or a Heat template."""
 
+import contextlib
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
-from nova_holistic.files.documents import TypedDocument
+from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.source import Source
 from nova_holistic.files.values import Invalid
+from nova_holistic.model.errors import InputError
 from nova_holistic.patterns import checking, native
-from nova_holistic.patterns import old_hot as hot
-from nova_holistic.patterns.hot.inputs import MOST_MEGABYTES, StackInputs
+from nova_holistic.patterns.hot import dialects, reader
+from nova_holistic.patterns.hot.document import HeatDocument
+from nova_holistic.patterns.hot.environment import merged
+from nova_holistic.patterns.hot.files import Files
+from nova_holistic.patterns.hot.inputs import MOST_ALIASED, MOST_MEGABYTES, StackInputs
 from nova_holistic.patterns.pattern import Pattern
-
-_MOST_ALIASED = 50_000
 
 
 def source_of(path: Path, text: str | None = None) -> Source:
@@ -31,19 +35,48 @@ def read(
     Without ``needs_values``, a server that depends on a parameter with no value is
     not held. Otherwise that is an error, as it is in Heat.
     """
-    document = TypedDocument(source, _MOST_ALIASED)
-    root, name = document.root, _as_name(source.path.stem)
-    try:
-        if type(root) is dict and hot.VERSION_KEY in root:
-            pattern = hot.read(document, name, parameters or {})
-        elif parameters:
-            raise Invalid("only a Heat template takes parameters")
-        else:
+    name, inputs = _as_name(source.path.stem), inputs or StackInputs()
+    if files := _as_template(source, inputs):
+        with _with_lines(files.fault):
+            pattern = reader.read(files, name, parameters or {}, inputs, needs_values)
+    else:
+        document = Document(source, MOST_ALIASED)
+        with _with_lines(document.fault):
+            if parameters:
+                raise Invalid("only a Heat template takes parameters")
+            if inputs.environment or inputs.environment_files:
+                raise Invalid("only a Heat template takes an environment")
             pattern = native.read(document, name)
+    with _with_lines(pattern.fault):
         checking.check(pattern)
-    except Invalid as error:
-        raise document.fault(error.key_path, str(error)) from None
     return pattern
+
+
+def environment(source: Source, inputs: StackInputs) -> dict[str, Any]:
+    """Return a template's environments, merged into one. A pattern file has none."""
+    if not (files := _as_template(source, inputs)):
+        return {}
+    with _with_lines(files.fault):
+        return merged(files, inputs)
+
+
+def _as_template(source: Source, inputs: StackInputs) -> Files | None:
+    # The zeros are those of UTF-16.
+    data = source.data.replace(b"\0", b"")
+    if not any(key.encode() in data for key in dialects.VERSION_KEYS):
+        return None
+    document = HeatDocument(source)
+    if not dialects.is_template(document.root):
+        return None
+    return Files(source, document, inputs.files)
+
+
+@contextlib.contextmanager
+def _with_lines(fault: Callable[[KeyPath, str], InputError]) -> Iterator[None]:
+    try:
+        yield
+    except Invalid as error:
+        raise fault(error.key_path, str(error)) from None
 
 
 def _as_name(stem: str) -> str:

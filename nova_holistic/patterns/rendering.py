@@ -1,6 +1,5 @@
-"""Renders a pattern as one flat Heat template."""
+"""Renders a pattern for Heat. A pattern file becomes one flat template."""
 
-import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,8 +8,8 @@ import yaml
 
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.rules import hint_name
-from nova_holistic.patterns import old_hot as hot
 from nova_holistic.patterns import ports, scripts
+from nova_holistic.patterns.hot import dialects, kinds
 from nova_holistic.patterns.hot.inputs import Rendered
 from nova_holistic.patterns.pattern import Component, Output, Pattern, Role, Volume
 from nova_holistic.patterns.tokens import POOL_HINT
@@ -36,12 +35,17 @@ class Tokens:
 
 
 def render_stack(pattern: Pattern, tokens: Tokens) -> Rendered:
-    return Rendered(template=render(pattern, tokens))
+    if pattern.rewrite:
+        return pattern.rewrite(tokens.holds, tokens.pools)
+    return Rendered(template=_flat_template(pattern, tokens))
 
 
 def render(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
-    if pattern.template:
-        return _with_hints(pattern, tokens)
+    """Return only the top template."""
+    return render_stack(pattern, tokens).template
+
+
+def _flat_template(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
     resources: dict[str, Any] = {}
     for role in pattern.roles.values():
         resources |= dict(_servers(pattern, role, tokens))
@@ -53,7 +57,7 @@ def render(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
         for key in component.outputs
     }
     return {
-        hot.VERSION_KEY: "2021-04-16",
+        dialects.HOT: "2021-04-16",
         "description": f"The pattern {pattern.name}",
         "resources": resources,
         "outputs": outputs,
@@ -86,7 +90,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
     if role.group:
         hints["group"] = {"get_resource": (group := f"group.{role.group.name}")}
         name, policies = f"{pattern.name}-{role.group.name}", [role.group.policy.value]
-        yield group, _resource(hot.SERVER_GROUP, name=name, policies=policies)
+        yield group, _resource(kinds.SERVER_GROUP, name=name, policies=policies)
     has_agent = any(each.server == role.name for each in pattern.components.values())
     for nth in range(role.size):
         server, name = f"server.{role.name}.{nth}", f"{pattern.name}-{role.server(nth)}"
@@ -96,7 +100,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
         yield (
             server,
             _resource(
-                hot.SERVER,
+                kinds.SERVER,
                 name=name,
                 flavor=role.flavor.name,
                 image=role.image and role.image.name,
@@ -111,7 +115,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
         for volume in role.volumes:
             key = f"{role.name}.{nth}.{volume.name}"
             made = _resource(
-                hot.VOLUME,
+                kinds.VOLUME,
                 name=f"{name}-{volume.name}",
                 size=volume.size,
                 volume_type=volume.type and volume.type.name,
@@ -122,7 +126,7 @@ def _servers(pattern: Pattern, role: Role, tokens: Tokens) -> Resources:
             yield (
                 f"attachment.{key}",
                 _resource(
-                    hot.ATTACHMENT,
+                    kinds.ATTACHMENT,
                     instance_uuid={"get_resource": server},
                     volume_id={"get_resource": f"volume.{key}"},
                 ),
@@ -138,7 +142,7 @@ def _add_pool_hint(
     properties: dict[str, Any], tokens: Tokens, role: Role, nth: int, volume: Volume
 ) -> None:
     if pool := tokens.pools.get((role.name, nth, volume.name)):
-        properties.setdefault(hot.HINTS, {})[POOL_HINT] = pool.token
+        properties.setdefault(kinds.HINTS, {})[POOL_HINT] = pool.token
         if pool.zone:
             # Otherwise Cinder would look only in its default zone.
             properties["availability_zone"] = pool.zone
@@ -205,23 +209,3 @@ def _value(pattern: Pattern, source: Output | str) -> Any:
     if _is_list(pattern, source):
         return {"get_attr": [f"output.{source.component}.{source.name}", "value"]}
     return {"get_attr": [_runs(pattern, source.component)[0], source.name]}
-
-
-def _with_hints(pattern: Pattern, tokens: Tokens) -> dict[str, Any]:
-    template = dict(copy.deepcopy(pattern.template or {}))
-
-    def at(key_path: Any) -> Any:
-        found: Any = template
-        for key in key_path:
-            found = found[key]
-        return found
-
-    for name, value in pattern.parameters.items():
-        if value is not None:
-            template["parameters"][name]["default"] = value
-    for role in pattern.roles.values():
-        if added := {**role.inherited, **_hold_hint(tokens, role, role.index or "0")}:
-            at(role.key_path).setdefault(hot.HINTS, {}).update(added)
-        for volume in role.volumes:
-            _add_pool_hint(at(volume.key_path), tokens, role, 0, volume)
-    return template

@@ -74,25 +74,21 @@ def test_a_bad_pattern(command, save, old, new, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("OS::Nova::Server\n", "nested.yaml\n", "line 10: type: cannot tell what a"),
-        ("m1.large", "{get_attr: [a, b]}", "line 12: flavor: placement depends on it"),
-        ("m1.large", "{get_param: kind}", "line 12: flavor: the parameter 'kind' has"),
-        ("m1.large", "{get_file: f}", "line 12: flavor: get_file is not supported"),
-        ("m1.small", "size-%index%", "line 24: flavor: the members must be alike"),
+        ("OS::Nova::Server\n", "nested.yaml\n", "line 10: type: the file 'nested.yaml'"),
+        ("m1.large", "{get_attr: [a, b]}", "line 12: flavor: no resource is named 'a'"),
+        ("m1.large", "{get_param: kind}", "line 12: flavor: no parameter is named"),
+        ("m1.large", "{get_file: f}", "line 12: flavor: the file 'f' was not sent"),
         (
             "apart}}",
             "apart},\n            holistic:partitions: 0}",
             "line 27: holistic",
         ),
-        ("apart}}", "apart}, holistic:partition: p%index%}", "must be alike"),
         ("apart}}", "apart}, holistic:rack: partition}", "line 26: holistic:rack: ho"),
         ("default: 2", "default: 5000", "line 19: count: the limit is 1,000"),
-        ("{get_resource: apart}", "some-uuid", "line 14: group: it must be get_res"),
         ("group: {get_resource: apart}", "a: b", "Add the hint group: {get_resource"),
-        ("  master:\n", "  master:\n    condition: c\n", "line 10: condition: cannot"),
+        ("  master:\n", "  master:\n    condition: c\n", "line 10: condition: no cond"),
         ("{get_resource: master}", "uuid", "line 30: properties: it has a rule, but"),
-        ("allocate_network: auto", "port: p", "line 15: networks: give its network"),
-        ("  apart:\n", "  apart:\n    external_id: x\n", "line 7: external_id: cannot"),
+        ("allocate_network: auto", "port: p", "line 15: networks: only one server"),
         ("size: 10", "size: 10\n      snapshot_id: s", "snapshot_id: Cinder keeps it"),
         ("m1.large", "!!python/name:os.system", "line 12: it has a tag"),
         ("m1.large", "!!set {a}", "line 12: it has a tag"),
@@ -100,7 +96,7 @@ def test_a_bad_pattern(command, save, old, new, message):
         ("m1.large", ".nan", "it has a tag or a value"),
     ],
 )
-def test_what_a_template_leaves_unknown_is_named(command, save, old, new, message):
+def test_a_mistake_in_a_template_is_named(command, save, old, new, message):
     assert message in refusal(command, save, TEMPLATE, old, new)
 
 

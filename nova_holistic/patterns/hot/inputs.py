@@ -10,6 +10,9 @@ MOST_TOTAL_MEGABYTES = 2
 #: The size of all files with their hints. A nested template is copied for each use.
 MOST_RENDERED_MEGABYTES = 4
 MOST_FILES = 1000
+#: In one file: the levels of mappings and lists, and the values that aliases add.
+MOST_DEPTH = 50
+MOST_ALIASED = 50_000
 #: The levels of nested stacks. As in Heat, a group is a level too.
 MOST_NESTING = 10
 #: The values that may be computed, which bounds the time and memory of reading.

@@ -1,0 +1,69 @@
+"""Reads YAML and JSON with the types that Heat gives them."""
+
+import contextlib
+import json
+from functools import cached_property
+from typing import Any
+
+import yaml
+
+from nova_holistic.files.documents import Document, KeyPath
+from nova_holistic.files.source import Source
+from nova_holistic.patterns.hot.inputs import MOST_ALIASED, MOST_DEPTH
+
+
+class _Loader(yaml.CSafeLoader):
+    """As in Heat, a date stays text."""
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+# JSON has no sets.
+_Loader.add_constructor("tag:yaml.org,2002:set", _Loader.construct_undefined)
+
+
+class HeatDocument(Document):
+    """``root`` has numbers and booleans. Of a repeated key, the last one counts."""
+
+    most_depth = MOST_DEPTH
+    allows_repeated_keys = True
+
+    def __init__(self, source: Source) -> None:
+        # This first reading enforces the limits, which PyYAML's own does not have.
+        super().__init__(source, MOST_ALIASED)
+        try:
+            if self.is_json:
+                root = json.loads(source.data)
+            else:
+                root = self._node and _Loader("").construct_document(self._node)
+            # Heat keeps a template as JSON, so its keys become text.
+            self.root = json.loads(json.dumps(root, allow_nan=False))
+        except (yaml.YAMLError, LookupError, ValueError, TypeError) as error:
+            mark = getattr(error, "problem_mark", None)
+            cause = "it has a tag or a value that Heat does not take"
+            raise source.fault(cause, mark and mark.line + 1) from None
+
+    @cached_property
+    def _node(self) -> Any:
+        nodes = yaml.compose_all(self._yaml_data(), _Loader)
+        return next((node for node in nodes if node.value != ""), None)
+
+    def line(self, key_path: KeyPath) -> int | None:
+        node = None
+        with contextlib.suppress(yaml.YAMLError):
+            node = self._node
+        if node is None:
+            self._node = None
+            return None
+        line: int = node.start_mark.line
+        for step in key_path:
+            if isinstance(node, yaml.MappingNode):
+                found = [pair for pair in node.value if pair[0].value == step]
+            elif isinstance(node, yaml.SequenceNode) and isinstance(step, int):
+                found = [(item, item) for item in node.value[step : step + 1]]
+            else:
+                break
+            if not found:
+                break
+            start, node = found[-1]
+            line = start.start_mark.line
+        return line + 1
