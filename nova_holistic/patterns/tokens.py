@@ -1,4 +1,8 @@
-"""Tokens that send a volume to a pool, without revealing the pool to the tenant."""
+"""Tokens that send a server to its hold and a volume to its pool, and reveal neither.
+
+Each role of a pattern has a random token. ``TOKEN.INDEX`` is for the hold of that
+index, and ``TOKEN`` alone for any hold of the role that is still free.
+"""
 
 import hmac
 import json
@@ -11,6 +15,15 @@ POOL_HINT = f"{PREFIX}:pool"
 TYPE_FILTER = "holistic_volume_type"
 #: The capability that holds the answer: ``zone``, and ``free_gb`` if the pool suits.
 ROOM_CAPABILITY = "holistic_verdict"
+
+
+def of_role(token: str) -> str:
+    return token.partition(".")[0]
+
+
+def may_take(token: str | None, hold_token: str) -> bool:
+    """Whether a boot that brings ``token`` may take this hold, if that is free."""
+    return token in (hold_token, of_role(hold_token))
 
 
 def for_pool(secret: str, project: str, pool: str, salt: str | None = None) -> str:

@@ -33,9 +33,10 @@ class Records:
     ) -> None:
         now = int(time.time())
         times = dict.fromkeys(("created", "changed", "tended"), now)
+        rows = [{**each, "is_held": True} for each in holds]
         self._write(
             PATTERNS.insert().values(status=Status.PLANNING, **times, **pattern),
-            HOLDS.insert().values([{**each, "is_held": True} for each in holds]),
+            *([HOLDS.insert().values(rows)] if rows else []),
         )
 
     def pattern(self, key: str) -> Row | None:
@@ -76,6 +77,13 @@ class Records:
     def hold(self, token: str) -> Row | None:
         rows = self._read(HOLDS.select().where(HOLDS.c.token == token))
         return rows[0] if rows else None
+
+    def holds_of_role(self, token: str) -> Sequence[Row]:
+        """Return the holds whose tokens are this one with an index."""
+        query = HOLDS.select().where(
+            HOLDS.c.token.startswith(f"{token}.", autoescape=True)
+        )
+        return self._read(query.order_by(HOLDS.c.role, HOLDS.c.nth))
 
     def holds_of_project(self, project: str) -> Sequence[Row]:
         """Return the active holds, with their patterns' ``user`` and ``status``."""

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 from unittest import mock
 
+from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler.patterns.held_boot import HeldBootBackend
 from nova_holistic.scheduler.patterns.membership import PatternMembership
 
@@ -14,6 +15,7 @@ def test_a_refusal_stands_once_the_holds_record_is_purged():
     worker.records.hold.return_value = None
     worker.placement.get_allocs_for_consumer.return_value = {"allocations": {}}
     hold.terms = {"node": "n", "request": {}}
+    request.hints = Hints()
     request.pattern = PatternMembership(worker, mock.Mock(), hold, request)
     backend = HeldBootBackend(worker, [request])
 

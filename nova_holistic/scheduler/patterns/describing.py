@@ -11,7 +11,7 @@ from nova_holistic.model.traffic import Flow, Places
 from nova_holistic.patterns.pattern import SERVER, Pattern, Role, qualified_name
 from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.placing.traffic import as_flows
-from nova_holistic.scheduler.patterns import totals
+from nova_holistic.scheduler.patterns import growth, totals
 from nova_holistic.scheduler.patterns.membership import planned_partition
 from nova_holistic.scheduler.patterns.pattern_links import Links
 from nova_holistic.scheduler.rpc import server_locations, stored_groups
@@ -108,7 +108,7 @@ def summary(pattern: Row) -> dict[str, Any]:
 
 def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
     levels, state = worker.settings.levels, NovaState(worker, context)
-    places = totals.places(worker, context, [pattern])
+    places = totals.places(worker, context, pattern)
     built = defaultdict(list)
     for hold, server, _ in places:
         if server and hold.terms["group"]:
@@ -120,7 +120,7 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
         partitions |= stored_groups.partitions_of(worker, context, group, members)
     servers = [
         {
-            "name": hold.name,
+            "name": _name(hold, server),
             "role": hold.role,
             "id": server,
             "partition": partitions.get(server) if server else planned_partition(hold),
@@ -142,6 +142,12 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
         "servers": servers,
     }
     return summary(pattern) | found
+
+
+def _name(hold: Row, server: str | None) -> str:
+    """A server past the planned count has no number, so its id tells it apart."""
+    is_further = isinstance(hold, growth.StandIn)
+    return f"{hold.role}-{str(server)[:8]}" if is_further else str(hold.name)
 
 
 def _locality(host: Host, levels: Sequence[str]) -> dict[str, str | None]:

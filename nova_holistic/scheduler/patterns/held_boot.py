@@ -12,13 +12,19 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.backend import ClaimingBackend
 from nova_holistic.scheduler.candidates.source import NovaCandidates
-from nova_holistic.scheduler.patterns import allocations, role_requests, swapping
+from nova_holistic.scheduler.patterns import (
+    allocations,
+    growth,
+    role_requests,
+    swapping,
+)
 from nova_holistic.scheduler.patterns.membership import PatternMembership
 from nova_holistic.scheduler.placement.recorded_alternates import PlacedRequests
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import Row
 
 LOG = logging.getLogger(__name__)
 
@@ -26,7 +32,8 @@ LOG = logging.getLogger(__name__)
 class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
     """The server takes its hold if filters and rules still allow that.
 
-    Otherwise it is placed like any other, and the hold is released.
+    Otherwise it is placed like any other, and the hold is released. So is a server
+    past its role's planned count, which has no hold.
     """
 
     def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
@@ -41,12 +48,14 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
 
     def _run(self, cycle: SchedulingCycle[NovaRequest]) -> None:
         request, records = self._request, self._worker.records
-        records.join(self._hold, self._server)
+        admitted_on = self._hold
+        self._membership.join(NovaState(self._worker, request.context))
+        self._hold = self._membership.hold
         if segments := self._hold.terms["segments"]:
             role_requests.keep_within(request.spec, segments)
             request.queries = self._worker.queries(request.context, request.spec)
         try:
-            self._check_quota()
+            self._check_quota(admitted_on)
             cycle.run()
         except checks.QuotaExceeded as error:
             request.outcome = Refused(str(error), labels=checks.CAUSES)
@@ -57,16 +66,17 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
             if cycle.record.conflicts or is_unsure or not request.is_placed:
                 self._delete_ended_hold()
 
-    def _check_quota(self) -> None:
+    def _check_quota(self, admitted_on: Row) -> None:
         """Two boots with one token may both have been admitted on the one hold."""
         hold = self._worker.records.hold(self._hold.token)
-        if not self._hold.server and hold and hold.server != self._server:
+        was_free = admitted_on.is_held and not admitted_on.server
+        if was_free and not (hold and hold.server == self._server):
             checks.check_request(self._worker, self._request)
 
     def _delete_ended_hold(self) -> None:
         """A swap that was undone may have brought back a hold that had just ended."""
         hold = self._worker.records.hold(self._hold.token)
-        if not (hold and hold.is_held):
+        if not ((hold and hold.is_held) or isinstance(self._hold, growth.StandIn)):
             allocations.delete(self._worker, self._request.context, [self._hold.id])
 
     def _candidates(

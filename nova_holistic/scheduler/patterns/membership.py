@@ -17,7 +17,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.problem import Binding
 from nova_holistic.model.rules import Mode, hint_name
 from nova_holistic.model.ties import RoleTie
-from nova_holistic.scheduler.patterns import pattern_links
+from nova_holistic.scheduler.patterns import growth, pattern_links
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 from nova_holistic.store.tables import UNSEEN, Status
@@ -34,6 +34,23 @@ def planned_partition(hold: Row) -> str | None:
     return name
 
 
+def coming_members(
+    state: CloudState, members: Locations, holds: Iterable[Row]
+) -> list[Member]:
+    """The servers of these holds that ``members`` has no place for yet."""
+
+    def is_coming(hold: Row) -> bool:
+        now = members[hold.server].state if hold.server in members else None
+        return now is ServerState.WAITING or (
+            hold.is_held and now is not ServerState.PLACED
+        )
+
+    return [
+        Member(state.host(hold.host), partition=planned_partition(hold))
+        for hold in filter(is_coming, holds)
+    ]
+
+
 class PatternMembership(PatternRules):
     """Each call reads the records afresh, so that verification sees a race."""
 
@@ -42,21 +59,30 @@ class PatternMembership(PatternRules):
     ) -> None:
         self._worker, self._records = worker, worker.records
         self._pattern = pattern
-        self.hold = hold
+        self._request, self._named_partition = request, request.hints.partition
         self._server, self._is_boot = request.servers[0], request.is_boot
-        #: The host that it is leaving, or was to boot on. A shelved server has none.
-        self._source: str | None = hold.host if request.is_boot else request.source
-        self._partition = request.hints.partition or planned_partition(hold)
         #: True while its boot is tried on the host that is held for it.
         self.takes_hold = False
+        self._use(hold)
+
+    def _use(self, hold: Row) -> None:
+        """A boot that names no partition gets the one that was planned for its hold."""
+        request = self._request
+        #: For a server past its role's planned count, the role's stand-in.
+        self.hold = hold
+        #: The host that it is leaving, or was to boot on. A shelved server has none.
+        self._source: str | None = hold.host if self._is_boot else request.source
+        self._partition = self._named_partition or planned_partition(hold)
+        if self._is_boot:
+            request.hints = dataclasses.replace(
+                request.hints, partition=self._partition
+            )
 
     @classmethod
     def of(cls, worker: Worker, token: str, request: SchedulingRequest) -> Self | None:
-        """None for a move of a server whose pattern has been deleted.
-
-        A boot that names no partition is given the one that was planned for its hold.
-        """
-        hold = worker.records.hold(token)
+        """None for a move of a server whose pattern has been deleted."""
+        server = request.servers[0]
+        hold = growth.hold_of(worker.records, token, server, request.is_boot)
         pattern = hold and worker.records.pattern(hold.pattern)
         is_gone = not pattern or pattern.status in (*UNSEEN, Status.DELETING)
         if not (hold and pattern) or is_gone or pattern.project != request.project:
@@ -65,28 +91,24 @@ class PatternMembership(PatternRules):
             return None
         if len(request.servers) > 1:
             raise InvalidHint(f"{hint_name(HOLD)} is for one server.")
-        if request.is_boot and not request.hints.partition:
-            planned = planned_partition(hold)
-            request.hints = dataclasses.replace(request.hints, partition=planned)
         return cls(worker, pattern, hold, request)
+
+    def join(self, state: CloudState) -> None:
+        """Record its boot. It may get another hold than it was admitted on, or none."""
+        token, records = str(self._request.hints.hold), self._records
+        self._use(growth.join(records, token, self._server, self.hold))
+        if isinstance(self.hold, growth.StandIn):
+            members = records.members([self._pattern.id])
+            further = [each for each in members if each.hold == self.hold.id]
+            growth.forget_deleted(records, state, further)
 
     def expected_members(self, state: CloudState, members: Locations) -> list[Member]:
         if not self._is_boot:
             return []
         # Those whose hosts are lost will be placed again too, so they bind nobody.
         lost = () if self.takes_hold else state.unavailable_hosts()
-
-        def is_coming(hold: Row) -> bool:
-            now = members[hold.server].state if hold.server in members else None
-            return now is ServerState.WAITING or (
-                hold.is_held and now is not ServerState.PLACED
-            )
-
-        return [
-            Member(state.host(hold.host), partition=planned_partition(hold))
-            for hold in self._others_of_group()
-            if is_coming(hold) and hold.host not in lost
-        ]
+        holds = (hold for hold in self._others_of_group() if hold.host not in lost)
+        return coming_members(state, members, holds)
 
     def bindings(self, state: CloudState) -> Iterator[Binding]:
         terms, levels = self.hold.terms, self._worker.settings.levels
@@ -121,12 +143,13 @@ class PatternMembership(PatternRules):
         return pattern_rules.partner_traffic(state, self._server, links.flows, hosts)
 
     def _others_of_group(self) -> list[Row]:
-        return [
-            hold
-            for hold in self._records.holds([self._pattern.id])
-            if hold.id != self.hold.id
-            and hold.terms["group"] == self.hold.terms["group"]
-        ]
+        pattern, group = self._pattern, self.hold.terms["group"]
+        holds = list(self._records.holds([pattern.id]))
+        # A group from outside is named by its id, and other patterns may use it too.
+        if group and group == self._request.group:
+            of_project = self._records.holds_of_project(pattern.project)
+            holds += (each for each in of_project if each.pattern != pattern.id)
+        return [h for h in holds if h.id != self.hold.id and h.terms["group"] == group]
 
     def _held_for_other_partitions(self, state: CloudState) -> Iterator[Binding]:
         """A move must leave these domains to the servers that have yet to boot.
@@ -134,12 +157,14 @@ class PatternMembership(PatternRules):
         They cannot count as members, as they do for a boot: they may never come, and
         a rule such as ``min_domains`` would then be left broken by the move.
         """
-        if not planned_partition(self.hold):
+        # Holds of earlier releases lack the key.
+        if not (self.hold.terms.get("partition_levels") and self._request.group):
             return
+        own = self._partition or state.partitions(self._request.group).get(self._server)
         hosts = {
             hold.host
             for hold in self._others_of_group()
-            if hold.is_held and planned_partition(hold) != self._partition
+            if hold.is_held and planned_partition(hold) != own
         }
         hosts -= state.unavailable_hosts() if hosts else set()
         for level in self.hold.terms["partition_levels"]:
@@ -180,7 +205,7 @@ class PatternMembership(PatternRules):
         """Every host that another server of these roles is on, or may come to."""
         key = [self._pattern.id]
         # Holds first: a server is a member, with a claim, before its hold ends.
-        holds = {h.id: h for h in self._records.holds(key) if h.role in roles}
+        holds = growth.by_id(h for h in self._records.holds(key) if h.role in roles)
         found = [
             (hold.role, hold.host)
             for hold in holds.values()

@@ -12,6 +12,7 @@ from nova_holistic.decision.ports import CloudState
 from nova_holistic.model import traffic
 from nova_holistic.model.hosts import RACK, properties_of
 from nova_holistic.model.traffic import Flow
+from nova_holistic.scheduler.patterns import growth
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
@@ -37,7 +38,8 @@ class Links:
         patterns = [each for each in patterns if each.plan["links"]]
         keys = [each.id for each in patterns]
         # Holds first: a server is a member, with a claim, before its hold ends.
-        holds = {hold.id: hold for hold in (records.holds(keys) if keys else ())}
+        stored = records.holds(keys) if keys else ()
+        holds = growth.by_id(stored)
         hold_of = {m.server: m.hold for m in (records.members(keys) if keys else ())}
         hold_of |= {server: hold for hold, server in joining.items()}
         members = {server: holds[h] for server, h in hold_of.items() if h in holds}
@@ -56,7 +58,7 @@ class Links:
         roles = defaultdict(list)
         for key, hold in (held | members).items():
             roles[hold.pattern, hold.role].append(key)
-        planned = Counter((hold.pattern, hold.role) for hold in holds.values())
+        planned = Counter((hold.pattern, hold.role) for hold in stored)
         self.flows: list[Flow] = []
         for pattern in patterns:
             for first, second, mbps in pattern.plan["links"]:
@@ -65,7 +67,7 @@ class Links:
                     first == second,
                 )
                 one, other = (roles[end] for end in ends)
-                # Each pair keeps the share that it had in the plan.
+                # Each pair keeps its planned share, also in a role that has grown.
                 now = traffic.pairs(len(one), len(other), within)
                 then = traffic.pairs(planned[ends[0]], planned[ends[1]], within)
                 if now and then:

@@ -87,7 +87,7 @@ class HoldMaintenance:
     def _expire(self, pattern: Row, holds: Sequence[Row]) -> None:
         records, key = self._records, pattern.id
         records.advance(key, [Status.PLANNING], Status.DELETED)
-        if all(hold.server for hold in holds):
+        if holds and all(hold.server for hold in holds):
             # Its owner gave the template to Heat.
             records.advance(key, [Status.HELD], Status.DEPLOYED)
         records.advance(key, [Status.HELD], Status.FAILED, {"reason": _EXPIRED})

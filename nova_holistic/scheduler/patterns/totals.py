@@ -8,43 +8,45 @@ from nova.compute import vm_states
 
 from nova_holistic.model.facts import Key
 from nova_holistic.model.ties import MODES, RoleTie
-from nova_holistic.scheduler.patterns import pattern_links
+from nova_holistic.scheduler.patterns import growth, pattern_links
 from nova_holistic.scheduler.policies import rows
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.database import Row
 
 
 def places(
-    worker: Worker, context: Any, patterns: Sequence[Row]
+    worker: Worker, context: Any, pattern: Row
 ) -> list[tuple[Row, str | None, str | None]]:
-    """Each hold, with its server and its host: the real one, or else the planned."""
-    records, keys = worker.records, [each.id for each in patterns]
-    holds, members = records.holds(keys), records.members(keys)
-    hold_of, built = {each.server: each.hold for each in members}, {}
+    """Each hold, with its server and its host: the real one, or else the planned.
+
+    A server past its role's planned count is listed with the role's stand-in.
+    """
+    records, keys = worker.records, [pattern.id]
+    holds, members = growth.by_id(records.holds(keys)), records.members(keys)
+    hold_of, built = {each.server: each.hold for each in members}, defaultdict(list)
     if members:
         cells = worker.host_manager.cells.values()
         answers = worker.locator(context).ask(
             cells, rows.servers, Key.ID, list(hold_of)
         )
-        built = {
-            hold_of[row.uuid]: row
-            for answer in answers.values()
-            for row in answer
-            if row.host or row.vm_state == vm_states.SHELVED_OFFLOADED
-        }
-    coming = {each.id for each in patterns if pattern_links.is_coming(each)}
-    return [
-        (hold, built[hold.id].uuid, built[hold.id].host)
-        if hold.id in built
-        else (hold, None, hold.host if hold.pattern in coming else None)
-        for hold in holds
-    ]
+        for row in (row for answer in answers.values() for row in answer):
+            if row.host or row.vm_state == vm_states.SHELVED_OFFLOADED:
+                built[hold_of[row.uuid]].append((row.uuid, row.host))
+    is_coming, found = pattern_links.is_coming(pattern), list[Any]()
+    for hold in holds.values():
+        if isinstance(hold, growth.StandIn):
+            found += ((hold, *each) for each in sorted(built[hold.id]))
+        elif built[hold.id]:
+            found.append((hold, *built[hold.id][-1]))
+        else:
+            found.append((hold, None, hold.host if is_coming else None))
+    return found
 
 
 def for_audit(worker: Worker) -> dict[str, Any]:
     """The holds' consumers, and the ties and links as a cloud file has them."""
     patterns = {each.id: each for each in worker.records.not_deleted()}
-    holds = {hold.id: hold for hold in worker.records.holds(patterns)}
+    holds = growth.by_id(worker.records.holds(patterns))
     members = defaultdict(list)
     for member in worker.records.members(patterns):
         if hold := holds.get(member.hold):

@@ -21,6 +21,7 @@ from oslo_log import log as logging
 from nova_holistic.decision.locations import ServerState
 from nova_holistic.model import hints
 from nova_holistic.model.rules import RuleSource, hint_name
+from nova_holistic.patterns import tokens
 from nova_holistic.scheduler.placement import client
 from nova_holistic.scheduler.quota import limits, uncounted
 from nova_holistic.scheduler.quota.limits import GROUPS, MEMBERS, Charge, Quota
@@ -149,7 +150,7 @@ def _is_covered_by(hold: Row, request: NovaRequest) -> bool:
     spec = request.spec
     return (
         request.is_boot
-        and hold.token == request.hints.hold
+        and tokens.may_take(request.hints.hold, hold.token)
         and hold.server in (None, request.servers[0])
         and not (spec.force_hosts or spec.force_nodes)
         and limits.charge(spec) <= limits.charge_of_hold(hold.terms)

@@ -20,6 +20,7 @@ from nova.db.main import api as cell_db
 from nova.db.main import models
 from oslo_serialization import jsonutils
 
+from nova_holistic.patterns import tokens
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.quota import limits
 from nova_holistic.scheduler.quota.limits import Charge
@@ -106,13 +107,16 @@ class UncountedUsage:
     ) -> Iterator[tuple[str, QuotaItem]]:
         """A boot on a hold adds only what it needs beyond that."""
         settings = self._worker.settings
-        untaken = {hold.token: hold for hold in holds}
+        taken = {hold.server: hold for hold in holds}
+        free = {hold.id: hold for hold in holds if not hold.server}
         for server, serial in boots.items():
             spec = self.specs[server]
             coming = whole = limits.charge(spec)
-            hold = untaken.get(hints_of(spec, settings).hold)
-            if hold and hold.server in (None, server):
-                coming = whole - limits.charge_of_hold(untaken.pop(hold.token).terms)
+            token = hints_of(spec, settings).hold
+            allowed = (h for h in free.values() if tokens.may_take(token, h.token))
+            if token and (hold := taken.get(server) or next(allowed, None)):
+                free.pop(hold.id, None)
+                coming = whole - limits.charge_of_hold(hold.terms)
             if limits.counts_claims():
                 counted = whole if self._has_claim(server) else limits.one_server()
             else:

@@ -5,6 +5,7 @@ from typing import Any
 
 from oslo_log import log as logging
 
+from nova_holistic.scheduler.patterns import growth
 from nova_holistic.scheduler.request import hints_of
 from nova_holistic.scheduler.worker import Worker
 
@@ -19,7 +20,9 @@ def takes_hold(worker: Worker, spec: Any, servers: Sequence[str]) -> bool:
     try:
         stated = spec.scheduler_hints if "scheduler_hints" in spec else None
         token = stated and hints_of(spec, worker.settings).hold
-        hold = worker.records.hold(token) if token and len(servers) == 1 else None
+        if not token or len(servers) != 1:
+            return False
+        hold = growth.hold_of(worker.records, token, servers[0], is_boot=True)
         if not (hold and hold.is_held and hold.server in (None, servers[0])):
             return False
         pattern = worker.records.pattern(hold.pattern)

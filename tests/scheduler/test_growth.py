@@ -1,0 +1,105 @@
+"""Which hold a token gives a server, by a real store."""
+
+from unittest import mock
+
+import pytest
+
+from nova_holistic.decision.locations import ServerLocation, ServerState
+from nova_holistic.scheduler.patterns import growth
+from nova_holistic.scheduler.patterns.pattern_links import Links
+from nova_holistic.store.database import Database
+from nova_holistic.store.records import Records
+
+NEAR = ["near", "rack", True, ["r1"]]
+
+
+def hold(role, nth, *volumes):
+    terms = {"pins": [], "volumes": volumes, "partition": str(nth)}
+    names = {"id": f"{role}{nth}", "token": f"{role}.{nth}", "name": f"{role}-{nth}"}
+    return names | {
+        "pattern": "p",
+        "role": role,
+        "nth": nth,
+        "host": "h",
+        "terms": terms,
+    }
+
+
+@pytest.fixture
+def records(tmp_path):
+    found = Records(Database.at(f"sqlite:///{tmp_path}/db"))
+    plan = {"links": [["a", "b", 100]]}
+    found.add(
+        {
+            "id": "p",
+            "project": "x",
+            "user": "u",
+            "name": "n",
+            "expires": 0,
+            "plan": plan,
+            "stack": {},
+        },
+        [hold("a", 0, NEAR, ["own"]), hold("a", 1, NEAR), hold("b", 0)],
+    )
+    return found
+
+
+def boot(records, token, *servers):
+    """All are admitted before any is recorded, as when they race."""
+    admitted = {s: growth.hold_of(records, token, s, is_boot=True) for s in servers}
+    return [growth.join(records, token, s, on).id for s, on in admitted.items()]
+
+
+def test_racing_boots_get_a_hold_each_and_the_rest_get_none(records):
+    assert boot(records, "a", "s0", "s1", "s2", "s3") == ["a0", "a1", "a", "a"]
+    assert boot(records, "a", "s1") == ["a1"]
+    assert {m.server: m.hold for m in records.members(["p"])} == {
+        "s0": "a0",
+        "s1": "a1",
+        "s2": "a",
+        "s3": "a",
+    }
+
+    records.leave("s0", "a0")
+
+    assert growth.hold_of(records, "a", "s2", is_boot=False).id == "a"
+    assert growth.hold_of(records, "a", "s1", is_boot=False).id == "a1"
+    assert boot(records, "a", "s4") == ["a0"]
+
+
+def test_a_number_gives_that_hold_or_none(records):
+    assert boot(records, "a.1", "first", "replacement") == ["a1", "a1"]
+    assert boot(records, "a.2", "further") == ["a"]
+    assert not records.hold("a.0").server
+    assert growth.hold_of(records, "c.0", "s", is_boot=True) is None
+
+
+def test_a_further_server_has_only_the_terms_that_its_role_shares(records):
+    terms = growth.hold_of(records, "a.2", "s", is_boot=True).terms
+
+    assert (terms["volumes"], terms["partition"]) == ([NEAR], None)
+    assert not growth.hold_of(records, "a.other", "s", is_boot=True).terms["volumes"]
+
+
+def test_a_further_server_adds_its_share_of_traffic(records):
+    boot(records, "a", "s0", "s1", "s2")
+    boot(records, "b", "s3")
+    boot(records, "a.other", "not of the role")
+
+    (flow,) = Links(records, records.not_deleted()).flows
+
+    assert (sorted(flow.one), flow.mbps) == (["s0", "s1", "s2"], 150)
+
+
+def test_only_servers_that_were_built_and_are_gone_are_forgotten(records):
+    boot(records, "a.2", "deleted", "shelved", "new")
+    records.settle([m for m in records.members(["p"]) if m.server != "new"])
+    states = {"shelved": ServerState.HOSTLESS}
+    state = mock.Mock()
+    state.locate = lambda servers: {
+        s: ServerLocation(states.get(s, ServerState.GONE)) for s in servers
+    }
+
+    growth.forget_deleted(records, state, records.members(["p"]))
+
+    assert {m.server for m in records.members(["p"])} == {"shelved", "new"}
