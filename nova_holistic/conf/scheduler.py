@@ -77,8 +77,8 @@ Constraint plugins, by their names in the ``nova_holistic.constraints`` entry
 point.
 
 ``one_host``, ``capacity``, ``group_policy``, ``topology``, ``server_rules``,
-``size`` and ``policies`` enforce the hard rules, so they run whether or not they
-are listed.
+``size``, ``policies`` and ``networks`` enforce the hard rules, so they run whether
+or not they are listed.
 """,
     ),
     cfg.ListOpt(
@@ -149,6 +149,18 @@ waits only if that could break one of its hard rules, and every other host that 
 has failed builds. When the time is up it takes such a host, or else is refused.
 Raise this if builds take longer, as on bare metal, and keep it below
 ``[DEFAULT] long_rpc_timeout``.
+""",
+    ),
+    cfg.FloatOpt(
+        "neutron_timeout",
+        default=10.0,
+        min=0.1,
+        max=600.0,
+        help="""
+Seconds that a decision waits for an answer from Neutron about a routed network.
+
+It then goes on without what it asked for, as stock Nova would, and logs a warning.
+Further decisions do not ask until that call ends, or for a minute at most.
 """,
     ),
     cfg.IntOpt(

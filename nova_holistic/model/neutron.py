@@ -3,6 +3,7 @@
 The arguments are the JSON of Neutron's API.
 """
 
+import datetime
 import ipaddress
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -24,9 +25,18 @@ SUBNET_FIELDS = (
     "ipv6_address_mode",
     "ipv6_ra_mode",
 )
-PORT_FIELDS = ("id", "network_id", "device_id", "fixed_ips", "ip_allocation")
+PORT_FIELDS = (
+    "id",
+    "network_id",
+    "device_id",
+    "device_owner",
+    "fixed_ips",
+    "ip_allocation",
+)
 
 _AGGREGATE_PREFIX = "Neutron segment id "
+#: The device owner of a server's port is this, and then its availability zone.
+_SERVER_OWNER = "compute:"
 #: In these modes an address is made from the port's MAC, so they cannot run out.
 _AUTOMATIC = {"slaac", "dhcpv6-stateless"}
 
@@ -49,6 +59,20 @@ def segment_of_aggregate(name: str | None) -> str | None:
     return None
 
 
+def segment_hosts(aggregates: Iterable[Any]) -> dict[str, frozenset[str]]:
+    """By segment, given objects that have an aggregate's ``name`` and ``hosts``."""
+    return {
+        segment: frozenset(each.hosts)
+        for each in aggregates
+        if (segment := segment_of_aggregate(each.name))
+    }
+
+
+def timestamp(utc: datetime.datetime) -> str:
+    """For the filter ``changed_since``."""
+    return utc.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def segments_by_subnet(subnets: Iterable[Json]) -> dict[str, str]:
     """Empty for the subnets of a network that is not routed."""
     return {s["id"]: s["segment_id"] for s in subnets if s.get("segment_id")}
@@ -58,6 +82,10 @@ def segments_of_port(port: Json, by_subnet: Mapping[str, str]) -> frozenset[str]
     """The segments that the port's addresses tie it to: none or one, as a rule."""
     subnets = (each["subnet_id"] for each in port["fixed_ips"])
     return frozenset(by_subnet[each] for each in subnets if each in by_subnet)
+
+
+def is_of_server(port: Json) -> bool:
+    return bool(port["device_owner"].startswith(_SERVER_OWNER))
 
 
 def needs_address(port: Json) -> bool:
@@ -119,9 +147,8 @@ def _sum(subnets: list[Addresses]) -> Addresses:
 
 
 def _serves_servers(subnet: Json) -> bool:
-    """The device owner of a server's port is ``compute:`` and its zone."""
     owners = subnet.get("service_types")
-    return not owners or any(each.startswith("compute:") for each in owners)
+    return not owners or any(each.startswith(_SERVER_OWNER) for each in owners)
 
 
 def _is_automatic(subnet: Json) -> bool:

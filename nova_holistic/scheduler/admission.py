@@ -7,6 +7,7 @@ from oslo_log import log as logging
 from nova_holistic.access import NAME_DOMAIN, PolicyEnforcer
 from nova_holistic.decision import admission
 from nova_holistic.decision.request import Operation
+from nova_holistic.scheduler.networks import nics
 from nova_holistic.scheduler.patterns.membership import PatternMembership
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.worker import Worker
@@ -29,7 +30,7 @@ def classify(
 
 
 def admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None:
-    """Raise InvalidHint unless its hints can stand, and look up its pattern."""
+    """Raise InvalidHint unless its hints can stand, and find its pattern and ports."""
     hints, has_group = request.hints, bool(request.group)
     if request.is_boot:
         admission.check_boot(
@@ -44,6 +45,9 @@ def admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None:
         LOG.warning(
             "Skipping a stored hint: %s", reason, instance_uuid=request.servers[0]
         )
+    if request.nics is None:
+        context, spec = request.context, request.spec
+        request.nics = nics.resolve(worker.networks, context, spec, request.is_boot)
     if hints.hold:
         request.pattern = PatternMembership.of(worker, hints.hold, request)
         # A pattern's rules and uplinks are checked for the chosen host alone.

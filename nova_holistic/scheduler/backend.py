@@ -19,6 +19,7 @@ from nova_holistic.scheduler.candidates.whole_query import (
     UngroupedCandidates,
     WholeQueryCandidates,
 )
+from nova_holistic.scheduler.networks.state import NovaNetworks
 from nova_holistic.scheduler.placement import claims
 from nova_holistic.scheduler.placement.client import OUTAGES, attempts
 from nova_holistic.scheduler.placement.reservers import ClaimReserver, DryRunReserver
@@ -27,6 +28,8 @@ from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state import actions
 from nova_holistic.scheduler.state.nova_state import DryRunState, NovaState
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store import refused_nics
+from nova_holistic.store.database import ERRORS
 
 LOG = logging.getLogger(__name__)
 
@@ -55,7 +58,11 @@ class NovaBackend(Backend[NovaRequest]):
         state = self.state_class(self._worker, requests[0].context, requests)
         self.candidates = self._candidates(state, requests, record.conflicts)
         policies = NovaPolicyFacts.of(self._worker, state, requests)
-        return Ports(state, self.candidates, self._reserver(state), policies)
+        networks = None
+        if any(each.nics for each in requests):
+            may_reuse = not record.conflicts
+            networks = NovaNetworks(self._worker, requests, may_reuse=may_reuse)
+        return Ports(state, self.candidates, self._reserver(state), policies, networks)
 
     def back_off(self) -> bool:
         return next(self._attempts, None) is not None
@@ -97,6 +104,7 @@ class ClaimingBackend(NovaBackend):
             for request in self._requests:
                 request.outcome = request.outcome or Refused(INTERNAL_ERROR)
         self._clean_up()
+        self._record_refused_nics()
         cycle.record.finish()
         return cycle.record
 
@@ -123,6 +131,18 @@ class ClaimingBackend(NovaBackend):
                 claims.undo_unanswered(request)
             except claims.UndoFailed as error:
                 LOG.error("%s", error)
+
+    def _record_refused_nics(self) -> None:
+        for request in self._requests:
+            if (
+                request.nics
+                and request.is_boot
+                and isinstance(request.outcome, Refused)
+            ):
+                try:
+                    refused_nics.add(self._worker.store, request.servers, request.nics)
+                except ERRORS:
+                    LOG.exception("Cannot record the networks of a refused boot")
 
     def _reserver(self, state: NovaState) -> Reserver[NovaRequest]:
         worker, context = self._worker, self._requests[0].context

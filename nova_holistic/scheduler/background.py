@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from nova import context
 from nova.db.api import api as api_db
 from oslo_config import cfg
 from oslo_log import log as logging
@@ -10,6 +11,7 @@ from oslo_log import log as logging
 from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.scheduler.concurrency import forever
 from nova_holistic.scheduler.leaks.cleaner import LeakCleaner
+from nova_holistic.scheduler.networks import promises
 from nova_holistic.scheduler.patterns import periodic
 from nova_holistic.scheduler.state import group_records
 from nova_holistic.scheduler.worker import Worker
@@ -49,11 +51,17 @@ def start(worker: Callable[[], Worker]) -> None:
         if is_active and cleaner.run_once():
             periodic.HoldMaintenance(worker()).settle_members()
 
+    def purge_promises() -> None:
+        if worker().networks.segment_hosts:
+            locator = worker().locator(context.get_admin_context())
+            promises.purge(worker().store, locator)
+
     cleaner = LeakCleaner(
         worker, cfg.CONF.oslo_concurrency.lock_path or cfg.CONF.state_path
     )
     forever("search for leaks", free_leaks, pause)
     forever("holds", lambda: periodic.HoldMaintenance(worker()).make(), pause)
+    forever("record of addresses", purge_promises, lambda: _LONGEST_PAUSE)
     forever(
         "record of alternates",
         lambda: alternates.purge(worker().store),

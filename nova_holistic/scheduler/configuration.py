@@ -29,6 +29,7 @@ class Configuration:
     hold_seconds: int
     hold_check_interval: int
     volume_secret: str | None
+    neutron_timeout: float
 
 
 def read(conf: cfg.ConfigOpts) -> Configuration:
@@ -49,4 +50,5 @@ def read(conf: cfg.ConfigOpts) -> Configuration:
         options.hold_seconds,
         options.hold_check_interval,
         options.volume_secret,
+        options.neutron_timeout,
     )

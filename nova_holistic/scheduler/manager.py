@@ -190,7 +190,7 @@ class HolisticManager(manager.SchedulerManager):
         **_: Any,
     ) -> Any:
         """Do as Nova does, except for its query of the whole cloud."""
-        queries = self._worker.queries(context, spec_obj)
+        queries = self._worker.queries_for_cycle(context, spec_obj)
 
         def schedule() -> Selections:
             request = self._admit(context, spec_obj, instance_uuids, return_alternates)

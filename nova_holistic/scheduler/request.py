@@ -34,6 +34,8 @@ class NovaRequest(SchedulingRequest):
     #: The ports that each server will have on networks that may be routed, once
     #: ``networks.nics.resolve`` has looked them up. A pattern's role states its own.
     nics: tuple[Nic, ...] | None = None
+    #: The hold that its server swaps for its claim, during the present attempt.
+    hold_taken: str | None = field(default=None, init=False)
     #: Placement's answer, if Nova has asked already. None once it is too old to use.
     candidates: Candidates | None = None
     #: What Nova would have asked Placement, if it was stopped from asking.

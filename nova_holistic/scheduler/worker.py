@@ -2,14 +2,19 @@
 
 import threading
 from collections.abc import Callable, MutableMapping
+from functools import cached_property
 from typing import Any
 
 from cachetools import TTLCache
 from nova import utils
+from oslo_config import cfg
 
 from nova_holistic.model.hosts import Inventory, Resource
-from nova_holistic.scheduler.candidates.prefilters import Prefilters
+from nova_holistic.scheduler.candidates.prefilters import Prefilters, without_segments
 from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.networks import nics
+from nova_holistic.scheduler.networks.cache import NetworkCache
+from nova_holistic.scheduler.networks.client import NeutronClient
 from nova_holistic.scheduler.placement.query import Query
 from nova_holistic.scheduler.policies.policy_store import PolicyStore
 from nova_holistic.scheduler.state.locator import ServerLocator
@@ -84,8 +89,21 @@ class Worker:
         records: Records = self._manager.records
         return records
 
+    @cached_property
+    def networks(self) -> NetworkCache:
+        client = NeutronClient(self.configuration.neutron_timeout)
+        return NetworkCache(self.host_manager, client)
+
     def queries(self, context: Any, spec: Any) -> list[Query]:
         return self._prefilters.queries(self.host_manager, context, spec)
+
+    def queries_for_cycle(self, context: Any, spec: Any) -> list[Query]:
+        """Without the segments' aggregates, where the cycle keeps to them anyway."""
+        is_on = cfg.CONF.scheduler.query_placement_for_routed_network_aggregates
+        if not (is_on and nics.are_all_known(self.networks, spec)):
+            return self.queries(context, spec)
+        with without_segments(context, spec):
+            return self.queries(context, spec)
 
     def locator(self, context: Any) -> ServerLocator:
         cells = self.host_manager.cells.values()

@@ -7,7 +7,7 @@ from alembic import command
 from alembic.config import Config
 
 #: The revision that ``tables`` describes.
-HEAD = "3"
+HEAD = "4"
 #: Nova keeps its own revision in ``alembic_version``.
 VERSION_TABLE = "holistic_alembic_version"
 

@@ -116,6 +116,39 @@ PARTITIONS = sa.Table(
     mysql_charset="utf8mb4",
 )
 
+#: The revision that added the tables about ports.
+NETWORKS_SINCE = 4
+
+# The addresses on routed networks that unfinished builds and holds will take. It has
+# only the last few minutes' servers, and so needs no index.
+ADDRESSES = sa.Table(
+    "holistic_addresses",
+    METADATA,
+    sa.Column("decision", sa.String(36), primary_key=True),
+    # A server or a hold.
+    sa.Column("consumer", sa.String(36), primary_key=True),
+    sa.Column("network", sa.String(36), primary_key=True),
+    # The hold whose addresses the server takes over.
+    sa.Column("hold", sa.String(36)),
+    sa.Column("host", sa.String(255), nullable=False),
+    sa.Column("addresses", sa.Integer, nullable=False),
+    # How many of its ports on the network will have an address, with any that had one.
+    sa.Column("ports", sa.Integer, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    mysql_charset="utf8mb4",
+)
+
+# The ports that a refused boot asked for on routed networks. Nova forgets them, and an
+# explanation of the failure needs them.
+REFUSED_NICS = sa.Table(
+    "holistic_refused_nics",
+    METADATA,
+    sa.Column("server", sa.String(36), primary_key=True),
+    sa.Column("nics", sa.JSON, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False, index=True),
+    mysql_charset="utf8mb4",
+)
+
 # The tasks that one worker is doing, which the others must leave alone.
 LEASES = sa.Table(
     "holistic_leases",

@@ -7,6 +7,7 @@ from typing import Any
 
 import os_traits
 from nova import objects
+from nova.scheduler import request_filter
 
 from nova_holistic.scheduler.compat import database, nova_internals
 from nova_holistic.scheduler.placement.query import Query
@@ -38,6 +39,19 @@ class Prefilters:
         yield
         if not was_given and os_traits.OWNER_NOVA in spec.root_required:
             self._owner_trait_until = time.monotonic() + _CACHE_SECONDS
+
+
+@contextlib.contextmanager
+def without_segments(context: Any, spec: Any) -> Iterator[None]:
+    """Nova would list a routed network's subnets, and ask Placement about each one."""
+    # This is the only other prefilter that reads the networks.
+    request_filter.remote_managed_ports_filter(context, spec)
+    networks = spec.requested_networks
+    spec.requested_networks = objects.NetworkRequestList(objects=[])
+    try:
+        yield
+    finally:
+        spec.requested_networks = networks
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import oslo_messaging
 from nova import exception, objects
 from nova.limit import placement as unified_limits
+from nova.network import neutron
 from nova.scheduler import host_manager as nova_hosts
 from nova.scheduler import manager
 from oslo_serialization import jsonutils
@@ -105,6 +106,12 @@ def as_objects(context: Any, object_class: Any, rows: Sequence[Any]) -> list[Any
 
 def consume(host_state: Any, spec: Any, server: str) -> None:
     manager.SchedulerManager._consume_selected_host(host_state, spec, server)
+
+
+def available_networks(context: Any, project: str, auto_allocate: bool) -> list[str]:
+    """Those that Nova chooses from, for a server that names no network."""
+    find = neutron.API()._get_available_networks
+    return [each["id"] for each in find(context, project, auto_allocate=auto_allocate)]
 
 
 def limits_enforcer(context: Any, project: str) -> Any:

@@ -90,6 +90,7 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
         if self._may_swap and self._has_hold:
             self._held = swapping.held_room(worker.placement, self._request, self._hold)
         self._membership.takes_hold = bool(self._held)
+        self._request.hold_taken = self._hold.id if self._held else None
         if not self._held:
             return super()._candidates(state, requests, conflicts)
         self._request.candidates = self._held.candidates

@@ -9,6 +9,7 @@ from nova_holistic.decision.timings import DecisionRecord, Stage
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.candidates.source import NovaCandidates
+from nova_holistic.scheduler.networks import promises
 from nova_holistic.scheduler.placement.claims import Claimer
 from nova_holistic.scheduler.placement.client import OUTAGES
 from nova_holistic.scheduler.placement.recorded_alternates import (
@@ -97,6 +98,7 @@ class ClaimReserver(Reserver[NovaRequest]):
         with (
             self._stage(Stage.CLAIM),
             self._claimer.tentatively(claim, version),
+            promises.recorded(self._worker.store, requests, plan),
             self._stage(Stage.VERIFY),
         ):
             yield

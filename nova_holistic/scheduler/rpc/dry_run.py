@@ -90,7 +90,7 @@ def _admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None
             if isinstance(request.pattern, PatternMembership):
                 keep_within(request.spec, request.pattern.hold.terms["segments"])
         if worker.host_manager.is_large:
-            request.queries = worker.queries(request.context, request.spec)
+            request.queries = worker.queries_for_cycle(request.context, request.spec)
     except (InvalidHint, checks.QuotaExceeded) as error:
         request.outcome = Refused(str(error))
     except exception.NoValidHost:

@@ -14,11 +14,13 @@ from nova_holistic.decision.admission import FORBIDDEN
 from nova_holistic.decision.outcome import Refused
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.hosts import ZONE
+from nova_holistic.model.networks import Nic
 from nova_holistic.model.typos import quote_input
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import groups, move_specs
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store import refused_nics
 from nova_holistic.wire import RequestError
 
 _BAD = HTTPStatus.BAD_REQUEST
@@ -69,8 +71,9 @@ def hypothetical(
     spec.scheduler_hints, spec.num_instances = hints, len(servers)
     spec.is_bfv = request.get("boot_from_volume", False)
     is_group_new = "group" not in hints
+    nics = tuple(Nic(each.lower()) for each in request.get("networks", ()))
     return NovaRequest.of(
-        context, spec, servers, worker.settings, is_group_new=is_group_new
+        context, spec, servers, worker.settings, is_group_new=is_group_new, nics=nics
     )
 
 
@@ -87,7 +90,10 @@ def of_failed_boot(worker: Worker, context: Any, instance: Any) -> NovaRequest:
     # A server that got past cell0 failed in its build, by itself.
     is_in_cell0 = worker.locator(context).cells_of([server])[server].is_cell0()
     servers = _made_up(spec.num_instances if is_in_cell0 else 1)
-    request = NovaRequest.of(context, spec, servers, worker.settings)
+    nics: tuple[Nic, ...] = ()
+    if worker.networks.segment_hosts:
+        nics = refused_nics.of_server(worker.store, server)
+    request = NovaRequest.of(context, spec, servers, worker.settings, nics=nics)
     # The roles of its maker are not on record, so policy's refusal is taken as it was.
     fault = instance.fault.message if instance.fault else ""
     _, forbidden, hint = fault.partition(FORBIDDEN)

@@ -21,6 +21,7 @@ from nova_holistic.scheduler.policies.source import NovaPolicyFacts
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.shadow.findings import Dropped
 from nova_holistic.scheduler.shadow.history import History
+from nova_holistic.scheduler.shadow.networks import EarlierNetworks
 from nova_holistic.scheduler.shadow.observation import Observation
 from nova_holistic.scheduler.state.nova_state import DryRunState, NovaState
 from nova_holistic.scheduler.worker import Worker
@@ -48,7 +49,8 @@ class EarlierBackend(DryRunBackend):
         self.candidates = self._candidates(state, requests, record.conflicts)
         if policies := _EarlierPolicyFacts.of(self._worker, state, requests):
             policies.history = self._history
-        return Ports(state, self.candidates, self._reserver(state), policies)
+        networks = EarlierNetworks(self._worker, request, self._seen.started)
+        return Ports(state, self.candidates, self._reserver(state), policies, networks)
 
     def back_off(self) -> bool:
         return self._tries < _MOST_ATTEMPTS

@@ -1,0 +1,1 @@
+"""Routed networks, read from Neutron: the NetworkState port over a running cloud."""

@@ -1,0 +1,161 @@
+"""What one worker remembers of networks: their subnets, hosts and free addresses."""
+
+import datetime
+import threading
+import time
+from collections.abc import Collection, Mapping, MutableMapping
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache
+
+from nova_holistic.model import neutron
+from nova_holistic.model.networks import Segments
+from nova_holistic.model.neutron import Json
+from nova_holistic.scheduler.concurrency import SharedReads
+from nova_holistic.scheduler.networks.client import (
+    NeutronClient,
+    NeutronUnavailable,
+    start,
+)
+
+_REMEMBERED = 10_000
+_READS_AT_ONCE = 8
+#: Covers Neutron's clock being behind ours, and a change that is slow to commit.
+_OVERLAP = datetime.timedelta(seconds=30)
+#: Neutron's time to count addresses grows with both. Below these it is about 50 ms.
+_MANY_SUBNETS, _MANY_ADDRESSES = 32, 3000
+
+HIDDEN_SEGMENTS = "Its policy hides subnets' segments from the user in [neutron]."
+
+SegmentHosts = Mapping[str, frozenset[str]]
+
+
+class FreeAddresses(NamedTuple):
+    by_segment: Mapping[str, int]
+    #: By ``time.monotonic``, just before Neutron was asked.
+    asked: float
+    #: It takes Neutron too long to be repeated for each request.
+    is_costly: bool
+
+    @property
+    def age(self) -> float:
+        return time.monotonic() - self.asked
+
+
+@dataclass
+class _Network:
+    #: These three are replaced, and never changed in place.
+    subnets: Mapping[str, Json] = field(default_factory=dict)
+    segment_of: Mapping[str, str] = field(default_factory=dict)
+    #: The segments that had an aggregate just before the subnets were listed.
+    listed_with: Collection[str] | None = None
+    listed_at: datetime.datetime | None = None
+    segments: tuple[SegmentHosts, object, Segments] | None = None
+    free: FreeAddresses | None = None
+    refreshing: Future[FreeAddresses] | None = None
+
+
+class NetworkCache:
+    """Each method that has to ask Neutron may raise NeutronUnavailable."""
+
+    def __init__(self, host_manager: Any, client: NeutronClient) -> None:
+        self._host_manager, self.client = host_manager, client
+        self._lock = threading.Lock()
+        self._networks: MutableMapping[str, _Network] = LRUCache(_REMEMBERED)
+        # Not one for both: a count lists the subnets, and could wait for its own turn.
+        self._listings = SharedReads(_READS_AT_ONCE)
+        self._counts = SharedReads(_READS_AT_ONCE)
+        self._hosts: tuple[int, SegmentHosts] = (-1, {})
+
+    @property
+    def segment_hosts(self) -> SegmentHosts:
+        """From the aggregates in memory. Empty if the cloud has no routed network."""
+        version = self._host_manager.aggregates_version
+        if self._hosts[0] != version:
+            aggregates = list(self._host_manager.aggs_by_id.values())
+            self._hosts = version, neutron.segment_hosts(aggregates)
+        return self._hosts[1]
+
+    def segment_of(
+        self, network: str, subnets: Collection[str] = ()
+    ) -> Mapping[str, str]:
+        """The segment of each subnet, among them these. Empty for a plain network.
+
+        A subnet never changes its segment, and a network cannot gain a segment that
+        we could use unless an aggregate appears. Until then there is no need to ask.
+        """
+        known = self._network(network)
+        is_current = known.listed_with == self.segment_hosts.keys()
+        if not is_current or (known.segment_of and set(subnets) - set(known.subnets)):
+            self.subnets(network)
+        return known.segment_of
+
+    def subnets(self, network: str) -> Collection[Json]:
+        """As they are now."""
+        return self.client.in_time(partial(self._list, network)).values()
+
+    def segments(self, network: str) -> Segments:
+        """Those of the subnets that were last listed, if their hosts are known."""
+        known, hosts = self._network(network), self.segment_hosts
+        made, segment_of = known.segments, known.segment_of
+        if not (made and made[0] is hosts and made[1] == segment_of):
+            its = {s: hosts[s] for s in segment_of.values() if s in hosts}
+            made = known.segments = hosts, segment_of, Segments(its)
+        return made[2]
+
+    def last_count(self, network: str) -> FreeAddresses | None:
+        return self._network(network).free
+
+    def count(self, network: str) -> FreeAddresses:
+        """By a call to Neutron that begins after this one."""
+        return self.client.in_time(partial(self._count, network))
+
+    def count_soon(self, network: str) -> None:
+        """Renew ``last_count`` in the background. A failure leaves it to grow old."""
+        known = self._network(network)
+        with self._lock:
+            if not known.refreshing or known.refreshing.done():
+                known.refreshing = start(partial(self._count, network))
+
+    def _network(self, network: str) -> _Network:
+        with self._lock:
+            return self._networks.setdefault(network, _Network())
+
+    def _list(self, network: str) -> Mapping[str, Json]:
+        def read() -> Mapping[str, Json]:
+            known, now = self._network(network), datetime.datetime.now(datetime.UTC)
+            segments, query = self.segment_hosts.keys(), {}
+            # Each subnet has a route to every other, so to list hundreds takes seconds.
+            if known.listed_at and len(known.subnets) > _MANY_SUBNETS:
+                query["changed_since"] = neutron.timestamp(known.listed_at - _OVERLAP)
+            found = self.client.listed(
+                "subnets", network_id=network, fields=neutron.SUBNET_FIELDS, **query
+            )
+            if not all("segment_id" in each for each in found):
+                raise NeutronUnavailable(HIDDEN_SEGMENTS)
+            kept = known.subnets if query else {}
+            known.subnets = {**kept, **{each["id"]: each for each in found}}
+            known.segment_of = neutron.segments_by_subnet(known.subnets.values())
+            known.listed_at, known.listed_with = now, segments
+            return known.subnets
+
+        return self._listings.read(network, read)
+
+    def _count(self, network: str) -> FreeAddresses:
+        def read() -> FreeAddresses:
+            asked, listing = time.monotonic(), start(partial(self._list, network))
+            answer = self.client.show(f"network-ip-availabilities/{network}")
+            availability, subnets = answer["network_ip_availability"], listing.result()
+            found = neutron.addresses(subnets.values(), availability)
+            free = self._network(network).free = FreeAddresses(
+                {segment: each.free for segment, each in found.items()},
+                asked,
+                len(subnets) > _MANY_SUBNETS
+                or availability["used_ips"] > _MANY_ADDRESSES,
+            )
+            return free
+
+        return self._counts.read(network, read)

@@ -1,0 +1,38 @@
+"""Tables for servers' ports.
+
+Each step looks first whether it has been done, for the same reason as in revision 2.
+"""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "4"
+down_revision = "3"
+
+_METADATA = sa.MetaData()
+
+sa.Table(
+    "holistic_addresses",
+    _METADATA,
+    sa.Column("decision", sa.String(36), primary_key=True),
+    sa.Column("consumer", sa.String(36), primary_key=True),
+    sa.Column("network", sa.String(36), primary_key=True),
+    sa.Column("hold", sa.String(36)),
+    sa.Column("host", sa.String(255), nullable=False),
+    sa.Column("addresses", sa.Integer, nullable=False),
+    sa.Column("ports", sa.Integer, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    mysql_charset="utf8mb4",
+)
+sa.Table(
+    "holistic_refused_nics",
+    _METADATA,
+    sa.Column("server", sa.String(36), primary_key=True),
+    sa.Column("nics", sa.JSON, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False, index=True),
+    mysql_charset="utf8mb4",
+)
+
+
+def upgrade() -> None:
+    _METADATA.create_all(op.get_bind(), checkfirst=True)
