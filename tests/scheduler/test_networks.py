@@ -1,0 +1,320 @@
+"""Reading routed networks from Neutron, and counting the builds in flight."""
+
+import datetime
+import threading
+from unittest import mock
+
+import pytest
+from keystoneauth1 import exceptions
+from nova import objects
+
+from nova_holistic.decision.ports import Conflict
+from nova_holistic.decision.request import Operation
+from nova_holistic.model import hints
+from nova_holistic.model.hosts import Host
+from nova_holistic.model.networks import PLENTY, Nic
+from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
+from nova_holistic.model.problem import Kind, Option, Request
+from nova_holistic.scheduler.networks import nics, promises
+from nova_holistic.scheduler.networks.state import NovaNetworks
+from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.shadow.networks import EarlierNetworks
+from nova_holistic.store import addresses
+from nova_holistic.store.database import Database
+from nova_holistic.store.records import Records
+from tests.scheduler.neutron import Neutron, Worker
+
+objects.register_all()
+
+PORT = "11111111-1111-1111-1111-111111111111"
+COUNTS = "network-ip-availabilities"
+LARGE = {f"s{n}-": 250 for n in range(40)}
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Database.at(f"sqlite:///{tmp_path}/store", sqlite_synchronous=False)
+
+
+def spec(*networks):
+    asked = [objects.NetworkRequest.from_tuple((None,) * 6) for _ in networks]
+    for each, fields in zip(asked, networks, strict=True):
+        for name, value in fields.items():
+            setattr(each, name, value)
+    listed = objects.NetworkRequestList(objects=asked)
+    return objects.RequestSpec(
+        instance_uuid=PORT, project_id="p", requested_networks=listed
+    )
+
+
+def boot(server, *its_nics):
+    return NovaRequest(
+        servers=[server],
+        operation=Operation.BOOT,
+        project="p",
+        hints=hints.parse({}, ()),
+        context=None,
+        spec=None,
+        nics=its_nics or (Nic("net"),),
+    )
+
+
+class Decision:
+    """One attempt for one server, taken a step at a time."""
+
+    def __init__(self, worker, server="new", *its_nics, hold=None):
+        self.worker, self.request = worker, boot(server, *its_nics)
+        self.request.hold_taken = hold
+        self.networks = NovaNetworks(worker, [self.request], may_reuse=True)
+        self.needs = self.networks.needs(self.request)
+
+    def room(self, segment):
+        (need,) = self.networks.needs(self.request)
+        return need.network.room(frozenset([segment]))
+
+    def room_after_claim(self, segment):
+        network = self.networks.after_claim(self.needs[0].network)
+        return network.room(frozenset([segment]))
+
+    def plan(self, segment=None):
+        request = Request(Kind(options=(), networks=self.needs))
+        if not segment:
+            return Plan({}, {request: Refusal(Verdict.RULE)}, Method.MILP)
+        placed = (Assignment(Option(Host(f"{segment}1"), {})),)
+        return Plan({request: placed}, {}, Method.MILP)
+
+    def claiming(self, segment):
+        plan = self.plan(segment)
+        self.worker.building.update(self.request.servers)
+        return promises.recorded(
+            self.worker.store, {self.request: [*plan.placed][0]}, plan
+        )
+
+    def claim(self, segment):
+        with self.claiming(segment):
+            pass
+
+
+class TestPorts:
+    def test_a_cloud_with_no_routed_network_makes_no_call(self):
+        neutron = Neutron()
+        cache = Worker(neutron, None).networks
+        with mock.patch.object(nics.nova_internals, "available_networks") as listing:
+            for asked in (spec(), spec({"network_id": "x"}, {"port_id": PORT})):
+                assert nics.resolve(cache, None, asked, is_boot=True) == ()
+        assert not neutron.calls and not listing.called
+
+    def test_a_plain_network_costs_one_call_until_a_segment_appears(self):
+        worker = Worker(neutron := Neutron(a=1), None)
+        asked = spec({"network_id": "x"}, {"network_id": "x", "port_id": PORT})
+        for _ in range(3):
+            assert nics.resolve(worker.networks, None, asked, is_boot=True) == ()
+        assert neutron.calls == {"subnets": 1}
+
+        worker.add_aggregate("Neutron segment id b", "b1")
+        nics.resolve(worker.networks, None, asked, is_boot=True)
+        assert neutron.calls == {"subnets": 2}
+
+    @pytest.mark.parametrize(
+        ("asked", "port", "found"),
+        [
+            ({"network_id": "net"}, {}, Nic("net")),
+            ({"port_id": PORT}, {}, Nic("net")),
+            (
+                {"port_id": PORT},
+                {"ip_allocation": "none"},
+                Nic("net", frozenset(), False),
+            ),
+            ({"port_id": PORT}, {"segment": "b"}, Nic("net", {"subnet-b"}, False)),
+            (
+                {"network_id": "net", "address": "10.0.1.9"},
+                {},
+                Nic("net", {"subnet-b"}),
+            ),
+            (
+                {"network_id": "net", "address": "10.0.1.200"},
+                {},
+                Nic("net", {"subnet-b"}, False),
+            ),
+            ({"port_id": PORT}, {"network": "x"}, None),
+            ({"network_id": "none"}, {}, None),
+        ],
+    )
+    def test_each_way_to_ask_for_a_port(self, asked, port, found):
+        (neutron := Neutron(a=1, b=1)).add_port(id=PORT, **port)
+        resolved = nics.resolve(Worker(neutron, None).networks, None, spec(asked), True)
+        assert resolved == ((found,) if found else ())
+
+    @pytest.mark.parametrize("asked", [spec(), spec({"network_id": "auto"})])
+    def test_a_boot_that_names_no_network_gets_the_only_one(self, asked):
+        cache = Worker(Neutron(a=1), None).networks
+        with mock.patch.object(nics.nova_internals, "available_networks") as listing:
+            listing.return_value = ["net"]
+            assert nics.resolve(cache, None, asked, is_boot=True) == (Nic("net"),)
+            assert nics.resolve(cache, None, spec(), is_boot=False) == ()
+            listing.return_value = ["net", "x"]
+            assert nics.resolve(cache, None, asked, is_boot=True) == ()
+
+    def test_ports_on_one_network_make_one_need(self, store):
+        tied = Nic("net", frozenset(["subnet-b"]), needs_address=False)
+        worker = Worker(Neutron(a=1, b=1), store)
+        (need,) = Decision(worker, "s", Nic("net"), tied, Nic("net")).needs
+        assert (need.addresses, need.segments) == (2, {"b"})
+
+    def test_a_segment_whose_hosts_are_unknown_is_left_to_nova(self, store, caplog):
+        worker = Worker(Neutron(a=1, b=1), store, segments=["a"])
+        assert not Decision(worker, "s", Nic("net", {"subnet-b"}, False)).needs
+        assert "No aggregate lists the hosts" in caplog.text
+        assert Decision(worker).needs[0].network.segments.hosts == {"a": {"a1"}}
+
+
+class TestBuildsInFlight:
+    def test_a_build_counts_once_before_and_after_its_port_is_bound(self, store):
+        worker = Worker(neutron := Neutron(a=2), store)
+        Decision(worker, "first").claim("a")
+        assert Decision(worker).room("a") == 1
+        neutron.add_port("a", "first")
+        assert Decision(worker).room("a") == 1
+        # Its build fails, and Nova deletes the port before it tries an alternate.
+        neutron.ports.clear()
+        assert Decision(worker).room("a") == 1
+
+    def test_a_build_that_has_ended_or_a_claim_that_is_undone_frees_it(self, store):
+        worker = Worker(Neutron(a=1), store)
+        with pytest.raises(Conflict), Decision(worker, "undone").claiming("a"):
+            assert Decision(worker).room("a") == 0
+            raise Conflict
+        assert Decision(worker).room("a") == 1
+        Decision(worker, "failed").claim("a")
+        worker.building.clear()
+        assert Decision(worker).room("a") == 1
+
+    def test_of_two_racers_the_later_sees_the_other_but_not_itself(self, store):
+        one, two = (Decision(Worker(Neutron(a=1), store), name) for name in "12")
+        one.claim("a")
+        assert one.room_after_claim("a") == 1
+        two.claim("a")
+        assert two.room_after_claim("a") == 0
+
+    def test_a_port_bound_during_the_count_causes_no_refusal(self, store):
+        worker = Worker(neutron := Neutron(a=3), store)
+        for server in ("first", "second"):
+            Decision(worker, server).claim("a")
+        neutron.add_port("a", "first")
+        neutron.calls.clear()
+        neutron.before[COUNTS] = lambda: (
+            neutron.calls[COUNTS] == 2 and neutron.add_port("a", "second")
+        )
+        decision = Decision(worker)
+        assert decision.room("a") == 0
+
+        assert decision.networks.reread(decision.plan())
+        assert decision.room("a") == 1
+        assert not decision.networks.reread(decision.plan())
+
+    def test_a_hold_counts_until_it_ends_and_once_with_its_server(self, store):
+        worker, records = Worker(Neutron(a=3), store), Records(store)
+        texts = dict.fromkeys(("id", "project", "user", "name"), "p")
+        hold = dict.fromkeys(("id", "token", "role", "name", "host"), "hold")
+        records.add(
+            texts | {"expires": 0, "plan": {}, "stack": {}},
+            [hold | {"pattern": "p", "nth": 0, "terms": {}}],
+        )
+        Decision(worker, "hold").claim("a")
+        worker.building.clear()
+        other, held = Decision(worker), Decision(worker, "server", hold="hold")
+        assert (other.room("a"), held.room("a")) == (2, 3)
+
+        held.claim("a")
+        assert other.room_after_claim("a") == Decision(worker).room("a") == 2
+        records.end_holds(["hold"])
+        assert [each.consumer for each in addresses.on_network(store, "net")] == [
+            "server"
+        ]
+
+    def test_only_old_rows_of_ended_builds_are_purged(self, store, monkeypatch):
+        worker = Worker(Neutron(a=9), store)
+        for server in ("ended", "building"):
+            Decision(worker, server).claim("a")
+        worker.building.remove("ended")
+        promises.purge(store, worker)
+        assert len(addresses.on_network(store, "net")) == 2
+        monkeypatch.setattr(addresses, "_LEAST_AGE", -1)
+        promises.purge(store, worker)
+        assert [p.consumer for p in addresses.on_network(store, "net")] == ["building"]
+
+    def test_the_shadow_does_not_count_the_address_that_nova_has_just_used(self, store):
+        worker = Worker(neutron := Neutron(a=1, b=1), store)
+        neutron.add_port("a", "new")
+        neutron.add_port("b")
+        request = boot("new")
+        (need,) = EarlierNetworks(worker, request, datetime.datetime.now()).needs(
+            request
+        )
+        assert dict(need.network.free) == {"a": 1, "b": 0}
+
+
+class TestEarlierCounts:
+    def test_a_small_network_is_counted_for_each_request(self, store):
+        worker = Worker(neutron := Neutron(a=250), store)
+        Decision(worker)
+        neutron.sizes["a"] = 0
+        assert Decision(worker).room("a") == 0
+
+    def test_a_large_one_costs_no_call_while_the_segment_has_many_left(self, store):
+        worker = Worker(neutron := Neutron(**LARGE, huge=PLENTY), store)
+        Decision(worker)
+        neutron.calls.clear()
+        decision = Decision(worker)
+        assert not decision.networks.reread(decision.plan("huge"))
+        assert not neutron.calls
+
+    @pytest.mark.parametrize(
+        ("chosen", "age"), [(None, 0), ("tight", 0), ("s0-", 13)], ids=str
+    )
+    def test_no_refusal_and_no_thin_margin_rests_on_it(self, store, chosen, age):
+        worker = Worker(neutron := Neutron(**LARGE, tight=5), store)
+        Decision(worker)
+        known = worker.networks._network("net")
+        known.free = known.free._replace(asked=known.free.asked - age)
+        neutron.sizes["tight"] = 3
+        decision = Decision(worker)
+        assert decision.room("tight") == 5
+
+        assert decision.networks.reread(decision.plan(chosen))
+        assert decision.room("tight") == 3
+
+
+class TestOutages:
+    @pytest.mark.parametrize(
+        "error", [exceptions.ConnectFailure, exceptions.InternalServerError]
+    )
+    def test_an_error_leaves_the_request_as_stock_has_it(self, error, caplog):
+        neutron = Neutron(a=1)
+        neutron.before["subnets"] = mock.Mock(side_effect=error)
+        cache, asked = Worker(neutron, None).networks, spec({"network_id": "net"})
+        assert nics.resolve(cache, None, asked, is_boot=True) == ()
+        assert not nics.are_all_known(cache, asked)
+        assert "Neutron does not answer" in caplog.text
+
+        neutron.before.clear()
+        assert nics.resolve(cache, None, asked, is_boot=True) == (Nic("net"),)
+        assert nics.are_all_known(cache, asked)
+
+    def test_without_the_availability_api_segments_still_count(self, store, caplog):
+        neutron = Neutron(a=0)
+        neutron.before[COUNTS] = mock.Mock(side_effect=exceptions.NotFound)
+        decision = Decision(Worker(neutron, store))
+        assert decision.room("a") == PLENTY
+        assert not decision.needs[0].reaches("b1")
+        assert "the free addresses of network net" in caplog.text
+
+    def test_only_the_first_request_waits_for_a_neutron_that_hangs(self, caplog):
+        neutron, answer = Neutron(timeout=0.01, a=1), threading.Event()
+        neutron.before["subnets"] = answer.wait
+        cache = Worker(neutron, None).networks
+        for network in ("net", "other"):
+            assert nics.resolve(cache, None, spec({"network_id": network}), True) == ()
+        answer.set()
+        assert "No answer in 0.01 s" in caplog.text
+        assert "An earlier call is still unanswered" in caplog.text
