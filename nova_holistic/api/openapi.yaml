@@ -687,6 +687,11 @@ components:
           maxProperties: 256
           additionalProperties: {$ref: "#/components/schemas/Value"}
         boot_from_volume: {type: boolean, default: false}
+        networks:
+          type: array
+          description: Each server gets a new port on each of these networks.
+          maxItems: 32
+          items: {$ref: "#/components/schemas/Uuid"}
         project_id:
           $ref: "#/components/schemas/Name"
           description: By default the group's project, or else the caller's

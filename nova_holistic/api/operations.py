@@ -6,6 +6,7 @@ from typing import Any
 
 from nova_holistic.access import PolicyEnforcer
 from nova_holistic.api import views
+from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.policy import SEE_HARDWARE
 from nova_holistic.api.scheduler import SchedulerClient
 from nova_holistic.api.views import Answer, OpaqueIds
@@ -17,11 +18,13 @@ class Operations:
 
     def __init__(
         self,
+        cloud: UserCloud,
         context: Any,
         scheduler: SchedulerClient,
         access: PolicyEnforcer,
         opaque_ids: OpaqueIds,
     ) -> None:
+        self._cloud = cloud
         self._context = context
         self._scheduler = scheduler
         self._access = access
@@ -120,6 +123,12 @@ class Operations:
             raise RequestError(
                 HTTPStatus.BAD_REQUEST, "Your token has no project; give project_id."
             )
+        # The scheduler can see every network, and takes an unknown one to be plain.
+        for network in sorted({each.lower() for each in body.get("networks", ())}):
+            if not self._cloud.network.find(f"/v2.0/networks/{network}?fields=id"):
+                raise RequestError(
+                    HTTPStatus.BAD_REQUEST, f"There is no network {network}."
+                )
         found = self._ask("rehearse", request=body, explain=rule == "explain")
         return views.outcome(found, self._sees_hardware)
 

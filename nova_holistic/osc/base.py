@@ -59,13 +59,14 @@ class BaseCommand(command.Command):
         return self.app.client_manager
 
     def find(self, kind: str, reference: str) -> str:
-        """The id of a "server" or a "server_group"."""
+        """The id of a "server", a "server_group" or a "network"."""
         from openstack.exceptions import SDKException
 
         if uuidutils.is_uuid_like(reference):
             return reference
         try:
-            find = getattr(self.clients.compute, f"find_{kind}")
+            service = self.clients.network if kind == "network" else self.clients.compute
+            find = getattr(service, f"find_{kind}")
             return str(find(reference, ignore_missing=False).id)
         except SDKException as error:
             raise InputError(f"Cannot find {quoted(reference)}: {error}") from None

@@ -109,6 +109,13 @@ class DryRun(BaseShow):
         )
         add("--max-server-per-host", metavar="<count>", type=int, help="Of a new group")
         add("--availability-zone", metavar="<zone>", help="Zone to stay in")
+        add(
+            "--network",
+            metavar="<network>",
+            action="append",
+            default=[],
+            help="Network to have a port on (name or ID; repeat for more)",
+        )
         add("--boot-from-volume", action="store_true", help="Take no local root disk")
         add("--project", dest="project_id", metavar="<id>", help="Project to ask for")
         add("--user", dest="user_id", metavar="<id>", help="User to ask for")
@@ -126,6 +133,8 @@ class DryRun(BaseShow):
             hints.setdefault("group", []).append(
                 self.find("server_group", parsed_args.server_group)
             )
+        if parsed_args.network:
+            body["networks"] = [self.find("network", n) for n in parsed_args.network]
         if parsed_args.image:
             properties = body["image_properties"] = self._properties(parsed_args.image)
             body["image_id"] = properties["id"]

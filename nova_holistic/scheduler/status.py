@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from types import SimpleNamespace
+from typing import Any
 from urllib.parse import urlsplit
 
 import oslo_messaging as messaging
@@ -22,6 +23,8 @@ from nova_holistic.model.hosts import HOST
 from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import some
 from nova_holistic.scheduler import background, configuration, drivers, fleet, launcher
+from nova_holistic.scheduler.networks import status as networks
+from nova_holistic.scheduler.networks.client import NeutronClient
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.solver.registry import load_class
 from nova_holistic.solver.solver import Solver
@@ -54,6 +57,7 @@ class StatusChecks(UpgradeCommands):
             ("Lock backend", _guarded(self._lock_backend)),
             ("Store", _guarded(self._store)),
             ("Host labels", _guarded(self._labels)),
+            ("Routed networks", _guarded(self._networks)),
             ("Schedulers on the queue", _guarded(self._schedulers)),
             ("Mode", _guarded(self._mode)),
         ]
@@ -142,7 +146,7 @@ class StatusChecks(UpgradeCommands):
 
     def _labels(self) -> Result:
         admin = context.get_admin_context()
-        aggregates = {each.id: each for each in objects.AggregateList.get_all(admin)}
+        aggregates = {each.id: each for each in self._aggregates}
         ids: dict[str, set[int]] = {}
         for aggregate in aggregates.values():
             for name in aggregate.hosts:
@@ -163,6 +167,10 @@ class StatusChecks(UpgradeCommands):
             advice = "They take no server that has a hard rule at that level."
             return Result(Code.WARNING, " ".join([*gaps, advice]))
         return Result(Code.SUCCESS, f"All {len(hosts)} hosts are labelled.")
+
+    def _networks(self) -> Result:
+        client = NeutronClient(CONF.holistic.neutron_timeout)
+        return networks.check(self._aggregates, client)
 
     def _schedulers(self) -> Result:
         # The shared queue too, for a scheduler that is missing from the service list.
@@ -197,6 +205,10 @@ class StatusChecks(UpgradeCommands):
                 "mode. Send SIGHUP to this node's scheduler, or start it.",
             )
         return Result(Code.SUCCESS, "No scheduler is in shadow mode.")
+
+    @functools.cached_property
+    def _aggregates(self) -> list[Any]:
+        return list(objects.AggregateList.get_all(context.get_admin_context()))
 
     @functools.cached_property
     def _scheduler_hosts(self) -> list[str]:

@@ -87,7 +87,7 @@ class Decision:
         plan = self.plan(segment)
         self.worker.building.update(self.request.servers)
         return promises.recorded(
-            self.worker.store, {self.request: [*plan.placed][0]}, plan
+            self.worker.store, {self.request: next(iter(plan.placed))}, plan
         )
 
     def claim(self, segment):

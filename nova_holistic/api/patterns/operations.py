@@ -26,8 +26,7 @@ LOG = logging.getLogger(__name__)
 
 class PatternOperations(Operations):
     def __init__(self, cloud: UserCloud, *others: Any) -> None:
-        super().__init__(*others)
-        self._cloud = cloud
+        super().__init__(cloud, *others)
         self._stacks = Stacks(cloud.heat, self._ask)
 
     def plan_pattern(self, body: Answer) -> Answer:

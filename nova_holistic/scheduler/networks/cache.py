@@ -28,8 +28,6 @@ _OVERLAP = datetime.timedelta(seconds=30)
 #: Neutron's time to count addresses grows with both. Below these it is about 50 ms.
 _MANY_SUBNETS, _MANY_ADDRESSES = 32, 3000
 
-HIDDEN_SEGMENTS = "Its policy hides subnets' segments from the user in [neutron]."
-
 SegmentHosts = Mapping[str, frozenset[str]]
 
 
@@ -135,7 +133,7 @@ class NetworkCache:
                 "subnets", network_id=network, fields=neutron.SUBNET_FIELDS, **query
             )
             if not all("segment_id" in each for each in found):
-                raise NeutronUnavailable(HIDDEN_SEGMENTS)
+                raise NeutronUnavailable("The user in [neutron] may not see segments")
             kept = known.subnets if query else {}
             known.subnets = {**kept, **{each["id"]: each for each in found}}
             known.segment_of = neutron.segments_by_subnet(known.subnets.values())
@@ -147,8 +145,7 @@ class NetworkCache:
     def _count(self, network: str) -> FreeAddresses:
         def read() -> FreeAddresses:
             asked, listing = time.monotonic(), start(partial(self._list, network))
-            answer = self.client.show(f"network-ip-availabilities/{network}")
-            availability, subnets = answer["network_ip_availability"], listing.result()
+            availability, subnets = self.client.availability(network), listing.result()
             found = neutron.addresses(subnets.values(), availability)
             free = self._network(network).free = FreeAddresses(
                 {segment: each.free for segment, each in found.items()},

@@ -32,14 +32,15 @@ class NeutronClient:
     def _adapter(self) -> Any:
         return utils.get_ksa_adapter("network")
 
-    def show(self, path: str, **query: Any) -> Any:
-        return self._get(f"/v2.0/{path}", query)
+    def availability(self, network: str) -> Any:
+        answer = self._get(f"/v2.0/network-ip-availabilities/{network}", {})
+        return answer["network_ip_availability"]
 
     def listed(self, collection: str, **query: Any) -> list[Json]:
-        page = self.show(collection, **query)
+        page = self._get(url := f"/v2.0/{collection}", query)
         found = list(page[collection])
         while any(x["rel"] == "next" for x in page.get(f"{collection}_links", ())):
-            page = self.show(collection, marker=found[-1]["id"], **query)
+            page = self._get(url, query | {"marker": found[-1]["id"]})
             found += page[collection]
         return found
 
