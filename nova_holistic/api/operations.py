@@ -10,6 +10,7 @@ from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.policy import SEE_HARDWARE
 from nova_holistic.api.scheduler import SchedulerClient
 from nova_holistic.api.views import Answer, OpaqueIds
+from nova_holistic.live.service import CloudError
 from nova_holistic.wire import RequestError
 
 
@@ -123,14 +124,22 @@ class Operations:
             raise RequestError(
                 HTTPStatus.BAD_REQUEST, "Your token has no project; give project_id."
             )
-        # The scheduler can see every network, and takes an unknown one to be plain.
         for network in sorted({each.lower() for each in body.get("networks", ())}):
-            if not self._cloud.network.find(f"/v2.0/networks/{network}?fields=id"):
-                raise RequestError(
-                    HTTPStatus.BAD_REQUEST, f"There is no network {network}."
-                )
+            self._require_network(network)
         found = self._ask("rehearse", request=body, explain=rule == "explain")
         return views.outcome(found, self._sees_hardware)
+
+    def _require_network(self, network: str) -> None:
+        """The scheduler sees every network, and takes an unknown one to be plain."""
+        try:
+            found = self._cloud.network.find(f"/v2.0/networks/{network}?fields=id")
+        except CloudError as error:
+            status = HTTPStatus.SERVICE_UNAVAILABLE
+            raise RequestError(status, "Neutron does not answer.") from error
+        if not found:
+            raise RequestError(
+                HTTPStatus.BAD_REQUEST, f"There is no network {network}."
+            )
 
     def _group_rules(self, method: str, group: str, **change: Any) -> Answer:
         found = self._ask(method, group=group, **change)

@@ -65,7 +65,9 @@ class BaseCommand(command.Command):
         if uuidutils.is_uuid_like(reference):
             return reference
         try:
-            service = self.clients.network if kind == "network" else self.clients.compute
+            service = (
+                self.clients.network if kind == "network" else self.clients.compute
+            )
             find = getattr(service, f"find_{kind}")
             return str(find(reference, ignore_missing=False).id)
         except SDKException as error:

@@ -74,7 +74,11 @@ def test_a_bad_pattern(command, save, old, new, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("OS::Nova::Server\n", "nested.yaml\n", "line 10: type: the file 'nested.yaml'"),
+        (
+            "OS::Nova::Server\n",
+            "nested.yaml\n",
+            "line 10: type: the file 'nested.yaml'",
+        ),
         ("m1.large", "{get_attr: [a, b]}", "line 12: flavor: no resource is named 'a'"),
         ("m1.large", "{get_param: kind}", "line 12: flavor: no parameter is named"),
         ("m1.large", "{get_file: f}", "line 12: flavor: the file 'f' was not sent"),
