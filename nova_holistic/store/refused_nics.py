@@ -14,15 +14,10 @@ LIFETIME = datetime.timedelta(days=30)
 
 
 def add(store: Database, servers: Collection[str], nics: Sequence[Nic]) -> None:
-    """Also removes old rows, and any that an earlier refusal of these servers left."""
-    now, columns = int(time.time()), REFUSED_NICS.c
+    now = int(time.time())
     listed = [[nic.network, sorted(nic.subnets), nic.needs_address] for nic in nics]
     rows = [{"server": each, "nics": listed, "created": now} for each in servers]
-    is_old = columns.created < now - LIFETIME.total_seconds()
-    store.write(
-        sa.delete(REFUSED_NICS).where(is_old | columns.server.in_(servers)),
-        sa.insert(REFUSED_NICS).values(rows),
-    )
+    store.write(sa.insert(REFUSED_NICS).values(rows))
 
 
 def of_server(store: Database, server: str) -> tuple[Nic, ...]:
@@ -32,3 +27,11 @@ def of_server(store: Database, server: str) -> tuple[Nic, ...]:
         for row in store.read(query, since=NETWORKS_SINCE)
         for network, subnets, needs_address in row.nics
     )
+
+
+def purge(store: Database) -> None:
+    is_old = REFUSED_NICS.c.created < time.time() - LIFETIME.total_seconds()
+    # Read first, because a write would create the tables.
+    query = sa.select(REFUSED_NICS.c.server).where(is_old).limit(1)
+    if store.read(query, since=NETWORKS_SINCE):
+        store.write(sa.delete(REFUSED_NICS).where(is_old))

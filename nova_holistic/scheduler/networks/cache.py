@@ -25,7 +25,9 @@ _REMEMBERED = 10_000
 _READS_AT_ONCE = 8
 #: Covers Neutron's clock being behind ours, and a change that is slow to commit.
 _OVERLAP = datetime.timedelta(seconds=30)
-#: Neutron's time to count addresses grows with both. Below these it is about 50 ms.
+#: Of a network with more subnets, only those that have changed are listed again.
+_MOST_TO_LIST_AGAIN = 8
+#: Neutron's time to count addresses grows with both.
 _MANY_SUBNETS, _MANY_ADDRESSES = 32, 3000
 
 SegmentHosts = Mapping[str, frozenset[str]]
@@ -92,8 +94,9 @@ class NetworkCache:
         return known.segment_of
 
     def subnets(self, network: str) -> Collection[Json]:
-        """As they are now."""
-        return self.client.in_time(partial(self._list, network)).values()
+        """As they are now, newest first. Some that were deleted may follow."""
+        listed = self.client.in_time(partial(self._list, network))
+        return list(listed.values())[::-1]
 
     def segments(self, network: str) -> Segments:
         """Those of the subnets that were last listed, if their hosts are known."""
@@ -127,7 +130,7 @@ class NetworkCache:
             known, now = self._network(network), datetime.datetime.now(datetime.UTC)
             segments, query = self.segment_hosts.keys(), {}
             # Each subnet has a route to every other, so to list hundreds takes seconds.
-            if known.listed_at and len(known.subnets) > _MANY_SUBNETS:
+            if known.listed_at and len(known.subnets) > _MOST_TO_LIST_AGAIN:
                 query["changed_since"] = neutron.timestamp(known.listed_at - _OVERLAP)
             found = self.client.listed(
                 "subnets", network_id=network, fields=neutron.SUBNET_FIELDS, **query
