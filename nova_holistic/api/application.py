@@ -23,11 +23,14 @@ from nova_holistic.api.scheduler import SchedulerClient
 from nova_holistic.api.views import OpaqueIds
 from nova_holistic.model.errors import ConfigurationError
 from nova_holistic.patterns import native
+from nova_holistic.patterns.hot.inputs import MOST_TOTAL_MEGABYTES
 from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
 _MIN_SECRET_LENGTH = 32
+#: JSON's escapes can make a text three times as long, and parameters come on top.
+_MOST_BYTES_WITH_FILES = 4 * MOST_TOTAL_MEGABYTES * 2**20
 _ROUTE = "holistic.route"
 _TRY_AGAIN = (HTTPStatus.TOO_MANY_REQUESTS, HTTPStatus.SERVICE_UNAVAILABLE)
 
@@ -52,10 +55,12 @@ class _Application:
         self._limits = RequestLimits(conf.holistic_api.threads)
         self._scheduler = SchedulerClient(conf, self._limits.max_wait)
         self._access = PolicyEnforcer(conf, policy.list_rules())
-        limited = sizelimit.RequestBodySizeLimiter(
-            webob.dec.wsgify(self._operate), conf
+        operate, shared = webob.dec.wsgify(self._operate), {"oslo_config_config": conf}
+        self._with_small_body = sizelimit.RequestBodySizeLimiter(operate, conf)
+        self._with_files = sizelimit.RequestBodySizeLimiter(
+            operate, shared | {"max_request_body_size": _MOST_BYTES_WITH_FILES}
         )
-        self._guarded = auth_token.AuthProtocol(limited, {"oslo_config_config": conf})
+        self._guarded = auth_token.AuthProtocol(self._limit_size, shared)
 
     def __call__(self, environ: Any, start_response: Any) -> Any:
         request = webob.Request(environ)
@@ -95,6 +100,11 @@ class _Application:
         link = {"rel": "self", "href": f"{request.application_url}/"}
         version = {"id": "v1.0", "status": "CURRENT", "links": [link]}
         return webob.Response(json={"versions": [version]})
+
+    def _limit_size(self, environ: Any, start_response: Any) -> Any:
+        takes_files = environ[_ROUTE].takes_files
+        limited = self._with_files if takes_files else self._with_small_body
+        return limited(environ, start_response)
 
     def _operate(self, request: Any) -> Any:
         # With delay_auth_decision, the middleware lets anyone through.

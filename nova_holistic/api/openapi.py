@@ -38,6 +38,10 @@ class Route(NamedTuple):
         return {p["name"]: p["schema"] for p in listed if p.get("in") == "query"}
 
     @property
+    def takes_files(self) -> bool:
+        return bool(self.operation.get("x-files"))
+
+    @property
     def is_public(self) -> bool:
         return self.operation.get("security") == []
 

@@ -394,6 +394,7 @@ paths:
   /v1/pattern-plans:
     post:
       operationId: plan_pattern
+      x-files: true
       x-limit: solving
       summary: Where a pattern would go. Nothing is held or made.
       requestBody:
@@ -406,11 +407,30 @@ paths:
               additionalProperties: false
               properties: &file
                 text: {type: string, description: "A pattern or a Heat template, as YAML or JSON"}
-                file: {$ref: "#/components/schemas/Name", description: For messages}
+                file: {$ref: "#/components/schemas/Name", default: pattern, description: For messages}
                 parameters: &parameters
                   type: object
                   description: Of a Heat template. Only those that placement reads are stored.
                   additionalProperties: {type: string}
+                  default: {}
+                files: &files
+                  type: object
+                  description: >-
+                    As in Heat's API. The text of each get_file, nested template and
+                    environment, by the exact name that refers to it. No path or URL is opened.
+                  propertyNames: {minLength: 1}
+                  additionalProperties: {type: string}
+                  default: {}
+                environment: &environment
+                  type: object
+                  description: Of its parameters, only those that placement reads are stored
+                  default: {}
+                environment_files: &environment_files
+                  type: array
+                  description: Names in files. They are merged over environment, in this order.
+                  items: {type: string, minLength: 1}
+                  uniqueItems: true
+                  default: []
       responses:
         "200":
           description: The plan, whether or not it fits
@@ -442,6 +462,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     post:
       operationId: create_pattern
+      x-files: true
       x-limit: solving
       summary: Hold room for a pattern, and give it to Heat
       description: 409 if it does not fit. Nothing has then been made.
@@ -490,6 +511,7 @@ paths:
   /v1/patterns/{pattern}/deployment:
     post:
       operationId: deploy_pattern
+      x-files: true
       x-limit: heat
       summary: Give a pattern that is only held to Heat
       parameters: [$ref: "#/components/parameters/pattern"]
@@ -500,7 +522,13 @@ paths:
             schema:
               type: object
               additionalProperties: false
-              properties: {parameters: *parameters, keep_failed: *keep, timeout_mins: *timeout}
+              properties:
+                parameters: *parameters
+                files: *files
+                environment: *environment
+                environment_files: *environment_files
+                keep_failed: *keep
+                timeout_mins: *timeout
       responses: *pattern
 
 components:
@@ -575,7 +603,7 @@ components:
 
     Places:
       type: object
-      required: [servers, volumes, opaque]
+      required: [servers, not_held, volumes, opaque]
       properties:
         opaque: {$ref: "#/components/schemas/Opaque"}
         servers:
@@ -590,6 +618,18 @@ components:
               held: {type: boolean}
               partition: {type: [string, "null"], description: If its group has partitions}
               locality: {$ref: "#/components/schemas/Locality"}
+        not_held:
+          type: array
+          description: A template's servers that cannot be known in advance. Nova places them.
+          items:
+            type: object
+            required: [name, count, reason, file, line]
+            properties:
+              name: {type: string, description: Its path through the nested stacks}
+              count: {type: [integer, "null"], description: Null if that is not known either}
+              reason: {type: string}
+              file: {type: string}
+              line: {type: [integer, "null"]}
         volumes:
           type: array
           description: Those whose pool is chosen here, and not by Cinder
@@ -626,6 +666,10 @@ components:
       required: [components]
       properties:
         template: {type: string, description: "While it is HELD, for its own project"}
+        files: {type: object, description: With the template, additionalProperties: {type: string}}
+        environment:
+          type: object
+          description: With the template. It has only the parameters that placement read.
         components:
           type: array
           items:

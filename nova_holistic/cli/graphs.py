@@ -51,6 +51,7 @@ def as_json(pattern: Pattern) -> None:
             "dependencies": [{"from": a, "to": b, "values": v} for a, b, v in edges],
             "critical_path": path.components,
             "seconds": path.seconds,
+            "not_held": [each.as_answer() for each in pattern.not_held],
         }
     )
 

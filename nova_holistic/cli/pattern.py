@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from nova_holistic.cli import options, output
 from nova_holistic.model.settings import DEFAULTS, Settings
+from nova_holistic.patterns.sending.options import add_output_dir, add_values
 
 if TYPE_CHECKING:
     from nova_holistic.patterns.pattern import Pattern
@@ -14,15 +15,16 @@ if TYPE_CHECKING:
 def add_to(commands: Any) -> None:
     parser = commands.add_parser("pattern", help="try out a pattern, with no cloud")
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
-    render = _add_action(actions, "render", _render, "print it as one Heat template")
+    render = _add_action(actions, "render", _render, "print it as a Heat template")
     options.add_format(render, "yaml", "json")
+    add_output_dir(render)
     graph = _add_action(actions, "graph", _graph, "draw what its components wait for")
     options.add_format(graph, "text", "dot", "json")
 
 
 def _add_action(actions: Any, name: str, run: Any, summary: str) -> Any:
     parser = actions.add_parser(name, help=summary, description=summary)
-    parser.add_argument("file", type=Path, metavar="FILE")
+    parser.add_argument("file", metavar="FILE")
     parser.add_argument(
         "--levels",
         type=options.levels,
@@ -30,30 +32,32 @@ def _add_action(actions: Any, name: str, run: Any, summary: str) -> Any:
         metavar="LEVEL,...",
         help="the cloud's topology levels (default: rack)",
     )
-    parser.add_argument(
-        "--parameter",
-        type=options.pair,
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="for a Heat template; may be repeated",
-    )
+    add_values(parser)
     parser.set_defaults(run=run)
     return parser
 
 
-def _read(arguments: argparse.Namespace) -> "Pattern":
+def _read(arguments: argparse.Namespace, needs_values: bool = True) -> "Pattern":
     from nova_holistic.patterns import checking, reading
+    from nova_holistic.patterns.pattern import not_held_line
+    from nova_holistic.patterns.sending import gathering
 
-    source = reading.source_of(arguments.file)
-    pattern = reading.read(source, dict(arguments.parameter))
+    found = gathering.gather(arguments.file, arguments)
+    source = reading.source_of(Path(found.file), found.text)
+    source.name = arguments.file
+    pattern = reading.read(
+        source, found.parameters, found.inputs, needs_values=needs_values
+    )
     levels = Settings(topology_levels=tuple(arguments.levels)).levels
     checking.resolve_levels(pattern, levels)
+    for each in pattern.not_held:
+        output.warn(f"not held: {not_held_line(each.as_answer())}")
     return pattern
 
 
 def _render(arguments: argparse.Namespace) -> None:
     from nova_holistic.patterns import rendering
+    from nova_holistic.patterns.sending import exporting
 
     pattern = _read(arguments)
     lost = {
@@ -67,14 +71,20 @@ def _render(arguments: argparse.Namespace) -> None:
             f"with no holds, this template does not keep the {', '.join(names)}. "
             "For those, use: openstack holistic pattern deploy"
         )
-    template = rendering.render(pattern, rendering.Tokens())
+    stack = rendering.render_stack(pattern, rendering.Tokens())
+    template = rendering.as_yaml(stack.template)
+    if arguments.output_dir:
+        exporting.write(arguments.output_dir, template, stack.files, stack.environment)
+        return
+    if stack.files or stack.environment.keys() - {"parameters"}:
+        output.warn("this template needs other files; --output-dir writes them all")
     if arguments.format == "json":
-        output.print_json(template)
+        output.print_json(stack.template)
     else:
-        print(rendering.as_yaml(template), end="")
+        print(template, end="")
 
 
 def _graph(arguments: argparse.Namespace) -> None:
     from nova_holistic.cli import graphs
 
-    getattr(graphs, f"as_{arguments.format}")(_read(arguments))
+    getattr(graphs, f"as_{arguments.format}")(_read(arguments, needs_values=False))

@@ -4,15 +4,17 @@ import argparse
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from oslo_utils import uuidutils
 
-from nova_holistic.files.source import Source
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import plain, quoted
-from nova_holistic.osc.base import FINDING, BaseCommand, BaseList, BaseShow, pair
+from nova_holistic.osc.base import FINDING, BaseCommand, BaseList, BaseShow
+from nova_holistic.patterns.hot.inputs import StackInputs
+from nova_holistic.patterns.pattern import not_held_line
+from nova_holistic.patterns.sending import exporting, gathering
+from nova_holistic.patterns.sending.options import add_output_dir, add_values
 
 _POLL_SECONDS = 2
 _DOES_NOT_FIT = 409
@@ -38,26 +40,33 @@ class _PatternCommand(BaseCommand):
             time.sleep(_POLL_SECONDS)
 
 
-class _PatternFileCommand(BaseShow, _PatternCommand):
+class _ShowCommand(BaseShow, _PatternCommand):
+    def fields(self, arguments: argparse.Namespace, reply: Reply) -> Any:
+        if getattr(arguments, "output_dir", None) and "template" in reply:
+            stack = (reply[key] for key in ("template", "files", "environment"))
+            exporting.write(arguments.output_dir, *stack)
+        if arguments.formatter == "table":
+            reply = dict(reply)
+            if "files" in reply:
+                reply["files"] = list(reply["files"])
+            if "not_held" in reply:
+                reply["not_held"] = list(map(not_held_line, reply["not_held"]))
+        return super().fields(arguments, reply)
+
+
+class _PatternFileCommand(_ShowCommand):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument(
-            "file", metavar="<file>", help="A pattern, or a Heat template"
+            "file", metavar="<file>", help="A pattern or a Heat template (path or URL)"
         )
-        parser.add_argument(
-            "--parameter",
-            metavar="<key=value>",
-            type=pair,
-            action="append",
-            default=[],
-            help="For a Heat template (repeat for more)",
-        )
+        add_values(parser)
         return parser
 
     def body(self, arguments: argparse.Namespace) -> dict[str, Any]:
-        source = Source(Path(arguments.file), 1)
-        parameters = dict(arguments.parameter)
-        return {"file": source.path.name, "text": source.text, "parameters": parameters}
+        found = gathering.gather(arguments.file, arguments)
+        values = _values(found.parameters, found.inputs)
+        return {"file": found.file, "text": found.text, **values}
 
     def create(self, arguments: argparse.Namespace, **options: Any) -> Reply:
         from nova_holistic.live.service import CloudError
@@ -81,9 +90,14 @@ class PlanPattern(_PatternFileCommand):
             action="store_true",
             help="Hold the room too, and show the Heat template that would take it",
         )
+        add_output_dir(parser, "with --hold, ")
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
+        if parsed_args.output_dir:
+            if not parsed_args.hold:
+                raise InputError("--output-dir needs --hold.")
+            exporting.check_directory(parsed_args.output_dir)
         if parsed_args.hold:
             reply = self.create(parsed_args, deploy=False)
         else:
@@ -115,7 +129,7 @@ class DeployPattern(_PatternFileCommand):
         if parsed_args.timeout is not None:
             options["timeout_mins"] = parsed_args.timeout
         if uuidutils.is_uuid_like(parsed_args.file):
-            body = {**options, "parameters": dict(parsed_args.parameter)}
+            body = options | _values(*gathering.gather_values(parsed_args))
             path = f"/v1/patterns/{parsed_args.file}/deployment"
             reply = self.clients.holistic.call("POST", path, body)
         else:
@@ -143,27 +157,37 @@ class DeployPattern(_PatternFileCommand):
         raise InputError("The pattern has been deleted.")
 
 
+def _values(parameters: Mapping[str, str], inputs: StackInputs) -> dict[str, Any]:
+    given = {"parameters": parameters, **vars(inputs)}
+    return {key: value for key, value in given.items() if value}
+
+
 def _progress(reply: Reply) -> Iterator[str]:
     yield f"Pattern {reply['id']}: {reply['status']}"
+    for each in reply.get("not_held", ()):
+        yield f"  not held: {not_held_line(each)}"
     built = sum(bool(each["id"]) for each in reply["servers"])
-    if reply["status"] != "FAILED":
+    if reply["servers"] and reply["status"] != "FAILED":
         yield f"  servers: {built} of {len(reply['servers'])} placed"
     for each in reply["components"]:
         yield "  {name}: {status}, {done} of {servers}".format(**each)
 
 
-class ShowPattern(BaseShow, _PatternCommand):
+class ShowPattern(_ShowCommand):
     """Show a pattern's places, and the progress of each component"""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
         parser.add_argument("pattern", metavar="<pattern>", help="Pattern (name or ID)")
+        add_output_dir(parser, "if it is held, ")
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> Any:
         reply = self.clients.holistic.get(
             f"/v1/patterns/{self.key(parsed_args.pattern)}"
         )
+        if parsed_args.output_dir and "template" not in reply:
+            raise InputError("Only a HELD pattern of your project has a template.")
         return self.fields(parsed_args, reply)
 
 

@@ -188,6 +188,18 @@ class NotHeld(Servers):
     file: str
     line: int | None
 
+    def as_answer(self) -> dict[str, Any]:
+        keys = ("name", "count", "reason", "file", "line")
+        return {key: getattr(self, key) for key in keys}
+
+
+def not_held_line(answer: Mapping[str, Any]) -> str:
+    """One line for a ``NotHeld``, as ``as_answer`` gives it."""
+    name, count, file = answer["name"], answer["count"], answer["file"]
+    number = "" if count == 1 else f" ({'any number' if count is None else count})"
+    place = f"{file}, line {answer['line']}" if answer["line"] else file
+    return f"{name}{number}: {place}: {answer['reason']}"
+
 
 class Link(NamedTuple):
     """The total traffic between two roles, shared evenly among pairs of servers."""

@@ -64,9 +64,12 @@ class Records:
         fields: dict[str, Any] = {"status": status, "changed": int(time.time())}
         if stack is not None:
             fields["stack"] = stack
+        if status not in HOLDING:
+            # Heat will not be given it again, and its files may be large or private.
+            fields["template"] = None
         if status == Status.DELETED:
             # Make it due at once, so that a worker frees its holds.
-            fields |= {"tended": 0, "template": None}
+            fields["tended"] = 0
         is_due = sa.and_(PATTERNS.c.id == key, PATTERNS.c.status.in_(origins))
         return bool(self._write(PATTERNS.update().where(is_due).values(fields)))
 

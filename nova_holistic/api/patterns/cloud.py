@@ -16,7 +16,7 @@ class UserCloud:
         self._options = options = conf.keystone_authtoken
         verify = False if options.insecure else options.cafile or True
         self._session = session.Session(auth=auth, verify=verify, timeout=300)
-        self.compute = Service("Nova", self, "compute", "2.61")
+        self.compute = Service("Nova", self, "compute", "2.64")
         self.image = Service("Glance", self, "image")
         self.network = Service("Neutron", self, "network")
         self.volume = Service("Cinder", self, "block-storage")

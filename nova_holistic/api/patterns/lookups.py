@@ -10,6 +10,7 @@ from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.patterns.port_lookups import PortLookups
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
+from nova_holistic.patterns import groups
 from nova_holistic.patterns.pattern import NamedResource, Pattern, Role
 
 Entry = Mapping[str, Any]
@@ -34,6 +35,10 @@ class Lookups:
         """Return what the scheduler needs besides the text. It contains no token."""
         found = {
             "servers": {name: self._role(r) for name, r in self._pattern.roles.items()},
+            "groups": {
+                key: self._group(each)
+                for key, each in groups.outside(self._pattern).items()
+            },
             "volume_types": self._volume_types(),
         }
         self._check_volumes()
@@ -60,6 +65,18 @@ class Lookups:
             zone = NamedResource(role.zone, (*role.key_path, "zone"))
             self._one("availability zone", zone, self._listed("zones"))
         return found
+
+    def _group(self, named: NamedResource) -> tuple[str, int]:
+        """An existing group's policy, and how many members it allows on a host."""
+        is_id = uuidutils.is_uuid_like(named.name)
+        path = f"/os-server-groups/{named.name}"
+        group = is_id and (self._cloud.compute.find(path) or {}).get("server_group")
+        # Nova shows an admin any project's group.
+        project = self._cloud.get_session().get_project_id()
+        if not group or group["project_id"] != project:
+            cause = f"the project has no server group with the id {quoted(named.name)}"
+            raise self._pattern.fault(named.key_path, cause)
+        return group["policy"], int(group["rules"].get("max_server_per_host", 1))
 
     def _check_image(self, role: Role, flavor: Entry, image: Entry) -> None:
         disk = 0 if role.boots_from_volume else flavor["disk"]

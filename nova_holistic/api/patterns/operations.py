@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime
+import json
 from collections.abc import Iterator, Mapping
 from http import HTTPStatus
 from pathlib import Path
@@ -10,14 +11,17 @@ from typing import Any
 from oslo_log import log as logging
 
 from nova_holistic.api.operations import Operations
+from nova_holistic.api.patterns import stack_values
 from nova_holistic.api.patterns.cloud import UserCloud
 from nova_holistic.api.patterns.lookups import Lookups, OverQuota
 from nova_holistic.api.patterns.stacks import Stacks
 from nova_holistic.api.views import Answer
+from nova_holistic.files.source import Source
 from nova_holistic.live.service import CloudError
 from nova_holistic.model.errors import InputError
-from nova_holistic.model.text import quoted
-from nova_holistic.patterns import reading
+from nova_holistic.patterns import reading, storing
+from nova_holistic.patterns.hot.inputs import MOST_TOTAL_MEGABYTES, StackInputs
+from nova_holistic.patterns.storing import StoredStack
 from nova_holistic.store.tables import HOLDING, Status
 from nova_holistic.wire import RequestError
 
@@ -43,31 +47,17 @@ class PatternOperations(Operations):
             key = self._ask("hold_pattern", question=self._question(body))
         except OverQuota as error:
             raise RequestError(HTTPStatus.CONFLICT, str(error)) from None
-        if body["deploy"]:
-            return self.deploy_pattern(key, body)
-        return self.show_pattern(key)
+        if not body["deploy"]:
+            return self.show_pattern(key)
+        environment = reading.environment(_source(body), _inputs(body))
+        return self._deploy(*self._held(key), body, environment)
 
     def deploy_pattern(self, pattern: str, body: Answer) -> Answer:
-        found = self._pattern("deploy_pattern", pattern)
-        if found["status"] != Status.HELD or not self._is_own(found):
-            raise RequestError(
-                HTTPStatus.CONFLICT,
-                "Only a HELD pattern of your project can be deployed.",
-            )
-        for name, value in body.get("parameters", {}).items():
-            if found["parameters"].get(name, value) != value:
-                raise RequestError(
-                    HTTPStatus.CONFLICT,
-                    f"The room was held for another value of {quoted(name)}.",
-                )
-        with _from_other_services():
-            self._stacks.create(
-                found,
-                body["keep_failed"],
-                body.get("parameters", {}),
-                int(body["timeout_mins"]),
-            )
-        return self.show_pattern(pattern)
+        found, stored = self._held(pattern)
+        with _from_input():
+            environment = stack_values.given_later(stored, _inputs(body))
+        stack_values.require_unchanged(found, stored, body["parameters"], environment)
+        return self._deploy(found, stored, body, environment)
 
     def list_patterns(self) -> Answer:
         self._require("show_pattern")
@@ -85,7 +75,7 @@ class PatternOperations(Operations):
             components = self._stacks.progress(found)
         shown = {**_summary(found), **self._places(found["project"], found)}
         if found["status"] == Status.HELD and self._is_own(found):
-            shown["template"] = self._ask("pattern_template", key=pattern)
+            shown |= self._stored(pattern)._asdict()
         return {**shown, "traffic": found["traffic"], "components": components}
 
     def delete_pattern(self, pattern: str) -> Answer:
@@ -97,16 +87,34 @@ class PatternOperations(Operations):
     def _question(self, body: Answer) -> dict[str, Any]:
         if not self._context.project_id:
             raise RequestError(HTTPStatus.BAD_REQUEST, "Your token has no project.")
-        file, parameters = body.get("file", "pattern"), body.get("parameters", {})
-        try:
-            pattern = reading.read(
-                reading.source_of(Path(file), body["text"]), parameters
-            )
+        inputs = _inputs(body)
+        with _from_input():
+            pattern = reading.read(_source(body), body["parameters"], inputs)
             with _from_other_services():
                 found = Lookups(self._cloud, pattern).question()
-        except InputError as error:
-            raise RequestError(HTTPStatus.BAD_REQUEST, str(error)) from None
-        return {"file": file, "text": body["text"], "parameters": parameters, **found}
+        sent = {key: body[key] for key in ("file", "text", "parameters")}
+        return {**sent, "inputs": vars(inputs), **found}
+
+    def _held(self, key: str) -> tuple[Answer, StoredStack]:
+        found = self._pattern("deploy_pattern", key)
+        if found["status"] != Status.HELD or not self._is_own(found):
+            raise RequestError(
+                HTTPStatus.CONFLICT,
+                "Only a HELD pattern of your project can be deployed.",
+            )
+        return found, self._stored(key)
+
+    def _stored(self, key: str) -> StoredStack:
+        return storing.from_text(self._ask("pattern_template", key=key))
+
+    def _deploy(
+        self, pattern: Answer, stored: StoredStack, body: Answer, environment: Answer
+    ) -> Answer:
+        contents = stack_values.for_heat(stored, body["parameters"], environment)
+        minutes = int(body["timeout_mins"])
+        with _from_other_services():
+            self._stacks.create(pattern, contents, body["keep_failed"], minutes)
+        return self.show_pattern(pattern["id"])
 
     def _pattern(self, rule: str, key: str, in_full: bool = False) -> Answer:
         found: Answer | None = self._ask("show_pattern", key=key, in_full=in_full)
@@ -138,7 +146,22 @@ class PatternOperations(Operations):
         listed = {
             key: list(map(shown, found.get(key, ()))) for key in ("servers", "volumes")
         }
-        return {**listed, "opaque": not self._sees_hardware}
+        not_held = found.get("not_held", [])
+        return {**listed, "not_held": not_held, "opaque": not self._sees_hardware}
+
+
+def _source(body: Answer) -> Source:
+    return reading.source_of(Path(body["file"]), body["text"])
+
+
+def _inputs(body: Answer) -> StackInputs:
+    # They go to a scheduler in one message with the files, which the reader limits.
+    values = json.dumps([body["parameters"], body["environment"]], ensure_ascii=False)
+    if len(values.encode()) > MOST_TOTAL_MEGABYTES * 2**20:
+        reason = f"The parameters and environment are over {MOST_TOTAL_MEGABYTES} MiB."
+        raise RequestError(HTTPStatus.BAD_REQUEST, reason)
+    keys = ("files", "environment", "environment_files")
+    return StackInputs(**{key: body[key] for key in keys})
 
 
 def _summary(pattern: Answer) -> dict[str, Any]:
@@ -153,6 +176,14 @@ def _summary(pattern: Answer) -> dict[str, Any]:
         "created_at": moment(pattern["created"]),
         "holds_expire_at": moment(pattern["expires"]) if is_holding else None,
     }
+
+
+@contextlib.contextmanager
+def _from_input() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise RequestError(HTTPStatus.BAD_REQUEST, str(error)) from None
 
 
 @contextlib.contextmanager

@@ -31,16 +31,16 @@ class Stacks:
         self._heat, self._ask = heat, ask
 
     def create(
-        self, pattern: Summary, keep: bool, parameters: Mapping[str, str], minutes: int
+        self, pattern: Summary, contents: Mapping[str, Any], keep: bool, minutes: int
     ) -> None:
+        """``contents`` has the template, files, environment and parameters."""
         name = f"{pattern['name']}-{pattern['id'][:8]}"
         stack = {"name": name, "keep": keep, "asked": time.time()}
         if not (pattern := self._advance(pattern, Status.DEPLOYING, stack)):
             return
         body = {
             "stack_name": name,
-            "template": self._ask("pattern_template", key=pattern["id"]),
-            "parameters": parameters,
+            **contents,
             # So that Heat frees what it has made, even if nobody is watching.
             "disable_rollback": keep,
             # Without it, Heat gives up after its stack_action_timeout, an hour.

@@ -9,6 +9,8 @@ import yaml
 
 from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.source import Source
+from nova_holistic.model.errors import InputError
+from nova_holistic.patterns.hot import dialects
 from nova_holistic.patterns.hot.inputs import MOST_ALIASED, MOST_DEPTH
 
 
@@ -67,3 +69,14 @@ class HeatDocument(Document):
             start, node = found[-1]
             line = start.start_mark.line
         return line + 1
+
+
+def if_template(source: Source) -> HeatDocument | None:
+    """None for any other file. A broken template is reported where it is used."""
+    try:
+        if not any(key in source.text for key in dialects.VERSION_KEYS):
+            return None
+        document = HeatDocument(source)
+    except InputError:
+        return None
+    return document if dialects.is_template(document.root) else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from nova_holistic.decision.ports import Reserver
-from nova_holistic.model.plan import Plan
+from nova_holistic.model.plan import Method, Plan
 from nova_holistic.model.problem import Problem
 from nova_holistic.patterns.placing import joint
 from nova_holistic.patterns.placing.joint import PatternInputs, PatternPlan
@@ -47,6 +47,10 @@ class PatternBackend(NovaBackend):
         is_final = self.candidates.is_final
         self.pattern_plan = joint.solve(self.solver, self.inputs, problem, is_final)
         return self.pattern_plan.plan
+
+    def place_nothing(self) -> None:
+        """In place of the cycle, for a template of which no server is held."""
+        self.pattern_plan = PatternPlan(Plan({}, {}, Method.ENUMERATION), {}, {})
 
     def back_off(self) -> bool:
         """The planner starts again instead, with pools and quota read afresh."""

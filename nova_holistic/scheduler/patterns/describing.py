@@ -31,6 +31,8 @@ def plan(
 
     return {
         "parameters": dict(pattern.parameters),
+        "parameter_defaults": dict(pattern.parameter_defaults),
+        "not_held": [each.as_answer() for each in pattern.not_held],
         "ties": [list(tie) for tie in pattern.ties],
         "links": [list(link) for link in pattern.links],
         "traffic": {
@@ -76,7 +78,9 @@ def fit(
         for nth in range(role.size)
     ]
     kept = plan(pattern, outcome, levels)
-    return {"servers": servers, "volumes": kept["volumes"], "traffic": kept["traffic"]}
+    return {"servers": servers} | {
+        k: kept[k] for k in ("not_held", "volumes", "traffic")
+    }
 
 
 def volume_ties(
@@ -101,8 +105,10 @@ def volume_ties(
 
 def summary(pattern: Row) -> dict[str, Any]:
     keys = ("id", "name", "project", "status", "created", "changed", "expires", "stack")
+    # Plans of earlier releases lack ``parameter_defaults`` and ``not_held``.
     return {key: getattr(pattern, key) for key in keys} | {
-        key: pattern.plan[key] for key in ("components", "parameters")
+        key: pattern.plan.get(key, {})
+        for key in ("components", "parameters", "parameter_defaults")
     }
 
 
@@ -137,6 +143,7 @@ def in_full(worker: Worker, context: Any, pattern: Row) -> dict[str, Any]:
         for level in levels
     }
     found = {
+        "not_held": pattern.plan.get("not_held", []),
         "volumes": pattern.plan["volumes"],
         "traffic": crossing,
         "servers": servers,

@@ -17,7 +17,7 @@ from nova_holistic.model.plan import Assignment, Plan
 from nova_holistic.model.problem import Kind, Option, Problem
 from nova_holistic.model.rules import partition_levels
 from nova_holistic.model.ties import HOLDER
-from nova_holistic.patterns import rendering, tokens
+from nova_holistic.patterns import rendering, storing, tokens
 from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.rendering import PoolToken, Tokens
 from nova_holistic.scheduler.patterns import describing, pattern_links
@@ -53,6 +53,32 @@ class _HoldingBackend(PatternBackend):
     def _reserver(self, state: NovaState) -> Reserver[NovaRequest]:
         return _HoldReserver(self._planner, self, state)
 
+    def place_nothing(self) -> None:
+        super().place_nothing()
+        self._worker.records.add(self.row({}), [])
+        self._worker.records.advance(self.pattern_id, [Status.PLANNING], Status.HELD)
+
+    def row(self, role_tokens: Mapping[str, str]) -> Mapping[str, Any]:
+        """The pattern's record, for its latest plan."""
+        pattern, context = self._planner.pattern, self._planner.context
+        configuration, project = self._worker.configuration, context.project_id
+        secret = configuration.volume_secret or ""
+        pools = {
+            copy: PoolToken(tokens.for_pool(secret, project, pool.name), pool.zone)
+            for copy, pool in self.pattern_plan.pools.items()
+        }
+        rendered = rendering.render_stack(pattern, Tokens(role_tokens, pools))
+        return {
+            "id": self.pattern_id,
+            "project": project,
+            "user": context.user_id,
+            "name": pattern.name,
+            "expires": int(time.time()) + configuration.hold_seconds,
+            "plan": describing.plan(pattern, self.pattern_plan, self.inputs.levels),
+            "stack": {},
+            "template": storing.as_text(rendered),
+        }
+
 
 class _HoldReserver(ClaimReserver):
     def __init__(
@@ -82,7 +108,7 @@ class _HoldReserver(ClaimReserver):
             holds += map(hold_of, request.numbers, request.servers, options)
         plan, records = dataclasses.replace(plan, placed=ordered), self._worker.records
         # If this worker dies from here on, the record leads to whatever it wrote.
-        records.add(self._record(), holds)
+        records.add(self._backend.row(self._tokens), holds)
         try:
             with self._claimed(requests, plan, problem) as reservation:
                 yield reservation
@@ -109,27 +135,6 @@ class _HoldReserver(ClaimReserver):
             others = {rack: loads[rack] - ours.get(rack, 0) for rack in loads}
             if traffic.worsened(others, loads, uplinks):
                 raise Conflict("After a race, an uplink is over its limit")
-
-    def _record(self) -> Mapping[str, Any]:
-        configuration, project = self._worker.configuration, self._context.project_id
-        secret = configuration.volume_secret or ""
-        pools = {
-            copy: PoolToken(tokens.for_pool(secret, project, pool.name), pool.zone)
-            for copy, pool in self._plan.pools.items()
-        }
-        template = rendering.render(self._pattern, Tokens(self._tokens, pools))
-        return {
-            "id": self._id,
-            "project": project,
-            "user": self._context.user_id,
-            "name": self._pattern.name,
-            "expires": int(time.time()) + configuration.hold_seconds,
-            "plan": describing.plan(
-                self._pattern, self._plan, self._backend.inputs.levels
-            ),
-            "stack": {},
-            "template": rendering.as_yaml(template),
-        }
 
     def _hold(
         self, kind: Kind, nth: int, consumer: str, option: Option

@@ -24,24 +24,31 @@ def deal(state: CloudState, pattern: Pattern, members: GroupState) -> Partitions
     if not (levels := rules.partition_levels(merged)):
         return {}
     keys, named, domains = {}, {}, {}
-    order = list(pattern.roles)
+    order, level = list(pattern.roles), levels[0]
     for request in members.requests:
         for nth in request.numbers:
             # These ids sort in the order of the file.
             server = f"{order.index(request.role):04}.{nth:04}"
             keys[server] = (request.role, nth)
             pin = pattern.roles[request.role].pin_of(nth)
-            domains[server] = _pinned_domain(state, pin, levels[0])
+            domains[server] = _pinned_domain(state, pin, level)
             if request.hints.partition:
                 named[server] = request.hints.partition
-    count = rules.partition_count(merged)
-    if count and not any(domains.values()):
+    count, is_pinned = rules.partition_count(merged), any(domains.values())
+    # A group from outside the template has members already.
+    for server, name in members.partitions().items():
+        if location := members.others.get(server):
+            named[server] = name
+            domains[server] = location.host and state.host(location.host).domain(level)
+    if count and not is_pinned:
         others = sorted(keys.keys() - named.keys())
         names = partitions.deal(named.values(), len(others), count)
         dealt = dict(zip(others, names, strict=True))
     else:
         dealt = partitions.deal_in_place(named, domains, count)
-    return {keys[server]: name for server, name in (named | dealt).items()}
+    return {
+        keys[server]: name for server, name in (named | dealt).items() if server in keys
+    }
 
 
 def share_flavors_rules(pattern: Pattern, members: GroupState) -> None:

@@ -19,12 +19,18 @@ from nova_holistic.decision.timings import DecisionRecord
 from nova_holistic.model import faults
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.plan import Plan, Verdict
+from nova_holistic.model.rules import Mode
 from nova_holistic.model.text import some
-from nova_holistic.patterns import checking, reading
+from nova_holistic.patterns import checking, groups, reading
+from nova_holistic.patterns.hot.inputs import StackInputs
 from nova_holistic.patterns.pattern import SERVER, VolumeRelation, qualified_name
 from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.storage import Pools
-from nova_holistic.scheduler.patterns import pattern_links, role_requests
+from nova_holistic.scheduler.patterns import (
+    outside_groups,
+    pattern_links,
+    role_requests,
+)
 from nova_holistic.scheduler.patterns.backend import PatternBackend, RoleRefused
 from nova_holistic.scheduler.patterns.pools import CinderPools
 from nova_holistic.scheduler.patterns.role_requests import RoleRequest
@@ -57,7 +63,10 @@ class PatternPlanner:
         self._access, self._question = access, question
         self._settings = settings = worker.settings
         source = reading.source_of(Path(question["file"]), question["text"])
-        self.pattern = reading.read(source, question["parameters"])
+        inputs = StackInputs(**question["inputs"])
+        self.pattern = reading.read(source, question["parameters"], inputs)
+        for group, (policy, most) in question["groups"].items():
+            groups.adopt(self.pattern, group, Mode(policy), most)
         checking.resolve_levels(self.pattern, settings.levels)
         if worker.configuration.volume_secret and not settings.cross_az_attach:
             for _, volume in self.pattern.volumes():
@@ -76,7 +85,9 @@ class PatternPlanner:
         for _ in attempts():
             roles = self._role_requests()
             backend = make_backend(self.worker, roles, self._inputs())
-            requests = [each.request for each in roles]
+            if not (requests := [each.request for each in roles]):
+                backend.place_nothing()
+                return backend
             with contextlib.suppress(RoleRefused):
                 SchedulingCycle(requests, backend, self.record).run()
             if requests[0].outcome is not BUSY:
@@ -124,7 +135,9 @@ class PatternPlanner:
     def _check_quota(self, parts: Sequence[RoleRequest]) -> None:
         """Before any host is looked at, so that a refusal tells nothing of them."""
         members = Counter[object]()
-        for part in (each for each in parts if each.role.group):
+        for part in (
+            each for each in parts if each.role.group and each.request.is_group_new
+        ):
             members[part.role.group] += len(part.request.servers)
         self.charge = Counter()
         for part in parts:
@@ -134,6 +147,7 @@ class PatternPlanner:
             )
         try:
             checks.check_groups(self.context, members.values())
+            outside_groups.admit(self.worker, [each.request for each in parts])
             checks.check_pattern(self.worker, self.context, self.charge)
         except checks.QuotaExceeded as error:
             raise DoesNotFit(str(error)) from None

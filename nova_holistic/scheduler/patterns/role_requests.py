@@ -151,7 +151,9 @@ def _request(
         "boot_from_volume": role.boots_from_volume,
         **({"availability_zone": role.zone} if role.zone else {}),
     }
-    if group := role.group:
+    if (group := role.group) and group.is_outside:
+        stated["group"] = [group.name]
+    elif group:
         fields["policy"] = group.policy.value
         if group.policy is Mode.ANTI_AFFINITY:
             fields["max_server_per_host"] = group.max_per_host

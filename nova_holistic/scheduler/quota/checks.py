@@ -117,6 +117,16 @@ def check_groups(context: Any, sizes: Collection[int]) -> None:
                 raise QuotaExceeded(_shortage(quota, name, left, wanted[name]))
 
 
+def check_new_members(worker: Worker, request: NovaRequest, wanted: int) -> None:
+    """Check the servers that a pattern would add to the request's existing group."""
+    listed = request.spec.instance_group.members or ()
+    for quota in _quotas_of(request.context):
+        for name, most in quota.limits([MEMBERS]).items():
+            left = most - _total(_charges(worker, request, listed, quota))[name]
+            if wanted > left:
+                raise QuotaExceeded(_shortage(quota, name, left, wanted))
+
+
 def check_pattern(
     worker: Worker, context: Any, wanted: Charge, recorded_as: str | None = None
 ) -> None:

@@ -1,0 +1,61 @@
+"""What Heat gets for a pattern that one request held and another deploys."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from nova_holistic.api.patterns import stack_values
+from nova_holistic.patterns import reading, rendering, storing
+from nova_holistic.patterns.hot.inputs import StackInputs
+from nova_holistic.wire import RequestError
+from tests.patterns.helpers import NESTED
+
+FILES = {
+    "lib/node.yaml": (NESTED / "lib/node.yaml").read_text(),
+    "setup.sh": "true",
+    "production": (NESTED / "production.yaml").read_text(),
+}
+
+
+def deployed(*environments, **parameters):
+    inputs = StackInputs(files=FILES, environment_files=["production"])
+    source = reading.source_of(Path(NESTED / "cluster.yaml"))
+    pattern = reading.read(source, {"password": "secret"}, inputs)
+    text = storing.as_text(rendering.render_stack(pattern, rendering.Tokens()))
+    assert "secret" not in text
+    stored = storing.from_text(text)
+    later = {f"e{n}": json.dumps(each) for n, each in enumerate(environments)}
+    given = stack_values.given_later(
+        stored, StackInputs(files=FILES | later, environment_files=list(later))
+    )
+    stack_values.require_unchanged(vars(pattern), stored, parameters, given)
+    return stack_values.for_heat(stored, parameters, given)
+
+
+def test_later_environments_are_merged_and_join_the_stored_one():
+    first = {"parameters": {"password": "a"}, "parameter_defaults": {"other": 1}}
+    first["parameter_merge_strategies"] = {"password": "merge"}
+
+    sent = deployed(first, {"parameters": {"password": "b"}}, brokers="2")
+
+    assert sent["environment"] == {
+        "resource_registry": {"Example::WebServer": "lib/node.yaml"},
+        "parameters": {"brokers": 2, "password": "ab"},
+        "parameter_defaults": {"flavor": "medium", "other": 1},
+    }
+    assert sent["files"].keys() == {"lib/node.yaml", "setup.sh"}
+
+
+@pytest.mark.parametrize(
+    "environment",
+    [
+        {"parameters": {"brokers": 3}},
+        {"parameter_defaults": {"flavor": "large"}},
+        {"parameter_defaults": {"image": "debian"}},
+        {"resource_registry": {"OS::Nova::Server": "OS::Heat::None"}},
+    ],
+)
+def test_what_placement_read_cannot_change(environment):
+    with pytest.raises(RequestError, match="The room was held"):
+        deployed(environment)
