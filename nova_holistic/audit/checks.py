@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from nova_holistic.audit import policy_rows
+from nova_holistic.audit import policy_rows, segments
 from nova_holistic.audit.findings import Check, Finding
 from nova_holistic.audit.leaks import leaks
 from nova_holistic.capacity.survival import Survival
@@ -35,8 +35,13 @@ class Exposure(NamedTuple):
 class Audit:
     """Runs every check on a cloud, and holds the results."""
 
-    def __init__(self, cloud: Cloud, level: str | None, policy_set: PolicySet) -> None:
-        """The exposures are for the failure of one domain at ``level``."""
+    def __init__(
+        self, cloud: Cloud, level: str | None, policy_set: PolicySet, nearly_full: int
+    ) -> None:
+        """The exposures are for the failure of one domain at ``level``.
+
+        ``nearly_full`` is the percentage of a segment's addresses that is a finding.
+        """
         self.state = state = SnapshotState(cloud)
         self.level = state.level(level) if level else state.usual_level
         self.usage: Mapping[Node, Counter[str]] = state.usage()
@@ -68,6 +73,8 @@ class Audit:
         ):
             self.findings += check(state)
         self.findings += self._overbooked()
+        self.findings += segments.findings(state, nearly_full)
+        self.segments = segments.rows(state)
         if policy_set:
             self.findings += _policy_findings(state, policy_set)
         self._sort()

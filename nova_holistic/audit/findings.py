@@ -13,6 +13,10 @@ class Check(enum.StrEnum):
     DOWN_HOST = "down-host"
     OVERBOOKED_HOST = "overbooked-host"
     OVERLOADED_UPLINK = "overloaded-uplink"
+    OFF_SEGMENT = "off-segment"
+    FULL_SEGMENT = "full-segment"
+    NEARLY_FULL_SEGMENT = "nearly-full-segment"
+    UNKNOWN_SEGMENTS = "unknown-segments"
     UNMAPPED_HOST = "unmapped-host"
     LEAKED_ALLOCATION = "leaked-allocation"
     CANNOT_SURVIVE = survival.CANNOT_SURVIVE

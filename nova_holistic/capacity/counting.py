@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nova_holistic.capacity.addresses import AddressLimits
 from nova_holistic.decision.outcome import INVALID_HINT, Refused
 from nova_holistic.decision.request import Operation
-from nova_holistic.model import hints
+from nova_holistic.model import faults, hints
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.problem import Request
 from nova_holistic.model.rules import hint_name
@@ -46,7 +47,7 @@ class ServerCounter:
         return room.astype(np.int64)
 
     def has_rules(self, server: Server) -> bool:
-        """Whether anything but room and Nova's filters can refuse the server."""
+        """Whether anything but room, filters and networks can refuse the server."""
         state = self._state
         return bool(
             server.group
@@ -59,9 +60,14 @@ class ServerCounter:
         room = self.room(server)
         if reason := self._invalid_hint(server):
             return Count(0 * room, 0, reason)
-        found = Count(room, int(room.sum()), self._scarcest(server))
-        if found.most and self.has_rules(server):
-            found = self._under_rules(server, found, seconds)
+        addresses = AddressLimits(self._state, server)
+        most, limit = addresses.most(room)
+        found = Count(addresses.trimmed(room), most, limit or self._scarcest(server))
+        if most and self.has_rules(server):
+            found = self._by_solver(server, room, found, seconds)
+        elif found.least < most:
+            solved = self._by_solver(server, room, found, seconds)
+            found = solved if solved.least >= found.least else found
         if server.group and found.least < self._missing_members(server):
             return Count(0 * room, 0, hint_name(hints.SIZE))
         return found
@@ -85,11 +91,13 @@ class ServerCounter:
             bool(m.host) for m in members
         )
 
-    def _under_rules(self, server: Server, plain: Count, seconds: float) -> Count:
+    def _by_solver(
+        self, server: Server, room: Integers, plain: Count, seconds: float
+    ) -> Count:
         scheduler, by_row = self._scheduler, np.zeros_like(plain.by_row)
-        rows: Sequence[int] = np.flatnonzero(plain.by_row).tolist()
+        rows: Sequence[int] = np.flatnonzero(room).tolist()
         problem = scheduler.problem(server, Operation.BOOT, rows)
-        request = Request(problem.requests[0].kind, plain.most)
+        request = Request(problem.requests[0].kind, int(room.sum()))
         problem = dataclasses.replace(problem, requests=(request,))
         try:
             if request.kind.partitions and not self._state.hints(server).partition:
@@ -100,7 +108,12 @@ class ServerCounter:
             return Count(by_row, plain.most, f"a policy could not be checked: {error}")
         for host, count in found.by_host.items():
             by_row[self._state.inventory.row_of[host.node]] = count
-        rules = dict.fromkeys(cause.rule for cause in found.causes)
+        limit = AddressLimits(self._state, server).limit
+        words = {
+            faults.out_of_addresses(each.network): limit(each)
+            for each in request.kind.networks
+        }
+        rules = dict.fromkeys(words.get(cause, cause.rule) for cause in found.causes)
         most = int(by_row.sum()) if found.is_proved else plain.most
         return Count(by_row, most, " and ".join(rules) or plain.limit)
 
@@ -108,7 +121,8 @@ class ServerCounter:
         """The resource class that runs out first on the most hosts."""
         inventory = self._state.inventory
         if not (hosts := passing_hosts(self._state, server)).any():
-            return "no host in service suits it"
+            where = self._state.segments.describe(server.networks)
+            return f"no host in service{where and f' on {where}'} suits it"
         places = {
             name: inventory.free(name)[hosts].clip(0) / amount
             for name, amount in inventory.wanted(server).items()

@@ -11,20 +11,21 @@ are tried in turn, until the lower and the upper bound meet:
 """
 
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from nova_holistic.capacity.addresses import AddressLimits
 from nova_holistic.capacity.counting import Count, ServerCounter
 from nova_holistic.capacity.failover_model import FailoverModel
 from nova_holistic.capacity.survival import Survival, SurvivalCheck
 from nova_holistic.decision.outcome import Placed
 from nova_holistic.decision.request import Operation
 from nova_holistic.model.progress import Progress
-from nova_holistic.shortlist.arrays import Integers, Vector
+from nova_holistic.shortlist.arrays import Integers, Mask, Vector
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.scheduler import SnapshotScheduler
 from nova_holistic.snapshot.simulation import why_never_scheduled
@@ -69,8 +70,12 @@ class FailoverCounter:
         if settled := self._whatever_the_room(server, plain):
             return settled
         state, deadline = self._state, Deadline(seconds)
-        found = self._by_counting(server)
-        guesses, has_rules = [found.by_row], self._counter.has_rules(server)
+        found, has_rules = self._by_counting(server), self._counter.has_rules(server)
+        guess = found.by_row
+        if server.networks:
+            found, guess = self._on_networks(server, plain, found)
+            has_rules |= found.least < guess.sum()
+        guesses = [guess]
         if any(hint.inside for hint in state.host_hints(server)):
             # Counting cannot see that they would follow the server that they name.
             found, has_rules = replace(plain, by_row=0 * plain.by_row), True
@@ -140,17 +145,48 @@ class FailoverCounter:
         """Each cell is counted alone, because no evacuation leaves its cell."""
         state, room = self._state, self._counter.room(server)
         cells = dict.fromkeys(state.nodes[row].cell for row in np.flatnonzero(room))
-        counts = [self._count_cell(server, room, cell) for cell in cells]
+        in_cell = state.inventory.in_cell
+        counts = [self._count_within(server, room, in_cell(cell)) for cell in cells]
         by_row = np.sum([each.by_row for each in counts], axis=0)
         largest = max(counts, key=lambda each: each.most)
         return Count(by_row, sum(each.most for each in counts), largest.limit)
 
-    def _count_cell(self, server: Server, room: Integers, cell: str) -> Count:
+    def _on_networks(
+        self, server: Server, plain: Count, by_cell: Count
+    ) -> tuple[Count, Integers]:
+        """Count each segment alone, as the new servers cannot leave theirs either.
+
+        The second result is a placement that is worth trying.
+        """
+        state, room = self._state, self._counter.room(server)
+        addresses = AddressLimits(state, server)
+        lowest = min(plain, by_cell, key=lambda each: each.most)
+        if (parts := addresses.parts()) is None:
+            return replace(lowest, by_row=0 * room), addresses.trimmed(by_cell.by_row)
+        by_row, most, limits = 0 * room, 0, Counter[str]()
+        places = ((parts[row], state.nodes[row].cell) for row in np.flatnonzero(room))
+        for part, cell in dict.fromkeys(places):
+            hosts = (parts == part) & state.inventory.in_cell(cell)
+            count = self._count_within(server, room, hosts, is_cell=False)
+            by_addresses, limit = addresses.most(room * hosts)
+            if not limit or by_addresses > count.most:
+                limit = f"{count.limit} within a segment"
+                if max(hosts[d.rows].sum() for d in self._domains) == hosts.sum():
+                    limit = f"its segments do not reach beyond one {self._level}"
+            by_row += count.by_row
+            most += min(count.most, by_addresses)
+            limits[limit] += 1
+        if most < lowest.most:
+            lowest = replace(lowest, most=most, limit=limits.most_common(1)[0][0])
+        by_row = addresses.trimmed(by_row)
+        return replace(lowest, by_row=by_row), by_row
+
+    def _count_within(
+        self, server: Server, room: Integers, hosts: Mask, is_cell: bool = True
+    ) -> Count:
+        """The new servers cannot leave these hosts. In a cell, nor can any other."""
         inventory = self._state.inventory
-        hosts, size = (
-            inventory.is_open & inventory.in_cell(cell),
-            inventory.wanted(server),
-        )
+        hosts, size = inventory.is_open & hosts, inventory.wanted(server)
         free = {name: inventory.free(name).clip(0) * hosts for name in size}
         all_free = {name: each.sum() for name, each in free.items()}
         room = room * hosts
@@ -167,7 +203,8 @@ class FailoverCounter:
                 (all_free[c] - free[c][domain.rows].sum() - taken[c] @ hosts[rows]) // n
                 for c, n in size.items()
             )
-            bounds.append((min(outside, int(min(spare))), domain.subject))
+            most = min(outside, int(min(spare))) if is_cell else outside
+            bounds.append((most, domain.subject))
         most, subject = min(bounds, key=lambda each: each[0])
         return Count(_in_proportion(never_needed, least), most, _room_to_lose(subject))
 

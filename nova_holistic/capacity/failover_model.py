@@ -1,8 +1,9 @@
 """A MILP for the most new servers that leave room for the loss of any one domain.
 
 x[h] counts the new servers on host h. For each domain d, y[d, k, h] counts the servers
-of kind k, old or new, that host h takes if d is lost. The model knows room and Nova's
-filters, and no rule. So its optimum is an upper bound, and a guess worth checking.
+of kind k, old or new, that host h takes if d is lost. The model knows room, networks
+and Nova's filters, and no rule. So its optimum is an upper bound, and a guess worth
+checking.
 """
 
 from collections import defaultdict
@@ -11,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from nova_holistic.capacity import obstacles
+from nova_holistic.capacity.addresses import AddressLimits
 from nova_holistic.model.layout import Amount
 from nova_holistic.shortlist.arrays import Integers, Mask
 from nova_holistic.snapshot.candidates import passing_hosts
@@ -29,6 +31,10 @@ class FailoverModel:
         self._state, self._server = state, server
         self._milp = RankedProgram()
         self._x = self._counts(server, passing_hosts(state, server))
+        self._addresses = AddressLimits(state, server)
+        for hosts, most in self._addresses.pools():
+            if counts := [x for row, x in self._x.items() if hosts[row]]:
+                self._milp.require(self._milp.total(counts) <= most)
         for rows in domains:
             self._require_room(rows)
 
@@ -75,4 +81,4 @@ class FailoverModel:
                 yield server, obstacles.suitable_hosts(state, server), 1
             if row in self._x:
                 hosts = state.inventory.suits(self._server, state.nodes[row].cell)
-                yield self._server, hosts, self._x[row]
+                yield self._server, hosts & self._addresses.peers(row), self._x[row]

@@ -74,6 +74,11 @@ class CapacityReport:
         self._state = state = SnapshotState(cloud)
         self.by = question.by and state.level(question.by)
         self.survive = question.survive and state.level(question.survive)
+        #: The names of the servers' networks.
+        self.networks = [
+            state.segments.entries[key].name
+            for key in dict.fromkeys(p.network for s in servers for p in s.networks)
+        ]
         asked = new_servers.as_answered(servers)
         evacuees = state.row if self.survive else ()
         self.left_out: Sequence[Omission] = omissions.left_out(

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
+from nova_holistic.files.values import Invalid
 from nova_holistic.model import hints
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.rules import Mode
 from nova_holistic.model.text import quoted
 from nova_holistic.model.typos import nearest
-from nova_holistic.snapshot import flavors
+from nova_holistic.snapshot import flavors, network_reading
 from nova_holistic.snapshot.cloud import (
     Cloud,
     Flavor,
@@ -19,6 +20,7 @@ from nova_holistic.snapshot.cloud import (
     ServerGroup,
     Topic,
 )
+from nova_holistic.snapshot.network_entries import Port
 from nova_holistic.snapshot.settings import settings_of
 
 #: The name of the project, and of the group, that no existing server has.
@@ -32,6 +34,8 @@ class BootOptions(NamedTuple):
     hints: RawHints = MappingProxyType({})
     #: The policy of their new group.
     group_policy: Mode | None = None
+    #: For each of their ports, the name or the id of its network.
+    networks: Sequence[str] = ()
 
 
 def sized_flavors(cloud: Cloud) -> list[Flavor]:
@@ -72,6 +76,7 @@ def add_to(
     owners = [each.project for each in cloud.servers if each.id in named]
     if group and group.name != NEW:
         owners.insert(0, group.project)
+    ports = tuple(_port(cloud, each) for each in options.networks)
     servers = [
         Server(
             f"{NEW} {each.name}",
@@ -81,6 +86,7 @@ def add_to(
             resources=flavors.size(each, each.extra_specs),
             hints=stated,
             extra_specs=each.extra_specs,
+            networks=ports,
         )
         for each in wanted
     ]
@@ -94,6 +100,15 @@ def as_answered(servers: Iterable[Server]) -> list[Server]:
     return [
         dataclasses.replace(s, project="") if s.project == NEW else s for s in servers
     ]
+
+
+def _port(cloud: Cloud, network: str) -> Port:
+    if any(each.assumed for each in cloud.networks):
+        raise InputError("the file's networks are unknown; take a new snapshot")
+    try:
+        return Port(network_reading.named(cloud.networks, network, "network").key)
+    except Invalid as error:
+        raise InputError(str(error)) from None
 
 
 def _existing_group(cloud: Cloud, options: BootOptions) -> ServerGroup | None:

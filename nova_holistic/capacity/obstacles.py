@@ -8,6 +8,7 @@ import numpy as np
 
 from nova_holistic.decision.outcome import Refused
 from nova_holistic.decision.request import Operation
+from nova_holistic.model import faults
 from nova_holistic.model.hints import DIFFERENT_FROM
 from nova_holistic.model.hosts import ZONE
 from nova_holistic.model.plan import Cause
@@ -33,6 +34,20 @@ def suitable_hosts(state: SnapshotState, server: Server) -> Mask:
     return state.inventory.suits(server, state.node_of(server).cell)
 
 
+def confinement(state: SnapshotState, server: Server) -> str:
+    """Such as "segment r1 of network prod", if that keeps the server off any host."""
+    if not server.networks:
+        return ""
+    hosts = state.inventory.passes_filters(server, state.node_of(server).cell)
+    is_confined = (hosts & ~state.segments.reach(server)).any()
+    return state.segments.describe(server.networks) if is_confined else ""
+
+
+def with_confinement(state: SnapshotState, server: Server, reason: str) -> str:
+    where = confinement(state, server)
+    return f"{server.name} must stay on {where}, and {reason}" if where else reason
+
+
 def lack_of_hosts(state: SnapshotState, server: Server, hosts: Mask) -> Obstacle | None:
     """None if one of the hosts, which are all that the server may use, has room."""
     if not hosts.any():
@@ -40,9 +55,15 @@ def lack_of_hosts(state: SnapshotState, server: Server, hosts: Mask) -> Obstacle
     if (hosts & state.inventory.has_room(server)).any():
         return None
     host, short = _nearest_to_room(state, server, hosts)
+    nearest = f"the nearest, {host}, lacks {short}"
+    if where := confinement(state, server):
+        return Obstacle(
+            f"{server.name} must stay on {where}, where no host that suits it has "
+            f"room: {nearest}",
+            f"free {short} on {host}, or add a host to that segment",
+        )
     return Obstacle(
-        f"no host that suits {server.name} has room: "
-        f"the nearest, {host}, lacks {short}",
+        f"no host that suits {server.name} has room: {nearest}",
         f"free {short} on {host}, or add a host",
     )
 
@@ -54,16 +75,18 @@ def refusal_by_rule(
     outcome = scheduler.check(server, operation)
     if not isinstance(outcome, Refused):
         return None
-    if not (outcome.refusal and (causes := outcome.refusal.causes)):
-        return Obstacle(f"the scheduler refuses {server.name}: {outcome.reason}")
-    rules = " together with ".join(
-        _rule_name(scheduler.state, server, each) for each in causes
-    )
+    state, of_networks = scheduler.state, (faults.ON_NETWORK, faults.ON_SEGMENT)
+    causes = outcome.refusal.causes if outcome.refusal else ()
+    if not (causes := tuple(each for each in causes if each.rule not in of_networks)):
+        reason = f"the scheduler refuses {server.name}: {outcome.reason}"
+        return Obstacle(with_confinement(state, server, reason))
+    rules = " together with ".join(_rule_name(state, server, each) for each in causes)
     remedy = "enable, add or free a host that the rule allows"
     if server.group and all(each.origin for each in causes):
         option = {Operation.EVACUATION: "set relax_rules_on_evacuate"}
         remedy += ", or " + option.get(operation, "list its group in relaxed_groups")
-    return Obstacle(f"{rules} rules out each host with room for {server.name}", remedy)
+    reason = f"{rules} rules out each host with room for {server.name}"
+    return Obstacle(with_confinement(state, server, reason), remedy)
 
 
 def _rule_name(state: SnapshotState, server: Server, cause: Cause) -> str:
@@ -126,6 +149,13 @@ def _no_host(state: SnapshotState, server: Server) -> Obstacle:
             f"{server.name} is pinned to the zone {server.zone}, which has no other "
             "host in service",
             f"enable or add a host in {server.zone}",
+        )
+    if where := confinement(state, server):
+        is_alone = not (hosts & state.segments.reach(server)).any()
+        return Obstacle(
+            f"{server.name} must stay on {where}, where no other host "
+            + ("is in service" if is_alone else "in service suits it"),
+            "enable or add a host on that segment, or give the server another port",
         )
     return Obstacle(
         f"no other host in service has the size, traits and aggregates that "

@@ -218,10 +218,12 @@ class SurvivalCheck:
                     obstacle.reason,
                 )
             rivals = [each for each in servers if not (suitable(each) & ~hosts).any()]
+            confined = partial(obstacles.with_confinement, state, server)
             if short := obstacles.lack_of_resources(state, rivals, hosts):
-                yield Outcome.FAILS, f"the hosts that suit {server.name} are {short}"
+                reason = f"the hosts that suit {server.name} are {short}"
+                yield Outcome.FAILS, confined(reason)
             if short := obstacles.lack_of_places(state, server, rivals, hosts):
-                yield Outcome.FAILS, short
+                yield Outcome.FAILS, confined(short)
 
     def _explain(self, refused: Collection[Server]) -> str:
         state = self._state

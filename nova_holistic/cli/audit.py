@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "audit",
-        help="find broken rules and policies, label gaps, overbooking and leaks",
+        help="find broken rules and policies, label gaps, overbooking, leaks and "
+        "full segments",
         description="It changes nothing. Exit status: 0 all is well, 1 there are "
         "findings, 2 bad input.",
     )
@@ -33,9 +34,23 @@ def add_to(commands: Any) -> None:
         metavar="LEVEL",
         help="also find the domains, such as racks, that could not be evacuated",
     )
+    parser.add_argument(
+        "--nearly-full",
+        type=percentage,
+        default=90,
+        metavar="PERCENT",
+        help="report a segment once this share of its addresses is in use, rounded "
+        "down to whole addresses (default: 90)",
+    )
     options.add_time_limit(parser, "for the searches that --survive and --html need")
     options.add_format(parser, "table", "json", "csv")
     parser.set_defaults(run=_run)
+
+
+def percentage(text: str) -> int:
+    if not 1 <= (value := int(text.strip().removesuffix("%"))) <= 100:
+        raise ValueError
+    return value
 
 
 def _run(arguments: argparse.Namespace) -> None:
@@ -47,12 +62,13 @@ def _run(arguments: argparse.Namespace) -> None:
     places_servers = arguments.survive or arguments.html
     cloud = inputs.cloud() if places_servers else inputs.cloud_to_inspect()
     with without_gc():
-        audit = Audit(cloud, arguments.level, inputs.policy_set)
+        audit = Audit(cloud, arguments.level, inputs.policy_set, arguments.nearly_full)
     if places_servers:
         _check_room(arguments, audit, inputs.policy_set)
 
     findings = [finding[:3] for finding in audit.findings]
     if arguments.format == "json":
+        segments = [each._asdict() for each in audit.segments]
         output.print_json(
             {
                 "findings": [
@@ -61,6 +77,7 @@ def _run(arguments: argparse.Namespace) -> None:
                 ],
                 "level": audit.level,
                 "exposures": [each._asdict() for each in audit.exposures],
+                **({"segments": segments} if segments else {}),
                 **output.left_out_key(audit.left_out),
             }
         )
@@ -78,6 +95,12 @@ def _run(arguments: argparse.Namespace) -> None:
                     (e.group, e.domain, f"{e.lost} of {e.members}")
                     for e in audit.exposures
                 ],
+            )
+        if audit.segments:
+            output.print_table(
+                "Segments",
+                ["Network", "Segment", "Hosts", "Free addresses"],
+                [(e.network, e.segment, e.hosts, e.in_words) for e in audit.segments],
             )
         summary = f"Hosts: {len(audit.usage):,}. Findings: {len(findings):,}."
         output.print_summary(summary, audit.left_out)

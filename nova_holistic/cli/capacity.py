@@ -29,6 +29,14 @@ def add_to(commands: Any) -> None:
         help="may be repeated (default: every flavor)",
     )
     add(
+        "--network",
+        type=options.name,
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="give each server a port on this network, by name or id; may be repeated",
+    )
+    add(
         "--hint",
         type=options.pair,
         action="append",
@@ -61,7 +69,7 @@ def _run(arguments: argparse.Namespace) -> None:
     for key, value in arguments.hint:
         hints[key].append(value)
     policy = arguments.group_policy and Mode(arguments.group_policy)
-    boot = new_servers.BootOptions(dict(hints), policy)
+    boot = new_servers.BootOptions(dict(hints), policy, arguments.network)
     question = CapacityQuestion(
         boot, arguments.by, arguments.survive, arguments.time_limit
     )
@@ -91,6 +99,8 @@ def _keys(count: "FlavorCount", report: "CapacityReport") -> dict[str, Any]:
 
 def _print_tables(report: "CapacityReport") -> None:
     title = "More servers that fit"
+    if report.networks:
+        title += f" on {' and '.join(report.networks)}"
     if report.survive:
         title += f", with room to lose any {report.survive}"
     rows = [(each.name, each.in_words, each.limit) for each in report.counts]

@@ -139,7 +139,7 @@ class Inputs:
         from nova_holistic.snapshot.cloud import Topic
 
         reader = SnapshotReader(connection, output.tracked)
-        cloud = reader.take(self.settings)
+        cloud = reader.take(self.settings, getattr(self._arguments, "network", ()))
         if reader.unlisted:
             cause = (
                 f"{some(reader.unlisted)}: in Placement, but not among Nova's "

@@ -78,7 +78,7 @@ def _run(arguments: argparse.Namespace) -> None:
     refused = [each for each in results if not each.is_placed]
     if arguments.format == "json":
         output.print_json(
-            _json(placed, refused, status) | output.left_out_key(left_out)
+            _json(state, placed, refused, status) | output.left_out_key(left_out)
         )
     else:
         _draw(state, placed)
@@ -90,6 +90,7 @@ def _run(arguments: argparse.Namespace) -> None:
 
 
 def _json(
+    state: "SnapshotState",
     placed: Sequence["ServerResult"],
     refused: Sequence["ServerResult"],
     status: "OrderStatus | None",
@@ -107,8 +108,13 @@ def _json(
         present = {key: value for key, value in optional.items() if value}
         return {"server": result.server.name, **present, **fields}
 
+    def segments(result: "ServerResult") -> dict[str, Any]:
+        ports = [p for p in result.server.networks if state.segments.is_on_segment(p)]
+        found = [{"network": each.network, "segment": each.segment} for each in ports]
+        return {"networks": found} if found else {}
+
     found: dict[str, Any] = {
-        "placements": [entry(each, host=each.server.host) for each in placed],
+        "placements": [entry(e, host=e.server.host, **segments(e)) for e in placed],
         "refusals": [entry(e, reason=e.reason, rules=e.rules) for e in refused],
     }
     if status:

@@ -34,9 +34,8 @@ def _run(arguments: argparse.Namespace) -> None:
     form = arguments.format or ("json" if path and path.suffix == ".json" else "yaml")
     cloud = command_inputs.Inputs(arguments).cloud(list(METERS))
     # The other omissions have had their warnings while the cloud was read.
-    output.warn_left_out(
-        [each for each in cloud.left_out if each.what == Topic.FILTERS]
-    )
+    topics = (Topic.FILTERS, Topic.NETWORKS)
+    output.warn_left_out([each for each in cloud.left_out if each.what in topics])
     text = writing.as_json(cloud) if form == "json" else writing.as_yaml(cloud)
     if path:
         output.write(path, text)

@@ -34,6 +34,7 @@ class Connection:
         self.compute = Service("Nova", self._config, "compute", _COMPUTE)
         self.hypervisors = Service("Nova", self._config, "compute", _HYPERVISORS)
         self.placement = Service("Placement", self._config, "placement", _PLACEMENT)
+        self.network = Service("Neutron", self._config, "network")
         self.holistic = Service("nova-holistic-api", self._config, SERVICE_TYPE)
 
     def endpoint_filter(self, kind: str) -> dict[str, Any]:

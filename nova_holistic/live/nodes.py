@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import THREADS, Connection
+from nova_holistic.model import neutron
 from nova_holistic.model.hosts import property_of
 from nova_holistic.snapshot.cloud import Node, Provider
 
@@ -45,7 +46,9 @@ class NodeReader:
     def read(self, track: Track) -> None:
         connection = self._connection
         listed = connection.placement.get("/resource_providers")["resource_providers"]
-        for each in listed:
+        # Neutron names a segment's provider as it does its aggregate. No server has
+        # a claim there, and each would cost four calls.
+        for each in (e for e in listed if not neutron.segment_of_aggregate(e["name"])):
             self.trees[each["root_provider_uuid"]].append(each["uuid"])
             self._names[each["uuid"]] = each["name"]
         self._read_labels()
@@ -167,7 +170,7 @@ class NodeReader:
 
 
 def _is_compute_node(provider: _ProviderData) -> bool:
-    """Other roots stand for shared storage, or for a network's addresses."""
+    """Other roots stand for shared storage, and the like."""
     return "COMPUTE_NODE" in provider.traits or "MEMORY_MB" in provider.inventories
 
 

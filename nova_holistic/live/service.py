@@ -102,13 +102,13 @@ class Service:
             try:
                 page = self.get(path, **query, marker=markers[-1] if markers else None)
             except CloudError as error:
-                if error.status != 400 or not markers:
+                if error.status not in (400, 404) or not markers:
                     raise
                 # That entry has been deleted since. Go on from the one before it.
                 markers.pop()
                 continue
             if not (new := [each for each in page[key] if each[marker] not in seen]):
-                if page.get(f"{key}_links"):
+                if any(link["rel"] == "next" for link in page.get(f"{key}_links", ())):
                     raise CloudError(f"{self.title} gives no next page of {path}")
                 return
             markers += (each[marker] for each in new)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from nova_holistic.files.values import MOST_CHARACTERS
-from nova_holistic.live import group_records
+from nova_holistic.live import group_records, networks
 from nova_holistic.live.cells import CellDown, all_cells
 from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.live.nodes import NodeReader, Track
@@ -48,10 +48,15 @@ class SnapshotReader:
         #: The nodes left out: Nova does not list them, and has no server there.
         self.unlisted: list[str] = []
 
-    def take(self, settings: Mapping[str, Any]) -> Cloud:
-        """``settings`` is the reply to ``GET /v1/settings``."""
+    def take(self, settings: Mapping[str, Any], wanted: Sequence[str] = ()) -> Cloud:
+        """``settings`` is the reply to ``GET /v1/settings``.
+
+        The ``wanted`` networks are read even if they are not routed.
+        """
         with all_cells(self._compute, settings.get("cells", {})):
-            return self._take(settings)
+            cloud = self._take(settings)
+        networks.add_to(cloud, self._connection.network, wanted)
+        return cloud
 
     def _take(self, settings: Mapping[str, Any]) -> Cloud:
         # Nova lists a server before its claim is made. Reading the claims first

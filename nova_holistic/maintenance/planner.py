@@ -1,7 +1,7 @@
 """Dividing hosts into waves, and planning the moves that empty each wave.
 
-A wave takes its share of every rack. Most servers can then stay in their racks, which
-every rule allows, and no rack is ever wholly out of service.
+A wave takes its share of every rack and segment. Most servers can then stay in their
+racks, which every rule allows, and no rack is ever wholly out of service.
 
 A wave's hosts are all disabled, and are then emptied in turn. One that cannot be
 emptied gets its servers back and waits for the next wave, or for the last if it would
@@ -162,13 +162,17 @@ class _WavePlanner:
         return best
 
     def _striped(self, rows: Sequence[int]) -> list[int]:
-        """Any run of this order has its share of each rack. The emptiest come first."""
+        """Any run of this order has its share of each rack and each segment.
+
+        The emptiest come first.
+        """
         state, alike = self._state, defaultdict(list)
         levels = [level for level in state.levels if level != HOST]
         fill = state.inventory.fill
         for row in sorted(rows, key=lambda row: (fill[row], state.server_counts[row])):
             host = state.inventory.hosts[row]
-            alike[host.cell, *map(host.labels.get, levels)].append(row)
+            segments = state.segments.of_host(host.name)
+            alike[host.cell, segments, *map(host.labels.get, levels)].append(row)
         position = {
             row: ((nth + 0.5) / len(each), fill[row])
             for each in alike.values()

@@ -1,4 +1,4 @@
-"""Dry runs of the moves whose NUMA or PCI fit the planner cannot judge."""
+"""Dry runs of the moves whose NUMA, PCI or bandwidth fit the planner cannot judge."""
 
 import dataclasses
 from collections import Counter, defaultdict
@@ -9,7 +9,8 @@ from nova_holistic.model import faults
 from nova_holistic.model.text import some
 from nova_holistic.rebalance.migrations import MoveRejected
 from nova_holistic.rebalance.plan import Move
-from nova_holistic.snapshot.cloud import Cloud, Omission, Topic
+from nova_holistic.snapshot import omissions
+from nova_holistic.snapshot.cloud import Cloud, Omission, Server, Topic
 from nova_holistic.snapshot.cloud_state import likeness
 from nova_holistic.snapshot.eligibility import EligibilityTable
 
@@ -32,8 +33,8 @@ class MoveDryRuns:
         #: By id, the servers that need dry runs. Those that are alike share a name.
         self._kinds: dict[str | None, str] = {}
         for each in servers:
-            # NUMA and PCI fit do not depend on a server's measured use.
-            kind = likeness(dataclasses.replace(each, usage={}))
+            # The fit does not depend on a server's measured use, or on its addresses.
+            kind = likeness(dataclasses.replace(each, usage={}, networks=()))
             self._kinds[each.id] = names.setdefault(kind, f"NUMA_PCI_{len(names) + 1}")
         self._hosts = {each.id: each.host for each in servers}
         #: By kind, the most servers that a host can have.
@@ -52,7 +53,7 @@ class MoveDryRuns:
         it refuses a move that an earlier one may make possible, that proves nothing.
         """
         arrivals: dict[str, list[str]] = defaultdict(list)
-        unconfirmed: dict[str, list[str]] = defaultdict(list)
+        unconfirmed: dict[str, list[Server]] = defaultdict(list)
         is_confirmed = True
         for position, move in enumerate(moves):
             if (server := move.server.id or "") not in self._kinds:
@@ -63,7 +64,7 @@ class MoveDryRuns:
             try:
                 reason = self._cached_refusal(move, after)
             except CloudError as error:
-                unconfirmed[error.reason or str(error)].append(move.server.name)
+                unconfirmed[error.reason or str(error)].append(move.server)
                 continue
             earlier = moves[:position]
             if reason and not any(_may_lift(e, move, reason) for e in earlier):
@@ -71,14 +72,15 @@ class MoveDryRuns:
                 is_confirmed = False
                 continue
             if reason:
-                unconfirmed["It depends on earlier moves."].append(move.server.name)
+                unconfirmed["It depends on earlier moves."].append(move.server)
             after.append(server)
         self.omissions = [
             Omission(
                 Topic.NUMA_PCI,
-                f"No dry run confirmed NUMA and PCI fit for {some(names, 5)}. {why}",
+                f"No dry run confirmed {omissions.unjudged_fit(servers)} for "
+                f"{some((each.name for each in servers), 5)}. {why}",
             )
-            for why, names in unconfirmed.items()
+            for why, servers in unconfirmed.items()
         ]
         return is_confirmed
 

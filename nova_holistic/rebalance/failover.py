@@ -163,10 +163,13 @@ class FailoverRepairer:
                     state.rewind(start)
 
     def _unmended(self, domain: Survival) -> Unmended:
+        state, servers = self._state, self._check.servers(domain.subject)
+        is_confined = any(obstacles.confinement(state, each) for each in servers)
+        where = "outside it, on its servers' segments" if is_confined else "outside it"
         remedy = {
             Outcome.CUT_SHORT: "raise --time-limit",
             Outcome.UNJUDGED: "supply what was left out, or try dry runs",
-        }.get(domain.outcome, "add hosts outside it, or delete servers")
+        }.get(domain.outcome, f"add hosts {where}, or delete servers")
         has_limit = self._state.options.max_moves is not None
         if domain.outcome is Outcome.FAILS and has_limit:
             remedy = f"raise --max-moves, {remedy}"

@@ -176,6 +176,7 @@ class PlanReporter:
             reason = "no moves were found that fit and break nothing"
         if options.max_moves is not None:
             reason += f", within the limit of {options.max_moves}"
-        movable = (each for each in servers if each not in stuck)
+        movable = [each for each in servers if each not in stuck]
+        confined = stuck_servers.confinements(state, movable)
         failures = stuck_servers.failed_moves(state, movable)
-        return "; ".join(filter(None, (reason, causes, failures)))
+        return "; ".join(filter(None, (reason, confined, causes, failures)))

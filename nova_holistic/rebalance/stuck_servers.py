@@ -1,5 +1,6 @@
 """Saying why a server stays on a host that was to be emptied."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
@@ -42,7 +43,7 @@ def fixed_obstacle(state: PlanningState, server: Server) -> Obstacle | None:
         return None
     is_eligible = state.eligible_hosts(server)
     if is_eligible.any() and not (is_eligible & is_compatible).any():
-        return _other_hypervisor(state, server, is_eligible)
+        return _confined(state, server, _other_hypervisor(state, server, is_eligible))
     return None
 
 
@@ -53,6 +54,15 @@ def failed_moves(state: PlanningState, servers: Iterable[Server]) -> str:
         for host, why in state.options.failed_hosts.get(state.key[server], {}).items()
     )
     return some(failures, 3)
+
+
+def confinements(state: PlanningState, servers: Iterable[Server]) -> str:
+    """Which of the servers must stay on which segments."""
+    names = defaultdict(list)
+    for server in servers:
+        if where := obstacles.confinement(state, server):
+            names[where].append(server.name)
+    return some((f"{some(n, 3)} must stay on {at}" for at, n in names.items()), 3)
 
 
 def _compatible_hosts(state: PlanningState, server: Server) -> Mask:
@@ -78,6 +88,24 @@ def _obstacle(state: PlanningState, checker: MoveChecker, server: Server) -> Obs
     if found := obstacles.lack_of_hosts(state, server, hosts):
         return found
     hosts &= state.inventory.has_room(server)
+    if found := _lack_of_eligible_hosts(state, server, hosts):
+        return _confined(state, server, found)
+    if found := obstacles.refusal_by_rule(checker.scheduler, server, Operation.MOVE):
+        return found
+    hosts &= _compatible_hosts(state, server) & state.eligible_hosts(server)
+    found = _harm(state, checker, server, hosts) or _split_group(state, server, hosts)
+    return _confined(state, server, found) if found else _limit(state)
+
+
+def _confined(state: PlanningState, server: Server, obstacle: Obstacle) -> Obstacle:
+    reason = obstacles.with_confinement(state, server, obstacle.reason)
+    return obstacle._replace(reason=reason)
+
+
+def _lack_of_eligible_hosts(
+    state: PlanningState, server: Server, hosts: Mask
+) -> Obstacle | None:
+    """``hosts`` are those that suit the server and have room."""
     if not (hosts := hosts & state.zone_hosts(server)).any():
         option = "--keep-zone" if state.options.keep_zone else "cross_az_attach"
         return Obstacle(
@@ -86,15 +114,10 @@ def _obstacle(state: PlanningState, checker: MoveChecker, server: Server) -> Obs
         )
     if not (compatible := hosts & _compatible_hosts(state, server)).any():
         return _other_hypervisor(state, server, hosts)
-    if not (hosts := compatible & state.eligible_hosts(server)).any():
+    if not (compatible & state.eligible_hosts(server)).any():
         reason = failed_moves(state, [server]) or "the hosts with room keep failing"
         return Obstacle(reason, "remove that cause, or free another host")
-    return (
-        obstacles.refusal_by_rule(checker.scheduler, server, Operation.MOVE)
-        or _harm(state, checker, server, hosts)
-        or _split_group(state, server, hosts)
-        or _limit(state)
-    )
+    return None
 
 
 def _harm(

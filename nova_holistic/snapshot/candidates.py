@@ -27,12 +27,19 @@ _WIDENING = 8
 
 
 def passing_hosts(state: SnapshotState, server: Server) -> Mask:
+    """The hosts that Nova and Neutron allow the server, room and addresses aside."""
+    return _candidates(state, server) & state.segments.reach(server)
+
+
+def _candidates(state: SnapshotState, server: Server) -> Mask:
     """The hosts that Placement and Nova's filters allow the server, room aside.
 
-    Nova moves a server only to another host of the same cell.
+    Nova moves a server only to another host of the same cell. Segments are left to the
+    cycle, so that it can name them as the cause of a refusal.
     """
     row, inventory = state.row.get(server), state.inventory
-    mask = inventory.suits(server, None if row is None else state.nodes[row].cell)
+    cell = None if row is None else state.nodes[row].cell
+    mask = inventory.passes_filters(server, cell)
     if row is None:
         mask &= inventory.takes_boots
     for hosts, inside in _named_hosts(state, server):
@@ -41,10 +48,10 @@ def passing_hosts(state: SnapshotState, server: Server) -> Mask:
 
 
 def _passes(state: SnapshotState, server: Server, row: int) -> bool:
-    """``passing_hosts`` for one host, at a cost that does not grow with the cloud."""
+    """``_candidates`` for one host, at a cost that does not grow with the cloud."""
     node = state.nodes[row]
     return (
-        state.inventory.suits_host(server, row)
+        state.inventory.host_passes_filters(server, row)
         and (
             state.node_of(server).cell == node.cell
             if server.host
@@ -137,7 +144,7 @@ class ShortlistedHosts(_SnapshotCandidates):
         self._groups: list[Group | None] = []
 
     def begin(self, demand: Demand) -> None:
-        self._project_servers, hosts = demand.project_servers, len(self._state.nodes)
+        self._demand, hosts = demand, len(self._state.nodes)
         # Where only the weighers choose, the shortlist is sure to have their best.
         is_plain = not (demand.groups or demand.has_policies)
         # A failure has hundreds of evacuations, and any host that fits will do.
@@ -155,15 +162,16 @@ class ShortlistedHosts(_SnapshotCandidates):
     def add(
         self, key: str, request: SnapshotRequest, servers: Sequence[str]
     ) -> Collection[str]:
-        estimates = self._inventory.estimates(request.entry, None)
-        room = estimates.room * passing_hosts(self._state, request.entry)
+        estimates = self._inventory.estimates(request.entry)
+        room = estimates.room * _candidates(self._state, request.entry)
         self._estimates[key] = estimates._replace(room=room)
         self._counts[key] = len(servers)
         return super().add(key, request, servers)
 
     def offer(self, kind: Kind, competitors: int) -> Kind:
         key, inventory = kind.key, self._inventory
-        wanted = (kind.group, kind.bindings, kind.partitions, competitors, self._width)
+        rules = (kind.group, kind.bindings, kind.networks, kind.partitions)
+        wanted = (*rules, competitors, self._width)
         if self._offered_for.get(key) == wanted:
             return kind
         self._offered_for[key] = wanted
@@ -181,7 +189,8 @@ class ShortlistedHosts(_SnapshotCandidates):
             competitors - self._counts[kind.key],
             self._inventory.domains,
             self._state.settings,
-            lambda project, level: Occupancy(self._project_servers(project), level),
+            lambda project, at: Occupancy(self._demand.project_servers(project), at),
+            has_unseen_members=self._demand.has_unseen_members,
         )
         if self._is_complete:
             return list(map(int, np.flatnonzero(estimates.room)))

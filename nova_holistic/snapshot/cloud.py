@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from nova_holistic.model.rules import Mode
+from nova_holistic.snapshot.network_entries import NetworkEntry, Port
 
 Amounts = Mapping[str, int]
 RawHints = Mapping[str, Sequence[str]]
@@ -126,6 +127,8 @@ class Server:
     resources: Amounts = field(default_factory=dict)
     hints: RawHints = field(default_factory=dict)
     extra_specs: Mapping[str, str] = field(default_factory=dict)
+    #: One for each of its ports on the file's networks.
+    networks: tuple[Port, ...] = ()
     usage: Mapping[str, float] = field(default_factory=dict)
     #: Why the rebalancer must leave it where it is, such as "locked".
     immovable: str | None = None
@@ -217,7 +220,7 @@ class Eligibility:
     """The scheduler's answer on which hosts some servers or flavors may use.
 
     It covers Nova's prefilters and filters, and Placement's traits and aggregates.
-    It does not cover room, rules, cells, or whether a host is up and enabled.
+    It does not cover room, rules, cells, segments, or whether a host is up and enabled.
     """
 
     name: str
@@ -244,6 +247,7 @@ class Topic(enum.StrEnum):
     USAGE = "usage"
     HOSTS = "hosts"
     SIZE = "size"
+    NETWORKS = "networks"
     #: These three matter only to a tool that places servers.
     FILTERS = "filters"
     EXTRA_SPEC = "extra-spec"
@@ -274,6 +278,7 @@ class Cloud:
     policies: Sequence[PolicyFile] = ()
     left_out: Sequence[Omission] = ()
     hosts: Sequence[Node] = ()
+    networks: Sequence[NetworkEntry] = ()
     flavors: Sequence[Flavor] = ()
     groups: Sequence[ServerGroup] = ()
     #: Oldest first.

@@ -41,7 +41,7 @@ def likeness(server: Server) -> Hashable:
     owner = (server.project, server.user, server.group)
     kind = (server.flavor, server.image, server.zone, server.eligibility)
     details = (server.resources, server.extra_specs, server.hints, server.usage)
-    return *owner, *kind, repr(details)
+    return *owner, *kind, server.networks, repr(details)
 
 
 class SnapshotCloudState(CloudState):

@@ -1,7 +1,7 @@
 """The capacity of a cloud file's hosts, and which of them a server may use."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,7 @@ class InventoryTable:
     """
 
     def __init__(self, state: "SnapshotState") -> None:
+        self._state = state
         self.nodes, self.hosts = list(state.hosts), list(state.hosts.values())
         self.row_of = {host.node: row for row, host in enumerate(self.hosts)}
         self.is_open = np.array([n.up and n.enabled for n in self.nodes], bool)
@@ -142,16 +143,21 @@ class InventoryTable:
 
     def suits(self, server: Server, cell: str | None) -> Mask:
         """The hosts that could take the server, if they were empty."""
+        mask = self.passes_filters(server, cell)
+        return mask & self._state.segments.reach(server) if server.networks else mask
+
+    def passes_filters(self, server: Server, cell: str | None) -> Mask:
+        """As ``suits``, whatever networks the hosts are on."""
         mask: Mask = self.is_open & self._suitable_hosts(server)
         return mask if cell is None else mask & self.in_cell(cell)
 
-    def suits_host(self, server: Server, row: int) -> bool:
-        """As ``suits``, for one host of any cell."""
+    def host_passes_filters(self, server: Server, row: int) -> bool:
+        """As ``passes_filters``, for one host of any cell."""
         return bool(self.is_open[row] and self._suitable_hosts(server)[row])
 
-    def kind(self, server: Server) -> int:
-        """A number that servers share if their size and their filters are alike."""
-        return id(self._suitable_hosts(server))
+    def kind(self, server: Server) -> Hashable:
+        """Equal for servers whose size, filters and segments are alike."""
+        return id(self._suitable_hosts(server)), server.networks
 
     def answer(self, server: Server) -> Eligibility | None:
         """The scheduler's answer that ``suits`` uses for the server."""
@@ -200,8 +206,9 @@ class InventoryTable:
             mask &= self.free(name) >= amount
         return mask
 
-    def estimates(self, server: Server, cell: str | None) -> HostEstimates:
-        room = self.room(server) * self.suits(server, cell)
+    def estimates(self, server: Server) -> HostEstimates:
+        """They go by resources alone."""
+        room = self.room(server)
         score: Vector = np.arange(len(room), dtype=np.float64) * -_TIE_BREAK
         for free in self._weights().values():
             score += free / (free.max(initial=0) or 1)

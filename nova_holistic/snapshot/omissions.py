@@ -2,11 +2,11 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from nova_holistic.model import hints
 from nova_holistic.model.text import some
-from nova_holistic.snapshot import extra_specs, flavors, settings
+from nova_holistic.snapshot import assumed_segments, extra_specs, flavors, settings
 from nova_holistic.snapshot.cloud import (
     Cloud,
     Eligibility,
@@ -26,6 +26,8 @@ _NOVA_PROPERTIES = (
     "max_instances_per_host",
     "max_io_ops_per_host",
 )
+#: How the resource classes of a port's guaranteed bandwidth and packet rate begin.
+_PORT_RESOURCES = ("NET_BW_", "NET_PACKET_RATE_")
 #: The filters whose work the tools do from the file's own keys.
 _COVERED_FILTERS = {
     "",
@@ -41,7 +43,7 @@ _COVERED_FILTERS = {
 def left_out(cloud: Cloud, servers: Collection[Server] = ()) -> list[Omission]:
     """``servers`` are those that the tool placed or moved, or tried to."""
     found = [*cloud.left_out, *settings.omissions(cloud), *_unknown_sizes(cloud)]
-    found += _too_old(cloud)
+    found += (*_too_old(cloud), *assumed_segments.omissions(cloud))
     if not servers:
         return [each for each in found if each.what not in _ABOUT_PLACING]
     return [*found, *_unjudged(cloud, servers)]
@@ -52,6 +54,7 @@ def unseen_rules(cloud: Cloud) -> list[Omission]:
     # Missing hosts and readings make the tools refuse more, and not less.
     others = {Topic.HOSTS, Topic.USAGE, Topic.SIZE}
     found = [*_too_old(cloud), *settings.omissions(cloud, "constraints")]
+    found += assumed_segments.omissions(cloud)
     if cloud.eligibility:
         # Each server and host then shows whether it was answered for.
         others.add(Topic.FILTERS)
@@ -73,6 +76,14 @@ def has_unjudged_fit(server: Server, answer: Eligibility | None) -> bool:
     if answer:
         return answer.needs_dry_run
     return any(map(extra_specs.is_unjudged, server.extra_specs))
+
+
+def unjudged_fit(servers: Iterable[Server]) -> str:
+    """What only a dry run can judge for these servers."""
+    classes = (name for each in servers for name in each.resources)
+    if any(name.startswith(_PORT_RESOURCES) for name in classes):
+        return "NUMA, PCI and bandwidth fit"
+    return "NUMA and PCI fit"
 
 
 def _too_old(cloud: Cloud) -> Iterator[Omission]:
@@ -140,7 +151,7 @@ def _gaps(
             yield Topic.FILTERS, f"The hint {key} was not judged"
     if answer := table.answer(server):
         if answer.needs_dry_run:
-            yield Topic.NUMA_PCI, "NUMA and PCI fit were not judged"
+            yield Topic.NUMA_PCI, f"{unjudged_fit([server])} were not judged"
         if (server.image or server.project) and not table.own_answer(server):
             yield Topic.FILTERS, "Nova's filters saw no image and no project"
         return

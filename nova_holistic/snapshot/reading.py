@@ -27,7 +27,13 @@ from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.model.text import quoted
 from nova_holistic.model.ties import MODES
 from nova_holistic.model.typos import fold, nearest
-from nova_holistic.snapshot import flavors, group_entries, scheduler_options
+from nova_holistic.snapshot import (
+    assumed_segments,
+    flavors,
+    group_entries,
+    network_reading,
+    scheduler_options,
+)
 from nova_holistic.snapshot.cloud import (
     VERSION,
     Allocation,
@@ -69,6 +75,8 @@ def read(path: Path) -> Cloud:
         key_path = scheduler_options.trail_as_written(error.key_path, document.root)
         raise document.fault(key_path, str(error)) from None
     flavors.apply(cloud)
+    if "networks" not in document.root:
+        assumed_segments.add_to(cloud)
     scheduler_options.include_policy_dir(cloud, path.parent)
     return cloud
 
@@ -114,6 +122,7 @@ def _reader() -> values.Reader[Any]:
         "resources": amounts,
         "hints": raw_hints,
         "extra_specs": cached(mapping_of(text)),
+        "networks": network_reading.ports,
         "usage": mapping_of(values.number),
         **dict.fromkeys(("immovable", "not_evacuable"), text),
         **dict.fromkeys(("eligibility", "checksum"), text),
@@ -155,6 +164,7 @@ def _reader() -> values.Reader[Any]:
         "levels": values.texts,
         "default_rules": values.texts,
         "hosts": list_of(record(Node, host, "name")),
+        "networks": list_of(network_reading.network),
         "flavors": list_of(record(Flavor, flavor, "name")),
         "groups": list_of(record(ServerGroup, group, "name", "policy")),
         "servers": list_of(record(Server, server, "name")),
@@ -228,6 +238,7 @@ def _check(cloud: Cloud) -> None:
     scheduler_options.check(cloud)
     _check_hosts("servers", cloud.servers, nodes)
     _check_hosts("allocations", cloud.allocations, nodes)
+    network_reading.check(cloud)
     for nth, allocation in enumerate(cloud.allocations):
         if not (allocation.host or allocation.pool):
             raise Invalid("host is missing", "allocations", nth)

@@ -170,6 +170,7 @@ class SnapshotBackend(Backend[SnapshotRequest]):
             self._candidates(),
             self._reserver,
             self._scheduler.policies(requests),
+            self._scheduler.state.segments,
         )
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from nova_holistic.decision.outcome import Placed, Refused
 from nova_holistic.decision.request import Operation
+from nova_holistic.model import faults
+from nova_holistic.model.text import some
 from nova_holistic.policy.policy_set import PolicySet
 from nova_holistic.snapshot import flavors
 from nova_holistic.snapshot.cloud import Node, Server
@@ -82,7 +84,7 @@ class Simulation:
         )
         for server in (each for each in evacuees if state.node_of(each) in failed):
             outcome = scheduler.check(server, Operation.EVACUATION)
-            self.results.append(ServerResult(server, outcome, server.host))
+            self.results.append(self._result(server, outcome, server.host))
         return status if len(evacuees) == len(stranded) else OrderStatus.NONE
 
     def _evacuate(self, server: Server, row: int) -> ServerResult:
@@ -118,7 +120,22 @@ class Simulation:
                 outcomes = self._scheduler.schedule(
                     [[s] for s in batch], Operation.BOOT
                 )
-                self.results += map(ServerResult, batch, outcomes)
+                self.results += map(self._result, batch, outcomes)
+
+    def _result(
+        self, server: Server, outcome: Placed | Refused, source: str | None = None
+    ) -> ServerResult:
+        """A refusal is worded for a tenant. This adds the segments, for an operator."""
+        result, segments = ServerResult(server, outcome, source), self._state.segments
+        if isinstance(outcome, Placed):
+            return result
+        reason = outcome.reason
+        if faults.ON_SEGMENT in result.rules:
+            ports = [each for each in server.networks if each.segment]
+            reason += f" It must stay on {segments.describe(ports)}."
+        if faults.ADDRESSES in result.rules and (full := segments.short_of(server)):
+            reason += f" Too few are free on {some(full, 5)}."
+        return result._replace(outcome=dataclasses.replace(outcome, reason=reason))
 
     def _batches(self, servers: Iterable[Server]) -> Iterable[Sequence[Server]]:
         state, batches = self._state, dict[object, list[Server]]()

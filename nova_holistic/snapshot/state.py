@@ -42,6 +42,7 @@ from nova_holistic.snapshot.cloud_state import SnapshotCloudState
 from nova_holistic.snapshot.facts import SnapshotFacts
 from nova_holistic.snapshot.inventory import InventoryTable
 from nova_holistic.snapshot.network import Network
+from nova_holistic.snapshot.segments import SegmentTable
 from nova_holistic.snapshot.settings import settings_of
 
 
@@ -76,9 +77,9 @@ class SnapshotState:
     """A cloud that can move a server, and take moves back.
 
     A move changes the server's entry in the cloud that was given. It also updates
-    ``inventory``, ``facts`` and ``network``, so that all four always agree. A node is
-    known by its row, which is its index in ``nodes``. Once a decision has been made,
-    take nodes out of service only with ``set_enabled`` and ``failed``.
+    ``inventory``, ``facts``, ``network`` and ``segments``, so that they always agree. A
+    node is known by its row, which is its index in ``nodes``. Once a decision has been
+    made, take nodes out of service only with ``set_enabled`` and ``failed``.
     """
 
     def __init__(self, cloud: Cloud) -> None:
@@ -131,6 +132,10 @@ class SnapshotState:
     def network(self) -> Network:
         return Network(self)
 
+    @cached_property
+    def segments(self) -> SegmentTable:
+        return SegmentTable(self)
+
     def evaluator(
         self, policy_set: PolicySet, unmeasured: Unmeasured = Unmeasured.BUSY
     ) -> PolicyEvaluator:
@@ -178,6 +183,7 @@ class SnapshotState:
         host = node.name if node else None
         self.network.move(server, host)
         self.facts.move(server, host)
+        self.segments.move(server, host)
         self._evaluators.clear()
         if (source := self.row.get(server)) is not None:
             del self.residents[source][server]

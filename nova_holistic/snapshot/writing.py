@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from nova_holistic.snapshot import assumed_segments
 from nova_holistic.snapshot.cloud import Cloud
 
 
@@ -35,6 +36,9 @@ def as_yaml(cloud: Cloud) -> str:
 def _document(cloud: Cloud) -> dict[str, Any]:
     document: dict[str, Any] = {"version": cloud.version, **_plain(cloud)}
     document.setdefault("hosts", [])
+    if assumed_segments.in_aggregates(cloud):
+        # Without the key, these would be taken for segments that nothing is known of.
+        document.setdefault("networks", [])
     if cloud.scheduler and not cloud.levels:
         # A file that names no levels would get the default ones.
         document["scheduler"]["topology_levels"] = []

@@ -136,3 +136,43 @@ class Case:
 
 def _amounts(size):
     return dict(zip(CLASSES, size, strict=True))
+
+
+class SegmentedCase(Case):
+    """Most servers are on the routed network n, whose segments are random."""
+
+    def __init__(self, seed, servers=7):
+        self.segment_of = {}
+        super().__init__(seed, servers)
+        luck = self.luck
+        #: The segment of each host, or None.
+        self.wiring = {host: luck.choice(("a", "a", "b", "b", None)) for host in HOSTS}
+        self.addresses = {name: luck.choice((0, 1, 2, 3, 9)) for name in "ab"}
+        for name, host in self.start.items():
+            if self.wiring[host] and luck.random() < 0.6:
+                self.segment_of[name] = self.wiring[host]
+
+    @property
+    def cloud(self):
+        cloud = super().cloud
+        for server in cloud["servers"]:
+            server["networks"] = ["n"] if server["name"] in self.segment_of else []
+        segments = [
+            {"name": name, "hosts": [h for h in HOSTS if self.wiring[h] == name]}
+            | {"free": free}
+            for name, free in self.addresses.items()
+        ]
+        return cloud | {"networks": [{"name": "n", "segments": segments}]}
+
+    def is_legal(self, state, name, to):
+        # The new servers, which are named n, are on the segment of their first host.
+        segment = self.wiring[state[name]] if name[0] == "n" else None
+        segment = self.segment_of.get(name, segment)
+        is_reached = not segment or self.wiring[to] == segment
+        return is_reached and super().is_legal(state, name, to)
+
+    def additions(self):
+        """The new servers are on the network."""
+        for hosts in super().additions():
+            if Counter(map(self.wiring.get, hosts)) <= Counter(self.addresses):
+                yield hosts
