@@ -9,7 +9,7 @@ from nova_holistic.api.patterns import stack_values
 from nova_holistic.patterns import reading, rendering, storing
 from nova_holistic.patterns.hot.inputs import StackInputs
 from nova_holistic.wire import RequestError
-from tests.patterns.helpers import NESTED
+from tests.patterns.helpers import NESTED, server, template
 
 FILES = {
     "lib/node.yaml": (NESTED / "lib/node.yaml").read_text(),
@@ -59,3 +59,22 @@ def test_later_environments_are_merged_and_join_the_stored_one():
 def test_what_placement_read_cannot_change(environment):
     with pytest.raises(RequestError, match="The room was held"):
         deployed(environment)
+
+
+@pytest.mark.parametrize("section", ["parameters", "parameter_defaults"])
+def test_a_hidden_value_is_not_stored_even_if_placement_reads_it(section):
+    text = json.loads(template(a=server() | {"condition": "has_key"}))
+    text["parameters"] = {"key": {"type": "string", "hidden": True, "default": ""}}
+    text["conditions"] = {"has_key": {"not": {"equals": [{"get_param": "key"}, ""]}}}
+    environment = {section: {"key": "secret"}}
+    source = reading.source_of(Path("t"), json.dumps(text))
+
+    pattern = reading.read(source, {}, StackInputs(environment=environment))
+
+    kept = storing.as_text(rendering.render_stack(pattern, rendering.Tokens()))
+    assert pattern.roles and "secret" not in kept
+    assert "secret" not in str((pattern.parameters, pattern.parameter_defaults))
+    stored = storing.from_text(kept)
+    stack_values.require_unchanged(vars(pattern), stored, {}, environment)
+    with pytest.raises(RequestError, match="Give 'key' again"):
+        stack_values.require_unchanged(vars(pattern), stored, {}, {})

@@ -49,10 +49,15 @@ def require_unchanged(
     environment: Environment,
 ) -> None:
     """Refuse values other than those that the room was held for."""
-    for section, given in (
-        (PARAMETERS, {**environment.get(PARAMETERS, {}), **parameters}),
-        (DEFAULTS, environment.get(DEFAULTS, {})),
-    ):
+    sections = {
+        PARAMETERS: {**environment.get(PARAMETERS, {}), **parameters},
+        DEFAULTS: environment.get(DEFAULTS, {}),
+    }
+    # These cannot be compared. A server that differs from its hold is placed again.
+    for name in set(pattern["hidden_parameters"]).difference(*sections.values()):
+        reason = f"Give {quoted(name)} again. It is hidden, so it was not stored."
+        raise RequestError(HTTPStatus.CONFLICT, reason)
+    for section, given in sections.items():
         for name in pattern[section].keys() & given.keys():
             if _as_given(given[name]) != _as_given(pattern[section][name]):
                 reason = f"The room was held for another value of {quoted(name)}."

@@ -16,6 +16,11 @@ STRING, NUMBER, LIST, JSON, BOOLEAN = (
 _EMPTY: dict[str, Any] = {STRING: "", NUMBER: 0, LIST: [], JSON: {}, BOOLEAN: False}
 
 
+def is_hidden(declared: Any) -> bool:
+    flags = map(declared.get, ("hidden", "NoEcho")) if type(declared) is dict else ()
+    return any(str(each).lower() == "true" for each in flags)
+
+
 def type_of(declared: Any) -> str:
     """Return the type in a parameter's declaration, which either format may spell."""
     kind = declared.get("type", declared.get("Type")) if type(declared) is dict else ""

@@ -49,6 +49,12 @@ def read(
         cause = "its values depend on each other in a cycle, or in too long a chain"
         raise Invalid(cause, ROOT, template.dialect.key("resources")) from None
     given, defaults = dict(context.read_given), dict(context.read_defaults)
+    # A condition may look at a password, which must not be stored because of that.
+    hidden = set()
+    for values in (given, defaults):
+        for key in context.hidden & _with_values(values).keys():
+            hidden.add(key)
+            del values[key]
     read_values = {PARAMETERS: _with_values(given), DEFAULTS: _with_values(defaults)}
     return Pattern(
         name=name,
@@ -59,6 +65,7 @@ def read(
         rewrite=_Rewriter(context, inputs, found, {**merged, **read_values}),
         parameters=given,
         parameter_defaults=defaults,
+        hidden_parameters=sorted(hidden),
         fault=files.fault,
     )
 

@@ -35,6 +35,8 @@ class Context:
     #: Those of the above that have been looked up, with None if there was no value.
     read_given: dict[str, Any] = field(default_factory=dict)
     read_defaults: dict[str, Any] = field(default_factory=dict)
+    #: Of those, the ones that a template marks as hidden.
+    hidden: set[str] = field(default_factory=set)
 
 
 class Stack:
@@ -147,6 +149,8 @@ class Stack:
             return Mistake(f"no parameter is named {quoted(name)}", key_path)
         context, kind = self.context, parameters.type_of(section[name])
         value, convert = None, parameters.converted
+        if parameters.is_hidden(section[name]):
+            context.hidden.add(name)
         if not self.owner:
             value = context.read_given[name] = context.given.get(name)
         elif (passed := self.owner.passed(name)) is not ABSENT:

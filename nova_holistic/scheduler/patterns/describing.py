@@ -32,6 +32,7 @@ def plan(
     return {
         "parameters": dict(pattern.parameters),
         "parameter_defaults": dict(pattern.parameter_defaults),
+        "hidden_parameters": list(pattern.hidden_parameters),
         "not_held": [each.as_answer() for each in pattern.not_held],
         "ties": [list(tie) for tie in pattern.ties],
         "links": [list(link) for link in pattern.links],
@@ -105,10 +106,15 @@ def volume_ties(
 
 def summary(pattern: Row) -> dict[str, Any]:
     keys = ("id", "name", "project", "status", "created", "changed", "expires", "stack")
-    # Plans of earlier releases lack ``parameter_defaults`` and ``not_held``.
+    # Plans of earlier releases lack the last two.
     return {key: getattr(pattern, key) for key in keys} | {
         key: pattern.plan.get(key, {})
-        for key in ("components", "parameters", "parameter_defaults")
+        for key in (
+            "components",
+            "parameters",
+            "parameter_defaults",
+            "hidden_parameters",
+        )
     }
 
 
