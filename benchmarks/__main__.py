@@ -14,6 +14,7 @@ from rich.console import Console
 
 from benchmarks import (
     adoption,
+    networks,
     operations,
     patterns,
     quality,
@@ -61,6 +62,15 @@ def parse() -> argparse.Namespace:
     add("--no-patterns", action="store_true", help="skip planning and deploying them")
     add("--no-tenants", action="store_true", help="skip the flood and the 2,000 plans")
     add(
+        "--segments",
+        type=int,
+        default=networks.SEGMENTS,
+        metavar="N",
+        help="segments of the routed network, each of 40 hosts, or 0 "
+        "(default: %(default)s)",
+    )
+    add("--only-networks", action="store_true", help="time the routed network alone")
+    add(
         "--packing",
         type=Path,
         metavar="FOLDER",
@@ -96,6 +106,10 @@ def parse() -> argparse.Namespace:
         parser.error("--stock-calls cannot be negative")
     if arguments.adoption_rounds < 0:
         parser.error("--adoption-rounds cannot be negative")
+    if not 0 <= arguments.segments <= networks.MOST_SEGMENTS:
+        parser.error(f"--segments must be from 0 to {networks.MOST_SEGMENTS}")
+    if arguments.only_networks and not arguments.segments:
+        parser.error("--only-networks needs at least one segment")
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -110,6 +124,10 @@ def _measure_patterns() -> list[Figure]:
 def measure(
     arguments: argparse.Namespace, progress: Callable[[str], object]
 ) -> Iterator[Figure]:
+    if arguments.only_networks:
+        with _bench(arguments, progress) as bench:
+            yield from networks.measure(bench, arguments.segments)
+        return
     if not arguments.no_tools:
         yield from tools.measure()
         yield from rebalancing.measure()
@@ -124,25 +142,36 @@ def measure(
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             yield from pool.submit(_measure_patterns).result()
     needs_hosts = arguments.hosts or arguments.replay or arguments.adoption_rounds
-    if arguments.no_quality and not needs_hosts:
+    if arguments.no_quality and not (needs_hosts or arguments.segments):
         return
+    with _bench(arguments, progress) as bench:
+        yield from speed.measure(bench, sorted(set(arguments.hosts)))
+        if arguments.segments:
+            yield from networks.measure(bench, arguments.segments)
+        if arguments.adoption_rounds:
+            yield from adoption.measure(bench, arguments.adoption_rounds)
+        if arguments.replay:
+            yield from replay.measure(
+                bench,
+                arguments.replay,
+                arguments.replay_sequence,
+                arguments.stock_calls,
+            )
+        if not arguments.no_quality:
+            yield from quality.measure(bench)
+
+
+@contextlib.contextmanager
+def _bench(
+    arguments: argparse.Namespace, progress: Callable[[str], object]
+) -> Iterator[Bench]:
+    extras = ["neutron"] if arguments.segments else []
     with tempfile.TemporaryDirectory() as folder:
         sandbox = BulkSandbox(folder, _CACHE_MB)
         try:
-            sandbox.up(Shape(), progress=progress, lock="file")
+            sandbox.up(Shape(), progress=progress, lock="file", extras=extras)
             bench = Bench(sandbox, progress)
-            yield from speed.measure(bench, sorted(set(arguments.hosts)))
-            if arguments.adoption_rounds:
-                yield from adoption.measure(bench, arguments.adoption_rounds)
-            if arguments.replay:
-                yield from replay.measure(
-                    bench,
-                    arguments.replay,
-                    arguments.replay_sequence,
-                    arguments.stock_calls,
-                )
-            if not arguments.no_quality:
-                yield from quality.measure(bench)
+            yield bench
             bench.caller.close()
         except SandboxError as error:
             raise SystemExit(f"Error: {error}") from None

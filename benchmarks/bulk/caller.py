@@ -86,6 +86,7 @@ class Caller:
         extra_specs: Mapping[str, str] | None = None,
         zone: str | None = None,
         project: str = "project",
+        networks: Sequence[str] = (),
     ) -> Order:
         """Store a request.
 
@@ -130,6 +131,11 @@ class Caller:
         spec.num_instances, spec.is_bfv = count, False
 
         stored = json.dumps(spec.obj_to_primitive())
+        # Nova sends these with the request, but does not store them.
+        if networks:
+            spec.requested_networks = objects.NetworkRequestList(
+                objects=[objects.NetworkRequest(network_id=each) for each in networks]
+            )
         self.rows.insert(
             "nova_api.request_specs",
             ({"instance_uuid": s, "spec": stored} for s in servers),

@@ -75,7 +75,7 @@ class Rows:
 
     def add(self, nodes: Sequence[BulkNode], live: int = 10, deleted: int = 20) -> None:
         """Add nodes, each with so many servers. No scheduler is told."""
-        first = self._next_id("placement.resource_providers")
+        first = self.next_id("placement.resource_providers")
         by_id = dict(enumerate(nodes, first))
         self._add_to_nova(by_id, live)
         self._add_to_placement(by_id)
@@ -90,7 +90,7 @@ class Rows:
                 "ANALYZE TABLE " + ", ".join(f"{database}.{t}" for t in tables.split())
             )
 
-    def _next_id(self, table: str) -> int:
+    def next_id(self, table: str) -> int:
         return int(self.run(f"SELECT COALESCE(MAX(id), 0) + 1 FROM {table}")[0][0])
 
     def _add_to_nova(self, nodes: Mapping[int, BulkNode], live: int) -> None:
@@ -176,9 +176,7 @@ class Rows:
         keys = {n.rack: "rack" for n in nodes.values()}
         keys |= {n.zone: "availability_zone" for n in nodes.values()}
         first = max(
-            map(
-                self._next_id, ("nova_api.aggregates", "placement.placement_aggregates")
-            )
+            map(self.next_id, ("nova_api.aggregates", "placement.placement_aggregates"))
         )
         new = {
             name: i for i, name in enumerate((k for k in keys if k not in ids), first)
