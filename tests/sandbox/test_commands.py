@@ -31,6 +31,8 @@ from tests.sandbox.helpers import SCRIPTS, cli, processes_in
         (["--set", "scheduler.max_attempts=many"], "max_attempts"),
         (["--lock", "file"], "--lock needs --full"),
         (["--production"], "--production needs --full"),
+        (["--with", "neutron,heat"], "--with heat needs --full"),
+        (["--with", "swift"], "there are heat, cinder, neutron"),
         (["--full", "--lock", "etcd"], "invalid choice"),
         (["--full", "--racks", "50"], "a full sandbox holds at most 100 hosts"),
     ],
@@ -43,6 +45,16 @@ def test_bad_input_is_explained_and_leaves_nothing(tmp_path, arguments, message)
     assert "Traceback" not in result.stderr
     assert list(tmp_path.iterdir()) == []
     assert processes_in(tmp_path) == []
+
+
+def test_without_neutron_installed_up_names_the_extra(tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "neutron", None)
+
+    status = main(["sandbox", "up", "--with", "neutron", "--dir", str(tmp_path / "s")])
+
+    assert status == 1
+    assert "[sandbox-neutron] extra" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
 
 
 @pytest.mark.parametrize("name", ["thesis.tex", "sandbox.json"])
