@@ -3,7 +3,7 @@ heat_template_version: 2021-04-16
 description: Brokers in racks of their own, and web servers that scale
 
 parameters:
-  brokers: {type: number, default: 3}
+  broker_count: {type: number, default: 3}
   password: {type: string, hidden: true}
 
 resources:
@@ -13,7 +13,7 @@ resources:
   brokers:
     type: OS::Heat::ResourceGroup
     properties:
-      count: {get_param: brokers}
+      count: {get_param: broker_count}
       resource_def:
         type: lib/node.yaml
         properties:

@@ -1,6 +1,6 @@
 resource_registry:
   Example::WebServer: lib/node.yaml
 parameters:
-  brokers: 2
+  broker_count: 2
 parameter_defaults:
   flavor: medium

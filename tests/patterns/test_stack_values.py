@@ -37,11 +37,11 @@ def test_later_environments_are_merged_and_join_the_stored_one():
     first = {"parameters": {"password": "a"}, "parameter_defaults": {"other": 1}}
     first["parameter_merge_strategies"] = {"password": "merge"}
 
-    sent = deployed(first, {"parameters": {"password": "b"}}, brokers="2")
+    sent = deployed(first, {"parameters": {"password": "b"}}, broker_count="2")
 
     assert sent["environment"] == {
         "resource_registry": {"Example::WebServer": "lib/node.yaml"},
-        "parameters": {"brokers": 2, "password": "ab"},
+        "parameters": {"broker_count": 2, "password": "ab"},
         "parameter_defaults": {"flavor": "medium", "other": 1},
     }
     assert sent["files"].keys() == {"lib/node.yaml", "setup.sh"}
@@ -50,7 +50,7 @@ def test_later_environments_are_merged_and_join_the_stored_one():
 @pytest.mark.parametrize(
     "environment",
     [
-        {"parameters": {"brokers": 3}},
+        {"parameters": {"broker_count": 3}},
         {"parameter_defaults": {"flavor": "large"}},
         {"parameter_defaults": {"image": "debian"}},
         {"resource_registry": {"OS::Nova::Server": "OS::Heat::None"}},

@@ -72,7 +72,7 @@ def build(
 
     # Flavors and defaults state rules too, so only the requests show the partitions.
     parts = list(requests({}))
-    dealt = _read_groups(worker, pattern, parts)
+    dealt = _read_groups(worker, pattern, parts) if parts else {}
     return list(requests(dealt)) if dealt else parts
 
 

@@ -99,10 +99,10 @@ def test_a_held_template_is_deployed_later_and_updated(
     assert refused.returncode == 2 and "another value of 'flavor'" in refused.stderr
     assert deployed.returncode == 0, deployed.stdout + deployed.stderr
     before = {each["id"] for each in cloud.admin.servers()}
-    update(cloud, brokers=4)
+    update(cloud, broker_count=4)
     assert racks(cloud, "broker") == ["r1", "r2", "r3", "r4"]
     assert before < {each["id"] for each in patterns.show(pattern)["servers"]}
-    update(cloud, brokers=1)
+    update(cloud, broker_count=1)
     assert sum(bool(each["id"]) for each in patterns.show(pattern)["servers"]) == 3
     # A new password means new user data, so Heat replaces every server.
     update(cloud, password="another")
