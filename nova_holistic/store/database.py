@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import sqlalchemy as sa
+from alembic.util import CommandError
 from oslo_db import api as retrying
 from oslo_db import exception
 from oslo_db.sqlalchemy import enginefacade
@@ -36,7 +37,9 @@ class NotPermitted(exception.DBError):  # type: ignore[misc]  # Untyped base.
 def _may_be_a_race(error: Exception) -> bool:
     """Accept nearly any error: each database reports a lost race differently."""
     permanent = (exception.DBConnectionError, UnknownRevision, NotPermitted)
-    return isinstance(error, ERRORS) and not isinstance(error, permanent)
+    # Alembic's error says that another worker has just raised the revision.
+    possible = (*ERRORS, CommandError)
+    return isinstance(error, possible) and not isinstance(error, permanent)
 
 
 class Database:
