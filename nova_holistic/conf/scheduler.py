@@ -157,7 +157,7 @@ Raise this if builds take longer, as on bare metal, and keep it below
         min=0.1,
         max=600.0,
         help="""
-Seconds that a decision waits for an answer from Neutron about a routed network.
+Seconds that a decision waits for each answer from Neutron about a routed network.
 
 It then goes on without what it asked for, as stock Nova would, and logs a warning.
 Further decisions do not ask until that call ends, or for a minute at most.

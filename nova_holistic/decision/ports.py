@@ -290,7 +290,7 @@ class Ports(Generic[R]):
     reserver: Reserver[R]
     #: None if no policy concerns these requests.
     policies: PolicyFacts | None = None
-    #: None if the cloud has no routed network.
+    #: None if no request can be on a routed network.
     networks: NetworkState[R] | None = None
 
 

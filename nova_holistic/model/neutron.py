@@ -24,6 +24,7 @@ SUBNET_FIELDS = (
     "service_types",
     "ipv6_address_mode",
     "ipv6_ra_mode",
+    "revision_number",
 )
 PORT_FIELDS = (
     "id",

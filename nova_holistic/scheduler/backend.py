@@ -58,10 +58,7 @@ class NovaBackend(Backend[NovaRequest]):
         state = self.state_class(self._worker, requests[0].context, requests)
         self.candidates = self._candidates(state, requests, record.conflicts)
         policies = NovaPolicyFacts.of(self._worker, state, requests)
-        networks = None
-        if any(each.nics for each in requests):
-            may_reuse = not record.conflicts
-            networks = NovaNetworks(self._worker, requests, may_reuse=may_reuse)
+        networks = NovaNetworks(self._worker, requests)
         return Ports(state, self.candidates, self._reserver(state), policies, networks)
 
     def back_off(self) -> bool:

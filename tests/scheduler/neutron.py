@@ -40,11 +40,12 @@ class Neutron(NeutronClient):
         self.before.get(collection, lambda: None)()
         if collection == "subnets":
             plain = [{"id": "subnet-plain", "segment_id": None}]
-            return {"subnets": self._subnets if query["network_id"] == "net" else plain}
+            found = self._subnets if query["network_id"] == "net" else plain
+            return _page(collection, found, query)
         if collection == "ports":
             keys = query.keys() & {"id", "device_id"}
             found = (p for p in self.ports if all(p[k] in query[k] for k in keys))
-            return {"ports": list(found)}
+            return _page(collection, list(found), query)
         used = Counter(ip["subnet_id"] for p in self.ports for ip in p["fixed_ips"])
         subnets = [
             {"subnet_id": key, "total_ips": size, "used_ips": used[key]}
@@ -65,6 +66,13 @@ class Neutron(NeutronClient):
             }
             for n, segment in enumerate(self.sizes)
         ]
+
+
+def _page(collection, found, query):
+    if marker := query.get("marker"):
+        found = found[[each["id"] for each in found].index(marker) + 1 :]
+    links = [{"rel": "next"}] if len(found) >= query["limit"] else []
+    return {collection: found[: query["limit"]], f"{collection}_links": links}
 
 
 class Worker:

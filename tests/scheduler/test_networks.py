@@ -2,6 +2,7 @@
 
 import datetime
 import threading
+from dataclasses import replace
 from unittest import mock
 
 import pytest
@@ -65,7 +66,7 @@ class Decision:
     def __init__(self, worker, server="new", *its_nics, hold=None):
         self.worker, self.request = worker, boot(server, *its_nics)
         self.request.hold_taken = hold
-        self.networks = NovaNetworks(worker, [self.request], may_reuse=True)
+        self.networks = NovaNetworks(worker, [self.request])
         self.needs = self.networks.needs(self.request)
 
     def room(self, segment):
@@ -77,7 +78,7 @@ class Decision:
         return network.room(frozenset([segment]))
 
     def plan(self, segment=None):
-        request = Request(Kind(options=(), networks=self.needs))
+        request = Request(Kind(options=(), networks=self.networks.needs(self.request)))
         if not segment:
             return Plan({}, {request: Refusal(Verdict.RULE)}, Method.MILP)
         placed = (Assignment(Option(Host(f"{segment}1"), {})),)
@@ -269,20 +270,51 @@ class TestEarlierCounts:
         assert not decision.networks.reread(decision.plan("huge"))
         assert not neutron.calls
 
-    @pytest.mark.parametrize(
-        ("chosen", "age"), [(None, 0), ("tight", 0), ("s0-", 13)], ids=str
-    )
-    def test_no_refusal_and_no_thin_margin_rests_on_it(self, store, chosen, age):
+    @pytest.fixture
+    def worker(self, store):
+        """It has counted a large network, and then two ports were made."""
         worker = Worker(neutron := Neutron(**LARGE, tight=5), store)
         Decision(worker)
+        neutron.add_port("tight")
+        neutron.add_port("tight")
+        neutron.calls.clear()
+        return worker
+
+    @pytest.mark.parametrize(("chosen", "age"), [("tight", 0), ("s0-", 13)])
+    def test_a_thin_margin_is_checked_by_the_changed_ports(self, worker, chosen, age):
         known = worker.networks._network("net")
-        known.free = known.free._replace(asked=known.free.asked - age)
-        neutron.sizes["tight"] = 3
+        known.free = replace(known.free, checked_at=known.free.checked_at - age)
         decision = Decision(worker)
         assert decision.room("tight") == 5
 
         assert decision.networks.reread(decision.plan(chosen))
         assert decision.room("tight") == 3
+        assert not decision.networks.reread(decision.plan(chosen))
+        assert worker.networks.client.calls == {"subnets": 1, "ports": 1}
+
+    def test_a_refusal_needs_a_new_count(self, worker):
+        worker.networks.catch_up("net")
+        worker.networks.client.ports.clear()
+        decision = Decision(worker)
+        assert decision.room("tight") == 3
+
+        assert decision.networks.reread(decision.plan())
+        assert decision.room("tight") == 5
+        assert not decision.networks.reread(decision.plan())
+
+    def test_so_do_a_new_subnet_and_very_many_changed_ports(self, worker):
+        neutron = worker.networks.client
+        neutron.sizes["new"] = 7
+        assert worker.networks.catch_up("net").at_least["new"] == 7
+        for _ in range(500):
+            neutron.add_port()
+        worker.networks.catch_up("net")
+        assert neutron.calls[COUNTS] == 2
+
+    def test_a_long_list_is_read_in_pages(self, store):
+        worker = Worker(neutron := Neutron(**{f"s{n}-": 1 for n in range(120)}), store)
+        assert len(worker.networks.segment_of("net")) == 120
+        assert neutron.calls == {"subnets": 3}
 
 
 class TestOutages:

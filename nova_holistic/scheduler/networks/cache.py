@@ -2,12 +2,11 @@
 
 import datetime
 import threading
-import time
 from collections.abc import Collection, Mapping, MutableMapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -20,29 +19,14 @@ from nova_holistic.scheduler.networks.client import (
     NeutronUnavailable,
     start,
 )
+from nova_holistic.scheduler.networks.counts import FreeAddresses, changes_from_now
 
 _REMEMBERED = 10_000
 _READS_AT_ONCE = 8
-#: Covers Neutron's clock being behind ours, and a change that is slow to commit.
-_OVERLAP = datetime.timedelta(seconds=30)
 #: Of a network with more subnets, only those that have changed are listed again.
 _MOST_TO_LIST_AGAIN = 8
-#: Neutron's time to count addresses grows with both.
-_MANY_SUBNETS, _MANY_ADDRESSES = 32, 3000
 
 SegmentHosts = Mapping[str, frozenset[str]]
-
-
-class FreeAddresses(NamedTuple):
-    by_segment: Mapping[str, int]
-    #: By ``time.monotonic``, just before Neutron was asked.
-    asked: float
-    #: It takes Neutron too long to be repeated for each request.
-    is_costly: bool
-
-    @property
-    def age(self) -> float:
-        return time.monotonic() - self.asked
 
 
 @dataclass
@@ -52,7 +36,7 @@ class _Network:
     segment_of: Mapping[str, str] = field(default_factory=dict)
     #: The segments that had an aggregate just before the subnets were listed.
     listed_with: Collection[str] | None = None
-    listed_at: datetime.datetime | None = None
+    unseen_since: datetime.datetime | None = None
     segments: tuple[SegmentHosts, object, Segments] | None = None
     free: FreeAddresses | None = None
     refreshing: Future[FreeAddresses] | None = None
@@ -114,12 +98,16 @@ class NetworkCache:
         """By a call to Neutron that begins after this one."""
         return self.client.in_time(partial(self._count, network))
 
-    def count_soon(self, network: str) -> None:
-        """Renew ``last_count`` in the background. A failure leaves it to grow old."""
-        known = self._network(network)
+    def catch_up(self, network: str) -> FreeAddresses:
+        """``last_count``, brought up to date by a call that begins after this one."""
+        return self.client.in_time(partial(self._catch_up, network))
+
+    def in_background(self, network: str, *, count: bool) -> None:
+        """Count, or else catch up. After a failure, ``last_count`` just grows old."""
+        known, read = self._network(network), self._count if count else self._catch_up
         with self._lock:
             if not known.refreshing or known.refreshing.done():
-                known.refreshing = start(partial(self._count, network))
+                known.refreshing = start(partial(read, network))
 
     def _network(self, network: str) -> _Network:
         with self._lock:
@@ -127,11 +115,11 @@ class NetworkCache:
 
     def _list(self, network: str) -> Mapping[str, Json]:
         def read() -> Mapping[str, Json]:
-            known, now = self._network(network), datetime.datetime.now(datetime.UTC)
+            known, since = self._network(network), changes_from_now()
             segments, query = self.segment_hosts.keys(), {}
             # Each subnet has a route to every other, so to list hundreds takes seconds.
-            if known.listed_at and len(known.subnets) > _MOST_TO_LIST_AGAIN:
-                query["changed_since"] = neutron.timestamp(known.listed_at - _OVERLAP)
+            if known.unseen_since and len(known.subnets) > _MOST_TO_LIST_AGAIN:
+                query["changed_since"] = neutron.timestamp(known.unseen_since)
             found = self.client.listed(
                 "subnets", network_id=network, fields=neutron.SUBNET_FIELDS, **query
             )
@@ -140,22 +128,27 @@ class NetworkCache:
             kept = known.subnets if query else {}
             known.subnets = {**kept, **{each["id"]: each for each in found}}
             known.segment_of = neutron.segments_by_subnet(known.subnets.values())
-            known.listed_at, known.listed_with = now, segments
+            known.unseen_since, known.listed_with = since, segments
             return known.subnets
 
         return self._listings.read(network, read)
 
     def _count(self, network: str) -> FreeAddresses:
         def read() -> FreeAddresses:
-            asked, listing = time.monotonic(), start(partial(self._list, network))
-            availability, subnets = self.client.availability(network), listing.result()
-            found = neutron.addresses(subnets.values(), availability)
-            free = self._network(network).free = FreeAddresses(
-                {segment: each.free for segment, each in found.items()},
-                asked,
-                len(subnets) > _MANY_SUBNETS
-                or availability["used_ips"] > _MANY_ADDRESSES,
-            )
+            subnets = partial(self._list, network)
+            free = FreeAddresses.count(self.client, network, subnets)
+            self._network(network).free = free
             return free
 
         return self._counts.read(network, read)
+
+    def _catch_up(self, network: str) -> FreeAddresses:
+        def read() -> FreeAddresses | None:
+            known, subnets = self._network(network), partial(self._list, network)
+            last = known.free
+            free = last and last.caught_up(self.client, subnets)
+            if free and known.free is last:
+                known.free = free
+            return free
+
+        return self._counts.read((network, "changes"), read) or self._count(network)

@@ -16,6 +16,7 @@ _T = TypeVar("_T")
 #: A read goes on this long after its caller has stopped waiting, since its answer may
 #: serve the next request.
 _GRACE_SECONDS = 60
+_PAGE = 50
 
 
 class NeutronUnavailable(Exception):
@@ -27,6 +28,8 @@ class NeutronClient:
         self._timeout = timeout
         #: A read that was not answered in time, and until when it stops others.
         self._overdue: tuple[Future[Any], float] | None = None
+        #: When a page of a long list last arrived.
+        self._paged_at = 0.0
 
     @cached_property
     def _adapter(self) -> Any:
@@ -37,12 +40,26 @@ class NeutronClient:
         return answer["network_ip_availability"]
 
     def listed(self, collection: str, **query: Any) -> list[Json]:
-        page = self._get(url := f"/v2.0/{collection}", query)
-        found = list(page[collection])
-        while any(x["rel"] == "next" for x in page.get(f"{collection}_links", ())):
-            page = self._get(url, query | {"marker": found[-1]["id"]})
-            found += page[collection]
+        """In pages, so that a long list is not taken for a Neutron that hangs."""
+        found, has_more = self._page(collection, _PAGE, query)
+        while has_more:
+            self._paged_at = time.monotonic()
+            query["marker"] = found[-1]["id"]
+            page, has_more = self._page(collection, _PAGE, query)
+            found += page
         return found
+
+    def first(self, collection: str, most: int, **query: Any) -> list[Json] | None:
+        """None if there are more."""
+        found, has_more = self._page(collection, most, query)
+        return None if has_more else found
+
+    def _page(
+        self, collection: str, limit: int, query: Json
+    ) -> tuple[list[Json], bool]:
+        page = self._get(f"/v2.0/{collection}", {**query, "limit": limit})
+        links = page.get(f"{collection}_links", ())
+        return page[collection], any(link["rel"] == "next" for link in links)
 
     def _get(self, url: str, query: Json) -> Any:
         seconds = self._timeout + _GRACE_SECONDS
@@ -58,10 +75,13 @@ class NeutronClient:
         overdue = self._overdue
         if overdue and not overdue[0].done() and time.monotonic() < overdue[1]:
             raise NeutronUnavailable("An earlier call is still unanswered")
-        future = start(read)
-        if wait([future], self._timeout).not_done:
-            self._overdue = future, time.monotonic() + _GRACE_SECONDS
-            raise NeutronUnavailable(f"No answer in {self._timeout:g} s")
+        future, began = start(read), time.monotonic()
+        while not future.done():
+            left = max(began, self._paged_at) + self._timeout - time.monotonic()
+            if left <= 0:
+                self._overdue = future, time.monotonic() + _GRACE_SECONDS
+                raise NeutronUnavailable(f"No answer in {self._timeout:g} s")
+            wait([future], left)
         if error := future.exception():
             raise NeutronUnavailable(repr(error)) from error
         return future.result()

@@ -3,14 +3,17 @@
 A reading takes the promises first, and Neutron's count second. An address that Neutron
 gives out between the two is then counted twice, and none is missed.
 
-A large network is not counted for each request, since that takes Neutron longer than
-the whole decision. An earlier count serves, as long as the chosen segments had more
-free addresses than can have gone since. No refusal rests on such a count.
+A large network is not counted for each request, since that takes Neutron far longer
+than the decision. An earlier count serves, as long as the chosen segments had more free
+addresses than can have gone since. If they had not, the count is brought up to date by
+the ports that have changed. Only a new count is ground for a refusal.
 """
 
 import dataclasses
+import enum
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from oslo_log import log as logging
@@ -19,8 +22,8 @@ from nova_holistic.decision.ports import Conflict, NetworkState
 from nova_holistic.model.networks import NetworkNeed, Nic, RoutedNetwork
 from nova_holistic.model.plan import Plan
 from nova_holistic.scheduler.networks import nics, promises
-from nova_holistic.scheduler.networks.cache import FreeAddresses
 from nova_holistic.scheduler.networks.client import NeutronUnavailable
+from nova_holistic.scheduler.networks.counts import FreeAddresses
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.addresses import Promise
@@ -29,9 +32,17 @@ LOG = logging.getLogger(__name__)
 
 #: How many addresses one segment is taken to lose: at once, and then in each second.
 _BURST, _PER_SECOND = 10, 20
-#: In seconds. An old count also hides the addresses that have been freed since.
-_OLDEST_COUNT = 60
+#: In seconds. Until a count is renewed, it hides the addresses that have been freed.
+_RENEW_AFTER, _OLDEST_COUNT = 600, 3600
 _MOST_REREADS = 4
+
+
+class Freshness(enum.Enum):
+    """What a reading of a large network must be. A small one is always counted."""
+
+    ANY = enum.auto()
+    CAUGHT_UP = enum.auto()
+    COUNTED = enum.auto()
 
 
 class Reading(NamedTuple):
@@ -48,11 +59,10 @@ class Reading(NamedTuple):
 class NovaNetworks(NetworkState[NovaRequest]):
     """Serves one attempt."""
 
-    def __init__(
-        self, worker: Worker, requests: Sequence[NovaRequest], *, may_reuse: bool
-    ) -> None:
+    def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
         self._worker, self._cache = worker, worker.networks
-        self._requests, self._may_reuse = requests, may_reuse
+        self._requests, self._began = requests, time.monotonic()
+        self._freshness = Freshness.ANY
         self._own = {server for each in requests for server in each.servers}
         self._own |= {each.hold_taken for each in requests if each.hold_taken}
         self._readings: dict[str, Reading] = {}
@@ -74,7 +84,7 @@ class NovaNetworks(NetworkState[NovaRequest]):
         self._rereads += 1
         if self._rereads > _MOST_REREADS:
             raise Conflict("Ports kept being bound while addresses were counted")
-        self._may_reuse = False
+        self._freshness = Freshness.COUNTED if plan.refused else Freshness.CAUGHT_UP
         for key in doubtful:
             del self._readings[key]
         return True
@@ -118,9 +128,16 @@ class NovaNetworks(NetworkState[NovaRequest]):
 
     def _read(self, key: str) -> Reading:
         seen, last = self._promises(key), self._cache.last_count(key)
-        if self._may_reuse and last and last.is_costly and last.age < _OLDEST_COUNT:
-            return Reading(self._network(key, last, seen), seen, seen, reused=last)
-        network = self._network(key, self._cache.count(key), seen)
+        if (
+            self._freshness is not Freshness.COUNTED
+            and last
+            and last.is_costly
+            and time.monotonic() - last.counted_at < _OLDEST_COUNT
+        ):
+            if self._freshness is Freshness.CAUGHT_UP:
+                last = self._cache.catch_up(key)
+            return Reading(self._network(key, last.at_least, seen), seen, seen, last)
+        network = self._network(key, self._cache.count(key).counted, seen)
         # Elsewhere there are addresses enough, even if every promise is counted.
         wanted, pool = self._wanted(key), network.segments.pool
         tight = [each for each in seen if network.room(pool(each.host)) < wanted]
@@ -130,7 +147,7 @@ class NovaNetworks(NetworkState[NovaRequest]):
         client, locator = self._cache.client, self._worker.locator(self._context)
         unfinished = promises.unfinished(locator, tight)
         before = promises.bound_ports(client, unfinished)
-        count = self._cache.count(key)
+        count = self._cache.count(key).counted
         after = promises.bound_ports(client, unfinished)
         counted = list(set(seen).difference(tight))
         counted += promises.outstanding(unfinished, before & after)
@@ -145,11 +162,11 @@ class NovaNetworks(NetworkState[NovaRequest]):
         return promises.read(self._worker.store, key, self._own)
 
     def _network(
-        self, key: str, count: FreeAddresses, counted: Sequence[Promise]
+        self, key: str, count: Mapping[str, int], counted: Sequence[Promise]
     ) -> RoutedNetwork:
         segments = self._cache.segments(key)
         # A segment that Neutron did not count has lost its subnets, or just got them.
-        free = dict.fromkeys(segments.hosts, 0) | dict(count.by_segment)
+        free = dict.fromkeys(segments.hosts, 0) | dict(count)
         return RoutedNetwork(key, segments, free, promises.by_host(counted, segments))
 
     def _wanted(self, key: str) -> int:
@@ -166,18 +183,20 @@ class NovaNetworks(NetworkState[NovaRequest]):
             return True
         if not (count := reading.reused):
             return False
-        network = reading.network
+        network, now = reading.network, time.monotonic()
         taken = network.by_pool(_ports(plan, network))
         spare = min(
             (network.room(pool) - network.competing(pool, taken) for pool in taken),
             default=0,
         )
-        if spare < _BURST + _PER_SECOND * count.age:
+        lasts = (spare - _BURST) / _PER_SECOND
+        age = now - count.checked_at
+        if age > lasts and count.checked_at < self._began:
             return True
-        # Half way to that, so that the next request need not wait for a count.
-        age = 2 * count.age
-        if spare < _BURST + _PER_SECOND * age or age > _OLDEST_COUNT:
-            self._cache.count_soon(network.id)
+        is_old = now - count.counted_at > _RENEW_AFTER
+        # So that the next request need not wait for Neutron.
+        if is_old or lasts / 2 < age < lasts:
+            self._cache.in_background(network.id, count=is_old)
         return False
 
 

@@ -23,14 +23,14 @@ class EarlierNetworks(NovaNetworks):
     def __init__(
         self, worker: Worker, request: NovaRequest, asked: datetime.datetime
     ) -> None:
-        super().__init__(worker, [request], may_reuse=False)
+        super().__init__(worker, [request])
         self._since = neutron.timestamp(asked - _OVERLAP)
 
     def _read(self, key: str) -> Reading:
         count, client = self._cache.count(key), self._cache.client
         query = {"changed_since": self._since, "fields": neutron.PORT_FIELDS}
         ports = client.in_time(partial(client.listed, "ports", network_id=key, **query))
-        free, segment_of = Counter(count.by_segment), self._cache.segment_of(key)
+        free, segment_of = Counter(count.counted), self._cache.segment_of(key)
         for port in filter(neutron.is_of_server, ports):
             free.update(neutron.segments_of_port(port, segment_of))
-        return Reading(self._network(key, count._replace(by_segment=free), ()))
+        return Reading(self._network(key, free, ()))
