@@ -235,6 +235,10 @@ paths:
                   maxItems: 1000
                   items: {$ref: "#/components/schemas/Request"}
                   default: []
+                segments:
+                  description: Whether a host must be on the segments of routed networks
+                  type: boolean
+                  default: true
                 limit:
                   description: The most kinds to give hosts for. 0 only sorts into kinds.
                   type: integer
@@ -375,6 +379,13 @@ paths:
                     description: Patterns' rules across roles, as in a cloud file
                     type: array
                     items: {type: object}
+                  held_addresses:
+                    description: >-
+                      By routed network and then by host, the addresses that holds will take
+                    type: object
+                    additionalProperties:
+                      type: object
+                      additionalProperties: {type: integer}
                   holds:
                     description: The consumers in Placement that hold room for patterns
                     type: array

@@ -86,6 +86,8 @@ class _AnswerReader:
                 for each in flavors
             ],
             "limit": limit,
+            # The cloud has these itself, and they would multiply the kinds.
+            "segments": False,
         }
         reply = self._connection.holistic.call("POST", "/v1/eligible-hosts", body)
         for each in reply["capacities"]:

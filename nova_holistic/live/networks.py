@@ -1,6 +1,6 @@
 """Reading a cloud's routed networks from Neutron, in a few calls for them all."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -19,7 +19,11 @@ _PAGE = 1000
 _MOST_IDS = 100
 
 
-def add_to(cloud: Cloud, service: Service, wanted: Sequence[str] = ()) -> None:
+#: By network and then by host, the addresses that patterns' holds will take.
+Held = Mapping[str, Mapping[str, int]]
+
+
+def add_to(cloud: Cloud, service: Service, held: Held, wanted: Sequence[str]) -> None:
     """Add the routed networks, the shared ones, and those ``wanted`` by name or id.
 
     Neutron is not called if Nova's aggregates name no segment, and none is wanted.
@@ -39,7 +43,7 @@ def add_to(cloud: Cloud, service: Service, wanted: Sequence[str] = ()) -> None:
     cloud.networks = sorted(entries, key=lambda each: (each.name, each.key))
     _add_ports(cloud, answers.ports, answers.by_subnet)
     _guess_missing_hosts(cloud, answers.without_ipv4())
-    _count_ports(cloud)
+    _count_ports(cloud, held)
 
 
 class _Answers:
@@ -163,8 +167,8 @@ def _guess_missing_hosts(cloud: Cloud, without_ipv4: set[str]) -> None:
         )
 
 
-def _count_ports(cloud: Cloud) -> None:
-    """The port of a server that is being built counts as if it had its address."""
+def _count_ports(cloud: Cloud, held: Held) -> None:
+    """A hold counts as if it had its addresses, and so does a port being bound."""
     segment_at = {
         (entry.key, host): segment.key
         for entry in cloud.networks
@@ -179,10 +183,13 @@ def _count_ports(cloud: Cloud) -> None:
             else each
             for each in server.networks
         )
-    used = ports_by_segment(cloud.servers)
+    used, promised = ports_by_segment(cloud.servers), Counter[object]()
+    for network, by_host in held.items():
+        for host, count in by_host.items():
+            promised[network, segment_at.get((network, host))] += count
     for entry in cloud.networks:
         for segment in entry.segments:
             if segment.free is not None:
                 key = entry.key, segment.key
-                pending = used[key] - listed[key]
+                pending = used[key] - listed[key] + promised[key]
                 segment.set_free(max(0, segment.free - pending), used[key])

@@ -55,7 +55,8 @@ class SnapshotReader:
         """
         with all_cells(self._compute, settings.get("cells", {})):
             cloud = self._take(settings)
-        networks.add_to(cloud, self._connection.network, wanted)
+        held = settings.get("held_addresses", {})
+        networks.add_to(cloud, self._connection.network, held, wanted)
         return cloud
 
     def _take(self, settings: Mapping[str, Any]) -> Cloud:

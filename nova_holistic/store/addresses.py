@@ -57,6 +57,18 @@ def on_network(store: Database, network: str) -> list[Promise]:
     return list(map(Promise._make, rows))
 
 
+def held(store: Database) -> dict[str, dict[str, int]]:
+    """By network and then by host, the addresses that standing holds will take."""
+    query = _ALL.where(HOLDS.c.is_held.is_(True))
+    rows = map(Promise._make, store.read(query, since=NETWORKS_SINCE))
+    found: dict[str, dict[str, int]] = {}
+    # A hold that was decided twice has two rows.
+    for each in {(row.network, row.consumer): row for row in rows}.values():
+        by_host = found.setdefault(each.network, {})
+        by_host[each.host] = by_host.get(each.host, 0) + each.addresses
+    return found
+
+
 def old_enough_to_remove(store: Database) -> list[Promise]:
     rows = store.read(_ALL.where(_is_old()), since=NETWORKS_SINCE)
     return list(map(Promise._make, rows))

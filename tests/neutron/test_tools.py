@@ -8,6 +8,7 @@ from nova_holistic.live.service import CloudError, Service
 from nova_holistic.sandbox import networks
 from nova_holistic.sandbox.client import HOST
 from nova_holistic.snapshot import reading
+from tests.e2e.api import send
 from tests.e2e.harness import LIVE, SHAPE, hosts, racks
 from tests.e2e.test_rebalance import JSON, enable_afterwards, now
 from tests.e2e.test_tools_agree import snapshot, topics
@@ -180,6 +181,14 @@ def test_an_answer_on_filters_holds_for_a_server_on_any_segment(
 
     evacuated, booted = (each["host"] for each in result.json["placements"])
     assert (evacuated[:2], booted[:2], topics(result)) == ("r1", "r3", set())
+    body = {"servers": [one["id"], other["id"]]}
+    kinds = send(cloud, "admin", "POST", "/v1/eligible-hosts", json=body).json()[
+        "kinds"
+    ]
+    assert {each["servers"][0]: each["hosts"] for each in kinds} == {
+        one["id"]: SHAPE.rack_hosts["r1"],
+        other["id"]: SHAPE.rack_hosts["r2"],
+    }
     cloud.lose("r1-h1")
     assert cloud.act(first, "evacuate", {"host": evacuated})[HOST] == evacuated
 
@@ -252,3 +261,14 @@ def test_leaked_bandwidth_is_reported_with_its_bridge(cloud, command):
     assert all(
         f"--provider {each}" in finding["message"] for each in claim["allocations"]
     )
+
+
+@pytest.mark.long
+def test_the_addresses_that_a_pattern_holds_are_not_free(cloud, command, patterns):
+    network = cloud.routed_network(r1=3)
+    role = {"flavor": "small", "image": "blank", "count": 2, "networks": [network]}
+
+    patterns.hold({"web": role})
+
+    result = command("capacity", "--flavor=small", "--network", network, *JSON)
+    assert result.json["flavors"][0]["fits"] == 1

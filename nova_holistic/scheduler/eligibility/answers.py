@@ -12,12 +12,15 @@ from typing import Any
 from nova import exception
 from oslo_log import log as logging
 
+from nova_holistic.model.networks import NetworkNeed, Nic
+from nova_holistic.scheduler.candidates.prefilters import without_segments
 from nova_holistic.scheduler.compat import bulk_reads
-from nova_holistic.scheduler.eligibility import evacuation, kinds
+from nova_holistic.scheduler.eligibility import evacuation, kinds, segments
 from nova_holistic.scheduler.eligibility.host_filters import SortedFilters, passing
 from nova_holistic.scheduler.eligibility.nodes import ComputeNodes
 from nova_holistic.scheduler.eligibility.providers import ProviderListings
 from nova_holistic.scheduler.placement.client import PlacementFailed
+from nova_holistic.scheduler.placement.query import Query
 from nova_holistic.scheduler.rpc import move_specs, server_locations, specs
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.wire import RequestError
@@ -39,6 +42,8 @@ class _Kind:
     servers: list[str] = field(default_factory=list)
     #: Positions in the question's list of flavors.
     flavors: list[int] = field(default_factory=list)
+    #: The ports of those flavors. A server's are read when its kind is judged.
+    nics: Sequence[Nic] = ()
     spec: Any = None
     #: The UUIDs of the eligible nodes, by cell. None until the kind is judged.
     nodes: dict[str, set[str]] | None = None
@@ -49,11 +54,16 @@ class _Kind:
 class EligibilityQuestion:
     """One question. A server, flavor or kind that fails does not stop the others."""
 
-    def __init__(self, worker: Worker, context: Any) -> None:
-        self._worker = worker
+    def __init__(self, worker: Worker, context: Any, has_segments: bool) -> None:
+        """Without ``has_segments``, the answers leave routed networks aside."""
+        self._worker, self._has_segments = worker, has_segments
         self._context = context.elevated()
         self._filters = SortedFilters(worker.host_manager.enabled_filters)
-        self._keys = kinds.KindKeys(worker.host_manager, self._filters.has_out_of_tree)
+        self._keys = kinds.KindKeys(
+            worker.host_manager,
+            self._filters.has_out_of_tree,
+            has_segments and bool(worker.networks.segment_hosts),
+        )
         self._providers = ProviderListings(worker.placement, self._context)
         self._kinds: dict[str, _Kind] = {}
         self._left_out: list[dict[str, Any]] = []
@@ -119,9 +129,11 @@ class EligibilityQuestion:
     def _add_flavors(self, flavors: Sequence[Mapping[str, Any]]) -> None:
         for position, request in enumerate(flavors):
             with self._leaving_out(flavors=[position]):
-                spec = specs.hypothetical(self._worker, self._context, request).spec
-                kind = self._add(self._keys.of_boot(spec), spec.obj_clone)
+                boot = specs.hypothetical(self._worker, self._context, request)
+                spec, nics = boot.spec, boot.nics or ()
+                kind = self._add(self._keys.of_boot(spec, nics), spec.obj_clone)
                 kind.flavors.append(position)
+                kind.nics = nics
 
     def _add(self, key: str, build_spec: Callable[[], Any]) -> _Kind:
         return self._kinds.setdefault(key, _Kind(key, build_spec))
@@ -138,18 +150,16 @@ class EligibilityQuestion:
             # A disabled cell takes no boots, but its servers may move within it.
             enabled = {cell.uuid for cell in self._worker.host_manager.enabled_cells}
             cells = [cell for cell in cells if cell in enabled]
-        try:
-            queries = self._worker.queries(self._context, spec)
-        except exception.NoValidHost:
-            # A prefilter has refused the request outright.
-            queries = []
+        queries, needs = self._queries(spec), self._needs(kind)
         nodes, count = {}, 0
         for cell in cells:
             passed: set[str] = set()
             for profile in self._nodes.profiles(cell):
                 count += len(profile.uuids)
                 filters = self._filters.for_profile(profile.node)
-                if passing(filters, [profile.state], spec):
+                # A segment is an aggregate, so a profile's nodes are on the same ones.
+                is_reached = all(each.reaches(profile.state.host) for each in needs)
+                if is_reached and passing(filters, [profile.state], spec):
                     passed |= profile.uuids
             matches = (self._providers.matching(each, passed) for each in queries)
             nodes[cell] = set[str]().union(*matches)
@@ -161,6 +171,25 @@ class EligibilityQuestion:
             or not all(map(self._providers.is_exact, queries))
         )
         return count
+
+    def _queries(self, spec: Any) -> list[Query]:
+        """They leave out segments, whether or not Nova's prefilter for those is on."""
+        with contextlib.ExitStack() as stack:
+            if "requested_networks" in spec:
+                stack.enter_context(without_segments(self._context, spec))
+            try:
+                return self._worker.queries(self._context, spec)
+            except exception.NoValidHost:
+                # A prefilter has refused the request outright.
+                return []
+
+    def _needs(self, kind: _Kind) -> list[NetworkNeed]:
+        if not self._has_segments:
+            return []
+        cache, nics = self._worker.networks, kind.nics
+        if kind.servers:
+            nics = segments.nics_of_move(cache, self._context, kind.spec)
+        return segments.needs(cache, nics)
 
     def _judge_each_node(self) -> None:
         """Each page of HostStates is read once, for all the kinds that need it."""

@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from oslo_config import cfg
-
 from nova_holistic.model import hints
+from nova_holistic.model.networks import Nic
 from nova_holistic.scheduler.rpc import move_specs
 
 _DATA = "nova_object.data"
@@ -27,8 +26,11 @@ _OWN_FIELDS = (
 class KindKeys:
     """Makes the key that the servers of one kind share, from their stored specs."""
 
-    def __init__(self, host_manager: Any, has_out_of_tree_filter: bool) -> None:
+    def __init__(
+        self, host_manager: Any, has_out_of_tree_filter: bool, by_segment: bool
+    ) -> None:
         self._has_out_of_tree_filter = has_out_of_tree_filter
+        self._by_network = by_segment or has_out_of_tree_filter
         values = {
             value
             for aggregate in list(host_manager.aggs_by_id.values())
@@ -37,19 +39,16 @@ class KindKeys:
         }
         self._is_named = cache(lambda project: any(project in v for v in values))
 
-    def of_boot(self, spec: Any) -> str:
-        return _digest(self._fields(spec.obj_to_primitive()[_DATA], spec.project_id))
+    def of_boot(self, spec: Any, nics: Sequence[Nic]) -> str:
+        fields = self._fields(spec.obj_to_primitive()[_DATA], spec.project_id)
+        return _digest([fields, sorted({each.network for each in nics})])
 
     def of_move(
         self, stored: Mapping[str, Any], instance: Any, not_evacuable: str | None
     ) -> str:
         """``stored`` is the primitive of the server's RequestSpec."""
-        by_network = (
-            self._has_out_of_tree_filter
-            or cfg.CONF.scheduler.query_placement_for_routed_network_aggregates
-        )
         ports = {
-            json.dumps([vif["vnic_type"], _subnets(vif) if by_network else None])
+            json.dumps([vif["vnic_type"], _subnets(vif) if self._by_network else None])
             for vif in instance.get_network_info()
         }
         # Only Neutron knows what such ports ask for, so the server is a kind by itself.

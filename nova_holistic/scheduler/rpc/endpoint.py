@@ -39,6 +39,7 @@ from nova_holistic.scheduler.rpc.group_updates import GroupUpdate
 from nova_holistic.scheduler.rpc.server_explanation import ServerExplanation
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store import addresses
 from nova_holistic.store.database import ERRORS
 from nova_holistic.wire import RequestError
 
@@ -129,6 +130,7 @@ class ApiEndpoint:
             "cells": database.hosts_by_cell(context) if do_cells_matter else {},
             "disabled_cells": disabled,
             "stored_groups": stored_groups.for_snapshot(worker, context),
+            "held_addresses": addresses.held(worker.store),
             **totals.for_audit(worker),
         }
 
@@ -222,5 +224,5 @@ class ApiEndpoint:
 
     @rpc_method
     @throttled
-    def eligible_hosts(self, context: Any, **question: Any) -> Any:
-        return EligibilityQuestion(self._worker(), context).answer(**question)
+    def eligible_hosts(self, context: Any, segments: bool = True, **rest: Any) -> Any:
+        return EligibilityQuestion(self._worker(), context, segments).answer(**rest)

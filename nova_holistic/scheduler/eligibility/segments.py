@@ -1,0 +1,35 @@
+"""Which hosts a server's ports on routed networks can bind on, addresses aside."""
+
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from nova_holistic.model.networks import NetworkNeed, Nic, RoutedNetwork
+from nova_holistic.scheduler.networks import nics
+from nova_holistic.scheduler.networks.cache import NetworkCache
+from nova_holistic.wire import RequestError
+
+
+def nics_of_move(cache: NetworkCache, context: Any, spec: Any) -> Sequence[Nic]:
+    if cache.segment_hosts and not nics.are_all_known(cache, spec):
+        raise _unknown()
+    return nics.resolve(cache, context, spec, is_boot=False)
+
+
+def needs(cache: NetworkCache, ports: Sequence[Nic]) -> list[NetworkNeed]:
+    found = []
+    for nic in ports if cache.segment_hosts else ():
+        if cache.segment_of(nic.network):
+            if (tied := nics.segments_of(cache, nic.network, [nic])) is None:
+                raise _unknown()
+            network = RoutedNetwork(nic.network, cache.segments(nic.network))
+            found.append(NetworkNeed(network, 0, tied))
+    return found
+
+
+def _unknown() -> RequestError:
+    return RequestError(
+        HTTPStatus.SERVICE_UNAVAILABLE,
+        "The hosts of its segments are unknown: Neutron does not answer, or no "
+        "aggregate lists them.",
+    )
