@@ -83,6 +83,8 @@ class NeutronCloud(Cloud):
         subnets = {
             rack: {
                 "cidr": f"{prefix}.0/24",
+                # Neutron would reserve all of a pool of one, which Placement refuses.
+                "enable_dhcp": False,
                 "allocation_pools": [
                     {"start": f"{prefix}.2", "end": f"{prefix}.{1 + (free[rack] or 1)}"}
                 ],
@@ -91,10 +93,11 @@ class NeutronCloud(Cloud):
         }
         network = networks.create_routed(self.admin, f"routed-{number}", subnets)
         self.undo.callback(self._delete_routed, network)
-        # A pool cannot be empty, so a full segment has one address and a port on it.
-        for rack in (rack for rack in free if not free[rack]):
-            self.port(network, rack=rack, user=self.admin)
         networks.wait_for_segments(self.admin, network)
+        # A pool cannot be empty, so a full segment has one address and a port on it.
+        # With another owner, Neutron would again try to reserve the whole inventory.
+        for rack in (rack for rack in free if not free[rack]):
+            self.port(network, rack=rack, user=self.admin, device_owner="network:dhcp")
         return network
 
     def port(self, network, rack=None, kbps=None, user=None, **fields):
