@@ -83,12 +83,12 @@ class ProblemBuilder(Generic[R]):
             self._record.method = plan.method
             if plan.refused and policies and policies.make_exact():
                 continue
-            if networks and networks.reread(plan):
-                self.amend(self._with_networks)
-                continue
             leads = functools.partial(policies.leads, plan) if policies else _no_leads
-            if not candidates.widen(plan, self.kinds, leads):
+            if candidates.widen(plan, self.kinds, leads):
+                continue
+            if not (networks and networks.reread(plan)):
                 return candidates.qualify(plan)
+            self.amend(self._with_networks)
 
     def problem(self) -> Problem:
         candidates = self.ports.candidates

@@ -292,11 +292,14 @@ class TestEarlierCounts:
         assert not decision.networks.reread(decision.plan(chosen))
         assert worker.networks.client.calls == {"subnets": 1, "ports": 1}
 
-    def test_a_refusal_needs_a_new_count(self, worker):
+    def test_a_refusal_needs_a_new_count_if_a_segment_seems_full(self, worker):
+        assert not (plenty := Decision(worker)).networks.reread(plenty.plan())
+        for _ in range(3):
+            worker.networks.client.add_port("tight")
         worker.networks.catch_up("net")
         worker.networks.client.ports.clear()
         decision = Decision(worker)
-        assert decision.room("tight") == 3
+        assert decision.room("tight") == 0
 
         assert decision.networks.reread(decision.plan())
         assert decision.room("tight") == 5

@@ -6,7 +6,7 @@ gives out between the two is then counted twice, and none is missed.
 A large network is not counted for each request, since that takes Neutron far longer
 than the decision. An earlier count serves, as long as the chosen segments had more free
 addresses than can have gone since. If they had not, the count is brought up to date by
-the ports that have changed. Only a new count is ground for a refusal.
+the ports that have changed. Only a new count can show that addresses have run out.
 """
 
 import dataclasses
@@ -179,16 +179,15 @@ class NovaNetworks(NetworkState[NovaRequest]):
         )
 
     def _doubts(self, reading: Reading, plan: Plan) -> bool:
-        if plan.refused and (reading.reused or reading.is_unsteady):
-            return True
-        if not (count := reading.reused):
+        network, count, now = reading.network, reading.reused, time.monotonic()
+        if plan.refused and (count or reading.is_unsteady):
+            # More addresses can help only if some segment has too few.
+            wanted = self._wanted(network.id)
+            if any(network.room(pool) < wanted for pool in network.segments.rivals):
+                return True
+        if not (count and (taken := network.by_pool(_ports(plan, network)))):
             return False
-        network, now = reading.network, time.monotonic()
-        taken = network.by_pool(_ports(plan, network))
-        spare = min(
-            (network.room(pool) - network.competing(pool, taken) for pool in taken),
-            default=0,
-        )
+        spare = min(network.room(p) - network.competing(p, taken) for p in taken)
         lasts = (spare - _BURST) / _PER_SECOND
         age = now - count.checked_at
         if age > lasts and count.checked_at < self._began:
