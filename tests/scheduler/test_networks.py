@@ -165,7 +165,8 @@ class TestPorts:
     def test_a_segment_whose_hosts_are_unknown_is_left_to_nova(self, store, caplog):
         worker = Worker(Neutron(a=1, b=1), store, segments=["a"])
         assert not Decision(worker, "s", Nic("net", {"subnet-b"}, False)).needs
-        assert "No aggregate lists the hosts" in caplog.text
+        assert "segments of network net: b" in caplog.text
+        assert "placed as stock Nova would" in caplog.text
         assert Decision(worker).needs[0].network.segments.hosts == {"a": {"a1"}}
 
 

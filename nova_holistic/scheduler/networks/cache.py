@@ -9,10 +9,12 @@ from functools import partial
 from typing import Any
 
 from cachetools import LRUCache
+from oslo_log import log as logging
 
 from nova_holistic.model import neutron
 from nova_holistic.model.networks import Segments
 from nova_holistic.model.neutron import Json
+from nova_holistic.model.text import some
 from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.networks.client import (
     NeutronClient,
@@ -20,6 +22,8 @@ from nova_holistic.scheduler.networks.client import (
     start,
 )
 from nova_holistic.scheduler.networks.counts import FreeAddresses, changes_from_now
+
+LOG = logging.getLogger(__name__)
 
 _REMEMBERED = 10_000
 _READS_AT_ONCE = 8
@@ -88,6 +92,12 @@ class NetworkCache:
         made, segment_of = known.segments, known.segment_of
         if not (made and made[0] is hosts and made[1] == segment_of):
             its = {s: hosts[s] for s in segment_of.values() if s in hosts}
+            if unknown := sorted(set(segment_of.values()) - its.keys()):
+                LOG.warning(
+                    "No aggregate lists the hosts of these segments of network %s: %s",
+                    network,
+                    some(unknown),
+                )
             made = known.segments = hosts, segment_of, Segments(its)
         return made[2]
 
