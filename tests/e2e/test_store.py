@@ -7,6 +7,7 @@ import pytest
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.harness import BASE_SETTINGS
 from tests.e2e.patterns import Patterns, places
+from tests.e2e.test_pattern_growth import numbered
 from tests.metering import eventually
 from tests.sandbox.helpers import SCRIPTS
 from tests.store.helpers import (
@@ -50,7 +51,7 @@ def test_the_tables_are_made_for_the_holds_of_the_released_version(cloud, comman
     for shown in SHOWN:
         now = patterns.show(shown)
         # The one server that had booted is not in this sandbox.
-        servers = [each | {"id": None} for each in shown["servers"]]
+        servers = [each | {"id": None, "partition": None} for each in shown["servers"]]
         expected = shown | {"project": project, "servers": servers}
         assert {key: now[key] for key in shown} == expected
     ((template,),) = patterns.sql(
@@ -58,6 +59,8 @@ def test_the_tables_are_made_for_the_holds_of_the_released_version(cloud, comman
     )
     server = patterns.boot({"template": template}, "db.0")
     assert server[HOST] == places(SHOWN[0], "host")["db"] and patterns.held() == 3
+    cloud.boot(**numbered(patterns, {"template": template}, "db", ".1"))
+    assert len(patterns.show(SHOWN[0])["servers"]) == 4 and patterns.held() == 3
     assert novas == (
         patterns.sql("SELECT * FROM alembic_version"),
         table_names(url) - ours(url),
