@@ -1,6 +1,7 @@
 """A boot on a routed network with a segment in each rack, beside a plain boot."""
 
 import statistics
+import time
 from collections.abc import Iterator, Sequence
 
 from benchmarks.bench import OURS, Bench, Figure, Goal
@@ -12,6 +13,8 @@ SEGMENTS = 250
 MOST_SEGMENTS = 2**14
 _ROUNDS = 200
 _MOST = 2
+#: Longer than the scheduler trusts its count of a network's addresses.
+_QUIET_SECONDS = 65
 _NONE, _PLAIN, _ROUTED = "no network", "a plain network", "a routed network"
 
 
@@ -30,20 +33,23 @@ def measure(bench: Bench, segments: int) -> Iterator[Figure]:
     }
     bench.start(OURS)
     rack_of = {node.name: node.rack for node in cloud}
+    on_full_segments = []
 
     def boot(choice: str) -> float:
         outcome = bench.place(OURS, bench.caller.order(networks=choices[choice]))
         if outcome.fault:
             raise RuntimeError(f"A boot on {choice} was refused: {outcome.fault}")
-        # A scheduler that had given up on Neutron would be quick, and wrong.
         if choice == _ROUTED and rack_of[outcome.hosts[0]] in full:
-            raise RuntimeError(f"{outcome.hosts[0]} is on a full segment")
+            on_full_segments.append(outcome.hosts)
         return outcome.seconds
 
+    since = bench.log_position
     first = {choice: boot(choice) for choice in choices}
     seconds: dict[str, list[float]] = {choice: [] for choice in choices}
     for choice in [*choices] * _ROUNDS:
         seconds[choice].append(boot(choice))
+    time.sleep(_QUIET_SECONDS)
+    late = {choice: boot(choice) for choice in choices}
 
     work = f"One server on {segments} segments"
     ours = statistics.median(seconds[_ROUTED])
@@ -55,7 +61,15 @@ def measure(bench: Bench, segments: int) -> Iterator[Figure]:
     for name, summary in (("mean", statistics.fmean), ("slowest", max)):
         ours, plain = (summary(seconds[choice]) for choice in (_ROUTED, _PLAIN))
         yield Figure(f"{work}, {name}", bench.hosts, "s", ours, plain)
-    yield Figure(f"{work}, first", bench.hosts, "s", first[_ROUTED], first[_PLAIN])
+    for name, once in (("first", first), ("after a quiet minute", late)):
+        yield Figure(f"{work}, {name}", bench.hosts, "s", once[_ROUTED], once[_PLAIN])
+    # A scheduler that had given up on Neutron would be quick, and wrong.
+    for name, found in (
+        ("sent to a full segment", on_full_segments),
+        ("decided without Neutron", bench.logged("Neutron does not answer", since)),
+    ):
+        goal = Goal("none", not found)
+        yield Figure(f"{work}, {name}", bench.hosts, "calls", len(found), None, goal)
 
 
 def _racks_to_fill(cloud: Sequence[nodes.BulkNode], count: int) -> set[str]:
