@@ -20,6 +20,7 @@ from nova_holistic.model.hosts import HOST, RACK, ZONE, Host
 from nova_holistic.model.problem import Kind
 from nova_holistic.model.settings import Settings
 from nova_holistic.patterns.pattern import SERVER, qualified_name
+from nova_holistic.patterns.placing.addresses import DraftedAddresses
 from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.traffic import pair_mbps, uplink
 from nova_holistic.shortlist.arrays import (
@@ -62,6 +63,7 @@ class Draft:
         #: The share of each host's room that the draft has taken.
         self._taken = np.zeros(self._hosts)
         self._rows: dict[Kind, list[int]] = {kind: [] for kind in cloud.estimates}
+        self._addresses = DraftedAddresses(cloud.estimates, cloud.levels)
         self._headroom = cache(self._read_headroom)
         self._space = cache(self._read_space)
         self._graph = self._role_graph()
@@ -126,6 +128,8 @@ class Draft:
             kind = max(
                 host_counts,
                 key=lambda k: (
+                    # Others could take the addresses of its only segment.
+                    any(need.segments for need in k.networks),
                     host_counts[k] < widest / 2,
                     traffic_to[k.role],
                     bool(k.group),
@@ -142,6 +146,7 @@ class Draft:
         room, score, _ = self._cloud.estimates[kind]
         share = 1 / np.maximum(1, room)
         np.subtract.at(self._taken, self._rows[kind], share[self._rows[kind]])
+        self._addresses.add(kind, self._rows[kind], -1)
         drafted = self._rows[kind] = []
         traffic_to = self._traffic_nearby(kind)
         # Among hosts with equal traffic, prefer those near the role's other servers, so
@@ -152,6 +157,7 @@ class Draft:
         for _ in kind.numbers:
             masks = self._rule_masks(kind)
             fits = self._taken + share <= 1 + _TOLERANCE
+            fits &= self._addresses.allowed(kind)
             rows = np.flatnonzero(
                 (room > 0) & fits & masks.allowed & self._allowed_by_ties(kind)
             )
@@ -169,6 +175,7 @@ class Draft:
                 rows = rows[key[rows] <= key[rows].min() + _TOLERANCE]
             drafted.append(row := int(rows[0]))
             self._taken[row] += share[row]
+            self._addresses.add(kind, [row])
             if self._graph.degree(kind.role):
                 own_closeness += (closeness := self._closeness([row]))
                 if edge := self._graph.get_edge_data(kind.role, kind.role):
@@ -274,7 +281,7 @@ class Draft:
         """For each host, the share of ``wanted`` servers that its domain can take."""
         domains = self._cloud.levels(level)
         room = np.minimum(self._cloud.estimates[kind].room * (1 - self._taken), wanted)
-        room = room * (self._risks(kind) == 0)
+        room = room * (self._risks(kind) == 0) * self._addresses.allowed(kind)
         if (
             level != HOST
             and kind.group
@@ -282,6 +289,7 @@ class Draft:
         ):
             room = np.minimum(room, kind.group.max_per_host)
         sums = np.bincount(domains.codes, room, domains.size)
+        sums = np.minimum(sums, self._addresses.most_by_domain(kind, level))
         room_share: Vector = np.minimum(1, sums / wanted)[domains.codes]
         return room_share
 

@@ -37,7 +37,8 @@ class DraftedCandidates(NovaCandidates):
         # Without groups, so that the roles are not given shares of one shortlist.
         super().begin(demand._replace(groups=()))
         self._widths = list(_WIDTHS)
-        self._is_prepared = False
+        #: The kinds' routed networks, as read for this round. None between rounds.
+        self._prepared_for: object = None
         #: The hosts of the latest draft, by the key of each kind.
         self._drafted: dict[str, Collection[str]] = {}
 
@@ -47,8 +48,8 @@ class DraftedCandidates(NovaCandidates):
         return not self._widths
 
     def prepare(self, kinds: Sequence[Kind]) -> None:
-        if not self._is_prepared:
-            self._is_prepared = True
+        if (networks := [kind.networks for kind in kinds]) != self._prepared_for:
+            self._prepared_for = networks
             self._start_round(kinds)
 
     def widen(
@@ -56,7 +57,7 @@ class DraftedCandidates(NovaCandidates):
     ) -> bool:
         if plan.refused and not self.is_final:
             del self._widths[0]
-            self._is_prepared = False
+            self._prepared_for = None
             return True
         refused = [request.kind for request in plan.refused]
         return super().widen(plan, refused or kinds, lambda: None)
