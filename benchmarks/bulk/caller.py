@@ -211,7 +211,7 @@ class Caller:
             "text": json.dumps(document),
             "parameters": {},
             "servers": {
-                name: {"flavor": r["flavor"], "networks": []} for name, r in roles
+                name: {"flavor": r["flavor"], "ports": []} for name, r in roles
             },
             "volume_types": {"": volume_type},
         }

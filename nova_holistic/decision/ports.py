@@ -95,6 +95,13 @@ class CloudState(Protocol):
     def member_specs(self, servers: Collection[str]) -> Mapping[str, MemberSpec]:
         """Servers that do not exist are left out."""
 
+    def likenesses(self, servers: Collection[str]) -> Mapping[str, Hashable]:
+        """Of those waiting members whose requests say more than their MemberSpecs.
+
+        Each is the ``likeness`` of the member's request.
+        """
+        return {}
+
     def request_of(self, server: str) -> Any:
         """The backend's request for a member that will be placed later, or None."""
 

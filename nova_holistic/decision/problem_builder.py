@@ -113,8 +113,12 @@ class ProblemBuilder(Generic[R]):
         }
         group, most_kinds = members.requests[0].group, len(kinds) + _MOST_WAITING_KINDS
         assert group
-        for server in servers[:_MOST_WAITING]:
-            likeness = specs[server].likeness
+        servers = servers[:_MOST_WAITING]
+        if exact := self.ports.state.likenesses(servers):
+            own = {request.likeness: r.kind for request, r in self.requests.items()}
+            kinds, most_kinds = kinds | own, most_kinds + len(own)
+        for server in servers:
+            likeness = exact.get(server, specs[server].likeness)
             if likeness not in kinds and len(kinds) < most_kinds:
                 kinds[likeness] = self._waiting_kind(server, group)
             if kind := kinds.get(likeness):

@@ -15,7 +15,7 @@ from nova_holistic.scheduler.networks import promises
 from nova_holistic.scheduler.patterns import periodic
 from nova_holistic.scheduler.state import group_records
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.store import alternates, importing, refused_nics
+from nova_holistic.store import alternates, importing, port_requests, refused_nics
 from nova_holistic.store.database import ERRORS, Database
 
 LOG = logging.getLogger(__name__)
@@ -70,6 +70,11 @@ def start(worker: Callable[[], Worker]) -> None:
     forever(
         "record of refused boots",
         lambda: refused_nics.purge(worker().store),
+        lambda: _PURGE_SECONDS,
+    )
+    forever(
+        "record of ports",
+        lambda: port_requests.purge(worker().store),
         lambda: _PURGE_SECONDS,
     )
     forever(

@@ -24,6 +24,7 @@ from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import some
 from nova_holistic.scheduler import admission, background, configuration
 from nova_holistic.scheduler.backend import ClaimingBackend
+from nova_holistic.scheduler.bandwidth import arrivals
 from nova_holistic.scheduler.batching import Batcher, WorkSlots
 from nova_holistic.scheduler.compat import nova_internals
 from nova_holistic.scheduler.compat.nova_internals import Candidates
@@ -249,6 +250,10 @@ class HolisticManager(manager.SchedulerManager):
         return request
 
     def _answer(self, request: NovaRequest) -> Selections:
+        with arrivals.announced(self._worker, self._waiter, request):
+            return self._selections(request)
+
+    def _selections(self, request: NovaRequest) -> Selections:
         worker, server = self._worker, request.servers[0]
         until = request.arrived + worker.configuration.reschedule_wait
         # It waits outside the group's lock, so that other requests go ahead meanwhile.

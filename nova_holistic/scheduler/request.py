@@ -1,5 +1,6 @@
 """One call to the scheduler, from its arrival to its answer."""
 
+import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from nova_holistic.model.hints import Hints
 from nova_holistic.model.networks import Nic
 from nova_holistic.model.problem import Option
 from nova_holistic.model.settings import Settings
+from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.placement.query import Query
 
@@ -76,10 +78,14 @@ class NovaRequest(SchedulingRequest):
 
     @cached_property
     def likeness(self) -> str:
+        """A digest of the spec, with only the positions of ports for their ids."""
         fields = self.spec.obj_to_primitive()["nova_object.data"]
         kept = {name: fields[name] for name in fields.keys() - _INCIDENTAL}
-        likeness: str = jsonutils.dumps(_without_changes(kept), sort_keys=True)
-        return likeness
+        text = jsonutils.dumps([_without_changes(kept), self.nics], sort_keys=True)
+        ids = request_groups.port_ids(self.spec) + request_groups.requesters(self.spec)
+        for position, key in enumerate(ids):
+            text = text.replace(f'"{key}"', str(position))
+        return hashlib.sha256(text.encode()).hexdigest()
 
 
 def hints_of(spec: Any, settings: Settings) -> Hints:

@@ -149,6 +149,19 @@ REFUSED_NICS = sa.Table(
     mysql_charset="utf8mb4",
 )
 
+# The ports of grouped boots with guaranteed bandwidth, until they are answered.
+PORT_REQUESTS = sa.Table(
+    "holistic_port_requests",
+    METADATA,
+    sa.Column("server", sa.String(36), primary_key=True),
+    # Equal for boots that are interchangeable.
+    sa.Column("likeness", sa.String(64), nullable=False),
+    # A RequestSpec with only the fields that come from its ports.
+    sa.Column("ports", sa.Text, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    mysql_charset="utf8mb4",
+)
+
 # The tasks that one worker is doing, which the others must leave alone.
 LEASES = sa.Table(
     "holistic_leases",

@@ -1,7 +1,5 @@
 """Plans, holds and boots on them, with the default database and without Heat."""
 
-import uuid
-
 import pytest
 
 from nova_holistic.sandbox.client import HOST
@@ -78,64 +76,6 @@ def test_an_uplink_limit_counts_other_patterns_and_changes_the_placement(
     assert places(patterns.plan(servers, **asked))["b"] in ("r2", "r4")
     with cloud.only("r1", "r3"):
         assert "the uplinks of the racks" in patterns.plan(servers, **asked)["reason"]
-
-
-def routed_network(cloud, name, *segments):
-    network = cloud.admin.network
-    made = network.post("/v2.0/networks", json={"network": {"name": name}})
-    key = made.json()["network"]["id"]
-    cloud.undo.callback(network.delete, f"/v2.0/networks/{key}")
-    for segment in segments:
-        subnet = {"network_id": key, "segment_id": segment}
-        network.post("/v2.0/subnets", json={"subnet": subnet})
-
-
-def ipv4_segment(cloud, *hosts):
-    """Neutron makes an aggregate and a provider for such a segment, and no other."""
-    placement, segment = cloud.admin.placement, cloud.label(hosts, routed="yes")
-    placement.post("/resource_providers", json={"uuid": segment, "name": segment})
-    cloud.undo.callback(placement.delete, f"/resource_providers/{segment}")
-    body = {"resource_provider_generation": 0, "aggregates": [segment]}
-    placement.put(f"/resource_providers/{segment}/aggregates", json=body)
-    return segment
-
-
-def test_a_segment_with_only_ipv6_has_no_provider(cloud, patterns):
-    one, other = (str(uuid.uuid4()) for _ in range(2))
-    routed_network(cloud, "mixed", one, ipv4_segment(cloud, "r2-h2"))
-    routed_network(cloud, "single", one)
-    routed_network(cloud, "unknown", one, other)
-
-    mixed = patterns.plan({"a": role(3, networks="mixed")})
-    status, reason = detail(patterns.try_hold({"a": role(networks="unknown")}))
-
-    assert set(places(mixed, "host").values()) == {"r2-h2"}
-    assert patterns.plan({"a": role(networks="single")})["fits"]
-    assert status == 400 and "a routed network with only IPv6" in reason
-
-
-def test_a_role_on_a_routed_network_goes_only_where_that_reaches(cloud, patterns):
-    routed_network(cloud, "routed", ipv4_segment(cloud, "r2-h2", "r4-h1"))
-
-    # Nova would pick the only network there is.
-    assert set(places(patterns.plan({"a": role(9)}), "host").values()) == {
-        "r2-h2",
-        "r4-h1",
-    }
-    pattern = patterns.hold({"a": role(networks="routed")})
-    (held,) = patterns.hosts(pattern).values()
-    cloud.lose(held)
-
-    assert {held, patterns.boot(pattern, "a.0")[HOST]} == {"r2-h2", "r4-h1"}
-
-
-def test_the_explanation_of_a_patterns_server_keeps_to_its_segments(cloud, patterns):
-    routed_network(cloud, "routed", ipv4_segment(cloud, "r2-h2"))
-    pattern = patterns.hold({"a": role(networks="routed")})
-    cloud.lose("r2-h2")
-    (failed,) = cloud.admin.wait(cloud.start(**patterns.start(pattern, "a.0")))
-
-    assert not get(cloud, "demo", f"servers/{failed['id']}/explanation")["fits"]
 
 
 def test_a_refusal_gives_its_reason_and_makes_nothing(cloud, patterns):

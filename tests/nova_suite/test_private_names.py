@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from nova.limit import placement as unified_limits
+from nova.network import neutron
 from nova.objects.compute_node import ComputeNode
 from nova.objects.request_spec import RequestSpec
 from nova.scheduler.host_manager import HostManager
@@ -46,6 +47,16 @@ USED = {
         ComputeNode,
         "context, compute, db_compute",
         _INTERNALS,
+    ),
+    "_get_port_vnic_info": (
+        neutron.API,
+        "self, context, neutron, port_id",
+        "compat/planned_ports.py",
+    ),
+    "_get_physnet_tunneled_info": (
+        neutron.API,
+        "self, context, neutron, net_id",
+        "compat/planned_ports.py",
     ),
     "_get_enforcer": (unified_limits, "context, project_id", _INTERNALS),
     "_get_by_instance_uuids_from_db": (
@@ -99,7 +110,7 @@ def test_each_private_name_is_used_in_its_own_module_alone():
 
     expected = {(name, user) for name, (*_, user) in USED.items()}
     assert used == expected | {("_schedule", _INTERNALS)}, (
-        "Use Nova's private names in nova_internals.py alone, and list them in USED."
+        "Use Nova's private names in compat/ alone, and list them in USED."
     )
 
 
@@ -132,10 +143,10 @@ def inherited(path):
 
 
 def borrowed_private_names(source, own=frozenset()):
-    """Those that a module uses without defining, or overrides in Nova's managers."""
+    """Those that a module uses without defining, or overrides in Nova's classes."""
     used, defined = names_in(source)
     names = used - defined - own
-    names |= defined & {*dir(SchedulerManager), *dir(HostManager)}
+    names |= defined & {*dir(SchedulerManager), *dir(HostManager), *dir(neutron.API)}
     # Public on a named tuple.
     names -= {"_asdict", "_replace"}
     return {name for name in names if name[0] == "_" and not name.endswith("__")}

@@ -15,7 +15,8 @@ NEUTRON = {
     "networks": [{"id": "n1", "name": "routed"}, {"id": "n2", "name": "plain"}],
     "subnets": [
         {"id": "s1", "name": "one", "network_id": "n1", "cidr": "10.0.1.0/24"},
-        {"id": "s2", "name": "two", "network_id": "n1", "cidr": "10.0.2.0/24"},
+        {"id": "s2", "name": "two", "network_id": "n1", "cidr": "10.0.2.0/24"}
+        | {"allocation_pools": [{"start": "10.0.2.2", "end": "10.0.2.99"}]},
     ],
     "ports": [
         {"id": "p1", "name": "spare", "device_id": ""},
@@ -120,9 +121,12 @@ def test_an_address_is_traced_to_its_subnet():
 
     assert found == {
         "network": "n1",
-        "fixed_ips": [{"subnet_id": "s2", "ip_address": "10.0.2.9"}],
+        "subnets": ["s2"],
+        "needs_address": True,
         "qos_policy": "q1",
     }
+    outside_the_pool = looked_up({"network": "routed", "fixed_ip": "10.0.2.200"})
+    assert not outside_the_pool["needs_address"]
     assert looked_up({"port": "spare"}) == {"port": "p1"}
 
 

@@ -1,13 +1,13 @@
 """Finding the ports, networks, subnets and QoS policies that a pattern names."""
 
-import ipaddress
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any
 
 from oslo_utils import uuidutils
 
 from nova_holistic.api.patterns.cloud import UserCloud
+from nova_holistic.model import neutron
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns.pattern import FixedIp, NamedResource, Pattern, Port, Role
 
@@ -36,13 +36,13 @@ class PortLookups:
     def of(self, role: Role) -> list[dict[str, Any]]:
         """Return an entry for each of the role's ports, or for the one Nova would add.
 
-        An entry has ``port``, or else ``network``, ``fixed_ips`` and ``qos_policy``.
+        An entry has ``port``, or else the keys that ``_new_port`` gives.
         """
         if not role.ports and role.allocate_network == "auto":
-            return [
-                {"network": network, "fixed_ips": None, "qos_policy": None}
-                for network in self._automatic_network
-            ]
+            if len(self._usable_networks) > 1:
+                cause = "the project can use several networks, so give its networks"
+                raise self._fault(role.key_path, cause)
+            return list(map(_new_port, self._usable_networks))
         return list(map(self._port, role.ports))
 
     def _port(self, port: Port) -> dict[str, Any]:
@@ -52,19 +52,18 @@ class PortLookups:
                 raise self._fault(port.existing.key_path, "the port is in use")
             return {"port": found["id"]}
         network = self._find("network", port.network)["id"] if port.network else None
-        fixed_ips = []
+        subnets, needs_address = [], port.fixed_ips is None
         for asked in port.fixed_ips or ():
             subnet = self._subnet(port, asked, network)
             network = subnet["network_id"]
-            fixed_ips.append({"subnet_id": subnet["id"], "ip_address": asked.address})
+            subnets.append(subnet["id"])
+            needs_address |= not asked.address or neutron.is_in_allocation_pool(
+                asked.address, subnet
+            )
         policy = None
         if isinstance(port.qos_policy, NamedResource):
             policy = self._find("QoS policy", port.qos_policy)["id"]
-        return {
-            "network": network,
-            "fixed_ips": None if port.fixed_ips is None else fixed_ips,
-            "qos_policy": policy,
-        }
+        return _new_port(network, subnets, needs_address, policy)
 
     def _subnet(self, port: Port, asked: FixedIp, network: str | None) -> Entry:
         """The subnet that is named, or else the one that contains the address."""
@@ -77,27 +76,27 @@ class PortLookups:
                 return subnets[0]
         else:
             subnets = self._listed("subnets", network_id=network) if network else []
+        address = asked.address or ""
         try:
-            address = ipaddress.ip_address(asked.address or "")
+            subnet = neutron.subnet_of_address(address, subnets)
         except ValueError:
-            cause = f"{quoted(asked.address or '')} is not an IP address"
+            cause = f"{quoted(address)} is not an IP address"
             raise self._fault(port.key_path, cause) from None
-        for subnet in subnets:
-            if address in ipaddress.ip_network(subnet["cidr"]):
-                return subnet
-        where = "the subnet" if asked.subnet else "any subnet of the network"
-        raise self._fault(port.key_path, f"{address} is not in {where}")
+        if not subnet:
+            where = "the subnet" if asked.subnet else "any subnet of the network"
+            raise self._fault(port.key_path, f"{address} is not in {where}")
+        return subnet
 
     @cached_property
-    def _automatic_network(self) -> list[str]:
-        """The network that Nova would pick, if the project can use only one."""
-        own = {"tenant_id": self._cloud.get_session().get_project_id(), "shared": False}
-        usable = {
+    def _usable_networks(self) -> set[str]:
+        """Those that Nova picks from. It refuses a boot if there are several."""
+        project = self._cloud.get_session().get_project_id()
+        own = {"tenant_id": project, "shared": False, "admin_state_up": True}
+        return {
             each["id"]
             for query in (own, {"shared": True})
             for each in self._listed("networks", **query)
         }
-        return list(usable) if len(usable) == 1 else []
 
     def _find(self, what: str, named: NamedResource) -> Entry:
         key = "id" if uuidutils.is_uuid_like(named.name) else "name"
@@ -107,3 +106,18 @@ class PortLookups:
     def _list(self, collection: str, **query: Any) -> list[Entry]:
         found = self._cloud.network.get(f"/v2.0/{collection}", **query)
         return list(found[collection.rpartition("/")[2]])
+
+
+def _new_port(
+    network: str | None,
+    subnets: Sequence[str] = (),
+    needs_address: bool = True,
+    qos_policy: str | None = None,
+) -> dict[str, Any]:
+    """``network`` is None if the template creates it."""
+    return {
+        "network": network,
+        "subnets": list(subnets),
+        "needs_address": needs_address,
+        "qos_policy": qos_policy,
+    }

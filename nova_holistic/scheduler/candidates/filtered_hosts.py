@@ -10,6 +10,7 @@ from nova.scheduler.weights import affinity
 
 from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.problem import Option
+from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.state.topology import AggregateTopology
 
@@ -55,7 +56,7 @@ class FilteredHosts:
         self.rejected: list[tuple[Any, list[Any]]] = []
         self.allocations: dict[Option, dict[str, Any]] = {}
         self.inventories: dict[Resource, Inventory] = {}
-        self._selections: dict[Option, Any] = {}
+        self._selections: dict[tuple[Option, tuple[str, ...]], Any] = {}
 
     def weigh_no_members(self) -> None:
         """Skip the weigher that reads every instance, for a group with no members."""
@@ -130,11 +131,17 @@ class FilteredHosts:
             self.allocations[option] = request
             yield option
 
-    def selection(self, option: Option) -> Any:
-        if option not in self._selections:
-            self._selections[option] = objects.Selection.from_host_state(
+    def selection(self, option: Option, spec: Any) -> Any:
+        """``spec`` is that of the request that gets it, which has ports of its own."""
+        requesters = tuple(request_groups.requesters(spec))
+        if (option, requesters) not in self._selections:
+            self._selections[option, requesters] = objects.Selection.from_host_state(
                 self.states[option.host],
-                self.allocations[option],
+                request_groups.renamed(
+                    self.allocations[option],
+                    request_groups.requesters(self.spec),
+                    requesters,
+                ),
                 self.candidates.version,
             )
-        return self._selections[option]
+        return self._selections[option, requesters]

@@ -1,4 +1,4 @@
-"""Every use of Nova's private names, except the manager's own ``_schedule``."""
+"""Nova's private names, except those of ``planned_ports`` and ``_schedule``."""
 
 import abc
 import contextlib

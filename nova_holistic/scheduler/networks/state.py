@@ -64,7 +64,7 @@ class NovaNetworks(NetworkState[NovaRequest]):
         self._requests, self._began = requests, time.monotonic()
         self._freshness = Freshness.ANY
         self._own = {server for each in requests for server in each.servers}
-        self._own |= {each.hold_taken for each in requests if each.hold_taken}
+        self._holds = {each.hold_taken for each in requests if each.hold_taken}
         self._readings: dict[str, Reading] = {}
         self._rereads = 0
 
@@ -159,7 +159,13 @@ class NovaNetworks(NetworkState[NovaRequest]):
         return self._requests[0].context
 
     def _promises(self, key: str) -> list[Promise]:
-        return promises.read(self._worker.store, key, self._own)
+        found = promises.read(self._worker.store, key, self._own)
+        held = sum(each.addresses for each in found if each.consumer in self._holds)
+        if held and held >= self._wanted(key):
+            # Its addresses were set aside beside those of the other holds. Neutron may
+            # count theirs already, since Heat creates a port before its server boots.
+            return [each for each in found if not each.is_held]
+        return [each for each in found if each.consumer not in self._holds]
 
     def _network(
         self, key: str, count: Mapping[str, int], counted: Sequence[Promise]

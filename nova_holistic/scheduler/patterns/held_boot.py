@@ -12,12 +12,7 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.backend import ClaimingBackend
 from nova_holistic.scheduler.candidates.source import NovaCandidates
-from nova_holistic.scheduler.patterns import (
-    allocations,
-    growth,
-    role_requests,
-    swapping,
-)
+from nova_holistic.scheduler.patterns import allocations, growth, swapping
 from nova_holistic.scheduler.patterns.membership import PatternMembership
 from nova_holistic.scheduler.placement.recorded_alternates import PlacedRequests
 from nova_holistic.scheduler.quota import checks
@@ -51,9 +46,6 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
         admitted_on = self._hold
         self._membership.join(NovaState(self._worker, request.context))
         self._hold = self._membership.hold
-        if segments := self._hold.terms["segments"]:
-            role_requests.keep_within(request.spec, segments)
-            request.queries = self._worker.queries(request.context, request.spec)
         try:
             self._check_quota(admitted_on)
             cycle.run()

@@ -20,6 +20,7 @@ from nova_holistic.model.ties import HOLDER
 from nova_holistic.patterns import rendering, storing, tokens
 from nova_holistic.patterns.placing.joint import PatternPlan
 from nova_holistic.patterns.rendering import PoolToken, Tokens
+from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.patterns import describing, pattern_links
 from nova_holistic.scheduler.patterns.backend import PatternBackend
 from nova_holistic.scheduler.patterns.planning import PatternPlanner
@@ -161,7 +162,10 @@ class _HoldReserver(ClaimReserver):
                 "partition_levels": partition_levels(
                     kind.group.rules if kind.group else ()
                 ),
-                "segments": part.segments,
+                "request_groups": [
+                    [each.requester_id, dict(each.resources)]
+                    for each in request_groups.of(filtered.spec)
+                ],
                 "volumes": list(volumes),
                 "pins": [
                     [each.level, sorted(each.domains)]

@@ -121,7 +121,7 @@ class PatternPlanner:
         )
 
     def _raise_if_refused(self, backend: PatternBackend) -> None:
-        for role, request, _ in backend.roles.values():
+        for role, request in backend.roles.values():
             if not isinstance(refused := request.outcome, Refused):
                 continue
             if refused.refusal:

@@ -3,12 +3,8 @@
 import dataclasses
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cache
 from http import HTTPStatus
 from typing import Any, NamedTuple
-
-from nova import exception, objects
-from nova.network import neutron
 
 from nova_holistic.access import NAME_DOMAIN, PolicyEnforcer
 from nova_holistic.decision.admission import FORBIDDEN
@@ -19,6 +15,7 @@ from nova_holistic.patterns.pattern import Pattern, Role, RoleGroup
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.patterns import partitioning
 from nova_holistic.scheduler.patterns.partitioning import Partitions
+from nova_holistic.scheduler.patterns.role_ports import RolePorts
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import specs
 from nova_holistic.scheduler.state.nova_state import NovaState
@@ -32,8 +29,6 @@ class RoleRequest(NamedTuple):
     role: Role
     #: Its servers' UUIDs are made up, and become the holds' consumers.
     request: NovaRequest
-    #: For each routed network, the aggregates of the hosts that reach it.
-    segments: Sequence[Sequence[str]]
 
 
 def build(
@@ -43,82 +38,35 @@ def build(
     pattern: Pattern,
     found: Mapping[str, Any],
 ) -> list[RoleRequest]:
-    """``found`` has each role's flavor, image and networks, as the API found them."""
+    """``found`` has each role's flavor, image and ports, as the API found them."""
     has_pins = any(role.pin or role.pins for role in pattern.roles.values()) or any(
         volume.pin for _, volume in pattern.volumes()
     )
     if has_pins and not access.allows(NAME_DOMAIN, context, context.project_id):
         raise RequestError(HTTPStatus.FORBIDDEN, f"{FORBIDDEN} pin.")
-    segments_of = cache(lambda network: _segments(worker, context, network))
+    ports = RolePorts(worker.networks, context, pattern)
 
     def requests(dealt: Partitions) -> Iterator[RoleRequest]:
         groups: dict[RoleGroup, str | None] = {}
         for role in pattern.roles.values():
             fields = dict(found[role.name])
-            networks = (each.get("network") for each in fields.pop("ports"))
-            reaches = list(map(segments_of, filter(None, networks)))
-            segments = _routed(pattern, role, reaches)
+            its_ports = fields.pop("ports")
             for numbers in _alike(role, dealt):
                 partition = dealt.get((role.name, numbers[0]))
                 request = _request(worker, context, role, fields, numbers, partition)
+                ports.add_to(request, role, its_ports)
                 if role.group:
                     request.group = groups.setdefault(role.group, request.group)
                 try:
                     admission.admit(worker, access, request)
                 except InvalidHint as error:
                     raise pattern.fault(role.key_path, str(error)) from None
-                keep_within(request.spec, segments)
-                yield RoleRequest(role, request, segments)
+                yield RoleRequest(role, request)
 
     # Flavors and defaults state rules too, so only the requests show the partitions.
     parts = list(requests({}))
     dealt = _read_groups(worker, pattern, parts) if parts else {}
     return list(requests(dealt)) if dealt else parts
-
-
-def keep_within(spec: Any, segments: Iterable[Sequence[str]]) -> None:
-    """Nova does this for a boot only if an option says so."""
-    for aggregates in segments:
-        if not ("requested_destination" in spec and spec.requested_destination):
-            spec.requested_destination = objects.Destination()
-        spec.requested_destination.require_aggregates(aggregates)
-
-
-def _segments(worker: Worker, context: Any, network: str) -> list[str] | None:
-    """The aggregates of its segments. None if it has several, and none is known.
-
-    Neutron gives a segment a provider only once it has an IPv4 subnet. Nova's own
-    look-up fails on any other, so here such a segment's hosts are just not used.
-    """
-    unknown = RequestError(
-        HTTPStatus.SERVICE_UNAVAILABLE,
-        "The hosts that reach a network cannot be found. Ask the operator.",
-    )
-    try:
-        segments = set(neutron.API().get_segment_ids_for_network(context, network))
-    except exception.InvalidRoutedNetworkConfiguration:
-        raise unknown from None
-    found = [worker.placement.labels(context, s, "aggregates") for s in segments]
-    providers = [each for each in found if each.generation is not None]
-    if not all(each.names for each in providers):
-        raise unknown
-    if len(segments) > 1 and not providers:
-        return None
-    return sorted(name for each in providers for name in each.names)
-
-
-def _routed(
-    pattern: Pattern, role: Role, reaches: Sequence[list[str] | None]
-) -> list[list[str]]:
-    """Of the segments of each of the role's networks, those that limit its hosts."""
-    if None in reaches:
-        cause = "cannot tell which hosts reach a routed network with only IPv6"
-        raise pattern.fault(role.key_path, cause)
-    for port, is_routed in zip(role.ports, reaches, strict=False):
-        if is_routed and port.fixed_ips:
-            cause = "cannot tell which hosts reach a subnet or address of this network"
-            raise pattern.fault(port.key_path, cause)
-    return list(filter(None, reaches))
 
 
 def _alike(role: Role, dealt: Partitions) -> Iterable[list[int]]:

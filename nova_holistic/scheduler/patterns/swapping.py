@@ -11,6 +11,7 @@ from nova.scheduler.client import report
 from nova_holistic.decision.ports import HostFull, Reservation
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem
+from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.candidates.whole_query import WholeQueryCandidates
 from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.patterns import allocations
@@ -39,9 +40,10 @@ def held_room(
 ) -> HeldRoom | None:
     """None if the hold is gone, or is not what the server asks for now."""
     context, terms = request.context.elevated(), hold.terms
-    root, wanted = terms["node"], terms["request"]
+    root, wanted = terms["node"], _as_mapped_for(request.spec, terms)
     held = placement.get_allocs_for_consumer(context, hold.id)
-    if not held["allocations"] or terms["flavor"] != request.spec.flavor.flavorid:
+    is_same = terms["flavor"] == request.spec.flavor.flavorid
+    if not (held["allocations"] and wanted and is_same):
         return None
     amounts = {p: each["resources"] for p, each in wanted["allocations"].items()}
     # Placement no longer offers that room, so its other conditions are checked here.
@@ -75,6 +77,17 @@ def held_room(
         return None
     candidates = Candidates({root: [wanted]}, summaries, _VERSION)
     return HeldRoom(candidates, held["consumer_generation"])
+
+
+def _as_mapped_for(spec: Any, terms: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The held allocation request, if the server's ports ask for what was planned."""
+    # Holds of earlier releases lack the key.
+    planned = terms.get("request_groups", [])
+    if [dict(g.resources) for g in request_groups.of(spec)] != [r for _, r in planned]:
+        return None
+    made_up = [requester for requester, _ in planned]
+    real = request_groups.requesters(spec)
+    return request_groups.renamed(terms["request"], made_up, real)
 
 
 class HeldCandidates(WholeQueryCandidates):

@@ -44,7 +44,9 @@ class ClaimReserver(Reserver[NovaRequest]):
             for request, solver_request in requests.items():
                 filtered = self._candidates.filtered[solver_request.kind.key]
                 options = (o for a in plan.placed[solver_request] for o in a.in_order)
-                request.selections = {o: filtered.selection(o) for o in options}
+                request.selections = {
+                    o: filtered.selection(o, request.spec) for o in options
+                }
             with self._claimed(requests, plan, problem) as reservation:
                 yield reservation
                 # Nobody frees a claim whose answer comes late. This is checked last,

@@ -21,8 +21,6 @@ from nova_holistic.model.rules import RuleSource
 from nova_holistic.scheduler import admission
 from nova_holistic.scheduler.backend import DryRunBackend
 from nova_holistic.scheduler.candidates.source import NovaCandidates
-from nova_holistic.scheduler.patterns.membership import PatternMembership
-from nova_holistic.scheduler.patterns.role_requests import keep_within
 from nova_holistic.scheduler.quota import checks
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc import scattered_room
@@ -87,8 +85,6 @@ def _admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None
         admission.admit(worker, access, request)
         if request.is_boot:
             checks.check_dry_run(worker, request)
-            if isinstance(request.pattern, PatternMembership):
-                keep_within(request.spec, request.pattern.hold.terms["segments"])
         if worker.host_manager.is_large:
             request.queries = worker.queries_for_cycle(request.context, request.spec)
     except (InvalidHint, checks.QuotaExceeded) as error:

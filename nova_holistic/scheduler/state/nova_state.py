@@ -12,12 +12,15 @@ from nova_holistic.model import hints
 from nova_holistic.model.hints import Hints
 from nova_holistic.model.hosts import Host
 from nova_holistic.model.rules import Mode
+from nova_holistic.scheduler.bandwidth import arrivals
 from nova_holistic.scheduler.compat import database, nova_internals
+from nova_holistic.scheduler.networks import nics
 from nova_holistic.scheduler.policies.host_finder import HostFinder
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state import group_records, reschedules
 from nova_holistic.scheduler.state.topology import AggregateTopology
 from nova_holistic.scheduler.worker import Worker
+from nova_holistic.store.database import Row
 
 
 class NovaState(CloudState):
@@ -30,6 +33,8 @@ class NovaState(CloudState):
             r.group: r.spec.instance_group for r in requests if r.group
         }
         self._new_groups = {r.group for r in requests if r.is_group_new}
+        #: The records of the waiting members that ``likenesses`` has found.
+        self._arrived: Mapping[str, Row] = {}
         self.locator = worker.locator(context)
         self.topology = AggregateTopology(worker.host_manager, worker.settings.levels)
 
@@ -102,6 +107,10 @@ class NovaState(CloudState):
             for uuid, spec in stored.items()
         }
 
+    def likenesses(self, servers: Collection[str]) -> Mapping[str, str]:
+        self._arrived = arrivals.read(self._worker.store, servers)
+        return {server: row.likeness for server, row in self._arrived.items()}
+
     def request_of(self, server: str) -> NovaRequest | None:
         try:
             spec = objects.RequestSpec.get_by_instance_uuid(self._context, server)
@@ -109,7 +118,12 @@ class NovaState(CloudState):
             return None
         if spec.instance_group:
             spec.instance_group.hosts = []
-        return NovaRequest.of(self._context, spec, [server], self._worker.settings)
+        request = NovaRequest.of(self._context, spec, [server], self._worker.settings)
+        if record := self._arrived.get(server):
+            arrivals.restore(spec, record)
+            cache = self._worker.networks
+            request.nics = nics.resolve(cache, self._context, spec, is_boot=True)
+        return request
 
 
 class DryRunState(NovaState):

@@ -32,6 +32,15 @@ sa.Table(
     sa.Column("created", sa.BigInteger, nullable=False, index=True),
     mysql_charset="utf8mb4",
 )
+sa.Table(
+    "holistic_port_requests",
+    _METADATA,
+    sa.Column("server", sa.String(36), primary_key=True),
+    sa.Column("likeness", sa.String(64), nullable=False),
+    sa.Column("ports", sa.Text, nullable=False),
+    sa.Column("created", sa.BigInteger, nullable=False),
+    mysql_charset="utf8mb4",
+)
 
 
 def upgrade() -> None:

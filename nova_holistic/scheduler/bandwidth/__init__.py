@@ -1,0 +1,1 @@
+"""Ports with guaranteed bandwidth or packet rate, which Placement allocates."""
