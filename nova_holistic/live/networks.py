@@ -144,8 +144,9 @@ def _add_ports(
             network = port["network_id"]
             segments = sorted(neutron.segments_of_port(port, by_subnet))
             addressed = tuple(Port(network, each) for each in segments)
-            other = Port(network, fixed_ip=neutron.needs_address(port))
-            server.networks += addressed or (other,)
+            # Its subnet may be too new to have been listed.
+            has_address = bool(port["fixed_ips"]) or neutron.needs_address(port)
+            server.networks += addressed or (Port(network, fixed_ip=has_address),)
 
 
 def _guess_missing_hosts(cloud: Cloud, without_ipv4: set[str]) -> None:
