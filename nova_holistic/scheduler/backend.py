@@ -1,6 +1,7 @@
 """Giving the scheduling cycle its ports over Nova."""
 
 import abc
+import contextlib
 from collections.abc import Mapping, Sequence
 from functools import partial
 
@@ -39,6 +40,7 @@ class NovaBackend(Backend[NovaRequest]):
     state_class = NovaState
     #: Those of the latest attempt.
     candidates: NovaCandidates
+    _networks: NovaNetworks | None = None
 
     def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
         super().__init__(worker.settings, worker.solver)
@@ -58,7 +60,7 @@ class NovaBackend(Backend[NovaRequest]):
         state = self.state_class(self._worker, requests[0].context, requests)
         self.candidates = self._candidates(state, requests, record.conflicts)
         policies = NovaPolicyFacts.of(self._worker, state, requests)
-        networks = NovaNetworks(self._worker, requests)
+        networks = self._networks = NovaNetworks(self._worker, requests)
         return Ports(state, self.candidates, self._reserver(state), policies, networks)
 
     def back_off(self) -> bool:
@@ -89,13 +91,19 @@ class NovaBackend(Backend[NovaRequest]):
 class ClaimingBackend(NovaBackend):
     """For the boots and moves that Nova's conductor asks for."""
 
+    def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
+        super().__init__(worker, requests)
+        self._turn = contextlib.ExitStack()
+        self._has_turn = False
+
     def decide(self) -> DecisionRecord:
         """Run the cycle. Every request gets an outcome, whatever happens."""
         cycle = SchedulingCycle(self._requests, self)
         for request in self._requests:
             request.record = cycle.record
         try:
-            self._run(cycle)
+            with self._turn:
+                self._run(cycle)
         except Exception:
             LOG.exception("Cannot schedule")
             for request in self._requests:
@@ -104,6 +112,16 @@ class ClaimingBackend(NovaBackend):
         self._record_refused_nics()
         cycle.record.finish()
         return cycle.record
+
+    def back_off(self) -> bool:
+        """Those who lose a race for addresses take turns, or all would race again."""
+        if self._has_turn or not (self._networks and self._networks.contended):
+            return super().back_off()
+        network, self._has_turn = min(self._networks.contended), True
+        self._turn.enter_context(self._worker.locks.held(network, kind="network-"))
+        # The wait for the lock is no part of the time for retries.
+        self._attempts = attempts()
+        return super().back_off()
 
     def chosen_by(self, problem: Problem, plan: Plan) -> Mapping[str, str]:
         with self._record.stage(Stage.SOLVE):

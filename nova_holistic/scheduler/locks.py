@@ -31,9 +31,12 @@ class Locks:
         self._broken_until = 0.0
 
     @contextlib.contextmanager
-    def held(self, subject: str) -> Iterator[bool]:
-        """Hold the lock if it can be had at all. Yields whether that took a wait."""
-        lock, has_waited = self._acquire(subject)
+    def held(self, subject: str, kind: str = "") -> Iterator[bool]:
+        """Hold the lock if it can be had at all. Yields whether that took a wait.
+
+        Subjects of one ``kind`` may share a lock, so hold only one of each kind.
+        """
+        lock, has_waited = self._acquire(subject, kind)
         try:
             yield has_waited
         finally:
@@ -81,11 +84,11 @@ class Locks:
                 self._coordinator = None
                 self._issued.clear()
 
-    def _acquire(self, subject: str) -> tuple[Any, bool]:
+    def _acquire(self, subject: str, kind: str) -> tuple[Any, bool]:
         if time.monotonic() < self._broken_until:
             return None, False
         # Lock files are never deleted, so subjects share a bounded set of names.
-        name = hashlib.sha256(subject.encode()).hexdigest()[:4]
+        name = kind + hashlib.sha256(subject.encode()).hexdigest()[:4]
         with self._ignoring_errors("take"):
             if not (lock := self._named(name)):
                 return None, True

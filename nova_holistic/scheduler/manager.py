@@ -73,7 +73,7 @@ class HolisticManager(manager.SchedulerManager):
         self.store = background.open_store(CONF)
         self.records = Records(self.store)
         self._access = PolicyEnforcer(CONF, list_rules())
-        self._locks = Locks(CONF.coordination.backend_url)
+        self.locks = Locks(CONF.coordination.backend_url)
         self._slots = WorkSlots.in_place_of_pool(CONF)
         self._batcher = Batcher[NovaRequest](self._slots)
         self._waiter = BuildWaiter(self._slots)
@@ -91,11 +91,11 @@ class HolisticManager(manager.SchedulerManager):
             self._metrics,
             self._index_starter.notice,
         )
-        throttle = SolveThrottle(self._locks, CONF.executor_thread_pool_size)
+        throttle = SolveThrottle(self.locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
             IdentityEndpoint(lambda: self._worker.configuration.mode),
             ApiEndpoint(lambda: self._worker, self._access, throttle),
-            PatternEndpoint(lambda: self._worker, self._access, self._locks, throttle),
+            PatternEndpoint(lambda: self._worker, self._access, self.locks, throttle),
         ]
         # Not in reset(): under threading, SIGHUP calls none, and forks new workers
         # from a parent that has only read the files again.
@@ -292,7 +292,7 @@ class HolisticManager(manager.SchedulerManager):
                 request.group or subject,
                 request,
                 decide,
-                guard=self._locks.held(subject),
+                guard=self.locks.held(subject),
                 window=worker.configuration.batch_window,
                 alone=bool(request.pattern) or not (request.group and request.is_boot),
             )

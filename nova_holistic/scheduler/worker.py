@@ -12,6 +12,7 @@ from oslo_config import cfg
 from nova_holistic.model.hosts import Inventory, Resource
 from nova_holistic.scheduler.candidates.prefilters import Prefilters, without_segments
 from nova_holistic.scheduler.configuration import Configuration
+from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.networks import nics
 from nova_holistic.scheduler.networks.cache import NetworkCache
 from nova_holistic.scheduler.networks.client import NeutronClient
@@ -88,6 +89,11 @@ class Worker:
     def records(self) -> Records:
         records: Records = self._manager.records
         return records
+
+    @property
+    def locks(self) -> Locks:
+        locks: Locks = self._manager.locks
+        return locks
 
     @cached_property
     def networks(self) -> NetworkCache:

@@ -48,6 +48,11 @@ USED = {
         "context, compute, db_compute",
         _INTERNALS,
     ),
+    "_get_available_networks": (
+        neutron.API,
+        "self, context, project_id, net_ids=None, neutron=None, auto_allocate=False",
+        _INTERNALS,
+    ),
     "_get_port_vnic_info": (
         neutron.API,
         "self, context, neutron, port_id",

@@ -16,6 +16,7 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.networks import PLENTY, Nic
 from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
 from nova_holistic.model.problem import Kind, Option, Request
+from nova_holistic.scheduler.backend import ClaimingBackend
 from nova_holistic.scheduler.networks import nics, promises
 from nova_holistic.scheduler.networks.state import NovaNetworks
 from nova_holistic.scheduler.request import NovaRequest
@@ -197,6 +198,21 @@ class TestBuildsInFlight:
         assert one.room_after_claim("a") == 1
         two.claim("a")
         assert two.room_after_claim("a") == 0
+        assert (one.networks.contended, two.networks.contended) == (set(), {"net"})
+
+    def test_the_loser_of_a_race_for_addresses_then_takes_turns(self):
+        worker = mock.MagicMock()
+        backend, lock = ClaimingBackend(worker, []), worker.locks.held.return_value
+
+        def lose_twice(cycle):
+            backend._networks = mock.Mock(contended={"net"})
+            assert backend.back_off() and backend.back_off()
+            assert lock.__enter__.call_count == 1 and not lock.__exit__.called
+
+        backend._run = lose_twice
+        backend.decide()
+        worker.locks.held.assert_called_once_with("net", kind="network-")
+        assert lock.__exit__.call_args.args[-1] is None
 
     def test_a_port_bound_during_the_count_causes_no_refusal(self, store):
         worker = Worker(neutron := Neutron(a=3), store)

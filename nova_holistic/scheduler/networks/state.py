@@ -67,6 +67,8 @@ class NovaNetworks(NetworkState[NovaRequest]):
         self._holds = {each.hold_taken for each in requests if each.hold_taken}
         self._readings: dict[str, Reading] = {}
         self._rereads = 0
+        #: The networks whose last addresses another decision has raced this one for.
+        self.contended: set[str] = set()
 
     def needs(self, request: NovaRequest) -> tuple[NetworkNeed, ...]:
         by_network = defaultdict(list)
@@ -95,7 +97,11 @@ class NovaNetworks(NetworkState[NovaRequest]):
         seen = set(reading.seen)
         new = [each for each in self._promises(network.id) if each not in seen]
         promised = promises.by_host([*reading.counted, *new], network.segments)
-        return dataclasses.replace(network, promised=promised)
+        now = dataclasses.replace(network, promised=promised)
+        wanted = self._wanted(network.id)
+        if any(now.room(now.segments.pool(each.host)) < wanted for each in new):
+            self.contended.add(network.id)
+        return now
 
     def _need(
         self, request: NovaRequest, key: str, its: Sequence[Nic]
