@@ -230,6 +230,20 @@ class TestBuildsInFlight:
         assert decision.room("a") == 1
         assert not decision.networks.reread(decision.plan())
 
+    def test_nor_does_one_on_a_segment_that_had_room_at_first(self, store):
+        worker = Worker(neutron := Neutron(a=1, b=2), store)
+        Decision(worker, "first").claim("a")
+        Decision(worker, "second").claim("b")
+        neutron.calls.clear()
+        neutron.before[COUNTS] = lambda: (
+            neutron.calls[COUNTS] == 2 and neutron.add_port("b", "second")
+        )
+        decision = Decision(worker)
+        assert decision.room("b") == 0
+
+        assert decision.networks.reread(decision.plan())
+        assert decision.room("b") == 1
+
     def test_a_hold_counts_until_it_ends_and_once_with_its_server(self, store):
         worker, records = Worker(Neutron(a=3), store), Records(store)
         texts = dict.fromkeys(("id", "project", "user", "name"), "p")

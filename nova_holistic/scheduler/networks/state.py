@@ -155,10 +155,14 @@ class NovaNetworks(NetworkState[NovaRequest]):
         before = promises.bound_ports(client, unfinished)
         count = self._cache.count(key).counted
         after = promises.bound_ports(client, unfinished)
-        counted = list(set(seen).difference(tight))
-        counted += promises.outstanding(unfinished, before & after)
+        others = set(seen).difference(tight)
+        counted = [*others, *promises.outstanding(unfinished, before & after)]
         network = self._network(key, count, counted)
-        return Reading(network, seen, counted, is_unsteady=before != after)
+        # Their ports were not looked at, and may have been bound since the first count.
+        is_unsteady = before != after or any(
+            network.room(pool(each.host)) < wanted for each in others
+        )
+        return Reading(network, seen, counted, is_unsteady=is_unsteady)
 
     @property
     def _context(self) -> object:
