@@ -744,7 +744,9 @@ components:
         boot_from_volume: {type: boolean, default: false}
         networks:
           type: array
-          description: Each server gets a new port on each of these networks.
+          description: >-
+            Each server gets a new port on each of these networks. By default it gets
+            one on the project's only network, if there is just one.
           maxItems: 32
           items: {$ref: "#/components/schemas/Uuid"}
         project_id:

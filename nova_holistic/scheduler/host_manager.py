@@ -58,8 +58,10 @@ class HostManager(HookedHostManager):
 
     def delete_aggregate(self, aggregate: Any) -> None:
         with self._aggregates_lock:
-            self._move(aggregate.id, self._hosts_of(aggregate), set())
+            before = self._hosts_of(aggregate)
+            # First, so that nothing that is kept for the new version has it.
             self.aggs_by_id.pop(aggregate.id, None)
+            self._move(aggregate.id, before, set())
             self.stock.tell("delete_aggregate", aggregate)
 
     def _hosts_of(self, aggregate: Any) -> set[str]:

@@ -19,6 +19,7 @@ from nova_holistic.conf import runtime
 from nova_holistic.decision.outcome import INTERNAL_ERROR, Deferred, Outcome, Refused
 from nova_holistic.model import faults
 from nova_holistic.model.errors import ConfigurationError, InvalidHint
+from nova_holistic.model.networks import Nic
 from nova_holistic.model.plan import Verdict
 from nova_holistic.model.scheduler_mode import SchedulerMode
 from nova_holistic.model.text import some
@@ -33,6 +34,7 @@ from nova_holistic.scheduler.host_manager import HostManager
 from nova_holistic.scheduler.index.starter import IndexStarter
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
+from nova_holistic.scheduler.networks import nics
 from nova_holistic.scheduler.patterns.endpoint import PatternEndpoint
 from nova_holistic.scheduler.patterns.held_boot import HeldBootBackend
 from nova_holistic.scheduler.placement.client import OUTAGES, PlacementClient
@@ -191,10 +193,16 @@ class HolisticManager(manager.SchedulerManager):
         **_: Any,
     ) -> Any:
         """Do as Nova does, except for its query of the whole cloud."""
-        queries = self._worker.queries_for_cycle(context, spec_obj)
+        worker, ports = self._worker, None
+        if CONF.scheduler.query_placement_for_routed_network_aggregates:
+            # If Nova's prefilter is left out for these, the cycle must get the same.
+            ports = nics.resolve(worker.networks, context, spec_obj, False) or None
+        queries = worker.queries_for_cycle(context, spec_obj, ports)
 
         def schedule() -> Selections:
-            request = self._admit(context, spec_obj, instance_uuids, return_alternates)
+            request = self._admit(
+                context, spec_obj, instance_uuids, return_alternates, ports
+            )
             request.queries = queries
             return self._answer(request)
 
@@ -228,10 +236,16 @@ class HolisticManager(manager.SchedulerManager):
         )
 
     def _admit(
-        self, context: Any, spec: Any, servers: list[str], with_alternates: bool
+        self,
+        context: Any,
+        spec: Any,
+        servers: list[str],
+        with_alternates: bool,
+        ports: tuple[Nic, ...] | None = None,
     ) -> NovaRequest:
         worker = self._worker
         request = admission.classify(worker, context, spec, servers)
+        request.nics = ports
         request.alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
         # The claim checks this too, but a backlog should cost no decisions.
         if not request.is_boot and actions.abandoned(

@@ -1,7 +1,7 @@
 """What the decisions of one scheduler process share."""
 
 import threading
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, MutableMapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from nova import utils
 from oslo_config import cfg
 
 from nova_holistic.model.hosts import Inventory, Resource
+from nova_holistic.model.networks import Nic
 from nova_holistic.scheduler.candidates.prefilters import Prefilters, without_segments
 from nova_holistic.scheduler.configuration import Configuration
 from nova_holistic.scheduler.locks import Locks
@@ -103,10 +104,16 @@ class Worker:
     def queries(self, context: Any, spec: Any) -> list[Query]:
         return self._prefilters.queries(self.host_manager, context, spec)
 
-    def queries_for_cycle(self, context: Any, spec: Any) -> list[Query]:
-        """Without the segments' aggregates, where the cycle keeps to them anyway."""
-        is_on = cfg.CONF.scheduler.query_placement_for_routed_network_aggregates
-        if not (is_on and nics.are_all_known(self.networks, spec)):
+    def queries_for_cycle(
+        self, context: Any, spec: Any, ports: Sequence[Nic] | None
+    ) -> list[Query]:
+        """Without the segments' aggregates, if the cycle keeps ``ports`` to them."""
+        if not (
+            ports
+            and cfg.CONF.scheduler.query_placement_for_routed_network_aggregates
+            and not nics.is_bare_metal(spec)
+            and nics.are_all_known(self.networks, ports)
+        ):
             return self.queries(context, spec)
         with without_segments(context, spec):
             return self.queries(context, spec)

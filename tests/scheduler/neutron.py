@@ -38,6 +38,11 @@ class Neutron(NeutronClient):
         with self._lock:
             self.calls[collection] += 1
         self.before.get(collection, lambda: None)()
+        if collection == "segments":
+            return _page(collection, [{"id": s} for s in (*self.sizes, "plain")], query)
+        if collection == "subnets" and "segment_id" in query:
+            found = [s for s in self._subnets if s["segment_id"] in query["segment_id"]]
+            return _page(collection, found, query)
         if collection == "subnets":
             plain = [{"id": "subnet-plain", "segment_id": None}]
             found = self._subnets if query["network_id"] == "net" else plain
@@ -59,6 +64,7 @@ class Neutron(NeutronClient):
         return [
             {
                 "id": f"subnet-{segment}",
+                "network_id": "net",
                 "segment_id": segment,
                 "cidr": f"10.0.{n}.0/24",
                 "ip_version": 4,

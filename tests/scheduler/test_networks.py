@@ -1,13 +1,15 @@
 """Reading routed networks from Neutron, and counting the builds in flight."""
 
 import datetime
+import inspect
 import threading
 from dataclasses import replace
 from unittest import mock
 
 import pytest
 from keystoneauth1 import exceptions
-from nova import objects
+from nova import context, objects
+from oslo_upgradecheck.upgradecheck import Code
 
 from nova_holistic.decision.ports import Conflict
 from nova_holistic.decision.request import Operation
@@ -17,10 +19,13 @@ from nova_holistic.model.networks import PLENTY, Nic
 from nova_holistic.model.plan import Assignment, Method, Plan, Refusal, Verdict
 from nova_holistic.model.problem import Kind, Option, Request
 from nova_holistic.scheduler.backend import ClaimingBackend
-from nova_holistic.scheduler.networks import nics, promises
+from nova_holistic.scheduler.networks import nics, promises, status
+from nova_holistic.scheduler.networks.client import NeutronUnavailable
 from nova_holistic.scheduler.networks.state import NovaNetworks
 from nova_holistic.scheduler.request import NovaRequest
+from nova_holistic.scheduler.rpc import endpoint
 from nova_holistic.scheduler.shadow.networks import EarlierNetworks
+from nova_holistic.scheduler.worker import Worker as RealWorker
 from nova_holistic.store import addresses
 from nova_holistic.store.database import Database
 from nova_holistic.store.records import Records
@@ -45,7 +50,10 @@ def spec(*networks):
             setattr(each, name, value)
     listed = objects.NetworkRequestList(objects=asked)
     return objects.RequestSpec(
-        instance_uuid=PORT, project_id="p", requested_networks=listed
+        instance_uuid=PORT,
+        project_id="p",
+        requested_networks=listed,
+        flavor=objects.Flavor(extra_specs={}),
     )
 
 
@@ -56,7 +64,7 @@ def boot(server, *its_nics):
         project="p",
         hints=hints.parse({}, ()),
         context=None,
-        spec=None,
+        spec=spec(),
         nics=its_nics or (Nic("net"),),
     )
 
@@ -95,6 +103,12 @@ class Decision:
     def claim(self, segment):
         with self.claiming(segment):
             pass
+
+
+def as_the_shadow_reads(worker, novas_host):
+    request, now = boot("new"), datetime.datetime.now()
+    (need,) = EarlierNetworks(worker, request, now, [novas_host]).needs(request)
+    return need.network
 
 
 class TestPorts:
@@ -150,12 +164,25 @@ class TestPorts:
     @pytest.mark.parametrize("asked", [spec(), spec({"network_id": "auto"})])
     def test_a_boot_that_names_no_network_gets_the_only_one(self, asked):
         cache = Worker(Neutron(a=1), None).networks
+        user = context.RequestContext(is_admin=False)
         with mock.patch.object(nics.nova_internals, "available_networks") as listing:
             listing.return_value = ["net"]
-            assert nics.resolve(cache, None, asked, is_boot=True) == (Nic("net"),)
-            assert nics.resolve(cache, None, spec(), is_boot=False) == ()
+            assert nics.resolve(cache, user, asked, is_boot=True) == (Nic("net"),)
+            assert nics.resolve(cache, user, spec(), is_boot=False) == ()
             listing.return_value = ["net", "x"]
-            assert nics.resolve(cache, None, asked, is_boot=True) == ()
+            assert nics.resolve(cache, user, asked, is_boot=True) == ()
+
+    @pytest.mark.parametrize(("body", "ports"), [({}, None), ({"networks": []}, ())])
+    def test_so_does_a_dry_run_unless_it_asks_for_none(self, body, ports):
+        rehearse = inspect.unwrap(endpoint.ApiEndpoint.rehearse)
+        asked = replace(boot("new"), nics=())
+        with (
+            mock.patch.object(endpoint.specs, "hypothetical", return_value=asked),
+            mock.patch.object(endpoint.dry_run, "run"),
+        ):
+            rehearse(mock.Mock(), None, body, explain=False)
+        # Admission looks for the ports of a request that has None.
+        assert asked.nics == ports
 
     def test_ports_on_one_network_make_one_need(self, store):
         tied = Nic("net", frozenset(["subnet-b"]), needs_address=False)
@@ -169,6 +196,49 @@ class TestPorts:
         assert "segments of network net: b" in caplog.text
         assert "placed as stock Nova would" in caplog.text
         assert Decision(worker).needs[0].network.segments.hosts == {"a": {"a1"}}
+
+    def test_bare_metal_is_left_to_nova(self, store):
+        worker, request = Worker(Neutron(a=1), store), boot("new")
+        assert NovaNetworks(worker, [request]).needs(request)
+        request.spec.flavor.extra_specs["resources:MEMORY_MB"] = "0"
+        assert not NovaNetworks(worker, [request]).needs(request)
+
+    @pytest.mark.parametrize(
+        ("ports", "is_left_out"),
+        [
+            ([Nic("net", {"subnet-a"})], True),
+            ([Nic("net", {"subnet-b"})], False),
+            # Neutron did not answer.
+            ((), False),
+        ],
+    )
+    def test_novas_prefilter_is_left_out_only_for_ports_that_the_cycle_has(
+        self, ports, is_left_out
+    ):
+        worker = Worker(Neutron(a=1, b=1), None, segments=["a"])
+        worker.queries = lambda context, spec: list(spec.requested_networks)
+        asked = spec({"network_id": "net"})
+        with mock.patch("nova_holistic.scheduler.worker.cfg"):
+            seen = RealWorker.queries_for_cycle(worker, None, asked, ports)
+        assert len(seen) == (0 if is_left_out else 1)
+
+
+class TestStatus:
+    def check(self, neutron, segments):
+        aggregates = Worker(neutron, None, segments).host_manager.aggs_by_id
+        return status.check(aggregates.values(), neutron)
+
+    @pytest.mark.parametrize(("listed", "missing"), [([], "a, b"), (["a"], ": b.")])
+    def test_it_warns_of_segments_that_have_no_aggregate(self, listed, missing):
+        result = self.check(Neutron(a=1, b=1), listed)
+        assert result.code == Code.WARNING and missing in result.details
+        assert self.check(Neutron(a=1, b=1), ["a", "b"]).code == Code.SUCCESS
+
+    def test_a_cloud_with_no_routed_network_passes(self):
+        neutron = Neutron()
+        assert self.check(neutron, []).code == Code.SUCCESS
+        neutron.before["segments"] = mock.Mock(side_effect=exceptions.NotFound)
+        assert self.check(neutron, []).code == Code.SUCCESS
 
 
 class TestBuildsInFlight:
@@ -279,11 +349,7 @@ class TestBuildsInFlight:
         worker = Worker(neutron := Neutron(a=1, b=1), store)
         neutron.add_port("a", "new")
         neutron.add_port("b")
-        request = boot("new")
-        (need,) = EarlierNetworks(worker, request, datetime.datetime.now()).needs(
-            request
-        )
-        assert dict(need.network.free) == {"a": 1, "b": 0}
+        assert dict(as_the_shadow_reads(worker, "a1").free) == {"a": 1, "b": 0}
 
 
 class TestEarlierCounts:
@@ -345,6 +411,14 @@ class TestEarlierCounts:
         worker.networks.catch_up("net")
         assert neutron.calls[COUNTS] == 2
 
+    def test_the_shadow_counts_only_if_novas_segment_seems_full(self, worker):
+        neutron = worker.networks.client
+        for server in ("x", "y", "new"):
+            neutron.add_port("tight", server)
+        as_the_shadow_reads(worker, "s0-1")
+        assert not neutron.calls[COUNTS]
+        assert as_the_shadow_reads(worker, "tight1").free["tight"] == 3
+
     def test_a_long_list_is_read_in_pages(self, store):
         worker = Worker(neutron := Neutron(**{f"s{n}-": 1 for n in range(120)}), store)
         assert len(worker.networks.segment_of("net")) == 120
@@ -360,12 +434,12 @@ class TestOutages:
         neutron.before["subnets"] = mock.Mock(side_effect=error)
         cache, asked = Worker(neutron, None).networks, spec({"network_id": "net"})
         assert nics.resolve(cache, None, asked, is_boot=True) == ()
-        assert not nics.are_all_known(cache, asked)
+        assert not nics.are_all_known(cache, [Nic("net")])
         assert "Neutron does not answer" in caplog.text
 
         neutron.before.clear()
         assert nics.resolve(cache, None, asked, is_boot=True) == (Nic("net"),)
-        assert nics.are_all_known(cache, asked)
+        assert nics.are_all_known(cache, [Nic("net")])
 
     def test_without_the_availability_api_segments_still_count(self, store, caplog):
         neutron = Neutron(a=0)
@@ -374,6 +448,19 @@ class TestOutages:
         assert decision.room("a") == PLENTY
         assert not decision.needs[0].reaches("b1")
         assert "the free addresses of network net" in caplog.text
+
+    def test_a_slow_count_does_not_cost_a_move_its_segment(self):
+        neutron, answer = Neutron(timeout=0.01, a=1), threading.Event()
+        neutron.before[COUNTS] = answer.wait
+        neutron.add_port("a", id=PORT)
+        cache = Worker(neutron, None).networks
+        for why in ("No answer", "still unanswered"):
+            with pytest.raises(NeutronUnavailable, match=why):
+                cache.count("net")
+        neutron._timeout = 60
+        ports = nics.resolve(cache, None, spec({"port_id": PORT}), is_boot=False)
+        answer.set()
+        assert ports == (Nic("net", {"subnet-a"}, False),)
 
     def test_only_the_first_request_waits_for_a_neutron_that_hangs(self, caplog):
         neutron, answer = Neutron(timeout=0.01, a=1), threading.Event()

@@ -91,7 +91,9 @@ class IndexedCandidates(NovaCandidates):
         worker, context = self._worker, request.context
         if self._shares:
             filtered.weigh_no_members()
-        queries = request.queries or worker.queries_for_cycle(context, request.spec)
+        queries = request.queries or worker.queries_for_cycle(
+            context, request.spec, request.nics
+        )
         self._searches[key] = HostSearch(
             self._index,
             filtered,

@@ -188,7 +188,7 @@ class EligibilityQuestion:
             return []
         cache, nics = self._worker.networks, kind.nics
         if kind.servers:
-            nics = segments.nics_of_move(cache, self._context, kind.spec)
+            nics = segments.nics_of_move(cache, kind.spec)
         return segments.needs(cache, nics)
 
     def _judge_each_node(self) -> None:

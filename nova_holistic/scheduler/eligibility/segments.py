@@ -7,13 +7,15 @@ from typing import Any
 from nova_holistic.model.networks import NetworkNeed, Nic, RoutedNetwork
 from nova_holistic.scheduler.networks import nics
 from nova_holistic.scheduler.networks.cache import NetworkCache
+from nova_holistic.scheduler.networks.client import NeutronUnavailable
 from nova_holistic.wire import RequestError
 
 
-def nics_of_move(cache: NetworkCache, context: Any, spec: Any) -> Sequence[Nic]:
-    if cache.segment_hosts and not nics.are_all_known(cache, spec):
-        raise _unknown()
-    return nics.resolve(cache, context, spec, is_boot=False)
+def nics_of_move(cache: NetworkCache, spec: Any) -> Sequence[Nic]:
+    try:
+        return list(nics.named(cache, spec)) if cache.segment_hosts else ()
+    except NeutronUnavailable:
+        raise _unknown() from None
 
 
 def needs(cache: NetworkCache, ports: Sequence[Nic]) -> list[NetworkNeed]:

@@ -106,11 +106,12 @@ class NetworkCache:
 
     def count(self, network: str) -> FreeAddresses:
         """By a call to Neutron that begins after this one."""
-        return self.client.in_time(partial(self._count, network))
+        return self.client.in_time(partial(self._count, network), (network, "count"))
 
     def catch_up(self, network: str) -> FreeAddresses:
         """``last_count``, brought up to date by a call that begins after this one."""
-        return self.client.in_time(partial(self._catch_up, network))
+        read = partial(self._catch_up, network)
+        return self.client.in_time(read, (network, "changes"))
 
     def in_background(self, network: str, *, count: bool) -> None:
         """Count, or else catch up. After a failure, ``last_count`` just grows old."""

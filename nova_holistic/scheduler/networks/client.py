@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, wait
 from functools import cached_property
 from typing import Any, TypeVar
@@ -17,6 +17,8 @@ _T = TypeVar("_T")
 #: serve the next request.
 _GRACE_SECONDS = 60
 _PAGE = 50
+#: So many ids fit in a URL.
+_IDS_PER_CALL = 100
 
 
 class NeutronUnavailable(Exception):
@@ -26,8 +28,9 @@ class NeutronUnavailable(Exception):
 class NeutronClient:
     def __init__(self, timeout: float) -> None:
         self._timeout = timeout
-        #: A read that was not answered in time, and until when it stops others.
-        self._overdue: tuple[Future[Any], float] | None = None
+        #: By subject: a read that was not answered in time, and until when it stops
+        #: others.
+        self._overdue: dict[Hashable, tuple[Future[Any], float]] = {}
         #: When a page of a long list last arrived.
         self._paged_at = 0.0
 
@@ -49,6 +52,18 @@ class NeutronClient:
             found += page
         return found
 
+    def having(
+        self, collection: str, key: str, ids: Sequence[str], **query: Any
+    ) -> list[Json]:
+        """Those whose field ``key`` is one of the ids, of which there may be many."""
+        found = []
+        for first in range(0, len(ids), _IDS_PER_CALL):
+            if first:
+                self._paged_at = time.monotonic()
+            some = {key: ids[first : first + _IDS_PER_CALL]}
+            found += self.listed(collection, **some, **query)
+        return found
+
     def first(self, collection: str, most: int, **query: Any) -> list[Json] | None:
         """None if there are more."""
         found, has_more = self._page(collection, most, query)
@@ -62,24 +77,30 @@ class NeutronClient:
         return page[collection], any(link["rel"] == "next" for link in links)
 
     def _get(self, url: str, query: Json) -> Any:
-        seconds = self._timeout + _GRACE_SECONDS
-        get = self._adapter.get
-        return get(url, params=query, timeout=seconds, raise_exc=True).json()
+        return self._adapter.get(
+            url,
+            params=query,
+            timeout=self._timeout + _GRACE_SECONDS,
+            # Neutron may close an idle connection just as it is used again.
+            connect_retries=1,
+            raise_exc=True,
+        ).json()
 
-    def in_time(self, read: Callable[[], _T]) -> _T:
+    def in_time(self, read: Callable[[], _T], subject: Hashable = None) -> _T:
         """The result of some calls to Neutron, or NeutronUnavailable.
 
         While one read is overdue no other is tried, so only the first requests wait
-        for a Neutron that hangs.
+        for a Neutron that hangs. A read that may be slow even when Neutron is well
+        has a ``subject``, and stops only the reads of that subject.
         """
-        overdue = self._overdue
-        if overdue and not overdue[0].done() and time.monotonic() < overdue[1]:
-            raise NeutronUnavailable("An earlier call is still unanswered")
+        for earlier, until in filter(None, map(self._overdue.get, {None, subject})):
+            if not earlier.done() and time.monotonic() < until:
+                raise NeutronUnavailable("An earlier call is still unanswered")
         future, began = start(read), time.monotonic()
         while not future.done():
             left = max(began, self._paged_at) + self._timeout - time.monotonic()
             if left <= 0:
-                self._overdue = future, time.monotonic() + _GRACE_SECONDS
+                self._overdue[subject] = future, time.monotonic() + _GRACE_SECONDS
                 raise NeutronUnavailable(f"No answer in {self._timeout:g} s")
             wait([future], left)
         if error := future.exception():

@@ -25,23 +25,24 @@ def resolve(
     try:
         if is_boot and (not asked or asked.auto_allocate):
             return tuple(_by_default(cache, context, spec))
-        return tuple(_named(cache, asked))
+        return tuple(named(cache, spec))
     except NeutronUnavailable as error:
         warn(error, "its segments and their addresses", spec.instance_uuid)
         return ()
 
 
-def are_all_known(cache: NetworkCache, spec: Any) -> bool:
-    """Whether the decision will keep to the segments of all that the spec names."""
-    if not cache.segment_hosts:
-        return False
+def are_all_known(cache: NetworkCache, nics: Sequence[Nic]) -> bool:
+    """Whether the hosts are known that each of these ports can bind on."""
     try:
-        return all(
-            segments_of(cache, nic.network, [nic]) is not None
-            for nic in _named(cache, _requested(spec))
-        )
+        return all(segments_of(cache, n.network, [n]) is not None for n in nics)
     except NeutronUnavailable:
         return False
+
+
+def is_bare_metal(spec: Any) -> bool:
+    """Its ports bind to an Ironic node, and no aggregate can list a node's segments."""
+    extra_specs = spec.flavor.extra_specs if "extra_specs" in spec.flavor else {}
+    return bool(extra_specs.get("resources:MEMORY_MB") == "0")
 
 
 def segments_of(
@@ -73,17 +74,19 @@ def _by_default(cache: NetworkCache, context: Any, spec: Any) -> Iterator[Nic]:
     """The compute host will take the project's network, if it has just one."""
     available = partial(
         nova_internals.available_networks,
-        context,
+        # A dry run has no token. Nova then asks as the user in [neutron].
+        context.elevated(),
         spec.project_id,
         auto_allocate=bool(_requested(spec)),
     )
-    networks = cache.client.in_time(available)
+    networks = cache.client.in_time(available, "networks")
     if len(networks) == 1 and cache.segment_of(networks[0]):
         yield Nic(networks[0])
 
 
-def _named(cache: NetworkCache, asked: Any) -> Iterator[Nic]:
-    ports = []
+def named(cache: NetworkCache, spec: Any) -> Iterator[Nic]:
+    """Those that the spec names. It may raise NeutronUnavailable."""
+    asked, ports = _requested(spec), []
     for each in () if not asked or asked.no_allocate or asked.auto_allocate else asked:
         network = each.network_id
         if network and not cache.segment_of(network):

@@ -29,9 +29,6 @@ from nova_holistic.store.database import ERRORS, Database
 
 LOG = logging.getLogger(__name__)
 
-#: So many ids fit in a URL.
-_IDS_PER_CALL = 100
-
 
 @contextlib.contextmanager
 def recorded(
@@ -109,19 +106,11 @@ def bound_ports(
 ) -> set[tuple[str, str]]:
     """Each of these servers' ports that has its address, as a server and a port."""
     servers = sorted({each.consumer for each in promises if not each.is_held})
-    ports = (
-        port
-        for first in range(0, len(servers), _IDS_PER_CALL)
-        for port in client.in_time(
-            partial(
-                client.listed,
-                "ports",
-                network_id=promises[0].network,
-                device_id=servers[first : first + _IDS_PER_CALL],
-                fields=neutron.PORT_FIELDS,
-            )
-        )
-    )
+    if not servers:
+        return set()
+    query = {"network_id": promises[0].network, "fields": neutron.PORT_FIELDS}
+    read = partial(client.having, "ports", "device_id", servers, **query)
+    ports = client.in_time(read)
     return {(port["device_id"], port["id"]) for port in ports if port["fixed_ips"]}
 
 

@@ -71,8 +71,10 @@ class NovaNetworks(NetworkState[NovaRequest]):
         self.contended: set[str] = set()
 
     def needs(self, request: NovaRequest) -> tuple[NetworkNeed, ...]:
+        if not request.nics or nics.is_bare_metal(request.spec):
+            return ()
         by_network = defaultdict(list)
-        for nic in request.nics or ():
+        for nic in request.nics:
             by_network[nic.network].append(nic)
         needs = (self._need(request, *each) for each in by_network.items())
         return tuple(filter(None, needs))
@@ -133,13 +135,8 @@ class NovaNetworks(NetworkState[NovaRequest]):
         return NetworkNeed(self._readings[key].network, addresses, tied)
 
     def _read(self, key: str) -> Reading:
-        seen, last = self._promises(key), self._cache.last_count(key)
-        if (
-            self._freshness is not Freshness.COUNTED
-            and last
-            and last.is_costly
-            and time.monotonic() - last.counted_at < _OLDEST_COUNT
-        ):
+        seen = self._promises(key)
+        if last := self._reusable_count(key):
             if self._freshness is Freshness.CAUGHT_UP:
                 last = self._cache.catch_up(key)
             return Reading(self._network(key, last.at_least, seen), seen, seen, last)
@@ -163,6 +160,12 @@ class NovaNetworks(NetworkState[NovaRequest]):
             network.room(pool(each.host)) < wanted for each in others
         )
         return Reading(network, seen, counted, is_unsteady=is_unsteady)
+
+    def _reusable_count(self, key: str) -> FreeAddresses | None:
+        last = self._cache.last_count(key)
+        if self._freshness is Freshness.COUNTED or not (last and last.is_costly):
+            return None
+        return last if time.monotonic() - last.counted_at < _OLDEST_COUNT else None
 
     @property
     def _context(self) -> object:

@@ -86,7 +86,9 @@ def _admit(worker: Worker, access: PolicyEnforcer, request: NovaRequest) -> None
         if request.is_boot:
             checks.check_dry_run(worker, request)
         if worker.host_manager.is_large:
-            request.queries = worker.queries_for_cycle(request.context, request.spec)
+            request.queries = worker.queries_for_cycle(
+                request.context, request.spec, request.nics
+            )
     except (InvalidHint, checks.QuotaExceeded) as error:
         request.outcome = Refused(str(error))
     except exception.NoValidHost:

@@ -206,6 +206,9 @@ class ApiEndpoint:
     def rehearse(self, context: Any, request: Mapping[str, Any], explain: bool) -> Any:
         worker = self._worker()
         asked = specs.hypothetical(worker, context, request)
+        if "networks" not in request:
+            # Admission then finds the project's only network, as it does for a boot.
+            asked.nics = None
         return dry_run.run(worker, self._access, asked, explain)
 
     @rpc_method

@@ -49,7 +49,8 @@ class EarlierBackend(DryRunBackend):
         self.candidates = self._candidates(state, requests, record.conflicts)
         if policies := _EarlierPolicyFacts.of(self._worker, state, requests):
             policies.history = self._history
-        networks = EarlierNetworks(self._worker, request, self._seen.started)
+        chosen = [each.service_host for each in self._seen.selections]
+        networks = EarlierNetworks(self._worker, request, self._seen.started, chosen)
         return Ports(state, self.candidates, self._reserver(state), policies, networks)
 
     def back_off(self) -> bool:

@@ -2,6 +2,7 @@
 
 import datetime
 from collections import Counter
+from collections.abc import Collection
 from functools import partial
 
 from nova_holistic.model import neutron
@@ -21,12 +22,24 @@ class EarlierNetworks(NovaNetworks):
     """
 
     def __init__(
-        self, worker: Worker, request: NovaRequest, asked: datetime.datetime
+        self,
+        worker: Worker,
+        request: NovaRequest,
+        asked: datetime.datetime,
+        novas_hosts: Collection[str],
     ) -> None:
         super().__init__(worker, [request])
         self._since = neutron.timestamp(asked - _OVERLAP)
+        self._novas_hosts = novas_hosts
 
     def _read(self, key: str) -> Reading:
+        if self._reusable_count(key):
+            # It may show too few addresses, so it serves only to clear Nova.
+            last, wanted = self._cache.catch_up(key), self._wanted(key)
+            network = self._network(key, last.at_least, ())
+            pools = map(network.segments.pool, self._novas_hosts)
+            if all(network.room(each) >= wanted for each in pools):
+                return Reading(network, reused=last)
         count, client = self._cache.count(key), self._cache.client
         query = {"changed_since": self._since, "fields": neutron.PORT_FIELDS}
         ports = client.in_time(partial(client.listed, "ports", network_id=key, **query))
