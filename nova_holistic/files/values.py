@@ -28,7 +28,7 @@ class Invalid(Exception):
         return Invalid(self.cause, *key_path, *self.key_path)
 
     def __str__(self) -> str:
-        keys = [step for step in self.key_path if isinstance(step, str)]
+        keys = [step for step in self.key_path if isinstance(step, str) and step]
         return f"{keys[-1][:60]}: {self.cause}" if keys else self.cause
 
 

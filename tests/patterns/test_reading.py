@@ -77,11 +77,11 @@ def test_a_bad_pattern(command, save, old, new, message):
         (
             "OS::Nova::Server\n",
             "nested.yaml\n",
-            "line 10: type: the file 'nested.yaml'",
+            "line 10: nested.yaml: cannot read it",
         ),
         ("m1.large", "{get_attr: [a, b]}", "line 12: flavor: no resource is named 'a'"),
         ("m1.large", "{get_param: kind}", "line 12: flavor: no parameter is named"),
-        ("m1.large", "{get_file: f}", "line 12: flavor: the file 'f' was not sent"),
+        ("m1.large", "{get_file: f}", "line 12: f: cannot read it"),
         (
             "apart}}",
             "apart},\n            holistic:partitions: 0}",
@@ -97,6 +97,8 @@ def test_a_bad_pattern(command, save, old, new, message):
         ("m1.large", "!!python/name:os.system", "line 12: it has a tag"),
         ("m1.large", "!!set {a}", "line 12: it has a tag"),
         ("m1.large", "!!bool maybe", "it has a tag or a value"),
+        ("m1.large", "1" + ":1" * 101, "line 12: it has a tag or a value"),
+        ("{group: {get_resource: apart}}", "[x]", "line 26: scheduler_hints: expected"),
         ("m1.large", ".nan", "it has a tag or a value"),
     ],
 )

@@ -55,7 +55,7 @@ class Dialect(NamedTuple):
         """Spell one of HOT's keys, such as ``resources``, as this format does."""
         return word if self.is_hot else word.capitalize()
 
-    def call(self, expression: Any) -> tuple[str, Any] | tuple[None, None]:
+    def call(self, expression: Any) -> tuple[str | None, Any]:
         """Return a function's name and arguments, if the expression calls one."""
         if type(expression) is dict and len(expression) == 1:
             ((name, arguments),) = expression.items()

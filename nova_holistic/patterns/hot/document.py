@@ -9,18 +9,27 @@ import yaml
 
 from nova_holistic.files.documents import Document, KeyPath
 from nova_holistic.files.source import Source
+from nova_holistic.files.values import Invalid
 from nova_holistic.model.errors import InputError
 from nova_holistic.patterns.hot import dialects
 from nova_holistic.patterns.hot.inputs import MOST_ALIASED, MOST_DEPTH
+
+_LONGEST_NUMBER = 200
 
 
 class _Loader(yaml.CSafeLoader):
     """As in Heat, a date stays text."""
 
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
-# JSON has no sets.
-_Loader.add_constructor("tag:yaml.org,2002:set", _Loader.construct_undefined)
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if node.tag.endswith(":timestamp"):
+            return self.construct_scalar(node)
+        # JSON has no sets.
+        if node.tag.endswith(":set"):
+            self.construct_undefined(node)
+        # YAML has numbers in base 60, and a very long one takes minutes to convert.
+        if node.tag.endswith((":int", ":float")) and len(node.value) > _LONGEST_NUMBER:
+            self.construct_undefined(node)
+        return super().construct_object(node, deep)
 
 
 class HeatDocument(Document):
@@ -37,8 +46,11 @@ class HeatDocument(Document):
                 root = json.loads(source.data)
             else:
                 root = self._node and _Loader("").construct_document(self._node)
+            check_depth(root)
             # Heat keeps a template as JSON, so its keys become text.
             self.root = json.loads(json.dumps(root, allow_nan=False))
+        except Invalid as error:
+            raise source.fault(error.cause) from None
         except (yaml.YAMLError, LookupError, ValueError, TypeError) as error:
             mark = getattr(error, "problem_mark", None)
             cause = "it has a tag or a value that Heat does not take"
@@ -69,6 +81,21 @@ class HeatDocument(Document):
             start, node = found[-1]
             line = start.start_mark.line
         return line + 1
+
+
+def check_depth(value: Any) -> None:
+    """For JSON, and for YAML whose aliases are inside each other."""
+    level = [value]
+    for _ in range(MOST_DEPTH + 1):
+        containers = [each for each in level if type(each) in (dict, list)]
+        if not containers:
+            return
+        level = [
+            x
+            for each in containers
+            for x in (each.values() if type(each) is dict else each)
+        ]
+    raise Invalid(f"it is nested more than {MOST_DEPTH} deep")
 
 
 def if_template(source: Source) -> HeatDocument | None:

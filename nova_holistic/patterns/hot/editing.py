@@ -28,7 +28,9 @@ def put(
     key, *rest = keys
     name, arguments = stack.dialect.call(expression)
     if not name:
-        mapping = expression or {}
+        if type(mapping := expression or {}) is not dict:
+            raise cannot_edit(at)
+        stack.budget.spend_on_text(len(mapping), at)
         return {**mapping, key: put(stack, mapping.get(key), rest, change, at)}
     if isinstance(branch := stack.branch(expression, at), Unknown):
         raise cannot_edit(at)

@@ -8,12 +8,15 @@ from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns.hot import parameters
+from nova_holistic.patterns.hot.document import check_depth
 from nova_holistic.patterns.hot.files import ENDINGS, ROOT, Files
 from nova_holistic.patterns.hot.functions import BAD_ARGUMENTS
 from nova_holistic.patterns.hot.inputs import StackInputs
 
 PARAMETERS, DEFAULTS = "parameters", "parameter_defaults"
 REGISTRY, _STRATEGIES = "resource_registry", "parameter_merge_strategies"
+#: In an error, this names the environment that came as a mapping.
+_GIVEN = "environment"
 _SECTIONS = {
     **dict.fromkeys((PARAMETERS, DEFAULTS, REGISTRY, _STRATEGIES), dict),
     **dict.fromkeys(("encrypted_param_names", "event_sinks"), list),
@@ -22,9 +25,13 @@ _SECTIONS = {
 
 def merged(files: Files, inputs: StackInputs) -> dict[str, Any]:
     files.template(ROOT)
-    layers = [_checked(files, dict(inputs.environment), None)]
+    try:
+        check_depth(given := dict(inputs.environment))
+    except Invalid as error:
+        raise error.under(ROOT, _GIVEN) from None
+    layers = [_checked(files, given, None)]
     for key in inputs.environment_files:
-        files.require(key, (ROOT,))
+        files.require(key, (ROOT, "environment_files"))
         layers.append(_checked(files, files.document(key).root or {}, key))
     types = {
         name: parameters.type_of(declared)
@@ -56,7 +63,7 @@ def merged(files: Files, inputs: StackInputs) -> dict[str, Any]:
 
 def _checked(files: Files, layer: Any, key: str | None) -> dict[str, Any]:
     def place(*steps: str) -> KeyPath:
-        return (ROOT,) if key is None else (key, *steps)
+        return (ROOT, _GIVEN) if key is None else (key, *steps)
 
     def read_templates(mappings: Mapping[str, Any], *steps: str) -> None:
         for name, value in mappings.items():

@@ -12,7 +12,6 @@ from nova_holistic.model.text import plain, quoted
 from nova_holistic.patterns.hot import dialects
 from nova_holistic.patterns.hot.document import HeatDocument
 from nova_holistic.patterns.hot.inputs import (
-    MOST_DEPTH,
     MOST_FILES,
     MOST_MEGABYTES,
     MOST_STEPS,
@@ -120,8 +119,6 @@ class Files:
     ) -> Iterator[tuple[str, KeyPath]]:
         """Yield the templates that a value names, and check each ``get_file``."""
         self._budget.spend(1, key_path)
-        if len(key_path) > MOST_DEPTH + 1:
-            raise Invalid(f"it is nested more than {MOST_DEPTH} deep", *key_path)
         dialect = template.dialect
         if type(value) is dict:
             function, file = dialect.call(value)

@@ -196,8 +196,8 @@ def _make_url(parts: Any) -> str:
     port = f":{parts['port']}" if parts.get("port") else ""
     path, fragment = (parse.quote(parts.get(key, "")) for key in ("path", "fragment"))
     query = parse.urlencode(parts.get("query", {}), safe="/")
-    scheme: str = parts.get("scheme", "")
-    return parse.urlunsplit((scheme, login + host + port, path, query, fragment))
+    scheme = parts.get("scheme", "")
+    return str(parse.urlunsplit((scheme, login + host + port, path, query, fragment)))
 
 
 _Function = Callable[[Call, Any], Any]

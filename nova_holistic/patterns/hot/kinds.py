@@ -48,3 +48,10 @@ OPAQUE = (
 )
 #: It stands for a type that cannot be known in advance.
 UNKNOWN = ""
+
+#: Of any other type, not even the condition is evaluated.
+READ = frozenset(
+    {*SERVERS, *OPAQUE, *GROUPS, UNKNOWN, FLAVOR, AGGREGATE, *IMAGES}
+    | {VOLUME, VOLUME_TYPE, ATTACHMENT}
+    | {PORT, SUBNET, *NETWORKS, SEGMENT, QOS_POLICY, BANDWIDTH_RULE, PACKET_RATE_RULE}
+)

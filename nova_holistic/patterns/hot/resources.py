@@ -13,12 +13,14 @@ from nova_holistic.patterns.hot.files import ENDINGS
 from nova_holistic.patterns.hot.inputs import MOST_NESTING
 from nova_holistic.patterns.hot.registry import Registry, Resolved
 from nova_holistic.patterns.hot.terms import ABSENT, Term
-from nova_holistic.patterns.hot.unknowns import NotKnown, Unknown
+from nova_holistic.patterns.hot.unknowns import EMPTY, NotKnown, Unknown
 from nova_holistic.patterns.pattern import MOST_SERVERS
 
 if TYPE_CHECKING:
     from nova_holistic.patterns.hot.stacks import Stack
 
+#: Setting up a member takes about as long as evaluating this many values.
+_STEPS_PER_MEMBER = 40
 #: The output by which a nested stack passes for one of its resources.
 _STACK_ID = "OS::stack_id"
 #: The attributes that repeat the id in one of these properties.
@@ -106,14 +108,17 @@ class Resource:
         return ABSENT if term.is_absent or is_dropped else term.value
 
     def walk(self, doubt: NotKnown | None = None) -> Iterator["Resource"]:
-        """Yield it and all that is in it, except what will not be created."""
+        """Yield it and what is in it, if they will be created and bear on placement."""
         self.doubt = doubt or self.doubt
-        is_enabled = self.is_member or self.stack.is_enabled(self.definition)
-        if not is_enabled or self.field("external_id").is_set:
-            return
-        if isinstance(is_enabled, Unknown):
-            self._add_doubt(NotKnown.of(is_enabled, self.field("condition").key_path))
         try:
+            if self.kind not in kinds.READ and not self.kind.endswith(ENDINGS):
+                return
+            is_enabled = self.is_member or self.stack.is_enabled(self.definition)
+            if not is_enabled or self.field("external_id").is_set:
+                return
+            if isinstance(is_enabled, Unknown):
+                key_path = self.field("condition").key_path
+                self._add_doubt(NotKnown.of(is_enabled, key_path))
             inner = self.nested.resources() if self.nested else self.members
         except NotKnown as error:
             # It may be anything, so it is reported as a server would be.
@@ -131,6 +136,7 @@ class Resource:
         registry, properties = self._inner_registry(), self.properties
 
         def member(name: str, definition: Term, **fields: Any) -> Resource:
+            self.stack.budget.spend(_STEPS_PER_MEMBER, definition.key_path)
             fields = {"properties": definition["properties"], **fields}
             return Resource(
                 stack=self.stack,
@@ -156,6 +162,9 @@ class Resource:
             names, doubt = self._scaling_names() if is_scaling else self._names(), None
         except NotKnown as error:
             names, doubt = [""], error
+        if not names and type(definition["type"].value) is str:
+            # Heat validates a member of an empty group, and may fetch its template.
+            _ = member("0", definition).nested
         if is_scaling:
             return [member(name, definition, doubt=doubt) for name in names]
         placeholder = properties["index_var"].known() or "%index%"
@@ -266,6 +275,8 @@ class Resource:
 
 
 def _size(term: Term) -> int | None:
+    if term.value == "":
+        raise NotKnown.of(EMPTY, term.key_path)
     if (size := term.whole()) and size > MOST_SERVERS:
         raise Invalid(f"the limit is {MOST_SERVERS:,}", *term.key_path)
     return size

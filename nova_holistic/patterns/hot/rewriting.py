@@ -69,7 +69,7 @@ class Rewriting:
             if site.has_indexes:
                 index = self._index(resource) or ["0"]
                 hints[hint_name(HOLD)] = _joined(resource.stack, f"{token}.", index)
-        elif len(groups) == 1 and (token := self._group_tokens.get(*groups)):
+        elif len(groups) == 1 and (token := self._group_tokens.get(groups.pop())):
             # So that it leaves the held hosts to the members that have yet to boot.
             hints[hint_name(HOLD)] = f"{token}.{OTHER_MEMBER}"
         for key, value in hints.items():

@@ -139,7 +139,7 @@ class Roles:
                 name=self._unused(pairs[0][1].name),
                 count=None if members[0].index == "" else len(pairs),
                 indexes=[x.index or "" for x, _ in pairs] if has_indexes else (),
-                shares_token_of=first and first.name,
+                shares_token_of=first.name if first else None,
             )
             self.roles[role.name], first = role, first or role
             for nth, (each, _) in enumerate(pairs):

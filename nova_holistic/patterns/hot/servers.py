@@ -13,7 +13,7 @@ from nova_holistic.patterns.hot import kinds, networks
 from nova_holistic.patterns.hot.created import Created, referred
 from nova_holistic.patterns.hot.resources import Resource
 from nova_holistic.patterns.hot.terms import Term
-from nova_holistic.patterns.hot.unknowns import NotKnown, Unknown
+from nova_holistic.patterns.hot.unknowns import EMPTY, NotKnown, Unknown
 from nova_holistic.patterns.pattern import MOST_SERVERS, NamedResource, Role, RoleGroup
 
 _SOURCES = ("volume_id", "snapshot_id", "image", "image_id")
@@ -57,8 +57,10 @@ def role(created: Created, server: Resource, name: str, found: Hints) -> Role:
         unknown = Unknown(f"the servers of an {server.kind} are not in the template")
         raise NotKnown.of(unknown, server.type.key_path)
     flavor = properties["InstanceType" if is_instance else "flavor"]
-    if not (named := created.outside(flavor, kinds.FLAVOR)):
+    if flavor.is_absent:
         raise Invalid(f"{flavor.key_path[-1]} is missing", *properties.key_path)
+    if not (named := created.outside(flavor, kinds.FLAVOR)):
+        raise NotKnown.of(EMPTY, flavor.key_path)
     image = properties["ImageId" if is_instance else "image"]
     zone = properties["AvailabilityZone" if is_instance else "availability_zone"]
     result = Role(

@@ -105,7 +105,8 @@ class Term:
         return NamedResource(name, self.key_path) if (name := self.text()) else None
 
     def names(self) -> list[str]:
-        return list(self._mapping())
+        self.stack.budget.spend(len(mapping := self._mapping()), self.key_path)
+        return list(mapping)
 
     def items(self) -> Iterator["Term"]:
         for nth, each in enumerate(self._shaped(list, "a list")):

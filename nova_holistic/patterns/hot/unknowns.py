@@ -23,6 +23,10 @@ class Mistake(Unknown):
     key_path: KeyPath
 
 
+#: ``get_param`` gives an empty text for a path that the parameter does not have.
+EMPTY = Unknown("it is empty")
+
+
 class NotKnown(Exception):
     """Placement needs a value that is unknown."""
 
