@@ -183,7 +183,7 @@ def _select(arguments: Any) -> Any:
 
 def _digest(arguments: Any) -> str:
     algorithm, text = arguments
-    return hashlib.new(algorithm, text.encode("latin-1")).hexdigest()
+    return str(hashlib.new(algorithm, text.encode("latin-1")).hexdigest())
 
 
 def _make_url(parts: Any) -> str:
