@@ -12,7 +12,11 @@ from nova_holistic.files.source import Source
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.errors import InputError
 from nova_holistic.patterns.hot import dialects
-from nova_holistic.patterns.hot.inputs import MOST_ALIASED, MOST_DEPTH
+from nova_holistic.patterns.hot.inputs import (
+    MOST_ALIASED,
+    MOST_DEPTH,
+    MOST_RENDERED_MEGABYTES,
+)
 
 _LONGEST_NUMBER = 200
 
@@ -46,7 +50,7 @@ class HeatDocument(Document):
                 root = json.loads(source.data)
             else:
                 root = self._node and _Loader("").construct_document(self._node)
-            check_depth(root)
+            check_limits(root)
             # Heat keeps a template as JSON, so its keys become text.
             self.root = json.loads(json.dumps(root, allow_nan=False))
         except Invalid as error:
@@ -83,17 +87,21 @@ class HeatDocument(Document):
         return line + 1
 
 
-def check_depth(value: Any) -> None:
-    """For JSON, and for YAML whose aliases are inside each other."""
-    level = [value]
+def check_limits(value: Any) -> None:
+    """Check the depth and the size that it has once its aliases are written out."""
+    level, characters = [value], 0
     for _ in range(MOST_DEPTH + 1):
-        containers = [each for each in level if type(each) in (dict, list)]
+        characters += sum(len(each) for each in level if type(each) is str)
+        if characters > (most := MOST_RENDERED_MEGABYTES) * 2**20:
+            raise Invalid(f"with its aliases, it is over the limit of {most} MiB")
+        # YAML's !!pairs gives tuples.
+        containers = [each for each in level if type(each) in (dict, list, tuple)]
         if not containers:
             return
         level = [
             x
             for each in containers
-            for x in (each.values() if type(each) is dict else each)
+            for x in ((*each, *each.values()) if type(each) is dict else each)
         ]
     raise Invalid(f"it is nested more than {MOST_DEPTH} deep")
 

@@ -8,7 +8,7 @@ from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns.hot import parameters
-from nova_holistic.patterns.hot.document import check_depth
+from nova_holistic.patterns.hot.document import check_limits
 from nova_holistic.patterns.hot.files import ENDINGS, ROOT, Files
 from nova_holistic.patterns.hot.functions import BAD_ARGUMENTS
 from nova_holistic.patterns.hot.inputs import StackInputs
@@ -26,7 +26,7 @@ _SECTIONS = {
 def merged(files: Files, inputs: StackInputs) -> dict[str, Any]:
     files.template(ROOT)
     try:
-        check_depth(given := dict(inputs.environment))
+        check_limits(given := dict(inputs.environment))
     except Invalid as error:
         raise error.under(ROOT, _GIVEN) from None
     layers = [_checked(files, given, None)]

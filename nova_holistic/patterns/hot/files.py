@@ -76,6 +76,7 @@ class Files:
     def document(self, key: str) -> HeatDocument:
         if key not in self._documents:
             self._documents[key] = HeatDocument(self._sources[key])
+            self._budget.scan(self._documents[key].root, (key,))
         return self._documents[key]
 
     def template(self, key: str, named_at: KeyPath = (ROOT,)) -> Template:
@@ -118,7 +119,6 @@ class Files:
         self, template: Template, value: Any, key_path: KeyPath
     ) -> Iterator[tuple[str, KeyPath]]:
         """Yield the templates that a value names, and check each ``get_file``."""
-        self._budget.spend(1, key_path)
         dialect = template.dialect
         if type(value) is dict:
             function, file = dialect.call(value)

@@ -1,5 +1,7 @@
 """Reads a server's ``networks``, and the ports, networks and policies behind them."""
 
+import contextlib
+import ipaddress
 from collections.abc import Iterable, Iterator, Sequence
 
 from nova_holistic.files import values
@@ -94,12 +96,26 @@ def _described(
 def _fixed_ips(created: Created, requests: Iterable[Request]) -> list[FixedIp]:
     found = []
     for subnet, address in requests:
-        if own := created.find(subnet, kinds.SUBNET):
+        if own := _own_subnet(created, subnet, address):
             if own.properties["segment"].is_set:
                 raise _on_new_segment(subnet)
         elif subnet.is_set or address.is_set:
             found.append(FixedIp(subnet.named(), address.text()))
     return found
+
+
+def _own_subnet(created: Created, subnet: Term, address: Term) -> Resource | None:
+    """Return the subnet, if the stack adds it to a network that exists."""
+    if subnet.is_set or not address.is_set:
+        return created.find(subnet, kinds.SUBNET)
+    for each in created.of_kind(kinds.SUBNET):
+        stated = each.properties
+        if not created.find(stated.either(*_NETWORK), *kinds.NETWORKS):
+            with contextlib.suppress(ValueError):
+                cidr = ipaddress.ip_network(stated["cidr"].text() or "")
+                if ipaddress.ip_address(address.text() or "") in cidr:
+                    return each
+    return None
 
 
 def _on_new_segment(term: Term) -> Exception:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nova_holistic.files import values
 from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
-from nova_holistic.model.rules import POLICIES, Mode
+from nova_holistic.model.rules import POLICIES, PREFIX, Mode
 from nova_holistic.patterns.fields import integer
 from nova_holistic.patterns.hot import kinds, networks
 from nova_holistic.patterns.hot.created import Created, referred
@@ -40,7 +40,7 @@ def hints(server: Resource) -> Hints:
             found.paths[key] = term.key_path
             if key == "group":
                 found.group = _group(term)
-            elif texts := term.read(values.texts):
+            elif texts := _hint_texts(key, term):
                 found.values[key] += texts
         except NotKnown as error:
             found.unknown = found.unknown or error
@@ -73,6 +73,8 @@ def role(created: Created, server: Resource, name: str, found: Hints) -> Role:
         hints=found.values,
         hint_paths=found.paths,
     )
+    if ":" in (result.zone or ""):
+        raise NotKnown.of(Unknown("it names a host"), zone.key_path)
     (_read_instance if is_instance else _read_server)(created, properties, result)
     if found.unknown:
         raise found.unknown
@@ -129,6 +131,18 @@ def _stated_hints(server: Resource) -> Iterator[tuple[str, Term]]:
     else:
         stated = server.properties[kinds.HINTS]
         yield from ((key, stated[key]) for key in stated.names())
+
+
+def _hint_texts(key: str, term: Term) -> list[str] | None:
+    term.known()
+    try:
+        return term.read(values.texts)
+    except Invalid:
+        if key.lower().startswith(PREFIX):
+            raise
+        # Nova passes any value on to its filters, such as the nested lists of a query.
+        unknown = Unknown("only a hint that is text, or a list of texts, is planned")
+        raise NotKnown.of(unknown, term.key_path) from None
 
 
 def _group(term: Term) -> RoleGroup | None:

@@ -147,6 +147,10 @@ class Stack:
             if name.startswith(("OS::", "AWS::")):
                 return Unknown(f"it depends on {quoted(name)}")
             return Mistake(f"no parameter is named {quoted(name)}", key_path)
+        if type(section[name]) is not dict:
+            return Mistake(
+                "expected a mapping", self.entry("parameters", name).key_path
+            )
         context, kind = self.context, parameters.type_of(section[name])
         value, convert = None, parameters.converted
         if parameters.is_hidden(section[name]):

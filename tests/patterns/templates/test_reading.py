@@ -366,3 +366,29 @@ def test_copies_of_a_large_template_are_limited():
 
     with pytest.raises(InputError, match="over the limit of 4 MiB"):
         rendering.render(pattern, rendering.Tokens(dict.fromkeys(pattern.roles, "T")))
+
+
+def with_aliases(times):
+    """Its aliases add this many times 100,000 characters."""
+    return f"parameter_defaults: {{a: &a {'x' * 100_000}, b: [{'*a,' * times}]}}"
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"e": with_aliases(50)}, "e: with its aliases, it is over the limit of 4 MiB"),
+        (dict.fromkeys("abcdefghij", with_aliases(35)), "steps"),
+    ],
+    ids=["one file", "many files"],
+)
+def test_the_text_that_aliases_repeat_is_limited(files, message):
+    assert message in refusal(request(files=files), environment_files=list(files))
+
+
+def test_a_parameter_without_a_declaration_is_refused():
+    resources = {"s": server({"get_param": "f"})}
+    asked = request(resources=resources, parameters={"f": None}, given={"f": "small"})
+
+    assert "line 3: f: expected a mapping" in refusal(
+        {**asked, "template": dict(sorted(asked["template"].items()))}
+    )
