@@ -14,7 +14,8 @@ from nova_holistic.model.hosts import Host
 from nova_holistic.model.networks import Nic
 from nova_holistic.model.problem import Option
 from nova_holistic.model.settings import DEFAULTS
-from nova_holistic.scheduler.bandwidth import arrivals, request_groups
+from nova_holistic.patterns.pattern import QosRule
+from nova_holistic.scheduler.bandwidth import arrivals, qos, request_groups
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
 from nova_holistic.scheduler.patterns import swapping
 from nova_holistic.scheduler.placement.query import Query
@@ -93,6 +94,21 @@ def test_each_member_of_a_kind_is_told_the_providers_of_its_own_ports():
     for request in (first, second):
         selection = filtered.selection(option, request.spec)
         assert json.loads(selection.allocation_request) == allocation_request(request)
+
+
+def test_a_planned_port_needs_the_traits_that_neutron_reports():
+    rules = [
+        QosRule("minimum_packet_rate", "any", 5),
+        QosRule("minimum_bandwidth", "egress", 10),
+    ]
+
+    found = qos.resource_request(rules, "direct-physical", qos.network_trait("rack-1"))
+
+    vnic = "CUSTOM_VNIC_TYPE_DIRECT_PHYSICAL"
+    assert [(g["resources"], g["required"]) for g in found["request_groups"]] == [
+        ({EGRESS: 10}, ["CUSTOM_PHYSNET_RACK_1", vnic]),
+        ({"NET_PACKET_RATE_KILOPACKET_PER_SEC": 5}, [vnic]),
+    ]
 
 
 def held_room(planned, request, traits=("CUSTOM_PHYSNET_A",)):

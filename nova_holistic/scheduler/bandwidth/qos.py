@@ -70,4 +70,4 @@ def _request_groups(
 
 
 def _trait(prefix: str, name: str) -> str:
-    return str(os_traits.normalize_name(f"CUSTOM_{prefix}_{name}"))
+    return str(os_traits.normalize_name(f"{prefix}_{name}"))
