@@ -27,7 +27,7 @@ def measure(bench: Bench, segments: int) -> Iterator[Figure]:
     routed = network_rows.RoutedNetwork(admin, bench.rows)
     routed.fill(cloud, full)
     choices = {
-        _NONE: [],
+        _NONE: ["none"],
         _PLAIN: [network_rows.add_plain(admin)],
         _ROUTED: [routed.id],
     }
@@ -64,9 +64,13 @@ def measure(bench: Bench, segments: int) -> Iterator[Figure]:
     for name, once in (("first", first), ("after a quiet minute", late)):
         yield Figure(f"{work}, {name}", bench.hosts, "s", once[_ROUTED], once[_PLAIN])
     # A scheduler that had given up on Neutron would be quick, and wrong.
+    warnings = bench.logged("Neutron does not answer.*", since)
+    # The log goes with the sandbox.
+    for warning in dict.fromkeys(warnings):
+        bench.progress(warning)
     for name, found in (
         ("sent to a full segment", on_full_segments),
-        ("decided without Neutron", bench.logged("Neutron does not answer", since)),
+        ("decided without Neutron", warnings),
     ):
         goal = Goal("none", not found)
         yield Figure(f"{work}, {name}", bench.hosts, "calls", len(found), None, goal)
