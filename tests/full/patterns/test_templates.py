@@ -164,7 +164,7 @@ def test_a_nested_template_of_which_nothing_is_held(
     deployed = openstack("deploy", outer)
 
     assert f" {status} " in deployed.stdout, deployed.stdout + deployed.stderr
-    assert "not held: a/lone: inner.yaml, line 1" in deployed.stderr
+    assert "not held: a.lone: inner.yaml, line 1" in deployed.stderr
     assert ("No valid host" in deployed.stdout) == (status == "FAILED")
     assert len(stacks(cloud)) == (status == "DEPLOYED")
 
