@@ -24,7 +24,6 @@ SUBNET_FIELDS = (
     "service_types",
     "ipv6_address_mode",
     "ipv6_ra_mode",
-    "revision_number",
 )
 PORT_FIELDS = (
     "id",
@@ -70,7 +69,7 @@ def segment_hosts(aggregates: Iterable[Any]) -> dict[str, frozenset[str]]:
 
 
 def timestamp(utc: datetime.datetime) -> str:
-    """For the filter ``changed_since``."""
+    """As Neutron writes ``updated_at``. It refuses to filter or sort by that."""
     return utc.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 

@@ -64,6 +64,34 @@ def test_seven_parallel_requests_take_the_last_seven_addresses(cloud, has_group)
     assert_took_the_last_seven(cloud, servers, network)
 
 
+def test_a_network_of_many_subnets_is_counted_too(cloud):
+    network = cloud.routed_network(r1=0, r2=1)
+    full = cloud.segments(network)["r1"]
+
+    def add_subnet(n, segment, pool=False):
+        ends = {"start": f"10.200.{n}.2", "end": f"10.200.{n}.2"}
+        subnet = {
+            "network_id": network,
+            "segment_id": segment,
+            "ip_version": 4,
+            "cidr": f"10.200.{n}.0/24",
+            "gateway_ip": None,
+            "enable_dhcp": False,
+            "allocation_pools": [ends] if pool else [],
+        }
+        cloud.admin.network.post("/v2.0/subnets", json={"subnet": subnet})
+
+    for n in range(7):
+        add_subnet(n, full)
+    # Each of the four workers lists the subnets once, and then asks only for new ones.
+    assert not any(ask(cloud, "dry-runs", network, 2)["fits"] for _ in range(4))
+    add_subnet(7, full, pool=True)
+
+    servers = cloud.boot(count=2, **on(network))
+    assert sorted(rack_of(each[HOST]) for each in servers) == ["r1", "r2"]
+    assert "Neutron does not answer" not in cloud.log
+
+
 @pytest.mark.long
 @each_scheduler
 def test_no_more_are_accepted_than_there_are_addresses(cloud, scheduler):
@@ -113,9 +141,9 @@ def test_each_way_to_ask_for_a_port(cloud, scheduler):
 @each_scheduler
 def test_every_move_stays_on_the_segment_of_a_port_attached_later(cloud, scheduler):
     network = cloud.routed_network(r1=5, r2=1)
-    server = cloud.put("r2-h1", **on(cloud.plain))
+    (server,) = cloud.boot(user=cloud.admin, host="r2-h1", **on(cloud.plain))
     path = f"/servers/{server['id']}/os-interface"
-    cloud.demo.compute.post(path, json={"interfaceAttachment": {"net_id": network}})
+    cloud.admin.compute.post(path, json={"interfaceAttachment": {"net_id": network}})
     # The weighers now prefer any other rack.
     cloud.fill(*SHAPE.rack_hosts["r2"], vcpus=4)
 

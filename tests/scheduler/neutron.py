@@ -8,6 +8,10 @@ from nova_holistic.decision.locations import ServerLocation, ServerState
 from nova_holistic.scheduler.networks.cache import NetworkCache
 from nova_holistic.scheduler.networks.client import NeutronClient
 
+#: Those that real Neutron is known to accept.
+FILTERS = {"id", "network_id", "segment_id", "device_id", "fixed_ips", "network_type"}
+FILTERS |= {"fields", "limit", "marker"}
+
 
 class Neutron(NeutronClient):
     """The network "net" has a segment for each name in ``sizes``, with one host."""
@@ -29,6 +33,7 @@ class Neutron(NeutronClient):
             "device_owner": "compute:nova" if server else "",
             "fixed_ips": [{"subnet_id": f"subnet-{segment}"}] if segment else [],
             "ip_allocation": "deferred",
+            "updated_at": "2999-01-01T00:00:00Z",
         } | fields
         self.ports.append(port)
         return port["id"]
@@ -38,10 +43,14 @@ class Neutron(NeutronClient):
         with self._lock:
             self.calls[collection] += 1
         self.before.get(collection, lambda: None)()
+        assert query.keys() <= FILTERS, "Neutron would answer 400"
         if collection == "segments":
             return _page(collection, [{"id": s} for s in (*self.sizes, "plain")], query)
         if collection == "subnets" and "segment_id" in query:
             found = [s for s in self._subnets if s["segment_id"] in query["segment_id"]]
+            return _page(collection, found, query)
+        if collection == "subnets" and "id" in query:
+            found = [s for s in self._subnets if s["id"] in query["id"]]
             return _page(collection, found, query)
         if collection == "subnets":
             plain = [{"id": "subnet-plain", "segment_id": None}]
@@ -50,6 +59,8 @@ class Neutron(NeutronClient):
         if collection == "ports":
             keys = query.keys() & {"id", "device_id"}
             found = (p for p in self.ports if all(p[k] in query[k] for k in keys))
+            if subnet := query.get("fixed_ips", "").removeprefix("subnet_id="):
+                found = (p for p in found if {"subnet_id": subnet} in p["fixed_ips"])
             return _page(collection, list(found), query)
         used = Counter(ip["subnet_id"] for p in self.ports for ip in p["fixed_ips"])
         subnets = [

@@ -377,23 +377,23 @@ class TestEarlierCounts:
         neutron.calls.clear()
         return worker
 
-    @pytest.mark.parametrize(("chosen", "age"), [("tight", 0), ("s0-", 13)])
-    def test_a_thin_margin_is_checked_by_the_changed_ports(self, worker, chosen, age):
+    @pytest.mark.parametrize(("chosen", "age"), [("tight", 0), ("s0-", 25)])
+    def test_a_thin_margin_needs_a_new_count(self, worker, chosen, age):
         known = worker.networks._network("net")
-        known.free = replace(known.free, checked_at=known.free.checked_at - age)
+        known.free = known.free._replace(counted_at=known.free.counted_at - age)
         decision = Decision(worker)
         assert decision.room("tight") == 5
 
         assert decision.networks.reread(decision.plan(chosen))
         assert decision.room("tight") == 3
         assert not decision.networks.reread(decision.plan(chosen))
-        assert worker.networks.client.calls == {"subnets": 1, "ports": 1}
+        assert worker.networks.client.calls == {COUNTS: 1}
 
-    def test_a_refusal_needs_a_new_count_if_a_segment_seems_full(self, worker):
+    def test_so_does_a_refusal_if_a_segment_seems_full(self, worker):
         assert not (plenty := Decision(worker)).networks.reread(plenty.plan())
         for _ in range(3):
             worker.networks.client.add_port("tight")
-        worker.networks.catch_up("net")
+        worker.networks.count("net")
         worker.networks.client.ports.clear()
         decision = Decision(worker)
         assert decision.room("tight") == 0
@@ -402,19 +402,27 @@ class TestEarlierCounts:
         assert decision.room("tight") == 5
         assert not decision.networks.reread(decision.plan())
 
-    def test_so_do_a_new_subnet_and_very_many_changed_ports(self, worker):
-        neutron = worker.networks.client
-        neutron.sizes["new"] = 7
-        assert worker.networks.catch_up("net").at_least["new"] == 7
-        for _ in range(500):
-            neutron.add_port()
-        worker.networks.catch_up("net")
-        assert neutron.calls[COUNTS] == 2
+    def test_new_and_deleted_subnets_are_seen_without_a_whole_list(self, worker):
+        cache, neutron = worker.networks, worker.networks.client
+        listed_at = cache._network("net").subnets.listed_at
+        neutron.sizes |= {"counted": 7}
+        del neutron.sizes["s39-"]
+        counted = cache.count("net").counted
+        assert counted["counted"] == 7 and "s39-" not in counted
+        neutron.sizes |= {"aggregated": 1, "named": 1}
+        worker.add_aggregate("Neutron segment id aggregated", "h")
+        assert cache.segment_of("net", ["subnet-named"]).keys() == {
+            f"subnet-{each}" for each in neutron.sizes
+        }
+        assert cache.subnet_with("net", "10.0.5.9")["id"] == "subnet-s5-"
+        assert cache._network("net").subnets.listed_at == listed_at
 
     def test_the_shadow_counts_only_if_novas_segment_seems_full(self, worker):
         neutron = worker.networks.client
         for server in ("x", "y", "new"):
             neutron.add_port("tight", server)
+        worker.networks.count("net")
+        neutron.calls.clear()
         as_the_shadow_reads(worker, "s0-1")
         assert not neutron.calls[COUNTS]
         assert as_the_shadow_reads(worker, "tight1").free["tight"] == 3

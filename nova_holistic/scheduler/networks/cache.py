@@ -1,12 +1,12 @@
 """What one worker remembers of networks: their subnets, hosts and free addresses."""
 
-import datetime
 import threading
+import time
 from collections.abc import Collection, Mapping, MutableMapping
 from concurrent.futures import Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 from oslo_log import log as logging
@@ -16,34 +16,38 @@ from nova_holistic.model.networks import Segments
 from nova_holistic.model.neutron import Json
 from nova_holistic.model.text import some
 from nova_holistic.scheduler.concurrency import SharedReads
-from nova_holistic.scheduler.networks.client import (
-    NeutronClient,
-    NeutronUnavailable,
-    start,
-)
-from nova_holistic.scheduler.networks.counts import FreeAddresses, changes_from_now
+from nova_holistic.scheduler.networks.client import NeutronClient, start
+from nova_holistic.scheduler.networks.subnets import Subnets
 
 LOG = logging.getLogger(__name__)
 
 _REMEMBERED = 10_000
 _READS_AT_ONCE = 8
-#: Of a network with more subnets, only those that have changed are listed again.
-_MOST_TO_LIST_AGAIN = 8
+#: To count, Neutron loads every subnet and every address in use.
+_MANY_SUBNETS, _MANY_ADDRESSES = 32, 3000
+#: In seconds. Only a whole list shows a change to a subnet's service types.
+_LIST_AGAIN_AFTER = 600
 
 SegmentHosts = Mapping[str, frozenset[str]]
 
 
+class FreeAddresses(NamedTuple):
+    #: By segment.
+    counted: Mapping[str, int]
+    #: By ``time.monotonic``, just before Neutron was asked.
+    counted_at: float
+    #: The count takes Neutron too long to be repeated for each request.
+    is_costly: bool
+
+
 @dataclass
 class _Network:
-    #: These three are replaced, and never changed in place.
-    subnets: Mapping[str, Json] = field(default_factory=dict)
-    segment_of: Mapping[str, str] = field(default_factory=dict)
-    #: The segments that had an aggregate just before the subnets were listed.
-    listed_with: Collection[str] | None = None
-    unseen_since: datetime.datetime | None = None
+    subnets: Subnets
+    #: The segments that had an aggregate just before the subnets were asked for.
+    listed_with: frozenset[str] | None = None
     segments: tuple[SegmentHosts, object, Segments] | None = None
     free: FreeAddresses | None = None
-    refreshing: Future[FreeAddresses] | None = None
+    refreshing: Future[Any] | None = None
 
 
 class NetworkCache:
@@ -53,8 +57,6 @@ class NetworkCache:
         self._host_manager, self.client = host_manager, client
         self._lock = threading.Lock()
         self._networks: MutableMapping[str, _Network] = LRUCache(_REMEMBERED)
-        # Not one for both: a count lists the subnets, and could wait for its own turn.
-        self._listings = SharedReads(_READS_AT_ONCE)
         self._counts = SharedReads(_READS_AT_ONCE)
         self._hosts: tuple[int, SegmentHosts] = (-1, {})
 
@@ -76,20 +78,22 @@ class NetworkCache:
         we could use unless an aggregate appears. Until then there is no need to ask.
         """
         known = self._network(network)
-        is_current = known.listed_with == self.segment_hosts.keys()
-        if not is_current or (known.segment_of and set(subnets) - set(known.subnets)):
-            self.subnets(network)
-        return known.segment_of
+        segments, its = self.segment_hosts.keys(), known.subnets
+        unknown = set(subnets) - its.by_id.keys() if its.segment_of else set()
+        if unknown or known.listed_with != segments:
+            new = segments - (known.listed_with or set())
+            self.client.in_time(partial(its.add, new, unknown))
+            known.listed_with = frozenset(segments)
+        return its.segment_of
 
-    def subnets(self, network: str) -> Collection[Json]:
-        """As they are now, newest first. Some that were deleted may follow."""
-        listed = self.client.in_time(partial(self._list, network))
-        return list(listed.values())[::-1]
+    def subnet_with(self, network: str, address: str) -> Json | None:
+        subnets = self._network(network).subnets
+        return self.client.in_time(partial(subnets.with_address, address))
 
     def segments(self, network: str) -> Segments:
         """Those of the subnets that were last listed, if their hosts are known."""
         known, hosts = self._network(network), self.segment_hosts
-        made, segment_of = known.segments, known.segment_of
+        made, segment_of = known.segments, known.subnets.segment_of
         if not (made and made[0] is hosts and made[1] == segment_of):
             its = {s: hosts[s] for s in segment_of.values() if s in hosts}
             if unknown := sorted(set(segment_of.values()) - its.keys()):
@@ -108,58 +112,41 @@ class NetworkCache:
         """By a call to Neutron that begins after this one."""
         return self.client.in_time(partial(self._count, network), (network, "count"))
 
-    def catch_up(self, network: str) -> FreeAddresses:
-        """``last_count``, brought up to date by a call that begins after this one."""
-        read = partial(self._catch_up, network)
-        return self.client.in_time(read, (network, "changes"))
-
-    def in_background(self, network: str, *, count: bool) -> None:
-        """Count, or else catch up. After a failure, ``last_count`` just grows old."""
-        known, read = self._network(network), self._count if count else self._catch_up
+    def count_soon(self, network: str) -> None:
+        """Renew ``last_count`` in the background. A failure leaves it to grow old."""
+        known = self._network(network)
         with self._lock:
             if not known.refreshing or known.refreshing.done():
-                known.refreshing = start(partial(read, network))
+                known.refreshing = start(partial(self._count, network))
 
     def _network(self, network: str) -> _Network:
         with self._lock:
-            return self._networks.setdefault(network, _Network())
-
-    def _list(self, network: str) -> Mapping[str, Json]:
-        def read() -> Mapping[str, Json]:
-            known, since = self._network(network), changes_from_now()
-            segments, query = self.segment_hosts.keys(), {}
-            # Each subnet has a route to every other, so to list hundreds takes seconds.
-            if known.unseen_since and len(known.subnets) > _MOST_TO_LIST_AGAIN:
-                query["changed_since"] = neutron.timestamp(known.unseen_since)
-            found = self.client.listed(
-                "subnets", network_id=network, fields=neutron.SUBNET_FIELDS, **query
-            )
-            if not all("segment_id" in each for each in found):
-                raise NeutronUnavailable("The user in [neutron] may not see segments")
-            kept = known.subnets if query else {}
-            known.subnets = {**kept, **{each["id"]: each for each in found}}
-            known.segment_of = neutron.segments_by_subnet(known.subnets.values())
-            known.unseen_since, known.listed_with = since, segments
-            return known.subnets
-
-        return self._listings.read(network, read)
+            if network not in self._networks:
+                self._networks[network] = _Network(Subnets(self.client, network))
+            return self._networks[network]
 
     def _count(self, network: str) -> FreeAddresses:
         def read() -> FreeAddresses:
-            subnets = partial(self._list, network)
-            free = FreeAddresses.count(self.client, network, subnets)
-            self._network(network).free = free
+            known, began = self._network(network), time.monotonic()
+            subnets, before = known.subnets, known.subnets.by_id.keys()
+            listing = None if subnets.are_many else start(subnets.list_all)
+            availability = self.client.availability(network)
+            if listing:
+                listing.result()
+            else:
+                counts = availability["subnet_ip_availability"]
+                subnets.match({each["subnet_id"] for each in counts}, before)
+            found = neutron.addresses(subnets.by_id.values(), availability)
+            free = known.free = FreeAddresses(
+                {segment: each.free for segment, each in found.items()},
+                began,
+                len(subnets.by_id) > _MANY_SUBNETS
+                or availability["used_ips"] > _MANY_ADDRESSES,
+            )
+            if began - subnets.listed_at > _LIST_AGAIN_AFTER:
+                # At once, so that the next count does not start another list.
+                subnets.listed_at = began
+                start(subnets.list_all)
             return free
 
         return self._counts.read(network, read)
-
-    def _catch_up(self, network: str) -> FreeAddresses:
-        def read() -> FreeAddresses | None:
-            known, subnets = self._network(network), partial(self._list, network)
-            last = known.free
-            free = last and last.caught_up(self.client, subnets)
-            if free and known.free is last:
-                known.free = free
-            return free
-
-        return self._counts.read((network, "changes"), read) or self._count(network)

@@ -64,11 +64,6 @@ class NeutronClient:
             found += self.listed(collection, **some, **query)
         return found
 
-    def first(self, collection: str, most: int, **query: Any) -> list[Json] | None:
-        """None if there are more."""
-        found, has_more = self._page(collection, most, query)
-        return None if has_more else found
-
     def _page(
         self, collection: str, limit: int, query: Json
     ) -> tuple[list[Json], bool]:

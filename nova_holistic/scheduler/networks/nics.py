@@ -107,7 +107,7 @@ def named(cache: NetworkCache, spec: Any) -> Iterator[Nic]:
 
 
 def _with_address(cache: NetworkCache, network: str, address: str) -> Nic:
-    if not (subnet := neutron.subnet_of_address(address, cache.subnets(network))):
+    if not (subnet := cache.subnet_with(network, address)):
         # The build will fail on any host, and Neutron will say why.
         return Nic(network, needs_address=False)
     is_counted = neutron.is_in_allocation_pool(address, subnet)

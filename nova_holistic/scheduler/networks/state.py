@@ -5,12 +5,10 @@ gives out between the two is then counted twice, and none is missed.
 
 A large network is not counted for each request, since that takes Neutron far longer
 than the decision. An earlier count serves, as long as the chosen segments had more free
-addresses than can have gone since. If they had not, the count is brought up to date by
-the ports that have changed. Only a new count can show that addresses have run out.
+addresses than can have gone since. Only a new count can show that they have run out.
 """
 
 import dataclasses
-import enum
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -22,8 +20,8 @@ from nova_holistic.decision.ports import Conflict, NetworkState
 from nova_holistic.model.networks import NetworkNeed, Nic, RoutedNetwork
 from nova_holistic.model.plan import Plan
 from nova_holistic.scheduler.networks import nics, promises
+from nova_holistic.scheduler.networks.cache import FreeAddresses
 from nova_holistic.scheduler.networks.client import NeutronUnavailable
-from nova_holistic.scheduler.networks.counts import FreeAddresses
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.worker import Worker
 from nova_holistic.store.addresses import Promise
@@ -31,18 +29,10 @@ from nova_holistic.store.addresses import Promise
 LOG = logging.getLogger(__name__)
 
 #: How many addresses one segment is taken to lose: at once, and then in each second.
-_BURST, _PER_SECOND = 10, 20
+_BURST, _PER_SECOND = 10, 10
 #: In seconds. Until a count is renewed, it hides the addresses that have been freed.
 _RENEW_AFTER, _OLDEST_COUNT = 600, 3600
 _MOST_REREADS = 4
-
-
-class Freshness(enum.Enum):
-    """What a reading of a large network must be. A small one is always counted."""
-
-    ANY = enum.auto()
-    CAUGHT_UP = enum.auto()
-    COUNTED = enum.auto()
 
 
 class Reading(NamedTuple):
@@ -61,8 +51,8 @@ class NovaNetworks(NetworkState[NovaRequest]):
 
     def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
         self._worker, self._cache = worker, worker.networks
-        self._requests, self._began = requests, time.monotonic()
-        self._freshness = Freshness.ANY
+        self._requests = requests
+        self._may_reuse = True
         self._own = {server for each in requests for server in each.servers}
         self._holds = {each.hold_taken for each in requests if each.hold_taken}
         self._readings: dict[str, Reading] = {}
@@ -88,7 +78,7 @@ class NovaNetworks(NetworkState[NovaRequest]):
         self._rereads += 1
         if self._rereads > _MOST_REREADS:
             raise Conflict("Ports kept being bound while addresses were counted")
-        self._freshness = Freshness.COUNTED if plan.refused else Freshness.CAUGHT_UP
+        self._may_reuse = False
         for key in doubtful:
             del self._readings[key]
         return True
@@ -137,9 +127,7 @@ class NovaNetworks(NetworkState[NovaRequest]):
     def _read(self, key: str) -> Reading:
         seen = self._promises(key)
         if last := self._reusable_count(key):
-            if self._freshness is Freshness.CAUGHT_UP:
-                last = self._cache.catch_up(key)
-            return Reading(self._network(key, last.at_least, seen), seen, seen, last)
+            return Reading(self._network(key, last.counted, seen), seen, seen, last)
         network = self._network(key, self._cache.count(key).counted, seen)
         # Elsewhere there are addresses enough, even if every promise is counted.
         wanted, pool = self._wanted(key), network.segments.pool
@@ -163,7 +151,7 @@ class NovaNetworks(NetworkState[NovaRequest]):
 
     def _reusable_count(self, key: str) -> FreeAddresses | None:
         last = self._cache.last_count(key)
-        if self._freshness is Freshness.COUNTED or not (last and last.is_costly):
+        if not (self._may_reuse and last and last.is_costly):
             return None
         return last if time.monotonic() - last.counted_at < _OLDEST_COUNT else None
 
@@ -208,13 +196,11 @@ class NovaNetworks(NetworkState[NovaRequest]):
             return False
         spare = min(network.room(p) - network.competing(p, taken) for p in taken)
         lasts = (spare - _BURST) / _PER_SECOND
-        age = now - count.checked_at
-        if age > lasts and count.checked_at < self._began:
+        if (age := now - count.counted_at) > lasts:
             return True
-        is_old = now - count.counted_at > _RENEW_AFTER
         # So that the next request need not wait for Neutron.
-        if is_old or lasts / 2 < age < lasts:
-            self._cache.in_background(network.id, count=is_old)
+        if age > min(lasts / 2, _RENEW_AFTER):
+            self._cache.count_soon(network.id)
         return False
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from functools import partial
 
 from nova_holistic.model import neutron
+from nova_holistic.model.networks import RoutedNetwork
 from nova_holistic.scheduler.networks.state import NovaNetworks, Reading
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.worker import Worker
@@ -33,17 +34,32 @@ class EarlierNetworks(NovaNetworks):
         self._novas_hosts = novas_hosts
 
     def _read(self, key: str) -> Reading:
-        if self._reusable_count(key):
+        if last := self._reusable_count(key):
             # It may show too few addresses, so it serves only to clear Nova.
-            last, wanted = self._cache.catch_up(key), self._wanted(key)
-            network = self._network(key, last.at_least, ())
-            pools = map(network.segments.pool, self._novas_hosts)
-            if all(network.room(each) >= wanted for each in pools):
+            network = self._network(key, last.counted, ())
+            if not self._short_segments(network):
                 return Reading(network, reused=last)
-        count, client = self._cache.count(key), self._cache.client
-        query = {"changed_since": self._since, "fields": neutron.PORT_FIELDS}
-        ports = client.in_time(partial(client.listed, "ports", network_id=key, **query))
-        free, segment_of = Counter(count.counted), self._cache.segment_of(key)
-        for port in filter(neutron.is_of_server, ports):
-            free.update(neutron.segments_of_port(port, segment_of))
+        free = Counter(self._cache.count(key).counted)
+        short = self._short_segments(self._network(key, free, ()))
+        for subnet, segment in self._cache.segment_of(key).items():
+            if segment in short:
+                free[segment] += self._taken_since(key, subnet)
         return Reading(self._network(key, free, ()))
+
+    def _short_segments(self, network: RoutedNetwork) -> set[str]:
+        """Those of Nova's hosts, where they seem to have had too few addresses."""
+        wanted = self._wanted(network.id)
+        pools = map(network.segments.pool, self._novas_hosts)
+        return {s for pool in pools if network.room(pool) < wanted for s in pool}
+
+    def _taken_since(self, network: str, subnet: str) -> int:
+        client = self._cache.client
+        read = partial(
+            client.listed,
+            "ports",
+            network_id=network,
+            fixed_ips=f"subnet_id={subnet}",
+            fields=("id", "device_owner", "updated_at"),
+        )
+        ports = filter(neutron.is_of_server, client.in_time(read))
+        return sum(port["updated_at"] >= self._since for port in ports)
