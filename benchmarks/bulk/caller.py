@@ -210,6 +210,9 @@ class Caller:
             "file": "pattern",
             "text": json.dumps(document),
             "parameters": {},
+            "inputs": {},
+            "groups": {},
+            "ports_left": None,
             "servers": {
                 name: {"flavor": r["flavor"], "ports": []} for name, r in roles
             },
