@@ -7,6 +7,7 @@ import pytest
 
 from nova_holistic.rebalance import confirmed_plans
 from nova_holistic.sandbox.client import HOST
+from nova_holistic.sandbox.production import NEW_HOST
 from tests.e2e.harness import SHAPE, hosts, racks, shape
 from tests.e2e.policing import POLICED, cloud, police
 from tests.metering import eventually
@@ -23,7 +24,8 @@ JSON = ("-f", "json")
 @pytest.fixture(autouse=True)
 def enable_afterwards(cloud):
     yield
-    for host in disabled(cloud):
+    # A production sandbox's unmapped host must stay disabled.
+    for host in disabled(cloud) - {NEW_HOST}:
         cloud.set_service(host, status="enabled")
 
 
