@@ -681,6 +681,10 @@ components:
         environment:
           type: object
           description: With the template. It has only the parameters that placement read.
+        unstored_parameters:
+          type: array
+          description: With the template. These were given values that it lacks.
+          items: {type: string}
         components:
           type: array
           items:

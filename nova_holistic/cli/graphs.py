@@ -6,12 +6,18 @@ from collections.abc import Mapping
 import networkx as nx
 
 from nova_holistic.cli import output
+from nova_holistic.model.text import plain
 from nova_holistic.patterns import components
 from nova_holistic.patterns.pattern import Pattern
 
 
 def as_text(pattern: Pattern) -> None:
     waits, path = components.graph(pattern), components.critical_path(pattern)
+    if pattern.template:
+        print("Servers that would be held" if pattern.roles else "No server is held.")
+        for role in pattern.roles.values():
+            print(plain(f"  {role.name} ({role.size}): {role.flavor.name}"))
+        return
     if not waits:
         print("The pattern has no components.")
         return

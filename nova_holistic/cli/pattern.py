@@ -10,6 +10,7 @@ from nova_holistic.patterns.sending.options import add_output_dir, add_values
 
 if TYPE_CHECKING:
     from nova_holistic.patterns.pattern import Pattern
+    from nova_holistic.patterns.sending.gathering import Gathered
 
 
 def add_to(commands: Any) -> None:
@@ -37,7 +38,9 @@ def _add_action(actions: Any, name: str, run: Any, summary: str) -> Any:
     return parser
 
 
-def _read(arguments: argparse.Namespace, needs_values: bool = True) -> "Pattern":
+def _read(
+    arguments: argparse.Namespace, needs_values: bool = True
+) -> tuple["Pattern", "Gathered"]:
     from nova_holistic.patterns import checking, reading
     from nova_holistic.patterns.pattern import not_held_line
     from nova_holistic.patterns.sending import gathering
@@ -52,14 +55,14 @@ def _read(arguments: argparse.Namespace, needs_values: bool = True) -> "Pattern"
     checking.resolve_levels(pattern, levels)
     for each in pattern.not_held:
         output.warn(f"not held: {not_held_line(each.as_answer())}")
-    return pattern
+    return pattern, found
 
 
 def _render(arguments: argparse.Namespace) -> None:
     from nova_holistic.patterns import rendering
     from nova_holistic.patterns.sending import exporting
 
-    pattern = _read(arguments)
+    pattern, found = _read(arguments)
     lost = {
         "rules across roles": pattern.ties,
         "links": pattern.links,
@@ -74,8 +77,11 @@ def _render(arguments: argparse.Namespace) -> None:
     stack = rendering.render_stack(pattern, rendering.Tokens())
     template = rendering.as_yaml(stack.template)
     if arguments.output_dir:
-        exporting.write(arguments.output_dir, template, stack.files, stack.environment)
+        environment = stack.environment | found.given_values()
+        exporting.write(arguments.output_dir, template, stack.files, environment)
         return
+    if names := list(pattern.unstored_parameters):
+        output.warn(f"this template lacks the values of {', '.join(names)}")
     if stack.files or stack.environment.keys() - {"parameters"}:
         output.warn("this template needs other files; --output-dir writes them all")
     if arguments.format == "json":
@@ -87,4 +93,5 @@ def _render(arguments: argparse.Namespace) -> None:
 def _graph(arguments: argparse.Namespace) -> None:
     from nova_holistic.cli import graphs
 
-    getattr(graphs, f"as_{arguments.format}")(_read(arguments, needs_values=False))
+    pattern, _ = _read(arguments, needs_values=False)
+    getattr(graphs, f"as_{arguments.format}")(pattern)

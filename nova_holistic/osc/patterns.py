@@ -41,9 +41,13 @@ class _PatternCommand(BaseCommand):
 
 
 class _ShowCommand(BaseShow, _PatternCommand):
+    #: What the command has read from the user's files, if it takes any.
+    gathered: gathering.Gathered | None = None
+
     def fields(self, arguments: argparse.Namespace, reply: Reply) -> Any:
         if getattr(arguments, "output_dir", None) and "template" in reply:
-            stack = (reply[key] for key in ("template", "files", "environment"))
+            given = self.gathered.given_values() if self.gathered else {}
+            stack = reply["template"], reply["files"], reply["environment"] | given
             exporting.write(arguments.output_dir, *stack)
         if arguments.formatter == "table":
             reply = dict(reply)
@@ -64,7 +68,7 @@ class _PatternFileCommand(_ShowCommand):
         return parser
 
     def body(self, arguments: argparse.Namespace) -> dict[str, Any]:
-        found = gathering.gather(arguments.file, arguments)
+        found = self.gathered = gathering.gather(arguments.file, arguments)
         values = _values(found.parameters, found.inputs)
         return {"file": found.file, "text": found.text, **values}
 

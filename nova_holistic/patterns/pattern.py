@@ -248,8 +248,8 @@ class Pattern:
     parameters: Mapping[str, Any] = field(default_factory=dict)
     #: The environment's ``parameter_defaults`` that placement depends on.
     parameter_defaults: Mapping[str, Any] = field(default_factory=dict)
-    #: Placement depends on these too, but their values are left out of the two above.
-    hidden_parameters: Sequence[str] = ()
+    #: These were given a value that the two above lack: it is hidden, or was not read.
+    unstored_parameters: Sequence[str] = ()
     not_held: Sequence[NotHeld] = ()
     #: Builds an error that gives the line in the file.
     fault: Callable[[KeyPath, str], InputError]

@@ -226,3 +226,31 @@ def test_heats_client_reads_back_what_is_written(tmp_path):
     assert list(tmp_path.iterdir()) == [out]
     with pytest.raises(InputError, match="not empty"):
         exporting.write(out, *written)
+
+
+def test_render_keeps_the_values_that_placement_does_not_read(command, tree, tmp_path):
+    declared = "parameters: {a: {type: string, default: x}, b: {type: string}}"
+    root = tree({"top.yaml": HEAD + declared, "e.yaml": "parameter_defaults: {a: z}"})
+    words = ("pattern", "render", root, "-e", tmp_path / "e.yaml", "--parameter", "b=1")
+
+    printed = command(*words)
+    command(*words, "--output-dir", tmp_path / "out")
+
+    assert "lacks the values of a, b" in printed.err
+    written = tmp_path / "out/environment.yaml"
+    assert yaml.safe_load(written.read_text()) == {
+        "parameters": {"b": "1"},
+        "parameter_defaults": {"a": "z"},
+        "resource_registry": {},
+    }
+    assert written.stat().st_mode & 0o077 == 0
+
+
+def test_graph_lists_the_servers_of_a_template(command):
+    words = (NESTED / "cluster.yaml", "-e", NESTED / "production.yaml")
+
+    assert command("pattern", "graph", *words).out.splitlines() == [
+        "Servers that would be held",
+        "  brokers.server (2): medium",
+        "  web.server (2): medium",
+    ]

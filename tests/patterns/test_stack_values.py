@@ -78,3 +78,19 @@ def test_a_hidden_value_is_not_stored_even_if_placement_reads_it(section):
     stack_values.require_unchanged(vars(pattern), stored, {}, environment)
     with pytest.raises(RequestError, match="Give 'key' again"):
         stack_values.require_unchanged(vars(pattern), stored, {}, {})
+
+
+@pytest.mark.parametrize("section", ["parameters", "parameter_defaults"])
+def test_a_value_that_was_not_stored_does_not_fall_back_to_its_default(section):
+    text = json.loads(template(a=server()))
+    text["parameters"] = {"allowed": {"type": "string", "default": "0.0.0.0/0"}}
+    environment = {"parameter_defaults": {"of_another_template": 1}}
+    environment.setdefault(section, {})["allowed"] = "10.0.0.0/8"
+    source = reading.source_of(Path("t"), json.dumps(text))
+
+    pattern = reading.read(source, {}, StackInputs(environment=environment))
+
+    stored = storing.StoredStack("", {}, {})
+    stack_values.require_unchanged(vars(pattern), stored, {"allowed": "::/0"}, {})
+    with pytest.raises(RequestError, match="Give 'allowed' again"):
+        stack_values.require_unchanged(vars(pattern), stored, {}, {})

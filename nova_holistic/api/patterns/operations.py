@@ -76,6 +76,7 @@ class PatternOperations(Operations):
         shown = {**_summary(found), **self._places(found["project"], found)}
         if found["status"] == Status.HELD and self._is_own(found):
             shown |= self._stored(pattern)._asdict()
+            shown["unstored_parameters"] = list(found["unstored_parameters"])
         return {**shown, "traffic": found["traffic"], "components": components}
 
     def delete_pattern(self, pattern: str) -> Answer:

@@ -48,15 +48,11 @@ def require_unchanged(
     parameters: Mapping[str, str],
     environment: Environment,
 ) -> None:
-    """Refuse values other than those that the room was held for."""
+    """Refuse values other than those that the room was held for, and missing ones."""
     sections = {
         PARAMETERS: {**environment.get(PARAMETERS, {}), **parameters},
         DEFAULTS: environment.get(DEFAULTS, {}),
     }
-    # These cannot be compared. A server that differs from its hold is placed again.
-    for name in set(pattern["hidden_parameters"]).difference(*sections.values()):
-        reason = f"Give {quoted(name)} again. It is hidden, so it was not stored."
-        raise RequestError(HTTPStatus.CONFLICT, reason)
     for section, given in sections.items():
         for name in pattern[section].keys() & given.keys():
             if _as_given(given[name]) != _as_given(pattern[section][name]):
@@ -65,6 +61,12 @@ def require_unchanged(
     mapped = stored.environment.get(REGISTRY, {})
     for name in environment.get(REGISTRY, {}).keys() - mapped.keys():
         reason = f"The room was held with no {quoted(name)} in the {REGISTRY}."
+        raise RequestError(HTTPStatus.CONFLICT, reason)
+    # Heat would take their defaults. They cannot be compared, so if a hidden one has
+    # changed, a server that differs from its hold is placed again.
+    if missing := set(pattern["unstored_parameters"]).difference(*sections.values()):
+        names = ", ".join(map(quoted, sorted(missing)))
+        reason = f"Give {names} again. A value that may be secret is not stored."
         raise RequestError(HTTPStatus.CONFLICT, reason)
 
 

@@ -48,13 +48,11 @@ def read(
     except RecursionError:
         cause = "its values depend on each other in a cycle, or in too long a chain"
         raise Invalid(cause, ROOT, template.dialect.key("resources")) from None
-    given, defaults = dict(context.read_given), dict(context.read_defaults)
-    # A condition may look at a password, which must not be stored because of that.
-    hidden = set()
-    for values in (given, defaults):
-        for key in context.hidden & _with_values(values).keys():
-            hidden.add(key)
-            del values[key]
+    given = _without_secrets(context.read_given, context.hidden)
+    defaults = _without_secrets(context.read_defaults, context.hidden)
+    declared = {key for each in files.templates for key in each.section(PARAMETERS)}
+    unstored = _with_values(context.given).keys() - given.keys()
+    unstored |= (context.defaults.keys() & declared) - defaults.keys()
     read_values = {PARAMETERS: _with_values(given), DEFAULTS: _with_values(defaults)}
     return Pattern(
         name=name,
@@ -65,7 +63,7 @@ def read(
         rewrite=_Rewriter(context, inputs, found, {**merged, **read_values}),
         parameters=given,
         parameter_defaults=defaults,
-        hidden_parameters=sorted(hidden),
+        unstored_parameters=sorted(unstored),
         fault=files.fault,
     )
 
@@ -115,6 +113,11 @@ class _Rewriter:
             changed = {**declared[name], key("default"): value}
             template[key(PARAMETERS)] = {**declared, name: changed}
         return template
+
+
+def _without_secrets(values: Mapping[str, Any], hidden: set[str]) -> dict[str, Any]:
+    """A condition may look at a password, which must not be stored because of that."""
+    return {k: each for k, each in values.items() if each is None or k not in hidden}
 
 
 def _with_values(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -58,6 +58,8 @@ def write(
         found = ReferringFile(_source(ENVIRONMENT, texts[ENVIRONMENT]))
         texts[ENVIRONMENT] = found.renamed(new_names(found.of_environment(_URL)))
     try:
+        # Its parameters may be secret.
+        (directory / ENVIRONMENT).touch(mode=0o600)
         for name, text in texts.items():
             (directory / name).write_bytes(text.encode())
     except OSError as error:

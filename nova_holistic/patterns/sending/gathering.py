@@ -18,6 +18,9 @@ from nova_holistic.files.source import Source
 from nova_holistic.model.errors import InputError
 from nova_holistic.model.text import quoted
 from nova_holistic.patterns.hot import inputs
+from nova_holistic.patterns.hot.document import HeatDocument
+from nova_holistic.patterns.hot.environment import DEFAULTS, PARAMETERS, merged
+from nova_holistic.patterns.hot.files import Files
 from nova_holistic.patterns.hot.inputs import MOST_MEGABYTES, StackInputs
 from nova_holistic.patterns.sending.references import Reference, ReferringFile
 
@@ -31,6 +34,16 @@ class Gathered(NamedTuple):
     text: str
     parameters: dict[str, str]
     inputs: StackInputs
+
+    def given_values(self) -> dict[str, Any]:
+        """Return all its parameters and their defaults, as an environment."""
+        if not (self.parameters or self.inputs.environment_files):
+            return {}
+        source = Source(Path(self.file), MOST_MEGABYTES, self.text.encode())
+        files = Files(source, HeatDocument(source), self.inputs.files)
+        found = merged(files, self.inputs)
+        found[PARAMETERS] = {**found.get(PARAMETERS, {}), **self.parameters}
+        return {key: found[key] for key in (PARAMETERS, DEFAULTS) if found.get(key)}
 
 
 def gather(file: str, arguments: argparse.Namespace) -> Gathered:

@@ -32,7 +32,7 @@ def plan(
     return {
         "parameters": dict(pattern.parameters),
         "parameter_defaults": dict(pattern.parameter_defaults),
-        "hidden_parameters": list(pattern.hidden_parameters),
+        "unstored_parameters": list(pattern.unstored_parameters),
         "not_held": [each.as_answer() for each in pattern.not_held],
         "ties": [list(tie) for tie in pattern.ties],
         "links": [list(link) for link in pattern.links],
@@ -113,7 +113,7 @@ def summary(pattern: Row) -> dict[str, Any]:
             "components",
             "parameters",
             "parameter_defaults",
-            "hidden_parameters",
+            "unstored_parameters",
         )
     }
 
