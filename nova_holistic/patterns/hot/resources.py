@@ -1,5 +1,6 @@
 """The tree of resources that Heat will create, through nested stacks and groups."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.text import quoted
-from nova_holistic.patterns.hot import functions, kinds, parameters
+from nova_holistic.patterns.hot import functions, kinds
 from nova_holistic.patterns.hot.files import ENDINGS
 from nova_holistic.patterns.hot.inputs import MOST_NESTING
 from nova_holistic.patterns.hot.registry import Registry, Resolved
@@ -114,7 +115,7 @@ class Resource:
             if self.kind not in kinds.READ and not self.kind.endswith(ENDINGS):
                 return
             is_enabled = self.is_member or self.stack.is_enabled(self.definition)
-            if not is_enabled or self.field("external_id").is_set:
+            if not is_enabled or self._is_external:
                 return
             if isinstance(is_enabled, Unknown):
                 key_path = self.field("condition").key_path
@@ -137,7 +138,7 @@ class Resource:
 
         def member(name: str, definition: Term, **fields: Any) -> Resource:
             self.stack.budget.spend(_STEPS_PER_MEMBER, definition.key_path)
-            fields = {"properties": definition["properties"], **fields}
+            stated = fields.pop("properties", None) or definition["properties"]
             return Resource(
                 stack=self.stack,
                 name=name,
@@ -146,6 +147,7 @@ class Resource:
                 registry=registry,
                 definition=definition,
                 type=fields.pop("type", None) or definition["type"],
+                properties=dataclasses.replace(stated, is_of_member=True),
                 **fields,
             )
 
@@ -186,8 +188,8 @@ class Resource:
     def reference(self) -> Any:
         """Evaluate ``get_resource``."""
         try:
-            if (external := self.field("external_id")).is_set:
-                return external.value
+            if self._is_external:
+                return self.field("external_id").value
             if self.nested and _STACK_ID in self.nested.template.section("outputs"):
                 return self.nested.output(_STACK_ID)
         except NotKnown as error:
@@ -239,10 +241,12 @@ class Resource:
 
     @cached_property
     def _value(self) -> Any:
-        value, kind = self.properties["value"].value, self.properties["type"].text()
-        if kind in (parameters.STRING, parameters.NUMBER, parameters.BOOLEAN):
-            return parameters.from_property(value, kind)
-        return value
+        """Heat checks it against its ``type``, but does not convert it."""
+        return self.properties["value"].value
+
+    @property
+    def _is_external(self) -> bool:
+        return not self.is_member and self.field("external_id").is_set
 
     def _add_doubt(self, error: NotKnown | Invalid) -> None:
         if isinstance(error, Invalid):

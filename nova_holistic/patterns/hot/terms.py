@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from nova_holistic.files import values
 from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
+from nova_holistic.patterns.hot import dialects
 from nova_holistic.patterns.hot.functions import Call
 from nova_holistic.patterns.hot.unknowns import NotKnown, Unknown
 from nova_holistic.patterns.pattern import NamedResource
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 #: What an ``if`` with no third argument gives. Its key or list item is left out.
 ABSENT: Any = object()
+_OF_MEMBERS = dialects.of({dialects.HOT: "2015-04-30"})
 
 
 @dataclass(frozen=True)
@@ -33,16 +35,18 @@ class Term:
     is_evaluated: bool = False
     #: The placeholder and the index of each resource group around it, outermost first.
     indexes: tuple[tuple[str, str | Unknown], ...] = ()
+    #: Whether it is in the properties of a group's member.
+    is_of_member: bool = False
 
     @cached_property
     def _outline(self) -> tuple[Any, bool]:
         """The value with its parts not yet evaluated, if that is possible."""
         if self.is_evaluated:
-            return self.expression, True
+            return self._unless_call(self.expression), True
         chosen = self.stack.chosen(self.expression, self.key_path)
         if self.stack.dialect.call(chosen)[0]:
-            return self.stack.evaluate(chosen, self.key_path), True
-        return chosen, False
+            return self._unless_call(self.stack.evaluate(chosen, self.key_path)), True
+        return self._unless_call(chosen), False
 
     def __getitem__(self, key: str) -> "Term":
         outline, _ = self._outline
@@ -71,6 +75,8 @@ class Term:
         value, is_evaluated = self._outline
         if not is_evaluated:
             value = self.stack.evaluate(value, self.key_path)
+        if self.is_of_member:
+            value = self._without_calls(value)
         return None if value is ABSENT else self.with_indexes(value)
 
     def with_indexes(self, value: Any) -> Any:
@@ -87,7 +93,6 @@ class Term:
     def read(self, reader: values.Reader[values.Value]) -> values.Value | None:
         if (value := self.known()) in (None, ""):
             return None
-        self._check_is_no_call(value)
         try:
             return reader(
                 list(map(_as_text, value)) if type(value) is list else _as_text(value)
@@ -124,24 +129,35 @@ class Term:
         if not self.is_set:
             return shape()
         if type(outline) is not shape:
-            self._check_is_no_call(outline)
             raise Invalid(f"expected {words}", *self.key_path)
         return outline
 
-    def _check_is_no_call(self, value: Any) -> None:
-        """Heat reads a group's members again, as version 2015-04-30."""
-        if (
-            self.indexes
-            and type(value) is dict
-            and [*value] in (["repeat"], ["digest"])
-        ):
-            unknown = Unknown("it uses a function of a later template version")
-            raise NotKnown.of(unknown, self.key_path)
+    def _unless_call(self, value: Any) -> Any:
+        """Heat puts members in a template of their own, where data may be a call."""
+        if self.is_of_member and (name := _OF_MEMBERS.call(value)[0]):
+            return Unknown(
+                f"Heat reads its group's members again, and then calls {name}"
+            )
+        return value
+
+    def _without_calls(self, value: Any) -> Any:
+        self.stack.budget.spend(1, self.key_path)
+        value = self._unless_call(value)
+        if type(value) is dict:
+            return {key: self._without_calls(each) for key, each in value.items()}
+        return list(map(self._without_calls, value)) if type(value) is list else value
 
     def _part(self, expression: Any, step: str | int) -> "Term":
         self.stack.budget.spend(1, self.key_path)
         key_path = (*self.key_path, step)
-        return Term(self.stack, expression, key_path, self._outline[1], self.indexes)
+        return Term(
+            self.stack,
+            expression,
+            key_path,
+            self._outline[1],
+            self.indexes,
+            self.is_of_member,
+        )
 
 
 def _as_text(value: Any) -> Any:

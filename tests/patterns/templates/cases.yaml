@@ -298,3 +298,37 @@ the format of CloudFormation:
             AvailabilityZone: {"Fn::If": [Big, a, b]}
             NovaSchedulerHints: [{Key: a, Value: b}]
   held: {pair.Box-0: large@a, pair.Box-1: large@a}
+
+the type of a value checks it, but does not convert it:
+  resources:
+    size: {type: OS::Heat::Value, properties: {type: number, value: "007"}}
+    server: {type: OS::Nova::Server, properties: {flavor: {get_attr: [size, value]}, image: debian}}
+  held: {server: "007"}
+
+a member has no external id:
+  resources:
+    pool:
+      type: OS::Heat::AutoScalingGroup
+      properties: {min_size: 1, max_size: 1, resource: {<<: *small, external_id: ignored}}
+  held: {pool-0: small}
+
+a function that is passed to a member as data:
+  parameters:
+    later: {type: json, default: {flavor: {list_join: ["", [sm, all]]}}}
+  resources:
+    direct:
+      type: OS::Heat::AutoScalingGroup
+      properties:
+        min_size: 1
+        max_size: 1
+        resource: {type: OS::Nova::Server, properties: {flavor: {get_param: [later, flavor]}, image: debian}}
+    nested:
+      type: OS::Heat::ResourceGroup
+      properties: {resource_def: {type: node.yaml, properties: {given: {get_param: later}}}}
+  files:
+    node.yaml:
+      heat_template_version: rocky
+      parameters: {given: {type: json}}
+      resources:
+        server: {type: OS::Nova::Server, properties: {flavor: {get_param: [given, flavor]}, image: debian}}
+  not_held: {direct: [1, again], nested.server: [1, again]}
