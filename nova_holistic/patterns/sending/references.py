@@ -130,8 +130,10 @@ def _references(value: Any, key_path: KeyPath) -> Iterator[Reference]:
 
 def _replaced(text: str, names: Mapping[tuple[str | int, str], str]) -> str:
     """``names`` gives the new value for each pair of a key and its value."""
-    parts, done = [], 0
-    for key, value in pairwise(yaml.parse(text, yaml.CBaseLoader)):
+    parts: list[str] = []
+    done = 0
+    events: Iterator[Any] = yaml.parse(text, yaml.CBaseLoader)
+    for key, value in pairwise(events):
         pair: Any = getattr(key, "value", None), getattr(value, "value", None)
         if pair in names:
             start, end = value.start_mark.index, value.end_mark.index
