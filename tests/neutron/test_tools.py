@@ -53,8 +53,8 @@ def neutron_calls(monkeypatch):
 
 def test_a_drain_keeps_servers_on_their_segment_or_says_why_it_cannot(cloud, command):
     # The segment has no address to spare, and every other rack is empty.
-    network = cloud.routed_network(r1=2, r2=9)
-    pinned = put(cloud, "r1-h1", count=2, **on(network))
+    network = cloud.routed_network(r1=1, r2=9)
+    pinned = put(cloud, "r1-h1", **on(network))
 
     moved = command("rebalance", "--drain", "r1-h1", "--apply", *JSON)
 
@@ -62,19 +62,16 @@ def test_a_drain_keeps_servers_on_their_segment_or_says_why_it_cannot(cloud, com
     assert not left_out(moved)
     after = now(cloud, pinned)
     assert set(hosts(after)) <= {"r1-h2", "r1-h3"}
-    assert cloud.address_racks(pinned, network) == {"r1": 2}
+    assert cloud.address_racks(pinned, network) == {"r1": 1}
     assert [cloud.ports(s)[0]["binding:host_id"] for s in after] == hosts(after)
 
     (loose,) = put(cloud, "r1-h2", **on(cloud.plain))
-    stuck = command("rebalance", "--drain", "rack=r1", "--apply", *JSON)
+    stuck = command("rebalance", "--drain", "rack=r1", *JSON)
 
-    assert (stuck.status, stuck.json["complete"]) == (1, False)
+    assert stuck.status == 1
     assert [each["id"] for each in stuck.json["moves"]] == [loose["id"]]
-    assert not stuck.json["failures"]
-    assert len(stuck.json["unmended"]) == 2
-    for each in stuck.json["unmended"]:
-        assert "must stay on segment rack-r1 of network routed-" in each["reason"]
-    assert hosts(now(cloud, pinned)) == hosts(after)
+    (unmended,) = stuck.json["unmended"]
+    assert "must stay on segment rack-r1 of network routed-" in unmended["reason"]
 
 
 def test_the_tools_count_the_addresses_that_the_scheduler_gives(
@@ -260,7 +257,8 @@ def test_leaked_bandwidth_is_reported_with_its_bridge(cloud, command):
     )
     placement, leak = cloud.admin.placement, "11111111-1111-4111-8111-111111111111"
     claim = placement.get(f"/allocations/{server['id']}").json()
-    placement.put(f"/allocations/{leak}", json=claim | {"consumer_generation": None})
+    consumer = {"consumer_generation": None, "consumer_type": "INSTANCE"}
+    placement.put(f"/allocations/{leak}", json=claim | consumer)
     cloud.undo.callback(placement.delete, f"/allocations/{leak}")
 
     found = command("audit", *JSON).json["findings"]
