@@ -68,24 +68,25 @@ def test_a_network_of_many_subnets_is_counted_too(cloud):
     network = cloud.routed_network(r1=0, r2=1)
     full = cloud.segments(network)["r1"]
 
-    def add_subnet(n, segment, pool=False):
+    def add_subnet(n, owner):
         ends = {"start": f"10.200.{n}.2", "end": f"10.200.{n}.2"}
         subnet = {
             "network_id": network,
-            "segment_id": segment,
+            "segment_id": full,
+            "service_types": [owner],
             "ip_version": 4,
             "cidr": f"10.200.{n}.0/24",
             "gateway_ip": None,
             "enable_dhcp": False,
-            "allocation_pools": [ends] if pool else [],
+            "allocation_pools": [ends],
         }
         cloud.admin.network.post("/v2.0/subnets", json={"subnet": subnet})
 
     for n in range(7):
-        add_subnet(n, full)
+        add_subnet(n, "network:routed")
     # Each of the four workers lists the subnets once, and then asks only for new ones.
     assert not any(ask(cloud, "dry-runs", network, 2)["fits"] for _ in range(4))
-    add_subnet(7, full, pool=True)
+    add_subnet(7, "compute:az1")
 
     servers = cloud.boot(count=2, **on(network))
     assert sorted(rack_of(each[HOST]) for each in servers) == ["r1", "r2"]
@@ -127,7 +128,11 @@ def test_each_way_to_ask_for_a_port(cloud, scheduler):
     requests = {
         "r1": through(cloud.port(network, rack="r1")),
         "r3": on(network, network, cloud.plain),
-        "r4": {"networks": [{"uuid": network, "fixed_ip": address}]},
+        # Neutron lets only the network's owner choose an address.
+        "r4": {
+            "networks": [{"uuid": network, "fixed_ip": address}],
+            "user": cloud.admin,
+        },
         "r2": through(cloud.port(network)),
     }
     for rack, request in requests.items():
@@ -151,7 +156,8 @@ def test_every_move_stays_on_the_segment_of_a_port_attached_later(cloud, schedul
         moved = cloud.act(server, action, body)
         if moved["status"] == "VERIFY_RESIZE":
             moved = cloud.act(server, "confirmResize")
-        assert (moved["status"], rack_of(moved[HOST])) == ("ACTIVE", "r2"), action
+        state = "SHUTOFF" if action == "evacuate" else "ACTIVE"
+        assert (moved["status"], rack_of(moved[HOST])) == (state, "r2"), action
         return moved[HOST]
 
     assert move("os-migrateLive", LIVE) != "r2-h1"
