@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple
 
+from oslo_utils import uuidutils
+
 from nova_holistic.files.values import Invalid
 from nova_holistic.patterns.pattern import NamedResource, Pattern, Port, Role
 
@@ -66,10 +68,21 @@ def _properties(role: Role, port: Port) -> dict[str, Any]:
     return {
         "network": _name(port.network),
         "fixed_ips": [{k: v for k, v in each.items() if v} for each in fixed_ips],
-        "qos_policy": _name(port.qos_policy),
+        **_policy(_name(port.qos_policy)),
         "binding:vnic_type": port.vnic_type,
         "security_groups": role.security_groups,
     }
+
+
+def _policy(name: str | None) -> dict[str, Any]:
+    """Heat's look-up of ``qos_policy`` misses a policy that another project shares.
+
+    It asks Neutron for only the ids, and Neutron then lists the project's own. An id
+    in ``value_specs`` is not looked up.
+    """
+    if uuidutils.is_uuid_like(name):
+        return {"value_specs": {"qos_policy_id": name}}
+    return {"qos_policy": name}
 
 
 def _name(named: object) -> str | None:

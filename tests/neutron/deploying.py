@@ -5,14 +5,14 @@ from tests.e2e.api import send
 from tests.metering import eventually
 
 
-def deploy(cloud, patterns, pattern):
+def deploy(cloud, patterns, pattern, user="demo"):
     """Return the pattern's servers, as the admin sees them."""
     path = f"/v1/patterns/{pattern['id']}/deployment"
-    reply = send(cloud, "demo", "POST", path, json={})
+    reply = send(cloud, user, "POST", path, json={})
     assert reply.ok, reply.text
 
     def ended():
-        found = patterns.show(pattern, "demo")
+        found = patterns.show(pattern, user)
         return found["status"] != "DEPLOYING" and found
 
     shown = eventually(ended, "the end of the deployment", seconds=600)

@@ -77,7 +77,10 @@ def port(cloud, gbps):
 
 
 def guaranteed(cloud, gbps):
-    return {"network": "plain", "qos_policy": cloud.bandwidth_policy(gbps * GBPS)}
+    """An entry of ``networks``, with the name of a policy that the admin shares."""
+    path = f"/v2.0/qos/policies/{cloud.bandwidth_policy(gbps * GBPS)}"
+    name = cloud.admin.network.get(path).json()["policy"]["name"]
+    return {"network": "plain", "qos_policy": name}
 
 
 @contextlib.contextmanager

@@ -53,15 +53,16 @@ def test_an_address_or_an_existing_port_keeps_a_server_on_its_segment(cloud, pat
     network = cloud.routed_network(r1=1, r3=1, r4=1)
     address = cloud.subnets(network)["r3"]["allocation_pools"][0]["start"]
     # It has that segment's only address already, and needs no other.
-    existing = cloud.port(network, rack="r4")
+    existing = cloud.port(network, rack="r4", user=cloud.admin)
     servers = {
         "free": role(networks=network),
         "fixed": role(networks={"network": network, "fixed_ip": address}),
         "given": role(networks={"port": existing["id"]}),
     }
 
-    pattern = patterns.hold(servers)
-    built = deploy(cloud, patterns, pattern)
+    # Neutron lets only the network's owner choose an address.
+    pattern = patterns.hold(servers, user="admin")
+    built = deploy(cloud, patterns, pattern, "admin")
 
     assert places(patterns.show(pattern)) == {
         "free": "r1",

@@ -70,6 +70,14 @@ def test_one_port_with_settings_makes_heat_create_all_with_the_security_groups()
     }
 
 
+def test_a_policys_id_goes_to_neutron_without_a_look_up_by_heat():
+    key = "c222938d-aa2e-4eb4-a467-a4375f5f62c4"
+
+    port = resources(networks={"network": "x", "qos_policy": key})["port.a.0.0"]
+
+    assert port["value_specs"] == {"qos_policy_id": key} and "qos_policy" not in port
+
+
 def test_an_existing_port_is_given_as_it_is():
     assert resources(networks={"port": "p"})["server.a.0"]["networks"] == [
         {"port": "p"}

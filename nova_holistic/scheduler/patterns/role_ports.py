@@ -126,6 +126,8 @@ class RolePorts:
     def _own_rules(self, port: Port, found: Found) -> Sequence[QosRule] | None:
         """None if the port has no policy. Any policy replaces its network's."""
         if isinstance(port.qos_policy, NamedResource):
+            # It is rendered by its id, which Heat does not have to look up.
+            port.qos_policy = port.qos_policy._replace(name=found["qos_policy"])
             return self._rules(found["qos_policy"])
         return port.qos_policy
 
