@@ -60,6 +60,11 @@ class FailoverCounter:
         self._domains = SurvivalCheck(scheduler, level).check_all(seconds, progress)
         self._seconds_per_check = time.monotonic() - started
         self._evacuations = list(map(self._evacuations_of, self._domains))
+        #: By row, the domains whose loss takes that host down or sends servers to it.
+        self._affecting: dict[int, list[int]] = defaultdict(list)
+        for nth, domain in enumerate(self._domains):
+            for row in {*domain.rows, *self._evacuations[nth].rows.tolist()}:
+                self._affecting[row].append(nth)
         #: Something that was left out may refuse evacuations, so fewer servers may fit.
         self.has_doubts = any(d.fits and not d.survives for d in self._domains)
 
@@ -171,7 +176,8 @@ class FailoverCounter:
             by_addresses, limit = addresses.most(room * hosts)
             if not limit or by_addresses > count.most:
                 limit = f"{count.limit} within a segment"
-                if max(hosts[d.rows].sum() for d in self._domains) == hosts.sum():
+                domains = (self._domains[nth] for nth in self._domains_near(hosts))
+                if max(hosts[d.rows].sum() for d in domains) == hosts.sum():
                     limit = f"its segments do not reach beyond one {self._level}"
             by_row += count.by_row
             most += min(count.most, by_addresses)
@@ -180,6 +186,11 @@ class FailoverCounter:
             lowest = replace(lowest, most=most, limit=limits.most_common(1)[0][0])
         by_row = addresses.trimmed(by_row)
         return replace(lowest, by_row=by_row), by_row
+
+    def _domains_near(self, hosts: Mask) -> list[int]:
+        """The positions of those that affect the hosts, or else of any one."""
+        rows = np.flatnonzero(hosts).tolist()
+        return sorted({nth for row in rows for nth in self._affecting[row]}) or [0]
 
     def _count_within(
         self, server: Server, room: Integers, hosts: Mask, is_cell: bool = True
@@ -192,7 +203,8 @@ class FailoverCounter:
         room = room * hosts
         never_needed, all_room = room.copy(), int(room.sum())
         least, bounds = all_room, []
-        for domain, (rows, taken) in zip(self._domains, self._evacuations, strict=True):
+        for nth in self._domains_near(hosts):
+            domain, (rows, taken) = self._domains[nth], self._evacuations[nth]
             left = np.min([(free[c][rows] - taken[c]) // n for c, n in size.items()], 0)
             left = left.clip(0, room[rows]).astype(np.int64)
             never_needed[rows] = np.minimum(never_needed[rows], left)
