@@ -186,10 +186,8 @@ class EligibilityQuestion:
     def _needs(self, kind: _Kind) -> list[NetworkNeed]:
         if not self._has_segments:
             return []
-        cache, nics = self._worker.networks, kind.nics
-        if kind.servers:
-            nics = segments.nics_of_move(cache, kind.spec)
-        return segments.needs(cache, nics)
+        nics = None if kind.servers else kind.nics
+        return segments.needs(self._worker.networks, kind.spec, nics)
 
     def _judge_each_node(self) -> None:
         """Each page of HostStates is read once, for all the kinds that need it."""

@@ -11,22 +11,23 @@ from nova_holistic.scheduler.networks.client import NeutronUnavailable
 from nova_holistic.wire import RequestError
 
 
-def nics_of_move(cache: NetworkCache, spec: Any) -> Sequence[Nic]:
+def needs(
+    cache: NetworkCache, spec: Any, ports: Sequence[Nic] | None
+) -> list[NetworkNeed]:
+    """``ports`` is None for a move, whose spec names them."""
+    if not cache.segment_hosts or nics.is_bare_metal(spec):
+        return []
     try:
-        return list(nics.named(cache, spec)) if cache.segment_hosts else ()
+        wanted = nics.named(cache, spec) if ports is None else ports
+        return [_need(cache, nic) for nic in wanted if cache.segment_of(nic.network)]
     except NeutronUnavailable:
         raise _unknown() from None
 
 
-def needs(cache: NetworkCache, ports: Sequence[Nic]) -> list[NetworkNeed]:
-    found = []
-    for nic in ports if cache.segment_hosts else ():
-        if cache.segment_of(nic.network):
-            if (tied := nics.segments_of(cache, nic.network, [nic])) is None:
-                raise _unknown()
-            network = RoutedNetwork(nic.network, cache.segments(nic.network))
-            found.append(NetworkNeed(network, 0, tied))
-    return found
+def _need(cache: NetworkCache, nic: Nic) -> NetworkNeed:
+    if (tied := nics.segments_of(cache, nic.network, [nic])) is None:
+        raise _unknown()
+    return NetworkNeed(RoutedNetwork(nic.network, cache.segments(nic.network)), 0, tied)
 
 
 def _unknown() -> RequestError:
