@@ -14,6 +14,7 @@ class Check(enum.StrEnum):
     OVERBOOKED_HOST = "overbooked-host"
     OVERLOADED_UPLINK = "overloaded-uplink"
     OFF_SEGMENT = "off-segment"
+    INCOMPLETE_AGGREGATE = "incomplete-aggregate"
     FULL_SEGMENT = "full-segment"
     NEARLY_FULL_SEGMENT = "nearly-full-segment"
     UNKNOWN_SEGMENTS = "unknown-segments"

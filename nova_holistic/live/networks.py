@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from nova_holistic.live import agents
 from nova_holistic.live.service import CloudError, Service
 from nova_holistic.model import neutron
 from nova_holistic.model.networks import PLENTY
@@ -23,25 +24,33 @@ _MOST_IDS = 100
 Held = Mapping[str, Mapping[str, int]]
 
 
-def add_to(cloud: Cloud, service: Service, held: Held, wanted: Sequence[str]) -> None:
+def add_to(
+    cloud: Cloud,
+    service: Service,
+    held: Held,
+    wanted: Sequence[str],
+    has_segments: bool,
+) -> None:
     """Add the routed networks, the shared ones, and those ``wanted`` by name or id.
 
-    Neutron is not called if Nova's aggregates name no segment, and none is wanted.
+    ``has_segments`` tells whether Nova or Placement knows of a segment. If not, and no
+    network is wanted, Neutron is not called.
     """
-    hosts = assumed_segments.in_aggregates(cloud)
-    if not (hosts or wanted):
+    if not (has_segments or wanted):
         return
     try:
-        answers = _Answers(service, wanted, expects_segments=bool(hosts))
+        answers = _Answers(service, wanted, has_segments)
     except CloudError as error:
         if wanted:
             raise
         cloud.leave_out(Topic.NETWORKS, f"The routed networks were not read: {error}.")
         assumed_segments.add_to(cloud)
         return
+    hosts = assumed_segments.in_aggregates(cloud)
     entries = (answers.entry(key, hosts) for key in answers.counts)
     cloud.networks = sorted(entries, key=lambda each: (each.name, each.key))
     _add_ports(cloud, answers.ports, answers.by_subnet)
+    _add_unlisted_hosts(cloud, answers)
     _guess_missing_hosts(cloud, answers.without_ipv4())
     _count_ports(cloud, held)
 
@@ -69,9 +78,12 @@ class _Answers:
             *self._having("networks", fields, "name", wanted),
             *self._list("networks", fields, shared="true"),
         ]
-        segments = self._having(
-            "segments", (*fields, "physical_network"), "network_id", routed
+        segments = list(
+            self._having(
+                "segments", (*fields, "physical_network"), "network_id", routed
+            )
         )
+        self._physical = {each["id"]: each["physical_network"] for each in segments}
         self._names = {each["id"]: _name(each) for each in (*networks, *segments)}
         ports = list(self._having("ports", neutron.PORT_FIELDS, "network_id", routed))
         # These are read after the ports, so they count every port that was listed.
@@ -119,6 +131,19 @@ class _Answers:
                 entry.free = its.free if its.free < PLENTY else None
         return entry
 
+    def wired_hosts(self) -> dict[str, set[str]]:
+        """By segment, the hosts that have an agent on its physical network."""
+        listed = []
+        try:
+            for each in self._list("agents", agents.FIELDS):
+                listed.append(each)
+        except CloudError:
+            # OVN gives all its agents in the first page, and again in the next.
+            if len(listed) < _PAGE:
+                raise
+        hosts = agents.hosts_by_physical_network(listed)
+        return {key: hosts.get(name, set()) for key, name in self._physical.items()}
+
     def without_ipv4(self) -> set[str]:
         """The segments for which Neutron makes no aggregate."""
         subnets = (each for its in self._subnets.values() for each in its)
@@ -147,6 +172,24 @@ def _add_ports(
             # Its subnet may be too new to have been listed.
             has_address = bool(port["fixed_ips"]) or neutron.needs_address(port)
             server.networks += addressed or (Port(network, fixed_ip=has_address),)
+
+
+def _add_unlisted_hosts(cloud: Cloud, answers: _Answers) -> None:
+    # A segment that has no address for a server needs no aggregate.
+    segments = [s for n in cloud.networks for s in n.segments if s.addresses != 0]
+    try:
+        wired = answers.wired_hosts() if segments else {}
+    except CloudError as error:
+        message = (
+            f"The segments' aggregates were not checked for missing hosts: {error}."
+        )
+        cloud.leave_out(Topic.HOSTS, message)
+        return
+    # Nova lets an aggregate have only these.
+    computes = {n.name for n in cloud.hosts if n.mapped and not n.is_bare_metal}
+    for segment in segments:
+        lacking = computes.intersection(wired.get(segment.key, ())) - {*segment.hosts}
+        segment.unlisted_hosts = sorted(lacking, key=natural_key)
 
 
 def _guess_missing_hosts(cloud: Cloud, without_ipv4: set[str]) -> None:

@@ -38,6 +38,8 @@ class NodeReader:
         self.unlisted: dict[str, tuple[str, Sequence[_ProviderData]]] = {}
         #: By UUID, the names of the providers of disk that are outside any node.
         self.pools: dict[str, str] = {}
+        #: Whether Neutron has made a provider or an aggregate for any segment.
+        self.has_segments = False
         self._pool_users: set[str] = set()
         self._node_users: set[str] = set()
         #: By consumer, the number of providers on which it has disk.
@@ -51,7 +53,10 @@ class NodeReader:
         for each in (e for e in listed if not neutron.segment_of_aggregate(e["name"])):
             self.trees[each["root_provider_uuid"]].append(each["uuid"])
             self._names[each["uuid"]] = each["name"]
-        self._read_labels()
+        aggregates = connection.aggregates()
+        self._read_labels(aggregates)
+        names = (each["name"] for each in (*listed, *aggregates))
+        self.has_segments = any(map(neutron.segment_of_aggregate, names))
         with ThreadPoolExecutor(THREADS) as pool:
             hypervisors = self._hypervisors(pool)
             roots = list({**hypervisors, **self.trees})
@@ -93,8 +98,7 @@ class NodeReader:
         self._add(root, node, tree)
         return node
 
-    def _read_labels(self) -> None:
-        aggregates = self._connection.aggregates()
+    def _read_labels(self, aggregates: Sequence[Mapping[str, Any]]) -> None:
         self._aggregates = defaultdict(list)
         for aggregate in aggregates:
             for name in aggregate["hosts"]:

@@ -56,7 +56,8 @@ class SnapshotReader:
         with all_cells(self._compute, settings.get("cells", {})):
             cloud = self._take(settings)
         held = settings.get("held_addresses", {})
-        networks.add_to(cloud, self._connection.network, held, wanted)
+        service, has_segments = self._connection.network, self._nodes.has_segments
+        networks.add_to(cloud, service, held, wanted, has_segments)
         return cloud
 
     def _take(self, settings: Mapping[str, Any]) -> Cloud:

@@ -29,6 +29,8 @@ class Segment:
     addresses: int | None = None
     #: How many of those are taken, though not by the ports of the file's servers.
     reserved: int = 0
+    #: The hosts that are wired to it, but that its aggregate and ``hosts`` lack.
+    unlisted_hosts: Sequence[str] = ()
     #: These two are other ways to give ``hosts`` and ``reserved``. Reading a file
     #: clears them.
     topology: Mapping[str, Sequence[str]] = field(default_factory=dict)

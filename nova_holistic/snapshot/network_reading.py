@@ -19,7 +19,7 @@ _segment = record(
     Segment,
     {
         **dict.fromkeys(("name", "id"), text),
-        "hosts": values.texts,
+        **dict.fromkeys(("hosts", "unlisted_hosts"), values.texts),
         "topology": mapping_of(values.texts),
         **dict.fromkeys(("addresses", "reserved", "free"), values.whole),
     },
@@ -120,6 +120,8 @@ def _check_addresses(segment: Segment, ports: int) -> None:
         cause = f"{total} are too few: the servers have {ports}, and {other}"
         raise Invalid(cause, "addresses")
     if free is not None:
+        # With no addresses at all, it would not be a segment for servers.
+        segment.addresses = 1 if total is None else total
         segment.set_free(free, ports)
 
 
@@ -131,9 +133,10 @@ class _HostFinder:
 
     def of(self, segment: Segment) -> list[str]:
         """Its ``hosts``, and those that match its ``topology`` at every level."""
-        for nth, name in enumerate(segment.hosts):
-            if name not in self._names:
-                raise Invalid(f"no host is named {quoted(name)}", "hosts", nth)
+        for key in ("hosts", "unlisted_hosts"):
+            for nth, name in enumerate(getattr(segment, key)):
+                if name not in self._names:
+                    raise Invalid(f"no host is named {quoted(name)}", key, nth)
         by_level = [self._in(*each) for each in segment.topology.items()]
         matching = sorted(set.intersection(*by_level)) if by_level else []
         return list(dict.fromkeys([*segment.hosts, *matching]))

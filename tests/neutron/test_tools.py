@@ -145,7 +145,7 @@ def test_a_snapshot_has_each_port_in_calls_that_do_not_grow(
 
     read = reading.read(snapshot())
 
-    assert len(neutron_calls) == few <= 11
+    assert len(neutron_calls) == few <= 13
     plain, routed = read.networks
     assert (plain.name, plain.segments, plain.free > 0) == ("plain", (), True)
     assert {s.name: sorted(s.hosts) for s in routed.segments} == {
@@ -208,6 +208,21 @@ def test_the_scheduler_refuses_the_move_that_the_planner_would_not_make(cloud, c
 
     assert findings(audit) == [("cannot-survive", "host r1-h1")]
     assert cloud.act(server, "os-migrateLive", LIVE)[HOST] == "r1-h1"
+
+
+@pytest.mark.long
+def test_the_audit_finds_a_host_that_its_segments_aggregate_lacks(cloud, command):
+    segment, compute = cloud.segments(cloud.routed)["r1"], cloud.admin.compute
+    aggregates = compute.get("/os-aggregates").json()["aggregates"]
+    (its,) = (each["id"] for each in aggregates if each["name"].endswith(segment))
+    path, host = f"/os-aggregates/{its}/action", {"host": "r1-h2"}
+    compute.post(path, json={"remove_host": host})
+    cloud.undo.callback(compute.post, path, json={"add_host": host})
+
+    audit = command("audit", *JSON)
+
+    assert findings(audit) == [("incomplete-aggregate", f"rack-r1 ({segment})")]
+    assert "lacks r1-h2," in audit.out and not left_out(audit)
 
 
 @pytest.mark.long

@@ -154,6 +154,12 @@ def test_the_audit_finds_segments_that_are_nearly_full(
     assert result.status == bool(check)
 
 
+def test_a_segment_of_which_the_file_says_only_that_none_is_free_is_full(command, save):
+    result = command("audit", "--cloud", save(cloud(r1=0)), *JSON)
+
+    assert [each["check"] for each in result.json["findings"]] == ["full-segment"]
+
+
 def test_the_audit_finds_a_server_that_its_segment_does_not_reach(command, save):
     right, wrong, off_network = on_prod("r1-h1", "r2-h1", "r3-h1")
     wrong["networks"] = [{"network": "prod", "segment": "s-r1"}]
