@@ -1,4 +1,4 @@
-"""Checking oslo.policy rules, and the one rule that the scheduler itself checks."""
+"""Checking oslo.policy rules, and the rules that the scheduler itself checks."""
 
 import threading
 from collections.abc import Iterable
@@ -8,6 +8,7 @@ from oslo_config import cfg
 from oslo_policy import policy
 
 NAME_DOMAIN = "holistic:hints:in"
+PLAN_NEW_QOS = "holistic:plan_new_qos_policy"
 
 
 def list_rules() -> list[Any]:
@@ -16,7 +17,13 @@ def list_rules() -> list[Any]:
             NAME_DOMAIN,
             "role:admin or role:service",
             description="Boot in a named domain, with a holistic:LEVEL:in hint.",
-        )
+        ),
+        # As Neutron's rule for creating one. Bandwidth has no quota of its own.
+        policy.RuleDefault(
+            PLAN_NEW_QOS,
+            "role:admin or (role:manager and project_id:%(project_id)s)",
+            description="Plan and hold the bandwidth of a template's own QoS policy.",
+        ),
     ]
 
 

@@ -162,6 +162,11 @@ class Role(Servers):
     def size(self) -> int:
         return self.count or 1
 
+    @property
+    def new_ports(self) -> int:
+        """How many ports are created for each of its servers."""
+        return sum(not port.existing for port in self.ports)
+
     def server(self, nth: int) -> str:
         name = self.shares_token_of or self.name
         return name if self.count is None else f"{name}-{self.index(nth)}"

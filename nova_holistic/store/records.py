@@ -136,6 +136,15 @@ class Records:
         query = sa.select(sa.func.count()).where(HOLDS.c.is_held)
         return sum(count for (count,) in self._read(query))
 
+    def count_without_holds(self, project: str) -> int:
+        """Count the project's HELD patterns of which no server is held."""
+        query = sa.select(sa.func.count()).where(
+            PATTERNS.c.project == project,
+            PATTERNS.c.status == Status.HELD,
+            ~sa.exists().where(HOLDS.c.pattern == PATTERNS.c.id),
+        )
+        return sum(count for (count,) in self._read(query))
+
     def abandon_plans(self, created_before: int) -> None:
         """Delete stale plans. Their workers are dead, or will fail to finish."""
         query = sa.select(PATTERNS.c.id).where(

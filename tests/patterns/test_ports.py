@@ -154,3 +154,16 @@ def test_an_address_is_traced_to_its_subnet():
 def test_what_neutron_would_refuse_is_refused_before_any_plan(entry, cause):
     with pytest.raises(InputError, match=cause):
         looked_up(entry)
+
+
+@pytest.mark.parametrize(("most", "left"), [(5, 3), (-1, None)])
+def test_the_projects_ports_count_against_its_quota(most, left):
+    answers = {"/v2.0/quotas/p": {"quota": {"port": most}}, "/v2.0/ports": NEUTRON}
+    cloud = SimpleNamespace(
+        network=SimpleNamespace(get=lambda path, **_: answers[path]),
+        get_session=lambda: SimpleNamespace(get_project_id=lambda: "p"),
+    )
+    pattern = parse({"servers": {"a": role(networks=["x", "y", {"port": "z"}])}})
+
+    assert PortLookups(cloud, pattern, None).left_in_quota() == left
+    assert pattern.roles["a"].new_ports == 2

@@ -5,10 +5,12 @@ from unittest import mock
 import pytest
 
 from nova_holistic.decision.locations import ServerLocation, ServerState
-from nova_holistic.scheduler.patterns import growth
+from nova_holistic.scheduler.patterns import growth, holding
 from nova_holistic.scheduler.patterns.pattern_links import Links
+from nova_holistic.scheduler.patterns.planning import DoesNotFit
 from nova_holistic.store.database import Database
 from nova_holistic.store.records import Records
+from nova_holistic.store.tables import Status
 
 NEAR = ["near", "rack", True, ["r1"]]
 
@@ -25,20 +27,17 @@ def hold(role, nth, *volumes):
     }
 
 
+def pattern(key, project):
+    plan = {"links": [["a", "b", 100]]}
+    names = {"id": key, "project": project, "user": "u", "name": "n"}
+    return names | {"expires": 0, "plan": plan, "stack": {}}
+
+
 @pytest.fixture
 def records(tmp_path):
     found = Records(Database.at(f"sqlite:///{tmp_path}/db"))
-    plan = {"links": [["a", "b", 100]]}
     found.add(
-        {
-            "id": "p",
-            "project": "x",
-            "user": "u",
-            "name": "n",
-            "expires": 0,
-            "plan": plan,
-            "stack": {},
-        },
+        pattern("p", "x"),
         [hold("a", 0, NEAR, ["own"]), hold("a", 1, NEAR), hold("b", 0)],
     )
     return found
@@ -103,3 +102,24 @@ def test_only_servers_that_were_built_and_are_gone_are_forgotten(records):
     growth.forget_deleted(records, state, records.members(["p"]))
 
     assert {m.server for m in records.members(["p"])} == {"shelved", "new"}
+
+
+def test_a_project_may_keep_only_so_many_patterns_that_hold_nothing(
+    records, monkeypatch
+):
+    monkeypatch.setattr(holding, "MOST_WITHOUT_HOLDS", 1)
+    records.advance("p", [Status.PLANNING], Status.HELD)
+
+    def hold_nothing(key, project):
+        planner = mock.Mock(**{"context.project_id": project})
+        backend = holding._HoldingBackend(planner, mock.Mock(records=records), [], None)
+        backend.pattern_id = key
+        backend.row = lambda _: pattern(key, project)
+        backend.place_nothing()
+
+    hold_nothing("first", "x")
+    hold_nothing("another's", "y")
+    with pytest.raises(DoesNotFit, match="hold no server"):
+        hold_nothing("second", "x")
+    records.advance("first", [Status.HELD], Status.DEPLOYING)
+    hold_nothing("second", "x")

@@ -10,7 +10,7 @@ from oslo_db import exception
 
 from nova_holistic.model.hints import Hints
 from nova_holistic.scheduler.batching import WorkSlots
-from nova_holistic.scheduler.quota import checks, limits
+from nova_holistic.scheduler.quota import checks, limits, uncounted
 from nova_holistic.scheduler.quota.uncounted import Precedence, QuotaItem
 from nova_holistic.scheduler.waiting import BuildWaiter
 
@@ -103,3 +103,33 @@ def test_a_contested_request_waits_only_if_there_is_a_place(boot_beside_a_later_
     boot_beside_a_later_one(1, 4, place)
     with place(), pytest.raises(checks.QuotaExceeded, match="Try again"):
         boot_beside_a_later_one(1, 4, place)
+
+
+@pytest.mark.parametrize(("has_swapped", "cores"), [(False, 0), (True, 1)])
+def test_a_boot_that_has_swapped_is_not_charged_to_another_hold_of_its_role(
+    monkeypatch, has_swapped, cores
+):
+    monkeypatch.setattr(uncounted, "hints_of", lambda *_: Hints(hold="a"))
+    monkeypatch.setattr(limits, "charge", lambda _: Counter(cores=1))
+    monkeypatch.setattr(limits, "charge_of_hold", Counter)
+    monkeypatch.setattr(limits, "counts_claims", lambda: False)
+    worker = mock.Mock()
+    worker.placement.get_allocs_for_consumer.return_value = {"allocations": has_swapped}
+    usage = uncounted.UncountedUsage(worker, mock.Mock(), "p")
+    usage.specs = {"s": mock.Mock()}
+    free = SimpleNamespace(id="h", token="a.1", server=None, terms={"cores": 1})
+
+    ((_, item),) = usage._booting({"s": 1}, [free], ())
+
+    assert item.coming["cores"] == cores
+
+
+def test_new_ports_must_fit_beside_those_of_other_holds():
+    holds = [SimpleNamespace(terms={"ports": 4}), SimpleNamespace(terms={})]
+    worker = mock.Mock(**{"records.holds_of_project.return_value": holds})
+    check = partial(checks.check_ports, worker, mock.Mock())
+
+    check(6, 10)
+    check(1000, None)
+    with pytest.raises(checks.QuotaExceeded, match=r"leaves 6 ports.* Patterns hold 4"):
+        check(7, 10)

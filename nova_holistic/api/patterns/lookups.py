@@ -33,8 +33,11 @@ class Lookups:
 
     def question(self) -> dict[str, Any]:
         """Return what the scheduler needs besides the text. It contains no token."""
+        servers = {name: self._role(r) for name, r in self._pattern.roles.items()}
+        has_ports = any(each["ports"] for each in servers.values())
         found = {
-            "servers": {name: self._role(r) for name, r in self._pattern.roles.items()},
+            "servers": servers,
+            "ports_left": self._ports.left_in_quota() if has_ports else None,
             "groups": {
                 key: self._group(each)
                 for key, each in groups.outside(self._pattern).items()

@@ -45,6 +45,15 @@ class PortLookups:
             return list(map(_new_port, self._usable_networks))
         return list(map(self._port, role.ports))
 
+    def left_in_quota(self) -> int | None:
+        """How many more ports the project may create. None if it has no limit."""
+        project = self._cloud.get_session().get_project_id()
+        quota = self._cloud.network.get(f"/v2.0/quotas/{project}")["quota"]
+        most: int = quota.get("port", -1)
+        if most < 0:
+            return None
+        return most - len(self._list("ports", tenant_id=project, fields="id"))
+
     def _port(self, port: Port) -> dict[str, Any]:
         if port.existing:
             found = self._find("port", port.existing)

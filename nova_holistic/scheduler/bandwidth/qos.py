@@ -30,6 +30,10 @@ def rules_of(policy: Mapping[str, Any]) -> list[QosRule]:
     ]
 
 
+def is_valid(rule: QosRule) -> bool:
+    return (rule.type, rule.direction) in _CLASSES and 0 <= rule.minimum < 2**31
+
+
 def network_trait(physical_network: str | None) -> str:
     """A network on no physical network is tunnelled."""
     return _trait("PHYSNET", physical_network) if physical_network else _TUNNEL

@@ -23,7 +23,7 @@ from nova_holistic.patterns.rendering import PoolToken, Tokens
 from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.patterns import describing, pattern_links
 from nova_holistic.scheduler.patterns.backend import PatternBackend
-from nova_holistic.scheduler.patterns.planning import PatternPlanner
+from nova_holistic.scheduler.patterns.planning import DoesNotFit, PatternPlanner
 from nova_holistic.scheduler.placement import claims
 from nova_holistic.scheduler.placement.recorded_alternates import PlacedRequests
 from nova_holistic.scheduler.placement.reservers import ClaimReserver
@@ -31,6 +31,9 @@ from nova_holistic.scheduler.quota import checks, limits
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.store.tables import Status
+
+#: For each project. They take no quota, but the store keeps their files.
+MOST_WITHOUT_HOLDS = 20
 
 
 class _HoldClaimer(claims.Claimer):
@@ -56,8 +59,14 @@ class _HoldingBackend(PatternBackend):
 
     def place_nothing(self) -> None:
         super().place_nothing()
-        self._worker.records.add(self.row({}), [])
-        self._worker.records.advance(self.pattern_id, [Status.PLANNING], Status.HELD)
+        records, project = self._worker.records, self._planner.context.project_id
+        if records.count_without_holds(project) >= MOST_WITHOUT_HOLDS:
+            raise DoesNotFit(
+                f"The project has {MOST_WITHOUT_HOLDS} HELD patterns that hold no "
+                "server. Deploy or delete one first."
+            )
+        records.add(self.row({}), [])
+        records.advance(self.pattern_id, [Status.PLANNING], Status.HELD)
 
     def row(self, role_tokens: Mapping[str, str]) -> Mapping[str, Any]:
         """The pattern's record, for its latest plan."""
@@ -157,6 +166,7 @@ class _HoldReserver(ClaimReserver):
                 "request": filtered.allocations[option],
                 "flavor": flavor.flavorid,
                 "charge": dict(limits.legacy_charge(flavor)),
+                "ports": role.new_ports,
                 "group": role.group and role.group.name,
                 "partition": min(kind.partitions, default=None),
                 "partition_levels": partition_levels(

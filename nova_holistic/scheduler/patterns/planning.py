@@ -149,6 +149,9 @@ class PatternPlanner:
             checks.check_groups(self.context, members.values())
             outside_groups.admit(self.worker, [each.request for each in parts])
             checks.check_pattern(self.worker, self.context, self.charge)
+            ports = sum(r.size * r.new_ports for r in self.pattern.roles.values())
+            left = self._question["ports_left"]
+            checks.check_ports(self.worker, self.context, ports, left)
         except checks.QuotaExceeded as error:
             raise DoesNotFit(str(error)) from None
 

@@ -13,6 +13,7 @@ from nova.network import neutron as nova_neutron
 from nova.virt import hardware
 from oslo_log import log as logging
 
+from nova_holistic.access import NAME_DOMAIN, PLAN_NEW_QOS, PolicyEnforcer
 from nova_holistic.model import neutron
 from nova_holistic.model.networks import Nic
 from nova_holistic.patterns.pattern import NamedResource, Pattern, Port, QosRule, Role
@@ -47,8 +48,15 @@ class _Asked(NamedTuple):
 class RolePorts:
     """Reads Neutron as Nova's service user, because tenants see no physical network."""
 
-    def __init__(self, networks: NetworkCache, context: Any, pattern: Pattern) -> None:
+    def __init__(
+        self,
+        networks: NetworkCache,
+        access: PolicyEnforcer,
+        context: Any,
+        pattern: Pattern,
+    ) -> None:
         self._networks, self._context, self._pattern = networks, context, pattern
+        self._allows = cache(lambda r: access.allows(r, context, context.project_id))
         self._api = PlannedPortsAPI()
         self._network, self._rules = cache(self._read_network), cache(self._read_rules)
 
@@ -113,7 +121,10 @@ class RolePorts:
         )
 
     def _on_new_network(self, port: Port, found: Found) -> _Asked:
-        physical, rules = port.physical_network, self._own_rules(port, found) or ()
+        rules, physical = self._own_rules(port, found) or (), port.physical_network
+        # Otherwise a tenant could try names, and see which hosts each one leads to.
+        if physical and not self._allows(NAME_DOMAIN):
+            physical = None
         if rules and port.is_created_by_nova:
             self._have_heat_create(port)
         trait = qos.network_trait(physical) if physical else None
@@ -129,6 +140,13 @@ class RolePorts:
             # It is rendered by its id, which Heat does not have to look up.
             port.qos_policy = port.qos_policy._replace(name=found["qos_policy"])
             return self._rules(found["qos_policy"])
+        for rule in port.qos_policy or ():
+            if not qos.is_valid(rule):
+                cause = f"its {rule.type} rule has an invalid direction or amount"
+                raise self._pattern.fault(port.key_path, cause)
+        # A plan comes before Neutron can refuse to create the template's policy.
+        if port.qos_policy and not self._allows(PLAN_NEW_QOS):
+            return ()
         return port.qos_policy
 
     def _require_known_hosts(self, port: Port, nic: Nic | None) -> None:

@@ -44,7 +44,7 @@ def build(
     )
     if has_pins and not access.allows(NAME_DOMAIN, context, context.project_id):
         raise RequestError(HTTPStatus.FORBIDDEN, f"{FORBIDDEN} pin.")
-    ports = RolePorts(worker.networks, context, pattern)
+    ports = RolePorts(worker.networks, access, context, pattern)
 
     def requests(dealt: Partitions) -> Iterator[RoleRequest]:
         groups: dict[RoleGroup, str | None] = {}

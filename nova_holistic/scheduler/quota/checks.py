@@ -146,6 +146,23 @@ def check_pattern(
     _check_total(quotas, wanted, read, owners, lambda: contextlib.nullcontext(True))
 
 
+def check_ports(worker: Worker, context: Any, wanted: int, left: int | None) -> None:
+    """Check a pattern's new ports against what is ``left`` of Neutron's quota.
+
+    Only this limits the addresses that a project can hold.
+    """
+    if left is None or not wanted:
+        return
+    holds = worker.records.holds_of_project(context.project_id)
+    # Holds of earlier releases lack the key.
+    held = sum(hold.terms.get("ports", 0) for hold in holds)
+    if wanted > left - held:
+        raise QuotaExceeded(
+            f"The project's quota leaves {max(0, left - held):,} ports, and this needs "
+            f"{wanted:,}.{_held_by_patterns(held)}"
+        )
+
+
 def _size(request: NovaRequest) -> int:
     """A flavor's size means nothing to a server that has no group."""
     return (request.hints.size or 0) if request.group else 0
@@ -253,11 +270,11 @@ def _refuse_if_preceded(
             left = {name: left[name] - coming[name] for name in left}
     for name in (name for name in left if wanted[name] > left[name]):
         reason = _shortage(quota, name, left[name], wanted[name])
-        if held[name]:
-            reason += (
-                f" Patterns hold {held[name]:,} until they are deployed or deleted."
-            )
-        raise QuotaExceeded(reason)
+        raise QuotaExceeded(reason + _held_by_patterns(held[name]))
+
+
+def _held_by_patterns(held: int) -> str:
+    return f" Patterns hold {held:,} until they are deployed or deleted." * bool(held)
 
 
 def _shortage(quota: Quota, resource: str, left: int, wanted: int) -> str:

@@ -114,7 +114,9 @@ class UncountedUsage:
             coming = whole = limits.charge(spec)
             token = hints_of(spec, settings).hold
             allowed = (h for h in free.values() if tokens.may_take(token, h.token))
-            if token and (hold := taken.get(server) or next(allowed, None)):
+            hold = taken.get(server) or next(allowed, None)
+            # A boot that has its claim has swapped its own hold, and takes no other.
+            if hold and not (hold.server is None and self._has_claim(server)):
                 free.pop(hold.id, None)
                 coming = whole - limits.charge_of_hold(hold.terms)
             if limits.counts_claims():
