@@ -32,6 +32,12 @@ def ask(cloud, route, network, count=1):
     return cloud.admin.holistic.post(f"/v1/{route}", json=body).json()
 
 
+def last_seven(cloud):
+    """The rack with the most addresses is the busiest, so the weighers avoid it."""
+    cloud.fill(*SHAPE.rack_hosts["r3"], vcpus=4)
+    return cloud.routed_network(**LAST_SEVEN)
+
+
 def seven_at_once(cloud, network, **options):
     return cloud.burst(*[cloud.later(**on(network), **options)] * 7)
 
@@ -43,7 +49,7 @@ def assert_took_the_last_seven(cloud, servers, network):
 
 
 def test_one_request_takes_the_last_seven_addresses_and_an_eighth_is_told_why(cloud):
-    network = cloud.routed_network(**LAST_SEVEN)
+    network = last_seven(cloud)
     assert [ask(cloud, "dry-runs", network, n)["fits"] for n in (7, 8)] == [True, False]
 
     assert_took_the_last_seven(cloud, cloud.boot(count=7, **on(network)), network)
@@ -59,7 +65,7 @@ def test_one_request_takes_the_last_seven_addresses_and_an_eighth_is_told_why(cl
 
 @pytest.mark.parametrize("has_group", [False, True], ids=["no group", "group"])
 def test_seven_parallel_requests_take_the_last_seven_addresses(cloud, has_group):
-    network = cloud.routed_network(**LAST_SEVEN)
+    network = last_seven(cloud)
     servers = seven_at_once(cloud, network, group=cloud.group() if has_group else None)
     assert_took_the_last_seven(cloud, servers, network)
 
@@ -211,13 +217,11 @@ def test_the_shadow_reports_a_full_segment_but_not_the_last_address(cloud):
 @pytest.mark.settings(STOCK)
 def test_stock_nova_sends_the_seven_to_full_segments(cloud, record_property):
     # With a network each, since the two must not compete.
-    one, other = (cloud.routed_network(**LAST_SEVEN) for _ in range(2))
+    one, other = last_seven(cloud), cloud.routed_network(**LAST_SEVEN)
     for way, boot in {
         "one request": lambda: cloud.admin.wait(cloud.start(count=7, **on(one))),
         "seven requests": lambda: seven_at_once(cloud, other),
     }.items():
-        # Nova then has no reason to favour the rack with the most addresses.
-        cloud.fill(*SHAPE.rack_hosts["r3"], vcpus=4)
         servers = boot()
         outcome = Counter(server["status"] for server in servers)
         outcome["reschedules"] = cloud.reschedules(servers)

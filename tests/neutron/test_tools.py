@@ -74,6 +74,7 @@ def test_a_drain_keeps_servers_on_their_segment_or_says_why_it_cannot(cloud, com
     assert "must stay on segment rack-r1 of network routed-" in unmended["reason"]
 
 
+@pytest.mark.long
 def test_the_tools_count_the_addresses_that_the_scheduler_gives(
     cloud, command, snapshot
 ):
