@@ -73,7 +73,7 @@ def tight_cloud(luck):
 def has_an_order(scheduler, servers, dead_ends):
     state = scheduler.state
     length = len(state.steps)
-    if (position := frozenset(state.steps)) in dead_ends:
+    if (position := frozenset(step[:3] for step in state.steps)) in dead_ends:
         return False
     for server in servers:
         for row in (None, *range(2, len(state.nodes))):

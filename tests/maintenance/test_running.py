@@ -16,7 +16,7 @@ from nova_holistic.live.service import CloudError
 from nova_holistic.maintenance import programs, running
 from nova_holistic.maintenance.record import RunRecord
 from nova_holistic.policy.policy_set import PolicySet
-from nova_holistic.rebalance import dispatch
+from nova_holistic.rebalance import applying, dispatch
 from nova_holistic.snapshot import reading
 from tests.rebalance.helpers import host, server
 from tests.tools.conftest import command, save
@@ -110,6 +110,7 @@ def nova(save, monkeypatch):
     monkeypatch.setattr(programs, "subprocess", Mock(Popen=nova.patch))
     for module in (programs, dispatch):
         monkeypatch.setattr(module, "POLL_SECONDS", 0)
+    monkeypatch.setattr(applying, "_RETRY_DELAY", 0)
     return nova
 
 
