@@ -153,13 +153,17 @@ def test_a_mover_keeps_out_of_the_other_members_racks(fast):
     assert set(map(rack, offered)).isdisjoint(map(rack, others))
 
 
+# The index still counts earlier tests' claims, which can leave one host far ahead.
+@pytest.mark.settings({}, afresh=True)
 def test_like_requests_are_spread_over_near_equal_hosts(fast):
     # So small that a claim does not make its host any worse.
     speck, specs = Amounts(1, 1, 0), {"resources:VCPU": "0"}
 
-    hosts = {fast.boot(1, speck, extra_specs=specs)[0] for _ in range(12)}
+    # The best host wins about seven times in ten.
+    boots = (fast.boot(1, speck, extra_specs=specs) for _ in range(60))
+    first = next(boots)
 
-    assert len(hosts) > 1
+    assert any(hosts != first for hosts in boots)
 
 
 def test_a_numa_fit_is_searched_for(cloud):
