@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from oslo_utils import uuidutils
+
 from nova_holistic.files import values
 from nova_holistic.files.documents import KeyPath
 from nova_holistic.files.values import Invalid
@@ -148,6 +150,9 @@ def _hint_texts(key: str, term: Term) -> list[str] | None:
 def _group(term: Term) -> RoleGroup | None:
     if not (own := referred(term, kinds.SERVER_GROUP)):
         outside = term.text()
+        # Nova takes an id in either case, but other patterns' holds are found by text.
+        if outside and uuidutils.is_uuid_like(outside):
+            outside = outside.lower()
         return RoleGroup(outside, Mode.SOFT_ANTI_AFFINITY, 1, True) if outside else None
     stated = own.properties["policies"]
     # Heat passes on only the first.

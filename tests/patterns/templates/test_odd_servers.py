@@ -22,6 +22,13 @@ def test_it_is_left_to_nova(properties, reason):
     assert odd.name == "odd" and reason in odd.reason
 
 
+def test_the_id_of_an_outside_group_has_one_spelling():
+    key = "c222938d-aa2e-4eb4-a467-a4375f5f62c4"
+    shouted = server(scheduler_hints={"group": key.upper()})
+
+    assert read(request(resources={"a": shouted})).roles["a"].group.name == key
+
+
 def test_a_rule_that_is_not_text_is_still_refused():
     odd = server(scheduler_hints={"holistic:rack": {"a": 1}})
 
