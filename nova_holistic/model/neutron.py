@@ -128,6 +128,16 @@ def addresses(subnets: Iterable[Json], availability: Json) -> dict[str, Addresse
     }
 
 
+def free_by_subnet(subnets: Iterable[Json], availability: Json) -> dict[str, int]:
+    """For how many more ports that name it each of these subnets has an address."""
+    counts = {s["subnet_id"]: s for s in availability["subnet_ip_availability"]}
+    return {
+        s["id"]: _of_subnet(s, counts[s["id"]]).free
+        for s in subnets
+        if s["id"] in counts
+    }
+
+
 def _of_subnet(subnet: Json, counts: Json) -> Addresses:
     if _is_automatic(subnet):
         return Addresses(PLENTY, PLENTY)

@@ -73,6 +73,40 @@ def test_an_address_or_an_existing_port_keeps_a_server_on_its_segment(cloud, pat
 
 
 @pytest.mark.long
+def test_a_subnet_or_an_address_runs_out_before_its_segment(cloud, patterns):
+    network = cloud.routed_network(r1=2)
+    small, segment = cloud.subnets(network)["r1"], cloud.segments(network)["r1"]
+    on_small = {"network": network, "subnet": small["id"]}
+    (taken,) = cloud.port(network, rack="r1")["fixed_ips"]
+    # It goes with the network.
+    roomy = networks.create(
+        cloud.admin,
+        "subnet",
+        network_id=network,
+        segment_id=segment,
+        cidr="10.250.0.0/24",
+        ip_version=4,
+        enable_dhcp=False,
+    )
+
+    def refusal(count=None, **port):
+        plan = patterns.plan({"a": role(count, networks={"network": network, **port})})
+        assert plan["fits"] == (not plan["reason"])
+        return plan["reason"] or ""
+
+    assert not refusal(3) and not refusal(3, subnet=roomy["id"])
+    assert not refusal(**on_small) and not refusal(fixed_ip="10.250.0.9")
+    assert "addresses, which ran out" in refusal(2, **on_small)
+    assert "is in use" in refusal(fixed_ip=taken["ip_address"])
+
+    patterns.hold({"a": role(networks=on_small)})
+
+    status, reason = detail(patterns.try_hold({"b": role(networks=on_small)}))
+    assert status == 409 and "addresses, which ran out" in reason
+    assert segment not in reason and not HARDWARE.search(reason)
+
+
+@pytest.mark.long
 def test_a_server_counts_once_from_its_hold_to_its_port(cloud, patterns):
     network = cloud.routed_network(r1=3)
     pattern = patterns.hold({"a": role(2, networks=network)})

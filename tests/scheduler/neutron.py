@@ -56,6 +56,14 @@ class Neutron(NeutronClient):
             plain = [{"id": "subnet-plain", "segment_id": None}]
             found = self._subnets if query["network_id"] == "net" else plain
             return _page(collection, found, query)
+        if collection == "ports" and type(query.get("fixed_ips")) is list:
+            wanted = {each.removeprefix("ip_address=") for each in query["fixed_ips"]}
+            found = [
+                port
+                for port in self.ports
+                if any(each.get("ip_address") in wanted for each in port["fixed_ips"])
+            ]
+            return _page(collection, found, query)
         if collection == "ports":
             keys = query.keys() & {"id", "device_id"}
             found = (p for p in self.ports if all(p[k] in query[k] for k in keys))

@@ -130,12 +130,14 @@ class _HoldReserver(ClaimReserver):
             raise
 
     def _verify_totals(self) -> None:
-        """Check quota and uplinks by the records, which now have any racer too."""
+        """Check quota, subnets and uplinks by the records, which now have any racer."""
         worker = self._worker
         try:
             checks.check_pattern(worker, self._context, self._planner.charge, self._id)
         except checks.QuotaExceeded as error:
             raise Conflict(f"After a race: {error}") from None
+        if reason := self._planner.address_shortage(self._id):
+            raise Conflict(f"After a race: {reason}")
         if not self._pattern.links:
             return
         flows, racks = describing.flows(self._pattern, self._plan, RACK)
@@ -167,6 +169,7 @@ class _HoldReserver(ClaimReserver):
                 "flavor": flavor.flavorid,
                 "charge": dict(limits.legacy_charge(flavor)),
                 "ports": role.new_ports,
+                "fixed_ips": self._planner.fixed_ips_of(role),
                 "group": role.group and role.group.name,
                 "partition": min(kind.partitions, default=None),
                 "partition_levels": partition_levels(

@@ -23,10 +23,11 @@ from nova_holistic.model.rules import Mode
 from nova_holistic.model.text import some
 from nova_holistic.patterns import checking, groups, reading
 from nova_holistic.patterns.hot.inputs import StackInputs
-from nova_holistic.patterns.pattern import SERVER, VolumeRelation, qualified_name
+from nova_holistic.patterns.pattern import SERVER, Role, VolumeRelation, qualified_name
 from nova_holistic.patterns.placing.joint import PatternInputs
 from nova_holistic.patterns.placing.storage import Pools
 from nova_holistic.scheduler.patterns import (
+    fixed_ips,
     outside_groups,
     pattern_links,
     role_requests,
@@ -97,10 +98,24 @@ class PatternPlanner:
             HTTPStatus.TOO_MANY_REQUESTS, "Others kept taking the room. Try again."
         )
 
+    def fixed_ips_of(self, role: Role) -> list[fixed_ips.Wanted]:
+        """Those of one of its servers."""
+        found = self._question["servers"][role.name]["ports"]
+        return list(fixed_ips.of_server(role, found))
+
+    def address_shortage(self, recorded_as: str | None = None) -> str | None:
+        roles = self.pattern.roles.values()
+        wanted = [
+            each for role in roles for each in self.fixed_ips_of(role) * role.size
+        ]
+        return fixed_ips.shortage(self.worker, wanted, recorded_as)
+
     def _role_requests(self) -> list[RoleRequest]:
         worker, context, found = self.worker, self.context, self._question["servers"]
         roles = role_requests.build(worker, self._access, context, self.pattern, found)
         self._check_quota(roles)
+        if reason := self.address_shortage():
+            raise DoesNotFit(reason)
         for request in (each.request for each in roles):
             request.may_wait = False
             if worker.host_manager.is_large:
