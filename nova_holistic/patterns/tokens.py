@@ -1,7 +1,8 @@
 """Tokens that send a server to its hold and a volume to its pool, and reveal neither.
 
 Each role of a pattern has a random token. ``TOKEN.INDEX`` is for the hold of that
-index, and ``TOKEN`` alone for any hold of the role that is still free.
+index, and ``TOKEN`` alone for any hold of the role that is still free. ``TOKEN.INDEX+``
+is for a server with no hold, whose volumes are in the same pools as that index's.
 """
 
 import hmac
@@ -10,6 +11,7 @@ import secrets
 
 from nova_holistic.model.rules import PREFIX
 
+FURTHER = "+"
 POOL_HINT = f"{PREFIX}:pool"
 #: The filter that asks our host manager in Cinder about a volume type, by its id.
 TYPE_FILTER = "holistic_volume_type"

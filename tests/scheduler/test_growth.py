@@ -80,6 +80,16 @@ def test_a_further_server_has_only_the_terms_that_its_role_shares(records):
     assert not growth.hold_of(records, "a.other", "s", is_boot=True).terms["volumes"]
 
 
+def test_a_server_with_borrowed_pools_is_bound_as_their_planned_server_is(records):
+    assert boot(records, "a.0+", "further") == ["a0+"]
+
+    (member,) = records.members(["p"])
+    on_record = growth.by_id(records.holds(["p"]))[member.hold]
+    assert on_record == growth.hold_of(records, "a.0+", "further", is_boot=False)
+    assert (on_record.role, on_record.terms["volumes"]) == ("a", [NEAR, ["own"]])
+    assert not (on_record.is_held or records.hold("a.0").server)
+
+
 def test_a_further_server_adds_its_share_of_traffic(records):
     boot(records, "a", "s0", "s1", "s2")
     boot(records, "b", "s3")

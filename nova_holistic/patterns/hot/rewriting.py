@@ -7,22 +7,40 @@ other holds. All else stays as it was written, so that the stack can be updated.
 import json
 import posixpath
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from nova_holistic.files.values import Invalid
 from nova_holistic.model.hints import HOLD
 from nova_holistic.model.rules import hint_name
-from nova_holistic.patterns.hot import sites
+from nova_holistic.patterns.hot import further, sites
 from nova_holistic.patterns.hot.files import ROOT, Files
 from nova_holistic.patterns.hot.resources import Resource
 from nova_holistic.patterns.hot.roles import ServerSite
 from nova_holistic.patterns.hot.stacks import Stack
-from nova_holistic.patterns.pattern import OTHER_MEMBER, PoolTokens, Role, RoleGroup
-from nova_holistic.patterns.tokens import POOL_HINT
+from nova_holistic.patterns.pattern import (
+    OTHER_MEMBER,
+    PoolTokens,
+    Role,
+    RoleGroup,
+    Volume,
+)
+from nova_holistic.patterns.tokens import FURTHER, POOL_HINT
 
 #: The parameter of a member's template that has its volumes' hints, by index.
 POOLS_PARAMETER = "holistic_pools"
+#: The parameter that says whose pools each member uses, as ``further.lenders`` does.
+LENDERS_PARAMETER = "holistic_lenders"
+
+
+class _Steered(NamedTuple):
+    """A volume for which the plan has chosen a pool."""
+
+    resource: Resource
+    volume: Volume
+    server: Resource
+    token: str
+    zone: str | None
 
 
 class Rewriting:
@@ -44,6 +62,12 @@ class Rewriting:
             for site in server_sites
             for role in _roles(site)
             if role.group and (token := self._token(role))
+        }
+        #: By the site of the servers, if any of their volumes has a pool.
+        self._lenders = {
+            sites.of(site.servers[0].resource): further.lenders(site)
+            for site in server_sites
+            if any(_with_pools([site], pools))
         }
         for site in server_sites:
             self._add_server_hints(site)
@@ -67,7 +91,7 @@ class Rewriting:
         if token := next(map(self._token, _roles(site)), None):
             hints[hint_name(HOLD)] = token
             if site.has_indexes:
-                index = self._index(resource) or ["0"]
+                index = self._lender_or_index(resource, resource) or ["0"]
                 hints[hint_name(HOLD)] = _joined(resource.stack, f"{token}.", index)
         elif len(groups) == 1 and (token := self._group_tokens.get(groups.pop())):
             # So that it leaves the held hosts to the members that have yet to boot.
@@ -79,35 +103,53 @@ class Rewriting:
         self, server_sites: Sequence[ServerSite], pools: PoolTokens
     ) -> None:
         by_site = defaultdict(list)
-        for server in (each for site in server_sites for each in site.servers):
-            for resource, volume in server.volumes.items():
-                assert server.part_of
-                if pool := pools.get((server.part_of.name, server.nth, volume.name)):
-                    by_site[sites.of(resource)].append((resource, volume, *pool))
+        for each in _with_pools(server_sites, pools):
+            by_site[sites.of(each.resource)].append(each)
         for found in by_site.values():
-            resource, volume, token, zone = found[0]
+            resource, volume, _, token, zone = found[0]
             is_by_index = bool(sites.index(resource))
             if is_by_index:
-                table = {sites.index(each): [*pool] for each, _, *pool in found}
-                token, zone = self._looked_up(resource, table, zone)
-            # A member that is added later has no token. Cinder then refuses its volume,
-            # which is right only if that volume has a rule.
-            if volume.relations or not is_by_index:
+                token, zone = self._looked_up(found)
+            # A member that has no lender gets no token. Cinder then refuses its volume,
+            # which is right only if that volume has a rule of its own.
+            if any(each.volume.relations for each in found) or not is_by_index:
                 self._edit(resource, sites.with_hint, POOL_HINT, token)
             # Otherwise Cinder would look only in its default zone.
             if zone and not volume.zone:
                 self._edit(resource, sites.with_property, "availability_zone", zone)
 
-    def _looked_up(self, volume: Resource, table: Any, zone: Any) -> tuple[Any, Any]:
-        """Return expressions that take a member's token and zone from the table."""
-        (index,) = self._index(volume)
-        declared = self._template(volume.stack).get("parameters") or {}
-        tables = declared.get(POOLS_PARAMETER, {}).get("default", {})
-        self._declare(
-            volume.stack, POOLS_PARAMETER, "json", {**tables, volume.name: table}
-        )
-        path = [POOLS_PARAMETER, volume.name, index]
+    def _looked_up(self, found: Sequence[_Steered]) -> tuple[Any, Any]:
+        """Return expressions that take a member's token and zone from a table."""
+        volume, _, server, _, zone = found[0]
+        table = {
+            f"{sites.index(each.resource)}{ending}": [each.token, each.zone]
+            for each in found
+            for ending in ("", FURTHER)
+        }
+        (key,) = self._lender_or_index(volume, server)
+        path = [
+            *self._add_table(volume.stack, POOLS_PARAMETER, volume.name, table),
+            key,
+        ]
         return {"get_param": [*path, 0]}, zone and {"get_param": [*path, 1]}
+
+    def _lender_or_index(self, resource: Resource, server: Resource) -> list[Any]:
+        """For a server or its volume. Both read one table, so that they agree."""
+        index = self._index(resource)
+        if not (lenders := self._lenders.get(sites.of(server))):
+            return index
+        name = sites.name(server)
+        path = self._add_table(resource.stack, LENDERS_PARAMETER, name, lenders)
+        return [{"get_param": [*path, *index]}]
+
+    def _add_table(
+        self, stack: Stack, parameter: str, name: str, table: Any
+    ) -> list[str]:
+        """Return the path to it, for ``get_param``."""
+        declared = self._template(stack).get("parameters") or {}
+        tables = declared.get(parameter, {}).get("default", {})
+        self._declare(stack, parameter, "json", {**tables, name: table})
+        return [parameter, name]
 
     def _index(self, resource: Resource) -> list[Any]:
         """Return the parts of its index, and pass down those of the outer groups."""
@@ -157,6 +199,16 @@ def as_text(template: Mapping[str, Any]) -> str:
 
 def _roles(site: ServerSite) -> list[Role]:
     return [each.part_of for each in site.servers if isinstance(each.part_of, Role)]
+
+
+def _with_pools(
+    server_sites: Sequence[ServerSite], pools: PoolTokens
+) -> Iterator[_Steered]:
+    for server in (each for site in server_sites for each in site.servers):
+        for resource, volume in server.volumes.items():
+            assert server.part_of
+            if pool := pools.get((server.part_of.name, server.nth, volume.name)):
+                yield _Steered(resource, volume, server.resource, *pool)
 
 
 def _inherited(site: ServerSite) -> dict[str, str]:

@@ -46,6 +46,13 @@ def stand_in(holds: Sequence[Row]) -> StandIn:
     return StandIn(token, token, first.pattern, first.role, terms)
 
 
+def _beside_volumes_of(role: StandIn, lender: Row) -> StandIn:
+    """For a server whose volumes are in the same pools as those of ``lender``."""
+    terms = {**role.terms, "volumes": lender.terms["volumes"]}
+    # A member's column has room for a UUID, and no more.
+    return role._replace(id=lender.id.replace("-", "") + tokens.FURTHER, terms=terms)
+
+
 def _outside_role(role: StandIn) -> StandIn:
     """For a server that is not held, and shares only its group with the role."""
     terms = {**role.terms, **dict.fromkeys(_LISTED_TERMS, ())}
@@ -57,7 +64,11 @@ def by_id(holds: Iterable[Row]) -> dict[str, Row]:
     roles = defaultdict(list)
     for hold in holds:
         roles[tokens.of_role(hold.token)].append(hold)
-    return {each.id: each for its in roles.values() for each in (*its, stand_in(its))}
+    found: list[Row] = []
+    for its in roles.values():
+        role = stand_in(its)
+        found += (*its, role, *(_beside_volumes_of(role, each) for each in its))
+    return {each.id: each for each in found}
 
 
 def hold_of(records: Records, token: str, server: str, is_boot: bool) -> Row | None:
@@ -71,6 +82,8 @@ def hold_of(records: Records, token: str, server: str, is_boot: bool) -> Row | N
         return None
     if token.endswith(f".{OTHER_MEMBER}"):
         return _outside_role(stand_in(holds))
+    if lender := next((h for h in holds if h.token + tokens.FURTHER == token), None):
+        return _beside_volumes_of(stand_in(holds), lender)
     allowed = [each for each in holds if tokens.may_take(token, each.token)]
     own = (each for each in allowed if each.server == server)
     free = (each for each in allowed if is_boot and each.is_held and not each.server)

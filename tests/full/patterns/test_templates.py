@@ -11,7 +11,14 @@ from nova_holistic.sandbox.full import programs
 from tests.e2e.api import HARDWARE, send
 from tests.e2e.harness import rack_of, statuses
 from tests.e2e.test_pattern_growth import numbered
-from tests.full.patterns.test_deploying import openstack, settled, stacks
+from tests.full.patterns.test_deploying import (
+    POOL,
+    RACKS,
+    openstack,
+    settled,
+    stacks,
+    volumes,
+)
 from tests.metering import eventually
 from tests.patterns.helpers import NESTED, UNKNOWN, role, server, template
 
@@ -111,6 +118,43 @@ def test_a_held_template_is_deployed_later_and_updated(
 
     assert openstack("delete", pattern["id"]).returncode == 0
     assert not (stacks(cloud) or cloud.vcpus_used())
+
+
+@pytest.mark.long
+def test_a_group_whose_volumes_have_a_rule_grows(cloud, patterns):
+    member = template(
+        server=server(),
+        data={
+            "type": "OS::Cinder::Volume",
+            "properties": {"size": 1, "scheduler_hints": {"holistic:near": "rack"}},
+        },
+        link={
+            "type": "OS::Cinder::VolumeAttachment",
+            "properties": {
+                "instance_uuid": {"get_resource": "server"},
+                "volume_id": {"get_resource": "data"},
+            },
+        },
+    )
+    members = {"count": {"get_param": "size"}, "resource_def": {"type": "member.yaml"}}
+    top = json.loads(
+        template(db={"type": "OS::Heat::ResourceGroup", "properties": members})
+    )
+    top["parameters"] = {"size": {"type": "number", "default": 2}}
+    body = {"text": json.dumps(top), "files": {"member.yaml": member}}
+    pattern = send(cloud, "demo", "POST", "/v1/patterns", json=body).json()
+    shown = settled(patterns, pattern)
+    assert shown["status"] == "DEPLOYED", shown["reason"]
+    planned = [each[POOL] for each in volumes(cloud)]
+
+    update(cloud, size=4)
+
+    servers = {each["id"]: rack_of(each[HOST]) for each in cloud.admin.servers()}
+    assert sorted(each[POOL] for each in volumes(cloud)) == sorted(planned * 2)
+    for volume in volumes(cloud):
+        assert RACKS[volume[POOL]] == servers[volume["attachments"][0]["server_id"]]
+    assert {each["id"] for each in patterns.show(pattern)["servers"]} == servers.keys()
+    assert cloud.log.count("It takes its hold.") == 2
 
 
 @pytest.mark.long

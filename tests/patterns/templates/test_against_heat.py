@@ -98,14 +98,14 @@ def test_environments_are_merged_as_heat_merges_them(heat):
     assert reading.environment(source, inputs) == heat("merge", asked, list(layers))
 
 
-def test_members_get_their_own_pools_and_the_group_can_grow(heat):
+@pytest.mark.parametrize("hints", [{"holistic:near": "rack"}, {}])
+def test_members_get_their_own_pools_and_the_group_can_grow(heat, hints):
+    """Without a hint, the plan chooses pools if ``cross_az_attach`` is false."""
     member = helpers.template(
         "2013-05-23",
         resources={
             "server": server(),
-            "data": typed(
-                "OS::Cinder::Volume", size=1, scheduler_hints={"holistic:near": "rack"}
-            ),
+            "data": typed("OS::Cinder::Volume", size=1, scheduler_hints=hints),
             "link": typed(
                 "OS::Cinder::VolumeAttachment",
                 instance_uuid={"get_resource": "server"},
@@ -127,15 +127,16 @@ def test_members_get_their_own_pools_and_the_group_can_grow(heat):
     )
 
     grown = {"template": rendered.template, "files": rendered.files}
-    created = heat("create", {**grown, "parameters": {"size": 3}})
+    heat("validate", grown)
+    created = heat("create", {**grown, "parameters": {"size": 4}})
 
-    for nth, (pool, zone) in enumerate([("p0", "z0"), ("p1", "z1"), ("", "")]):
-        assert comparing.hints(created[f"db/{nth}/server"]) == {
-            "holistic:hold": f"T.{nth}"
-        }
+    for nth, token in enumerate(["T.0", "T.1", "T.0+", "T.1+"]):
+        assert comparing.hints(created[f"db/{nth}/server"]) == {"holistic:hold": token}
         volume = created[f"db/{nth}/data"]
-        assert comparing.hints(volume)["holistic:pool"] == pool
-        assert volume["properties"]["availability_zone"] == zone
+        assert comparing.hints(volume).get("holistic:pool") == (
+            f"p{nth % 2}" if hints else None
+        )
+        assert volume["properties"]["availability_zone"] == f"z{nth % 2}"
 
 
 @pytest.mark.long
