@@ -80,7 +80,7 @@ class NetworkCache:
         known = self._network(network)
         segments, its = self.segment_hosts.keys(), known.subnets
         unknown = set(subnets) - its.by_id.keys() if its.segment_of else set()
-        if unknown or known.listed_with != segments:
+        if unknown or known.listed_with != frozenset(segments):
             new = segments - (known.listed_with or set())
             self.client.in_time(partial(its.add, new, unknown))
             known.listed_with = frozenset(segments)
