@@ -175,6 +175,19 @@ def test_segments_with_only_ipv6_are_refused(cloud, patterns):
     assert status == 400 and "a routed network with only IPv6" in reason
 
 
+@pytest.mark.long
+def test_one_such_segment_beside_others_is_only_left_out(cloud, patterns):
+    network = cloud.routed_network(r2=3)
+    place = {"network_type": "vlan", "physical_network": networks.physnet("r1")}
+    segment = networks.create(cloud.admin, "segment", network_id=network, **place)
+    six = {"cidr": "2001:db8::/64", "ip_version": 6, "segment_id": segment["id"]}
+    networks.create(cloud.admin, "subnet", network_id=network, **six)
+
+    plan = patterns.plan({"a": role(3, networks=network)})
+
+    assert set(places(plan).values()) == {"r2"}
+
+
 def test_a_role_must_name_its_network_if_nova_could_not_choose(patterns):
     status, reason = detail(patterns.try_hold({"a": role()}))
 
