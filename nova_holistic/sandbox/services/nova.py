@@ -46,6 +46,7 @@ def serve(
     """Start Nova, and return warnings about its configuration."""
     # Start-up makes many objects and little garbage.
     gc.disable()
+    from futurist import _thread
     from nova import context, objects, service
     from nova.conductor import rpcapi as conductor_rpcapi
     from nova.objects import host_mapping
@@ -61,6 +62,9 @@ def serve(
     from nova_holistic.scheduler import drivers
 
     transport.install()
+    # An idle thread of a pool wakes this often, only to see whether it should stop.
+    # With hundreds of them on a busy machine, no other thread would get Python's lock.
+    _thread.ThreadWorker.MAX_IDLE_FOR = 3600
     drivers.install()
     compute_api.configure(paths.conf("nova"))
     admin = context.get_admin_context()
