@@ -22,6 +22,7 @@ LOG = logging.getLogger(__name__)
 
 _IMPORT_RETRY_SECONDS = 30
 _PURGE_SECONDS = 600
+_VERSION_SCAN_SECONDS = 60
 #: In seconds. Short enough that a leaked claim is freed within five minutes.
 _LONGEST_PAUSE = 30
 
@@ -41,6 +42,15 @@ def start(worker: Callable[[], Worker]) -> None:
     importer.attempt()
     if not importer.is_done:
         forever("import", importer.attempt, lambda: _IMPORT_RETRY_SECONDS)
+
+    worker().prefilters.refresh()
+    forever(
+        "versions of computes",
+        lambda: worker().prefilters.refresh(),
+        lambda: max(
+            _VERSION_SCAN_SECONDS, worker().configuration.index_refresh_interval
+        ),
+    )
 
     def pause() -> int:
         return min(worker().configuration.hold_check_interval, _LONGEST_PAUSE)

@@ -64,7 +64,7 @@ class Worker:
         self.settings = configuration.settings
         self.solver = Solver(configuration.settings, _offload)
         self.just_refused = just_refused
-        self._prefilters = Prefilters()
+        self.prefilters = Prefilters()
         self._physical: MutableMapping[object, float] = TTLCache(_REMEMBERED, ttl=3600)
         self._physical_lock = threading.Lock()
 
@@ -102,7 +102,7 @@ class Worker:
         return NetworkCache(self.host_manager, client)
 
     def queries(self, context: Any, spec: Any) -> list[Query]:
-        return self._prefilters.queries(self.host_manager, context, spec)
+        return self.prefilters.queries(self.host_manager, context, spec)
 
     def queries_for_cycle(
         self, context: Any, spec: Any, ports: Sequence[Nic] | None
