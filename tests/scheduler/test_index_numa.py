@@ -7,7 +7,9 @@ from nova.scheduler.filters.numa_topology_filter import NUMATopologyFilter
 from nova.virt import hardware
 
 from nova_holistic.scheduler.index.numa import NumaTable
+from nova_holistic.scheduler.index.pci import PciTable
 from nova_holistic.shortlist.arrays import UNLIMITED
+from tests.scheduler import test_index_pci as pci
 from tests.scheduler.filtering import filled, fit_in_turn, request, row
 
 GIB = 1024
@@ -196,6 +198,55 @@ CASES = {
 def test_room_is_novas(node, spec, room):
     assert filled(NumaTable, [node]).room(spec).tolist() == [room]
     assert fit_in_turn(FILTER, node, spec, room + 1) == room
+
+
+def with_devices(node, spec, device_cells, policy):
+    """The tables' room and Nova's, where the node has four GPUs in each such cell."""
+    pools = [pci.pool(pci.GPU, 4) | {"numa_node": each} for each in device_cells]
+    node.pci_stats = pci.host(*pools, pci.pool(pci.NIC, 4) | {"numa_node": 1}).pci_stats
+    spec.pci_requests = pci.server(([pci.GPU], 1)).pci_requests
+    spec.pci_requests.requests[0].numa_policy = policy
+    room = filled(NumaTable, [node]).room(spec, filled(PciTable, [node]).cells(spec))
+    return min(MOST, *room), fit_in_turn(FILTER, node, spec, MOST)
+
+
+@pytest.mark.parametrize(
+    ("device_cells", "policy", "room"),
+    [
+        ([0], None, 0),
+        ([0], "required", 0),
+        ([0], "preferred", 2),
+        ([0], "socket", 2),
+        ([0, 1], "required", 2),
+        ([0, None], "legacy", 2),
+    ],
+)
+def test_a_full_cell_makes_its_devices_useless(device_cells, policy, room):
+    node = host(cell(0, pinned=range(4)), cell(1))
+
+    assert with_devices(node, server(**PINNED), device_cells, policy) == (room, room)
+
+
+def test_a_cell_whose_id_has_no_bit_keeps_its_devices():
+    node = host(cell(0, pinned=range(4)), cell(252))
+
+    assert with_devices(node, server(**PINNED), [252], "required") == (2, 2)
+
+
+def test_room_beside_devices_is_never_below_novas():
+    rng = random.Random(0)
+    pairs = [
+        with_devices(
+            random_host(rng),
+            random_server(rng, is_plain=rng.random() < 0.7),
+            rng.sample([0, 1, 2, None], rng.randint(1, 2)),
+            rng.choice([None, "legacy", "required", "preferred", "socket"]),
+        )
+        for _ in range(80)
+    ]
+
+    assert all(ours >= novas for ours, novas in pairs)
+    assert any(novas for _, novas in pairs)
 
 
 def test_a_server_without_a_topology_has_no_limit():

@@ -22,12 +22,15 @@ _Counts = NDArray[np.int32]
 _CELL_VERSION = "1.5"
 _LARGEST = np.iinfo(np.int32).max
 _UNKNOWN = -1
+#: A set of a host's cells is an integer with a bit for each.
+ANY_CELL = _LARGEST
 
 
 class _Figure(enum.IntEnum):
     """What is kept of a host cell. Memory is in MiB."""
 
-    SHARED_CPUS = 0
+    BIT = 0
+    SHARED_CPUS = enum.auto()
     #: This and the next are what the allocation ratios leave.
     FREE_VCPUS = enum.auto()
     FREE_MEMORY = enum.auto()
@@ -99,15 +102,20 @@ class _Block:
         self.figures[..., slot] = self.figures[..., self.size]
         return int(self.rows[slot])
 
-    def room(self, guest: _Guest) -> _Counts | int:
+    def room(self, guest: _Guest, device_cells: Sequence[_Counts]) -> _Counts | int:
         if self.layout.cells < guest.cells.total():
             return 0
         alone = {cell: self._cell_room(guest, [cell]) for cell in guest.cells}
         bounds = [_servers(alone[cell], count) for cell, count in guest.cells.items()]
+        together = next(iter(alone.values()))
         if len(guest.cells) > 1:
             takes_any = np.any(list(alone.values()), axis=0)
             together = self._cell_room(guest, guest.cells) * takes_any
             bounds.append(_servers(together, guest.cells.total()))
+        for cells in device_cells:
+            bits = self.figures[_Figure.BIT, :, : self.size]
+            has_devices = bits & cells[self.rows[: self.size]] != 0
+            bounds.append((together * has_devices).sum(axis=0, dtype=np.int32))
         room: _Counts = np.min(bounds, axis=0)
         return room
 
@@ -149,7 +157,7 @@ class _Block:
 class NumaTable(JsonTable[_Topology]):
     """Never shows less room than the filter finds, so a request may be refused on it.
 
-    It leaves to the filter the affinity of devices and networks to cells.
+    It leaves to the filter the affinity of networks to cells.
     """
 
     def __init__(self) -> None:
@@ -159,15 +167,18 @@ class NumaTable(JsonTable[_Topology]):
         self._block_of = np.zeros(0, np.int32)
         self._slot_of = np.zeros(0, np.int32)
 
-    def room(self, spec: Any) -> Integers | None:
-        """The most servers that each node may take. None if they have no topology."""
+    def room(self, spec: Any, device_cells: Sequence[_Counts] = ()) -> Integers | None:
+        """The most servers that each node may take. None if they have no topology.
+
+        ``device_cells`` is from ``PciTable.cells``.
+        """
         if "numa_topology" not in spec or not spec.numa_topology:
             return None
         guest = _guest(spec.numa_topology)
         room = np.full(len(self), UNLIMITED, np.int64)
         with self._lock:
             for block in self._blocks:
-                room[block.rows[: block.size]] = block.room(guest)
+                room[block.rows[: block.size]] = block.room(guest, device_cells)
         return np.minimum(room, UNLIMITED, out=room)
 
     def _grow(self, rows: int) -> None:
@@ -226,6 +237,12 @@ _NO_TOPOLOGY = _Topology(
 )
 
 
+def cell_bit(cell: Any) -> int:
+    """The set of the cell with this id, or of any cell if the id has no bit."""
+    has_bit = isinstance(cell, int) and 0 <= cell < ANY_CELL.bit_length()
+    return int(1 << cell) if has_bit else ANY_CELL
+
+
 def _ratio(node: Any, resource: str) -> float:
     """With the defaults that Nova's ComputeNode gives a row that has none."""
     name = f"{resource}_allocation_ratio"
@@ -246,6 +263,7 @@ def _host_cell(
         (each[DATA] for each in cell["mempages"]), key=lambda p: p["size_kb"]
     )
     return tuple(each["size_kb"] for each in pages), [
+        cell_bit(cell["id"]),
         len(shared),
         int(len(shared) * cpu_ratio) - cell["cpu_usage"],
         int(cell["memory"] * ram_ratio) - cell["memory_usage"],

@@ -4,24 +4,41 @@ import functools
 import json
 from collections import Counter
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from nova import objects
-from nova.objects import pci_device_pool
+from nova.objects import fields, pci_device_pool
 from nova.pci import stats
+from numpy.typing import NDArray
 
 from nova_holistic.scheduler.index.json_table import DATA, JsonTable
-from nova_holistic.shortlist.arrays import UNLIMITED, Integers, Vector
+from nova_holistic.scheduler.index.numa import ANY_CELL, cell_bit
+from nova_holistic.shortlist.arrays import UNLIMITED, Integers, Mask, Vector
 
 #: The properties of a kind of pool, or those that a request asks of one.
 _Properties = frozenset[tuple[str, Any]]
 
 #: Left out of pools and requests alike, or each node would have kinds of its own.
 _NOT_KEPT = {"count", "address", "numa_node", "parent_ifname", "rp_uuid", "rp_uuids"}
+#: Under these policies, a device that is in a NUMA cell must be in one of the server's.
+_SAME_CELL = (
+    None,
+    fields.PCINUMAAffinityPolicy.LEGACY,
+    fields.PCINUMAAffinityPolicy.REQUIRED,
+)
+_KIND, _COUNT, _CELLS = range(3)
 
 
-class PciTable(JsonTable[Counter[_Properties]]):
+class _Free(NamedTuple):
+    """A node's free devices of one kind."""
+
+    devices: int = 0
+    #: The NUMA cells that they are in, as bits.
+    cells: int = 0
+
+
+class PciTable(JsonTable[Mapping[_Properties, _Free]]):
     """Never shows less room than the filter finds, so a request may be refused on it.
 
     It leaves to the filter which of a node's pools Placement has chosen.
@@ -32,27 +49,40 @@ class PciTable(JsonTable[Counter[_Properties]]):
         #: Each node's free devices of all kinds, as PCIWeigher counts them.
         self.devices: Vector = np.zeros(0)
         self._codes: dict[_Properties, int] = {}
-        #: By slot and row. A node uses a slot for each kind of pool that it has.
-        self._kinds = np.zeros((0, 0), np.int32)
-        self._counts = np.zeros((0, 0), np.int32)
+        #: By figure, slot and row. A node uses a slot for each kind that it has.
+        self._figures = np.zeros((3, 0, 0), np.int32)
         self._is_known = np.zeros(0, bool)
 
     def room(self, spec: Any) -> Integers | None:
         """The most servers that each node may take. None if they need no device."""
-        asked = spec.pci_requests if "pci_requests" in spec else None
-        if not asked or not asked.requests:
+        if not (requests := _requests(spec)):
             return None
         room = np.full(len(self), UNLIMITED, np.int64)
         with self._lock:
             needs = Counter[frozenset[int]]()
-            for request in asked.requests:
-                needs[self._matching(request)] += max(request.count, 0)
+            for request in requests:
+                needs[self._matching(request)] += request.count
             # Requests compete for the kinds of pool that they have in common.
             for kinds in {*needs, frozenset[int]().union(*needs)}:
-                if count := sum(needs[each] for each in needs if each <= kinds):
-                    np.minimum(room, self._free(kinds) // count, out=room)
+                free = (self._figures[_COUNT] * self._slots(kinds)).sum(axis=0)
+                count = sum(needs[each] for each in needs if each <= kinds)
+                np.minimum(room, free // count, out=room)
             room[~self._is_known] = UNLIMITED
         return room
+
+    def cells(self, spec: Any) -> list[NDArray[np.int32]]:
+        """Sets of each node's NUMA cells. A server needs a cell from each set."""
+        found = []
+        with self._lock:
+            for request in _requests(spec):
+                policy = request.numa_policy if "numa_policy" in request else None
+                if policy in _SAME_CELL:
+                    of_slots = self._figures[_CELLS] * self._slots(
+                        self._matching(request)
+                    )
+                    cells = np.bitwise_or.reduce(of_slots, axis=0)
+                    found.append(np.where(self._is_known, cells, ANY_CELL))
+        return found
 
     def _matching(self, request: Any) -> frozenset[int]:
         specs = frozenset(map(_properties, request.spec))
@@ -60,60 +90,60 @@ class PciTable(JsonTable[Counter[_Properties]]):
             code for kind, code in self._codes.items() if _serves(kind, specs)
         )
 
-    def _free(self, kinds: frozenset[int]) -> Integers:
+    def _slots(self, kinds: frozenset[int]) -> Mask:
         is_wanted = np.zeros(len(self._codes), bool)
         is_wanted[list(kinds)] = True
-        free: Integers = (self._counts * is_wanted.take(self._kinds)).sum(axis=0)
-        return free
+        slots: Mask = is_wanted.take(self._figures[_KIND])
+        return slots
 
     def _grow(self, rows: int) -> None:
         super()._grow(rows)
         self.devices = np.pad(self.devices, (0, rows))
         self._is_known = np.pad(self._is_known, (0, rows))
-        self._pad([(0, 0), (0, rows)])
-
-    def _pad(self, widths: list[tuple[int, int]]) -> None:
-        self._kinds = np.pad(self._kinds, widths)
-        self._counts = np.pad(self._counts, widths)
+        self._figures = np.pad(self._figures, [(0, 0), (0, 0), (0, rows)])
 
     def _source(self, node: Any) -> tuple[Hashable, ...]:
         return (node.pci_stats,)
 
-    def _parse(self, node: Any) -> Counter[_Properties]:
-        stored = json.loads(node.pci_stats or "null")
-        if stored and DATA in stored:
-            pools = [each[DATA] for each in stored[DATA]["objects"]]
-            pools = [pool | pool.pop("tags", {}) for pool in pools]
-        elif stored:
-            pools = [each.to_dict() for each in pci_device_pool.from_pci_stats(stored)]
-        else:
-            pools = []
-        free = Counter[_Properties]()
-        for pool in pools:
-            free[_properties(pool)] += int(pool["count"])
+    def _parse(self, node: Any) -> Mapping[_Properties, _Free]:
+        free: dict[_Properties, _Free] = {}
+        for pool in _pools(node.pci_stats):
+            if (count := int(pool["count"])) > 0:
+                kind, bit = _properties(pool), cell_bit(pool.get("numa_node"))
+                others = free.get(kind, _Free())
+                free[kind] = _Free(others.devices + count, others.cells | bit)
         return free
 
-    def _store(self, row: int, figures: Counter[_Properties] | None) -> bool:
-        before = self._row(row)
-        pools = sorted(
-            (self._codes.setdefault(kind, len(self._codes)), count)
-            for kind, count in (figures or {}).items()
-            if count > 0
+    def _store(self, row: int, figures: Mapping[_Properties, _Free] | None) -> bool:
+        slots = sorted(
+            [self._codes.setdefault(kind, len(self._codes)), *free]
+            for kind, free in (figures or {}).items()
         )
-        if len(pools) > len(self._kinds):
-            self._pad([(0, len(pools) - len(self._kinds)), (0, 0)])
-        self._counts[:, row] = 0
-        for slot, pool in enumerate(pools):
-            self._kinds[slot, row], self._counts[slot, row] = pool
-        self.devices[row] = sum(count for _, count in pools)
-        self._is_known[row] = figures is not None
-        return before != (None if figures is None else pools)
+        if (spare := self._figures.shape[1] - len(slots)) < 0:
+            self._figures = np.pad(self._figures, [(0, 0), (0, -spare), (0, 0)])
+        slots += [[0, 0, 0]] * spare
+        stored, is_known = self._figures[..., row].T, figures is not None
+        if stored.tolist() == slots and self._is_known[row] == is_known:
+            return False
+        stored[:] = np.reshape(slots, stored.shape)
+        self._is_known[row] = is_known
+        self.devices[row] = sum(slot[_COUNT] for slot in slots)
+        return True
 
-    def _row(self, row: int) -> list[tuple[int, int]] | None:
-        if not self._is_known[row]:
-            return None
-        kinds, counts = self._kinds[:, row].tolist(), self._counts[:, row].tolist()
-        return [pool for pool in zip(kinds, counts, strict=True) if pool[1]]
+
+def _requests(spec: Any) -> list[Any]:
+    asked = spec.pci_requests if "pci_requests" in spec else None
+    return [each for each in asked.requests if each.count > 0] if asked else []
+
+
+def _pools(text: str | None) -> list[dict[str, Any]]:
+    """As PciDeviceStats has them. Only the older formats cost a Nova object."""
+    if not (stored := json.loads(text or "null")):
+        return []
+    if DATA not in stored:
+        return [each.to_dict() for each in pci_device_pool.from_pci_stats(stored)]
+    pools = (each[DATA] for each in stored[DATA]["objects"])
+    return [pool | pool.pop("tags", {}) for pool in pools]
 
 
 def _properties(given: Mapping[str, Any]) -> _Properties:
