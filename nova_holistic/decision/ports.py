@@ -27,6 +27,8 @@ from nova_holistic.model.rules import Mode, Rule
 from nova_holistic.model.settings import Settings
 from nova_holistic.policy.evaluator import PolicyEvaluator
 from nova_holistic.policy.policy_set import PolicySet
+from nova_holistic.shortlist.arrays import Integers
+from nova_holistic.shortlist.rule_masks import RuleMasks
 from nova_holistic.solver.solver import Solver
 
 #: A backend's own subclass of SchedulingRequest.
@@ -211,6 +213,14 @@ class CandidateSource(Protocol[R_contra]):
     def prepare(self, kinds: Sequence[Kind]) -> None:
         """Called before each round of offers for a solve, with every kind."""
         return
+
+    def room(self, kind: Kind, competitors: int) -> tuple[RuleMasks, Integers] | None:
+        """What the rules say of each host, and how many such servers it may take.
+
+        This covers the hosts that the latest offer left out, too. None if the source
+        has no choice of domains.
+        """
+        return None
 
     def inventories(self) -> Mapping[Resource, Inventory]:
         """Of every resource that the latest offers use."""

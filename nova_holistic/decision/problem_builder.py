@@ -17,8 +17,10 @@ from nova_holistic.decision.timings import DecisionRecord, Stage
 from nova_holistic.model.errors import InvalidHint
 from nova_holistic.model.facts import ServerProfile
 from nova_holistic.model.groups import Group
+from nova_holistic.model.hosts import Host
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Problem, Request, RequestRole
+from nova_holistic.shortlist import growth
 
 LOG = logging.getLogger(__name__)
 
@@ -78,6 +80,7 @@ class ProblemBuilder(Generic[R]):
         while True:
             candidates.prepare(self.kinds)
             self.amend(self._with_hosts)
+            self.amend(self._with_shortfalls)
             with self._record.stage(Stage.SOLVE):
                 plan = self._backend.solve(self.problem(), alternates)
             self._record.method = plan.method
@@ -265,12 +268,20 @@ class ProblemBuilder(Generic[R]):
             project=request.project,
             group=its_group,
             partitions=frozenset(_partitions(its_group, servers)),
+            may_grow=self._may_grow(request, group),
             pinned_to_zone=request.is_pinned_to_zone,
             profile=profile,
             role=request.role,
             numbers=request.numbers,
         )
         return self._with_networks(kind)
+
+    def _may_grow(self, request: R, group: str | None) -> bool:
+        """Whether these are new members of a group whose final size is not known."""
+        is_sized = group in self._announced or request.pattern or request.role
+        # That cost says to keep empty hosts empty, and so empty racks too.
+        is_packing = "packing" in self._backend.settings.costs
+        return bool(group and request.is_boot and not is_sized and not is_packing)
 
     def _with_networks(self, kind: Kind) -> Kind:
         if not (networks := self.ports.networks):
@@ -279,9 +290,25 @@ class ProblemBuilder(Generic[R]):
         return dataclasses.replace(kind, networks=needs)
 
     def _with_hosts(self, kind: Kind) -> Kind:
+        return self.ports.candidates.offer(kind, self._competitors(kind))
+
+    def _with_shortfalls(self, kind: Kind) -> Kind:
+        found = self._shortfalls(kind)
+        is_same = found == kind.shortfalls
+        return kind if is_same else dataclasses.replace(kind, shortfalls=found)
+
+    def _shortfalls(self, kind: Kind) -> dict[Host, int]:
+        if not growth.limit_on_growth(kind, self._backend.settings.levels.index):
+            return {}
+        seen = self.ports.candidates.room(kind, self._competitors(kind))
+        if not (short := seen and growth.shortfalls(*seen)):
+            return {}
+        hosts = (option.host for option in kind.options)
+        return {host: number for host in hosts if (number := short.at(host))}
+
+    def _competitors(self, kind: Kind) -> int:
         among = self._competes_in[kind.key]
-        competitors = max(self._known[among], self._announced[among])
-        return self.ports.candidates.offer(kind, competitors)
+        return max(self._known[among], self._announced[among])
 
 
 def _size(request: R) -> int | None:

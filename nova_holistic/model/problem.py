@@ -19,6 +19,17 @@ class Option:
     host: Host
     uses: Mapping[Resource, int]
 
+    def room(self, inventories: Mapping[Resource, Inventory], wanted: int) -> int:
+        """How many of ``wanted`` servers these inventories have room for."""
+        return min(
+            [wanted]
+            + [
+                inventories[resource].free // amount
+                for resource, amount in self.uses.items()
+                if amount
+            ]
+        )
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -75,6 +86,10 @@ class Kind:
     #: The partitions that its servers are in. A constraint sees at most one.
     partitions: frozenset[str] = frozenset()
     preference: Preference = field(default_factory=Preference)
+    #: Their group may come to have any size, so they should leave it room to grow.
+    may_grow: bool = False
+    #: For each host whose domain has too little room for that, by how many servers.
+    shortfalls: Mapping[Host, int] = field(default_factory=dict)
     #: Where the server is now, if this is a move.
     source: Host | None = None
     #: For one server of a pattern, the Mbps between it and the servers on each host.
@@ -191,11 +206,4 @@ class Problem:
 
     def room(self, option: Option, wanted: int) -> int:
         """How many of ``wanted`` servers fit by this option alone."""
-        return min(
-            [wanted]
-            + [
-                self.inventories[resource].free // amount
-                for resource, amount in option.uses.items()
-                if amount
-            ]
-        )
+        return option.room(self.inventories, wanted)

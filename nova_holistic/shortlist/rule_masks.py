@@ -6,7 +6,7 @@ rule out what the constraints accept.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from nova_holistic.model import faults, rules, traffic
 from nova_holistic.model.groups import Occupancy
-from nova_holistic.model.hosts import HOST, ZONE
+from nova_holistic.model.hosts import HOST, ZONE, Host
 from nova_holistic.model.limits import Limit, project_limits
 from nova_holistic.model.plan import Cause
 from nova_holistic.model.problem import Binding, Kind
@@ -36,6 +36,11 @@ class DomainNumbers(NamedTuple):
     level: str
     domains: Domains
     numbers: Integers
+
+    def at(self, host: Host) -> int:
+        """The number for the host's domain."""
+        code = self.domains.by_name.get(host.domain(self.level), UNLABELLED)
+        return int(self.numbers[code])
 
 
 class DomainAffinity(NamedTuple):
@@ -219,13 +224,7 @@ class RuleMasks:
             bounds.append(np.minimum(pools.sums(rows, room), most).sum())
         for limit in self._limits:
             domains = self.levels(limit.level)
-            sums = domains.sums(rows, room)
-            for cap in self.caps:
-                # Each domain on its own, since levels need not nest.
-                codes = cap.domains.codes[rows]
-                pairs = domains.codes[rows] * cap.domains.size + codes
-                left = cap.numbers[codes] - sum_before(pairs, room)
-                sums = np.minimum(sums, domains.sums(rows, np.clip(left, 0, room)))
+            sums = _capped_sums(domains, rows, room, self.caps)
             bounds.append(sums.sum())
             for used in limit.occupancy.outcomes:
                 is_used = domains.counts(dict.fromkeys(used, 1)).astype(bool)
@@ -238,6 +237,19 @@ class RuleMasks:
                 ):
                     bounds.append(np.count_nonzero(new))
         return int(min(bounds))
+
+    def room_for_members(self, domains: Domains, room: Integers) -> Integers:
+        """How many such members each domain could come to take, given hosts' room."""
+        rows = np.flatnonzero(self.allowed & (room > 0))
+        room, caps = room[rows], []
+        # An even share is not among these limits, since it rises as the group grows.
+        for limit in self.kind.group.limits if self.kind.group else ():
+            if limit.key == rules.MAX_SERVERS:
+                cap = self._room_under(limit)
+                room = np.minimum(room, cap.numbers[cap.domains.codes[rows]])
+                if cap.level != HOST:
+                    caps.append(cap)
+        return _capped_sums(domains, rows, room, caps)
 
     def _partitions_at(self, level: str) -> int:
         group = self.kind.group
@@ -286,6 +298,20 @@ class RuleMasks:
             return np.zeros(len(hosts.codes), bool)
         same_domain = self.levels(level).hosts_in([source.domain(level)])
         return same_domain | hosts.hosts_in([source.name])
+
+
+def _capped_sums(
+    domains: Domains, rows: Integers, room: Integers, caps: Iterable[DomainNumbers]
+) -> Integers:
+    """For each domain, an upper bound on what these hosts can take under the caps."""
+    sums = domains.sums(rows, room)
+    for cap in caps:
+        # Each domain on its own, since levels need not nest.
+        codes = cap.domains.codes[rows]
+        pairs = domains.codes[rows] * cap.domains.size + codes
+        left = cap.numbers[codes] - sum_before(pairs, room)
+        sums = np.minimum(sums, domains.sums(rows, np.clip(left, 0, room)))
+    return sums
 
 
 def _with_fixed_cap(limit: Limit, servers: int) -> Limit:

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from nova_holistic.model.hosts import HOST
+from nova_holistic.shortlist import growth
 from nova_holistic.shortlist.arrays import (
     UNLABELLED,
     UNLIMITED,
@@ -78,6 +79,7 @@ class Shortlist:
         parts: list[Integers] = []
         if masks.affinities or masks.anti_affinities or masks.caps:
             parts += self._within(self._ranked(self._usable), masks.affinities)
+            parts += self._with_room_to_grow(_union(parts))
         else:
             parts.append(self._best(self._usable))
         for held in masks.unmet_min_domains:
@@ -131,6 +133,17 @@ class Shortlist:
             return
         for code in chosen:
             yield from self._within(rows[codes == code], affinities[1:])
+
+    def _with_room_to_grow(self, chosen: Integers) -> Iterator[Integers]:
+        """The best domains with room to grow, unless all the chosen ones have it.
+
+        The chosen ones stay on the list, since a wish may be met better there.
+        """
+        if short := growth.shortfalls(self._masks, self._estimates.room):
+            has_enough = (short.numbers == 0)[short.domains.codes]
+            if not has_enough[chosen].all():
+                rows = self._ranked(self._usable & has_enough)
+                yield from self._within(rows, self._masks.affinities)
 
     def _in_assignment_order(self, rows: Integers) -> Integers:
         """The hosts in the order that a round-robin would give servers to them."""

@@ -13,7 +13,7 @@ from nova_holistic.model.hosts import HOST, Host, Inventory, Resource
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option, Trial
 from nova_holistic.model.settings import DEFAULTS
-from nova_holistic.shortlist.arrays import HostEstimates, Mask
+from nova_holistic.shortlist.arrays import HostEstimates, Integers, Mask
 from nova_holistic.shortlist.rule_masks import RuleMasks
 from nova_holistic.shortlist.selection import Shortlist
 from nova_holistic.snapshot.cloud import Server
@@ -180,6 +180,9 @@ class ShortlistedHosts(_SnapshotCandidates):
         self._offers[key] = options = inventory.options(server, rows)
         preference = inventory.preference(server, estimates.score, rows)
         return dataclasses.replace(kind, options=options, preference=preference)
+
+    def room(self, kind: Kind, competitors: int) -> tuple[RuleMasks, Integers]:
+        return self._masks[kind.key], self._estimates[kind.key].room
 
     def _rows(self, kind: Kind, competitors: int) -> list[int]:
         estimates = self._estimates[kind.key]

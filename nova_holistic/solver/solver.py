@@ -18,6 +18,7 @@ from nova_holistic.solver.clock import Deadline, OutOfTime
 from nova_holistic.solver.counting import MostServers, most_servers
 from nova_holistic.solver.engine import Engine, Offload
 from nova_holistic.solver.greedy import place_greedily
+from nova_holistic.solver.room_to_grow import RoomToGrow
 from nova_holistic.solver.search import Search
 from nova_holistic.solver.splitting import SplitProblem, by_whole, likeness
 from nova_holistic.solver.task import SearchResult, Task
@@ -36,7 +37,10 @@ class Solver:
     def __init__(self, settings: Settings, offload: Offload = call) -> None:
         self._settings = settings
         self._constraints = registry.load_constraints(settings)
-        self._costs = registry.load_costs(settings)
+        self._costs = [
+            *registry.load_costs(settings),
+            registry.WeightedCost(RoomToGrow(settings)),
+        ]
         self._engine = Engine(settings.solver, offload)
 
     def solve(self, problem: Problem, alternates: int = 0) -> Plan:

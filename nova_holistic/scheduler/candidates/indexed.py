@@ -26,7 +26,7 @@ from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
-from nova_holistic.shortlist.arrays import Levels, Mask
+from nova_holistic.shortlist.arrays import Integers, Levels, Mask
 from nova_holistic.shortlist.rule_masks import RuleMasks
 from nova_holistic.shortlist.shares import ShortlistShares
 
@@ -234,6 +234,10 @@ class IndexedCandidates(NovaCandidates):
 
     def rule_masks(self, kind: Kind, servers: int) -> tuple[Mask, RuleMasks]:
         return self._searches[kind.key].rule_masks(self._targets[kind.key])
+
+    def room(self, kind: Kind, competitors: int) -> tuple[RuleMasks, Integers]:
+        labels, target = self._index.labels, self._targets[kind.key]
+        return target.masks_for(labels.domains), self._searches[kind.key].room(labels)
 
     def _estimated_for(self, key: str) -> Collection[str]:
         return self._searches[key].lookup.estimated

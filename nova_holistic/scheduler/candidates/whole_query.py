@@ -18,7 +18,7 @@ from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.placement.client import ListingScope
 from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
 from nova_holistic.scheduler.request import NovaRequest
-from nova_holistic.shortlist.arrays import Domains, Mask
+from nova_holistic.shortlist.arrays import UNLIMITED, Domains, Integers, Mask
 from nova_holistic.shortlist.rule_masks import RuleMasks
 
 
@@ -81,6 +81,14 @@ class WholeQueryCandidates(NovaCandidates):
         levels, settings = cache(partial(Domains.of, hosts)), self._worker.settings
         masks = RuleMasks(kind, servers, 0, levels, settings, self._project_occupancy)
         return np.ones(len(hosts), bool), masks
+
+    def room(self, kind: Kind, competitors: int) -> tuple[RuleMasks, Integers]:
+        filtered = self.filtered[kind.key]
+        room = [
+            max(option.room(filtered.inventories, UNLIMITED) for option in options)
+            for options in filtered.options.values()
+        ]
+        return self.rule_masks(kind, competitors)[1], np.array(room, np.int64)
 
 
 class UngroupedCandidates(WholeQueryCandidates):
