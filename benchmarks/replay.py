@@ -7,14 +7,15 @@ with different numbers share no rack. Like requests in a row are one multi-creat
 """
 
 import csv
+import dataclasses
 import itertools
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.bench import OURS, STOCK, Bench, Figure
+from benchmarks.bench import NO_SHORTLIST, OURS, STOCK, Bench, Figure, Goal
 from benchmarks.bulk.caller import SMALL, Order
 from benchmarks.bulk.nodes import Amounts, BulkNode
 
@@ -28,6 +29,14 @@ _FILTERS = (
     "ComputeFilter,ComputeCapabilitiesFilter,ImagePropertiesFilter,"
     "ServerGroupAntiAffinityFilter,ServerGroupAffinityFilter,NUMATopologyFilter"
 )
+_STACKING = {
+    "filter_scheduler.ram_weight_multiplier": "-1",
+    "filter_scheduler.cpu_weight_multiplier": "-1",
+}
+#: The goal for the groups that are placed whole.
+_LEAST_WHOLE = {"C1": 185}
+#: Every fault that is no proof of a lack of room has these words.
+_UNPROVED = "there may be room"
 
 
 class RequestRow(NamedTuple):
@@ -39,6 +48,30 @@ class RequestRow(NamedTuple):
     domain: str
 
 
+class Call(NamedTuple):
+    wanted: RequestRow
+    servers: int
+
+    def asks_no_less_than(self, earlier: "Call") -> bool:
+        """Whether this call cannot fit if the earlier one did not.
+
+        No server is ever deleted. So hosts only lose room, and a group's rule only
+        rules out more hosts.
+        """
+        mine, its = self.wanted, earlier.wanted
+        has_its_rule = not its.strategy or (
+            (mine.strategy, mine.group, mine.domain)
+            == (its.strategy, its.group, its.domain)
+        )
+        return (
+            has_its_rule
+            and self.servers >= earlier.servers
+            and mine.numa_nodes == its.numa_nodes
+            and int(mine.vcpus) >= int(its.vcpus)
+            and int(mine.gigabytes) >= int(its.gigabytes)
+        )
+
+
 class PlacedServer(NamedTuple):
     server: str
     host: str
@@ -47,30 +80,85 @@ class PlacedServer(NamedTuple):
 
 
 def measure(
-    bench: Bench, folder: Path, sequence: str, stock_calls: int | None
+    bench: Bench,
+    folder: Path,
+    sequence: str,
+    stock_calls: int | None,
+    *,
+    stacking: bool = False,
 ) -> Iterator[Figure]:
-    """Compare the schedulers for ``stock_calls`` calls, then let ours finish."""
+    """Compare the schedulers for ``stock_calls`` calls, then let ours finish.
+
+    With ``stacking``, Nova's weighers prefer the fullest hosts.
+    """
     hosts = _hosts(bench, folder)
     wanted = (RequestRow(*row) for row in _read(folder / f"VM_data_{sequence}.csv"))
-    runs = [(each, len(list(run))) for each, run in itertools.groupby(wanted)]
-    shared = len(runs[:stock_calls])
-    stock = _Replay(bench, STOCK, hosts).run(runs[:shared]) if shared else {}
-    replay = _Replay(bench, OURS, hosts)
-    for first, last in ((0, shared), (shared, len(runs))):
-        if first < last:
-            for (work, unit), ours in replay.run(runs[first:last]).items():
-                baseline = stock.get((work, unit), 0) if last == shared else None
-                yield Figure(
-                    f"{sequence}, {last} calls: {work}",
-                    len(hosts),
-                    unit,
-                    ours,
-                    baseline,
-                )
+    calls = [Call(each, len(list(run))) for each, run in itertools.groupby(wanted)]
+    settings = {"filter_scheduler.enabled_filters": _FILTERS}
+    settings |= _STACKING if stacking else {}
+    name = f"{sequence}, stacked" if stacking else sequence
+
+    shared, stock = len(calls[:stock_calls]), {}
+    if shared:
+        replay = _Replay(bench, STOCK, hosts, settings)
+        replay.run(calls[:shared])
+        stock = {each.work: each.holistic for each in replay.totals()}
+    replay = _Replay(bench, OURS, hosts, settings)
+    for first, last in ((0, shared), (shared, len(calls))):
+        if first == last:
+            continue
+        replay.run(calls[first:last])
+        least_whole = _LEAST_WHOLE.get(sequence) if last == len(calls) else None
+        figures = [
+            dataclasses.replace(each, baseline=stock.get(each.work, 0))
+            if last == shared
+            else each
+            for each in replay.totals(least_whole)
+        ]
+        for each in (*figures, *replay.refusals.totals()):
+            yield dataclasses.replace(each, work=f"{name}, {last} calls: {each.work}")
+
+
+class _RefusalCheck:
+    """Gives refused calls to the unshortened model, before the cloud changes."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        #: The calls that the unshortened model has proved not to fit.
+        self._proved: list[Call] = []
+        self._refused = self._fitting = self._undecided = 0
+
+    def check(self, call: Call, order: Order) -> None:
+        self._refused += 1
+        # That model takes seconds for each call.
+        if any(map(call.asks_no_less_than, self._proved)):
+            return
+        fault = self._bench.place(NO_SHORTLIST, order).fault
+        if fault is None:
+            self._fitting += 1
+        elif _UNPROVED in fault:
+            self._undecided += 1
+        else:
+            self._proved.append(call)
+
+    def totals(self) -> Iterator[Figure]:
+        hosts = self._bench.hosts
+        yield Figure("refused", hosts, "calls", self._refused)
+        for work, calls in (
+            ("refused, though the unshortened model places them", self._fitting),
+            ("refused, and the unshortened model cannot tell", self._undecided),
+        ):
+            yield Figure(work, hosts, "calls", calls, None, Goal("none", not calls))
 
 
 class _Replay:
-    def __init__(self, bench: Bench, scheduler: str, hosts: Sequence[BulkNode]) -> None:
+    def __init__(
+        self,
+        bench: Bench,
+        scheduler: str,
+        hosts: Sequence[BulkNode],
+        settings: Mapping[str, str],
+    ) -> None:
         self._bench = bench
         self._scheduler = scheduler
         self._racks = {node.name: node.rack for node in hosts}
@@ -80,17 +168,19 @@ class _Replay:
         self._asked: Counter[tuple[str, str]] = Counter()
         self._seconds = 0.0
         self._faults: Counter[str] = Counter()
+        self.refusals = _RefusalCheck(bench)
         bench.load(hosts, live=0)
-        bench.start(scheduler, {"filter_scheduler.enabled_filters": _FILTERS})
+        bench.start(scheduler, settings)
         if scheduler == STOCK:
             bench.warm_stock(SMALL)
+        else:
+            bench.start(NO_SHORTLIST, settings)
 
-    def run(
-        self, runs: Sequence[tuple[RequestRow, int]]
-    ) -> dict[tuple[str, str], float]:
-        """Go on with some more calls, and give the totals so far."""
+    def run(self, calls: Sequence[Call]) -> None:
+        """Go on with some more calls."""
         caller = self._bench.caller
-        for wanted, count in runs:
+        for call in calls:
+            wanted, count = call
             key = (wanted.strategy, wanted.group)
             order = self._order(wanted, count)
             outcome = caller.call(self._scheduler, order)
@@ -99,6 +189,8 @@ class _Replay:
             if outcome.fault:
                 reason = outcome.fault.removeprefix("No valid host was found. ")
                 self._faults[reason.partition(".")[0] or "no candidate"] += count
+                if self._scheduler == OURS:
+                    self.refusals.check(call, order)
                 caller.record_refusal(order)
                 continue
             caller.build(order, outcome)
@@ -112,21 +204,24 @@ class _Replay:
                 2 * list(set(outcome.hosts)) if self._scheduler == STOCK else ()
             ):
                 self._bench.report(host, self._residents[host])
-        return self._totals()
 
-    def _totals(self) -> dict[tuple[str, str], float]:
-        asked, members = self._asked, self._members
+    def totals(self, least_whole: int | None = None) -> Iterator[Figure]:
+        """The figures of all the calls so far."""
+        asked, members, hosts = self._asked, self._members, len(self._racks)
+        placed = sum(map(len, members.values()))
+        yield Figure(f"placed, of {asked.total()}", hosts, "servers", placed)
         # A group of one cannot break a rule.
         groups = [key for key, count in asked.items() if key[0] and count > 1]
         whole = sum(len(members[key]) == asked[key] for key in groups)
+        goal = Goal(str(least_whole), whole >= least_whole) if least_whole else None
+        work = f"placed whole, of {len(groups)}"
+        yield Figure(work, hosts, "groups", whole, None, goal)
         broken = sum(_is_broken(key[0], members[key]) for key in groups)
-        return {
-            (f"placed, of {asked.total()}", "servers"): sum(map(len, members.values())),
-            (f"placed whole, of {len(groups)}", "groups"): whole,
-            ("with their rule broken", "groups"): broken,
-            ("time", "s"): self._seconds,
-            **{(f"refused: {why}", "servers"): n for why, n in self._faults.items()},
-        }
+        goal = Goal("none", not broken)
+        yield Figure("with their rule broken", hosts, "groups", broken, None, goal)
+        yield Figure("time", hosts, "s", self._seconds)
+        for why, servers in self._faults.items():
+            yield Figure(f"refused: {why}", hosts, "servers", servers)
 
     def _order(self, wanted: RequestRow, count: int) -> Order:
         caller, key = self._bench.caller, (wanted.strategy, wanted.group)
