@@ -1,23 +1,9 @@
 """Nova's real filters and HostState, as the judge of the index's tables."""
 
-from types import SimpleNamespace
-
 from nova import objects
 from nova.pci import stats
 from nova.scheduler import host_manager
 from oslo_utils import uuidutils
-
-objects.register_all()
-
-
-def row(numa_topology=None, pci_stats=None, cpu_ratio=2.0, ram_ratio=1.0):
-    """The columns of ``compute_nodes`` that the tables read."""
-    return SimpleNamespace(
-        numa_topology=numa_topology,
-        pci_stats=pci_stats,
-        cpu_allocation_ratio=cpu_ratio,
-        ram_allocation_ratio=ram_ratio,
-    )
 
 
 def filled(table_class, rows):

@@ -9,45 +9,22 @@ from nova.virt import hardware
 from nova_holistic.scheduler.index.numa import NumaTable
 from nova_holistic.scheduler.index.pci import PciTable
 from nova_holistic.shortlist.arrays import UNLIMITED
-from tests.scheduler import test_index_pci as pci
-from tests.scheduler.filtering import filled, fit_in_turn, request, row
+from tests.scheduler.filtering import filled, fit_in_turn, request
+from tests.scheduler.hardware import (
+    GIB,
+    GPU,
+    NIC,
+    cell,
+    numa_host,
+    pci_host,
+    pci_requests,
+    pool,
+    row,
+)
 
-GIB = 1024
 MOST = 4
 FILTER = NUMATopologyFilter()
 PINNED = {"cpu_policy": "dedicated"}
-
-
-def cell(nth=0, shared=4, dedicated=4, threads=2, pinned=(), pages=None, **changes):
-    """``pages`` has the total, used and reserved MiB of each page size."""
-    cpus = range(100 * nth, 100 * nth + shared + dedicated)
-    pages = pages or {4: (4 * GIB, 0, 0)}
-    fields = {
-        "id": nth,
-        "socket": 0,
-        "cpuset": set(cpus[dedicated:]),
-        "pcpuset": set(cpus[:dedicated]),
-        "pinned_cpus": {cpus[each] for each in pinned},
-        "siblings": [set(cpus[n : n + threads]) for n in range(0, len(cpus), threads)],
-        "cpu_usage": 0,
-        "memory": sum(total for total, _, _ in pages.values()),
-        "memory_usage": sum(used for _, used, _ in pages.values()),
-        "mempages": [
-            objects.NUMAPagesTopology(
-                size_kb=size,
-                total=total * 1024 // size,
-                used=used * 1024 // size,
-                reserved=reserved * 1024 // size,
-            )
-            for size, (total, used, reserved) in pages.items()
-        ],
-    }
-    return objects.NUMACell(**fields | changes)
-
-
-def host(*cells, **ratios):
-    topology = objects.NUMATopology(cells=list(cells))
-    return row(json.dumps(topology.obj_to_primitive()), **ratios)
 
 
 def server(vcpus=2, memory=GIB, **extra_specs):
@@ -74,7 +51,7 @@ def random_host(rng):
             made.cpuset = made.pcpuset
         return made
 
-    return host(
+    return numa_host(
         *map(random_cell, range(rng.choice([0, 1, 1, 2, 2, 2, 3, 4]))),
         cpu_ratio=rng.choice([1.0, 1.7, 4.0]),
         ram_ratio=rng.choice([0.9, 1.0, 1.5]),
@@ -139,58 +116,66 @@ ISOLATE = PINNED | {"cpu_thread_policy": "isolate"}
 REQUIRE = PINNED | {"cpu_thread_policy": "require"}
 CASES = {
     "no topology": (row(), server(**PINNED), 0),
-    "too few cells": (host(cell()), server(numa_nodes=2), 0),
+    "too few cells": (numa_host(cell()), server(numa_nodes=2), 0),
     "free CPUs in different cells": (
-        host(cell(0, pinned=[0, 1]), cell(1, pinned=[0, 1])),
+        numa_host(cell(0, pinned=[0, 1]), cell(1, pinned=[0, 1])),
         server(3, **PINNED),
         0,
     ),
     "one roomy cell of two": (
-        host(cell(0, dedicated=16), cell(1, pinned=[0, 1, 2])),
+        numa_host(cell(0, dedicated=16), cell(1, pinned=[0, 1, 2])),
         server(numa_nodes=2, **PINNED),
         1,
     ),
     "sixteen cells": (
-        host(*(cell(n, dedicated=2 * (n > 9)) for n in range(16))),
+        numa_host(*(cell(n, dedicated=2 * (n > 9)) for n in range(16))),
         server(4, numa_nodes=2, **PINNED),
         3,
     ),
     "uneven guest cells that only one host cell takes": (
-        host(cell(0), cell(1, dedicated=0)),
+        numa_host(cell(0), cell(1, dedicated=0)),
         server(4, numa_nodes=2, **PINNED, **UNEVEN),
         0,
     ),
     "a CPU for the emulator": (
-        host(cell()),
+        numa_host(cell()),
         server(emulator_threads_policy="isolate", **PINNED),
         1,
     ),
-    "isolate with threads": (host(cell()), server(**ISOLATE), 0),
-    "isolate without threads": (host(cell(threads=1)), server(**ISOLATE), 2),
+    "isolate with threads": (numa_host(cell()), server(**ISOLATE), 0),
+    "isolate without threads": (numa_host(cell(threads=1)), server(**ISOLATE), 2),
     "isolate with vcpu_pin_set": (
-        host(cell(shared=0, cpuset={0, 1, 2, 3})),
+        numa_host(cell(shared=0, cpuset={0, 1, 2, 3})),
         server(**ISOLATE),
         1,
     ),
-    "require with no free pair": (host(cell(pinned=[0, 2])), server(**REQUIRE), 0),
-    "used and reserved pages": (host(cell(pages=HUGE)), server(mem_page_size="2MB"), 2),
+    "require with no free pair": (numa_host(cell(pinned=[0, 2])), server(**REQUIRE), 0),
+    "used and reserved pages": (
+        numa_host(cell(pages=HUGE)),
+        server(mem_page_size="2MB"),
+        2,
+    ),
     "large pages of two sizes": (
-        host(cell(pages=HUGE)),
+        numa_host(cell(pages=HUGE)),
         server(mem_page_size="large"),
         3,
     ),
-    "part of a page": (host(cell(pages=HUGE)), server(1, 512, mem_page_size="1GB"), 0),
+    "part of a page": (
+        numa_host(cell(pages=HUGE)),
+        server(1, 512, mem_page_size="1GB"),
+        0,
+    ),
     "overcommitted memory": (
-        host(cell(), ram_ratio=1.5),
+        numa_host(cell(), ram_ratio=1.5),
         server(1, 2 * GIB, numa_nodes=1),
         3,
     ),
     "more memory than the cell": (
-        host(cell(), ram_ratio=2.0),
+        numa_host(cell(), ram_ratio=2.0),
         server(1, 5 * GIB, numa_nodes=1),
         0,
     ),
-    "more CPUs than the cell": (host(cell()), server(5, numa_nodes=1), 0),
+    "more CPUs than the cell": (numa_host(cell()), server(5, numa_nodes=1), 0),
 }
 
 
@@ -202,9 +187,9 @@ def test_room_is_novas(node, spec, room):
 
 def with_devices(node, spec, device_cells, policy):
     """The tables' room and Nova's, where the node has four GPUs in each such cell."""
-    pools = [pci.pool(pci.GPU, 4) | {"numa_node": each} for each in device_cells]
-    node.pci_stats = pci.host(*pools, pci.pool(pci.NIC, 4) | {"numa_node": 1}).pci_stats
-    spec.pci_requests = pci.server(([pci.GPU], 1)).pci_requests
+    pools = [pool(GPU, 4) | {"numa_node": each} for each in device_cells]
+    node.pci_stats = pci_host(*pools, pool(NIC, 4) | {"numa_node": 1}).pci_stats
+    spec.pci_requests = pci_requests(([GPU], 1))
     spec.pci_requests.requests[0].numa_policy = policy
     room = filled(NumaTable, [node]).room(spec, filled(PciTable, [node]).cells(spec))
     return min(MOST, *room), fit_in_turn(FILTER, node, spec, MOST)
@@ -222,13 +207,13 @@ def with_devices(node, spec, device_cells, policy):
     ],
 )
 def test_a_full_cell_makes_its_devices_useless(device_cells, policy, room):
-    node = host(cell(0, pinned=range(4)), cell(1))
+    node = numa_host(cell(0, pinned=range(4)), cell(1))
 
     assert with_devices(node, server(**PINNED), device_cells, policy) == (room, room)
 
 
 def test_a_cell_whose_id_has_no_bit_keeps_its_devices():
-    node = host(cell(0, pinned=range(4)), cell(252))
+    node = numa_host(cell(0, pinned=range(4)), cell(252))
 
     assert with_devices(node, server(**PINNED), [252], "required") == (2, 2)
 
@@ -258,30 +243,30 @@ def test_a_server_without_a_topology_has_no_limit():
     [
         "not JSON",
         '{"cells": [{"id": 0, "cpus": "0-3", "mem": {"total": 4096, "used": 0}}]}',
-        host(cell()).numa_topology.replace('"1.5"', '"1.3"'),
-        host(cell(mempages=[])).numa_topology,
-        host(cell(0), cell(1, pages=HUGE)).numa_topology,
+        numa_host(cell()).numa_topology.replace('"1.5"', '"1.3"'),
+        numa_host(cell(mempages=[])).numa_topology,
+        numa_host(cell(0), cell(1, pages=HUGE)).numa_topology,
     ],
     ids=["text", "before objects", "old cell", "no pages", "different page sizes"],
 )
 def test_a_topology_that_is_not_understood_is_left_to_the_filter(text):
-    table = filled(NumaTable, [host(cell())])
+    table = filled(NumaTable, [numa_host(cell())])
 
     assert table.write([0], [row(text)])
     assert table.room(server(**PINNED)).tolist() == [UNLIMITED]
 
 
 def test_a_write_tells_whether_a_figure_has_changed():
-    table = filled(NumaTable, [host(cell())])
+    table = filled(NumaTable, [numa_host(cell())])
 
-    assert not table.write([0], [host(cell())])
-    assert not table.write([0], [host(cell(socket=1))])
-    assert table.write([0], [host(cell(), cpu_ratio=1.0)])
+    assert not table.write([0], [numa_host(cell())])
+    assert not table.write([0], [numa_host(cell(socket=1))])
+    assert table.write([0], [numa_host(cell(), cpu_ratio=1.0)])
     assert table.room(server(numa_nodes=1)).tolist() == [2]
 
 
 def test_unchanged_text_is_not_parsed_again(monkeypatch):
-    node = host(cell())
+    node = numa_host(cell())
     table = filled(NumaTable, [node])
     monkeypatch.setattr(json, "loads", lambda _: pytest.fail("Parsed again."))
 
@@ -302,7 +287,7 @@ def test_nodes_that_are_reconfigured_leave_the_others_as_they_were():
 
 
 def test_an_extended_table_is_a_copy_whose_new_rows_are_unknown():
-    table = filled(NumaTable, [host(cell()), host(cell())])
+    table = filled(NumaTable, [numa_host(cell()), numa_host(cell())])
     longer = table.extended(3)
     longer.write([0], [row()])
 

@@ -2,19 +2,16 @@ import json
 import random
 
 import pytest
-from nova import objects
 from nova.scheduler.filters.pci_passthrough_filter import PciPassthroughFilter
-from oslo_utils import uuidutils
 
 from nova_holistic.scheduler.index import pci
 from nova_holistic.scheduler.index.pci import PciTable
 from nova_holistic.shortlist.arrays import UNLIMITED
-from tests.scheduler.filtering import filled, fit_in_turn, host_state, request, row
+from tests.scheduler.filtering import filled, fit_in_turn, host_state, request
+from tests.scheduler.hardware import GPU, NIC, pci_host, pci_requests, pool, row
 
 MOST = 5
 FILTER = PciPassthroughFilter()
-GPU = {"vendor_id": "10de", "product_id": "20b0", "dev_type": "type-PCI"}
-NIC = {"vendor_id": "8086", "product_id": "1520", "physical_network": "a"}
 POOLS = [
     GPU,
     GPU | {"product_id": "20b5", "live_migratable": "true"},
@@ -39,31 +36,15 @@ SPECS = [
 ]
 
 
-def host(*pools):
-    made = objects.pci_device_pool.from_pci_stats(list(pools))
-    return row(pci_stats=json.dumps(made.obj_to_primitive()))
-
-
-def pool(kind, count):
-    provider = uuidutils.generate_uuid()
-    return kind | {"count": count, "rp_uuid": provider, "address": provider[:8]}
-
-
 def server(*needs):
-    requests = [
-        objects.InstancePCIRequest(
-            spec=specs, count=count, alias_name="alias", request_id=f"{n:032}"
-        )
-        for n, (specs, count) in enumerate(needs)
-    ]
-    return request(pci_requests=objects.InstancePCIRequests(requests=requests))
+    return request(pci_requests=pci_requests(*needs))
 
 
 @pytest.mark.parametrize(("requests", "equal"), [(1, 1), (2, 0.95), (3, 0.95)])
 def test_room_is_never_below_novas_and_seldom_above(requests, equal):
     rng = random.Random(requests)
     hosts = [
-        host(*(pool(rng.choice(POOLS), rng.randint(0, 6)) for _ in range(pools)))
+        pci_host(*(pool(rng.choice(POOLS), rng.randint(0, 6)) for _ in range(pools)))
         for pools in range(0, 16, 2)
     ]
     table, pairs = filled(PciTable, hosts), []
@@ -79,7 +60,7 @@ def test_room_is_never_below_novas_and_seldom_above(requests, equal):
 
 
 def test_requests_compete_for_the_same_devices():
-    table = filled(PciTable, [host(pool(GPU, 3))])
+    table = filled(PciTable, [pci_host(pool(GPU, 3))])
 
     assert table.room(server(([GPU], 2), ([{"vendor_id": "10de"}], 2))).tolist() == [0]
 
@@ -88,16 +69,16 @@ def test_devices_in_placement_are_counted_over_all_their_providers():
     pools = [pool(GPU, 1), pool(GPU, 1)]
     spec = server(([GPU | {"resource_class": "CUSTOM_GPU", "rp_uuids": "old"}], 2))
     (asked,) = spec.pci_requests.requests
-    state = host_state(host(*pools))
+    state = host_state(pci_host(*pools))
     mappings = {f"{asked.request_id}-{n}": [p["rp_uuid"]] for n, p in enumerate(pools)}
     state.allocation_candidates = [{"mappings": mappings}]
 
     assert FILTER.host_passes(state, spec)
-    assert filled(PciTable, [host(*pools)]).room(spec).tolist() == [1]
+    assert filled(PciTable, [pci_host(*pools)]).room(spec).tolist() == [1]
 
 
 def test_nova_is_asked_once_for_each_kind_of_pool():
-    table = filled(PciTable, [host(pool(GPU, n)) for n in range(1, 20)])
+    table = filled(PciTable, [pci_host(pool(GPU, n)) for n in range(1, 20)])
     pci._serves.cache_clear()
     table.room(server(([GPU], 1)))
 
@@ -108,8 +89,8 @@ def test_nova_is_asked_once_for_each_kind_of_pool():
     ("text", "room", "devices"),
     [
         (None, 0, 0),
-        (host().pci_stats, 0, 0),
-        (host(pool(GPU, 2), pool(NIC, 3)).pci_stats, 2, 5),
+        (pci_host().pci_stats, 0, 0),
+        (pci_host(pool(GPU, 2), pool(NIC, 3)).pci_stats, 2, 5),
         (json.dumps([pool(GPU, 2), pool(GPU, 1)]), 3, 3),
         (json.dumps(pool(GPU, 2)), 2, 2),
         ('{"pools": 2}', UNLIMITED, 0),
@@ -131,17 +112,17 @@ def test_a_server_without_devices_has_no_limit():
 
 
 def test_a_write_tells_whether_a_figure_has_changed():
-    table = filled(PciTable, [host(pool(NIC, 1), pool(GPU, 2))])
+    table = filled(PciTable, [pci_host(pool(NIC, 1), pool(GPU, 2))])
 
-    assert not table.write([0], [host(pool(GPU, 2), pool(NIC, 1))])
-    assert table.write([0], [host(pool(NIC, 1))])
+    assert not table.write([0], [pci_host(pool(GPU, 2), pool(NIC, 1))])
+    assert table.write([0], [pci_host(pool(NIC, 1))])
     assert table.room(server(([GPU], 1))).tolist() == [0]
 
 
 def test_an_extended_table_is_a_copy_whose_new_rows_are_unknown():
-    table = filled(PciTable, [host(pool(GPU, 2))])
+    table = filled(PciTable, [pci_host(pool(GPU, 2))])
     longer = table.extended(2)
-    longer.write([0], [host(pool(GPU, 1))])
+    longer.write([0], [pci_host(pool(GPU, 1))])
 
     assert table.room(server(([GPU], 1))).tolist() == [2]
     assert longer.room(server(([GPU], 1))).tolist() == [1, UNLIMITED]
