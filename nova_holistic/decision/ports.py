@@ -9,7 +9,7 @@ Only a ``Reserver`` may change the cloud.
 
 import abc
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -209,6 +209,10 @@ class CandidateSource(Protocol[R_contra]):
         ``competitors`` is the number of servers that the hosts should have room for.
         This is called before every solve, so it must be cheap if nothing has changed.
         """
+
+    def searching(self) -> AbstractContextManager[None]:
+        """Surrounds the rounds of offers and solves that lead to one plan."""
+        return nullcontext()
 
     def prepare(self, kinds: Sequence[Kind]) -> None:
         """Called before each round of offers for a solve, with every kind."""

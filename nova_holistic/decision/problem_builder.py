@@ -74,6 +74,10 @@ class ProblemBuilder(Generic[R]):
 
     def solve(self) -> Plan:
         """Solve, and solve again for as long as there are other hosts to offer."""
+        with self.ports.candidates.searching():
+            return self._search()
+
+    def _search(self) -> Plan:
         candidates, policies = self.ports.candidates, self.policies
         networks = self.ports.networks
         alternates = max(each.alternates for each in self.requests)

@@ -14,12 +14,9 @@ from nova_holistic.decision.timings import DecisionRecord, Stage
 from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Problem
 from nova_holistic.scheduler.candidates.indexed import IndexedCandidates
+from nova_holistic.scheduler.candidates.small_cloud import SmallCloudCandidates
 from nova_holistic.scheduler.candidates.source import NovaCandidates
-from nova_holistic.scheduler.candidates.whole_query import (
-    LimitedQueryCandidates,
-    UngroupedCandidates,
-    WholeQueryCandidates,
-)
+from nova_holistic.scheduler.candidates.whole_query import WholeQueryCandidates
 from nova_holistic.scheduler.networks.state import NovaNetworks
 from nova_holistic.scheduler.placement import claims
 from nova_holistic.scheduler.placement.client import OUTAGES, attempts
@@ -45,18 +42,13 @@ class NovaBackend(Backend[NovaRequest]):
     def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
         super().__init__(worker.settings, worker.solver)
         self._worker, self._requests = worker, requests
-        self._is_first_attempt = True
-        self._has_fallen_back = False
         self._attempts = attempts()
         next(self._attempts)
 
     def ports(
         self, requests: Sequence[NovaRequest], record: DecisionRecord
     ) -> Ports[NovaRequest]:
-        if not self._is_first_attempt:
-            for request in requests:
-                request.candidates = None
-        self._is_first_attempt, self._record = False, record
+        self._record = record
         state = self.state_class(self._worker, requests[0].context, requests)
         self.candidates = self._candidates(state, requests, record.conflicts)
         policies = NovaPolicyFacts.of(self._worker, state, requests)
@@ -66,23 +58,13 @@ class NovaBackend(Backend[NovaRequest]):
     def back_off(self) -> bool:
         return next(self._attempts, None) is not None
 
-    def fall_back(self) -> bool:
-        if self.candidates.offers_whole_cloud:
-            return False
-        self._has_fallen_back = True
-        return True
-
     def _candidates(
         self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
     ) -> NovaCandidates:
         worker = self._worker
         if worker.host_manager.is_large:
             return IndexedCandidates(worker, state, requests, conflicts)
-        if requests[0].group:
-            return WholeQueryCandidates(worker, state, requests)
-        if self._has_fallen_back:
-            return UngroupedCandidates(worker, state, requests)
-        return LimitedQueryCandidates(worker, state, requests)
+        return WholeQueryCandidates(worker, state, requests)
 
     @abc.abstractmethod
     def _reserver(self, state: NovaState) -> Reserver[NovaRequest]: ...
@@ -135,6 +117,13 @@ class ClaimingBackend(NovaBackend):
     ) -> Ports[NovaRequest]:
         self._clean_up()
         return super().ports(requests, record)
+
+    def _candidates(
+        self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
+    ) -> NovaCandidates:
+        is_large = self._worker.host_manager.is_large
+        source = IndexedCandidates if is_large else SmallCloudCandidates
+        return source(self._worker, state, requests, conflicts)
 
     def _clean_up(self) -> None:
         for request in (each for each in self._requests if not each.is_placed):

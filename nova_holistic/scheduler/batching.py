@@ -70,17 +70,16 @@ class Batcher(Generic[Item]):
         self,
         key: Hashable,
         item: Item,
-        run: Callable[[Sequence[Item], bool], None],
+        run: Callable[[Sequence[Item]], None],
         *,
-        guard: contextlib.AbstractContextManager[bool],
+        guard: contextlib.AbstractContextManager[None],
         window: float = 0,
         alone: bool = False,
     ) -> None:
         """Return once the item's batch has run. The caller must hold a work slot.
 
-        ``run`` gets the batch, and whether it had to wait. It runs inside ``guard``,
-        which says if it took a wait itself, and the batch grows until then. An item
-        that is ``alone`` takes its turn but shares no batch.
+        ``run`` gets the batch. It runs inside ``guard``, and the batch grows until
+        then. An item that is ``alone`` takes its turn but shares no batch.
         """
         waiter = _Queued(item, alone)
         with self._lock:
@@ -94,17 +93,15 @@ class Batcher(Generic[Item]):
                     waiter.woken.wait()
                     if waiter.is_done:
                         return
-                has_waited = not is_first
                 batch = [waiter]
                 held.callback(self._finish, key, batch)
                 if is_first and window and not alone:
                     time.sleep(window)
-                    has_waited = True
-                has_waited |= held.enter_context(guard)
+                held.enter_context(guard)
             if not alone:
                 with self._lock:
                     batch[:] = [each for each in queue if not each.alone]
-            run([each.item for each in batch], has_waited)
+            run([each.item for each in batch])
 
     def _finish(self, key: Hashable, batch: list[_Queued[Item]]) -> None:
         with self._lock:

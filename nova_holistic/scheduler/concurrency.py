@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -59,15 +60,20 @@ class _SharedRead:
 class SharedReads:
     """Callers that arrive during a read share the next one, so none gets old data."""
 
-    def __init__(self, at_once: int) -> None:
+    def __init__(self, at_once: int, kept: int = 0) -> None:
+        """The ``kept`` latest results stay, for callers that give ``since``."""
         self._lock = threading.Lock()
         self._turns = threading.Semaphore(at_once)
         self._flights: WeakValueDictionary[Hashable, _SharedRead] = (
             WeakValueDictionary()
         )
+        self._kept = deque[_SharedRead](maxlen=kept)
 
-    def read(self, key: Hashable, read: Callable[[], Result]) -> Result:
-        asked = time.monotonic()
+    def read(
+        self, key: Hashable, read: Callable[[], Result], since: float | None = None
+    ) -> Result:
+        """A read that started after ``since``, a ``time.monotonic``, is new enough."""
+        asked = time.monotonic() if since is None else since
         with self._lock:
             flight = self._flights.setdefault(key, _SharedRead())
         with flight.lock:
@@ -76,5 +82,6 @@ class SharedReads:
                     started = time.monotonic()
                     flight.result = read()
                     flight.started = started
+                self._kept.append(flight)
             result: Result = flight.result
             return result

@@ -22,19 +22,18 @@ LOG = logging.getLogger(__name__)
 class HostManager(HookedHostManager):
     """In a large cloud it keeps no instances, and reads only the hosts asked for."""
 
+    #: Once the cloud counts as large, the index is refreshed in the background.
+    is_large = False
+    #: The manager sets it. In a small cloud, only the requests that use it refresh it.
+    index: HostIndex
+
     def __init__(self) -> None:
         #: Rises with each change to an aggregate.
         self.aggregates_version = 0
         self._aggregates_lock = threading.Lock()
-        #: Set while the cloud counts as large.
-        self.index: HostIndex | None = None
         #: Nova decides with this one in shadow mode. It is told all that this is told.
         self.stock = StockHosts()
         super().__init__()
-
-    @property
-    def is_large(self) -> bool:
-        return self.index is not None
 
     def refresh_cells_caches(self) -> None:
         super().refresh_cells_caches()
@@ -126,12 +125,17 @@ class HostManager(HookedHostManager):
         self, context: Any, cells: Sequence[Any], uuids: Sequence[str]
     ) -> tuple[dict[str, Sequence[Any]], dict[str, Any]]:
         """Compute nodes by cell, and their services by host."""
-        assert self.index
         table = self.index.labels.table
         if all(uuid in table.row_of for uuid in uuids):
             # So that a cell which is down delays only the requests that need it.
             codes = {table.cells[table.row_of[uuid]] for uuid in uuids}
-            cells = [c for c in cells if self.index.cell_code(c.uuid) in codes]
+            cells = [
+                cell
+                for cell in cells
+                if self.index.cell_code(cell.uuid) in codes
+                # In a small cloud the index may not have seen a node change cells.
+                or not (self.is_large or self.index.is_unresponsive(cell.uuid))
+            ]
         answers = nova_context.scatter_gather_cells(
             context, cells, nova_context.CELL_TIMEOUT, _read_nodes, uuids
         )
@@ -143,7 +147,8 @@ class HostManager(HookedHostManager):
                 continue
             rows, nodes[cell], its_services = answer
             services.update({service.host: service for service in its_services})
-            self.index.observe(cell, rows)
+            if self.is_large:
+                self.index.observe(cell, rows)
         return nodes, services
 
 

@@ -31,14 +31,14 @@ class Locks:
         self._broken_until = 0.0
 
     @contextlib.contextmanager
-    def held(self, subject: str, kind: str = "") -> Iterator[bool]:
-        """Hold the lock if it can be had at all. Yields whether that took a wait.
+    def held(self, subject: str, kind: str = "") -> Iterator[None]:
+        """Hold the lock if it can be had at all.
 
         Subjects of one ``kind`` may share a lock, so hold only one of each kind.
         """
-        lock, has_waited = self._acquire(subject, kind)
+        lock = self._acquire(subject, kind)
         try:
-            yield has_waited
+            yield
         finally:
             if lock:
                 self._release(lock)
@@ -84,20 +84,18 @@ class Locks:
                 self._coordinator = None
                 self._issued.clear()
 
-    def _acquire(self, subject: str, kind: str) -> tuple[Any, bool]:
+    def _acquire(self, subject: str, kind: str) -> Any:
         if time.monotonic() < self._broken_until:
-            return None, False
+            return None
         # Lock files are never deleted, so subjects share a bounded set of names.
         name = kind + hashlib.sha256(subject.encode()).hexdigest()[:4]
         with self._ignoring_errors("take"):
             if not (lock := self._named(name)):
-                return None, True
-            if lock.acquire(blocking=False):
-                return lock, False
+                return None
             if lock.acquire(blocking=_WAIT_SECONDS):
-                return lock, True
+                return lock
             LOG.warning("Going on without the lock of %s, which is still held", subject)
-        return None, True
+        return None
 
     @contextlib.contextmanager
     def _ignoring_errors(self, action: str) -> Iterator[None]:

@@ -28,9 +28,9 @@ from nova_holistic.scheduler.backend import ClaimingBackend
 from nova_holistic.scheduler.bandwidth import arrivals
 from nova_holistic.scheduler.batching import Batcher, WorkSlots
 from nova_holistic.scheduler.compat import nova_internals
-from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.exporter import Exporter
 from nova_holistic.scheduler.host_manager import HostManager
+from nova_holistic.scheduler.index.host_index import HostIndex
 from nova_holistic.scheduler.index.starter import IndexStarter
 from nova_holistic.scheduler.locks import Locks
 from nova_holistic.scheduler.metrics import Metrics
@@ -40,7 +40,7 @@ from nova_holistic.scheduler.patterns.held_boot import HeldBootBackend
 from nova_holistic.scheduler.placement.client import OUTAGES, PlacementClient
 from nova_holistic.scheduler.policies.policy_store import PolicyStore
 from nova_holistic.scheduler.quota import checks
-from nova_holistic.scheduler.request import NovaRequest, hints_of
+from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.rpc.endpoint import ApiEndpoint
 from nova_holistic.scheduler.rpc.identity import IdentityEndpoint
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
@@ -86,12 +86,15 @@ class HolisticManager(manager.SchedulerManager):
             self._exporter = Exporter(CONF.state_path, address, port)
         with nova_internals.host_manager_class(HostManager):
             super().__init__(*args, **kwargs)
-        self._index_starter = IndexStarter(self, lambda: self._worker.configuration)
+        hosts = self.host_manager
+        hosts.index = HostIndex(
+            hosts, lambda: self.placement_client, self.servicegroup_api
+        )
+        self._index_starter = IndexStarter(hosts, lambda: self._worker.configuration)
         self._shadow = Shadow(
             lambda: self._worker,
             self._access,
             self._metrics,
-            self._index_starter.notice,
         )
         throttle = SolveThrottle(self.locks, CONF.executor_thread_pool_size)
         self.additional_endpoints += [
@@ -116,8 +119,7 @@ class HolisticManager(manager.SchedulerManager):
         self._index_starter.measure()
         # After the index, which is slow to build: changes are not heard of yet.
         self.host_manager.load_aggregates()
-        if index := self.host_manager.index:
-            index.catch_up(())
+        self.host_manager.index.catch_up(())
         if self._is_shadow:
             # Now, as under Nova, and not during the first request.
             self.host_manager.stock.manager()
@@ -132,8 +134,8 @@ class HolisticManager(manager.SchedulerManager):
         return self._worker.configuration.mode is SchedulerMode.SHADOW
 
     def _index_age(self) -> float:
-        index = self.host_manager.index
-        return float(index.age) if index else 0.0
+        hosts = self.host_manager
+        return float(hosts.index.age) if hosts.is_large else 0.0
 
     def _reload(self) -> None:
         """Take up the new options, unless they are wrong."""
@@ -150,6 +152,7 @@ class HolisticManager(manager.SchedulerManager):
         self.policy_store.reload(self._worker.configuration)
 
     def select_destinations(self, context: Any, *args: Any, **kwargs: Any) -> Any:
+        self._index_starter.note_request()
         if not self._is_shadow or (
             _is_ours(*args, **kwargs)
             and takes_hold(self._worker, kwargs["spec_obj"], kwargs["instance_uuids"])
@@ -164,9 +167,7 @@ class HolisticManager(manager.SchedulerManager):
     def _select(self, context: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             with self._slots.taken():
-                if _is_ours(*args, **kwargs) and (
-                    self.host_manager.is_large or self._has_token(kwargs["spec_obj"])
-                ):
+                if _is_ours(*args, **kwargs):
                     return self._select_without_query(context, **kwargs)
                 return super().select_destinations(context, *args, **kwargs)
         except Exception as error:
@@ -178,10 +179,6 @@ class HolisticManager(manager.SchedulerManager):
             if _is_novas_refusal(error):
                 self._refusal(_NO_CANDIDATES, servers)
             raise
-
-    def _has_token(self, spec: Any) -> bool:
-        """Placement does not offer held room, and Nova would refuse for lack of it."""
-        return bool(hints_of(spec, self._worker.settings).hold)
 
     def _select_without_query(
         self,
@@ -220,14 +217,10 @@ class HolisticManager(manager.SchedulerManager):
         allocation_request_version: str | None = None,
         return_alternates: bool = False,
     ) -> Any:
-        found = Candidates(
-            alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version
-        )
-        self._index_starter.notice(provider_summaries or {})
+        found = (alloc_reqs_by_rp_uuid, provider_summaries, allocation_request_version)
         # A rebuild stays where it is, and callers from before Pike claim nothing.
         if instance_uuids and not utils.request_is_rebuild(spec_obj):
             request = self._admit(context, spec_obj, instance_uuids, return_alternates)
-            request.candidates = found
             # Forcing a host is the admin's way round filters, and so round rules.
             if not (spec_obj.force_hosts or spec_obj.force_nodes):
                 return self._answer(request)
@@ -246,6 +239,7 @@ class HolisticManager(manager.SchedulerManager):
         worker = self._worker
         request = admission.classify(worker, context, spec, servers)
         request.nics = ports
+        request.waiting = partial(self._waiter.waiting, request.project)
         request.alternates = CONF.scheduler.max_attempts - 1 if with_alternates else 0
         # The claim checks this too, but a backlog should cost no decisions.
         if not request.is_boot and actions.abandoned(
@@ -254,8 +248,7 @@ class HolisticManager(manager.SchedulerManager):
             raise self._refusal(Refused(INTERNAL_ERROR, actions.ABANDONED), servers)
         try:
             admission.admit(worker, self._access, request)
-            waiting = partial(self._waiter.waiting, request.project)
-            checks.check_request(worker, request, waiting)
+            checks.check_request(worker, request, request.waiting)
         except InvalidHint as error:
             raise self._refusal(Refused.invalid_hint(error), servers) from None
         except checks.QuotaExceeded as error:
@@ -280,7 +273,7 @@ class HolisticManager(manager.SchedulerManager):
             request.may_wait = self._waiter.wait(
                 request, locator, outcome.servers, until
             )
-            request.outcome = request.candidates = None
+            request.outcome = None
         # It is logged here, in the request's own thread, to carry its own request id.
         if record := request.record:
             waited = record.started - request.arrived
@@ -311,16 +304,11 @@ class HolisticManager(manager.SchedulerManager):
                 alone=bool(request.pattern) or not (request.group and request.is_boot),
             )
         else:
-            decide([request], False)
+            decide([request])
         return request.outcome or Refused(INTERNAL_ERROR)
 
-    def _decide(
-        self, worker: Worker, requests: Sequence[NovaRequest], has_waited: bool
-    ) -> None:
+    def _decide(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
         LOG.debug("Deciding on %d requests", len(requests))
-        if has_waited:
-            for request in requests:
-                request.candidates = None
         is_held = requests[0].pattern and requests[0].is_boot
         backend = (HeldBootBackend if is_held else ClaimingBackend)(worker, requests)
         self._metrics.decided(backend.decide())

@@ -1,10 +1,11 @@
 """One call to the scheduler, from its arrival to its answer."""
 
+import contextlib
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 from oslo_serialization import jsonutils
@@ -17,8 +18,8 @@ from nova_holistic.model.networks import Nic
 from nova_holistic.model.problem import Option
 from nova_holistic.model.settings import Settings
 from nova_holistic.scheduler.bandwidth import request_groups
-from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.placement.query import Query
+from nova_holistic.scheduler.turns import Waiting
 
 # These fields do not decide where a server may go, given that the group is the same.
 _INCIDENTAL = {"id", "instance_uuid", "num_instances", "instance_group"}
@@ -38,10 +39,10 @@ class NovaRequest(SchedulingRequest):
     nics: tuple[Nic, ...] | None = None
     #: The hold that its server swaps for its claim, during the present attempt.
     hold_taken: str | None = field(default=None, init=False)
-    #: Placement's answer, if Nova has asked already. None once it is too old to use.
-    candidates: Candidates | None = None
     #: What Nova would have asked Placement, if it was stopped from asking.
     queries: Sequence[Query] = ()
+    #: For a request that holds a work slot, which it gives up while it waits.
+    waiting: Waiting = field(default=partial(contextlib.nullcontext, True), init=False)
     arrived: float = field(default_factory=time.monotonic, init=False)
     record: DecisionRecord | None = field(default=None, init=False)
     #: Nova's Selection for each chosen host and each alternate.

@@ -20,6 +20,7 @@ from nova_holistic.scheduler.networks.client import NeutronClient
 from nova_holistic.scheduler.placement.query import Query
 from nova_holistic.scheduler.policies.policy_store import PolicyStore
 from nova_holistic.scheduler.state.locator import ServerLocator
+from nova_holistic.scheduler.turns import Turns
 from nova_holistic.solver.solver import Solver
 from nova_holistic.store.database import Database
 from nova_holistic.store.records import Records
@@ -65,6 +66,7 @@ class Worker:
         self.solver = Solver(configuration.settings, _offload)
         self.just_refused = just_refused
         self.prefilters = Prefilters()
+        self.turns = Turns()
         self._physical: MutableMapping[object, float] = TTLCache(_REMEMBERED, ttl=3600)
         self._physical_lock = threading.Lock()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ from nova_holistic.model.hosts import Host
 Mask = NDArray[np.bool_]
 Vector = NDArray[np.float64]
 Integers = NDArray[np.int64]
+Item = TypeVar("Item", bound=np.generic)
 
 UNLABELLED = 0
 #: The room of a host for which no limit is known.
@@ -70,6 +71,13 @@ class HostEstimates(NamedTuple):
     score: Vector
     #: Alternates must share their primary's cell.
     cells: Integers
+
+
+def resized(array: NDArray[Item], size: int, fill: int) -> NDArray[Item]:
+    """For a cloud that has gained hosts since the array was made, or had fewer."""
+    if len(array) >= size:
+        return array[:size]
+    return np.concatenate([array, np.full(size - len(array), fill, array.dtype)])
 
 
 def sum_before(codes: Integers, amounts: Integers | None = None) -> Integers:

@@ -36,7 +36,7 @@ class Rig:
         def handler():
             with self.slots.taken():
                 self.batcher.submit(
-                    key, item, self._run, guard=nullcontext(False), alone=alone
+                    key, item, self._run, guard=nullcontext(), alone=alone
                 )
 
         return self.pool.submit(handler)
@@ -51,7 +51,7 @@ class Rig:
     def next_batch(self):
         return self.started.get(timeout=PATIENCE)
 
-    def _run(self, items, has_waited):
+    def _run(self, items):
         finish = threading.Event()
         self.started.put((list(items), finish))
         assert finish.wait(PATIENCE)

@@ -48,8 +48,8 @@ def announced(
         return
     with _recorded(worker.store, request):
         with waiter.waiting(request.project) as may_wait:
-            if may_wait and _wait_for_others(worker, request):
-                request.candidates = None
+            if may_wait:
+                _wait_for_others(worker, request)
         yield
 
 
@@ -71,11 +71,10 @@ def _recorded(store: Database, request: NovaRequest) -> Iterator[None]:
             port_requests.remove(store, server)
 
 
-def _wait_for_others(worker: Worker, request: NovaRequest) -> bool:
-    """Wait until no other member is on its way to the scheduler. Say if one was."""
+def _wait_for_others(worker: Worker, request: NovaRequest) -> None:
+    """Wait until no other member is on its way to the scheduler."""
     locator, until = worker.locator(request.context), time.monotonic() + _MOST_SECONDS
     coming = set(request.spec.instance_group.members or ()) - set(request.servers)
-    has_waited = False
     while time.monotonic() < until:
         coming -= read(worker.store, coming).keys()
         coming = {
@@ -86,8 +85,6 @@ def _wait_for_others(worker: Worker, request: NovaRequest) -> bool:
         if not coming:
             break
         time.sleep(_PAUSE_SECONDS)
-        has_waited = True
-    return has_waited
 
 
 def read(store: Database, servers: Collection[str]) -> dict[str, Row]:

@@ -12,6 +12,7 @@ from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.problem import Option
 from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.compat.nova_internals import Candidates
+from nova_holistic.scheduler.placement.client import inventories_of
 from nova_holistic.scheduler.state.topology import AggregateTopology
 
 # These judge by the request's snapshot of the group, and would hide the policy's
@@ -87,8 +88,7 @@ class FilteredHosts:
         """Filter some hosts, and return those that pass. Filters write on states."""
         self.candidates = candidates
         for provider, summary in candidates.summaries.items():
-            for resource_class, each in summary["resources"].items():
-                inventory = Inventory(each["capacity"], each["used"])
+            for resource_class, inventory in inventories_of(summary).items():
                 self.inventories[Resource(provider, resource_class)] = inventory
         for state in states:
             state.limits = dict(state.limits)

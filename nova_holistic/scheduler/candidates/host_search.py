@@ -1,27 +1,22 @@
 """Searching a large cloud for the hosts to offer one kind of server."""
 
 import copy
+import time
 from collections.abc import Callable, Collection, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from nova.scheduler.filters import (
-    aggregate_image_properties_isolation,
-    aggregate_instance_extra_specs,
-    aggregate_multitenancy_isolation,
-    compute_filter,
-    type_filter,
-)
 from oslo_config import cfg
 
 from nova_holistic.model.hosts import Host
+from nova_holistic.model.settings import Settings
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
 from nova_holistic.scheduler.candidates.lookup import CandidateLookup
+from nova_holistic.scheduler.candidates.possible_nodes import PossibleNodes
+from nova_holistic.scheduler.concurrency import in_background
 from nova_holistic.scheduler.index import scores
 from nova_holistic.scheduler.index.host_index import HostIndex
 from nova_holistic.scheduler.index.labels import NodeAggregates
-from nova_holistic.scheduler.index.table import Column
 from nova_holistic.shortlist.arrays import (
     UNLIMITED,
     HostEstimates,
@@ -34,18 +29,13 @@ from nova_holistic.shortlist.rule_masks import RuleMasks
 from nova_holistic.shortlist.selection import Shortlist, jitter
 from nova_holistic.solver.clock import Deadline
 
-#: These look at nothing of a host but its aggregates.
-_AGGREGATE_FILTERS = (
-    aggregate_image_properties_isolation.AggregateImagePropertiesIsolation,
-    aggregate_instance_extra_specs.AggregateInstanceExtraSpecsFilter,
-    aggregate_multitenancy_isolation.AggregateMultiTenancyIsolation,
-    type_filter.AggregateTypeAffinityFilter,
-)
 _WIDENING = 8
 #: How many hosts are added at first when a policy forbids those on the shortlist.
 _SAMPLE = 8
 #: How many ranks of the safety weighers each get a shortlist, from the safest.
 _RISKS = 3
+#: After so many rounds of replacing hosts that were turned down, a search is slow.
+_QUICK_ROUNDS = 3
 #: How many hosts are read at once. No more are read just to improve a shortlist.
 _BATCH = 1000
 
@@ -67,23 +57,24 @@ class HostSearch:
         index: HostIndex,
         filtered: FilteredHosts,
         lookup: CandidateLookup,
-        read_states: Callable[[Sequence[str]], list[Any]],
+        possible: PossibleNodes,
+        settings: Settings,
         *,
-        time_limit: float,
-        can_estimate_costs: bool,
-        only_hosts: Collection[str] | None,
+        read_states: Callable[[Sequence[str]], list[Any]],
+        take_turn: Callable[[], bool],
     ) -> None:
+        """``take_turn`` comes before any slow step, which is left out if it says no."""
         self._index = index
         self._filtered = filtered
         self.lookup = lookup
         self._read_states = read_states
-        self._time_limit = time_limit
-        self._deadline = Deadline(time_limit)
-        self._only_hosts = only_hosts
+        self._possible = possible
+        self._take_turn = take_turn
+        self._started = time.monotonic()
+        self._time_limit = settings.time_limit
+        self._deadline = Deadline(self._time_limit)
         weighers = filtered.host_manager.weighers
-        self._can_estimate = can_estimate_costs and all(
-            map(scores.can_estimate, weighers)
-        )
+        self._can_estimate = scores.can_estimate_costs(settings, weighers)
         self._seed = np.random.SeedSequence()
         self._width = 1
         self._is_current = False
@@ -92,8 +83,6 @@ class HostSearch:
         self._sample = 0
         self._required: Collection[str] = ()
         self._is_confined = False
-        self._filters_aggregates = False
-        self._aggregate_masks: dict[NodeAggregates, Mask] = {}
         #: The rows that have been looked at, with the host if it passed.
         self._seen: dict[int, Host | None] = {}
         self._offered: Collection[int] = ()
@@ -115,14 +104,16 @@ class HostSearch:
 
         width, budget = self._width, len(self._seen) + _BATCH
         for nth in range(UNLIMITED):
-            if self.lookup.wants_whole:
+            is_stuck = self.lookup.wants_whole or self.lookup.wants_exact
+            may_go_on = not (is_stuck or nth > _QUICK_ROUNDS) or self._take_turn()
+            if is_stuck and may_go_on:
                 self.make_exact(target)
             rows = share(self._shortlist(target, self._width))
             if not (unread := [row for row in rows if row not in self._seen]):
                 break
             has_enough = len(self._seen) > budget and any(self._seen.values())
             # A second round is always made, since one slow cell can use up the time.
-            if has_enough or (nth > 1 and not self._deadline.left):
+            if has_enough or not may_go_on or (nth > 1 and not self._deadline.left):
                 rows = share(self._shortlist(target, self._width, among_seen=True))
                 break
             if nth:
@@ -150,13 +141,17 @@ class HostSearch:
         """Look further after a refusal. False if that cannot help, or time is up."""
         if not self._was_refused:
             self._was_refused = True
-            self._catch_up()
+            # Side by side, since each of the two makes a database scan the cloud.
+            caught_up = in_background(self._catch_up)
+            if not self._has_more(target, needed):
+                self._check_room(target, needed)
+            caught_up.result()
         elif self._is_impossible(target, needed):
             # Only a host with room can show that a rule is to blame, and the index
             # may be wrong that there is none.
-            return not self._offered and self.make_exact(target)
+            return not self._offered and self.make_exact(target, needed)
         elif not self._has_more(target, needed):
-            return self.make_exact(target)
+            return self.make_exact(target, needed)
         elif self._deadline.left:
             self._width = min(UNLIMITED, self._width * _WIDENING)
         else:
@@ -182,7 +177,7 @@ class HostSearch:
     def risks(self, labels: NodeAggregates, among: Mask) -> Vector:
         """How far Nova's safety weighers put each node below the best of ``among``."""
         weighers = scores.safety_weighers(self._filtered.host_manager.weighers)
-        score, _ = scores.estimate(labels, weighers, among, self._home_cell)
+        score, _ = scores.estimate(labels, weighers, among, self._possible.home_cell)
         risks: Vector = np.maximum(0, score.max(where=among, initial=-np.inf) - score)
         return risks
 
@@ -215,21 +210,44 @@ class HostSearch:
         """Undo ``spread_out``."""
         self._width //= _WIDENING
 
-    def make_exact(self, target: SearchTarget) -> bool:
-        """Stop estimating room, and ask Placement. False if that is so already."""
+    def make_exact(self, target: SearchTarget, needed: int = 1) -> bool:
+        """Stop estimating room, and ask Placement. False if that can change nothing."""
         if not self._is_current:
             self._catch_up()
-        labels = self._index.labels
-        possible = self._possible(labels)
-        allowed = possible & target.masks_for(labels.domains).allowed
-        rows = np.flatnonzero(allowed if allowed.any() else possible)
-        if not self.lookup.wants_whole and self.lookup.is_exact_for(rows):
+        labels, lookup = self._index.labels, self.lookup
+        nodes = self._worth_checking(target, labels)
+        if not lookup.wants_whole and (
+            lookup.is_exact_for(nodes) or self._check_room(target, needed)
+        ):
             return False
-        self.lookup.make_exact(rows)
+        lookup.make_exact(nodes)
         self._seen.clear()
         self._filtered.clear()
         self.restart_clock()
         return True
+
+    def _check_room(self, target: SearchTarget, needed: int) -> bool:
+        """Have Placement show where there is no room. Whether that ends the search."""
+        labels = self._index.labels
+        masks, possible = target.masks_for(labels.domains), self._possible.room(labels)
+
+        def is_enough(ceilings: Integers) -> bool:
+            room = np.minimum(possible, ceilings)
+            # Only a host with room can show that a rule is to blame.
+            has_cause = bool(self._offered) or not room.any()
+            return has_cause and masks.max_placeable(room) < needed
+
+        if not is_enough(self.lookup.ceilings(labels)):
+            self.lookup.check_room(
+                labels, self._worth_checking(target, labels), is_enough
+            )
+        self.lookup.wants_exact = False
+        return is_enough(self.lookup.ceilings(labels))
+
+    def _worth_checking(self, target: SearchTarget, labels: NodeAggregates) -> Mask:
+        possible = self._possible.room(labels) > 0
+        allowed = possible & target.masks_for(labels.domains).allowed
+        return allowed if allowed.any() else possible
 
     def confirm(self, hosts: Collection[Host]) -> bool:
         """Whether Placement confirms all these hosts. Those that fail are dropped."""
@@ -247,9 +265,9 @@ class HostSearch:
         return self.room(labels) > 0, target.masks_for(labels.domains)
 
     def _is_impossible(self, target: SearchTarget, needed: int) -> bool:
-        """Whether the rules could not be met however much room there was."""
+        """Whether the rules could not be met, however wrong the index is about room."""
         labels = self._index.labels
-        room = UNLIMITED * self._possible(labels)
+        room = np.minimum(self._possible.room(labels), self.lookup.ceilings(labels))
         return target.masks_for(labels.domains).max_placeable(room) < needed
 
     def _has_more(self, target: SearchTarget, needed: int) -> bool:
@@ -262,7 +280,9 @@ class HostSearch:
         return bool(room[masks.allowed].any())
 
     def _catch_up(self) -> None:
-        self._index.catch_up(cell.uuid for cell in self._filtered.cells)
+        self._index.catch_up(
+            [cell.uuid for cell in self._filtered.cells], self._started
+        )
         self._is_current = True
 
     def _shortlist(
@@ -323,7 +343,10 @@ class HostSearch:
         self, labels: NodeAggregates, has_room: Mask, allowed: Mask | bool
     ) -> Vector:
         score, self._ranges = scores.estimate(
-            labels, self._filtered.host_manager.weighers, has_room, self._home_cell
+            labels,
+            self._filtered.host_manager.weighers,
+            has_room,
+            self._possible.home_cell,
         )
         self._jitter = jitter(
             score, has_room & allowed, self._random_scores(len(score))
@@ -335,52 +358,9 @@ class HostSearch:
         return np.random.default_rng(self._seed).random(hosts)
 
     def room(self, labels: NodeAggregates) -> Integers:
-        room = self.lookup.room(labels) * self._possible(labels)
+        room = np.minimum(self.lookup.room(labels), self._possible.room(labels))
         room[[row for row, host in self._seen.items() if not host]] = 0
         return room
-
-    def _possible(self, labels: NodeAggregates) -> Mask:
-        """The nodes that Nova itself would not turn down, as far as the index knows."""
-        table, spec = labels.table, self._filtered.spec
-        cells = [cell.uuid for cell in self._filtered.cells]
-        mask: Mask = self._index.answering(cells, table) & (
-            table.columns[Column.IS_LIVE] > 0
-        )
-        filters = self._filtered.host_manager.enabled_filters
-        if any(type(each) is compute_filter.ComputeFilter for each in filters):
-            mask &= self._index.up_and_enabled(len(table))
-        if tree := self.lookup.query.tree:
-            mask &= np.arange(len(table)) == table.row_of.get(tree, -1)
-        asked = self._filtered.destination
-        if asked and "host" in asked and asked.host:
-            mask &= table.hosts.hosts_in([asked.host])
-        if spec.ignore_hosts:
-            mask &= ~table.hosts.hosts_in(spec.ignore_hosts)
-        if self._only_hosts is not None:
-            mask &= table.hosts.hosts_in(self._only_hosts)
-        by_aggregate = [each for each in filters if type(each) in _AGGREGATE_FILTERS]
-        if by_aggregate and self._filters_aggregates:
-            mask &= self._aggregate_mask(labels, by_aggregate)
-        return mask
-
-    def _aggregate_mask(
-        self, labels: NodeAggregates, by_aggregate: Sequence[Any]
-    ) -> Mask:
-        if labels not in self._aggregate_masks:
-            spec = self._filtered.spec
-            self._aggregate_masks[labels] = labels.passing(
-                lambda sample: all(
-                    each.host_passes(sample, spec) for each in by_aggregate
-                )
-            )
-        return self._aggregate_masks[labels]
-
-    @cached_property
-    def _home_cell(self) -> int | None:
-        destination = self._filtered.destination
-        if destination and "cell" in destination and destination.cell:
-            return self._index.cell_code(destination.cell.uuid)
-        return None
 
     def _read_and_filter(self, rows: Sequence[int]) -> bool:
         """Read and filter some hosts. Returns whether the index was right on all."""
@@ -397,7 +377,7 @@ class HostSearch:
         self._seen.update(dict.fromkeys(rows))
         self._seen.update({table.row_of[host.node]: host for host in passed})
         has_lost_some = len(passed) < len(rows)
-        self._filters_aggregates |= has_lost_some
+        self._possible.filters_aggregates |= has_lost_some
         # After one wrong estimate, to confirm first is cheaper than to solve again.
         if (self.lookup.has_missed and not self.confirm(passed)) or has_lost_some:
             return False

@@ -1,23 +1,24 @@
 """The CandidateSource of a large cloud: a shortlist of hosts from the index."""
 
+import contextlib
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple
 
-from nova.scheduler.filters import affinity_filter
+from nova import exception
 
 from nova_holistic.constraints.oversubscription import free_at, tightened_ratio
 from nova_holistic.decision.ports import Demand
 from nova_holistic.model.hosts import Host, Inventory, Resource
 from nova_holistic.model.plan import Plan, Refusal, Verdict
 from nova_holistic.model.problem import Kind, Option, Preference
-from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler.candidates.crowding import Crowding
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
 from nova_holistic.scheduler.candidates.host_search import HostSearch, SearchTarget
 from nova_holistic.scheduler.candidates.lookup import CandidateLookup
+from nova_holistic.scheduler.candidates.possible_nodes import PossibleNodes
 from nova_holistic.scheduler.candidates.source import NovaCandidates
 from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.index.host_index import HostIndex
@@ -56,6 +57,14 @@ class IndexedCandidates(NovaCandidates):
         self._index: HostIndex = worker.host_manager.index
         self._trusts_index = conflicts < _MOST_CONFLICTS
         self._alternates = max(each.alternates for each in requests)
+        first = requests[0]
+        self._waiting = first.waiting
+        # An operator who moves a server must not wait for the searches of its owner.
+        self._sender = first.project if first.is_boot else self._context.project_id
+        worker.turns.note_request(self._sender)
+        #: Holds the sender's turn, from the first slow step of a search to its end.
+        self._turn = contextlib.ExitStack()
+        self._has_turn: bool | None = None
         self._crowding = Crowding()
         #: While set, each kind is offered only its share of a shortlist.
         self._shares: ShortlistShares | None = None
@@ -91,25 +100,39 @@ class IndexedCandidates(NovaCandidates):
         worker, context = self._worker, request.context
         if self._shares:
             filtered.weigh_no_members()
-        queries = request.queries or worker.queries_for_cycle(
-            context, request.spec, request.nics
+        if not (queries := self._queries(request)):
+            raise exception.NoValidHost(reason="")
+        lookup = CandidateLookup(
+            self._index,
+            worker.placement,
+            context,
+            queries,
+            trusts_index=self._trusts_index,
         )
         self._searches[key] = HostSearch(
             self._index,
             filtered,
-            CandidateLookup(
-                self._index,
-                worker.placement,
-                context,
-                queries,
-                trusts_index=self._trusts_index,
-            ),
-            partial(self._read_states, filtered),
-            time_limit=worker.settings.time_limit,
-            can_estimate_costs=set(worker.settings.costs) <= set(DEFAULTS.costs),
-            only_hosts=self._beside(filtered),
+            lookup,
+            PossibleNodes(self._index, filtered, self._state, lookup.query.tree),
+            worker.settings,
+            read_states=partial(self._read_states, filtered),
+            take_turn=self._take_turn,
         )
         return self._index.labels.table.hosts.by_name
+
+    @contextlib.contextmanager
+    def searching(self) -> Iterator[None]:
+        self._has_turn = None
+        with self._turn:
+            yield
+
+    def _take_turn(self) -> bool:
+        if self._has_turn is None:
+            turn = self._worker.turns.taken(self._sender, self._waiting)
+            self._has_turn = self._turn.enter_context(turn)
+            for search in self._searches.values():
+                search.restart_clock()
+        return self._has_turn
 
     def prepare(self, kinds: Sequence[Kind]) -> None:
         if self._shares and not self._shares.lose_little:
@@ -167,6 +190,8 @@ class IndexedCandidates(NovaCandidates):
     def widen(
         self, plan: Plan, kinds: Sequence[Kind], leads: Callable[[], list[str] | None]
     ) -> bool:
+        if plan.refused and not self._take_turn():
+            return False
         # The index knows nothing of policies, so they point to hosts themselves.
         if (hosts := leads()) is not None:
             for search in self._searches.values():
@@ -209,7 +234,7 @@ class IndexedCandidates(NovaCandidates):
         refused = dict(plan.refused)
         for request, refusal in plan.refused.items():
             search = self._searches[request.kind.key]
-            if search.is_out_of_time:
+            if search.is_out_of_time or self._has_turn is False:
                 # With its causes, so that a rule which may be relaxed still is.
                 refused[request] = Refusal(Verdict.OUT_OF_TIME, refusal.causes)
             elif search.lookup.found_nothing:
@@ -326,17 +351,6 @@ class IndexedCandidates(NovaCandidates):
             found = filtered.read_states(self._context, unread)
             states |= dict.fromkeys(unread) | {state.uuid: state for state in found}
         return [states[uuid] for uuid in uuids if states[uuid]]
-
-    def _beside(self, filtered: FilteredHosts) -> set[str] | None:
-        """The only hosts that Nova's ``same_host`` hint could accept."""
-        filters = filtered.host_manager.enabled_filters
-        if not any(type(each) is affinity_filter.SameHostFilter for each in filters):
-            return None
-        if not (targets := (filtered.spec.scheduler_hints or {}).get("same_host")):
-            return None
-        servers = self._state.locate(targets).values()
-        ends = ((s.host, s.destination, s.evacuated_from) for s in servers)
-        return {host for hosts in ends for host in hosts if host}
 
 
 def _free(

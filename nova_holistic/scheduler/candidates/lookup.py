@@ -6,34 +6,59 @@ any other request, Placement is *asked* about each host. If that gets too slow, 
 *whole* query is sent.
 """
 
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from nova.scheduler.client import report
+from oslo_log import log as logging
 
-from nova_holistic.model.hosts import Inventory
+from nova_holistic.model.hosts import BASIC
+from nova_holistic.scheduler.candidates.host_queries import Answer, HostQueries
+from nova_holistic.scheduler.candidates.room_check import (
+    IsEnough,
+    RoomCheck,
+    most_questions,
+)
 from nova_holistic.scheduler.compat.nova_internals import Candidates
 from nova_holistic.scheduler.concurrency import each, in_background
 from nova_holistic.scheduler.index import fallback_query
 from nova_holistic.scheduler.index.host_index import HostIndex
 from nova_holistic.scheduler.index.labels import NodeAggregates
-from nova_holistic.scheduler.placement.client import PlacementClient
-from nova_holistic.scheduler.placement.query import NOT_DISABLED, Query, Term, unmet
-from nova_holistic.shortlist.arrays import UNLIMITED, Integers
+from nova_holistic.scheduler.index.table import NodeTable
+from nova_holistic.scheduler.placement.client import PlacementClient, inventories_of
+from nova_holistic.scheduler.placement.query import NOT_DISABLED, Query, Term
+from nova_holistic.shortlist.arrays import UNLIMITED, Integers, Mask, resized
 
-#: To ask about one host takes as long as the whole query takes for so many hosts.
-_HOSTS_PER_QUESTION = 100
-_LEAST_QUESTIONS = 16
+LOG = logging.getLogger(__name__)
+
 #: After so many hosts have failed, the providers that meet the failed conditions are
-#: listed. After the second number, the whole query is sent.
+#: listed. After the second number, the index is no longer believed.
 _MISSES_TO_LIST = 16
 _MISSES_TO_GIVE_UP = 64
 #: So many providers are listed in the time that three hosts' traits are read.
-_FEW_DISABLED = 500
+_FEW_DISABLED = 100
 
-Summaries = Mapping[str, dict[str, Any]]
+
+def estimate(table: NodeTable, query: Query, root: str) -> Answer:
+    """A flat query's one candidate on a node, with the index's figures."""
+    resources = {
+        name: {"capacity": capacity, "used": used}
+        for name, (capacity, used) in table.inventories(table.row_of[root]).items()
+    }
+    allocations = {root: {"resources": dict(query.amounts)}}
+    candidate = {"allocations": allocations, "mappings": {"": [root]}}
+    return Answer([candidate], {root: {"resources": resources}})
+
+
+def as_candidates(answers: dict[str, Answer]) -> Candidates:
+    """``answers`` is by each host's root provider."""
+    return Candidates(
+        {root: answer.offered for root, answer in answers.items()},
+        {p: s for answer in answers.values() for p, s in answer.summaries.items()},
+        report.SAME_SUBTREE_VERSION,
+    )
 
 
 class CandidateLookup:
@@ -54,37 +79,43 @@ class CandidateLookup:
         self._queries = queries
         self.query = queries[0]
         self.estimates = trusts_index and self.query.is_flat
+        self._hosts = HostQueries(placement, index.sharing, context)
+        self._check = RoomCheck(index, placement, context, queries)
+        self._users = cache(self._find_users)
         self._questions = 0
         self._misses = 0
-        self._failed_terms: set[Term] = set()
         self._listed: set[Term] = set()
         self._whole: Candidates | None = None
-        #: Once set, the room in these rows is never understated.
-        self._known_room: dict[int, int] | None = None
+        #: The most servers that Placement has room for on each node, if it has said.
+        self._ceilings = np.zeros(0, np.int64)
+        #: The nodes whose ceilings are as low as a check can bring them.
+        self._checked: Mask | None = None
+        #: The nodes for which the ceiling is used, in place of the index's guess.
+        self._exact: Mask | None = None
         #: The providers whose candidates were estimated from the index.
         self.estimated: set[str] = set()
-        #: The generation that each provider had when it was last read.
-        self.generations: dict[str, int] = {}
         self._confirmed: set[str] = set()
-        self.wants_whole = self._may_share
+        #: The index has been wrong too often.
+        self.wants_exact = False
+        #: Too many hosts would have to be asked about.
+        self.wants_whole = False
         # Most requests name no other trait, and to read a host's traits is slow.
         self._disabled = None
         if (
             self.estimates
-            and not self.wants_whole
             and self.query.traits == [NOT_DISABLED]
             and index.listings.disabled_count < _FEW_DISABLED
         ):
             self._disabled = in_background(partial(index.listings.disabled, context))
 
     @property
-    def is_exact(self) -> bool:
-        return self._known_room is not None
+    def generations(self) -> dict[str, int]:
+        """The generation that each provider had when it was last read."""
+        return self._hosts.generations
 
     @property
-    def _may_share(self) -> bool:
-        classes = (each for query in self._queries for each in query.amounts)
-        return not self._index.listings.shared_classes.isdisjoint(classes)
+    def is_exact(self) -> bool:
+        return self._exact is not None
 
     @property
     def needs_no_calls(self) -> bool:
@@ -97,89 +128,93 @@ class CandidateLookup:
 
     @property
     def found_nothing(self) -> bool:
-        return self._whole is not None and not self._whole.by_provider
+        """Whether Placement has shown that it has no candidate anywhere."""
+        return not self.ceilings(self._index.labels).any()
+
+    def ceilings(self, labels: NodeAggregates) -> Integers:
+        """The servers that each node cannot exceed. The index has no say in these."""
+        return resized(
+            self._ceilings, len(labels.table), 0 if self._whole else UNLIMITED
+        )
 
     def room(self, labels: NodeAggregates) -> Integers:
         """How many servers each node may have room for."""
-        room = (
-            np.zeros(len(labels.table), np.int64)
-            if self._whole
-            else self._guess(labels)
-        )
-        if self._known_room:
-            room[list(self._known_room)] = list(self._known_room.values())
-        return room
+        if self._whole:
+            return self.ceilings(labels).copy()
+        room = self._guess(labels)
+        if self._exact is not None:
+            room[resized(self._exact, len(room), False)] = UNLIMITED
+        return np.minimum(room, self.ceilings(labels)) if len(self._ceilings) else room
 
     def can_afford(self, hosts: int) -> bool:
         """Whether to ask about so many more is cheaper than the whole query."""
-        budget = max(
-            _LEAST_QUESTIONS, len(self._index.labels.table) // _HOSTS_PER_QUESTION
+        return self._questions + hosts <= most_questions(len(self._index.labels.table))
+
+    def is_exact_for(self, nodes: Mask) -> bool:
+        return bool(self._whole) or _covers(self._exact, nodes)
+
+    def check_room(
+        self, labels: NodeAggregates, nodes: Mask, is_enough: IsEnough
+    ) -> None:
+        """Have Placement lower the ceilings of these nodes."""
+        self._misses = min(self._misses, 1)
+        if _covers(self._checked, nodes):
+            return
+        known = self.ceilings(labels)
+        found = self._check.ceilings(
+            labels, nodes & (known > 0), lambda each: is_enough(np.minimum(known, each))
         )
-        return self._questions + hosts <= budget
+        self._ceilings = np.minimum(known, found)
+        if not is_enough(self._ceilings):
+            self._checked = nodes
+        # The check may have learnt of new sharing providers.
+        self._users.cache_clear()
 
-    def is_exact_for(self, rows: Integers) -> bool:
-        known = self._known_room
-        if self._whole or known is None:
-            return bool(self._whole)
-        return all(row in known for row in rows.tolist())
-
-    def make_exact(self, rows: Integers) -> None:
+    def make_exact(self, nodes: Mask) -> None:
         """From now on, miss no room that these nodes have."""
         self.estimated.clear()
         self.estimates = False
-        if not self.wants_whole and self.can_afford(len(rows)):
-            self._index.listings.read_sharing(self._context)
-        if self.wants_whole or self._may_share or not self.can_afford(len(rows)):
+        if self._exact is not None:
+            nodes = nodes | resized(self._exact, len(nodes), False)
+        self._exact = nodes
+        if self.wants_whole:
             self._ask_whole()
-        else:
-            self._known_room = dict.fromkeys(rows.tolist(), UNLIMITED)
 
     def candidates(self, rows: Sequence[int]) -> Candidates | None:
         """None if it is time for the whole query instead."""
-        table = self._index.labels.table
+        labels = self._index.labels
+        table = labels.table
         if self._whole:
-            return fallback_query.narrowed(
-                self._whole, [table.uuids[row] for row in rows]
-            )
-        asked = [
-            row for row in rows if table.differs_in_placement[row] or not self.estimates
-        ]
+            return fallback_query.narrowed(self._whole, [table.uuids[r] for r in rows])
+        asked = [r for r in rows if table.differs_in_placement[r] or not self.estimates]
         if not self.can_afford(len(asked)) or self.wants_whole:
             self.wants_whole = True
             return None
-        by_provider: dict[str, list[dict[str, Any]]] = {}
-        summaries: dict[str, dict[str, Any]] = {}
-        self._questions += len(asked)
-        for row, (offered, summary) in each(self._ask, asked).items():
-            by_provider[table.uuids[row]] = offered
-            summaries |= summary
-            self._learn([row] if offered else [], summary)
-        self._missed([row for row in asked if not by_provider[table.uuids[row]]])
+        users = self._users(labels, None)
+        shared = {row for row in set(rows).difference(asked) if users[row]}
+        answers = each(self._estimate_with_pools, shared)
+        asked += (row for row in shared if not answers[row].offered)
+        for row in set(rows).difference(asked, shared):
+            answers[row] = estimate(table, self.query, table.uuids[row])
+        self.estimated.update(table.uuids[row] for row in set(rows).difference(asked))
 
-        from_index = {table.uuids[row]: row for row in set(rows).difference(asked)}
-        self.estimated.update(from_index)
-        for uuid, row in from_index.items():
-            inventories = table.inventories(row).items()
-            summaries[uuid] = {
-                "resources": {
-                    c: {"capacity": capacity, "used": used}
-                    for c, (capacity, used) in inventories
-                }
-            }
-            allocations = {uuid: {"resources": dict(self.query.amounts)}}
-            by_provider[uuid] = [{"allocations": allocations, "mappings": {"": [uuid]}}]
-        return Candidates(by_provider, summaries, report.SAME_SUBTREE_VERSION)
+        self._questions += len(asked)
+        answers |= each(partial(self._ask, users), asked)
+        for row in (row for row in asked if answers[row].offered):
+            self._learn([row], answers[row].summaries)
+        self._missed([row for row in asked if not answers[row].offered])
+        return as_candidates({table.uuids[row]: each for row, each in answers.items()})
 
     def confirm(self, providers: Collection[str]) -> set[str]:
         """Of these, the estimated ones that lack a trait or an aggregate after all."""
         unsure = self.estimated.intersection(providers) - self._confirmed
         failed = unsure.intersection(self._disabled.result() if self._disabled else ())
         if failed:
-            self._failed_terms.update(self.query.terms)
+            self._hosts.failed_terms.update(self.query.terms)
         if self.query.memberships or not self._disabled:
             failed |= self._failing(unsure - failed)
         self._confirmed |= unsure - failed
-        self._missed([self._index.labels.table.row_of[uuid] for uuid in failed])
+        self._missed(self._index.labels.table.rows_of(failed))
         return failed
 
     def _failing(self, providers: set[str]) -> set[str]:
@@ -188,118 +223,113 @@ class CandidateLookup:
             listed = self._placement.generations(
                 self._context, scope, self.query.of_providers()
             )
-            self.generations |= listed
+            self.generations.update(listed)
             self._confirmed.update(listed)
             if providers - listed.keys():
-                self._failed_terms.update(self.query.terms)
+                self._hosts.failed_terms.update(self.query.terms)
             return providers - listed.keys()
-        return {
-            uuid
-            for uuid, meets in each(self._meets_query, providers).items()
-            if not meets
-        }
+        meets = each(self._meets_query, providers)
+        return {uuid for uuid in providers if not meets[uuid]}
+
+    def _meets_query(self, root: str) -> bool:
+        has_traits = self._disabled or self._hosts.has_traits(self.query, root)
+        return bool(has_traits) and self._hosts.is_member(self.query, root, [root])
 
     def _guess(self, labels: NodeAggregates) -> Integers:
-        table, listings = labels.table, self._index.listings
-        room = table.room(self.query.amounts)
-        for aggregates, wanted in self.query.memberships:
-            room *= labels.members(aggregates) == wanted
-        for term, wanted in self.query.terms.items():
+        table, listings, query = labels.table, self._index.listings, self.query
+        shared = self._index.sharing.classes.intersection(query.amounts, BASIC)
+        room = table.room(query.amounts, {c: self._users(labels, c) for c in shared})
+        if query.memberships:
+            room *= labels.admitted(query.memberships)
+        for term, wanted in query.terms.items():
             if (mask := listings.may_meet(term, wanted, len(table))) is not None:
-                room *= mask
-        room[listings.absent(self.query, len(table))] = 0
+                room *= mask | self._users(labels, term.name) if wanted else mask
+        room[listings.absent(query, len(table))] = 0
         return room
 
-    def _meets_query(self, provider: str) -> bool:
-        if not self._disabled:
-            traits = self._read(provider, "traits")
-            if lacking := unmet(self.query.traits, traits):
-                self._failed_terms.update(Term("required", trait) for trait in lacking)
-                return False
-        return self._is_member(provider, [provider])
+    def _find_users(self, labels: NodeAggregates, name: str | None) -> Mask:
+        """The nodes that may get this class or trait from a sharing provider.
 
-    def _is_member(self, root: str, providers: Collection[str]) -> bool:
-        """A root's aggregates span its tree."""
-        if not self.query.memberships:
-            return True
-        of_root = self._read(root, "aggregates")
-        own = (self._read(p, "aggregates") if p != root else of_root for p in providers)
-        return all(self.query.admits_members(of_root | each) for each in own)
+        With no name, those that may get any part of the request from one.
+        """
+        names = {name} if name else {c for q in self._queries for c in q.amounts}
+        return self._index.sharing.users(
+            labels,
+            lambda p: (
+                not (names.isdisjoint(p.inventories) and names.isdisjoint(p.traits))
+            ),
+        )
 
-    def _read(self, provider: str, kind: str) -> frozenset[str]:
-        names, generation = self._placement.labels(self._context, provider, kind)
-        if generation is not None:
-            self.generations[provider] = generation
-        return names
+    def _estimate_with_pools(self, row: int) -> Answer:
+        table, sharing, query = (
+            self._index.labels.table,
+            self._index.sharing,
+            self.query,
+        )
+        root = table.uuids[row]
+        pools = self._hosts.pools_of(root, through_children=False)
+        parts = query.parts(sharing.classes)
+        found = self._hosts.joined(query, root, parts, pools, partial(estimate, table))
+        # Only the root's traits are confirmed later.
+        named = {trait.lstrip("!") for trait in query.traits}
+        traits = (
+            t for each in found.summaries.values() for t in each.get("traits", ())
+        )
+        return found if parts and named.isdisjoint(traits) else Answer([], {})
 
-    def _ask(self, row: int) -> tuple[list[dict[str, Any]], Summaries]:
-        root = self._index.labels.table.uuids[row]
+    def _ask(self, users: Mask, row: int) -> Answer:
+        root, classes = self._index.labels.table.uuids[row], self._index.sharing.classes
         for query in self._queries if self.is_exact else [self.query]:
-            offered, summaries, _ = self._placement.get_allocation_candidates(
-                self._context, query.within(root)
-            )
-            if not offered:
-                self._failed_terms.update(
-                    t for t in query.terms if t.key == "resources"
-                )
-                continue
-            fitting = [c for c in offered if query.admits_traits(root, c, summaries)]
-            if not fitting:
-                traits = {
-                    t for summary in summaries.values() for t in summary["traits"]
-                }
-                self._failed_terms.update(
-                    term
-                    for term, wanted in query.terms.items()
-                    if term.key == "required" and (term.value in traits) != wanted
-                )
-            groups = {id(c): frozenset(c["mappings"].get("", ())) for c in fitting}
-            members = {g for g in set(groups.values()) if self._is_member(root, g)}
-            if fitting := [c for c in fitting if groups[id(c)] in members]:
-                return fitting, summaries
-        return [], {}
+            pools = []
+            if (self.is_exact or users[row]) and query.parts(classes):
+                pools = self._hosts.pools_of(root, through_children=self.is_exact)
+            if (found := self._hosts.ask(query, root, pools)).offered:
+                return found
+        return Answer([], {})
 
     def _missed(self, rows: Sequence[int]) -> None:
-        if not rows or self.is_exact:
+        if not rows:
             return
-        listings = self._index.listings
+        listings, failed = self._index.listings, self._hosts.failed_terms
         listings.note_absent(self.query, rows)
-        listings.want(self._failed_terms)
+        if self.is_exact:
+            self._ceilings = self.ceilings(self._index.labels).copy()
+            self._ceilings[list(rows)] = 0
+            return
+        listings.want(failed)
         self._misses += len(rows)
-        unlisted = self._failed_terms - self._listed
+        unlisted = failed - self._listed
         if unlisted and self._misses >= _MISSES_TO_LIST:
             for term in unlisted:
-                listings.read(self._context, term)
+                listings.holders(self._context, term)
             self._listed |= unlisted
             self._misses = 1
-        self.wants_whole |= self._misses >= _MISSES_TO_GIVE_UP
+        self.wants_exact |= self._misses >= _MISSES_TO_GIVE_UP
 
     def _ask_whole(self) -> None:
         labels, queries = self._index.labels, tuple(self._queries)
-        guessed = np.flatnonzero(self._guess(labels))
-        ask = partial(
-            fallback_query.ask, self._placement, self._context, queries, labels.table
-        )
+        LOG.info("Asking Placement about the whole cloud")
+        ask = partial(fallback_query.ask, self._placement, self._context, queries)
         whole = self._whole = self._index.fallback_queries.read(queries, ask)
-        self.wants_whole = False
-        row_of = labels.table.row_of
-        self._known_room = {
-            row_of[root]: fallback_query.room(whole, root)
-            for root in whole.by_provider
-            if root in row_of
-        }
-        found = list(self._known_room)
-        absent = np.setdiff1d(guessed, found).tolist()
-        self._index.listings.note_absent(self.query, absent)
+        self.wants_whole = self.wants_exact = False
+        table = labels.table
+        found = table.rows_of(whole.by_provider)
+        self._ceilings = np.zeros(len(table), np.int64)
+        self._ceilings[found] = [
+            fallback_query.room(whole, table.uuids[r]) for r in found
+        ]
+        absent = np.flatnonzero((self._guess(labels) > 0) & (self._ceilings == 0))
+        self._index.listings.note_absent(self.query, absent.tolist())
         self._learn(found, whole.summaries)
 
-    def _learn(self, rows: Sequence[int], summaries: Summaries) -> None:
+    def _learn(self, rows: Sequence[int], summaries: Any) -> None:
         """Tell the index of nodes that Placement has offered."""
         table = self._index.labels.table
         for row in rows:
-            resources = summaries[table.uuids[row]]["resources"].items()
-            table.correct(
-                row, {c: Inventory(r["capacity"], r["used"]) for c, r in resources}
-            )
+            table.correct(row, inventories_of(summaries[table.uuids[row]]))
         if len(self._queries) == 1:
             self._index.listings.note_present(self.query, rows)
+
+
+def _covers(some: Mask | None, nodes: Mask) -> bool:
+    return some is not None and not (nodes & ~resized(some, len(nodes), False)).any()

@@ -1,7 +1,10 @@
 """What the CandidateSources over Nova have in common."""
 
 import abc
+import contextlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from nova import exception
 
 from nova_holistic.decision.ports import CandidateSource, Demand
 from nova_holistic.model.groups import Occupancy
@@ -12,6 +15,7 @@ from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
 from nova_holistic.scheduler.candidates.weighing import weigh
 from nova_holistic.scheduler.index.scores import CloudScale
 from nova_holistic.scheduler.placement.post_claim_usage import PostClaimUsage
+from nova_holistic.scheduler.placement.query import Query
 from nova_holistic.scheduler.request import NovaRequest
 from nova_holistic.scheduler.state.nova_state import NovaState
 from nova_holistic.scheduler.worker import Worker
@@ -93,6 +97,17 @@ class NovaCandidates(CandidateSource[NovaRequest], abc.ABC):
         self, key: str, request: NovaRequest, filtered: FilteredHosts
     ) -> Collection[str]:
         """Start on a kind's hosts. Returns the names of all that it might get."""
+
+    def _queries(self, request: NovaRequest) -> Sequence[Query]:
+        """What Nova would ask of Placement. There is none if a prefilter refuses."""
+        if not request.queries:
+            # A copy, since the prefilters would mark the spec again for each attempt.
+            spec = request.spec.obj_clone()
+            with contextlib.suppress(exception.NoValidHost):
+                return self._worker.queries_for_cycle(
+                    request.context, spec, request.nics
+                )
+        return request.queries
 
     def _estimated_for(self, key: str) -> Collection[str]:
         """The providers whose room was not read from Placement."""

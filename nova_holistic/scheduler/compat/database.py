@@ -20,12 +20,14 @@ from nova_holistic.scheduler.compat.nova_internals import as_objects
 _NODES = models.ComputeNode.__table__
 _SERVICES = models.Service.__table__
 _MAPPINGS = api_models.InstanceMapping.__table__
+_IS_LIVE = _NODES.c.deleted == 0
 _IS_COMPUTE = sa.and_(_SERVICES.c.binary == "nova-compute", _SERVICES.c.deleted == 0)
 
 #: What the index keeps of a compute node.
 _INDEXED = sa.select(
     *_NODES.c[
-        *("id", "uuid", "host", "deleted", "hypervisor_version", "stats", "pci_stats"),
+        *("id", "uuid", "host", "deleted", "hypervisor_version", "stats"),
+        *("numa_topology", "pci_stats"),
         *("vcpus", "vcpus_used", "cpu_allocation_ratio"),
         *("memory_mb", "free_ram_mb", "ram_allocation_ratio"),
         *("local_gb", "free_disk_gb", "disk_available_least", "disk_allocation_ratio"),
@@ -34,7 +36,8 @@ _INDEXED = sa.select(
 
 # Built once: every request runs these, and building takes as long as running.
 _GIVEN = sa.bindparam("given", expanding=True, type_=sa.String)
-_WHOLE_NODES = sa.select(_NODES).where(_NODES.c.uuid.in_(_GIVEN), _NODES.c.deleted == 0)
+_WHOLE_NODES = sa.select(_NODES).where(_NODES.c.uuid.in_(_GIVEN), _IS_LIVE)
+_INDEXED_BY_ID = _INDEXED.where(_NODES.c.id.in_(sa.bindparam("ids", expanding=True)))
 _WHOLE_SERVICES = sa.select(_SERVICES).where(_IS_COMPUTE, _SERVICES.c.host.in_(_GIVEN))
 _WITH_CELLS = sa.select(_MAPPINGS.c.instance_uuid).where(
     _MAPPINGS.c.instance_uuid.in_(_GIVEN), _MAPPINGS.c.cell_id.is_not(None)
@@ -43,22 +46,37 @@ _WITH_CELLS = sa.select(_MAPPINGS.c.instance_uuid).where(
 
 @cell_db.pick_context_manager_reader
 def count_nodes(context: Any) -> int:
-    query = sa.select(sa.func.count()).where(_NODES.c.deleted == 0)
+    query = sa.select(sa.func.count()).where(_IS_LIVE)
     return int(context.session.scalar(query))
 
 
 @cell_db.pick_context_manager_reader
-def nodes_after(context: Any, node_id: int, limit: int) -> Sequence[Any]:
-    """The next nodes in order of id, deleted ones too."""
+def nodes_after(
+    context: Any, node_id: int, limit: int, with_deleted: bool = False
+) -> Sequence[Any]:
+    """The next nodes in order of id."""
     query = _INDEXED.where(_NODES.c.id > node_id).order_by(_NODES.c.id).limit(limit)
-    return list(context.session.execute(query))
+    return list(
+        context.session.execute(query if with_deleted else query.where(_IS_LIVE))
+    )
 
 
 @cell_db.pick_context_manager_reader
-def nodes_changed(context: Any, since: datetime.datetime) -> Sequence[Any]:
+def nodes_by_id(context: Any, ids: Sequence[int]) -> Sequence[Any]:
+    return list(context.session.execute(_INDEXED_BY_ID, {"ids": ids}))
+
+
+@cell_db.pick_context_manager_reader
+def node_versions(context: Any, since: datetime.datetime) -> dict[int, int]:
+    """By id, a number for each node written since then. Another write changes it."""
     stamps = _NODES.c["created_at", "updated_at", "deleted_at"]
-    query = _INDEXED.where(sa.or_(*(stamp >= since for stamp in stamps)))
-    return list(context.session.execute(query))
+    # A stamp may have only whole seconds, so what changes most often counts too.
+    query = sa.select(
+        _NODES.c.id,
+        sa.cast(_NODES.c.updated_at, sa.String),
+        *_NODES.c["deleted", "free_ram_mb", "stats"],
+    ).where(sa.or_(*(stamp >= since for stamp in stamps)))
+    return {row[0]: hash(row) for row in context.session.execute(query)}
 
 
 @cell_db.pick_context_manager_reader

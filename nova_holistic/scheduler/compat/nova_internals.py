@@ -5,8 +5,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import oslo_messaging
-from nova import exception, objects
+from nova import objects
 from nova.limit import placement as unified_limits
 from nova.network import neutron
 from nova.scheduler import host_manager as nova_hosts
@@ -22,61 +21,6 @@ class Candidates(NamedTuple):
     by_provider: Mapping[str, list[dict[str, Any]]]
     summaries: Mapping[str, dict[str, Any]]
     version: str | None
-
-
-class _QueryOnlyScheduler(manager.SchedulerManager):
-    """Nova's scheduler, stopped once it has run the prefilters and asked Placement."""
-
-    placement_client: Any = None
-
-    def __init__(self, host_manager: Any, placement: Any) -> None:
-        self.host_manager = host_manager
-        self.placement_client = placement
-
-    def _select_destinations(
-        self, context: Any, spec: Any, uuids: Any, *found: Any
-    ) -> Candidates:
-        return Candidates(*found[:3])
-
-
-def find_candidates(
-    host_manager: Any, placement: Any, context: Any, spec: Any, *, unlimited: bool
-) -> Candidates:
-    """Ask Placement as Nova would. The prefilters change only a copy of the spec."""
-    spec = spec.obj_clone()
-    if unlimited:
-        # Nova lifts [scheduler] max_placement_results for this hint.
-        spec.scheduler_hints = {"different_host": [], **(spec.scheduler_hints or {})}
-    try:
-        found: Candidates = _QueryOnlyScheduler(
-            host_manager, placement
-        ).select_destinations(context, spec_obj=spec, return_objects=True)
-    except oslo_messaging.ExpectedException as wrapper:
-        if not isinstance(wrapper.exc_info[1], exception.NoValidHost):
-            raise
-        return Candidates({}, {}, None)
-    return found
-
-
-class _QueryRecorder(list[str]):
-    """A stand-in for the Placement client that records the queries."""
-
-    def get_allocation_candidates(self, context: Any, resources: Any) -> Any:
-        self.append(resources.to_querystring())
-        # Return a dummy candidate, or Nova would log that there is no room.
-        return [{"allocations": {}}], {}, None
-
-
-def find_queries(host_manager: Any, context: Any, spec: Any) -> list[str]:
-    """Run the prefilters on the spec, and return what Nova would ask of Placement."""
-    queries = _QueryRecorder()
-    try:
-        _QueryOnlyScheduler(host_manager, queries).select_destinations(
-            context, spec_obj=spec, return_objects=True
-        )
-    except oslo_messaging.ExpectedException as wrapper:
-        raise wrapper.exc_info[1] from None
-    return queries
 
 
 class _Notifier(manager.SchedulerManager):
@@ -122,9 +66,7 @@ def limits_enforcer(context: Any, project: str) -> Any:
 class HookedHostManager(nova_hosts.HostManager, abc.ABC):
     """Nova's HostManager, with public hooks where it would read the whole cloud."""
 
-    @property
-    @abc.abstractmethod
-    def is_large(self) -> bool: ...
+    is_large: bool
 
     @abc.abstractmethod
     def load_aggregates(self) -> None: ...
@@ -143,7 +85,7 @@ class HookedHostManager(nova_hosts.HostManager, abc.ABC):
     def _get_computes_for_cells(
         self, context: Any, cells: Any, compute_uuids: Any
     ) -> Any:
-        if self.is_large and compute_uuids is not None:
+        if compute_uuids is not None:
             return self.read_nodes(context, cells, compute_uuids)
         return super()._get_computes_for_cells(context, cells, compute_uuids)
 

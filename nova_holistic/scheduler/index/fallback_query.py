@@ -4,42 +4,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from nova.scheduler.client import report
-from oslo_log import log as logging
 
-from nova_holistic.model.hosts import BASIC
 from nova_holistic.scheduler.compat.nova_internals import Candidates
-from nova_holistic.scheduler.index.table import NodeTable
 from nova_holistic.scheduler.placement.client import PlacementClient
 from nova_holistic.scheduler.placement.query import Query
 from nova_holistic.shortlist.arrays import UNLIMITED
 
-LOG = logging.getLogger(__name__)
-
 
 def ask(
-    placement: PlacementClient, context: Any, queries: Sequence[Query], table: NodeTable
+    placement: PlacementClient, context: Any, queries: Sequence[Query]
 ) -> Candidates:
-    amounts = queries[0].amounts
-    with_room = {
-        name: np.count_nonzero(table.room_in(name, amounts[name]) >= 1)
-        for name in amounts.keys() & BASIC
-    }
-    order = sorted(with_room, key=lambda name: (with_room[name], name))
-    if queries[0].is_flat and not with_room[scarcest := order[0]]:
-        # Check this class alone first. Nova's query would scan every host's traits.
-        wanted = f"resources={scarcest}:{amounts[scarcest]}"
-        if not placement.providers(context, wanted):
-            return Candidates({}, {}, None)
-
-    LOG.info("Asking Placement about the whole cloud")
     by_provider = defaultdict(list)
     summaries: dict[str, dict[str, Any]] = {}
     for query in queries:
-        offered, summary, _ = placement.get_allocation_candidates(
-            context, query.scarcest_first(order)
-        )
+        offered, summary, _ = placement.get_allocation_candidates(context, query)
         summaries |= summary or {}
         for candidate in offered or ():
             for provider in candidate["allocations"]:

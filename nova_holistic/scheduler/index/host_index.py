@@ -3,8 +3,10 @@
 import datetime
 import itertools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,12 +18,14 @@ from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.concurrency import SharedReads, each
 from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.index.listings import Listings
+from nova_holistic.scheduler.index.sharing import SharingProviders
 from nova_holistic.scheduler.index.table import NodeTable
-from nova_holistic.shortlist.arrays import Mask
+from nova_holistic.shortlist.arrays import Mask, resized
 
 LOG = logging.getLogger(__name__)
 
-_PAGE = 10_000
+#: So many nodes are read at once. A row may have several kilobytes.
+_PAGE = 5000
 _CELLS_AT_ONCE = 8
 #: Each refresh reads this many nodes again, in rotation, whatever their time stamps.
 _RESCAN = 500
@@ -37,10 +41,17 @@ class _CellProgress:
     last_id: int = 0
     rescanned_to: int = 0
     polled_at: datetime.datetime | None = None
+    #: Of the nodes that the last poll found changed. The next finds most of them again.
+    versions: dict[int, int] = field(default_factory=dict)
+    #: The ids of rows that requests have written, perhaps over a poll's newer ones.
+    observed: deque[int] = field(default_factory=partial(deque, maxlen=_PAGE))
     down_hosts: frozenset[str] = frozenset()
     is_unresponsive: bool = False
     #: The cell timed out rather than failed, so asking again would be as slow.
     is_hung: bool = False
+
+
+_Read = Callable[[Any, _CellProgress], None]
 
 
 class HostIndex:
@@ -54,27 +65,41 @@ class HostIndex:
         self._cells: dict[str, _CellProgress] = {}
         self._created_at = timeutils.utcnow()
         self._codes = itertools.count()
-        self._polls = SharedReads(at_once=_CELLS_AT_ONCE)
+        self._polls = SharedReads(at_once=_CELLS_AT_ONCE, kept=_CELLS_AT_ONCE)
         self._lock = threading.Lock()
         #: The nodes with their aggregates. Replaced whole when either set changes.
         self.labels = NodeAggregates(NodeTable(), host_manager)
         self._is_down = np.zeros(0, bool)
-        self.listings = Listings(placement, lambda: self.labels.table)
+        self.sharing = SharingProviders(placement)
+        self.listings = Listings(
+            placement, lambda: self.labels.table, lambda: self.sharing.by_uuid
+        )
+        #: Limits and shares the queries that show where there is no room.
+        self.room_checks = SharedReads(at_once=4, kept=16)
         #: Limits and shares the queries that ask Placement about the whole cloud.
         self.fallback_queries = SharedReads(at_once=2)
 
     def refresh(self) -> None:
+        context = nova_context.get_admin_context()
         try:
-            each(self._poll_now, self._host_manager.cells)
+            self._poll_all(self._host_manager.cells, self._read_changes, None)
             self.labels.table.forget_old_corrections()
-            self.listings.refresh(nova_context.get_admin_context())
+            self.sharing.refresh(context, self.labels)
+            self.listings.refresh(context)
         except Exception as error:
             LOG.warning("Cannot refresh the index: %r", error)
 
-    def catch_up(self, cells: Iterable[str]) -> None:
-        """Read what has changed in these cells and in aggregates, up to now."""
-        each(self._poll_now, (c for c in cells if not self._cell(c).is_hung))
-        self._update(None, ())
+    def catch_up(self, cells: Iterable[str], since: float | None = None) -> None:
+        """Read what has changed in these cells and in aggregates.
+
+        A poll that started after ``since``, a ``time.monotonic``, is not repeated.
+        """
+        answering = (cell for cell in cells if not self._cell(cell).is_hung)
+        self._poll_all(answering, self._read_changes, since)
+
+    def read_all(self, cells: Iterable[str]) -> None:
+        """Read every node of these cells, which in a small cloud is as quick."""
+        self._poll_all(cells, self._read_whole, None)
 
     @property
     def age(self) -> float:
@@ -100,12 +125,12 @@ class HostIndex:
         return mask
 
     def up_and_enabled(self, size: int) -> Mask:
-        is_down = self._is_down[:size]
-        return np.concatenate([~is_down, np.ones(size - len(is_down), bool)])
+        return ~resized(self._is_down, size, False)
 
     def observe(self, cell: str, nodes: Sequence[Any]) -> None:
         """Update the index with rows that a request has just read."""
         self.labels.table.write(self.cell_code(cell), nodes)
+        self._cell(cell).observed.extend(node.id for node in nodes)
 
     def mark_unresponsive(self, cell: str, sentinel: object) -> None:
         self._cell(cell).is_unresponsive = True
@@ -116,42 +141,66 @@ class HostIndex:
             uuid, _CellProgress(next(self._codes))
         )
 
-    def _poll_now(self, cell: str) -> None:
-        self._polls.read(cell, lambda: self._poll(cell))
+    def _poll_all(self, cells: Iterable[str], read: _Read, since: float | None) -> None:
+        each(
+            lambda cell: self._polls.read(cell, partial(self._poll, cell, read), since),
+            cells,
+        )
+        self._update(None, ())
 
-    def _poll(self, uuid: str) -> None:
+    def _poll(self, uuid: str, read: _Read) -> None:
         if not (mapping := self._host_manager.cells.get(uuid)):
             return
         cell, started = self._cell(uuid), timeutils.utcnow()
-        answer = nova_context.scatter_gather_cells(
-            nova_context.get_admin_context(),
-            [mapping],
-            nova_context.CELL_TIMEOUT,
-            self._read_cell,
-            cell,
-        )[uuid]
-        if nova_context.is_cell_failure_sentinel(answer):
-            self.mark_unresponsive(uuid, answer)
+
+        def read_cell(context: Any) -> set[str]:
+            read(context, cell)
+            return database.down_or_disabled_hosts(context, self._servicegroup)
+
+        admin, timeout = nova_context.get_admin_context(), nova_context.CELL_TIMEOUT
+        answer = nova_context.scatter_gather_cells(admin, [mapping], timeout, read_cell)
+        if nova_context.is_cell_failure_sentinel(answer[uuid]):
+            self.mark_unresponsive(uuid, answer[uuid])
             return
-        rescanned, rest, down_hosts = answer
-        cell.down_hosts = frozenset(down_hosts)
-        self._update(cell, [*rescanned, *rest])
-        cell.rescanned_to = rescanned[-1].id if len(rescanned) == _RESCAN else 0
-        cell.last_id = max([cell.last_id, *(node.id for node in rest)])
+        cell.down_hosts = frozenset(answer[uuid])
         cell.polled_at, cell.is_unresponsive, cell.is_hung = started, False, False
 
-    def _read_cell(
-        self, context: Any, cell: _CellProgress
-    ) -> tuple[Sequence[Any], list[Any], set[str]]:
-        rescanned, rest, after = [], [], cell.last_id
-        if cell.polled_at:
-            rescanned = database.nodes_after(context, cell.rescanned_to, _RESCAN)
-            rest += database.nodes_changed(context, cell.polled_at - _OVERLAP)
-        while page := database.nodes_after(context, after, _PAGE):
-            rest += page
-            after = page[-1].id
-        down = database.down_or_disabled_hosts(context, self._servicegroup)
-        return rescanned, rest, down
+    def _read_whole(self, context: Any, cell: _CellProgress) -> None:
+        cell.last_id = 0
+        live = self._read_new(context, cell)
+        with self._lock:
+            self.labels.table.keep_only(cell.code, live)
+
+    def _read_changes(self, context: Any, cell: _CellProgress) -> None:
+        if cell.last_id:
+            page = database.nodes_after(context, cell.rescanned_to, _RESCAN, True)
+            self._update(cell, page)
+            cell.rescanned_to = page[-1].id if len(page) == _RESCAN else 0
+            since = cell.polled_at or self._created_at
+            versions = database.node_versions(context, since - _OVERLAP)
+            observed = {cell.observed.popleft() for _ in range(len(cell.observed))}
+            known = cell.versions
+            changed = [
+                node
+                for node, version in versions.items()
+                if known.get(node) != version or node in observed
+            ]
+            for first in range(0, len(changed), _PAGE):
+                ids = changed[first : first + _PAGE]
+                self._update(cell, database.nodes_by_id(context, ids))
+            cell.versions = versions
+        self._read_new(context, cell)
+
+    def _read_new(self, context: Any, cell: _CellProgress) -> list[str]:
+        """Returns the nodes' UUIDs. A read that is cut short goes on next time."""
+        uuids: list[str] = []
+        while page := database.nodes_after(context, cell.last_id, _PAGE):
+            self._update(cell, page)
+            cell.last_id = page[-1].id
+            uuids += (node.uuid for node in page)
+            if len(page) < _PAGE:
+                break
+        return uuids
 
     def _update(self, cell: _CellProgress | None, nodes: Sequence[Any]) -> None:
         with self._lock:
@@ -164,7 +213,8 @@ class HostIndex:
             version = self._host_manager.aggregates_version
             if table is not before or version != self.labels.version:
                 self.labels = NodeAggregates(table, self._host_manager)
-            down_hosts = (
-                name for c in list(self._cells.values()) for name in c.down_hosts
-            )
-            self._is_down = table.hosts.hosts_in(down_hosts)
+            if not cell:
+                cells = list(self._cells.values())
+                self._is_down = table.hosts.hosts_in(
+                    n for c in cells for n in c.down_hosts
+                )

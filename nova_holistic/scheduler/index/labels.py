@@ -3,7 +3,7 @@
 Nodes that are in the same aggregates share a profile, and each profile is checked once.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
@@ -66,6 +66,16 @@ class NodeAggregates:
             is_member[self._profiles_in.get(aggregate, [])] = True
         return is_member[self._profiles]
 
+    def has_members(self, aggregate: str) -> bool:
+        return aggregate in self._profiles_in
+
+    def admitted(self, memberships: Iterable[tuple[Collection[str], bool]]) -> Mask:
+        """The nodes in one of each wanted set of aggregates, and in no unwanted one."""
+        mask = np.ones(len(self.table), bool)
+        for aggregates, wanted in memberships:
+            mask &= self.members(aggregates) == wanted
+        return mask
+
     def scope(self, providers: Collection[str]) -> ListingScope:
         """Each node's smallest aggregate, unless the whole cloud is no larger."""
         whole, sizes = ListingScope(len(self.table)), {}
@@ -100,6 +110,13 @@ class NodeAggregates:
         for row, name in enumerate(self.table.names):
             rows.setdefault(name, []).append(row)
         return rows
+
+    @cached_property
+    def properties(self) -> frozenset[str]:
+        """The keys that the aggregates of any node have."""
+        return frozenset(
+            k for s in self._samples for a in s.aggregates for k in a.metadata
+        )
 
     @cached_property
     def _overriding(self) -> Sequence[int]:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from urllib import parse
 
 import numpy as np
@@ -20,9 +20,8 @@ from nova_holistic.scheduler.concurrency import SharedReads
 from nova_holistic.scheduler.index.table import NodeTable
 from nova_holistic.scheduler.placement.client import ListingScope
 from nova_holistic.scheduler.placement.query import Query, Term
-from nova_holistic.shortlist.arrays import Mask
+from nova_holistic.shortlist.arrays import Mask, resized
 
-_SHARING = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
 _DISABLED = os_traits.COMPUTE_STATUS_DISABLED
 #: Seconds between refreshes, at least.
 _MIN_INTERVAL = 60
@@ -36,6 +35,21 @@ _MAX_QUERIES = 32
 _MAX_GENERATIONS = 5000
 
 
+def next_due(started: float) -> float:
+    """When to repeat a read that has just ended. Both times are ``time.monotonic``."""
+    return started + max(_MIN_INTERVAL, (time.monotonic() - started) / _MAX_TIME_SHARE)
+
+
+class Holders(NamedTuple):
+    """The providers that meet a term."""
+
+    #: The nodes with one in their tree.
+    nodes: Mask
+    are_roots: bool
+    #: Those that are sharing providers.
+    sharing: frozenset[str]
+
+
 @dataclass
 class _Listing:
     #: The nodes that meet the term. None until it is first read.
@@ -46,8 +60,12 @@ class _Listing:
 
 class Listings:
     def __init__(
-        self, placement: Callable[[], Any], table: Callable[[], NodeTable]
+        self,
+        placement: Callable[[], Any],
+        table: Callable[[], NodeTable],
+        sharing: Callable[[], Collection[str]],
     ) -> None:
+        self._sharing = sharing
         self._placement = placement
         self._table = table
         self._listings: dict[Term, _Listing] = {}
@@ -55,12 +73,8 @@ class Listings:
             _MAX_QUERIES, _MIN_INTERVAL
         )
         self._lock = threading.Lock()
-        self._reads = SharedReads(at_once=8)
-        #: The classes of each sharing provider, by its UUID and generation.
-        self._sharing: dict[tuple[str, object], frozenset[str]] = {}
-        self._sharing_due = 0.0
-        #: The resource classes of sharing providers.
-        self.shared_classes: frozenset[str] = frozenset()
+        self._reads = SharedReads(at_once=8, kept=16)
+        self._due = 0.0
         self.disabled_count = 0
         #: The generation at which each provider was last seen.
         self.generations: dict[str, int] = {}
@@ -71,8 +85,7 @@ class Listings:
         if listing is None or listing.has is None:
             return None
         listing.used = time.monotonic()
-        known = listing.has[:size] == wanted
-        return np.concatenate([known, np.ones(size - len(known), bool)])
+        return resized(listing.has == wanted, size, True)
 
     def absent(self, query: Query, size: int) -> list[int]:
         """The nodes that recently failed this query, for whatever reason."""
@@ -96,8 +109,9 @@ class Listings:
         for term in terms:
             self._listings.setdefault(term, _Listing())
 
-    def read(self, context: Any, term: Term) -> None:
-        self._reads.read(term, lambda: self._read(context, term))
+    def holders(self, context: Any, term: Term, since: float | None = None) -> Holders:
+        """List them, unless another request has done so after ``since``."""
+        return self._reads.read(term, lambda: self._read(context, term), since)
 
     def disabled(self, context: Any) -> Collection[str]:
         """The providers that are marked as disabled now."""
@@ -113,38 +127,28 @@ class Listings:
 
     def refresh(self, context: Any) -> None:
         now = time.monotonic()
-        if now >= self._sharing_due:
-            self.read_sharing(context)
+        if now >= self._due:
             self.disabled(context)
             if (size := len(self._table())) <= _MAX_GENERATIONS:
                 self.generations |= self._placement().generations(
                     context, ListingScope(size)
                 )
-            self._sharing_due = now + _MIN_INTERVAL
+            self._due = next_due(now)
         for term, listing in list(self._listings.items()):
             if now - listing.used > _MAX_IDLE:
                 del self._listings[term]
             elif now >= listing.due:
-                self.read(context, term)
+                self.holders(context, term)
 
-    def _read(self, context: Any, term: Term) -> None:
+    def _read(self, context: Any, term: Term) -> Holders:
         started, table = time.monotonic(), self._table()
         providers = self._placement().providers(context, parse.urlencode([term]))
-        roots = (table.row_of.get(provider.root) for provider in providers.values())
         has = np.zeros(len(table), bool)
-        has[[row for row in roots if row is not None]] = True
-        listing = self._listings.setdefault(term, _Listing())
-        listing.has = has
-        listing.due = started + max(
-            _MIN_INTERVAL, (time.monotonic() - started) / _MAX_TIME_SHARE
+        has[table.rows_of(provider.root for provider in providers.values())] = True
+        if listing := self._listings.get(term):
+            listing.has, listing.due = has.copy(), next_due(started)
+        return Holders(
+            has,
+            all(uuid == provider.root for uuid, provider in providers.items()),
+            frozenset(self._sharing()).intersection(providers),
         )
-
-    def read_sharing(self, context: Any) -> None:
-        placement = self._placement()
-        providers = placement.providers(context, _SHARING).items()
-        self._sharing = {
-            key: self._sharing.get(key)
-            or frozenset(placement.inventories(context, key[0]))
-            for key in providers
-        }
-        self.shared_classes = frozenset().union(*self._sharing.values())

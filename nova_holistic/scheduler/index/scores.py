@@ -1,6 +1,6 @@
 """Nova's own weighers, applied to every node at once."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,9 +20,10 @@ from nova.scheduler.weights import (
 )
 from oslo_config import cfg
 
+from nova_holistic.model.settings import DEFAULTS, Settings
 from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.index.table import Column, NodeTable
-from nova_holistic.shortlist.arrays import Mask, Vector
+from nova_holistic.shortlist.arrays import Integers, Mask, Vector
 
 #: For each weigher, its lowest and highest raw weight in the whole cloud.
 Ranges = Mapping[Any, tuple[float, float]]
@@ -61,7 +62,7 @@ _RAW: dict[type, Callable[[NodeTable], Any]] = {
         Column.HYPERVISOR_VERSION
     ],
     pci.PCIWeigher: lambda table: (
-        pci.MAX_DEVS - np.minimum(table.columns[Column.PCI_DEVICES], pci.MAX_DEVS - 1)
+        pci.MAX_DEVS - np.minimum(table.pci.devices, pci.MAX_DEVS - 1)
     ),
 }
 # The shortlist itself follows the group's policy, and a moving server's cell.
@@ -87,25 +88,61 @@ def can_estimate(weigher: Any) -> bool:
     return type(weigher) in _RAW or type(weigher) in _HANDLED_BY_SHORTLIST
 
 
+def can_estimate_costs(settings: Settings, weighers: Iterable[Any]) -> bool:
+    """Whether the index can tell how the solver will rank the hosts."""
+    has_usual_costs = set(settings.costs) <= set(DEFAULTS.costs)
+    return has_usual_costs and all(map(can_estimate, weighers))
+
+
 def estimate(
     labels: NodeAggregates, weighers: list[Any], among: Mask, source_cell: int | None
 ) -> tuple[Vector, Ranges]:
     """Each node's score, normalised as Nova would over the nodes ``among``."""
-    table = labels.table
-    score, ranges = np.zeros(len(table)), {}
+    score, ranges = np.zeros(len(labels.table)), {}
     rows = slice(None) if among.all() else np.flatnonzero(among)
-    for weigher in weighers if among.any() else ():
-        if type(weigher) is cross_cell.CrossCellWeigher and source_cell is not None:
-            raw = np.where(table.cells == source_cell, 1.0, -1.0)
-        elif type(weigher) in _RAW and np.any(labels.multiplier(weigher)):
-            raw = _RAW[type(weigher)](table)
-        else:
-            continue
-        if weigher.minval is not None:
-            raw = np.maximum(raw, weigher.minval)
+    for weigher, raw in _raw_weights(
+        labels, weighers if among.any() else [], source_cell
+    ):
         seen = raw[rows]
         lowest, highest = ranges[weigher] = float(seen.min()), float(seen.max())
         lowest = lowest if weigher.minval is None else weigher.minval
         if highest > lowest:
             score += (raw - lowest) * (labels.multiplier(weigher) / (highest - lowest))
     return score, ranges
+
+
+def extremes(
+    labels: NodeAggregates,
+    weighers: list[Any],
+    among: Mask,
+    source_cell: int | None,
+    score: Vector,
+) -> Integers:
+    """The nodes whose weights set the ranges. Among equals, the best by score."""
+    rows = np.flatnonzero(among)
+    rows, found = rows[np.argsort(-score[rows])], []
+    for weigher, raw in _raw_weights(
+        labels, weighers if len(rows) else [], source_cell
+    ):
+        found.append(rows[raw[rows].argmax()])
+        if weigher.minval is None:
+            found.append(rows[raw[rows].argmin()])
+    return np.array(found, np.int64)
+
+
+def _raw_weights(
+    labels: NodeAggregates, weighers: list[Any], source_cell: int | None
+) -> Iterator[tuple[Any, Vector]]:
+    """For each weigher that has a say."""
+    table = labels.table
+    for weigher in weighers:
+        if type(weigher) is cross_cell.CrossCellWeigher and source_cell is not None:
+            raw = np.where(table.cells == source_cell, 1.0, -1.0)
+        elif type(weigher) in _RAW and np.any(labels.multiplier(weigher)):
+            raw = _RAW[type(weigher)](table)
+        else:
+            continue
+        yield (
+            weigher,
+            raw if weigher.minval is None else np.maximum(raw, weigher.minval),
+        )

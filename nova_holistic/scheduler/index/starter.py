@@ -1,17 +1,18 @@
-"""Telling whether the cloud is large, and giving the host manager an index if so."""
+"""Telling whether the cloud is large, and keeping the index fresh if so."""
 
 import gc
+import math
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable
 from typing import Any
 
 from nova import context as nova_context
 from oslo_log import log as logging
 
 from nova_holistic.scheduler.compat import database
-from nova_holistic.scheduler.concurrency import forever
+from nova_holistic.scheduler.concurrency import forever, in_background
 from nova_holistic.scheduler.configuration import Configuration
-from nova_holistic.scheduler.index.host_index import HostIndex
 
 LOG = logging.getLogger(__name__)
 
@@ -28,44 +29,39 @@ def count_nodes(host_manager: Any) -> int:
 
 
 class IndexStarter:
-    """Starts the index once the cloud is large. It then runs until the worker ends."""
+    """Once the cloud is large, keeps the index fresh until the worker ends."""
 
-    def __init__(
-        self, manager: Any, configuration: Callable[[], Configuration]
-    ) -> None:
-        self._manager = manager
+    def __init__(self, hosts: Any, configuration: Callable[[], Configuration]) -> None:
+        self._hosts = hosts
         self._configuration = configuration
         self._lock = threading.Lock()
+        self._due = math.inf
 
     def measure(self) -> None:
         """Count the nodes, as a worker starts."""
-        self._start_if_large(count_nodes(self._manager.host_manager))
+        try:
+            if count_nodes(self._hosts) >= self._configuration().shortlist_threshold:
+                self._start()
+        finally:
+            self._due = time.monotonic() + self._configuration().index_refresh_interval
 
-    def notice(self, summaries: Mapping[str, Any]) -> None:
-        """Learn from Placement's answer to a request that the cloud has grown."""
-        roots = sum(not each.get("parent_provider_uuid") for each in summaries.values())
-        if roots >= self._configuration().shortlist_threshold:
-            self._start_if_large(roots)
-
-    def _start_if_large(self, nodes: int) -> None:
-        hosts = self._manager.host_manager
+    def note_request(self) -> None:
+        """Count the nodes again from time to time, since a small cloud may grow."""
         with self._lock:
-            is_large = nodes >= self._configuration().shortlist_threshold
-            if is_large and not hosts.index:
-                index = HostIndex(
-                    hosts,
-                    lambda: self._manager.placement_client,
-                    self._manager.servicegroup_api,
-                )
-                index.refresh()
-                forever(
-                    "index",
-                    index.refresh,
-                    lambda: self._configuration().index_refresh_interval,
-                )
-                # Otherwise each full collection would walk the index, and all of Nova.
-                gc.freeze()
-                # A decision makes many objects and keeps them, so collect less often.
-                gc.set_threshold(10_000)
-                LOG.info("Indexed %d compute nodes", len(index.labels.table))
-                hosts.index = index
+            if not self._hosts.is_large and time.monotonic() >= self._due:
+                self._due = math.inf
+                in_background(self.measure)
+
+    def _start(self) -> None:
+        index = self._hosts.index
+        index.sharing.expire()
+        index.refresh()
+        forever(
+            "index", index.refresh, lambda: self._configuration().index_refresh_interval
+        )
+        # Otherwise each full collection would walk the index, and all of Nova.
+        gc.freeze()
+        # A decision makes many objects and keeps them, so collect less often.
+        gc.set_threshold(10_000)
+        LOG.info("Indexed %d compute nodes", len(index.labels.table))
+        self._hosts.is_large = True

@@ -4,13 +4,15 @@ import copy
 import enum
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from oslo_config import cfg
 
 from nova_holistic.model.hosts import BASIC, Inventory
+from nova_holistic.scheduler.index.numa import NumaTable
+from nova_holistic.scheduler.index.pci import PciTable
 from nova_holistic.shortlist.arrays import UNLIMITED, Domains, Integers, Mask, Vector
 
 #: How long a correction from Placement overrides a row that has not changed.
@@ -28,7 +30,6 @@ class Column(enum.IntEnum):
     IO_OPS = enum.auto()
     FAILED_BUILDS = enum.auto()
     HYPERVISOR_VERSION = enum.auto()
-    PCI_DEVICES = enum.auto()
     IS_LIVE = enum.auto()
 
 
@@ -57,9 +58,14 @@ class NodeTable:
         #: The root provider's inventory is not the row's, so Placement must be asked.
         self.differs_in_placement = np.zeros(0, bool)
         self._corrected_at = np.zeros(0)
+        self.numa, self.pci = NumaTable(), PciTable()
 
     def __len__(self) -> int:
         return len(self.uuids)
+
+    def rows_of(self, uuids: Iterable[str]) -> list[int]:
+        """Of those that are nodes of the table."""
+        return [row for row in map(self.row_of.get, uuids) if row is not None]
 
     def holds(self, node: Any) -> bool:
         row = self.row_of.get(node.uuid)
@@ -90,6 +96,8 @@ class NodeTable:
         table.capacity, table.used = grown(self.capacity), grown(self.used)
         table.differs_in_placement = grown(self.differs_in_placement)
         table._corrected_at = grown(self._corrected_at)
+        table.numa = self.numa.extended(len(table))
+        table.pci = self.pci.extended(len(table))
         return table
 
     def write(self, cell: int, nodes: Sequence[Any]) -> None:
@@ -107,6 +115,14 @@ class NodeTable:
         self.cells[rows] = cell
         self.columns[:, rows] = columns
         self._drop_corrections(changed)
+        self.numa.write(rows.tolist(), nodes)
+        self.pci.write(rows.tolist(), nodes)
+
+    def keep_only(self, cell: int, uuids: Iterable[str]) -> None:
+        """Count the cell's other nodes as deleted."""
+        is_gone = self.cells == cell
+        is_gone[self.rows_of(uuids)] = False
+        self.columns[Column.IS_LIVE, is_gone] = 0
 
     def forget_old_corrections(self) -> None:
         age = time.monotonic() - self._corrected_at
@@ -133,11 +149,17 @@ class NodeTable:
             for nth, name in enumerate(BASIC)
         }
 
-    def room(self, amounts: Mapping[str, int]) -> Integers:
-        """How many servers each node has the basic resources for."""
+    def room(
+        self, amounts: Mapping[str, int], shared: Mapping[str, Mask] | None = None
+    ) -> Integers:
+        """How many servers each node has the basic resources for.
+
+        ``shared`` has, for some classes, the nodes that can get them elsewhere.
+        """
         room = np.full(len(self), float(UNLIMITED))
         for name in amounts.keys() & BASIC:
-            np.minimum(room, self.room_in(name, amounts[name]), out=room)
+            is_own = ~shared[name] if shared and name in shared else True
+            np.minimum(room, self.room_in(name, amounts[name]), out=room, where=is_own)
         return np.array(np.maximum(room, 0), np.int64)
 
     def room_in(self, resource_class: str, amount: int) -> Vector:
@@ -163,7 +185,6 @@ def _columns(node: Any) -> list[float]:
     stats = json.loads(node.stats or "{}") or {}
     free_ram, free_disk = node.free_ram_mb or 0, node.free_disk_gb or 0
     least_disk = node.disk_available_least
-    pools = json.loads(node.pci_stats) if "count" in (node.pci_stats or "") else None
     return [
         *(node.vcpus, node.memory_mb, node.local_gb),
         node.vcpus * (node.cpu_allocation_ratio or conf.initial_cpu_allocation_ratio),
@@ -178,15 +199,5 @@ def _columns(node: Any) -> list[float]:
             for key in ("num_instances", "io_workload", "failed_builds")
         ),
         node.hypervisor_version or 0,
-        _devices(pools),
         not node.deleted,
     ]
-
-
-def _devices(pools: Any) -> int:
-    """The sum of the counts, in any of the forms that Nova has stored pools in."""
-    if isinstance(pools, list):
-        return sum(map(_devices, pools))
-    if not isinstance(pools, dict):
-        return 0
-    return int(pools["count"]) if "count" in pools else _devices(list(pools.values()))

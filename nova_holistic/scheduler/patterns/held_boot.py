@@ -85,8 +85,9 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
         self._request.hold_taken = self._hold.id if self._held else None
         if not self._held:
             return super()._candidates(state, requests, conflicts)
-        self._request.candidates = self._held.candidates
-        return swapping.HeldCandidates(worker, state, requests)
+        candidates = swapping.HeldCandidates(worker, state, requests)
+        candidates.held = self._held
+        return candidates
 
     def _reserver(self, state: NovaState) -> Reserver[NovaRequest]:
         self._inner = super()._reserver(state)
@@ -122,7 +123,7 @@ class HeldBootBackend(ClaimingBackend, Reserver[NovaRequest]):
             self._may_swap = False
             return True
         # Its own hold may be all that is in the way.
-        return super().fall_back() or self._release()
+        return self._release()
 
     def _release(self) -> bool:
         """Returns whether there was a hold to release."""

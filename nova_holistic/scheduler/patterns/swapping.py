@@ -91,11 +91,16 @@ def _as_mapped_for(spec: Any, terms: Mapping[str, Any]) -> dict[str, Any] | None
 
 
 class HeldCandidates(WholeQueryCandidates):
-    """Offers only the host of the hold, which the request has as its candidates."""
+    """Offers only the host of the hold."""
+
+    held: HeldRoom
 
     @property
     def offers_whole_cloud(self) -> bool:
         return False
+
+    def _ask(self, request: NovaRequest) -> Candidates:
+        return self.held.candidates
 
 
 class SwapReserver(ClaimReserver):

@@ -4,7 +4,7 @@ import contextlib
 import json
 import random
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keystoneauth1 import exceptions as keystone
@@ -12,6 +12,7 @@ from nova import exception
 from nova.scheduler.client import report
 
 from nova_holistic.model.hosts import Inventory
+from nova_holistic.scheduler.placement.query import Query
 
 #: Seconds for which a race or an outage is retried.
 RETRY_SECONDS = 60
@@ -20,7 +21,7 @@ _LISTED_PER_READ = 80
 #: A listing's fixed cost, in reads of one provider.
 _READS_PER_LISTING = 8
 #: So many UUIDs keep a URL within what web servers take.
-_AGGREGATES_PER_URL = 100
+AGGREGATES_PER_URL = 100
 
 
 class PlacementFailed(Exception):
@@ -71,6 +72,12 @@ class ListingScope(NamedTuple):
 
     def is_cheaper_than(self, reads: int) -> bool:
         return reads >= max(_READS_PER_LISTING, self.size / _LISTED_PER_READ)
+
+
+def inventories_of(summary: Mapping[str, Any]) -> dict[str, Inventory]:
+    """By resource class, from a provider's summary."""
+    resources = summary["resources"].items()
+    return {name: Inventory(each["capacity"], each["used"]) for name, each in resources}
 
 
 def attempts() -> Iterator[int]:
@@ -124,22 +131,47 @@ class PlacementClient:
         # Each provider comes with six links, which for a whole cloud would not fit.
         return dict(json.loads(text, object_hook=_without_links)) if text else {}
 
-    def generations(
+    def members(
         self, context: Any, scope: ListingScope, filters: str = ""
-    ) -> dict[str, int]:
-        """Of the providers in the scope that match."""
-        aggregates, step = scope.aggregates, _AGGREGATES_PER_URL
+    ) -> dict[str, ProviderVersion]:
+        """The providers in the scope that match."""
+        aggregates, step = scope.aggregates, AGGREGATES_PER_URL
         parts = [
             "member_of=in:" + ",".join(aggregates[first : first + step])
             for first in range(0, len(aggregates), step)
         ]
-        return {
-            uuid: provider.generation
-            for part in parts or [""]
-            for uuid, provider in self.providers(
-                context, "&".join(filter(None, (part, filters)))
-            ).items()
-        }
+        found = {}
+        for part in parts or [""]:
+            found |= self.providers(context, "&".join(filter(None, (part, filters))))
+        return found
+
+    def generations(
+        self, context: Any, scope: ListingScope, filters: str = ""
+    ) -> dict[str, int]:
+        """Of the providers in the scope that match."""
+        members = self.members(context, scope, filters)
+        return {uuid: provider.generation for uuid, provider in members.items()}
+
+    def trees(
+        self, context: Any, query: Query, traits: Collection[str]
+    ) -> dict[str, dict[str, Any]]:
+        """The summaries of the trees with a candidate, by root and then by provider.
+
+        They have only the given traits, since all would not fit for a whole cloud.
+        """
+
+        def trimmed(fields: dict[str, Any]) -> Any:
+            if "traits" in fields:
+                fields["traits"] = [each for each in fields["traits"] if each in traits]
+            return None if "allocations" in fields else fields
+
+        path = f"/allocation_candidates?{query.to_querystring()}"
+        trees: dict[str, dict[str, Any]] = {}
+        if text := self._get(context, path, report.SAME_SUBTREE_VERSION, unknown=400):
+            summaries = json.loads(text, object_hook=trimmed)["provider_summaries"]
+            for uuid, summary in summaries.items():
+                trees.setdefault(summary["root_provider_uuid"], {})[uuid] = summary
+        return trees
 
     def labels(self, context: Any, provider: str, kind: str) -> ProviderLabels:
         """A provider's "traits" or "aggregates"."""

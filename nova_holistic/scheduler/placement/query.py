@@ -1,7 +1,7 @@
 """Nova's query for allocation candidates, taken apart."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -23,6 +23,19 @@ class Term(NamedTuple):
     key: str
     value: str
 
+    @property
+    def name(self) -> str:
+        """The trait or the resource class."""
+        return self.value.partition(":")[0]
+
+
+class Part(NamedTuple):
+    """Resources of a query that one provider must give together."""
+
+    #: Of their request group.
+    suffix: str
+    amounts: tuple[tuple[str, int], ...]
+
 
 @dataclass(frozen=True)
 class Query:
@@ -32,6 +45,18 @@ class Query:
     def parse(cls, text: str) -> Self:
         pairs = parse.parse_qsl(text, keep_blank_values=True)
         return cls(tuple(pair for pair in pairs if pair[0] != "limit"))
+
+    @classmethod
+    def of(cls, parameters: Iterable[tuple[str, str]]) -> Self:
+        """Joins the values of a key that Placement takes only once."""
+        pairs: list[tuple[str, str]] = []
+        joined: dict[str, list[str]] = defaultdict(list)
+        for key, value in parameters:
+            if key.startswith("member_of"):
+                pairs.append((key, value))
+            else:
+                joined[key].append(value)
+        return cls((*((key, ",".join(its)) for key, its in joined.items()), *pairs))
 
     def to_querystring(self) -> str:
         """Named as on the object that Nova's Placement client expects."""
@@ -45,6 +70,19 @@ class Query:
             resource_class, amount = item.split(":")
             amounts[resource_class] += int(amount)
         return dict(amounts)
+
+    @cached_property
+    def demands(self) -> Mapping[Term, str]:
+        """Each amount that some one provider must have, and its group's suffix."""
+        return {
+            Term("resources", item): suffix
+            for suffix in sorted(self.suffixes, reverse=True)
+            for item in self._items(f"resources{suffix}")
+        }
+
+    @property
+    def isolates_groups(self) -> bool:
+        return ("group_policy", "isolate") in self.parameters
 
     @cached_property
     def is_flat(self) -> bool:
@@ -68,11 +106,12 @@ class Query:
     @cached_property
     def memberships(self) -> Sequence[tuple[frozenset[str], bool]]:
         """Sets of aggregates, and whether a host must be in one of them or in none."""
-        return [
-            (frozenset(value.rpartition(":")[2].split(",")), not value.startswith("!"))
-            for key, value in self.parameters
-            if key == "member_of"
-        ]
+        return self._memberships("")
+
+    @property
+    def of_aggregates(self) -> list[tuple[str, str]]:
+        """The parameters behind ``memberships``."""
+        return [pair for pair in self.parameters if pair[0] == "member_of"]
 
     @cached_property
     def terms(self) -> Mapping[Term, bool]:
@@ -90,28 +129,50 @@ class Query:
                 terms[Term("required", trait[1:])] = False
         return terms
 
-    def admits_members(self, aggregates: Collection[str]) -> bool:
+    def admits_members(self, aggregates: Collection[str], suffix: str = "") -> bool:
         return all(
-            some.isdisjoint(aggregates) != wanted for some, wanted in self.memberships
+            some.isdisjoint(aggregates) != wanted
+            for some, wanted in self._memberships(suffix)
         )
 
     def of_providers(self) -> str:
         """A flat query's traits and aggregates, for ``GET /resource_providers``."""
-        pairs = [pair for pair in self.parameters if pair[0] == "member_of"]
-        return parse.urlencode(
-            pairs + [("required", ",".join(self.traits))] * bool(self.traits)
-        )
+        required = [("required", trait) for trait in self.traits]
+        return self.of([*self.of_aggregates, *required]).to_querystring()
 
-    def scarcest_first(self, order: Sequence[str]) -> Self:
-        """Placement scans the cloud for each class in turn, until one is lacking."""
-        rank = {resource_class: nth for nth, resource_class in enumerate(order)}
-        items = sorted(
-            self._items("resources"), key=lambda i: rank.get(i.split(":")[0], -1)
-        )
+    def for_listing(self) -> str:
+        """The whole of a flat query, for ``GET /resource_providers``."""
+        kept = [pair for pair in self.parameters if pair[0] in ("resources", "in_tree")]
+        return "&".join(filter(None, (parse.urlencode(kept), self.of_providers())))
+
+    def parts(self, classes: Collection[str]) -> list[Part]:
+        """The parts that sharing providers with these resource classes could give."""
+        parts = []
+        for suffix in self.suffixes:
+            if suffix in self._items("same_subtree") or any(
+                self._items(f"in_tree{suffix}")
+            ):
+                continue
+            pairs = (item.split(":") for item in self._items(f"resources{suffix}"))
+            amounts = tuple((name, int(amount)) for name, amount in pairs)
+            if not suffix:
+                parts += (Part("", (each,)) for each in amounts if each[0] in classes)
+            elif all(name in classes for name, _ in amounts):
+                parts.append(Part(suffix, amounts))
+        return parts
+
+    def without(self, parts: Collection[Part]) -> Self:
+        taken = {
+            f"{c}:{n}" for part in parts if not part.suffix for c, n in part.amounts
+        }
+        left = ",".join(item for item in self._items("resources") if item not in taken)
+        suffixes = {part.suffix for part in parts if part.suffix or not left}
+        gone = {f"{key}{suffix}" for key in _OF_ONE_PROVIDER for suffix in suffixes}
         return type(self)(
             tuple(
-                (key, ",".join(items) if key == "resources" else value)
+                (key, left if key == "resources" else value)
                 for key, value in self.parameters
+                if key not in gone
             )
         )
 
@@ -152,6 +213,16 @@ class Query:
             key.removeprefix("resources")
             for key, value in self.parameters
             if key.startswith("resources") and value
+        ]
+
+    def _memberships(self, suffix: str) -> list[tuple[frozenset[str], bool]]:
+        return [
+            (
+                frozenset(value.lstrip("!").removeprefix("in:").split(",")),
+                value[0] != "!",
+            )
+            for key, value in self.parameters
+            if key == f"member_of{suffix}"
         ]
 
     def _items(self, name: str, any_suffix: bool = False) -> Iterator[str]:

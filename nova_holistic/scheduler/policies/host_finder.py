@@ -24,7 +24,9 @@ class HostFinder:
     def __init__(self, worker: Worker, context: Any) -> None:
         self._placement, self._context = worker.placement, context
         self._locator = worker.locator(context)
-        self._index = index = worker.host_manager.index
+        hosts = worker.host_manager
+        self._index: Any = hosts.index if hosts.is_large else None
+        index = self._index
         self.cells: Mapping[str, Any] = dict(worker.host_manager.cells)
         self._unresponsive = {
             cell for cell in self.cells if index and index.is_unresponsive(cell)

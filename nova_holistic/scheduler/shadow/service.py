@@ -34,11 +34,8 @@ class Shadow:
         worker: Callable[[], Worker],
         access: PolicyEnforcer,
         metrics: Metrics,
-        notice_size: Callable[[Any], None],
     ) -> None:
-        """``notice_size`` gets Placement's summaries, from which to start an index."""
         self._worker, self._access, self._metrics = worker, access, metrics
-        self._notice_size = notice_size
         self._backlog = Backlog[Observation](self._judge, metrics.shadow_dropped)
 
     def start(self) -> None:
@@ -99,7 +96,6 @@ class Shadow:
                 self._backlog.add(seen, len(seen.states))
 
     def _judge(self, seen: Observation) -> None:
-        self._notice_size(seen.candidates.summaries)
         found = Comparison(self._worker(), self._access, seen).make()
         if isinstance(found, Dropped):
             self._metrics.shadow_dropped(found)
