@@ -1,11 +1,10 @@
 """One call to the scheduler, from its arrival to its answer."""
 
-import contextlib
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 from oslo_serialization import jsonutils
@@ -19,7 +18,7 @@ from nova_holistic.model.problem import Option
 from nova_holistic.model.settings import Settings
 from nova_holistic.scheduler.bandwidth import request_groups
 from nova_holistic.scheduler.placement.query import Query
-from nova_holistic.scheduler.turns import Waiting
+from nova_holistic.scheduler.turns import Waiting, with_no_slot
 
 # These fields do not decide where a server may go, given that the group is the same.
 _INCIDENTAL = {"id", "instance_uuid", "num_instances", "instance_group"}
@@ -42,7 +41,7 @@ class NovaRequest(SchedulingRequest):
     #: What Nova would have asked Placement, if it was stopped from asking.
     queries: Sequence[Query] = ()
     #: For a request that holds a work slot, which it gives up while it waits.
-    waiting: Waiting = field(default=partial(contextlib.nullcontext, True), init=False)
+    waiting: Waiting = field(default=with_no_slot, init=False)
     arrived: float = field(default_factory=time.monotonic, init=False)
     record: DecisionRecord | None = field(default=None, init=False)
     #: Nova's Selection for each chosen host and each alternate.

@@ -20,6 +20,11 @@ _ACTIVE = 10.0
 _MOST_PROJECTS = 10_000
 
 
+def with_no_slot() -> contextlib.AbstractContextManager[bool]:
+    """The ``Waiting`` of a request that holds no work slot, such as a dry run."""
+    return contextlib.nullcontext(True)
+
+
 @dataclass
 class _Account:
     lock: threading.Lock = field(default_factory=threading.Lock)

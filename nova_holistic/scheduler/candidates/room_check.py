@@ -96,10 +96,10 @@ class RoomCheck:
         likely, narrowing = expected[scarcest], []
 
         def cost_of_summaries() -> float:
-            return _SCAN * size + _SUMMARY * np.count_nonzero(likely)
+            return _SCAN * size + _SUMMARY * int(np.count_nonzero(likely))
 
         def is_cheaper_to_ask() -> bool:
-            hosts = np.count_nonzero(left)
+            hosts = int(np.count_nonzero(left))
             return hosts <= _FEW_HOSTS or (
                 hosts <= most_questions(size)
                 and hosts * _QUESTION <= cost_of_summaries()
@@ -147,7 +147,8 @@ class RoomCheck:
         if has is None:
             # Most hosts have no device of any one class.
             return np.arange(size) % 10 == 0
-        return has | self._index.sharing.users(labels, lambda p: name in p.inventories)
+        users = self._index.sharing.users(labels, lambda p: name in p.inventories)
+        return np.logical_or(has, users)
 
     def _rare_traits(self, query: Query, size: int) -> list[tuple[int, Term]]:
         """The required traits that some host has lacked, with how many have each."""

@@ -153,7 +153,7 @@ class HostIndex:
             return
         cell, started = self._cell(uuid), timeutils.utcnow()
 
-        def read_cell(context: Any) -> set[str]:
+        def read_cell(context: Any) -> Any:
             read(context, cell)
             return database.down_or_disabled_hosts(context, self._servicegroup)
 

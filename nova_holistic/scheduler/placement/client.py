@@ -140,7 +140,7 @@ class PlacementClient:
             "member_of=in:" + ",".join(aggregates[first : first + step])
             for first in range(0, len(aggregates), step)
         ]
-        found = {}
+        found: dict[str, ProviderVersion] = {}
         for part in parts or [""]:
             found |= self.providers(context, "&".join(filter(None, (part, filters))))
         return found

@@ -147,7 +147,7 @@ class Query:
 
     def parts(self, classes: Collection[str]) -> list[Part]:
         """The parts that sharing providers with these resource classes could give."""
-        parts = []
+        parts: list[Part] = []
         for suffix in self.suffixes:
             if suffix in self._items("same_subtree") or any(
                 self._items(f"in_tree{suffix}")
