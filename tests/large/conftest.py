@@ -96,6 +96,10 @@ class LargeCloud:
         )
         return {f"trait:{trait}": "required"}
 
+    def until_the_end(self, provider):
+        self.undo.callback(self.placement.delete, f"/resource_providers/{provider}")
+        return provider
+
     def change(self, statement, undo, *values):
         self.rows.run(statement, *values)
         self.undo.callback(self.rows.run, undo, *values)
@@ -163,3 +167,11 @@ def cloud(large_cloud, request):
     large_cloud.configure(*mark.args, **mark.kwargs)
     with large_cloud.undo:
         yield large_cloud
+
+
+@pytest.fixture
+def fast(cloud):
+    """The test must do without Placement's query of the whole cloud."""
+    with cloud.metered() as cost:
+        yield cloud
+    assert not cost.whole_queries

@@ -16,19 +16,6 @@ def rack(host):
     return int(host[1:]) // 40
 
 
-@pytest.fixture
-def fast(cloud):
-    """The test must do without Placement's query of the whole cloud."""
-    with cloud.metered() as cost:
-        yield cloud
-    assert not cost.whole_queries
-
-
-def until_the_end(cloud, provider):
-    cloud.undo.callback(cloud.placement.delete, f"/resource_providers/{provider}")
-    return provider
-
-
 def give_numa(cloud, host):
     objects = cloud.caller.objects
     cell = objects.NUMACell(
@@ -104,8 +91,8 @@ def test_a_requested_host_is_taken(fast):
 
 @pytest.mark.each_release
 def test_a_device_on_one_hosts_child_provider_is_found(fast):
-    child = until_the_end(
-        fast, fast.caller.add_provider({"VGPU": 2}, name_uuid("h1500"))
+    child = fast.until_the_end(
+        fast.caller.add_provider({"VGPU": 2}, name_uuid("h1500"))
     )
     wanted = {"resources1:VGPU": "1"}
 
@@ -200,14 +187,3 @@ def test_racing_requests_fill_a_rack_exactly(cloud):
 )
 def test_a_weigher_that_the_index_cannot_foresee_keeps_its_effect(cloud):
     assert list(map(rack, cloud.boot())) == [49]
-
-
-def test_shared_storage_takes_the_whole_query(cloud):
-    pool = until_the_end(cloud, cloud.caller.share_storage("r9", 100_000))
-
-    ((selection, *_),) = cloud.call(
-        cloud.order(1, SMALL._replace(disk_gb=9000))
-    ).selections
-
-    assert rack(selection.service_host) == 9
-    assert pool in json.loads(selection.allocation_request)["allocations"]

@@ -11,6 +11,7 @@ ONE_VCPU = {"VCPU": 1}
 def node(**changes):
     fields = {"uuid": "n", "host": "h", "deleted": 0, "hypervisor_version": 1}
     fields |= {"stats": "{}", "pci_stats": None, "disk_available_least": None}
+    fields |= {"numa_topology": None}
     fields |= {"vcpus": 8, "memory_mb": 8192, "local_gb": 80}
     fields |= {"vcpus_used": 2, "free_ram_mb": 8192, "free_disk_gb": 80}
     fields |= {f"{each}_allocation_ratio": 2.0 for each in ("cpu", "ram", "disk")}

@@ -1,83 +1,69 @@
-"""Solving for the API in a worker."""
+"""One project's long searches, on a clock that only the test and the pauses move."""
 
-import subprocess
-import sys
-import threading
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import contextlib
+from types import SimpleNamespace
 
-from oslo_context.context import RequestContext, get_current
+import pytest
 
-from nova_holistic.scheduler.locks import Locks
-from nova_holistic.scheduler.rpc.throttle import SolveThrottle
-from nova_holistic.wire import RequestError
-
-#: Each thread uses 10 MB in small pieces, as a solver does, and keeps just the last.
-THREADS_IN_TURN = """
-import threading, psutil
-from nova_holistic.conf import runtime
-runtime.share_arenas()
-kept, before = [], psutil.Process().memory_info().rss
-def work(done):
-    kept.append([bytearray(10_000) for _ in range(1000)][-1])
-    done.set()
-    threading.Event().wait()
-for _ in range(8):
-    done = threading.Event()
-    threading.Thread(target=work, args=[done], daemon=True).start()
-    done.wait()
-print((psutil.Process().memory_info().rss - before) // 10**6)
-"""
+from nova_holistic.scheduler import concurrency, turns
+from nova_holistic.scheduler.turns import Turns, with_no_slot
 
 
-def status(turns, project, solve=lambda: None):
-    try:
-        turns.run(RequestContext(project_id=project), solve)
-    except RequestError as objection:
-        return objection.status
-    return 200
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1000.0, monotonic=lambda: clock.now)
+    clock.sleep = lambda seconds: setattr(clock, "now", clock.now + seconds)
+    for module in (turns, concurrency):
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
-def test_a_project_has_one_turn_in_all_workers(tmp_path):
-    here, there = (SolveThrottle(Locks(f"file://{tmp_path}"), 256) for _ in range(2))
-
-    def meanwhile():
-        return [status(w, project) for project in "ab" for w in (here, there)]
-
-    assert here.run(RequestContext(project_id="a"), meanwhile) == [429, 429, 200, 200]
-    assert status(there, "a") == 200
-
-
-def test_three_quarters_of_the_rpc_threads_are_left_for_boots(tmp_path):
-    turns, gate = SolveThrottle(Locks(f"file://{tmp_path}"), 16), threading.Event()
-
-    with ThreadPoolExecutor(5) as pool:
-        calls = [pool.submit(status, turns, p, gate.wait) for p in "abcde"]
-        try:
-            next(as_completed(calls, timeout=60))
-        finally:
-            gate.set()
-
-    assert sorted(call.result() for call in calls) == [200, 200, 200, 200, 503]
+def search(clock, taker, project, seconds, waiting=with_no_slot):
+    """Returns the pause before the search, or None if it was not allowed."""
+    arrived = clock.now
+    taker.note_request(project)
+    with taker.taken(project, waiting) as has_turn:
+        pause = clock.now - arrived
+        clock.sleep(seconds * has_turn)
+    return pause if has_turn else None
 
 
-def test_solving_keeps_to_two_threads_and_logs_as_the_caller(tmp_path):
-    turns, solvers = SolveThrottle(Locks(f"file://{tmp_path}"), 256), set()
+def test_a_project_that_is_alone_never_pauses(clock):
+    taker = Turns()
+    search(clock, taker, "other", 0)
+    clock.sleep(60)
 
-    def solve():
-        solvers.add(threading.current_thread())
-        return get_current()
-
-    for _ in range(10):
-        context = RequestContext(project_id="a")
-        with ThreadPoolExecutor(1) as rpc:
-            assert rpc.submit(turns.run, context, solve).result() is context
-
-    assert len(solvers) <= 2
+    assert [search(clock, taker, "busy", 5) for _ in range(10)] == [0] * 10
 
 
-def test_threads_reuse_the_memory_that_others_have_freed():
-    line = [sys.executable, "-c", THREADS_IN_TURN]
+def test_among_others_a_project_gets_a_quarter_of_the_time(clock):
+    taker, started = Turns(), clock.now
 
-    assert (
-        int(subprocess.check_output(line, env={"PYTHONPATH": ":".join(sys.path)})) < 40
-    )
+    for _ in range(100):
+        assert search(clock, taker, "other", 0.01) == 0
+        search(clock, taker, "busy", 1)
+
+    assert 100 / (clock.now - started) == pytest.approx(0.25, abs=0.01)
+
+
+def test_a_search_is_left_out_only_if_too_many_wait_and_it_would_pause(clock):
+    def crowded():
+        return contextlib.nullcontext(False)
+
+    taker = Turns()
+    search(clock, taker, "other", 0)
+
+    assert search(clock, taker, "busy", 5, crowded) == 0
+    assert search(clock, taker, "busy", 5, crowded) is None
+    assert search(clock, taker, "busy", 5) > 0
+
+
+def test_an_answer_is_shared_only_with_those_who_arrived_before_it_was_asked_for(clock):
+    reads, answers = concurrency.SharedReads(at_once=1, kept=1), iter("ab")
+    early = clock.now
+    clock.sleep(1)
+    assert reads.read("room", answers.__next__) == "a"
+    clock.sleep(1)
+
+    assert reads.read("room", answers.__next__, since=early) == "a"
+    assert reads.read("room", answers.__next__, since=clock.now) == "b"
