@@ -41,7 +41,7 @@ class NovaRequest(SchedulingRequest):
     #: What Nova would have asked Placement, if it was stopped from asking.
     queries: Sequence[Query] = ()
     #: For a request that holds a work slot, which it gives up while it waits.
-    waiting: Waiting = field(default=with_no_slot, init=False)
+    waiting: Waiting = field(default_factory=lambda: with_no_slot, init=False)
     arrived: float = field(default_factory=time.monotonic, init=False)
     record: DecisionRecord | None = field(default=None, init=False)
     #: Nova's Selection for each chosen host and each alternate.

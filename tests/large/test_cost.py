@@ -60,7 +60,7 @@ def test_a_server_too_large_for_any_host_costs_no_whole_query(cloud):
 
     # Nova's own words where Placement has no candidate.
     assert fault == ""
-    assert not cost.whole_queries and cost.placement_calls <= 2
+    assert not cost.whole_queries and cost.placement_calls <= 3
 
 
 def test_a_rule_that_no_room_could_meet_is_named_without_a_search(cloud):

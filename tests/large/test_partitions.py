@@ -1,8 +1,6 @@
 """Partitions, and the log's reason for a host, when the hosts come from the index."""
 
-from tests.large.test_requests import fast, rack
-
-__all__ = ["fast"]
+from tests.large.test_requests import rack
 
 DEALT = {"holistic:rack": "partition", "holistic:partitions": "7"}
 

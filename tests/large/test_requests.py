@@ -16,27 +16,6 @@ def rack(host):
     return int(host[1:]) // 40
 
 
-def give_numa(cloud, host):
-    objects = cloud.caller.objects
-    cell = objects.NUMACell(
-        id=0,
-        cpuset={0, 1, 2},
-        pcpuset=set(),
-        pinned_cpus=set(),
-        memory=8192,
-        cpu_usage=0,
-        memory_usage=0,
-        mempages=[],
-        siblings=[],
-        socket=0,
-    )
-    topology = json.dumps(objects.NUMATopology(cells=[cell]).obj_to_primitive())
-    cloud.rows.run(
-        "UPDATE compute_nodes SET numa_topology = %s WHERE host = %s", topology, host
-    )
-    cloud.undo.callback(cloud.rows.run, "UPDATE compute_nodes SET numa_topology = NULL")
-
-
 def test_a_zone_holds_for_hosts_and_alternates(fast):
     outcome = fast.call(fast.order(3, zone="az2"))
 
@@ -153,11 +132,18 @@ def test_like_requests_are_spread_over_near_equal_hosts(fast):
     assert any(hosts != first for hosts in boots)
 
 
-def test_a_numa_fit_is_searched_for(cloud):
+def test_a_host_that_only_a_filter_can_tell_is_searched_for(cloud):
     host = cloud.emptiest(300)[-1]
-    give_numa(cloud, host)
+    statement = (
+        "UPDATE compute_nodes SET supported_instances = "
+        "REPLACE(supported_instances, '{}', '{}') WHERE host = %s"
+    )
+    names = ("x86_64", "aarch64")
+    cloud.change(statement.format(*names), statement.format(*names[::-1]), host)
+    order = cloud.order()
+    order.spec.image.properties.hw_architecture = "aarch64"
 
-    assert cloud.boot(extra_specs={"hw:numa_nodes": "1"}) == [host]
+    assert cloud.call(order).hosts == [host]
 
 
 @pytest.mark.each_release

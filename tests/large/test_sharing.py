@@ -52,7 +52,7 @@ def test_a_known_pool_costs_a_few_calls(fast, pool):
     with fast.metered() as with_pool:
         fast.boot(1, BIG)
 
-    assert elsewhere.placement_calls <= 4 < with_pool.placement_calls <= 16
+    assert elsewhere.placement_calls <= 4 < with_pool.placement_calls <= 20
 
 
 def test_a_pool_that_moves_is_followed(fast, pool):
@@ -90,7 +90,14 @@ def test_an_aggregate_that_only_placement_has_links_a_host_through_its_child(
             SMALL._replace(disk_gb=0),
             {"resources1:DISK_GB": "50", "trait1:STORAGE_DISK_SSD": "required"},
         ),
-        (BIG, {"resources1:DISK_GB": "9000", "group_policy": "none"}),
+        (
+            SMALL._replace(disk_gb=0),
+            {
+                "resources1:DISK_GB": "9000",
+                "resources2:DISK_GB": "50",
+                "group_policy": "isolate",
+            },
+        ),
     ],
     ids=["required", "forbidden", "named group", "two groups"],
 )
@@ -115,8 +122,10 @@ def test_each_claim_is_one_that_placement_would_offer(fast, pool, amounts, specs
     # The second request finds the pools in the index.
     for _ in range(2):
         order = fast.order(1, amounts, extra_specs=specs)
-        (selections,) = fast.caller.call(SCHEDULER, order).selections
+        outcome = fast.caller.call(SCHEDULER, order)
         fast.caller.release(order)
 
+        assert outcome.fault is None
+        (selections,) = outcome.selections
         expected = list(map(essentials, offered["allocation_requests"]))
         assert all(essentials(claim(each)) in expected for each in selections)

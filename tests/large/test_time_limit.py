@@ -3,6 +3,10 @@ import pytest
 
 @pytest.mark.settings({"holistic.time_limit": "0.05"})
 def test_a_search_that_is_cut_short_says_so(cloud):
-    fault = cloud.refused(extra_specs={"hw:numa_nodes": "1"})
+    order = cloud.order()
+    # Only a filter knows which hosts could run it.
+    order.spec.image.properties.hw_architecture = "aarch64"
+
+    fault = cloud.call(order).fault.removeprefix("No valid host was found. ")
 
     assert fault.startswith("The scheduler ran out of time")

@@ -235,13 +235,9 @@ class HostSearch:
             room = np.minimum(possible, ceilings)
             # Only a host with room can show that a rule is to blame.
             has_cause = bool(self._offered) or not room.any()
-            return has_cause and masks.max_placeable(room) < needed
+            return has_cause and self._most_placeable(masks, room) < needed
 
-        if not is_enough(self.lookup.ceilings(labels)):
-            self.lookup.check_room(
-                labels, self._worth_checking(target, labels), is_enough
-            )
-        self.lookup.wants_exact = False
+        self.lookup.check_room(labels, self._worth_checking(target, labels), is_enough)
         return is_enough(self.lookup.ceilings(labels))
 
     def _worth_checking(self, target: SearchTarget, labels: NodeAggregates) -> Mask:
@@ -268,16 +264,19 @@ class HostSearch:
         """Whether the rules could not be met, however wrong the index is about room."""
         labels = self._index.labels
         room = np.minimum(self._possible.room(labels), self.lookup.ceilings(labels))
-        return target.masks_for(labels.domains).max_placeable(room) < needed
+        return self._most_placeable(target.masks_for(labels.domains), room) < needed
 
     def _has_more(self, target: SearchTarget, needed: int) -> bool:
         """Whether hosts that the solver has not seen could make a difference."""
         labels = self._index.labels
         room, masks = self.room(labels), target.masks_for(labels.domains)
-        if masks.max_placeable(room) < needed:
+        if self._most_placeable(masks, room) < needed:
             return False
         room[list(self._offered)] = 0
         return bool(room[masks.allowed].any())
+
+    def _most_placeable(self, masks: RuleMasks, room: Integers) -> int:
+        return min(masks.max_placeable(room), self.lookup.most)
 
     def _catch_up(self) -> None:
         self._index.catch_up(

@@ -63,7 +63,7 @@ class IndexedCandidates(NovaCandidates):
         self._sender = first.project if first.is_boot else self._context.project_id
         worker.turns.note_request(self._sender)
         #: Holds the sender's turn, from the first slow step of a search to its end.
-        self._turn = contextlib.ExitStack()
+        self._turn: contextlib.ExitStack | None = None
         self._has_turn: bool | None = None
         self._crowding = Crowding()
         #: While set, each kind is offered only its share of a shortlist.
@@ -122,11 +122,18 @@ class IndexedCandidates(NovaCandidates):
 
     @contextlib.contextmanager
     def searching(self) -> Iterator[None]:
-        self._has_turn = None
-        with self._turn:
+        if self._turn:
             yield
+            return
+        self._has_turn = None
+        try:
+            with contextlib.ExitStack() as self._turn:
+                yield
+        finally:
+            self._turn = None
 
     def _take_turn(self) -> bool:
+        assert self._turn, "nothing would end the turn"
         if self._has_turn is None:
             turn = self._worker.turns.taken(self._sender, self._waiting)
             self._has_turn = self._turn.enter_context(turn)
@@ -179,9 +186,10 @@ class IndexedCandidates(NovaCandidates):
         target = SearchTarget(masks, competitors, self._alternates)
         self._targets[kind.key] = target
         search, shares = self._searches[kind.key], self._shares
-        return search.hosts(
-            target, partial(shares.share_of, search, own) if shares else None
-        )
+        with self.searching():
+            return search.hosts(
+                target, partial(shares.share_of, search, own) if shares else None
+            )
 
     def _forget_shortlists(self) -> None:
         self._shares = None

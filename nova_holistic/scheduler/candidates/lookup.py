@@ -131,6 +131,11 @@ class CandidateLookup:
         """Whether Placement has shown that it has no candidate anywhere."""
         return not self.ceilings(self._index.labels).any()
 
+    @property
+    def most(self) -> int:
+        """The servers that all nodes together cannot exceed."""
+        return self._check.most
+
     def ceilings(self, labels: NodeAggregates) -> Integers:
         """The servers that each node cannot exceed. The index has no say in these."""
         return resized(
@@ -157,8 +162,8 @@ class CandidateLookup:
         self, labels: NodeAggregates, nodes: Mask, is_enough: IsEnough
     ) -> None:
         """Have Placement lower the ceilings of these nodes."""
-        self._misses = min(self._misses, 1)
-        if _covers(self._checked, nodes):
+        self.wants_exact, self._misses, self._questions = False, min(self._misses, 1), 0
+        if _covers(self._checked, nodes) or is_enough(self.ceilings(labels)):
             return
         known = self.ceilings(labels)
         found = self._check.ceilings(
@@ -181,14 +186,16 @@ class CandidateLookup:
             self._ask_whole()
 
     def candidates(self, rows: Sequence[int]) -> Candidates | None:
-        """None if it is time for the whole query instead."""
+        """None if so many questions are not worth asking."""
         labels = self._index.labels
         table = labels.table
         if self._whole:
             return fallback_query.narrowed(self._whole, [table.uuids[r] for r in rows])
         asked = [r for r in rows if table.differs_in_placement[r] or not self.estimates]
-        if not self.can_afford(len(asked)) or self.wants_whole:
-            self.wants_whole = True
+        if not self.can_afford(len(asked)):
+            # If hosts keep failing, a check of the room may spare the whole query.
+            may_check = not self.is_exact and len(asked) <= most_questions(len(table))
+            self.wants_exact, self.wants_whole = may_check, not may_check
             return None
         users = self._users(labels, None)
         shared = {row for row in set(rows).difference(asked) if users[row]}

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from nova_holistic.model.hosts import BASIC
+from nova_holistic.scheduler.concurrency import each
 from nova_holistic.scheduler.index.host_index import HostIndex
 from nova_holistic.scheduler.index.labels import NodeAggregates
 from nova_holistic.scheduler.index.listings import Holders
@@ -68,6 +69,8 @@ class RoomCheck:
         self._index, self._placement, self._context = index, placement, context
         self._queries = queries
         self._since = time.monotonic()
+        #: The servers that all nodes together cannot exceed.
+        self.most = UNLIMITED
 
     def ceilings(
         self, labels: NodeAggregates, among: Mask, is_enough: IsEnough
@@ -91,8 +94,8 @@ class RoomCheck:
         size, left = len(among), among.copy()
         if np.count_nonzero(left) <= _FEW_HOSTS or not query.demands:
             return
-        expected = {each: self._expected(each, labels) for each in query.demands}
-        scarcest = min(expected, key=lambda each: np.count_nonzero(expected[each]))
+        expected = {term: self._expected(term, labels) for term in query.demands}
+        scarcest = min(expected, key=lambda term: np.count_nonzero(expected[term]))
         likely, narrowing = expected[scarcest], []
 
         def cost_of_summaries() -> float:
@@ -115,7 +118,7 @@ class RoomCheck:
             has = self._reaching(holders, labels)
             left &= has
             yield UNLIMITED * has
-            if holders.are_roots and not holders.sharing:
+            if not (holders.others or self._sharing_among(holders, labels)):
                 narrowing.append(("root_required", term.value))
                 likely = likely & has
 
@@ -129,6 +132,8 @@ class RoomCheck:
             has = self._reaching(self._holders(scarcest), labels)
             left &= has
             yield UNLIMITED * has
+            if is_shared:
+                self._note_room_in_pools(scarcest, labels)
             if is_shared or is_cheaper_to_ask():
                 return
         if NOT_DISABLED in query.traits:
@@ -140,8 +145,7 @@ class RoomCheck:
         """The nodes that the index expects to have this amount free."""
         name, size = demand.name, len(labels.table)
         if name in BASIC:
-            amount = int(demand.value.partition(":")[2])
-            has: Mask | None = labels.table.room_in(name, amount) >= 1
+            has: Mask | None = labels.table.room_in(name, demand.amount) >= 1
         else:
             has = self._index.listings.may_meet(demand, True, size)
         if has is None:
@@ -169,9 +173,31 @@ class RoomCheck:
     def _reaching(self, holders: Holders, labels: NodeAggregates) -> Mask:
         """The nodes with a holder in their tree, or with a sharing one in reach."""
         has = resized(holders.nodes, len(labels.table), True)
-        if aggregates := sorted(self._index.sharing.aggregates_of(holders.sharing)):
+        pools = self._sharing_among(holders, labels)
+        if aggregates := sorted(self._index.sharing.aggregates_of(pools)):
             has = has | self._members(ListingScope(0, aggregates), labels, trees=True)
         return has
+
+    def _sharing_among(self, holders: Holders, labels: NodeAggregates) -> list[str]:
+        nodes, row_of = (
+            resized(holders.nodes, len(labels.table), True),
+            labels.table.row_of,
+        )
+        return [
+            uuid
+            for uuid in self._index.sharing.by_uuid
+            if uuid in holders.others or (uuid in row_of and nodes[row_of[uuid]])
+        ]
+
+    def _note_room_in_pools(self, demand: Term, labels: NodeAggregates) -> None:
+        """Many nodes draw on one pool, so their ceilings do not show when it runs out."""
+        holders = self._holders(demand)
+        pools = self._sharing_among(holders, labels)
+        if holders.nodes.any() or len(pools) > _FEW_HOSTS or len(self._queries) > 1:
+            return
+        read = partial(self._placement.inventories_in_use, self._context)
+        stocks = (its.get(demand.name) for its in each(read, pools).values())
+        self.most = sum(s.inventory.free // demand.amount for s in stocks if s)
 
     def _scope(self, labels: NodeAggregates, left: Mask) -> ListingScope | None:
         """A few aggregates that hold these nodes, if those are a small part of all."""
@@ -191,7 +217,7 @@ class RoomCheck:
     ) -> Mask:
         """The nodes whose root is in the scope, or with ``trees`` any provider."""
         listed = self._placement.members(self._context, scope).items()
-        roots = (each.root for uuid, each in listed if trees or uuid == each.root)
+        roots = (its.root for uuid, its in listed if trees or uuid == its.root)
         is_member = np.zeros(len(labels.table), bool)
         is_member[labels.table.rows_of(roots)] = True
         return is_member
@@ -235,7 +261,7 @@ class RoomCheck:
             if needed <= has and forbidden.isdisjoint(tree[root]["traits"]):
                 stocks = list(map(inventories_of, tree.values()))
                 ceilings[row] = min(
-                    sum(max(0, each[name].free) for each in stocks if name in each) // n
+                    sum(max(0, its[name].free) for its in stocks if name in its) // n
                     for name, n in amounts.items()
                 )
         return ceilings

@@ -71,9 +71,7 @@ class HostIndex:
         self.labels = NodeAggregates(NodeTable(), host_manager)
         self._is_down = np.zeros(0, bool)
         self.sharing = SharingProviders(placement)
-        self.listings = Listings(
-            placement, lambda: self.labels.table, lambda: self.sharing.by_uuid
-        )
+        self.listings = Listings(placement, lambda: self.labels.table)
         #: Limits and shares the queries that show where there is no room.
         self.room_checks = SharedReads(at_once=4, kept=16)
         #: Limits and shares the queries that ask Placement about the whole cloud.

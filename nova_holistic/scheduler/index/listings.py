@@ -45,9 +45,8 @@ class Holders(NamedTuple):
 
     #: The nodes with one in their tree.
     nodes: Mask
-    are_roots: bool
-    #: Those that are sharing providers.
-    sharing: frozenset[str]
+    #: The UUIDs of those that are not the root of a node.
+    others: frozenset[str]
 
 
 @dataclass
@@ -60,12 +59,8 @@ class _Listing:
 
 class Listings:
     def __init__(
-        self,
-        placement: Callable[[], Any],
-        table: Callable[[], NodeTable],
-        sharing: Callable[[], Collection[str]],
+        self, placement: Callable[[], Any], table: Callable[[], NodeTable]
     ) -> None:
-        self._sharing = sharing
         self._placement = placement
         self._table = table
         self._listings: dict[Term, _Listing] = {}
@@ -147,8 +142,4 @@ class Listings:
         has[table.rows_of(provider.root for provider in providers.values())] = True
         if listing := self._listings.get(term):
             listing.has, listing.due = has.copy(), next_due(started)
-        return Holders(
-            has,
-            all(uuid == provider.root for uuid, provider in providers.items()),
-            frozenset(self._sharing()).intersection(providers),
-        )
+        return Holders(has, frozenset(p for p in providers if p not in table.row_of))

@@ -28,6 +28,11 @@ class Term(NamedTuple):
         """The trait or the resource class."""
         return self.value.partition(":")[0]
 
+    @property
+    def amount(self) -> int:
+        """For a resource class."""
+        return int(self.value.partition(":")[2])
+
 
 class Part(NamedTuple):
     """Resources of a query that one provider must give together."""
