@@ -95,7 +95,6 @@ def test_an_aggregate_that_only_placement_has_links_a_host_through_its_child(
             {
                 "resources1:DISK_GB": "9000",
                 "resources2:DISK_GB": "50",
-                "group_policy": "isolate",
             },
         ),
     ],
@@ -104,7 +103,7 @@ def test_an_aggregate_that_only_placement_has_links_a_host_through_its_child(
 def test_each_claim_is_one_that_placement_would_offer(fast, pool, amounts, specs):
     fast.caller.set_trait(pool, "STORAGE_DISK_SSD")
     fast.until_the_end(fast.caller.share_storage("r12", 30_000))
-    parameters = {"resources": "VCPU:2,MEMORY_MB:4096"}
+    parameters = {"resources": "VCPU:2,MEMORY_MB:4096", "group_policy": "none"}
     parameters["resources"] += f",DISK_GB:{amounts.disk_gb}" * bool(amounts.disk_gb)
     for key, value in specs.items():
         group, _, name = key.partition(":")
@@ -112,7 +111,7 @@ def test_each_claim_is_one_that_placement_would_offer(fast, pool, amounts, specs
             name = name if value == "required" else f"!{name}"
             parameters[group.replace("trait", "required")] = name
         else:
-            parameters[group] = f"{name}:{value}" if name else value
+            parameters[group] = f"{name}:{value}"
     offered = fast.placement.get("/allocation_candidates", params=parameters).json()
 
     def essentials(request):

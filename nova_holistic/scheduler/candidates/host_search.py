@@ -118,9 +118,8 @@ class HostSearch:
                 break
             if nth:
                 # To ask about hosts ahead of need would waste calls.
-                width = (
-                    min(UNLIMITED, width * 2) if self.lookup.needs_no_calls else width
-                )
+                is_free = self.lookup.needs_no_calls
+                width = min(UNLIMITED, width * 2) if is_free else self._width
                 ahead = (
                     r for r in self._shortlist(target, width) if r not in self._seen
                 )

@@ -82,6 +82,7 @@ class CandidateLookup:
         self._hosts = HostQueries(placement, index.sharing, context)
         self._check = RoomCheck(index, placement, context, queries)
         self._users = cache(self._find_users)
+        self._has_met_pools = False
         self._questions = 0
         self._misses = 0
         self._listed: set[Term] = set()
@@ -120,7 +121,7 @@ class CandidateLookup:
     @property
     def needs_no_calls(self) -> bool:
         """Whether another host's candidates cost no call."""
-        return self.estimates or self._whole is not None
+        return (self.estimates and not self._has_met_pools) or self._whole is not None
 
     @property
     def has_missed(self) -> bool:
@@ -199,6 +200,7 @@ class CandidateLookup:
             return None
         users = self._users(labels, None)
         shared = {row for row in set(rows).difference(asked) if users[row]}
+        self._has_met_pools |= bool(shared)
         answers = each(self._estimate_with_pools, shared)
         asked += (row for row in shared if not answers[row].offered)
         for row in set(rows).difference(asked, shared):

@@ -190,7 +190,7 @@ class RoomCheck:
         ]
 
     def _note_room_in_pools(self, demand: Term, labels: NodeAggregates) -> None:
-        """Many nodes draw on one pool, so their ceilings do not show when it runs out."""
+        """Many nodes draw on one pool, so their ceilings do not show its limit."""
         holders = self._holders(demand)
         pools = self._sharing_among(holders, labels)
         if holders.nodes.any() or len(pools) > _FEW_HOSTS or len(self._queries) > 1:
