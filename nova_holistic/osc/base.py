@@ -65,6 +65,8 @@ class BaseCommand(command.Command):
         if uuidutils.is_uuid_like(reference):
             return reference
         try:
+            if kind == "server_group":
+                return self._find_group(reference)
             service = (
                 self.clients.network if kind == "network" else self.clients.compute
             )
@@ -72,6 +74,24 @@ class BaseCommand(command.Command):
             return str(find(reference, ignore_missing=False).id)
         except SDKException as error:
             raise InputError(f"Cannot find {quoted(reference)}: {error}") from None
+
+    def _find_group(self, name: str) -> str:
+        """Nova cuts the list at ``[api] max_limit``, and the SDK reads no further."""
+        from openstack.exceptions import raise_from_response
+
+        names: dict[str, str] = {}
+        while True:
+            page = self.clients.compute.get(f"/os-server-groups?offset={len(names)}")
+            raise_from_response(page)
+            listed = {each["id"]: each["name"] for each in page.json()["server_groups"]}
+            if listed.keys() <= names.keys():
+                break
+            names |= listed
+        found = [key for key in names if names[key] == name]
+        if len(found) != 1:
+            count = "more than one server group" if found else "no server group"
+            raise InputError(f"Cannot find {quoted(name)}: {count} has that name.")
+        return found[0]
 
 
 class BaseShow(BaseCommand, command.ShowOne):

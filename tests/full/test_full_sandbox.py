@@ -124,7 +124,7 @@ def test_what_cannot_be_restarted_is_refused(full_sandbox):
     workers = full_sandbox.worker_pids()
 
     for call, message in (
-        (lambda: full_sandbox.stop("mariadb"), "only placement and redis"),
+        (lambda: full_sandbox.stop("mariadb"), "only placement, neutron, redis stop"),
         (lambda: full_sandbox.restart_host("r9-h9"), "no host"),
         (lambda: full_sandbox.restart_schedulers(lock="etcd"), "no lock 'etcd'"),
         (Sandbox(full_sandbox.directory).restart_nova, "needs a FullSandbox"),

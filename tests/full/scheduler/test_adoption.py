@@ -9,6 +9,7 @@ from functools import partial
 import pytest
 
 from nova_holistic.sandbox.client import HOST
+from nova_holistic.sandbox.production import MAX_LIMIT
 from tests.e2e.guides import EXAMPLES
 from tests.e2e.harness import SHAPE, rack_of, shape
 from tests.e2e.shadow import reports
@@ -77,6 +78,9 @@ def test_a_running_cloud_is_adopted_and_given_back(cloud, run, unlabelled):
     def now(servers):
         return cloud.admin.wait(each["id"] for each in servers)
 
+    # So that the names below are not on the first page of Nova's list.
+    for nth in range(MAX_LIMIT):
+        named_group(cloud, f"idle-{nth}")
     # Under stock, which ignores the one hint that there is.
     etcd, kafka, web = (named_group(cloud, name) for name in ("etcd", "kafka", "web"))
     with cloud.only("r1"):
