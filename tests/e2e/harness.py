@@ -92,7 +92,11 @@ class Cloud:
         return self.admin.create_flavor(vcpus, vcpus * 1024, 1, ours(*rules))
 
     def group(self, policy="soft-anti-affinity", **rules):
-        return self.demo.create_group(policy, **rules)
+        group = self.demo.create_group(policy, **rules)
+        # A rule that is stored for it would show in later tests' audits.
+        path = f"/os-server-groups/{group}"
+        self.undo.callback(self.admin.compute.delete, path, raise_exc=False)
+        return group
 
     def start(self, *rules, group=None, vcpus=1, user=None, hints=(), **body):
         """Ask for servers without waiting for them."""

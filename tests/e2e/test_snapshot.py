@@ -119,25 +119,30 @@ def test_nothing_is_missed_when_entries_vanish_between_pages(
     assert member["group"] == groups[2] in names(found["groups"], "id")
 
 
+TABLES = ("services", "compute_nodes", "instances")
+
+
 @contextlib.contextmanager
-def down(cloud, cell):
+def down(cloud, cell, tables=TABLES):
     """To Nova, a cell is down if its queries fail."""
     with contextlib.ExitStack() as undo:
-        for table in ("services", "compute_nodes", "instances"):
+        for table in tables:
             cloud._sql(cell, f"ALTER TABLE {table} RENAME TO x{table}")
             undo.callback(cloud._sql, cell, f"ALTER TABLE x{table} RENAME TO {table}")
         yield
 
 
 @pytest.mark.parametrize(
-    ("cell", "cause"),
+    ("cell", "tables", "cause"),
     [
-        ("nova_cell1", "a cell is down: Nova has no answer about r1-h1, r1-h2"),
-        ("nova_cell0", "when a cell's database is down"),
+        ("nova_cell1", TABLES, "a cell is down: the one that has their service"),
+        # The sandbox's scheduler has its own service record in this cell.
+        ("nova_cell1", TABLES[1:], "a cell is down: Nova has no answer about r1-h1"),
+        ("nova_cell0", TABLES, "when a cell's database is down"),
     ],
 )
-def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command, cell, cause):
-    with down(cloud, cell):
+def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command, cell, tables, cause):
+    with down(cloud, cell, tables):
         results = [
             command("audit"),
             command("snapshot"),

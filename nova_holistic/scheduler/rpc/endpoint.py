@@ -45,6 +45,10 @@ from nova_holistic.wire import RequestError
 
 LOG = logging.getLogger(__name__)
 
+_NO_FLEET = (
+    "The schedulers cannot be listed, because a cell is down: the one that has their "
+    "service records. Try again later."
+)
 _OUTAGE = (
     "The scheduler cannot use {} now. Try again later. If you asked for a change, it "
     "may or may not have been stored."
@@ -108,7 +112,11 @@ class ApiEndpoint:
         do_cells_matter = len(cells) > 1 or disabled
         options = option_parsing.as_options(configuration.settings)
         filters = [type(each).__name__ for each in worker.host_manager.enabled_filters]
-        in_shadow = fleet.shadow_hosts(configuration.mode)
+        try:
+            in_shadow = fleet.shadow_hosts(configuration.mode)
+        except ERRORS as error:
+            LOG.error("Cannot list the schedulers: %r", error)
+            raise RequestError(HTTPStatus.SERVICE_UNAVAILABLE, _NO_FLEET) from None
         return {
             "mode": (SchedulerMode.SHADOW if in_shadow else SchedulerMode.ACTIVE).value,
             "shadow_schedulers": in_shadow,
