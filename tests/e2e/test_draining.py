@@ -199,6 +199,7 @@ def test_a_server_goes_to_a_free_gpu_of_its_own_type(cloud, command):
     assert now(cloud, server)[0][HOST] == "r4-h3"
 
 
+@pytest.mark.long
 def test_a_drain_heeds_a_patterns_links_and_the_audit_finds_an_overload(
     cloud, command, patterns
 ):

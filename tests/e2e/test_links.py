@@ -77,6 +77,7 @@ def test_no_move_overloads_an_uplink(cloud, patterns, pair):
     assert shown["traffic"]["host"] == 0 and shown["servers"][0]["locality"] is None
 
 
+@pytest.mark.long
 def test_evacuations_stay_in_the_rack_until_all_of_it_is_lost(cloud, pair):
     _, first, second = pair
     cloud.label([*SHAPE.rack_hosts["r1"], *SHAPE.rack_hosts["r3"]], uplink_mbps="100")
@@ -94,6 +95,7 @@ def test_evacuations_stay_in_the_rack_until_all_of_it_is_lost(cloud, pair):
     assert evacuate(second) == "r3"
 
 
+@pytest.mark.long
 def test_a_displaced_boot_heeds_the_uplinks(cloud, patterns):
     with cloud.only("r1-h1", "r2-h1"):
         pattern = patterns.hold(PAIR, links=BUSY, rules=APART)
@@ -105,6 +107,7 @@ def test_a_displaced_boot_heeds_the_uplinks(cloud, patterns):
     assert rack_of(patterns.boot(pattern, f"{name}.0")[HOST]) == "r4"
 
 
+@pytest.mark.long
 def test_the_explanation_of_a_displaced_boot_names_the_uplinks(cloud, patterns):
     with cloud.only("r1-h1"):
         pattern = patterns.hold(PAIR, links=BUSY)
@@ -120,6 +123,7 @@ def test_the_explanation_of_a_displaced_boot_names_the_uplinks(cloud, patterns):
     assert not found["fits"] and UPLINKS in found["reason"]
 
 
+@pytest.mark.long
 def test_an_overload_refuses_only_what_adds_to_it(cloud, patterns, pair):
     pattern, server, _ = pair
     cloud.label(["r1-h3"], uplink_mbps="100")

@@ -84,6 +84,7 @@ def test_a_run_stops_at_a_failure_and_goes_on_from_there(cloud, command, program
     assert command(*program.words).status == 0 and program.calls[4:] == R1
 
 
+@pytest.mark.long
 def test_what_is_not_ours_or_cannot_be_emptied_is_left_alone(cloud, command, program):
     cloud.set_service("r1-h1", status="disabled", disabled_reason="a bad fan")
     servers = [
@@ -108,6 +109,7 @@ def test_what_is_not_ours_or_cannot_be_emptied_is_left_alone(cloud, command, pro
     ]
 
 
+@pytest.mark.long
 def test_a_program_that_outlives_a_kill_is_waited_for_and_not_repeated(
     cloud, command, program
 ):
@@ -161,6 +163,7 @@ def test_a_host_is_back_at_its_next_heartbeat(cloud, command, program):
     assert sorted(program.calls) == R1 and not disabled(cloud)
 
 
+@pytest.mark.long
 def test_a_stopped_server_is_cold_migrated_and_stays_stopped(cloud, command):
     (server,) = boot(cloud)
     cloud.act(server, "os-stop")
@@ -178,6 +181,7 @@ def test_a_stopped_server_is_cold_migrated_and_stays_stopped(cloud, command):
     assert server[HOST] != "r1-h1"
 
 
+@pytest.mark.long
 def test_a_killed_runs_cold_migration_is_confirmed_and_no_other(
     cloud, command, monkeypatch
 ):

@@ -118,6 +118,7 @@ def test_a_forced_host_bypasses_rules_and_a_broken_rule_gets_no_worse(cloud):
     )
 
 
+@pytest.mark.long
 def test_moves_follow_same_as_until_its_target_is_gone(cloud):
     target = cloud.put("r2-h1")
     (server,) = cloud.boot(f"rack:same_as={target['id']}")

@@ -29,6 +29,7 @@ def test_a_third_partys_constraint_changes_a_placement(cloud):
     assert "this cloud's maintenance plan" in cloud.refused(vcpus=8)
 
 
+@pytest.mark.long
 @pytest.mark.settings(PLUGINS)
 def test_a_third_partys_cost_changes_a_placement(cloud):
     cloud.fill("r3-h2", vcpus=8)
@@ -85,6 +86,7 @@ def test_the_only_valid_host_is_found_past_placements_limit(cloud):
         cloud.admin.delete_all()
 
 
+@pytest.mark.long
 def test_a_solver_that_crashes_falls_back_or_refuses_honestly(
     cloud, tmp_path, monkeypatch
 ):

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+import pytest
+
 from nova_holistic.sandbox.client import HOST
 from nova_holistic.store import partitions
 from nova_holistic.store.database import Database
@@ -66,6 +68,7 @@ def test_a_server_with_no_partition_is_refused_and_states_no_rule(cloud):
     assert not recorded(cloud, group)
 
 
+@pytest.mark.long
 def test_a_named_server_does_not_move_in_beside_the_one_that_named_it(cloud):
     older = cloud.put("r1-h1")
     # Any spelling of the UUID that the hint takes must be found again.

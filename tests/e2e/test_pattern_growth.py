@@ -21,6 +21,7 @@ def numbered(patterns, pattern, name, suffix, group=None):
     return options
 
 
+@pytest.mark.long
 def test_a_further_server_is_bound_by_ties_and_uplinks(cloud, patterns):
     with cloud.only("r1-h1", "r2-h1"):
         pattern = patterns.hold(PAIR, rules=APART, links=LINKED)

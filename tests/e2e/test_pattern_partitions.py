@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from nova_holistic.sandbox.client import HOST
 from tests.e2e.api import send
 from tests.e2e.harness import LIVE, SHAPE, ours, rack_of
@@ -82,6 +84,7 @@ def test_servers_boot_in_their_planned_partitions_in_any_order(cloud, patterns):
         assert cloud.act(again, "os-migrateLive", LIVE)[HOST] == again[HOST]
 
 
+@pytest.mark.long
 def test_a_role_that_only_names_its_partition_may_boot_first(cloud, patterns):
     flavor = cloud.admin.create_flavor(extra_specs=ours("rack=partition"))
     servers = {
@@ -97,6 +100,7 @@ def test_a_role_that_only_names_its_partition_may_boot_first(cloud, patterns):
     assert cloud.log.count("It takes its hold.") == 4
 
 
+@pytest.mark.long
 def test_a_stored_rule_binds_a_pattern_of_the_release_before(cloud, patterns):
     pattern = patterns.hold({"a": role(2, rules={"rack": "affinity"})})
     for key, text in patterns.sql("SELECT id, terms FROM holistic_holds"):

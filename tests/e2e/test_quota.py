@@ -187,6 +187,7 @@ def test_a_size_past_the_quota_is_refused_whatever_the_hardware(cloud, patterns,
     check_sizes(cloud, patterns)
 
 
+@pytest.mark.long
 def test_a_size_counts_members_at_their_own_flavors(cloud, limit):
     limit(cores=7, server_group_members=5)
     group = cloud.group()
@@ -230,6 +231,7 @@ def test_a_patterns_groups_need_quota(cloud, patterns, limit):
     assert reason(a=role(2, **apart), b=role(3)) is None
 
 
+@pytest.mark.long
 def test_under_unified_limits(cloud, patterns):
     check_under_unified_limits(
         cloud,

@@ -160,6 +160,7 @@ def test_a_failed_build_is_retried_as_under_nova(cloud, policy):
     assert "Rescheduling" in cloud.log
 
 
+@pytest.mark.long
 def test_a_move_waits_for_a_named_server_that_is_between_hosts(cloud):
     steps = ("build", "reschedule")
     with cloud.only("r3"):

@@ -26,6 +26,7 @@ def test_size_boots_only_where_the_whole_group_fits(cloud):
     assert racks(cloud.boot(count=2, **boot)) == {"r2": 2}, "nor is it inherited"
 
 
+@pytest.mark.long
 def test_same_as_joins_the_rack_of_any_named_server(cloud):
     key = "holistic:rack:same_as"
     ids = [cloud.put(host)["id"] for host in ("r2-h1", "r4-h1")]
@@ -75,6 +76,7 @@ def test_in_is_refused_to_tenants_whether_or_not_the_rack_exists(cloud):
     )
 
 
+@pytest.mark.long
 def test_a_private_cloud_can_open_in_to_tenants(cloud):
     policy = cloud.sandbox.nova_conf.with_name("open.yaml")
     policy.write_text('"holistic:hints:in": "role:member"')

@@ -66,6 +66,7 @@ def test_the_only_rack_with_an_extra_spec_cannot_fail(cloud, command, snapshot):
     assert cloud.act(server, "evacuate", {})["status"] == "ERROR"
 
 
+@pytest.mark.long
 def test_nova_accepts_the_order_of_evacuation_that_is_printed(cloud, command, snapshot):
     (leader,) = boot(cloud, "r1-h1", vcpus=2)
     cloud.only("r1")
@@ -151,6 +152,7 @@ def test_a_disabled_cell_takes_evacuations_but_no_boots(cloud, command, snapshot
     assert [each["server"] for each in result.json["refusals"]] == ["new"]
 
 
+@pytest.mark.long
 def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
     give_trait(cloud, "CUSTOM_FAST", "r1-h1", "r3-h2")
     image = image_with(cloud, {"trait:CUSTOM_FAST": "required"})
@@ -165,6 +167,7 @@ def test_an_images_trait_chooses_the_host(cloud, command, snapshot):
     assert destinations(command(*drain, "--cloud", file)) == ["r3-h2"]
 
 
+@pytest.mark.long
 def test_a_drain_passes_over_isolated_hosts_at_the_first_try(cloud, command):
     isolated = ["r1-h1", "r1-h3"]
     # Or the planner would prefer it, for having the same properties as the source.
@@ -196,6 +199,7 @@ def test_a_snapshot_is_audited_as_the_live_cloud_is(cloud, command, snapshot, tm
     assert (offline.status, offline.out) == (live.status, live.out)
 
 
+@pytest.mark.long
 def test_a_snapshot_keeps_servers_in_the_zones_of_their_volumes(
     cloud, command, snapshot
 ):
@@ -262,6 +266,7 @@ def test_what_could_not_be_learnt_is_named(
     assert "Nova's filters were not run" in command("snapshot").err
 
 
+@pytest.mark.long
 def test_a_preview_plans_around_numa_nodes_that_are_too_small(cloud, command):
     servers = boot(cloud, "r1-h1", count=2)
     for server in servers:
@@ -282,6 +287,7 @@ def test_a_preview_plans_around_numa_nodes_that_are_too_small(cloud, command):
     assert hosts(now(cloud, servers)) == ["r1-h1"] * 2
 
 
+@pytest.mark.long
 def test_an_applied_plan_is_not_refused_for_want_of_a_numa_node(cloud, command):
     (server,) = boot(cloud, "r1-h1")
     ask_for_numa_node(cloud, server)
@@ -321,6 +327,7 @@ def test_novas_host_hints_see_a_live_migration_at_once(cloud):
     assert hosts(cloud.boot(hints={"same_host": [target["id"]]})) == ["r2-h2"]
 
 
+@pytest.mark.long
 def test_a_mixed_group_is_given_partitions_and_separated(cloud, command, snapshot):
     group = cloud.group()
     cloud.undo.callback(cloud.demo.compute.delete, f"/os-server-groups/{group}")

@@ -85,6 +85,7 @@ def booting(tenants):
     running.result()
 
 
+@pytest.mark.long
 def test_every_host_gets_one_wave_while_tenants_boot_and_the_run_is_killed(
     full_sandbox, admin, tenants, tmp_path
 ):

@@ -70,6 +70,7 @@ def test_seven_parallel_requests_take_the_last_seven_addresses(cloud, has_group)
     assert_took_the_last_seven(cloud, servers, network)
 
 
+@pytest.mark.long
 def test_a_network_of_many_subnets_is_counted_too(cloud):
     network = cloud.routed_network(r1=0, r2=1)
     full = cloud.segments(network)["r1"]

@@ -161,6 +161,7 @@ def test_a_member_takes_its_bandwidth_along_when_it_moves(cloud, path):
     assert bound_gbps(cloud, [cloud.act(server, "confirmResize")]) == {server[HOST]: 4}
 
 
+@pytest.mark.long
 @BOTH_PATHS
 def test_a_pattern_that_fits_only_one_way_deploys_on_its_holds(cloud, patterns, path):
     leave(cloud, {"r1-h1": 6, "r2-h1": 8})

@@ -49,6 +49,7 @@ def machine(cloud, network):
     return request
 
 
+@pytest.mark.long
 def test_a_rollout_needs_a_fourth_rack_or_no_surge(cloud, machine):
     with cloud.only("r1", "r2", "r3"):
         first, *others = [cloud.boot(**machine())[0] for _ in range(3)]

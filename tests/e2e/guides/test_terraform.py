@@ -12,7 +12,7 @@ from nova_holistic.sandbox.client import DEFAULT_FLAVOR, HOST, IMAGE_NAME
 from tests.e2e.guides import CLIENTS, EXAMPLES, client
 from tests.e2e.harness import rack_of, racks, shape
 
-long = pytest.mark.long
+pytestmark = pytest.mark.long
 
 
 class Workspace:
@@ -73,7 +73,7 @@ def by_name(cloud):
     return {server["name"]: server for server in cloud.admin.servers()}
 
 
-@pytest.mark.parametrize("program", ["tofu", pytest.param("terraform", marks=long)])
+@pytest.mark.parametrize("program", ["tofu", "terraform"])
 def test_a_stored_rule_changes_the_rule_and_replaces_no_server(
     cloud, workspace, openstack, program
 ):
@@ -110,7 +110,6 @@ def test_a_stored_rule_changes_the_rule_and_replaces_no_server(
     assert found.status_code == 404
 
 
-@long
 @pytest.mark.parametrize("program", ["tofu", "terraform"])
 def test_the_index_of_a_server_chooses_its_part(cloud, workspace, program):
     work = workspace(program, "partitions")

@@ -123,6 +123,7 @@ def test_a_plain_template(cloud, patterns):
     assert cloud.log.count("It takes its hold.") == 4
 
 
+@pytest.mark.long
 def test_a_template_with_partitions_and_a_server_that_heat_replaces(cloud, patterns):
     text = TEMPLATE.read_text().replace(
         '"holistic:rack": anti-affinity',
@@ -177,6 +178,7 @@ def test_what_one_by_one_strands_is_held_against_a_competitor_and_built(
     assert cloud.vcpus_used() == {"r1-h1": 16, "r1-h2": 16} and not patterns.held()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("keep", [False, pytest.param(True, marks=pytest.mark.long)])
 def test_a_missing_output_fails_the_deployment(
     cloud, patterns, openstack, tmp_path, keep

@@ -175,6 +175,7 @@ def test_a_held_template_can_be_given_to_heat(cloud, patterns, openstack, tmp_pa
     assert cloud.log.count("It takes its hold.") == 4 and not patterns.held()
 
 
+@pytest.mark.long
 def test_a_group_from_outside_and_a_server_that_is_not_held(cloud, patterns):
     group = cloud.group()
     path, rules = f"/v1/groups/{group}/rules", {"rack": "anti-affinity"}

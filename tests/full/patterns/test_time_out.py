@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.e2e.patterns import detail
 from tests.full.patterns.test_deploying import openstack
 from tests.metering import eventually
@@ -10,6 +12,7 @@ from tests.patterns.helpers import role
 __all__ = ["openstack"]
 
 
+@pytest.mark.long
 def test_heat_gets_a_day_unless_the_caller_says(cloud, patterns, openstack):
     def minutes(pattern):
         # So that the clean-up does not race with Heat's creation.

@@ -36,6 +36,7 @@ def test_a_boot_that_is_delivered_too_late_is_not_decided(cloud):
     assert "Deciding on" not in cloud.log
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "in_place", [False, True], ids=["migration", "resize in place"]
 )
@@ -51,6 +52,7 @@ def test_a_move_that_is_decided_too_late_leaves_the_source_as_it_was(cloud, in_p
     assert cloud.vcpus_used() == {"r1-h1": 1}
 
 
+@pytest.mark.long
 @pytest.mark.each_release
 def test_an_evacuation_that_is_decided_too_late_keeps_only_its_source(cloud):
     server = cloud.put("r1-h1")

@@ -29,6 +29,7 @@ def on(cloud, host):
     return cloud.admin.wait(cloud.admin.boot(flavor=cloud.flavor(1), host=host))[0]
 
 
+@pytest.mark.long
 @pytest.mark.each_release
 def test_an_evacuations_claim_is_freed_and_the_server_can_be_evacuated_again(cloud):
     server, claims = on(cloud, "r1-h1"), Claims(cloud)

@@ -48,6 +48,7 @@ def test_boots_of_two_partitions(cloud, hints):
     assert "After a race" in cloud.log
 
 
+@pytest.mark.long
 def test_moves_of_two_servers_of_which_one_names_the_other(cloud):
     older = cloud.put("r4-h1")
     newer = cloud.put("r3-h1", f"rack:different_from={older['id']}")

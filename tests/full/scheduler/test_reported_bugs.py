@@ -108,6 +108,7 @@ def test_ten_boots_at_once_fill_exactly_eight_slots(cloud):
 
 
 # Without a window, schedulers that keep up with Nova's API have little to batch.
+@pytest.mark.long
 @pytest.mark.settings({"holistic.batch_window": "5"})
 def test_a_hundred_boots_at_once_are_batched_and_hold_up_nobody(cloud):
     boot = cloud.later("rack=spread", group=cloud.group())
