@@ -71,7 +71,15 @@ class Cloud:
         self._sql("nova_cell1", "DELETE FROM share_mapping")
         self.admin.delete_all()
         self.undo.close()
+        self._delete_groups()
         assert not self.vcpus_used(), "an allocation has leaked"
+
+    def _delete_groups(self):
+        """A rule that is stored for one would show in later tests' audits."""
+        compute, path = self.admin.compute, "/os-server-groups"
+        while page := compute.get(f"{path}?all_projects=true").json()["server_groups"]:
+            for group in page:
+                compute.delete(f"{path}/{group['id']}", raise_exc=False)
 
     @property
     def _logs(self):
@@ -92,11 +100,7 @@ class Cloud:
         return self.admin.create_flavor(vcpus, vcpus * 1024, 1, ours(*rules))
 
     def group(self, policy="soft-anti-affinity", **rules):
-        group = self.demo.create_group(policy, **rules)
-        # A rule that is stored for it would show in later tests' audits.
-        path = f"/os-server-groups/{group}"
-        self.undo.callback(self.admin.compute.delete, path, raise_exc=False)
-        return group
+        return self.demo.create_group(policy, **rules)
 
     def start(self, *rules, group=None, vcpus=1, user=None, hints=(), **body):
         """Ask for servers without waiting for them."""
