@@ -170,10 +170,10 @@ Further decisions do not ask until that call ends, or for a minute at most.
         help="""
 The number of compute nodes from which a cloud counts as large.
 
-In a large cloud each worker keeps an index of the hosts, and Nova and the solver
-see only a shortlist of them. In a smaller one they see every candidate. A worker
-that has an index keeps it until it is restarted. If SIGHUP lowers this, a worker
-builds its index once Placement offers it that many nodes in one answer.
+In a large cloud, Nova and the solver see only a shortlist of hosts. In a smaller one
+the answer is always the one that seeing every candidate would give. A worker counts the
+nodes again as requests arrive. Once it finds the cloud large, that lasts until it is
+restarted.
 """,
     ),
     cfg.FloatOpt(
@@ -182,6 +182,7 @@ builds its index once Placement offers it that many nodes in one answer.
         min=0.1,
         help="""
 Seconds between each worker's polls of the cells, for its index of a large cloud.
+A small cloud's nodes are counted this often, at most.
 
 An index that is out of date costs time and evenness, never correctness.
 """,
