@@ -2,11 +2,10 @@
 
 import argparse
 import contextlib
-import logging
 import multiprocessing
 import signal
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -21,55 +20,58 @@ from benchmarks import (
     rebalancing,
     replay,
     report,
-    speed,
     tenants,
     tools,
 )
 from benchmarks.bench import Bench, Figure
 from benchmarks.bulk.control import BulkSandbox
+from benchmarks.speed import parts as speed
 from nova_holistic.sandbox.errors import SandboxError
 from nova_holistic.sandbox.shape import Shape
 
 # MariaDB takes it only as the rows arrive; 100,000 hosts fill most of it.
 _CACHE_MB = 6000
+#: These share one sandbox, whose hosts are rows.
+_ON_BENCH = (*speed.PARTS, "networks", "adoption", "replay", "quality")
+_PARTS = ("tools", "operations", "packing", "tenants", "patterns", *_ON_BENCH)
+#: Each of these needs the option of the same name.
+_WITH_DATA = ("packing", "replay")
+#: Names for several parts.
+_SETS = {"speed": speed.MAIN_PARTS}
 
 
-def parse() -> argparse.Namespace:
+def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add(
-        "--hosts",
-        type=int,
-        nargs="*",
-        choices=speed.SIZES,
-        default=list(speed.SIZES),
-        help="the clouds to time (default: all)",
+        "--parts",
+        nargs="+",
+        choices=[*_PARTS, *_SETS],
+        metavar="PART",
+        help=f"run only these: {', '.join(_PARTS)}; or speed, which stands for "
+        f"{', '.join(speed.MAIN_PARTS)}",
     )
-    add("--no-quality", action="store_true", help="skip the checks of the shortlist")
-    add("--no-tools", action="store_true", help="skip the audit, the plans and --help")
     add(
-        "--no-operations",
-        action="store_true",
-        help="skip waves, balance, survival, capacity and the drain",
+        "--large-hosts",
+        type=int,
+        default=speed.LARGE,
+        metavar="N",
+        help="the size of the large cloud (default: %(default)s)",
     )
     add(
         "--adoption-rounds",
         type=int,
         default=adoption.ROUNDS,
         metavar="N",
-        help="rounds for shadow mode and stored rules, or 0 (default: %(default)s)",
+        help="rounds for shadow mode and stored rules (default: %(default)s)",
     )
-    add("--no-patterns", action="store_true", help="skip planning and deploying them")
-    add("--no-tenants", action="store_true", help="skip the flood and the 2,000 plans")
     add(
         "--segments",
         type=int,
         default=networks.SEGMENTS,
         metavar="N",
-        help="segments of the routed network, each of 40 hosts, or 0 "
-        "(default: %(default)s)",
+        help="segments of the routed network, each of 40 hosts (default: %(default)s)",
     )
-    add("--only-networks", action="store_true", help="time the routed network alone")
     add(
         "--packing",
         type=Path,
@@ -82,7 +84,13 @@ def parse() -> argparse.Namespace:
         metavar="FOLDER",
         help="replay the Huawei topology data in this folder",
     )
-    add("--replay-sequence", choices=replay.SEQUENCES, default=replay.SEQUENCES[0])
+    add(
+        "--replay-sequence",
+        nargs="+",
+        choices=replay.SEQUENCES,
+        default=replay.SEQUENCES,
+        help="the sequences to replay (default: all)",
+    )
     add(
         "--stock-calls",
         type=int,
@@ -96,20 +104,25 @@ def parse() -> argparse.Namespace:
         metavar="FOLDER",
         help="for figures.json and one-server.png (default: %(default)s)",
     )
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
+    given = {part for part in _WITH_DATA if getattr(arguments, part)}
+    named = arguments.parts or set(_PARTS).difference(_WITH_DATA)
+    arguments.parts = given.union(*(_SETS.get(name, [name]) for name in named))
+    for part in sorted(arguments.parts.intersection(_WITH_DATA) - given):
+        parser.error(f"the part {part} needs --{part} FOLDER")
     for name in replay.FILES if arguments.replay else ():
         if not (arguments.replay / name).is_file():
             parser.error(f"{arguments.replay} has no {name}")
     if arguments.packing and not (arguments.packing / rebalancing.OPTIMA).is_file():
         parser.error(f"{arguments.packing} has no {rebalancing.OPTIMA}")
+    if arguments.large_hosts < speed.SMALLEST_LARGE:
+        parser.error(f"--large-hosts must be at least {speed.SMALLEST_LARGE}")
     if arguments.stock_calls is not None and arguments.stock_calls < 0:
         parser.error("--stock-calls cannot be negative")
-    if arguments.adoption_rounds < 0:
-        parser.error("--adoption-rounds cannot be negative")
-    if not 0 <= arguments.segments <= networks.MOST_SEGMENTS:
-        parser.error(f"--segments must be from 0 to {networks.MOST_SEGMENTS}")
-    if arguments.only_networks and not arguments.segments:
-        parser.error("--only-networks needs at least one segment")
+    if arguments.adoption_rounds < 1:
+        parser.error("--adoption-rounds must be at least 1")
+    if not 1 <= arguments.segments <= networks.MOST_SEGMENTS:
+        parser.error(f"--segments must be from 1 to {networks.MOST_SEGMENTS}")
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -124,48 +137,38 @@ def _measure_patterns() -> list[Figure]:
 def measure(
     arguments: argparse.Namespace, progress: Callable[[str], object]
 ) -> Iterator[Figure]:
-    if arguments.only_networks:
-        with _bench(arguments, progress) as bench:
-            yield from networks.measure(bench, arguments.segments)
-        return
-    if not arguments.no_tools:
+    parts = arguments.parts
+    if "tools" in parts:
         yield from tools.measure()
         yield from rebalancing.measure()
-    if not arguments.no_operations:
+    if "operations" in parts:
         yield from operations.measure()
-    if arguments.packing:
+    if "packing" in parts:
         yield from rebalancing.measure_packing(arguments.packing, progress)
-    if not arguments.no_tenants:
+    if "tenants" in parts:
         yield from tenants.measure(progress)
-    if not arguments.no_patterns:
+    if "patterns" in parts:
         # In a process of its own, since Nova can be set up for one sandbox only.
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
             yield from pool.submit(_measure_patterns).result()
-    needs_hosts = arguments.hosts or arguments.replay or arguments.adoption_rounds
-    if arguments.no_quality and not (needs_hosts or arguments.segments):
+    if parts.isdisjoint(_ON_BENCH):
         return
-    with _bench(arguments, progress) as bench:
-        yield from speed.measure(bench, sorted(set(arguments.hosts)))
-        if arguments.segments:
+    with _bench(["neutron"] if "networks" in parts else [], progress) as bench:
+        yield from speed.measure(bench, parts, arguments.large_hosts)
+        if "networks" in parts:
             yield from networks.measure(bench, arguments.segments)
-        if arguments.adoption_rounds:
+        if "adoption" in parts:
             yield from adoption.measure(bench, arguments.adoption_rounds)
-        if arguments.replay:
+        for sequence in arguments.replay_sequence if "replay" in parts else ():
             yield from replay.measure(
-                bench,
-                arguments.replay,
-                arguments.replay_sequence,
-                arguments.stock_calls,
+                bench, arguments.replay, sequence, arguments.stock_calls
             )
-        if not arguments.no_quality:
+        if "quality" in parts:
             yield from quality.measure(bench)
 
 
 @contextlib.contextmanager
-def _bench(
-    arguments: argparse.Namespace, progress: Callable[[str], object]
-) -> Iterator[Bench]:
-    extras = ["neutron"] if arguments.segments else []
+def _bench(extras: Sequence[str], progress: Callable[[str], object]) -> Iterator[Bench]:
     with tempfile.TemporaryDirectory() as folder:
         sandbox = BulkSandbox(folder, _CACHE_MB)
         try:
@@ -181,9 +184,6 @@ def _bench(
 
 def main() -> int:
     arguments, console = parse(), Console(markup=False)
-    # The broker's client warns of its future defaults at each connection.
-    for name in ("oslo.messaging", "oslo_messaging"):
-        logging.getLogger(name).setLevel(logging.ERROR)
     # So that the sandbox is taken down.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     figures: list[Figure] = []

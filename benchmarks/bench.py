@@ -1,18 +1,18 @@
 """Runs competing schedulers on a bulk sandbox, and records their figures."""
 
+import gc
 import re
-import statistics
+import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from benchmarks.bulk.caller import Caller, CallResult, Order
 from benchmarks.bulk.control import BulkSandbox
 from benchmarks.bulk.nodes import CLASSES, Amounts, BulkNode
+from benchmarks.bulk.rows import DELETED, LIVE
 
 STOCK, OURS = "stock", "holistic"
 #: The holistic driver with no shortlist.
@@ -21,8 +21,10 @@ NO_SHORTLIST = "unshortened"
 WITH_POLICIES = "policed"
 #: The holistic driver in shadow mode.
 SHADOW = "shadow"
+#: The holistic driver with the prefilters for tenant and isolated aggregates.
+ISOLATING = "isolating"
 
-_IDLE_PERCENT = 20
+_IDLE_PERCENT = 10
 _MOST_SECONDS_TO_SETTLE = 60
 # No load of every instance at start-up. ``warm_stock`` fills Nova's cache instead.
 _UNTRACKED = {"filter_scheduler.track_instance_changes": "false"}
@@ -31,6 +33,10 @@ _SETTINGS = {
     SHADOW: {"holistic.mode": "shadow", **_UNTRACKED},
     OURS: {},
     WITH_POLICIES: {},
+    ISOLATING: {
+        "scheduler.limit_tenants_to_placement_aggregate": "true",
+        "scheduler.enable_isolated_aggregate_filtering": "true",
+    },
     NO_SHORTLIST: {
         "holistic.shortlist_threshold": "1000000",
         "scheduler.max_placement_results": "1000000",
@@ -64,6 +70,8 @@ class Figure:
     #: The figure of the stock scheduler, unless ``work`` names another baseline.
     baseline: float | None = None
     goal: Goal | None = None
+    #: The seconds of the bare claim in Placement.
+    floor: float | None = None
 
     @classmethod
     def under(
@@ -74,9 +82,15 @@ class Figure:
         unit: str,
         holistic: float,
         baseline: float | None = None,
+        floor: float | None = None,
     ) -> "Figure":
         goal = Goal(f"under {most}", holistic < most)
-        return cls(work, hosts, unit, holistic, baseline, goal)
+        return cls(work, hosts, unit, holistic, baseline, goal, floor)
+
+    @classmethod
+    def none(cls, work: str, hosts: int, calls: int) -> "Figure":
+        """Count the calls that went wrong."""
+        return cls(work, hosts, "calls", calls, None, Goal("none", not calls))
 
     @property
     def ratio(self) -> float | None:
@@ -99,36 +113,83 @@ class Bench:
         self.rows = self.caller.rows
         self.placement = self.caller.placement
         self.progress = progress
-        self.hosts = 0
+        self.nodes: Sequence[BulkNode] = ()
+        #: The settings that each running scheduler was given.
+        self._running: dict[str, Mapping[str, str]] = {}
+        self._peaks: dict[str, float] = {}
 
-    def load(self, nodes: Sequence[BulkNode], live: int = 10) -> None:
+    @property
+    def hosts(self) -> int:
+        return len(self.nodes)
+
+    def load(
+        self, nodes: Sequence[BulkNode], live: int = LIVE, deleted: int = DELETED
+    ) -> None:
         """Replace the cloud, stopping every scheduler."""
         self.progress(f"Loading {len(nodes):,} hosts")
-        for name in _SETTINGS:
-            self.sandbox.stop_scheduler(name)
+        self._stop_all()
+        self._peaks.clear()
         self.rows.clear()
-        self.rows.add(nodes, live)
-        self.hosts = len(nodes)
+        self.rows.add(nodes, live, deleted)
+        self._remember(nodes)
+
+    def refill(self, nodes: Sequence[BulkNode]) -> None:
+        """Make the same hosts fuller, stopping every scheduler."""
+        self.progress(f"Filling {len(nodes):,} hosts")
+        self._stop_all()
+        self.rows.refill(self.nodes, nodes)
+        self._remember(nodes)
+
+    def _remember(self, nodes: Sequence[BulkNode]) -> None:
+        self.nodes = nodes
+        # Or a collection that went through them all could delay a timed call.
+        gc.freeze()
 
     def start(self, name: str, settings: Mapping[str, str] | None = None) -> None:
+        self.stop(name)
         self.sandbox.start_scheduler(name, _SETTINGS[name] | dict(settings or {}))
+        self._running[name] = settings or {}
+
+    def is_running(self, name: str, settings: Mapping[str, str] | None = None) -> bool:
+        """Whether a scheduler is running, and with these settings."""
+        is_up = bool(self.sandbox.workers(name))
+        return is_up and self._running.get(name) == (settings or {})
+
+    def stop(self, name: str) -> None:
+        if peak := self.peak(name):
+            self._peaks[name] = peak
+        self.sandbox.stop_scheduler(name)
+
+    def _stop_all(self) -> None:
+        for name in _SETTINGS:
+            self.stop(name)
+
+    def peak(self, name: str) -> float:
+        """The most megabytes that a worker of this name has held on this cloud."""
+        running = (peak_megabytes(each.pid) for each in self.sandbox.workers(name))
+        return max([self._peaks.get(name, 0), *running])
 
     def warm_stock(self, amounts: Amounts) -> None:
         """Report the instances of the hosts that stock will see, as computes do.
 
         That is stock's best case: any other host would cost it a query.
         """
-        names = [name for (name,) in self.rows.run("SELECT host FROM compute_nodes")]
+        names = [node.name for node in self.nodes]
         if self.hosts > 2000:
-            resources = ",".join(map("{}:{}".format, CLASSES, amounts))
-            path = f"/allocation_candidates?limit=1000&resources={resources}"
-            found = self.placement.get(path).json()["provider_summaries"]
-            query = "SELECT host FROM compute_nodes WHERE uuid IN %s"
-            names = [name for (name,) in self.rows.run(query, list(found))]
+            query = {
+                "limit": 1000,
+                "resources": ",".join(map("{}:{}".format, CLASSES, amounts)),
+                "root_required": "OWNER_NOVA,!COMPUTE_STATUS_DISABLED",
+            }
+            found = self.placement.get("/allocation_candidates", params=query).json()
+            names = [
+                n.name for n in self.nodes if n.uuid in found["provider_summaries"]
+            ]
         servers_on = defaultdict(list)
-        query = "SELECT host, uuid FROM instances WHERE deleted = 0 AND host IN %s"
-        for host, server in self.rows.run(query, names):
-            servers_on[host].append(server)
+        for cell in self.rows.cells:
+            live = f"nova_{cell}.instances WHERE deleted = 0 AND host IN %s"
+            for host, server in self.rows.run(f"SELECT host, uuid FROM {live}", names):
+                servers_on[host].append(server)
         # The first report of a change only makes Nova read the host again.
         for _ in range(2):
             for host in names:
@@ -141,8 +202,13 @@ class Bench:
         )
 
     def _wait_until_idle(self) -> None:
+        workers = [each for name in _SETTINGS for each in self.sandbox.workers(name)]
+        # Each reading covers the time since the one before.
+        for each in workers:
+            each.cpu_percent()
         for _ in range(_MOST_SECONDS_TO_SETTLE):
-            if psutil.cpu_percent(interval=1) < _IDLE_PERCENT:
+            time.sleep(1)
+            if sum(each.cpu_percent() for each in workers) < _IDLE_PERCENT:
                 return
 
     def place(self, name: str, order: Order) -> CallResult:
@@ -155,26 +221,6 @@ class Bench:
             raise RuntimeError(f"Claimed on {claimed}, but answered {outcome.hosts}")
         self.caller.release(order)
         return outcome
-
-    def time_in_turns(
-        self, new_order: Callable[[], Order], rounds: int, ours_per_round: int
-    ) -> dict[str, list[float]]:
-        """Time each call. The two schedulers take turns, so noise affects both."""
-        seconds: dict[str, list[float]] = {STOCK: [], OURS: []}
-        for name in [STOCK, *[OURS] * ours_per_round] * rounds:
-            outcome = self.place(name, new_order())
-            if outcome.fault:
-                raise RuntimeError(f"{name} refused: {outcome.fault}")
-            seconds[name].append(outcome.seconds)
-        return seconds
-
-    def compare(
-        self, work: str, seconds: Mapping[str, Sequence[float]], times: float | None
-    ) -> Figure:
-        """Compare the medians. The goal is to be so many ``times`` as fast."""
-        stock, ours = (statistics.median(seconds[name]) for name in (STOCK, OURS))
-        goal = Goal(f"{times:.3g}x", stock / ours >= times) if times else None
-        return Figure(work, self.hosts, "s", ours, stock, goal)
 
     def logged(self, pattern: str, since: int = 0, name: str = OURS) -> list[str]:
         """Return the matches in a scheduler's log, from the position ``since``."""

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure as Chart
 from rich.table import Table
 
 from benchmarks.bench import Figure
-from benchmarks.speed import ONE
+from benchmarks.speed.boots import ONE
 
 
 def number(value: float | None) -> str:
@@ -30,13 +30,16 @@ def cells(figure: Figure) -> list[str]:
         figure.unit,
         number(figure.baseline),
         number(figure.holistic),
+        number(figure.floor),
         number(figure.ratio),
         goal.text + ("" if goal.is_met else ": missed") if goal else "",
     ]
 
 
 def table(figures: Sequence[Figure]) -> Table:
-    table = Table("Work", "Hosts", "Unit", "Stock", "Holistic", "Ratio", "Goal")
+    table = Table(
+        "Work", "Hosts", "Unit", "Baseline", "Holistic", "Floor", "Ratio", "Goal"
+    )
     for figure in figures:
         table.add_row(*cells(figure))
     return table

@@ -1,6 +1,7 @@
 """Calls a scheduler, in place of Nova's API, conductor and computes."""
 
 import json
+import logging
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -15,6 +16,7 @@ from nova_holistic.sandbox.client import Client
 from nova_holistic.sandbox.full.control import FullSandbox
 
 SMALL = Amounts(2, 4096, 20)
+_PROJECT = "project"
 _RPC_VERSION = "4.5"
 _TIMEOUT_SECONDS = 1800
 
@@ -48,6 +50,9 @@ class Caller:
     """
 
     def __init__(self, sandbox: FullSandbox) -> None:
+        # The broker's client warns of its future defaults at each connection.
+        for name in ("oslo.messaging", "oslo_messaging"):
+            logging.getLogger(name).setLevel(logging.ERROR)
         attach(sandbox)
         from nova import objects
         from nova.scheduler.rpcapi import SchedulerAPI
@@ -64,14 +69,14 @@ class Caller:
 
         rpc.cleanup()
 
-    def group(self, policy: str) -> Any:
+    def group(self, policy: str, project: str = _PROJECT) -> Any:
         group = self.objects.InstanceGroup(
             self.context,
             name=policy,
             policy=policy,
             members=[],
             user_id="user",
-            project_id="project",
+            project_id=project,
         )
         group.create()
         return group
@@ -85,13 +90,14 @@ class Caller:
         hints: Mapping[str, str | Sequence[str]] | None = None,
         extra_specs: Mapping[str, str] | None = None,
         zone: str | None = None,
-        project: str = "project",
+        project: str = _PROJECT,
         networks: Sequence[str] = (),
     ) -> Order:
         """Store a request.
 
         It has no ``group`` hint, which would lift the limit on candidates.
         """
+        from nova.pci import request as pci_request
         from nova.virt import hardware
 
         objects = self.objects
@@ -117,7 +123,7 @@ class Caller:
             image,
             flavor,
             numa,
-            None,
+            pci_request.get_pci_requests_from_flavor(flavor),
             {},
             None,
             zone,
@@ -166,7 +172,7 @@ class Caller:
         started = time.perf_counter()
         try:
             selections = client.call(
-                _new_context(),
+                _new_context(order.spec.project_id),
                 "select_destinations",
                 spec_obj=order.spec,
                 instance_uuids=order.servers,
@@ -177,6 +183,36 @@ class Caller:
             fault = refusal.format_message().partition("\nTraceback")[0]
             return CallResult(time.perf_counter() - started, fault=fault)
         return CallResult(time.perf_counter() - started, selections)
+
+    def time_bare_claim(self, order: Order, outcome: CallResult) -> float:
+        """Send Placement the claim of a released order again, and return its seconds.
+
+        No scheduler can answer faster. The claim leaves no trace.
+        """
+        chosen = [selection for selection, *_ in outcome.selections]
+        body = {
+            server: {
+                "allocations": json.loads(selection.allocation_request)["allocations"],
+                "project_id": order.spec.project_id,
+                "user_id": order.spec.user_id,
+                "consumer_generation": None,
+            }
+            for server, selection in zip(order.servers, chosen, strict=True)
+        }
+        version = chosen[0].allocation_request_version
+        started = time.perf_counter()
+        self.placement.post("/allocations", json=body, microversion=version)
+        seconds = time.perf_counter() - started
+        self.release(order)
+        # Or a scheduler would see a rival's claim there, and do more work next time.
+        self.rows.run(
+            "UPDATE placement.resource_providers SET generation = generation - 1 "
+            "WHERE uuid IN %s",
+            list(
+                {provider for each in body.values() for provider in each["allocations"]}
+            ),
+        )
+        return seconds
 
     def flavor(
         self, name: str, amounts: Amounts, extra_specs: Mapping[str, str] | None = None
@@ -325,7 +361,8 @@ class Caller:
             "SELECT DISTINCT a.consumer_id, root.name FROM placement.allocations a "
             "JOIN placement.resource_providers p ON p.id = a.resource_provider_id "
             "JOIN placement.resource_providers root ON root.id = p.root_provider_id "
-            "JOIN compute_nodes n ON n.id = root.id WHERE a.consumer_id IN %s",
+            "JOIN nova_api.host_mappings m ON m.host = root.name "
+            "WHERE a.consumer_id IN %s",
             order.servers,
         )
         hosts = dict(found)
@@ -339,7 +376,7 @@ class Caller:
         self.rows.run("DELETE FROM placement.consumers WHERE uuid IN %s", order.servers)
 
 
-def _new_context() -> Any:
+def _new_context(project: str = _PROJECT) -> Any:
     from nova import context
 
-    return context.RequestContext("user", "project", is_admin=True, roles=["admin"])
+    return context.RequestContext("user", project, is_admin=True, roles=["admin"])

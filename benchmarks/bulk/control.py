@@ -1,11 +1,13 @@
 """MariaDB, RabbitMQ, Keystone and Placement, with schedulers started one by one."""
 
 import functools
+import json
 from collections.abc import Mapping
 from pathlib import Path
 
 import psutil
 
+from benchmarks.bulk.models import PCI_ALIAS
 from nova_holistic.sandbox import config, launch
 from nova_holistic.sandbox.full import extras, nova, programs
 from nova_holistic.sandbox.full.control import FullSandbox
@@ -59,8 +61,11 @@ class BulkSandbox(FullSandbox):
                 state.processes[name].stop()
 
     def workers(self, name: str) -> list[psutil.Process]:
-        """A scheduler with one worker does not fork."""
-        parent = self._running_state().processes[name]
+        """Return a scheduler's workers, or none if it is not running."""
+        parent = self._running_state().processes.get(name)
+        if not (parent and parent.is_running()):
+            return []
+        # A scheduler with one worker does not fork.
         return [psutil.Process(each.pid) for each in parent.children() or [parent]]
 
     def _start(
@@ -71,11 +76,13 @@ class BulkSandbox(FullSandbox):
             "--userstat",
             f"--innodb-buffer-pool-size={self._cache_mb}M",
             f"--innodb-log-file-size={self._cache_mb // 4}M",
+            f"--innodb-sort-buffer-size={min(64, self._cache_mb // 128)}M",
         ]
         with self._base_services(state, progress, ["keystone"], options) as started:
             launcher, sockets = started
             extras.start(launcher, self._paths, state, sockets, self.pools)
-            nova.write_conf(self._paths, state, settings)
+            alias = {"pci.alias": json.dumps(PCI_ALIAS)}
+            nova.write_conf(self._paths, state, {**alias, **settings})
 
     def _populate(self, state: State, progress: launch.Progress) -> None:
         """Hosts are loaded afterwards, as rows."""

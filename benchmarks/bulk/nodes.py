@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 HOSTS_PER_RACK = 40
 ZONES = 4
+CELLS = ("cell1", "cell2")
 
 
 class Amounts(NamedTuple):
@@ -18,28 +19,86 @@ class Amounts(NamedTuple):
 #: Placement's names for the fields of ``Amounts``.
 CLASSES = ("VCPU", "MEMORY_MB", "DISK_GB")
 USUAL_SIZE = Amounts(128, 512 * 1024, 4000)
+_NOTHING = Amounts(0, 0, 0)
+_FEW_TRAITS = (
+    "OWNER_NOVA",
+    "COMPUTE_NODE",
+    "COMPUTE_IMAGE_TYPE_RAW",
+    "HW_CPU_X86_AVX2",
+)
+
+
+class Inventory(NamedTuple):
+    resource_class: str
+    total: int
+    #: Shared out among the node's live servers.
+    used: int
+    reserved: int = 0
+    ratio: float = 1
+    #: What follows the node's name in that of a child provider. Empty for the root.
+    child: str = ""
+
+    @property
+    def free(self) -> int:
+        return int((self.total - self.reserved) * self.ratio) - self.used
+
+
+class Aggregate(NamedTuple):
+    """A host aggregate with one property."""
+
+    name: str
+    key: str
+    value: str
 
 
 @dataclass(frozen=True)
 class BulkNode:
-    """A compute node whose allocation ratios are 1, with nothing reserved."""
+    """A compute node, with its service and its providers."""
 
     name: str
     rack: str
     zone: str
     size: Amounts = USUAL_SIZE
-    #: Shared out among its live servers.
-    used: Amounts = Amounts(0, 0, 0)  # noqa: RUF009  # A tuple.
-    #: As Nova stores it.
+    #: As Placement counts it, without what is reserved.
+    used: Amounts = _NOTHING
+    reserved: Amounts = _NOTHING
+    ratios: tuple[float, float, float] = (1, 1, 1)
+    #: Those of other classes than ``CLASSES``.
+    other_inventories: tuple[Inventory, ...] = ()
+    traits: tuple[str, ...] = _FEW_TRAITS
+    #: Those other than its rack and its zone.
+    other_aggregates: tuple[Aggregate, ...] = ()
+    cell: str = CELLS[0]
+    is_disabled: bool = False
+    # These are as Nova stores them.
+    cpu_info: str = '{"arch": "x86_64"}'
     numa_topology: str | None = None
+    pci_stats: str | None = None
 
     @property
     def uuid(self) -> str:
         return name_uuid(self.name)
 
+    @property
+    def inventories(self) -> list[Inventory]:
+        columns = (CLASSES, self.size, self.used, self.reserved, self.ratios)
+        return [*map(Inventory, *columns), *self.other_inventories]
+
+    @property
+    def pinned_cpus(self) -> int:
+        return sum(i.used for i in self.other_inventories if i.resource_class == "PCPU")
+
+    @property
+    def aggregates(self) -> list[Aggregate]:
+        return [
+            Aggregate(self.rack, "rack", self.rack),
+            Aggregate(self.zone, "availability_zone", self.zone),
+            *self.other_aggregates,
+        ]
+
 
 def name_uuid(name: str) -> str:
-    """The UUID of the node, rack or zone that has this name."""
+    """The UUID of the node, provider or aggregate that has this name."""
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, name))
 
 

@@ -1,268 +1,339 @@
-"""Writing hosts and servers straight into Nova's and Placement's databases."""
+"""Writing hosts straight into Nova's and Placement's databases."""
 
+import contextlib
+import dataclasses
+import itertools
 import json
+import operator
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
-import pymysql
-import sqlalchemy as sa
-
-from benchmarks.bulk.nodes import CLASSES, BulkNode, name_uuid
+from benchmarks.bulk import server_rows
+from benchmarks.bulk.connection import Connection, Row
+from benchmarks.bulk.nodes import CELLS, Amounts, BulkNode, name_uuid
+from benchmarks.bulk.server_rows import LONG_AGO, OWNER, Ids
 from nova_holistic.sandbox.full.control import FullSandbox
 
+#: The servers on a host.
+LIVE, DELETED = 10, 20
+#: The first cell's id.
+CELL = f"(SELECT id FROM nova_api.cell_mappings WHERE name = '{CELLS[0]}')"
+
+_CELL_TABLES = "services compute_nodes instances migrations"
 _TABLES = {
-    "nova_cell1": "services compute_nodes instances migrations",
     "nova_api": "host_mappings instance_mappings aggregates aggregate_hosts "
     "aggregate_metadata request_specs instance_groups instance_group_member "
     "instance_group_policy",
     "placement": "resource_providers inventories allocations consumers "
     "resource_provider_traits resource_provider_aggregates placement_aggregates",
 }
-#: A few of the dozens that a libvirt host reports.
-_TRAITS = ("OWNER_NOVA", "COMPUTE_NODE", "COMPUTE_IMAGE_TYPE_RAW", "HW_CPU_X86_AVX2")
-_LONG_AGO = "2020-01-01"
-CELL = "(SELECT id FROM nova_api.cell_mappings WHERE name = 'cell1')"
-
-# The servers of the nodes from a given id on. Their UUIDs rise, which loads fast.
-_SERVERS = (
-    "nova_cell1.compute_nodes n STRAIGHT_JOIN nova_cell1.seq_0_to_{last} s "
-    "WHERE n.id >= {first}"
-)
-_UUID = "CONCAT(LPAD(n.id, 8, '0'), '-0000-4000-8000-', LPAD(s.seq, 12, '0'))"
-_USED = ("n.vcpus_used", "n.memory_mb_used", "n.local_gb_used")
+_STATEMENTS_AT_ONCE = 2
+#: The number on its host of the server that ``refill`` adds.
+_FILLER = 1000
 
 
-class Rows:
-    """A database connection for one thread. A node and its provider share an id."""
+class Rows(Connection):
+    """Adds and removes whole hosts. No scheduler is told."""
 
     def __init__(self, sandbox: FullSandbox) -> None:
-        url = sa.make_url(sandbox.database_url("nova_cell1"))
-        self._connection = pymysql.connect(
-            host=url.host,
-            port=url.port,
-            user=url.username,
-            password=url.password,
-            database=url.database,
-            autocommit=True,
-        )
-        self.run("SET foreign_key_checks = 0, @owner = 'residents'")
+        super().__init__(sandbox)
+        self._sandbox = sandbox
 
-    def run(self, statement: str, *values: Any) -> Sequence[Any]:
-        with self._connection.cursor() as cursor:
-            cursor.execute(statement, values or None)
-            return list(cursor.fetchall())
-
-    def insert(self, table: str, rows: Iterable[Mapping[str, Any]]) -> None:
-        if not (rows := list(rows)):
-            return
-        columns = ", ".join(f"`{column}`" for column in rows[0])
-        places = ", ".join(["%s"] * len(rows[0]))
-        with self._connection.cursor() as cursor:
-            cursor.executemany(
-                f"INSERT INTO {table} ({columns}) VALUES ({places})",
-                [tuple(row.values()) for row in rows],
-            )
-
-    def counter(self, name: str) -> int:
-        """One of the server's counts of its work, such as ``Rows_read``."""
-        return int(self.run("SHOW GLOBAL STATUS LIKE %s", name)[0][1])
+    @property
+    def cells(self) -> dict[str, int]:
+        """The ids of the mapped cells that can have hosts, by name."""
+        query = "SELECT name, id FROM nova_api.cell_mappings WHERE name IN %s"
+        return dict(self.run(query, CELLS))
 
     def clear(self) -> None:
-        for database, tables in _TABLES.items():
-            for table in tables.split():
-                self.run(f"TRUNCATE {database}.{table}")
+        """Remove every host, and every cell but the first."""
+        for table in self._tables():
+            self.run(f"TRUNCATE {table}")
+        self.run("DELETE FROM nova_api.cell_mappings WHERE name IN %s", CELLS[1:])
 
-    def add(self, nodes: Sequence[BulkNode], live: int = 10, deleted: int = 20) -> None:
-        """Add nodes, each with so many servers. No scheduler is told."""
+    def add(
+        self, nodes: Sequence[BulkNode], live: int = LIVE, deleted: int = DELETED
+    ) -> None:
+        """Add nodes, each with so many servers."""
+        for cell in {node.cell for node in nodes} - self.cells.keys():
+            self._add_cell(cell)
+        # The roots come first, so that the nodes' ids have no gaps.
+        children = (n.name + each.child for n in nodes for each in n.other_inventories)
+        names = dict.fromkeys([*(node.name for node in nodes), *children])
         first = self.next_id("placement.resource_providers")
-        by_id = dict(enumerate(nodes, first))
-        self._add_to_nova(by_id, live)
-        self._add_to_placement(by_id)
-        self._add_aggregates(by_id)
-        if live:
-            # MariaDB then fills an empty table by sorting, many times faster.
-            self.run("SET unique_checks = 0")
-            self._add_servers(first, live, deleted)
-            self.run("SET unique_checks = 1")
-        for database, tables in _TABLES.items() if len(nodes) > 1 else ():
-            self.run(
-                "ANALYZE TABLE " + ", ".join(f"{database}.{t}" for t in tables.split())
-            )
+        ids = self._ids(dict(zip(names, itertools.count(first))))
+        with contextlib.ExitStack() as stack:
+            statements = [stack.enter_context(self._traits_statement(nodes, ids))]
+            if live:
+                statements += stack.enter_context(
+                    server_rows.statements(self, nodes, ids, range(live), deleted)
+                )
+            with self._running(statements):
+                self._add_services(nodes, ids)
+                self._write_compute_nodes(nodes, ids, live)
+                self._add_providers(nodes, ids)
+                self._add_aggregates(nodes, ids)
+        if len(nodes) > 1:
+            self.run(f"ANALYZE TABLE {', '.join(self._tables())}")
 
-    def next_id(self, table: str) -> int:
-        return int(self.run(f"SELECT COALESCE(MAX(id), 0) + 1 FROM {table}")[0][0])
+    def refill(self, before: Sequence[BulkNode], after: Sequence[BulkNode]) -> None:
+        """Make loaded nodes fuller, with one more server on each."""
+        ids = self._ids(
+            dict(self.run("SELECT name, id FROM placement.resource_providers"))
+        )
+        added = list(itertools.starmap(_growth, zip(before, after, strict=True)))
+        filler = range(_FILLER, _FILLER + 1)
+        with (
+            server_rows.statements(self, added, ids, filler, deleted=0) as statements,
+            self._running(statements),
+        ):
+            self._write_compute_nodes(after, ids, LIVE + 1)
+        self.run("UPDATE placement.resource_providers SET generation = generation + 1")
 
-    def _add_to_nova(self, nodes: Mapping[int, BulkNode], live: int) -> None:
+    def _tables(self) -> list[str]:
+        tables = _TABLES | {f"nova_{cell}": _CELL_TABLES for cell in self.cells}
+        return [
+            f"{db}.{name}" for db, names in tables.items() for name in names.split()
+        ]
+
+    def _ids(self, providers: dict[str, int]) -> Ids:
+        classes = dict(self.run("SELECT name, id FROM placement.resource_classes"))
+        return Ids(providers, classes, self.cells)
+
+    @contextlib.contextmanager
+    def _running(self, statements: Sequence[str]) -> Iterator[None]:
+        """Run long statements on other connections, beside the block."""
+
+        def run(statement: str) -> None:
+            with contextlib.closing(Connection(self._sandbox)) as other:
+                # MariaDB then fills an empty table by sorting, many times faster.
+                other.run("SET unique_checks = 0")
+                # Or it would lock each row that it reads.
+                other.run("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
+                other.run(statement)
+
+        with ThreadPoolExecutor(_STATEMENTS_AT_ONCE) as pool:
+            results = pool.map(run, statements)
+            yield
+            list(results)
+
+    def _add_cell(self, cell: str) -> None:
+        """Copy the first cell's schema and mapping."""
+        for (table,) in self.run("SHOW TABLES"):
+            self.run(f"CREATE TABLE IF NOT EXISTS nova_{cell}.{table} LIKE {table}")
+        self.run(
+            "INSERT INTO nova_api.cell_mappings (uuid, name, transport_url, "
+            "database_connection, disabled) SELECT %s, %s, transport_url, "
+            "REPLACE(database_connection, name, %s), 0 "
+            "FROM nova_api.cell_mappings WHERE name = %s",
+            *(name_uuid(cell), cell, cell, CELLS[0]),
+        )
+
+    def _add_services(self, nodes: Sequence[BulkNode], ids: Ids) -> None:
         from nova.objects.service import SERVICE_VERSION
 
-        common = {"created_at": _LONG_AGO, "deleted": 0}
-        ((now, cell),) = self.run(f"SELECT UTC_TIMESTAMP(), {CELL}")
-        service = {"binary": "nova-compute", "topic": "compute", "report_count": 1}
-        service |= {"disabled": False, "forced_down": False, "last_seen_up": now}
-        self.insert(
-            "services",
-            (
-                {
-                    "host": n.name,
-                    "uuid": str(uuid.uuid4()),
-                    "version": SERVICE_VERSION,
-                    **service,
-                    **common,
-                }
-                for n in nodes.values()
-            ),
-        )
-        stats = {"num_instances": str(live), "io_workload": "0", "failed_builds": "0"}
+        ((now,),) = self.run("SELECT UTC_TIMESTAMP()")
         alike = {
-            **dict.fromkeys(
-                (f"{r}_allocation_ratio" for r in ("cpu", "ram", "disk")), 1
-            ),
+            "binary": "nova-compute",
+            "topic": "compute",
+            "version": SERVICE_VERSION,
+            "report_count": 1,
+            "forced_down": False,
+            "last_seen_up": str(now),
+            "created_at": LONG_AGO,
+            "deleted": 0,
+        }
+        for cell in ids.cells:
+            self.insert(
+                f"nova_{cell}.services",
+                (
+                    {
+                        "host": n.name,
+                        "uuid": str(uuid.uuid4()),
+                        "disabled": n.is_disabled,
+                    }
+                    | alike
+                    for n in nodes
+                    if n.cell == cell
+                ),
+            )
+        self.insert(
+            "nova_api.host_mappings",
+            ({"host": n.name, "cell_id": ids.cells[n.cell]} for n in nodes),
+        )
+
+    def _write_compute_nodes(
+        self, nodes: Sequence[BulkNode], ids: Ids, servers: int
+    ) -> None:
+        counts = (
+            "instances",
+            "vm_active",
+            "task_None",
+            "os_type_None",
+            f"proj_{OWNER}",
+        )
+        stats = {f"num_{name}": str(servers) for name in counts}
+        stats |= {"io_workload": "0", "failed_builds": "0"}
+        alike = {
             "hypervisor_type": "QEMU",
             "hypervisor_version": 8002000,
-            "cpu_info": '{"arch": "x86_64"}',
             "host_ip": "127.0.0.1",
             "supported_instances": '[["x86_64", "kvm", "hvm"]]',
             "metrics": "[]",
-            "stats": json.dumps(stats),
-            "running_vms": live,
+            "stats": self.sent_once(json.dumps(stats)),
+            "running_vms": servers,
             "current_workload": 0,
             "mapped": 1,
-            **common,
+            "created_at": LONG_AGO,
+            "deleted": 0,
         }
-        self.insert(
-            "compute_nodes", ({"id": i, **_load(n), **alike} for i, n in nodes.items())
-        )
-        self.insert(
-            "nova_api.host_mappings",
-            ({"host": n.name, "cell_id": cell} for n in nodes.values()),
-        )
+        for cell in ids.cells:
+            rows = (
+                {"id": ids.providers[n.name], **self._columns(n), **alike}
+                for n in nodes
+                if n.cell == cell
+            )
+            self.insert(f"nova_{cell}.compute_nodes", rows, "REPLACE")
 
-    def _add_to_placement(self, nodes: Mapping[int, BulkNode]) -> None:
+    def _columns(self, node: BulkNode) -> Row:
+        # The resource tracker counts what is reserved as used, and pinned CPUs as
+        # used VCPUs, although the total has only the shared ones.
+        size, used = node.size, Amounts(*map(operator.add, node.used, node.reserved))
+        return {
+            "uuid": node.uuid,
+            "host": node.name,
+            "hypervisor_hostname": node.name,
+            "vcpus": size.vcpus,
+            "memory_mb": size.memory_mb,
+            "local_gb": size.disk_gb,
+            "vcpus_used": used.vcpus + node.pinned_cpus,
+            "memory_mb_used": used.memory_mb,
+            "local_gb_used": used.disk_gb,
+            "free_ram_mb": size.memory_mb - used.memory_mb,
+            "free_disk_gb": size.disk_gb - used.disk_gb,
+            "cpu_allocation_ratio": node.ratios[0],
+            "ram_allocation_ratio": node.ratios[1],
+            "disk_allocation_ratio": node.ratios[2],
+            "cpu_info": self.sent_once(node.cpu_info),
+            "numa_topology": self.sent_once(node.numa_topology),
+            "pci_stats": self.sent_once(node.pci_stats),
+        }
+
+    def _add_providers(self, nodes: Sequence[BulkNode], ids: Ids) -> None:
+        roots = {
+            node.name + child: ids.providers[node.name]
+            for node in nodes
+            for child in ("", *(each.child for each in node.other_inventories))
+        }
         self.insert(
             "placement.resource_providers",
             (
                 {
-                    "id": i,
-                    "root_provider_id": i,
-                    "uuid": n.uuid,
-                    "name": n.name,
+                    "id": provider,
+                    "root_provider_id": roots[name],
+                    "parent_provider_id": None
+                    if provider == roots[name]
+                    else roots[name],
+                    "uuid": name_uuid(name),
+                    "name": name,
                     "generation": 1,
-                    "created_at": _LONG_AGO,
+                    "created_at": LONG_AGO,
                 }
-                for i, n in nodes.items()
+                for name, provider in ids.providers.items()
             ),
         )
-        new = f"nova_cell1.compute_nodes n WHERE n.id >= {min(nodes)}"
-        for name, total in zip(
-            CLASSES, ("vcpus", "memory_mb", "local_gb"), strict=True
-        ):
-            self.run(
-                "INSERT INTO placement.inventories (resource_provider_id, "
-                "resource_class_id, total, reserved, min_unit, max_unit, step_size, "
-                f"allocation_ratio, created_at) SELECT n.id, {_class_id(name)}, "
-                f"n.{total}, 0, 1, n.{total}, 1, 1, n.created_at FROM {new}"
-            )
-        self.run(
-            "INSERT INTO placement.resource_provider_traits "
-            "(trait_id, resource_provider_id) "
-            f"SELECT t.id, n.id FROM placement.traits t JOIN {new} AND t.name IN %s",
-            _TRAITS,
+        self.insert(
+            "placement.inventories",
+            (
+                {
+                    "resource_provider_id": ids.providers[node.name + each.child],
+                    "resource_class_id": ids.classes[each.resource_class],
+                    "total": each.total,
+                    "reserved": each.reserved,
+                    "min_unit": 1,
+                    "max_unit": each.total,
+                    "step_size": 1,
+                    "allocation_ratio": each.ratio,
+                    "created_at": LONG_AGO,
+                }
+                for node in nodes
+                for each in node.inventories
+            ),
         )
 
-    def _add_aggregates(self, nodes: Mapping[int, BulkNode]) -> None:
+    @contextlib.contextmanager
+    def _traits_statement(self, nodes: Sequence[BulkNode], ids: Ids) -> Iterator[str]:
+        """Give the statement that adds the nodes' traits, to run within the block."""
+        lists = {t: nth for nth, t in enumerate({node.traits for node in nodes})}
+        traits = self._trait_ids({name for names in lists for name in names})
+        listed = (
+            {"kind": nth, "trait": traits[name]}
+            for names, nth in lists.items()
+            for name in names
+        )
+        owners = ({"kind": lists[n.traits], "id": ids.providers[n.name]} for n in nodes)
+        with (
+            self.staged("staged_traits", "kind INT, trait INT, KEY (kind)", listed),
+            self.staged("staged_owners", "kind INT, id INT", owners),
+        ):
+            yield (
+                "INSERT INTO placement.resource_provider_traits "
+                "(trait_id, resource_provider_id) SELECT t.trait, n.id "
+                "FROM staged_owners n STRAIGHT_JOIN staged_traits t ON t.kind = n.kind"
+            )
+
+    def _trait_ids(self, names: Collection[str]) -> dict[str, int]:
+        custom = (name for name in names if name.startswith("CUSTOM_"))
+        rows = ({"name": name, "created_at": LONG_AGO} for name in custom)
+        self.insert("placement.traits", rows, "INSERT IGNORE")
+        return dict(self.run("SELECT name, id FROM placement.traits"))
+
+    def _add_aggregates(self, nodes: Sequence[BulkNode], ids: Ids) -> None:
         """An aggregate has the same id in Nova and in Placement."""
-        ids = dict(self.run("SELECT name, id FROM nova_api.aggregates"))
-        keys = {n.rack: "rack" for n in nodes.values()}
-        keys |= {n.zone: "availability_zone" for n in nodes.values()}
+        members = [(node.name, each) for node in nodes for each in node.aggregates]
+        known = dict(self.run("SELECT name, id FROM nova_api.aggregates"))
         first = max(
             map(self.next_id, ("nova_api.aggregates", "placement.placement_aggregates"))
         )
-        new = {
-            name: i for i, name in enumerate((k for k in keys if k not in ids), first)
-        }
-        rows = [{"id": i, "uuid": name_uuid(name)} for name, i in new.items()]
+        unknown = dict.fromkeys(each for _, each in members if each.name not in known)
+        new = dict(enumerate(unknown, first))
+        rows = [{"id": i, "uuid": name_uuid(each.name)} for i, each in new.items()]
         self.insert("placement.placement_aggregates", rows)
-        self.insert(
-            "nova_api.aggregates",
-            ({**r, "name": n} for r, n in zip(rows, new, strict=True)),
-        )
+        named = zip(rows, new.values(), strict=True)
+        self.insert("nova_api.aggregates", (r | {"name": a.name} for r, a in named))
         self.insert(
             "nova_api.aggregate_metadata",
             (
-                {"aggregate_id": i, "key": keys[name], "value": name}
-                for name, i in new.items()
+                {"aggregate_id": i, "key": each.key, "value": each.value}
+                for i, each in new.items()
             ),
         )
-        ids |= new
-        pairs = [
-            (i, n, ids[name]) for i, n in nodes.items() for name in (n.rack, n.zone)
-        ]
+        known |= {each.name: i for i, each in new.items()}
         self.insert(
             "nova_api.aggregate_hosts",
-            ({"host": n.name, "aggregate_id": a} for _, n, a in pairs),
+            (
+                {"host": host, "aggregate_id": known[each.name]}
+                for host, each in members
+            ),
         )
         self.insert(
             "placement.resource_provider_aggregates",
-            ({"resource_provider_id": i, "aggregate_id": a} for i, _, a in pairs),
-        )
-
-    def _add_servers(self, first: int, live: int, deleted: int) -> None:
-        every, living = (
-            _SERVERS.format(first=first, last=count - 1)
-            for count in (live + deleted, live)
-        )
-        shares = [f"({used} + s.seq % {live}) DIV {live}" for used in _USED]
-        ((cell,),) = self.run(f"SELECT {CELL}")
-        self.run(
-            "INSERT INTO instances (uuid, host, node, compute_id, project_id, user_id, "
-            "vcpus, memory_mb, root_gb, vm_state, deleted, hidden, created_at, "
-            f"launched_at) SELECT {_UUID}, n.host, n.host, n.id, @owner, @owner, "
-            f"{', '.join(shares)}, IF(s.seq < {live}, 'active', 'deleted'), "
-            f"s.seq >= {live}, 0, n.created_at, n.created_at FROM {every}"
-        )
-        self.run(
-            "INSERT INTO nova_api.instance_mappings (instance_uuid, cell_id, "
-            f"project_id, user_id, queued_for_delete) SELECT {_UUID}, {cell}, "
-            f"@owner, @owner, s.seq >= {live} FROM {every}"
-        )
-        owners = []
-        for table in ("placement.projects", "placement.users"):
-            self.run(f"INSERT IGNORE INTO {table} (external_id) VALUES (@owner)")
-            owners.append(f"(SELECT id FROM {table} WHERE external_id = 'residents')")
-        self.run(
-            "INSERT INTO placement.consumers (uuid, project_id, user_id, generation) "
-            f"SELECT {_UUID}, {', '.join(owners)}, 1 FROM {living}"
-        )
-        classes = " UNION ALL ".join(
-            f"SELECT {_class_id(name)} id, {nth} nth"
-            for nth, name in enumerate(CLASSES, 1)
-        )
-        share = f"ELT(c.nth, {', '.join(shares)})"
-        self.run(
-            "INSERT INTO placement.allocations (resource_provider_id, consumer_id, "
-            f"resource_class_id, used, created_at) SELECT n.id, {_UUID}, c.id, "
-            f"{share}, n.created_at FROM ({classes}) c JOIN {living} AND {share} > 0"
+            (
+                {
+                    "resource_provider_id": ids.providers[host],
+                    "aggregate_id": known[each.name],
+                }
+                for host, each in members
+            ),
         )
 
 
-def _class_id(name: str) -> str:
-    return f"(SELECT id FROM placement.resource_classes WHERE name = '{name}')"
-
-
-def _load(node: BulkNode) -> dict[str, Any]:
-    size, used = node.size, node.used
-    return {
-        "uuid": node.uuid,
-        "host": node.name,
-        "hypervisor_hostname": node.name,
-        "vcpus": size.vcpus,
-        "memory_mb": size.memory_mb,
-        "local_gb": size.disk_gb,
-        "vcpus_used": used.vcpus,
-        "memory_mb_used": used.memory_mb,
-        "local_gb_used": used.disk_gb,
-        "free_ram_mb": size.memory_mb - used.memory_mb,
-        "free_disk_gb": size.disk_gb - used.disk_gb,
-        "numa_topology": node.numa_topology,
-    }
+def _growth(before: BulkNode, after: BulkNode) -> BulkNode:
+    """Return the node as if it held only what it has gained."""
+    others = zip(before.other_inventories, after.other_inventories, strict=True)
+    return dataclasses.replace(
+        after,
+        used=Amounts(*map(operator.sub, after.used, before.used)),
+        other_inventories=tuple(b._replace(used=b.used - a.used) for a, b in others),
+    )

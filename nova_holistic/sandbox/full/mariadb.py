@@ -24,8 +24,9 @@ MIGRATED = {
     "cinder": ("cinder", "cinder"),
     "neutron": ("neutron", "neutron"),
 }
-# The last stays empty, unless [holistic_database] connection is set to it.
-DATABASES = (*MIGRATED, "nova_cell0", "holistic")
+# The last two stay empty, unless a benchmark adds a cell, or [holistic_database]
+# connection is set.
+DATABASES = (*MIGRATED, "nova_cell0", "nova_cell2", "holistic")
 
 # The last line of a dump that was not cut short.
 COMPLETE = b"-- Dump completed"

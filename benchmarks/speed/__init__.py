@@ -1,0 +1,1 @@
+"""Time, throughput and memory, on realistic clouds."""

@@ -1,0 +1,56 @@
+"""How long a refusal takes on the nearly full cloud."""
+
+import statistics
+import uuid
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+
+from benchmarks.bench import OURS, Bench, Figure
+from benchmarks.speed import doomed, schedulers
+from benchmarks.speed.timing import Boots, take_turns
+
+_ROUNDS = 9
+#: It stops early if the refusals are very slow.
+_MOST_SECONDS = 120
+_GOAL_SECONDS = 1.2
+
+
+@dataclass
+class _Refusals:
+    bench: Bench
+    kind: doomed.Doomed
+    seconds: list[float] = field(default_factory=list)
+    unexpected: list[str] = field(default_factory=list)
+
+    def __call__(self) -> None:
+        caller = self.bench.caller
+        # A new project each time, since one that is often refused may be slowed down.
+        order = self.kind.request.order(caller, uuid.uuid4().hex, len(self.seconds))
+        outcome = self.bench.place(OURS, order)
+        if not outcome.fault:
+            raise RuntimeError(f"Not refused for {self.kind.reason}: {outcome.hosts}")
+        caller.record_refusal(order)
+        self.seconds.append(outcome.seconds)
+        if not self.kind.explains(outcome.fault):
+            self.unexpected.append(outcome.fault)
+
+
+def measure(bench: Bench) -> Iterator[Figure]:
+    schedulers.start_with_hardware_filters(bench)
+    # A refusal claims nothing, so the floor is that of a plain boot.
+    plain = Boots(bench, bench.caller.order)
+    series = [_Refusals(bench, kind) for kind in doomed.KINDS]
+    take_turns([plain, *series], _ROUNDS, _MOST_SECONDS)
+    for each in series:
+        eased = partial(each.kind.eased.order, bench.caller, uuid.uuid4().hex)
+        Boots(bench, eased).uncounted()
+        work, hosts = f"A refusal for {each.kind.reason}", bench.hosts
+        median = statistics.median(each.seconds)
+        yield Figure.under(_GOAL_SECONDS, work, hosts, "s", median, floor=plain.floor)
+        yield Figure(f"{work}, the first", hosts, "s", each.seconds[0])
+        calls = len(each.seconds)
+        yield Figure(f"{work}, the slowest of {calls}", hosts, "s", max(each.seconds))
+        yield Figure.none(f"{work}, with another reason", hosts, len(each.unexpected))
+        for fault in dict.fromkeys(each.unexpected):
+            bench.progress(fault)
