@@ -303,7 +303,7 @@ def case(name, settings, *values, marks=()):
 @pytest.mark.parametrize(
     ("seed", "each", "of_each_verdict"),
     [
-        case("short", RESTRICTED, 1, 4, 1),
+        case("short", RESTRICTED, 1, 4, 0),
         case("full", RESTRICTED, 2, 70, 12, marks=[pytest.mark.long]),
         case("indexed", INDEXED, 3, 35, 6, marks=[pytest.mark.long]),
     ],

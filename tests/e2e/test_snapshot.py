@@ -119,30 +119,26 @@ def test_nothing_is_missed_when_entries_vanish_between_pages(
     assert member["group"] == groups[2] in names(found["groups"], "id")
 
 
-TABLES = ("services", "compute_nodes", "instances")
-
-
 @contextlib.contextmanager
-def down(cloud, cell, tables=TABLES):
+def down(cloud, cell):
     """To Nova, a cell is down if its queries fail."""
     with contextlib.ExitStack() as undo:
-        for table in tables:
+        for table in ("services", "compute_nodes", "instances"):
             cloud._sql(cell, f"ALTER TABLE {table} RENAME TO x{table}")
             undo.callback(cloud._sql, cell, f"ALTER TABLE x{table} RENAME TO {table}")
         yield
 
 
 @pytest.mark.parametrize(
-    ("cell", "tables", "cause"),
+    ("cell", "cause"),
     [
-        ("nova_cell1", TABLES, "a cell is down: the one that has their service"),
         # The sandbox's scheduler has its own service record in this cell.
-        ("nova_cell1", TABLES[1:], "a cell is down: Nova has no answer about r1-h1"),
-        ("nova_cell0", TABLES, "when a cell's database is down"),
+        ("nova_cell1", "a cell is down: the one that has their service records"),
+        ("nova_cell0", "when a cell's database is down"),
     ],
 )
-def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command, cell, tables, cause):
-    with down(cloud, cell, tables):
+def test_a_cell_that_is_down_is_named_as_the_cause(cloud, command, cell, cause):
+    with down(cloud, cell):
         results = [
             command("audit"),
             command("snapshot"),
@@ -169,7 +165,8 @@ def test_a_cell_that_goes_down_before_its_servers_are_read_is_no_all_clear(
             patch.setattr(Service, "get", then_down)
             status, out, err = command("audit")
 
-    assert (status, out) == (2, "") and "a cell is down" in err
+    assert (status, out) == (2, "")
+    assert "a cell is down: Nova has no answer about r1-h1, r1-h2" in err
 
 
 def test_a_nova_that_never_answers_is_an_error(command, monkeypatch):
