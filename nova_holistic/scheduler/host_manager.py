@@ -10,7 +10,6 @@ from nova import context as nova_context
 from nova import objects
 from oslo_log import log as logging
 
-from nova_holistic.model.hints import HOST_HINTS
 from nova_holistic.scheduler.compat import database
 from nova_holistic.scheduler.compat.nova_internals import HookedHostManager, as_objects
 from nova_holistic.scheduler.index.host_index import HostIndex
@@ -20,7 +19,11 @@ LOG = logging.getLogger(__name__)
 
 
 class HostManager(HookedHostManager):
-    """In a large cloud it keeps no instances, and reads only the hosts asked for."""
+    """Reads only the hosts asked for, and their instances only if a filter looks.
+
+    It keeps no cache of instances. Nova's has a server on its old host for a while after
+    a live migration.
+    """
 
     #: Once the cloud counts as large, the index is refreshed in the background.
     is_large = False
@@ -77,29 +80,17 @@ class HostManager(HookedHostManager):
 
     def update_instance_info(self, *args: Any) -> None:
         self.stock.tell("update_instance_info", *args)
-        if not self.is_large:
-            super().update_instance_info(*args)
 
     def delete_instance_info(self, *args: Any) -> None:
         self.stock.tell("delete_instance_info", *args)
-        if not self.is_large:
-            super().delete_instance_info(*args)
 
     def sync_instance_info(self, *args: Any) -> None:
         self.stock.tell("sync_instance_info", *args)
-        if not self.is_large:
-            super().sync_instance_info(*args)
 
     def get_host_states_by_uuids(
         self, context: Any, compute_uuids: Sequence[str] | None, spec_obj: Any
     ) -> Any:
-        # After a live migration, Nova's cache has the server on its old host until the
-        # next periodic sync. These hints would be judged by that, so it is not used.
-        has_hints = spec_obj is not None and "scheduler_hints" in spec_obj
-        stated = spec_obj.scheduler_hints if has_hints else None
-        if not self.is_large and HOST_HINTS.keys().isdisjoint(stated or ()):
-            return super().get_host_states_by_uuids(context, compute_uuids, spec_obj)
-        if compute_uuids is None and spec_obj.force_hosts:
+        if compute_uuids is None and spec_obj and spec_obj.force_hosts:
             # A rebuild, for which Nova would load every host and then keep one.
             compute_uuids = [
                 node.uuid

@@ -25,7 +25,7 @@ def test_neither_start_up_nor_a_change_of_aggregate_reads_an_instance(cloud):
     ("options", "most_calls"), [({}, 4), ({"zone": "az1"}, 6), ({"hints": SPREAD}, 4)]
 )
 def test_one_server_reads_less_than_a_row_for_each_host(cloud, options, most_calls):
-    # Once a minute, Nova's prefilter reads the version of every service.
+    # The first request after a start fills some caches.
     costs = []
     for _ in range(2):
         group = cloud.group("anti-affinity") if "hints" in options else None

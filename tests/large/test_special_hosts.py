@@ -144,6 +144,17 @@ def test_a_refusal_needs_no_search(cloud, needs):
     assert read["hosts"] < FEW and read["compute_nodes"] < 1.5 * HOSTS
 
 
+def test_devices_in_a_cell_without_room_are_refused_without_a_search(cloud):
+    dedicated = {"hw:cpu_policy": "dedicated"}
+    asked = cloud.order(1, SMALL._replace(memory_mb=512), extra_specs=dedicated)
+    asked.spec.pci_requests = pci_requests(([NIC], 1))
+
+    with rows_read(cloud) as read:
+        outcome = call(cloud, asked)
+
+    assert outcome.fault and read["hosts"] < FEW
+
+
 @pytest.mark.parametrize(
     "changed",
     [topology([6, 1], [4096, 4096]), topology([6])],

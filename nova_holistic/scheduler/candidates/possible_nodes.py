@@ -63,14 +63,13 @@ class PossibleNodes:
         """The most servers that the filters may let onto each node."""
         table, spec = labels.table, self._filtered.spec
         room = UNLIMITED * self._mask(labels)
-        for filter_class, figures in (
-            (numa_topology_filter.NUMATopologyFilter, table.numa),
-            (pci_passthrough_filter.PciPassthroughFilter, table.pci),
-        ):
-            if (
-                filter_class in self._filters
-                and (most := figures.room(spec)) is not None
-            ):
+        bounds = []
+        if numa_topology_filter.NUMATopologyFilter in self._filters:
+            bounds.append(table.numa.room(spec, table.pci.cells(spec)))
+        if pci_passthrough_filter.PciPassthroughFilter in self._filters:
+            bounds.append(table.pci.room(spec))
+        for most in bounds:
+            if most is not None:
                 np.minimum(room, most, out=room)
         return room
 

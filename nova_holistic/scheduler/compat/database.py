@@ -152,18 +152,6 @@ def aggregates(context: Any) -> Sequence[Any]:
 
 
 @api_db.context_manager.reader
-def zone_aggregates(context: Any, zone: str) -> list[str]:
-    """The UUIDs of the aggregates that make up a zone."""
-    metadata = api_models.AggregateMetadata
-    query = (
-        sa.select(api_models.Aggregate.uuid)
-        .join(metadata, metadata.aggregate_id == api_models.Aggregate.id)
-        .where(metadata.key == "availability_zone", metadata.value == zone)
-    )
-    return list(context.session.scalars(query))
-
-
-@api_db.context_manager.reader
 def have_cells(context: Any, servers: Collection[str]) -> set[str]:
     """The servers, among these, that have been given a cell."""
     return set(context.session.scalars(_WITH_CELLS, {"given": list(servers)}))

@@ -66,8 +66,6 @@ def limits_enforcer(context: Any, project: str) -> Any:
 class HookedHostManager(nova_hosts.HostManager, abc.ABC):
     """Nova's HostManager, with public hooks where it would read the whole cloud."""
 
-    is_large: bool
-
     @abc.abstractmethod
     def load_aggregates(self) -> None: ...
 
@@ -90,7 +88,7 @@ class HookedHostManager(nova_hosts.HostManager, abc.ABC):
         return super()._get_computes_for_cells(context, cells, compute_uuids)
 
     def _get_instance_info(self, context: Any, compute: Any) -> Any:
-        return {} if self.is_large else super()._get_instance_info(context, compute)
+        return {}
 
 
 @contextlib.contextmanager
