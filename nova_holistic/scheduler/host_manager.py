@@ -21,8 +21,8 @@ LOG = logging.getLogger(__name__)
 class HostManager(HookedHostManager):
     """Reads only the hosts asked for, and their instances only if a filter looks.
 
-    It keeps no cache of instances. Nova's has a server on its old host for a while after
-    a live migration.
+    It keeps no cache of instances. Nova's has a server on its old host for a while
+    after a live migration.
     """
 
     #: Once the cloud counts as large, the index is refreshed in the background.

@@ -17,6 +17,7 @@ from nova_holistic.scheduler.concurrency import in_background
 from nova_holistic.scheduler.index import scores
 from nova_holistic.scheduler.index.host_index import HostIndex
 from nova_holistic.scheduler.index.labels import NodeAggregates
+from nova_holistic.scheduler.index.table import Column
 from nova_holistic.shortlist.arrays import (
     UNLIMITED,
     HostEstimates,
@@ -116,6 +117,8 @@ class HostSearch:
             if has_enough or not may_go_on or (nth > 1 and not self._deadline.left):
                 rows = share(self._shortlist(target, self._width, among_seen=True))
                 break
+            if not self._seen and target.servers == 1:
+                self.lookup.read_ahead(self._likely(rows, 1 + target.alternates))
             if nth:
                 # To ask about hosts ahead of need would waste calls.
                 is_free = self.lookup.needs_no_calls
@@ -259,6 +262,11 @@ class HostSearch:
         labels = self._index.labels
         return self.room(labels) > 0, target.masks_for(labels.domains)
 
+    def _likely(self, rows: Sequence[int], count: int) -> list[int]:
+        """The first of a lone server's shortlist, and its alternates."""
+        cells = self._index.labels.table.cells
+        return [row for row in rows if cells[row] == cells[rows[0]]][:count]
+
     def _is_impossible(self, target: SearchTarget, needed: int) -> bool:
         """Whether the rules could not be met, however wrong the index is about room."""
         labels = self._index.labels
@@ -363,7 +371,7 @@ class HostSearch:
     def _read_and_filter(self, rows: Sequence[int]) -> bool:
         """Read and filter some hosts. Returns whether the index was right on all."""
         table = self._index.labels.table
-        before = table.columns[:, rows]
+        before = table.columns[: Column.LEAST_DISK, rows]
         states = self._read_states([table.uuids[row] for row in rows])
         live = [
             table.row_of[state.uuid] for state in states if state.uuid in table.row_of
@@ -379,4 +387,4 @@ class HostSearch:
         # After one wrong estimate, to confirm first is cheaper than to solve again.
         if (self.lookup.has_missed and not self.confirm(passed)) or has_lost_some:
             return False
-        return bool((table.columns[:, rows] == before).all())
+        return bool((table.columns[: Column.LEAST_DISK, rows] == before).all())

@@ -7,6 +7,7 @@ any other request, Placement is *asked* about each host. If that gets too slow, 
 """
 
 from collections.abc import Collection, Sequence
+from concurrent.futures import Future
 from functools import cache, partial
 from typing import Any
 
@@ -96,6 +97,7 @@ class CandidateLookup:
         #: The providers whose candidates were estimated from the index.
         self.estimated: set[str] = set()
         self._confirmed: set[str] = set()
+        self._ahead: Future[Any] | None = None
         #: The index has been wrong too often.
         self.wants_exact = False
         #: Too many hosts would have to be asked about.
@@ -122,6 +124,10 @@ class CandidateLookup:
     def needs_no_calls(self) -> bool:
         """Whether another host's candidates cost no call."""
         return (self.estimates and not self._has_met_pools) or self._whole is not None
+
+    @property
+    def _reads_labels(self) -> bool:
+        return bool(self.query.memberships or not self._disabled)
 
     @property
     def has_missed(self) -> bool:
@@ -186,6 +192,13 @@ class CandidateLookup:
         if self.wants_whole:
             self._ask_whole()
 
+    def read_ahead(self, rows: Sequence[int]) -> None:
+        """Start on what ``confirm`` will need, while Nova reads these hosts."""
+        table = self._index.labels.table
+        if self._reads_labels and self.estimates:
+            roots = [table.uuids[row] for row in rows]
+            self._ahead = in_background(partial(each, self._meets_query, roots))
+
     def candidates(self, rows: Sequence[int]) -> Candidates | None:
         """None if so many questions are not worth asking."""
         labels = self._index.labels
@@ -220,7 +233,9 @@ class CandidateLookup:
         failed = unsure.intersection(self._disabled.result() if self._disabled else ())
         if failed:
             self._hosts.failed_terms.update(self.query.terms)
-        if self.query.memberships or not self._disabled:
+        if self._ahead:
+            self._ahead.result()
+        if self._reads_labels:
             failed |= self._failing(unsure - failed)
         self._confirmed |= unsure - failed
         self._missed(self._index.labels.table.rows_of(failed))

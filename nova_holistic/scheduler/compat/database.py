@@ -1,6 +1,7 @@
 """Reads of Nova's databases for which Nova's own calls would load the whole cloud."""
 
 import datetime
+import functools
 import uuid
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -23,21 +24,20 @@ _MAPPINGS = api_models.InstanceMapping.__table__
 _IS_LIVE = _NODES.c.deleted == 0
 _IS_COMPUTE = sa.and_(_SERVICES.c.binary == "nova-compute", _SERVICES.c.deleted == 0)
 
-#: What the index keeps of a compute node.
-_INDEXED = sa.select(
-    *_NODES.c[
-        *("id", "uuid", "host", "deleted", "hypervisor_version", "stats"),
-        *("numa_topology", "pci_stats"),
-        *("vcpus", "vcpus_used", "cpu_allocation_ratio"),
-        *("memory_mb", "free_ram_mb", "ram_allocation_ratio"),
-        *("local_gb", "free_disk_gb", "disk_available_least", "disk_allocation_ratio"),
-    ]
-)
+#: What the index keeps of a compute node, but for ``_LEAST_DISK``.
+_INDEXED = _NODES.c[
+    *("id", "uuid", "host", "deleted", "hypervisor_version", "stats"),
+    *("numa_topology", "pci_stats"),
+    *("vcpus", "vcpus_used", "cpu_allocation_ratio"),
+    *("memory_mb", "free_ram_mb", "ram_allocation_ratio"),
+    *("local_gb", "free_disk_gb", "disk_allocation_ratio"),
+]
+#: It changes as guests write, and so is the reason for most updates of a row.
+_LEAST_DISK = _NODES.c.disk_available_least
 
 # Built once: every request runs these, and building takes as long as running.
 _GIVEN = sa.bindparam("given", expanding=True, type_=sa.String)
 _WHOLE_NODES = sa.select(_NODES).where(_NODES.c.uuid.in_(_GIVEN), _IS_LIVE)
-_INDEXED_BY_ID = _INDEXED.where(_NODES.c.id.in_(sa.bindparam("ids", expanding=True)))
 _WHOLE_SERVICES = sa.select(_SERVICES).where(_IS_COMPUTE, _SERVICES.c.host.in_(_GIVEN))
 _WITH_CELLS = sa.select(_MAPPINGS.c.instance_uuid).where(
     _MAPPINGS.c.instance_uuid.in_(_GIVEN), _MAPPINGS.c.cell_id.is_not(None)
@@ -51,32 +51,52 @@ def count_nodes(context: Any) -> int:
 
 
 @cell_db.pick_context_manager_reader
-def nodes_after(
-    context: Any, node_id: int, limit: int, with_deleted: bool = False
-) -> Sequence[Any]:
-    """The next nodes in order of id."""
-    query = _INDEXED.where(_NODES.c.id > node_id).order_by(_NODES.c.id).limit(limit)
-    return list(
-        context.session.execute(query if with_deleted else query.where(_IS_LIVE))
-    )
+def nodes_after(context: Any, node_id: int, limit: int) -> Sequence[Any]:
+    """The next live nodes in order of id."""
+    query = _indexed(_is_mysql(context)).where(_NODES.c.id > node_id, _IS_LIVE)
+    return list(context.session.execute(query.order_by(_NODES.c.id).limit(limit)))
 
 
 @cell_db.pick_context_manager_reader
 def nodes_by_id(context: Any, ids: Sequence[int]) -> Sequence[Any]:
-    return list(context.session.execute(_INDEXED_BY_ID, {"ids": ids}))
+    query = _indexed(_is_mysql(context)).where(_NODES.c.id.in_(ids))
+    return list(context.session.execute(query))
 
 
 @cell_db.pick_context_manager_reader
-def node_versions(context: Any, since: datetime.datetime) -> dict[int, int]:
-    """By id, a number for each node written since then. Another write changes it."""
+def versions_since(context: Any, since: datetime.datetime) -> Sequence[Any]:
+    """The id, version and least free disk of each node that was written since then."""
     stamps = _NODES.c["created_at", "updated_at", "deleted_at"]
-    # A stamp may have only whole seconds, so what changes most often counts too.
-    query = sa.select(
-        _NODES.c.id,
-        sa.cast(_NODES.c.updated_at, sa.String),
-        *_NODES.c["deleted", "free_ram_mb", "stats"],
-    ).where(sa.or_(*(stamp >= since for stamp in stamps)))
-    return {row[0]: hash(row) for row in context.session.execute(query)}
+    query = _versions(context).where(sa.or_(*(stamp >= since for stamp in stamps)))
+    return list(context.session.execute(query))
+
+
+@cell_db.pick_context_manager_reader
+def versions_after(context: Any, node_id: int, limit: int) -> Sequence[Any]:
+    """The same for the next nodes in order of id, deleted ones too."""
+    query = _versions(context).where(_NODES.c.id > node_id).order_by(_NODES.c.id)
+    return list(context.session.execute(query.limit(limit)))
+
+
+def _is_mysql(context: Any) -> bool:
+    return context.session.get_bind().dialect.name in ("mysql", "mariadb")
+
+
+def _versions(context: Any) -> Any:
+    return sa.select(_NODES.c.id, _version(_is_mysql(context)), _LEAST_DISK)
+
+
+@functools.cache
+def _indexed(is_mysql: bool) -> Any:
+    return sa.select(*_INDEXED, _LEAST_DISK, _version(is_mysql))
+
+
+@functools.cache
+def _version(is_mysql: bool) -> Any:
+    """Changes with any of ``_INDEXED``. With MySQL's checksum, little is sent."""
+    texts = (sa.func.coalesce(sa.cast(each, sa.String), "") for each in _INDEXED)
+    whole = functools.reduce(lambda text, more: text.concat("|").concat(more), texts)
+    return (sa.func.crc32(whole) if is_mysql else whole).label("version")
 
 
 @cell_db.pick_context_manager_reader

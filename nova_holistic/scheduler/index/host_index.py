@@ -3,7 +3,6 @@
 import datetime
 import itertools
 import threading
-from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,7 +26,7 @@ LOG = logging.getLogger(__name__)
 #: So many nodes are read at once. A row may have several kilobytes.
 _PAGE = 5000
 _CELLS_AT_ONCE = 8
-#: Each refresh reads this many nodes again, in rotation, whatever their time stamps.
+#: Each refresh looks at this many nodes again, in rotation, whatever their time stamps.
 _RESCAN = 500
 #: Polls overlap by this much, to allow for slow commits and for clock skew.
 _OVERLAP = datetime.timedelta(seconds=5)
@@ -41,10 +40,8 @@ class _CellProgress:
     last_id: int = 0
     rescanned_to: int = 0
     polled_at: datetime.datetime | None = None
-    #: Of the nodes that the last poll found changed. The next finds most of them again.
-    versions: dict[int, int] = field(default_factory=dict)
-    #: The ids of rows that requests have written, perhaps over a poll's newer ones.
-    observed: deque[int] = field(default_factory=partial(deque, maxlen=_PAGE))
+    #: By each node's id, its row in the table and the version that was written there.
+    known: dict[int, tuple[int, object]] = field(default_factory=dict)
     down_hosts: frozenset[str] = frozenset()
     is_unresponsive: bool = False
     #: The cell timed out rather than failed, so asking again would be as slow.
@@ -127,8 +124,11 @@ class HostIndex:
 
     def observe(self, cell: str, nodes: Sequence[Any]) -> None:
         """Update the index with rows that a request has just read."""
-        self.labels.table.write(self.cell_code(cell), nodes)
-        self._cell(cell).observed.extend(node.id for node in nodes)
+        progress = self._cell(cell)
+        self.labels.table.write(progress.code, nodes)
+        # A poll may have just written a newer version, so the next must do so again.
+        for node in nodes:
+            progress.known.pop(node.id, None)
 
     def mark_unresponsive(self, cell: str, sentinel: object) -> None:
         self._cell(cell).is_unresponsive = True
@@ -171,22 +171,21 @@ class HostIndex:
 
     def _read_changes(self, context: Any, cell: _CellProgress) -> None:
         if cell.last_id:
-            page = database.nodes_after(context, cell.rescanned_to, _RESCAN, True)
-            self._update(cell, page)
-            cell.rescanned_to = page[-1].id if len(page) == _RESCAN else 0
+            found = database.versions_after(context, cell.rescanned_to, _RESCAN)
+            cell.rescanned_to = found[-1].id if len(found) == _RESCAN else 0
             since = cell.polled_at or self._created_at
-            versions = database.node_versions(context, since - _OVERLAP)
-            observed = {cell.observed.popleft() for _ in range(len(cell.observed))}
-            known = cell.versions
-            changed = [
-                node
-                for node, version in versions.items()
-                if known.get(node) != version or node in observed
-            ]
-            for first in range(0, len(changed), _PAGE):
-                ids = changed[first : first + _PAGE]
-                self._update(cell, database.nodes_by_id(context, ids))
-            cell.versions = versions
+            found += database.versions_since(context, since - _OVERLAP)
+            changed, disks = set(), {}
+            for node, version, least_disk in found:
+                if (known := cell.known.get(node)) and known[1] == version:
+                    disks[known[0]] = least_disk
+                else:
+                    changed.add(node)
+            self.labels.table.write_least_disk(disks)
+            ids = sorted(changed)
+            for first in range(0, len(ids), _PAGE):
+                page = database.nodes_by_id(context, ids[first : first + _PAGE])
+                self._update(cell, page)
         self._read_new(context, cell)
 
     def _read_new(self, context: Any, cell: _CellProgress) -> list[str]:
@@ -207,6 +206,9 @@ class HostIndex:
             if new := [node for node in live if not table.holds(node)]:
                 table = table.extended(new)
             if cell:
+                # First, since a request may write an older version at any moment.
+                for node in filter(table.holds, nodes):
+                    cell.known[node.id] = (table.row_of[node.uuid], node.version)
                 table.write(cell.code, nodes)
             version = self._host_manager.aggregates_version
             if table is not before or version != self.labels.version:

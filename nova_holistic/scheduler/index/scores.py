@@ -49,12 +49,17 @@ def _free_vcpus(table: NodeTable) -> Vector:
     return free
 
 
+def _free_disk(table: NodeTable) -> Vector:
+    total, used = table.columns[Column.TOTAL + 2], table.columns[Column.USED + 2]
+    least = np.minimum(total - used, table.columns[Column.LEAST_DISK])
+    free: Vector = 1024 * (least - table.unreported("DISK_GB"))
+    return free
+
+
 _RAW: dict[type, Callable[[NodeTable], Any]] = {
     ram.RAMWeigher: _free_ram,
     cpu.CPUWeigher: _free_vcpus,
-    disk.DiskWeigher: lambda table: (
-        table.columns[Column.FREE_DISK_MB] - 1024 * table.unreported("DISK_GB")
-    ),
+    disk.DiskWeigher: _free_disk,
     io_ops.IoOpsWeigher: lambda table: table.columns[Column.IO_OPS],
     num_instances.NumInstancesWeigher: lambda table: table.columns[Column.INSTANCES],
     compute.BuildFailureWeigher: lambda table: table.columns[Column.FAILED_BUILDS],

@@ -25,15 +25,16 @@ class Column(enum.IntEnum):
     TOTAL = 0
     CAPACITY = 3
     USED = 6
-    FREE_DISK_MB = 9
-    INSTANCES = enum.auto()
+    INSTANCES = 9
     IO_OPS = enum.auto()
     FAILED_BUILDS = enum.auto()
     HYPERVISOR_VERSION = enum.auto()
     IS_LIVE = enum.auto()
+    #: In GB. It is last, since it changes all the time and by little.
+    LEAST_DISK = enum.auto()
 
 
-_WIDTH = Column.IS_LIVE + 1
+_WIDTH = Column.LEAST_DISK + 1
 _SPAN = len(BASIC)
 _CAPACITY = slice(Column.CAPACITY, Column.CAPACITY + _SPAN)
 _USED = slice(Column.USED, Column.USED + _SPAN)
@@ -118,6 +119,10 @@ class NodeTable:
         self.numa.write(rows.tolist(), nodes)
         self.pci.write(rows.tolist(), nodes)
 
+    def write_least_disk(self, by_row: Mapping[int, int | None]) -> None:
+        least = list(map(_least_disk, by_row.values()))
+        self.columns[Column.LEAST_DISK, list(by_row)] = least
+
     def keep_only(self, cell: int, uuids: Iterable[str]) -> None:
         """Count the cell's other nodes as deleted."""
         is_gone = self.cells == cell
@@ -184,7 +189,6 @@ def _columns(node: Any) -> list[float]:
     conf = cfg.CONF
     stats = json.loads(node.stats or "{}") or {}
     free_ram, free_disk = node.free_ram_mb or 0, node.free_disk_gb or 0
-    least_disk = node.disk_available_least
     return [
         *(node.vcpus, node.memory_mb, node.local_gb),
         node.vcpus * (node.cpu_allocation_ratio or conf.initial_cpu_allocation_ratio),
@@ -193,11 +197,15 @@ def _columns(node: Any) -> list[float]:
         node.local_gb
         * (node.disk_allocation_ratio or conf.initial_disk_allocation_ratio),
         *(node.vcpus_used, node.memory_mb - free_ram, node.local_gb - free_disk),
-        1024 * (free_disk if least_disk is None else min(free_disk, least_disk)),
         *(
             int(stats.get(key, 0))
             for key in ("num_instances", "io_workload", "failed_builds")
         ),
         node.hypervisor_version or 0,
         not node.deleted,
+        _least_disk(node.disk_available_least),
     ]
+
+
+def _least_disk(gigabytes: int | None) -> float:
+    return np.inf if gigabytes is None else gigabytes
