@@ -32,7 +32,7 @@ _QUESTION = 160
 #: Each host that an answer has a summary of.
 _SUMMARY = 10
 #: For each node in the cloud, the scan for one resource class.
-_SCAN = 0.07
+_SCAN = 0.2
 
 #: To ask about one host takes as long as the whole query takes for so many hosts.
 _HOSTS_PER_QUESTION = 100
@@ -80,7 +80,7 @@ class RoomCheck:
         found = np.zeros(len(among), np.int64)
         for query in self._queries:
             ceilings = np.full(len(among), UNLIMITED)
-            for step in self._steps(query, labels, among):
+            for step in self._steps(query, labels, among, is_enough):
                 ceilings = np.minimum(ceilings, step)
                 if is_enough(np.maximum(found, ceilings)):
                     break
@@ -88,7 +88,7 @@ class RoomCheck:
         return found
 
     def _steps(
-        self, query: Query, labels: NodeAggregates, among: Mask
+        self, query: Query, labels: NodeAggregates, among: Mask, is_enough: IsEnough
     ) -> Iterator[Integers]:
         """Ceilings from one call after another, the cheapest first."""
         size, left = len(among), among.copy()
@@ -127,8 +127,11 @@ class RoomCheck:
         if is_cheaper_to_ask():
             return
         is_shared = scarcest.name in self._index.sharing.classes
-        # A listing may make the summaries needless, and costs a tenth as much.
-        if is_shared or (not scope and cost_of_summaries() > 2 * _SCAN * size):
+        # A listing costs a tenth as much, but does not say how many servers would fit.
+        is_long = not scope and cost_of_summaries() > 2 * _SCAN * size
+        if is_shared or (
+            is_long and is_enough(UNLIMITED * (left & expected[scarcest]))
+        ):
             has = self._reaching(self._holders(scarcest), labels)
             left &= has
             yield UNLIMITED * has
