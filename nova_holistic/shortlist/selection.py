@@ -62,7 +62,7 @@ class Shortlist:
         self._estimates = estimates
         self._masks = masks
         self._servers = servers
-        self._width = width
+        self._width, self._least = width, least
         self._margin = max(min(_MIN_MARGIN, servers + 1), servers // 10)
         self._length = max(least, (servers + self._margin) * width)
         # A domain takes the servers of only one partition.
@@ -80,6 +80,11 @@ class Shortlist:
         if masks.affinities or masks.anti_affinities or masks.caps:
             parts += self._within(self._ranked(self._usable), masks.affinities)
             parts += self._with_room_to_grow(_union(parts))
+        elif self._servers == self._width == 1 and self._least <= 1:
+            # Its spares are then its alternates too, so fewer hosts must be read.
+            cells = self._estimates.cells
+            home = cells[self._best(self._usable, 1)]
+            parts.append(self._best(self._usable & (cells == home)))
         else:
             parts.append(self._best(self._usable))
         for held in masks.unmet_min_domains:
