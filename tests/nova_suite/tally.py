@@ -9,7 +9,7 @@ from nova_holistic.scheduler.manager import HolisticManager
 from nova_holistic.solver.solver import Solver
 
 OUTCOMES = ("passed", "xfailed", "skipped", "failed")
-#: Calls of our ``_schedule``, of our solver, and of Nova's ``_schedule``.
+#: Calls of our ``select_destinations``, of our solver, and of Nova's ``_schedule``.
 CALLS = ("requests", "solved", "by Nova")
 
 
@@ -19,7 +19,7 @@ class Tally:
         self.current = Counter()
 
     def watch(self):
-        self._count(HolisticManager, "_schedule", "requests")
+        self._count(HolisticManager, "select_destinations", "requests")
         self._count(Solver, "solve", "solved")
         self._count(SchedulerManager, "_schedule", "by Nova")
 
