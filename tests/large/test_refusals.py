@@ -64,8 +64,6 @@ def test_a_rack_with_more_room_than_the_index_knows_of_is_found(cloud):
     query = "SELECT host FROM compute_nodes WHERE host IN %s AND vcpus_used <= 44"
     hosts = [host for (host,) in cloud.rows.run(query, hosts_of(41))]
     raise_ratios(cloud, hosts, 8)
-    # Later tests need these hosts, which the index would go on taking for full.
-    cloud.forget_settings()
 
     group = cloud.group("soft-anti-affinity")
     assert set(cloud.boot(30, LARGE, group=group, hints=RACK)) <= set(hosts)

@@ -136,6 +136,8 @@ def test_an_amount_that_a_host_cannot_give_goes_elsewhere(cloud):
     assert set(cloud.boot(1, SMALL._replace(vcpus=3))).isdisjoint(best)
 
 
+# The index still counts earlier tests' claims, which may fill the best host.
+@pytest.mark.settings({}, afresh=True)
 @pytest.mark.each_release
 def test_a_claim_that_placement_lets_a_racer_overbook_is_undone(cloud):
     best, worst = cloud.emptiest(1)[0], cloud.emptiest(HOSTS)[-1]

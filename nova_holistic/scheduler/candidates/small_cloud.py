@@ -18,6 +18,7 @@ from nova_holistic.model.plan import Plan
 from nova_holistic.model.problem import Kind, Option
 from nova_holistic.model.settings import DEFAULTS
 from nova_holistic.scheduler.candidates.filtered_hosts import FilteredHosts
+from nova_holistic.scheduler.candidates.host_queries import Answer
 from nova_holistic.scheduler.candidates.lookup import as_candidates, estimate
 from nova_holistic.scheduler.candidates.possible_nodes import PossibleNodes
 from nova_holistic.scheduler.candidates.whole_query import WholeQueryCandidates
@@ -182,11 +183,9 @@ class _BestHosts:
         self._open &= self._possible.room(labels) > 0
         self._read: dict[int, Host] = {}
         #: False if the index lacks something that decides between the hosts.
-        self.is_exact = (
-            index.sharing.classes.isdisjoint(query.amounts)
-            and labels.properties.isdisjoint(PROPERTIES.values())
-            and bool(labels.table.room(query.amounts)[self._open].all())
-        )
+        self.is_exact = index.sharing.classes.isdisjoint(
+            query.amounts
+        ) and labels.properties.isdisjoint(PROPERTIES.values())
         self._ties = self._order_of_equals() * _TIE_BREAK
 
     def find(self, masks: RuleMasks) -> tuple[list[Host], scores.CloudScale | None]:
@@ -220,11 +219,19 @@ class _BestHosts:
         unread = [row for row in rows.tolist() if row not in self._read]
         if not (roots := [table.uuids[row] for row in unread]):
             return True
-        found = as_candidates({r: estimate(table, self._query, r) for r in roots})
+        found = as_candidates({root: self._with_room(root) for root in roots})
         passed = filtered.add(filtered.read_states(self._request.context, roots), found)
         self._read |= {table.row_of[host.node]: host for host in passed}
         self._open[unread] = [row in self._read for row in unread]
         return len(passed) == len(unread)
+
+    def _with_room(self, root: str) -> Answer:
+        """Placement has listed it, so it has room whatever Nova's row shows."""
+        answer = estimate(self.labels.table, self._query, root)
+        for name, amount in self._query.amounts.items():
+            stock = answer.summaries[root]["resources"][name]
+            stock["capacity"] = max(stock["capacity"], stock["used"] + amount)
+        return answer
 
     def _hosts(self, rows: Integers) -> list[Host]:
         hosts = (self._read[row] for row in rows.tolist())
