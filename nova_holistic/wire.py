@@ -9,6 +9,10 @@ RPC_VERSION = "1.3"
 #: tools tell a stock scheduler from an outage by it.
 UNSUPPORTED = "The scheduler does not support this API. Ask the operator."
 
+#: A server's metadata keys that turn rebalancing off, in any case. The API lists no
+#: others. Watcher honours the second one too.
+OPT_OUT_KEYS = ("holistic:rebalance", "optimize")
+
 
 class RequestError(Exception):
     """An HTTP error for the API's caller. The message must be safe for a tenant."""

@@ -277,6 +277,88 @@ paths:
                         reason: {type: string}
         default: {$ref: "#/components/responses/Error"}
 
+  /v1/hypervisors:
+    get:
+      operationId: list_hypervisors
+      x-limit: solving
+      summary: All hypervisors, for a snapshot
+      description: >-
+        As Nova lists them, but with only id, hypervisor_hostname, hypervisor_type,
+        hypervisor_version, state, status and the service's host.
+      parameters: &paging
+        - name: marker
+          in: query
+          description: The value of next in the page before
+          schema:
+            type: array
+            maxItems: 1
+            items: {type: string, pattern: "^[0-9a-zA-Z-]{1,36}(:[0-9]{1,18})?$"}
+        - name: limit
+          in: query
+          description: The most entries, from 1 to the default of 1000
+          schema:
+            type: array
+            maxItems: 1
+            items: {type: string, pattern: "^([1-9][0-9]{0,2}|1000)$"}
+      responses:
+        "200":
+          description: A page. It may be short or empty, and yet not be the last.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [hypervisors, next]
+                properties:
+                  hypervisors: {type: array, items: {type: object, required: [id]}}
+                  next: {type: [string, "null"], description: Null after the last page}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/servers:
+    get:
+      operationId: list_servers
+      x-limit: solving
+      summary: Every project's servers, for a snapshot
+      description: >-
+        As Nova lists them at 2.100, but with only id, name, created, status, tenant_id,
+        user_id, flavor, the image's id, locked, the metadata that turns rebalancing off,
+        pinned_availability_zone, scheduler_hints, the host, the hypervisor and the task
+        state. A server may be listed twice, and a hint may name a deleted group.
+      parameters: *paging
+      responses:
+        "200":
+          description: A page. It may be short or empty, and yet not be the last.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [servers, next]
+                properties:
+                  servers: {type: array, items: {type: object, required: [id]}}
+                  next: {type: [string, "null"], description: Null after the last page}
+        default: {$ref: "#/components/responses/Error"}
+
+  /v1/groups:
+    get:
+      operationId: list_groups
+      x-limit: solving
+      summary: Every project's server groups, for a snapshot
+      description: >-
+        As Nova lists them at 2.100, but without user_id, and with any deleted members
+        that have not been archived.
+      parameters: *paging
+      responses:
+        "200":
+          description: A page. It may be short or empty, and yet not be the last.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [groups, next]
+                properties:
+                  groups: {type: array, items: {type: object, required: [id]}}
+                  next: {type: [string, "null"], description: Null after the last page}
+        default: {$ref: "#/components/responses/Error"}
+
   /v1/vendordata:
     post:
       operationId: vendordata

@@ -13,6 +13,9 @@ from nova_holistic.api.views import Answer, OpaqueIds
 from nova_holistic.live.service import CloudError
 from nova_holistic.wire import RequestError
 
+#: The default number of entries in a page.
+_PAGE = 1000
+
 
 class Operations:
     """Serves one request."""
@@ -91,6 +94,15 @@ class Operations:
         question = {**body, "servers": servers, "limit": int(body["limit"])}
         return dict(self._ask("eligible_hosts", **question))
 
+    def list_hypervisors(self, query: Answer) -> Answer:
+        return self._list_all("hypervisors", query)
+
+    def list_servers(self, query: Answer) -> Answer:
+        return self._list_all("servers", query)
+
+    def list_groups(self, query: Answer) -> Answer:
+        return self._list_all("groups", query)
+
     def vendordata(self, body: Answer) -> Answer:
         """Ids are always opaque: Nova asks as a service, but the guest reads them."""
         self._require("vendordata")
@@ -111,6 +123,11 @@ class Operations:
         return self._access.allows(
             SEE_HARDWARE, self._context, self._context.project_id
         )
+
+    def _list_all(self, what: str, query: Answer) -> Answer:
+        self._require("list_all", "see_hardware")
+        (marker,), (limit,) = query.get("marker", [None]), query.get("limit", [_PAGE])
+        return dict(self._ask("list_all", what=what, marker=marker, limit=int(limit)))
 
     def _dry_run(self, rule: str, body: Answer) -> Answer:
         self._require(rule)

@@ -58,6 +58,11 @@ def list_rules() -> list[Any]:
                 _OPERATORS,
                 "Ask which hosts servers and flavors may use.",
             ),
+            (
+                "holistic:list_all",
+                "role:admin",
+                "List all hypervisors, and every project's servers and groups.",
+            ),
             ("holistic:vendordata", _OPERATORS, "Fetch a guest's data, as Nova does."),
             (
                 "holistic:show_settings",

@@ -1,26 +1,18 @@
 """Reading a cloud's compute nodes, from Nova and from Placement."""
 
+import contextlib
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any
 
 from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import THREADS, Connection
+from nova_holistic.live.listings import Listings
+from nova_holistic.live.providers import ProviderData, ProviderReader, Track
 from nova_holistic.model import neutron
 from nova_holistic.model.hosts import property_of
 from nova_holistic.snapshot.cloud import Node, Provider
-
-#: Wraps an iterator, given its length, to show a progress bar.
-Track = Callable[[Iterator[Any], int], Iterator[Any]]
-
-
-class _ProviderData(NamedTuple):
-    name: str
-    inventories: Mapping[str, Any]
-    traits: list[str]
-    #: By consumer.
-    claims: Mapping[str, Mapping[str, int]]
 
 
 class NodeReader:
@@ -28,14 +20,14 @@ class NodeReader:
 
     def __init__(self, connection: Connection, settings: Mapping[str, Any]) -> None:
         self._connection, self._settings = connection, settings
-        self._names: dict[str, str] = {}
+        self._by_host: dict[str, list[Node]] = defaultdict(list)
         self.by_root: dict[str, Node] = {}
         #: The UUIDs of the providers under each root, and of the root itself.
-        self.trees: dict[str, list[str]] = defaultdict(list)
+        self.trees: Mapping[str, Sequence[str]] = {}
         #: By consumer, what it holds on each node.
         self.claims: dict[str, dict[Node, Counter[str]]] = defaultdict(dict)
         #: By name, the nodes that Placement has and Nova does not list.
-        self.unlisted: dict[str, tuple[str, Sequence[_ProviderData]]] = {}
+        self.unlisted: dict[str, tuple[str, Sequence[ProviderData]]] = {}
         #: By UUID, the names of the providers of disk that are outside any node.
         self.pools: dict[str, str] = {}
         #: Whether Neutron has made a provider or an aggregate for any segment.
@@ -45,30 +37,41 @@ class NodeReader:
         #: By consumer, the number of providers on which it has disk.
         self._disks: Counter[str] = Counter()
 
-    def read(self, track: Track) -> None:
-        connection = self._connection
-        listed = connection.placement.get("/resource_providers")["resource_providers"]
-        # Neutron names a segment's provider as it does its aggregate. No server has
-        # a claim there, and each would cost four calls.
-        for each in (e for e in listed if not neutron.segment_of_aggregate(e["name"])):
-            self.trees[each["root_provider_uuid"]].append(each["uuid"])
-            self._names[each["uuid"]] = each["name"]
-        aggregates = connection.aggregates()
-        self._read_labels(aggregates)
-        names = (each["name"] for each in (*listed, *aggregates))
-        self.has_segments = any(map(neutron.segment_of_aggregate, names))
-        with ThreadPoolExecutor(THREADS) as pool:
-            hypervisors = self._hypervisors(pool)
-            roots = list({**hypervisors, **self.trees})
-            trees = track(pool.map(self._tree, roots), len(roots))
-            nodes_of = Counter(each["service"]["host"] for each in hypervisors.values())
-            for root, tree in zip(roots, trees, strict=True):
-                if each := hypervisors.get(root):
-                    shares_name = nodes_of[each["service"]["host"]] > 1
-                    self._add(root, self._node(each, shares_name), tree)
-                elif any(map(_is_compute_node, tree)):
-                    self.unlisted[self._names[root]] = root, tree
-                self._count_disks(root, tree)
+    @contextlib.contextmanager
+    def reading(self, listings: Listings, track: Track) -> Iterator[set[str]]:
+        """Yields the consumers once all claims are read. The nodes are ready on exit.
+
+        Placement is the slowest part, so it goes on working while the block runs.
+        """
+        pool = ThreadPoolExecutor(THREADS)
+        try:
+            reader = ProviderReader(self._connection.placement, pool, track)
+            self.trees = reader.trees
+            aggregates = self._connection.aggregates()
+            self._read_labels(aggregates)
+            self.has_segments = reader.has_segments or any(
+                neutron.segment_of_aggregate(each["name"]) for each in aggregates
+            )
+            listed = {each["id"]: each for each in listings.hypervisors(self.trees)}
+            yield reader.consumers()
+            self._add_all(listed.values(), reader.providers())
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _add_all(
+        self, listed: Collection[Any], providers: Mapping[str, ProviderData]
+    ) -> None:
+        hypervisors = {each["id"]: each for each in sorted(listed, key=_names)}
+        nodes_of = Counter(each["service"]["host"] for each in listed)
+        for root in {**hypervisors, **self.trees}:
+            tree = [providers[uuid] for uuid in self.trees.get(root, ())]
+            is_node = root in hypervisors or any(map(_is_compute_node, tree))
+            if each := hypervisors.get(root):
+                shares_name = nodes_of[each["service"]["host"]] > 1
+                self._add(root, self._node(each, shares_name), tree)
+            elif is_node:
+                self.unlisted[providers[root].name] = root, tree
+            self._count_disks(tree, is_node)
 
     @property
     def unusual_pool_consumers(self) -> list[str]:
@@ -79,22 +82,23 @@ class NodeReader:
             if self._disks[each] > 1 or each not in self._node_users
         )
 
-    def _count_disks(self, root: str, tree: Sequence[_ProviderData]) -> None:
-        is_node = root in self.by_root or self._names.get(root) in self.unlisted
-        for uuid, provider in zip(self.trees.get(root, ()), tree, strict=True):
+    def _count_disks(self, tree: Sequence[ProviderData], is_node: bool) -> None:
+        for provider in tree:
             disks = [c for c, held in provider.claims.items() if "DISK_GB" in held]
             self._disks.update(disks)
             if is_node:
                 self._node_users.update(provider.claims)
             elif "DISK_GB" in provider.inventories:
-                self.pools[uuid] = provider.name
+                self.pools[provider.uuid] = provider.name
                 self._pool_users.update(disks)
 
-    def add_unlisted(self, host: str, name: str) -> Node:
-        """Adds a node that Nova does not list, although it has a server there."""
+    def named(self, host: str, name: str) -> Node:
+        """The node of one of Nova's servers. If Nova does not list it, it is added."""
+        for each in self._by_host[host]:
+            if each.node in (None, name):
+                return each
         root, tree = self.unlisted.pop(name, (name, ()))
-        shares_name = any(each.name == host for each in self.by_root.values())
-        node = Node(host, name if shares_name else None, up=False, mapped=False)
+        node = Node(host, name if self._by_host[host] else None, up=False, mapped=False)
         self._add(root, node, tree)
         return node
 
@@ -107,36 +111,6 @@ class NodeReader:
         self._hosts = label_hosts(zones, aggregates, self._settings["levels"])
         cells = self._settings.get("cells", {})
         self._cells = {name: cell for cell, its in cells.items() for name in its}
-
-    def _hypervisors(self, pool: ThreadPoolExecutor) -> dict[str, Any]:
-        """Nova drops the nodes that are not mapped after it has cut a page.
-
-        A page that has no others is empty, and looks like the end of the list. So
-        each root provider that was not listed is asked for by its id.
-        """
-        nova = self._connection.hypervisors
-        found = list(nova.pages("/os-hypervisors/detail", "hypervisors"))
-        missed = self.trees.keys() - {each["id"] for each in found}
-        answers = pool.map(lambda root: nova.find(f"/os-hypervisors/{root}"), missed)
-        found += (each["hypervisor"] for each in answers if each)
-        found.sort(key=lambda e: (e["service"]["host"], e["hypervisor_hostname"]))
-        return {each["id"]: each for each in found}
-
-    def _tree(self, root: str) -> list[_ProviderData]:
-        def read(provider: str, what: str) -> Any:
-            path = f"/resource_providers/{provider}/{what}"
-            found = self._connection.placement.find(path)
-            return found[what] if found else {}
-
-        return [
-            _ProviderData(
-                self._names[each],
-                read(each, "inventories"),
-                sorted(read(each, "traits")),
-                {c: held["resources"] for c, held in read(each, "allocations").items()},
-            )
-            for each in self.trees.get(root, ())
-        ]
 
     def _node(self, hypervisor: Mapping[str, Any], shares_name: bool) -> Node:
         # With that workaround, the conductor lets a server go to an older version.
@@ -151,8 +125,9 @@ class NodeReader:
             hypervisor_version=version,
         )
 
-    def _add(self, root: str, node: Node, tree: Sequence[_ProviderData]) -> None:
+    def _add(self, root: str, node: Node, tree: Sequence[ProviderData]) -> None:
         self.by_root[root] = node
+        self._by_host[node.name].append(node)
         node.cell = self._cells.get(node.name, "")
         node.cell_disabled = node.cell in self._settings.get("disabled_cells", ())
         node.aggregates = self._aggregates.get(node.name, ())
@@ -173,7 +148,11 @@ class NodeReader:
                 self.claims[consumer].setdefault(node, Counter()).update(amounts)
 
 
-def _is_compute_node(provider: _ProviderData) -> bool:
+def _names(hypervisor: Mapping[str, Any]) -> tuple[str, str]:
+    return hypervisor["service"]["host"], hypervisor["hypervisor_hostname"]
+
+
+def _is_compute_node(provider: ProviderData) -> bool:
     """Other roots stand for shared storage, and the like."""
     return "COMPUTE_NODE" in provider.traits or "MEMORY_MB" in provider.inventories
 
@@ -183,7 +162,7 @@ def _capacity(inventory: Mapping[str, Any]) -> float:
     return float(physical * inventory["allocation_ratio"])
 
 
-def _add_inventories(node: Node, tree: Sequence[_ProviderData]) -> None:
+def _add_inventories(node: Node, tree: Sequence[ProviderData]) -> None:
     """Child providers are added to their root."""
     total, reserved = Counter[str](), Counter[str]()
     capacity = defaultdict[str, float](float)
@@ -197,7 +176,7 @@ def _add_inventories(node: Node, tree: Sequence[_ProviderData]) -> None:
     node.allocation_ratios = {c: ratio for c, ratio in ratios.items() if ratio != 1}
 
 
-def _entry(provider: _ProviderData) -> Provider:
+def _entry(provider: ProviderData) -> Provider:
     capacity = {c: int(_capacity(each)) for c, each in provider.inventories.items()}
     used = sum(map(Counter, provider.claims.values()), Counter[str]())
     return Provider(provider.name, capacity, dict(used), provider.traits)

@@ -1,27 +1,25 @@
 """Reading a whole running cloud into the offline format."""
 
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from nova_holistic.files.values import MOST_CHARACTERS
 from nova_holistic.live import group_records, networks
-from nova_holistic.live.cells import CellDown, all_cells
-from nova_holistic.live.connection import THREADS, Connection
-from nova_holistic.live.nodes import NodeReader, Track
+from nova_holistic.live.cells import all_cells
+from nova_holistic.live.connection import Connection
+from nova_holistic.live.listings import Listings
+from nova_holistic.live.nodes import NodeReader
+from nova_holistic.live.providers import Track
+from nova_holistic.live.servers import ListedServer, extra_specs
 from nova_holistic.live.unmatched_allocations import UnmatchedAllocations
-from nova_holistic.model import hints, traffic
+from nova_holistic.model import traffic
 from nova_holistic.model.settings import Settings
 from nova_holistic.model.text import natural_key
 from nova_holistic.model.traffic import Flow
 from nova_holistic.model.typos import fold
-from nova_holistic.snapshot import flavors
 from nova_holistic.snapshot.cloud import (
     BUSY,
     LOCKED,
     OPTED_OUT,
-    Amounts,
     Cloud,
     Flavor,
     Node,
@@ -33,11 +31,9 @@ from nova_holistic.snapshot.cloud import (
     Topic,
     TrafficLink,
 )
+from nova_holistic.wire import OPT_OUT_KEYS
 
-#: Metadata keys that turn rebalancing off. Watcher honours the second one too.
-_OPT_OUTS = ("holistic:rebalance", "optimize")
 _NO = ("false", "no", "off", "never", "0")
-_HOST = "OS-EXT-SRV-ATTR:host"
 
 
 class SnapshotReader:
@@ -61,17 +57,23 @@ class SnapshotReader:
         return cloud
 
     def _take(self, settings: Mapping[str, Any]) -> Cloud:
+        self._nodes = nodes = NodeReader(self._connection, settings)
+        listings = Listings(self._connection, has_api="unavailable" not in settings)
         # Nova lists a server before its claim is made. Reading the claims first
         # therefore never makes a new server's claim look like a leak.
-        self._nodes = nodes = NodeReader(self._connection, settings)
-        nodes.read(self._track)
-        listed = self._servers(settings.get("holds", ()))
-        groups = self._groups(listed)
-        group_of = {member: g["id"] for g in groups for member in g["members"]}
+        with nodes.reading(listings, self._track) as consumers:
+            entries = listings.servers(consumers.difference(settings.get("holds", ())))
+            listed = {
+                each["id"]: ListedServer.of(each, why_immovable(each))
+                for each in entries
+            }
+            named = {key for each in listed.values() for key in each.group_hint}
+            groups = {each["id"]: each for each in listings.groups(named)}
+        group_of = {m: key for key, each in groups.items() for m in each["members"]}
         servers = [
             server
-            for each in listed
-            if (server := self._server(each, group_of.get(each["id"])))
+            for key in sorted(listed, key=lambda key: listed[key].created)
+            if (server := self._server(key, listed[key], group_of.get(key)))
         ]
         self.unlisted = sorted(nodes.unlisted, key=natural_key)
         ids, hosts = {each.id for each in servers}, list(nodes.by_root.values())
@@ -84,7 +86,7 @@ class SnapshotReader:
             left_out=list(_omissions(settings)),
             hosts=hosts,
             flavors=list(self._flavors()),
-            groups=list(map(_group, groups)),
+            groups=list(map(_group, groups.values())),
             servers=servers,
             allocations=[
                 *unmatched.on_nodes(nodes.claims),
@@ -96,26 +98,6 @@ class SnapshotReader:
         group_records.add_to(cloud, self._connection, settings)
         return cloud
 
-    def _servers(self, holds: Collection[str]) -> list[Any]:
-        """Lists every server, oldest first.
-
-        Nova leaves a cell out of any page for which that cell is late. So each
-        consumer in Placement that was not listed is asked for by its id.
-        """
-        find = self._compute.find
-        found = list(
-            self._compute.pages("/servers/detail", "servers", all_tenants="true")
-        )
-        missed = self._nodes.claims.keys() - {each["id"] for each in found} - {*holds}
-        with ThreadPoolExecutor(THREADS) as pool:
-            for each in pool.map(lambda key: find(f"/servers/{key}"), sorted(missed)):
-                if each and each["server"]["status"] != "SOFT_DELETED":
-                    found.append(each["server"])
-        for each in found:
-            if "name" not in each:
-                raise CellDown(f"Nova has no answer about server {each['id']}")
-        return sorted(found, key=lambda each: each.get("created") or "")
-
     def _flavors(self) -> Iterator[Flavor]:
         for each in self._compute.pages("/flavors/detail", "flavors", is_public="None"):
             yield Flavor(
@@ -123,70 +105,36 @@ class SnapshotReader:
                 each["vcpus"],
                 each["ram"],
                 each["disk"],
-                extra_specs=_extra_specs(each),
+                extra_specs=extra_specs(each),
                 ephemeral=each["OS-FLV-EXT-DATA:ephemeral"],
                 swap=int(each["swap"] or 0),
             )
 
-    def _groups(self, servers: Sequence[Mapping[str, Any]]) -> list[Any]:
-        """Lists every server group.
-
-        Nova pages groups by offset, so one is missed if another is deleted meanwhile.
-        A group that a server names, and that was not listed, is asked for by its id.
-        """
-        found: dict[str, Any] = {}
-        while True:
-            page = self._compute.get(
-                "/os-server-groups", all_projects="true", offset=len(found)
-            )
-            if not (new := [g for g in page["server_groups"] if g["id"] not in found]):
-                break
-            found |= {group["id"]: group for group in new}
-        stored = (each.get("scheduler_hints") or {} for each in servers)
-        named = {key for each in stored for key in each.get("group", ())}
-        for key in sorted(named - found.keys()):
-            if each := self._compute.find(f"/os-server-groups/{key}"):
-                found[each["server_group"]["id"]] = each["server_group"]
-        return list(found.values())
-
-    def _node(self, listed: Mapping[str, Any]) -> Node | None:
-        host, claims = listed.get(_HOST), self._nodes.claims.get(listed["id"], {})
+    def _node(self, listed: ListedServer, claims: Collection[Node]) -> Node | None:
+        host = listed.host
         # A server that is being built or moved counts where its claim is.
-        is_busy = listed["status"] == "BUILD" or listed.get("OS-EXT-STS:task_state")
-        claimed = (each for each in claims if is_busy or each.name == host)
+        claimed = (each for each in claims if listed.is_busy or each.name == host)
         node = min(claimed, key=lambda each: each.name != host, default=None)
         if node or not host:
             return node
-        name = listed.get("OS-EXT-SRV-ATTR:hypervisor_hostname") or host
-        for each in self._nodes.by_root.values():
-            if each.name == host and each.node in (None, name):
-                return each
-        return self._nodes.add_unlisted(host, name)
+        return self._nodes.named(host, listed.hypervisor or host)
 
-    def _server(self, listed: Mapping[str, Any], group: str | None) -> Server | None:
-        """Returns None for a server whose boot failed."""
-        flavor, node = listed.get("flavor") or {}, self._node(listed)
-        if not node and listed["status"] in ("ERROR", "UNKNOWN"):
+    def _server(
+        self, uuid: str, listed: ListedServer, group: str | None
+    ) -> Server | None:
+        """Completes the server's entry. Returns None if its boot failed."""
+        server = listed.server
+        node = self._node(listed, self._nodes.claims.get(uuid, {}))
+        if not node and server.status in ("ERROR", "UNKNOWN"):
             return None
-        claims = self._nodes.claims.get(listed["id"], {})
-        amounts = claims.pop(node, None) if node else None
-        return Server(
-            name=listed["name"].strip() or listed["id"],
-            id=listed["id"],
-            host=node.name if node else None,
-            node=node.node if node else None,
-            group=group,
-            project=listed["tenant_id"],
-            user=listed["user_id"],
-            status=listed["status"],
-            flavor=flavor.get("original_name"),
-            image=(listed.get("image") or {}).get("id"),
-            zone=listed.get("pinned_availability_zone"),
-            resources=dict(amounts or _amounts(listed)),
-            hints=_hints(listed.get("scheduler_hints") or {}),
-            extra_specs=_extra_specs(flavor),
-            immovable=why_immovable(listed) if node else None,
-        )
+        amounts = None
+        if node:
+            server.host, server.node = node.name, node.node
+            amounts = self._nodes.claims[uuid].pop(node, None)
+        else:
+            server.immovable = None
+        server.group, server.resources = group, dict(amounts or listed.size)
+        return server
 
 
 def _options(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -207,11 +155,6 @@ def _omissions(settings: Mapping[str, Any]) -> Iterator[Omission]:
     if "policies" not in settings:
         yield Omission(Topic.POLICIES, "The scheduler's policies are unknown.")
     yield Omission(Topic.FILTERS, "Nova's filters were not run.")
-
-
-def _extra_specs(flavor: Mapping[str, Any]) -> dict[str, str]:
-    specs = flavor.get("extra_specs") or {}
-    return {key: value for key, value in specs.items() if key.strip() and value.strip()}
 
 
 def _ties(
@@ -245,7 +188,7 @@ def _links(
 def why_immovable(listed: Mapping[str, Any]) -> str | None:
     """Why the rebalancer must pass over a server, whatever its status."""
     metadata = {key.lower(): fold(v) for key, v in listed.get("metadata", {}).items()}
-    if any(metadata.get(key) in _NO for key in _OPT_OUTS):
+    if any(metadata.get(key) in _NO for key in OPT_OUT_KEYS):
         return OPTED_OUT
     if listed.get("locked"):
         return LOCKED
@@ -256,24 +199,3 @@ def _group(listed: Mapping[str, Any]) -> ServerGroup:
     most = int((listed["rules"] or {}).get("max_server_per_host", 1))
     name = listed["name"].strip() or listed["id"]
     return ServerGroup(name, listed["policy"], listed["id"], listed["project_id"], most)
-
-
-def _hints(stored: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """The hints that the tools use, trimmed so that the file can always be read."""
-    found: dict[str, list[str]] = defaultdict(list)
-    for key in stored:
-        if hints.is_ours(key) or key in hints.HOST_HINTS:
-            values = (each.strip()[:MOST_CHARACTERS] or "?" for each in stored[key])
-            found[key.strip()[:100].strip()] += values
-    return dict(found)
-
-
-def _amounts(listed: Mapping[str, Any]) -> Amounts:
-    """The resources of a server that has no allocation, from its flavor."""
-    flavor = defaultdict(int, listed.get("flavor") or {})
-    root = flavor["disk"] if listed.get("image") else 0
-    swap = int(flavor["swap"] or 0)
-    sizes = Flavor(
-        "", flavor["vcpus"], flavor["ram"], root, {}, flavor["ephemeral"], swap
-    )
-    return flavors.size(sizes, _extra_specs(flavor))

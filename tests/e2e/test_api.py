@@ -22,6 +22,9 @@ ROUTES = {
     "POST /v1/explanations": (200, 403, 403, 403, 401),
     "POST /v1/servers/{server}/dry-runs": (200, 403, 403, 403, 401),
     "POST /v1/eligible-hosts": (200, 200, 403, 403, 401),
+    "GET /v1/hypervisors": (200, 403, 403, 403, 401),
+    "GET /v1/servers": (200, 403, 403, 403, 401),
+    "GET /v1/groups": (200, 403, 403, 403, 401),
     "POST /v1/vendordata": (200, 200, 403, 403, 401),
     "GET /v1/settings": (200, 200, 403, 403, 401),
 }
@@ -76,10 +79,11 @@ def test_a_stock_scheduler_gives_no_answer(cloud):
 
 def test_a_policy_file_opens_dry_runs_but_not_the_hardware(cloud):
     policy = cloud.sandbox.nova_conf.with_name("policy.yaml")
-    policy.write_text('"holistic:dry_run": "role:member"')
+    policy.write_text('"holistic:dry_run": "role:member"\n"holistic:list_all": "@"')
     cloud.undo.callback(policy.write_text, "{}")
     foreign = cloud.other.create_group("affinity")
 
+    assert send(cloud, "demo", "GET", "/v1/servers").status_code == 403
     assert ask(cloud, "dry-runs", user="demo") == {"fits": True, "reason": None}
     assert (
         "Policy does not allow"
@@ -115,5 +119,8 @@ def test_bad_requests(cloud):
             "errors"
         ]
         assert error["status"] == status and words in error["detail"]
+    for query in ("limit=0", "limit=1001", "marker=api:x", f"marker={uuid.uuid4()}"):
+        reply = send(cloud, "admin", "GET", "/v1/servers", params=query)
+        assert reply.status_code == 400, query
     assert send(cloud, "admin", "GET", "/v1/servers/x/locality").status_code == 404
     assert send(cloud, "admin", "DELETE", "/v1/settings").headers["Allow"] == "GET"

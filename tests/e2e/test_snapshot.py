@@ -4,6 +4,7 @@ import contextlib
 import io
 import socket
 import uuid
+from collections import Counter
 
 import pytest
 import requests
@@ -11,10 +12,42 @@ import requests
 from nova_holistic.live import session
 from nova_holistic.live.connection import Connection
 from nova_holistic.live.service import CloudError, Service
+from tests.e2e import api
 from tests.e2e.harness import SHAPE
+from tests.e2e.leaks import Claims
+from tests.metering import eventually
 
 JSON = ("-f", "json")
-LISTS = ("/detail", "/os-server-groups", "/os-migrations")
+OUR_LISTS = ("/v1/hypervisors", "/v1/servers", "/v1/groups")
+LISTS = ("/detail", "/os-server-groups", "/os-migrations", *OUR_LISTS)
+
+
+def refuse(monkeypatch, *paths):
+    call = Service.call
+
+    def refusing(self, method, path, *args, **query):
+        if path in paths:
+            raise CloudError("refused", 403)
+        return call(self, method, path, *args, **query)
+
+    monkeypatch.setattr(Service, "call", refusing)
+
+
+@pytest.fixture
+def novas_lists(monkeypatch):
+    refuse(monkeypatch, *OUR_LISTS)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    paths, call = [], Service.call
+
+    def record(self, method, path, *args, **query):
+        paths.append(path)
+        return call(self, method, path, *args, **query)
+
+    monkeypatch.setattr(Service, "call", record)
+    return paths
 
 
 @pytest.fixture
@@ -46,10 +79,143 @@ def names(entries, key="name"):
     return sorted(each[key] for each in entries)
 
 
-@pytest.mark.parametrize("gone", [slice(1, 2), slice(2, 4)], ids=["one", "a page"])
-def test_unmapped_nodes_are_named_and_hide_no_others(
-    cloud, command, pages_of_two, gone
+def leave_a_build_request(cloud):
+    """Nova takes the server for deleted when its build request cannot be."""
+    keep = "BEFORE DELETE ON build_requests BEGIN SELECT RAISE(IGNORE); END"
+    cloud._sql("nova_api", f"CREATE TRIGGER keep {keep}")
+    cloud.undo.callback(cloud._sql, "nova_api", "DELETE FROM build_requests")
+    try:
+        (server,) = cloud.start(vcpus=17, metadata={"optimize": "no", "a": "b"})
+        path, get = f"/servers/{server}", cloud.admin.compute.get
+        eventually(lambda: get(path, raise_exc=False).status_code == 404, "the burial")
+    finally:
+        cloud._sql("nova_api", "DROP TRIGGER keep")
+    return server
+
+
+def change_instance(cloud, server, column, value, usual):
+    change = f"UPDATE instances SET {column} = :value WHERE uuid = '{server['id']}'"
+    cloud._sql("nova_cell1", change, value=value)
+    cloud.undo.callback(cloud._sql, "nova_cell1", change, value=usual)
+
+
+def is_part_of(part, whole):
+    if not isinstance(part, dict):
+        return part == whole
+    return all(is_part_of(value, whole[key]) for key, value in part.items())
+
+
+def test_the_apis_lists_are_novas_and_give_the_same_snapshot(
+    cloud, command, pages_of_two, calls, monkeypatch, request
 ):
+    # The cloud is cleaned by Nova's list, which lacks some of these servers.
+    request.addfinalizer(cloud.undo.close)
+    group = cloud.group("anti-affinity", max_server_per_host=2)
+    cloud.group(), cloud.group()
+    flavor = cloud.admin.create_flavor(2, 512, 1, {"holistic:rack": "spread"})
+    locked, shelved, hidden, soft, deleted = cloud.boot(
+        "zone=spread", group=group, count=5, flavor=flavor
+    )
+    cloud.boot(availability_zone="az2", metadata={"Optimize": "False", "key": "secret"})
+    api.failed(cloud, vcpus=17)
+    cloud.act(locked, "lock")
+    cloud.undo.callback(cloud.act, locked, "unlock")
+    cloud.act(shelved, "shelve")
+    cloud.admin.delete([deleted["id"]])
+    change_instance(cloud, hidden, "hidden", 1, 0)
+    change_instance(cloud, soft, "vm_state", "soft-delete", "active")
+    waiting = leave_a_build_request(cloud)
+    cloud.lose("r4-h3")
+    cloud.set_service("r4-h2", status="disabled")
+    cloud.undo.callback(cloud.set_service, "r4-h2", status="enabled")
+    nova = Connection(None).compute
+    novas = {
+        "servers": nova.pages("/servers/detail", "servers", all_tenants="true"),
+        "hypervisors": nova.pages("/os-hypervisors/detail", "hypervisors"),
+    }
+
+    for what, listed in novas.items():
+        expected = {each["id"]: each for each in listed}
+        for entry in listed_by_the_api(cloud, what):
+            assert is_part_of(entry, expected.pop(entry["id"])), entry
+            assert "secret" not in str(entry)
+        assert not expected
+    calls.clear()
+    found = command("snapshot", *JSON).json
+    assert not {"/servers/detail", "/os-hypervisors/detail", "/os-server-groups"} & {
+        *calls
+    }
+    assert waiting in names(found["servers"], "id")
+    refuse(monkeypatch, *OUR_LISTS)
+    assert command("snapshot", *JSON).json == found
+
+
+def listed_by_the_api(cloud, what):
+    query = {"limit": 2}
+    while True:
+        page = api.send(cloud, "admin", "GET", f"/v1/{what}", params=query).json()
+        yield from page[what]
+        if not page["next"]:
+            return
+        query["marker"] = page["next"]
+
+
+def test_placement_is_asked_only_what_its_summaries_lack(
+    cloud, command, calls, monkeypatch
+):
+    placement, claims = cloud.admin.placement, Claims(cloud)
+    (server,) = cloud.boot(user=cloud.admin, host="r1-h1")
+    # Neither the usage of this host nor the capacity of the next shows a change.
+    claims.move(server["id"], swapped := str(uuid.uuid4()))
+    path = f"/resource_providers/{claims.provider('r1-h2')}/inventories/VCPU"
+    usual = placement.get(path).json()
+    placement.put(path, json=usual | {"reserved": 8, "allocation_ratio": 2})
+    usual["resource_provider_generation"] += 1
+    cloud.undo.callback(placement.put, path, json=usual)
+    # Placement gives no summary of a host that is full.
+    path = f"/resource_providers/{claims.provider('r1-h3')}/inventories/MEMORY_MB"
+    memory = placement.get(path).json()["total"]
+    claims.add(filling := str(uuid.uuid4()), "r1-h3", MEMORY_MB=memory)
+
+    found = command("snapshot", *JSON).json
+
+    asked = Counter(c.split("/")[-1] for c in calls if "/resource_providers/" in c)
+    assert (asked["traits"], asked["allocations"]) == (1, 2)
+    leaks = {e["consumer"]: e["host"] for e in found["allocations"] if e["leaked"]}
+    assert leaks == {swapped: "r1-h1", filling: "r1-h3"}
+    (host,) = (each for each in found["hosts"] if each["name"] == "r1-h2")
+    assert (host["reserved"], host["allocation_ratios"]) == ({"VCPU": 8}, {"VCPU": 2})
+    refuse(monkeypatch, "/allocation_candidates")
+    assert command("snapshot", *JSON).json == found
+
+
+def test_a_server_that_boots_while_the_cloud_is_read_is_no_leak(
+    cloud, command, monkeypatch
+):
+    """The slowest read of claims ends only after a boot on that host."""
+    cloud.boot(user=cloud.admin, host="r1-h1")
+    slow = f"/resource_providers/{Claims(cloud).provider('r1-h1')}/allocations"
+    get, booted = Service.get, []
+
+    def late(self, path, **query):
+        if path == slow:
+            booted.extend(cloud.boot(user=cloud.admin, host="r1-h1"))
+        return get(self, path, **query)
+
+    monkeypatch.setattr(Service, "get", late)
+
+    found = command("snapshot", *JSON).json
+
+    assert booted[0]["id"] in names(found["servers"], "id")
+    assert not found.get("allocations")
+
+
+@pytest.mark.parametrize("gone", [slice(1, 2), slice(2, 4)], ids=["one", "a page"])
+@pytest.mark.parametrize("refused", [(), OUR_LISTS], ids=["the API", "Nova"])
+def test_unmapped_nodes_are_named_and_hide_no_others(
+    cloud, command, pages_of_two, monkeypatch, gone, refused
+):
+    refuse(monkeypatch, *refused)
     unmapped = in_novas_order(cloud)[gone]
     for host in unmapped:
         cloud.unmap(host)
@@ -62,7 +228,7 @@ def test_unmapped_nodes_are_named_and_hide_no_others(
 
 @pytest.mark.long
 @pytest.mark.settings({"api.max_limit": "2"})
-def test_the_same_holds_under_a_small_max_limit(cloud, command):
+def test_the_same_holds_under_a_small_max_limit(cloud, command, novas_lists):
     unmapped = in_novas_order(cloud)[:2]
     for host in unmapped:
         cloud.unmap(host)
@@ -87,7 +253,7 @@ def test_servers_on_an_unmapped_host_are_a_finding_and_are_not_drained(cloud, co
 
 
 def test_nothing_is_missed_when_entries_vanish_between_pages(
-    cloud, command, pages_of_two
+    cloud, command, pages_of_two, novas_lists
 ):
     admin = cloud.admin.compute
     # Flavors are listed by id, so the second of these is the first page's marker.
@@ -157,7 +323,7 @@ def test_a_cell_that_goes_down_before_its_servers_are_read_is_no_all_clear(
         get = Service.get
 
         def then_down(self, path, **query):
-            if path == "/servers/detail" and not query.get("marker"):
+            if path == "/v1/servers" and not query.get("marker"):
                 stack.enter_context(down(cloud, "nova_cell1"))
             return get(self, path, **query)
 
@@ -212,7 +378,7 @@ def unavailable(monkeypatch):
 
 def test_one_503_from_any_service_does_not_spoil_a_snapshot(command, unavailable):
     usual = command("snapshot")
-    unavailable += ["/auth/tokens", "/v1/settings", "/servers/detail", "/inventories"]
+    unavailable += ["/auth/tokens", "/v1/settings", "/os-services", "/inventories"]
 
     assert command("snapshot")[:2] == (0, usual.out) and not unavailable
 

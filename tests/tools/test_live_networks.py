@@ -144,13 +144,15 @@ def test_if_neutron_fails_each_server_stays_on_the_segments_of_its_host(read):
 def test_a_segment_is_noticed_without_any_host(providers, aggregates, expected):
     connection = mock.MagicMock()
     connection.placement.get.return_value = {
-        "resource_providers": [{"name": each} for each in providers]
+        "resource_providers": [{"name": each} for each in providers],
+        "provider_summaries": {},
     }
     connection.aggregates.return_value = [{"name": n, "hosts": []} for n in aggregates]
     connection.compute_hosts.return_value = {}
     nodes = NodeReader(connection, {"levels": ()})
 
-    nodes.read(lambda items, count: items)
+    with nodes.reading(mock.MagicMock(), lambda items, count, title: items):
+        pass
 
     assert nodes.has_segments is expected
 

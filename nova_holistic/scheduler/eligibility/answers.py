@@ -9,7 +9,8 @@ from functools import cached_property, partial
 from http import HTTPStatus
 from typing import Any
 
-from nova import exception
+from nova import exception, objects
+from nova.network.model import NetworkInfo
 from oslo_log import log as logging
 
 from nova_holistic.model.networks import NetworkNeed, Nic
@@ -32,6 +33,7 @@ LOG = logging.getLogger(__name__)
 _MOST_PAIRS = 1_000_000
 #: Seconds after which no further kind is begun. The API waits for 300.
 _TIME_LIMIT = 60
+_NO_SUCH_SERVER = "There is no such server in any cell."
 
 
 @dataclass
@@ -98,33 +100,38 @@ class EligibilityQuestion:
 
     def _add_servers(self, servers: Collection[str]) -> None:
         stored = bulk_reads.request_specs(self._context, servers)
-        missing = dict.fromkeys(servers, "There is no such server in any cell.")
-        by_cell = server_locations.by_cell(
-            self._worker, self._context, servers, ["info_cache"]
-        )
+        missing = dict.fromkeys(servers, _NO_SUCH_SERVER)
+        by_cell = bulk_reads.servers_by_cell(self._context, servers)
         locator = self._worker.locator(self._context)
-        for cell, uuids, instances in by_cell:
-            if cell.is_cell0():
+        for cell in objects.CellMappingList.get_all(self._context):
+            if cell.is_cell0() or not (uuids := by_cell.get(cell.id)):
                 continue
-            shared = None
-            if instances is not None:
-                shared = locator.read(cell, bulk_reads.servers_with_shares, uuids)
-            if instances is None or shared is None:
+            if (rows := locator.read(cell, bulk_reads.attachments, uuids)) is None:
                 missing |= dict.fromkeys(uuids, "The cell does not answer.")
                 continue
-            for instance in instances:
-                del missing[instance.uuid]
-                with self._leaving_out(servers=[instance.uuid]):
-                    if instance.uuid not in stored:
-                        raise exception.RequestSpecNotFound(instance_uuid=instance.uuid)
-                    has_share = instance.uuid in shared
-                    refusal = evacuation.refusal_for_attachments(instance, has_share)
-                    key = self._keys.of_move(stored[instance.uuid], instance, refusal)
-                    build = partial(move_specs.for_move, self._context, instance, cell)
-                    kind = self._add(key, build)
-                    kind.servers.append(instance.uuid)
-                    kind.not_evacuable = refusal
+            for row in rows:
+                del missing[row.uuid]
+                with self._leaving_out(servers=[row.uuid]):
+                    self._add_server(row, stored.get(row.uuid), cell)
         self._left_out += ({"server": s, "reason": why} for s, why in missing.items())
+
+    def _add_server(self, row: Any, spec: Mapping[str, Any] | None, cell: Any) -> None:
+        if spec is None:
+            raise exception.RequestSpecNotFound(instance_uuid=row.uuid)
+        ports = NetworkInfo.hydrate(row.network_info)
+        refusal = evacuation.refusal_for_attachments(ports, row.has_share)
+        key = self._keys.of_move(spec, row, ports, refusal)
+        kind = self._add(key, partial(self._spec_for_move, row.uuid, cell))
+        kind.servers.append(row.uuid)
+        kind.not_evacuable = refusal
+
+    def _spec_for_move(self, server: str, cell: Any) -> Any:
+        """Nova takes a millisecond or more for an Instance, so a kind loads one."""
+        for instance in server_locations.instances(
+            self._worker, self._context, [server], ["info_cache"]
+        ):
+            return move_specs.for_move(self._context, instance, cell)
+        raise RequestError(HTTPStatus.NOT_FOUND, _NO_SUCH_SERVER)
 
     def _add_flavors(self, flavors: Sequence[Mapping[str, Any]]) -> None:
         for position, request in enumerate(flavors):

@@ -9,10 +9,10 @@ from nova.network import model as network_model
 from nova.virt import hardware
 
 
-def refusal_for_attachments(instance: Any, has_share: bool) -> str | None:
+def refusal_for_attachments(ports: Any, has_share: bool) -> str | None:
     if has_share:
         return "it has a share"
-    types = {vif["vnic_type"] for vif in instance.get_network_info()}
+    types = {vif["vnic_type"] for vif in ports}
     if types.intersection(network_model.VNIC_TYPES_ACCELERATOR):
         return "it has a port with an accelerator"
     return None

@@ -8,7 +8,6 @@ from typing import Any
 
 from nova_holistic.model import hints
 from nova_holistic.model.networks import Nic
-from nova_holistic.scheduler.rpc import move_specs
 
 _DATA = "nova_object.data"
 #: These hints are about other servers.
@@ -44,17 +43,17 @@ class KindKeys:
         return _digest([fields, sorted({each.network for each in nics})])
 
     def of_move(
-        self, stored: Mapping[str, Any], instance: Any, not_evacuable: str | None
+        self, spec: Mapping[str, Any], server: Any, ports: Any, refusal: str | None
     ) -> str:
-        """``stored`` is the primitive of the server's RequestSpec."""
-        ports = {
+        """``spec`` has the stored RequestSpec's fields. ``ports`` is a NetworkInfo."""
+        port_kinds = {
             json.dumps([vif["vnic_type"], _subnets(vif) if self._by_network else None])
-            for vif in instance.get_network_info()
+            for vif in ports
         }
         # Only Neutron knows what such ports ask for, so the server is a kind by itself.
-        own = instance.uuid if move_specs.has_port_resources(instance) else None
-        fields = self._fields(stored[_DATA], instance.project_id)
-        return _digest([fields, sorted(ports), own, not_evacuable])
+        own = server.uuid if ports.has_port_with_allocation() else None
+        fields = self._fields(spec, server.project_id)
+        return _digest([fields, sorted(port_kinds), own, refusal])
 
     def _fields(self, spec: Mapping[str, Any], project: str) -> list[Any]:
         names = ("flavor", "image", "pci_requests", "availability_zone", "is_bfv")

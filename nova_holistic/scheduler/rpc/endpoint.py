@@ -36,6 +36,7 @@ from nova_holistic.scheduler.rpc import (
     stored_groups,
 )
 from nova_holistic.scheduler.rpc.group_updates import GroupUpdate
+from nova_holistic.scheduler.rpc.listings import Listings
 from nova_holistic.scheduler.rpc.server_explanation import ServerExplanation
 from nova_holistic.scheduler.rpc.throttle import SolveThrottle
 from nova_holistic.scheduler.worker import Worker
@@ -237,3 +238,8 @@ class ApiEndpoint:
     @throttled
     def eligible_hosts(self, context: Any, segments: bool = True, **rest: Any) -> Any:
         return EligibilityQuestion(self._worker(), context, segments).answer(**rest)
+
+    @rpc_method
+    @throttled
+    def list_all(self, context: Any, what: str, marker: str | None, limit: int) -> Any:
+        return Listings(self._worker(), context).page(what, marker, limit)

@@ -29,7 +29,7 @@ def for_move(context: Any, instance: Any, cell: Any, flavor: Any = None) -> Any:
         )
     # Nova does not store these, and collects them again for each move.
     spec.requested_resources = []
-    if has_port_resources(instance):
+    if instance.get_network_info().has_port_with_allocation():
         spec.requested_resources, spec.request_level_params = (
             neutron.API().get_requested_resource_for_instance(context, instance.uuid)
         )
@@ -52,8 +52,3 @@ def _resize(spec: Any, flavor: Any) -> None:
     spec.pci_requests.requests += [
         each for each in old or () if each.source == each.NEUTRON_PORT
     ]
-
-
-def has_port_resources(instance: Any) -> bool:
-    """Whether Placement holds bandwidth or a packet rate for one of its ports."""
-    return bool(instance.get_network_info().has_port_with_allocation())
