@@ -15,6 +15,7 @@ from nova_holistic.snapshot import flavors, network_reading
 from nova_holistic.snapshot.cloud import (
     Cloud,
     Flavor,
+    Node,
     RawHints,
     Server,
     ServerGroup,
@@ -123,10 +124,15 @@ def _existing_group(cloud: Cloud, options: BootOptions) -> ServerGroup | None:
 
 
 def _leave_out_shared_disk(cloud: Cloud, servers: Sequence[Server]) -> None:
-    """A snapshot has no pools of disk, and a host that uses one has no DISK_GB."""
-    classes = (node.resources for node in cloud.hosts if node.hypervisor_type)
-    if any("MEMORY_MB" in each and "DISK_GB" not in each for each in classes):
+    """A cloud file has no pools of disk, so it cannot tell when they are full."""
+    if any(map(_may_share_disk, cloud.hosts)):
         cloud.leave_out(Topic.SIZE, "Disk was not counted, because hosts share it.")
         for server in servers:
             sizes = server.resources.items()
             server.resources = {name: n for name, n in sizes if name != "DISK_GB"}
+
+
+def _may_share_disk(node: Node) -> bool:
+    """An older snapshot does not say, but a hypervisor with no disk must use a pool."""
+    has_no_disk = "MEMORY_MB" in node.resources and "DISK_GB" not in node.resources
+    return node.shares_disk or bool(node.hypervisor_type and has_no_disk)

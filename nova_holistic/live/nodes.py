@@ -32,6 +32,7 @@ class NodeReader:
         self.pools: dict[str, str] = {}
         #: Whether Neutron has made a provider or an aggregate for any segment.
         self.has_segments = False
+        self._sharing_disk: set[str] = set()
         self._pool_users: set[str] = set()
         self._node_users: set[str] = set()
         #: By consumer, the number of providers on which it has disk.
@@ -54,7 +55,10 @@ class NodeReader:
             )
             listed = {each["id"]: each for each in listings.hypervisors(self.trees)}
             yield reader.consumers()
-            self._add_all(listed.values(), reader.providers())
+            providers = reader.providers()
+            disks = (p for p in providers.values() if "DISK_GB" in p.inventories)
+            self._sharing_disk = reader.roots_sharing(disks)
+            self._add_all(listed.values(), providers)
         finally:
             pool.shutdown(cancel_futures=True)
 
@@ -128,6 +132,7 @@ class NodeReader:
     def _add(self, root: str, node: Node, tree: Sequence[ProviderData]) -> None:
         self.by_root[root] = node
         self._by_host[node.name].append(node)
+        node.shares_disk = root in self._sharing_disk
         node.cell = self._cells.get(node.name, "")
         node.cell_disabled = node.cell in self._settings.get("disabled_cells", ())
         node.aggregates = self._aggregates.get(node.name, ())

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
+from os_traits import MISC_SHARES_VIA_AGGREGATE
+
 from nova_holistic.live.service import CloudError, Service
 from nova_holistic.model import neutron
 from nova_holistic.snapshot.cloud import Amounts
@@ -62,12 +64,27 @@ class ProviderReader:
             for uuid, details in self._wait(self._coming_details, "Reading hosts")
         }
 
+    def roots_sharing(self, providers: Iterable[ProviderData]) -> set[str]:
+        """The trees to which any of these providers offers its resources."""
+        aggregates = {
+            aggregate
+            for each in providers
+            if MISC_SHARES_VIA_AGGREGATE in each.traits
+            for aggregate in self._read(each.uuid, "aggregates")
+        }
+        members = (self._providers(member_of=each) for each in aggregates)
+        return {each["root_provider_uuid"] for listed in members for each in listed}
+
+    def _providers(self, **filters: str) -> Any:
+        found = self._placement.get("/resource_providers", **filters)
+        return found["resource_providers"]
+
     def _wait(self, results: Iterator[Any], title: str) -> Iterator[tuple[str, Any]]:
         tracked = self._track(results, len(self._names), title)
         return zip(self._names, tracked, strict=True)
 
     def _list(self) -> None:
-        for each in self._placement.get("/resource_providers")["resource_providers"]:
+        for each in self._providers():
             # Neutron names a segment's provider as it does its aggregate. No server
             # has a claim there, and each would cost four calls.
             if neutron.segment_of_aggregate(each["name"]):

@@ -61,6 +61,8 @@ class Node:
     #: The whole tree, if the root has children. ``resources`` and ``traits`` are
     #: those of all its providers together.
     providers: Sequence[Provider] = ()
+    #: Whether its servers may take disk from a sharing provider.
+    shares_disk: bool = False
     #: The most servers that it may have, under Nova's NumInstancesFilter.
     max_instances: int | None = None
     #: The most servers that one boot may put on it, under Nova's IoOpsFilter.

@@ -95,6 +95,7 @@ def _reader() -> values.Reader[Any]:
         **dict.fromkeys(("host_class", "checksum"), text),
         **dict.fromkeys(("max_instances", "max_io_ops"), values.whole),
         "hypervisor_version": values.whole,
+        "shares_disk": values.flag,
         "providers": list_of(record(Provider, provider, "name")),
         **dict.fromkeys(("resources", "reserved"), amounts),
         "topology": cached(mapping_of(text)),

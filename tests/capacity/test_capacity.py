@@ -105,11 +105,14 @@ def test_a_host_that_takes_no_boot_adds_nothing(count, fields):
 def test_what_was_not_judged_makes_an_upper_bound(count):
     numa = SMALL | {"extra_specs": {"hw:numa_nodes": "2"}}
     shared = [host("a", hypervisor_type="QEMU")]
+    own_too = [host("a", shares_disk=True)]
+    own_too[0]["resources"] = own_too[0]["resources"] | {"DISK_GB": 10}
 
     for cloud in (
         EMPTY | {"flavors": [numa]},
         EMPTY | {"scheduler": {"constraints": ["not_installed"]}},
         {"hosts": shared, "flavors": [SMALL | {"disk": 10}]},
+        {"hosts": own_too, "flavors": [SMALL | {"disk": 10}]},
     ):
         found = count(cloud)
         assert found["bound"] == "upper" and found["fits"] and not found["exact"]

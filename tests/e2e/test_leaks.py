@@ -12,6 +12,7 @@ from nova_holistic.model.leaks import History
 from nova_holistic.sandbox.client import HOST
 from nova_holistic.scheduler.leaks import freeing, history
 from nova_holistic.scheduler.placement.client import PlacementClient
+from nova_holistic.snapshot import reading
 from nova_holistic.store.database import Database
 from tests.e2e.harness import BASE_SETTINGS, LIVE
 from tests.e2e.leaks import Claims, migrations
@@ -196,6 +197,7 @@ def test_the_audit_finds_what_has_leaked_on_pools_of_disk(
     (file := tmp_path / "cloud.yaml").write_text(command("snapshot").out)
     findings = command("audit", "-f", "json", "--cloud", file).json["findings"]
 
+    assert [e.name for e in reading.read(file).hosts if e.shares_disk] == ["r1-h1"]
     commands = [
         each["message"].split("If nothing uses it, run: ")[1].split()
         for each in findings
