@@ -59,9 +59,10 @@ class ProviderReader:
 
     def providers(self) -> dict[str, ProviderData]:
         """Waits for the rest. Call ``consumers`` first."""
+        details = self._wait(self._coming_details, "Reading hosts")
         return {
-            uuid: ProviderData(uuid, self._names[uuid], *details, self._claims[uuid])
-            for uuid, details in self._wait(self._coming_details, "Reading hosts")
+            key: ProviderData(key, self._names[key], totals, traits, self._claims[key])
+            for key, (totals, traits) in details
         }
 
     def roots_sharing(self, providers: Iterable[ProviderData]) -> set[str]:

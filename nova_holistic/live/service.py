@@ -52,6 +52,7 @@ class Service:
             endpoint_override=config.get_endpoint(kind),
             default_microversion=microversion,
         )
+        self._base_url: str | None = None
 
     @property
     def endpoint(self) -> str:
@@ -60,9 +61,16 @@ class Service:
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         try:
             response = self._client.request(
-                path, method, json=body, params=query, raise_exc=False
+                path,
+                method,
+                endpoint_override=self._find_base_url(),
+                json=body,
+                params=query,
+                raise_exc=False,
             )
         except exceptions.ClientException as error:
+            # The service may have moved.
+            self._base_url = None
             is_absent = isinstance(error, exceptions.EndpointNotFound)
             has_timed_out = isinstance(error, exceptions.ConnectTimeout)
             raise (NotInCatalog if is_absent else CloudError)(
@@ -75,6 +83,16 @@ class Service:
             refusal = f"{self.title} refused {method} {path}: {reason} (HTTP {status})"
             raise CloudError(refusal, status, reason, self.title)
         return response.json() if response.content else None
+
+    def _find_base_url(self) -> str:
+        """keystoneauth copies the whole catalog at each look-up, so this keeps one."""
+        # It takes an override to be a format string.
+        self._base_url = url = (
+            self._base_url
+            or self._client.endpoint_override
+            or (self._client.get_endpoint() or "").replace("%", "%%")
+        )
+        return url
 
     def get(self, path: str, **query: Any) -> Any:
         return self.call("GET", path, **query)
