@@ -7,7 +7,7 @@ size leave the usage as it should be, and a capacity does not show what is reser
 
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
@@ -49,20 +49,24 @@ class ProviderReader:
         self._list()
         self._summaries = self._read_summaries()
         self._claims: dict[str, Mapping[str, Amounts]] = {}
-        self._coming_claims = pool.map(self._read_claims, self._names)
+        self._coming_claims = pool.map(self._read_claims, self.trees.values())
         self._coming_details = pool.map(self._read_details, self._names)
 
     def consumers(self) -> set[str]:
         """Waits until every claim has been read."""
-        self._claims = dict(self._wait(self._coming_claims, "Reading allocations"))
+        count = len(self.trees)
+        for of_tree in self._track(self._coming_claims, count, "Reading allocations"):
+            self._claims |= of_tree
         return set[str]().union(*self._claims.values())
 
     def providers(self) -> dict[str, ProviderData]:
         """Waits for the rest. Call ``consumers`` first."""
-        details = self._wait(self._coming_details, "Reading hosts")
+        details = self._track(self._coming_details, len(self._names), "Reading hosts")
         return {
-            key: ProviderData(key, self._names[key], totals, traits, self._claims[key])
-            for key, (totals, traits) in details
+            uuid: ProviderData(uuid, name, totals, traits, self._claims.get(uuid, {}))
+            for (uuid, name), (totals, traits) in zip(
+                self._names.items(), details, strict=True
+            )
         }
 
     def roots_sharing(self, providers: Iterable[ProviderData]) -> set[str]:
@@ -79,10 +83,6 @@ class ProviderReader:
     def _providers(self, **filters: str) -> Any:
         found = self._placement.get("/resource_providers", **filters)
         return found["resource_providers"]
-
-    def _wait(self, results: Iterator[Any], title: str) -> Iterator[tuple[str, Any]]:
-        tracked = self._track(results, len(self._names), title)
-        return zip(self._names, tracked, strict=True)
 
     def _list(self) -> None:
         for each in self._providers():
@@ -116,18 +116,29 @@ class ProviderReader:
             for uuid, each in found["provider_summaries"].items()
         }
 
-    def _read_claims(self, uuid: str) -> dict[str, Amounts]:
-        if (summary := self._summaries.get(uuid)) and not summary.is_used:
+    def _read_claims(self, tree: Sequence[str]) -> dict[str, dict[str, Amounts]]:
+        """A tree is read in one go, so that a new server is seldom seen in part."""
+        summaries = map(self._summaries.get, tree)
+        if all(each and not each.is_used for each in summaries):
             return {}
-        found = self._read(uuid, "allocations")
-        return {consumer: held["resources"] for consumer, held in found.items()}
+        return {
+            uuid: {
+                consumer: held["resources"]
+                for consumer, held in self._read(uuid, "allocations").items()
+            }
+            for uuid in filter(self._may_have_inventory, tree)
+        }
 
     def _read_details(self, uuid: str) -> tuple[Mapping[str, Any], list[str]]:
         """Returns the provider's inventories and its traits."""
-        if not (summary := self._summaries.get(uuid)):
-            return self._read(uuid, "inventories"), _traits(self._read(uuid, "traits"))
-        inventories = self._read(uuid, "inventories") if summary.has_inventory else {}
-        return inventories, summary.traits
+        may_have = self._may_have_inventory(uuid)
+        inventories = self._read(uuid, "inventories") if may_have else {}
+        if summary := self._summaries.get(uuid):
+            return inventories, summary.traits
+        return inventories, _traits(self._read(uuid, "traits"))
+
+    def _may_have_inventory(self, uuid: str) -> bool:
+        return uuid not in self._summaries or self._summaries[uuid].has_inventory
 
     def _read(self, uuid: str, what: str) -> Any:
         found = self._placement.find(f"/resource_providers/{uuid}/{what}")
