@@ -1,6 +1,7 @@
 """Reading a whole running cloud into the offline format."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from operator import attrgetter
 from typing import Any
 
 from nova_holistic.live import group_records, networks
@@ -72,7 +73,7 @@ class SnapshotReader:
         group_of = {m: key for key, each in groups.items() for m in each["members"]}
         servers = [
             server
-            for key in sorted(listed, key=lambda key: listed[key].created)
+            for key in sorted(listed, key=lambda key: (listed[key].created, key))
             if (server := self._server(key, listed[key], group_of.get(key)))
         ]
         self.unlisted = sorted(nodes.unlisted, key=natural_key)
@@ -86,7 +87,7 @@ class SnapshotReader:
             left_out=list(_omissions(settings)),
             hosts=hosts,
             flavors=list(self._flavors()),
-            groups=list(map(_group, groups.values())),
+            groups=sorted(map(_group, groups.values()), key=attrgetter("name", "id")),
             servers=servers,
             allocations=[
                 *unmatched.on_nodes(nodes.claims),
