@@ -113,9 +113,10 @@ def test_the_apis_lists_are_novas_and_give_the_same_snapshot(
     group = cloud.group("anti-affinity", max_server_per_host=2)
     cloud.group(), cloud.group()
     flavor = cloud.admin.create_flavor(2, 512, 1, {"holistic:rack": "spread"})
-    locked, shelved, hidden, soft, deleted = cloud.boot(
-        "zone=spread", group=group, count=5, flavor=flavor
+    locked, shelved, soft, deleted = cloud.boot(
+        "zone=spread", group=group, count=4, flavor=flavor
     )
+    (hidden,) = cloud.boot()
     cloud.boot(availability_zone="az2", metadata={"Optimize": "False", "key": "secret"})
     api.failed(cloud, vcpus=17)
     cloud.act(locked, "lock")
@@ -147,7 +148,8 @@ def test_the_apis_lists_are_novas_and_give_the_same_snapshot(
     }
     assert waiting in names(found["servers"], "id")
     refuse(monkeypatch, *OUR_LISTS)
-    assert command("snapshot", *JSON).json == found
+    from_nova = command("snapshot", *JSON).json
+    assert from_nova["servers"] == found["servers"] and from_nova == found
 
 
 def listed_by_the_api(cloud, what):
