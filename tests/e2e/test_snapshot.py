@@ -3,6 +3,7 @@
 import contextlib
 import io
 import socket
+import threading
 import uuid
 from collections import Counter
 
@@ -197,10 +198,14 @@ def test_a_server_that_boots_while_the_cloud_is_read_is_no_leak(
     """The slowest read of claims ends only after a boot on that host."""
     cloud.boot(user=cloud.admin, host="r1-h1")
     slow = f"/resource_providers/{Claims(cloud).provider('r1-h1')}/allocations"
-    get, booted = Service.get, []
+    get, booted, has_listed = Service.get, [], threading.Event()
 
     def late(self, path, **query):
+        if path == "/v1/groups":
+            has_listed.set()
         if path == slow:
+            # This times out, unless the servers are listed too early.
+            has_listed.wait(2)
             booted.extend(cloud.boot(user=cloud.admin, host="r1-h1"))
         return get(self, path, **query)
 
