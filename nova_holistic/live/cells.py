@@ -25,6 +25,10 @@ def all_cells(compute: Service, cells: Mapping[str, Sequence[str]]) -> Iterator[
     check(compute, cells)
     try:
         yield
+    except CellDown:
+        # The services name the cell's hosts, which tells more than a server's id.
+        check(compute, cells)
+        raise
     except CloudError as error:
         if _may_be_a_cell(error, compute):
             check(compute, cells)
