@@ -92,6 +92,11 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         help="the sequences to replay (default: all)",
     )
     add(
+        "--replay-stacking",
+        action="store_true",
+        help="replay with weighers that fill one host before the next",
+    )
+    add(
         "--stock-calls",
         type=int,
         metavar="N",
@@ -161,7 +166,11 @@ def measure(
             yield from adoption.measure(bench, arguments.adoption_rounds)
         for sequence in arguments.replay_sequence if "replay" in parts else ():
             yield from replay.measure(
-                bench, arguments.replay, sequence, arguments.stock_calls
+                bench,
+                arguments.replay,
+                sequence,
+                arguments.stock_calls,
+                stacking=arguments.replay_stacking,
             )
         if "quality" in parts:
             yield from quality.measure(bench)
