@@ -13,6 +13,7 @@ from rich.console import Console
 
 from benchmarks import (
     adoption,
+    live_audit,
     networks,
     operations,
     patterns,
@@ -33,7 +34,15 @@ from nova_holistic.sandbox.shape import Shape
 _CACHE_MB = 6000
 #: These share one sandbox, whose hosts are rows.
 _ON_BENCH = (*speed.PARTS, "networks", "adoption", "replay", "quality")
-_PARTS = ("tools", "operations", "packing", "tenants", "patterns", *_ON_BENCH)
+_PARTS = (
+    "tools",
+    "operations",
+    "packing",
+    "tenants",
+    "patterns",
+    "live-audit",
+    *_ON_BENCH,
+)
 #: Each of these needs the option of the same name.
 _WITH_DATA = ("packing", "replay")
 #: Names for several parts.
@@ -152,6 +161,8 @@ def measure(
         yield from rebalancing.measure_packing(arguments.packing, progress)
     if "tenants" in parts:
         yield from tenants.measure(progress)
+    if "live-audit" in parts:
+        yield from live_audit.measure(progress)
     if "patterns" in parts:
         # In a process of its own, since Nova can be set up for one sandbox only.
         with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:

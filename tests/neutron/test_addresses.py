@@ -183,8 +183,10 @@ def test_every_move_stays_on_the_segment_of_a_port_attached_later(cloud, schedul
 
 @pytest.mark.long
 def test_a_dry_run_needs_a_network_that_exists(cloud):
-    with pytest.raises(exceptions.BadRequest, match="no network"):
+    with pytest.raises(exceptions.BadRequest) as refusal:
         ask(cloud, "dry-runs", "11111111-1111-1111-1111-111111111111")
+
+    assert "There is no network 11111111" in refusal.value.response.text
 
 
 @pytest.mark.long
