@@ -220,6 +220,7 @@ def test_an_overbooked_host_is_repaired(cloud, command):
     assert cloud.vcpus_used()["r1-h1"] == 4
 
 
+@pytest.mark.long
 def test_room_is_counted_suggested_and_made(cloud, command):
     def fits():
         return command("capacity", "--flavor", flavor, *JSON).json["flavors"][0]

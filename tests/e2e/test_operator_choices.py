@@ -40,6 +40,7 @@ def test_a_third_partys_cost_changes_a_placement(cloud):
     assert hosts(cloud.boot(count=3)) == ["r3-h2"] * 3
 
 
+@pytest.mark.long
 @pytest.mark.settings(PLUGINS)
 def test_a_plan_is_replayed_through_the_filters(cloud):
     cloud.only("r1-h1", "r1-h2")

@@ -198,6 +198,7 @@ def test_a_dry_run_takes_a_build_to_end_where_it_is(cloud):
     assert ask(cloud, "dry-runs", flavor=cloud.flavor(1), hints=hints)["fits"]
 
 
+@pytest.mark.long
 @pytest.mark.settings({"holistic.reschedule_wait": "1"})
 def test_the_wait_for_a_build_is_bounded(cloud):
     cloud.only("r1-h1", "r1-h2")
@@ -212,6 +213,7 @@ def test_the_wait_for_a_build_is_bounded(cloud):
     cloud.boot(group=group)
 
 
+@pytest.mark.long
 @pytest.mark.settings(WEIGHER)
 def test_no_wish_sends_a_server_to_hosts_that_fail_builds(cloud):
     """LP 1742102: the group's only unused hosts have failed builds on record."""

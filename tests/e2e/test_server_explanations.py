@@ -132,6 +132,7 @@ def test_every_state_has_an_answer_and_none_a_false_all_clear(cloud):
     assert explain(cloud, server)[0]["failure"] is None
 
 
+@pytest.mark.long
 def test_a_reference_is_not_said_to_hold_if_that_is_not_known(cloud):
     partner = cloud.put("r1-h1")
     near = cloud.put("r1-h2", f"rack:same_as={partner['id']}")
@@ -165,6 +166,7 @@ def test_a_server_with_a_cyborg_device_is_explained_without_a_dry_run(cloud):
     assert full["tried"] is None and "devices" in full["reason"]
 
 
+@pytest.mark.long
 def test_why_an_admins_move_failed_is_for_operators(cloud):
     group = cloud.group()
     server = cloud.put("r1-h1", "rack=anti-affinity", group=group)

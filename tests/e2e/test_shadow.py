@@ -193,6 +193,7 @@ def test_stored_rules_partitions_and_plugins_count_as_rules(cloud, findings):
     assert not store.read(PARTITIONS.select().filter_by(group_id=group))
 
 
+@pytest.mark.long
 def test_members_that_name_no_partition_are_dealt_by_where_nova_put_them(
     cloud, findings
 ):

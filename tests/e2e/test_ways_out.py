@@ -40,6 +40,7 @@ def three_racks_of_two(cloud):
     return servers, [server for server in servers if racks([server]) == {"r3": 1}]
 
 
+@pytest.mark.long
 @RELAXED
 def test_relaxed_evacuations_stay_as_even_as_they_can(cloud):
     servers, stranded = three_racks_of_two(cloud)

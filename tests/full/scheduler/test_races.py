@@ -100,7 +100,11 @@ def test_migrations(cloud, pair, action, body):
     assert "After a race" in cloud.log
 
 
-@pytest.mark.parametrize("spare", [["r3-h1"], ["r3-h1", "r4-h1"]], ids=["one", "two"])
+@pytest.mark.parametrize(
+    "spare",
+    [["r3-h1"], pytest.param(["r3-h1", "r4-h1"], marks=pytest.mark.long)],
+    ids=["one", "two"],
+)
 def test_evacuations(cloud, pair, spare):
     """LP 1735407: whoever does not land keeps its source allocation."""
     cloud.only("r1-h1", "r2-h1", *spare)
@@ -124,6 +128,7 @@ def test_boots_into_an_empty_affinity_group(cloud):
     assert len(set(hosts(servers))) == 1
 
 
+@pytest.mark.long
 @pytest.mark.settings(RACE, lock="redis")
 def test_a_shared_lock_saves_the_retry_and_its_death_breaks_no_rule(cloud):
     def boot_pair():

@@ -11,6 +11,7 @@ from tests.metering import eventually
 pytestmark = pytest.mark.settings(RACE, lock="none")
 
 
+@pytest.mark.long
 def test_a_rule_that_is_set_between_a_boots_solve_and_its_claim(cloud):
     group = cloud.group()
     member = cloud.put("r1-h1", group=group)
