@@ -63,6 +63,27 @@ def test_a_pool_that_moves_is_followed(fast, pool):
     assert list(map(rack_number, fast.boot(1, BIG))) == [11]
 
 
+def test_a_move_that_leaves_the_pools_generation_as_it_was_is_followed(fast, pool):
+    # So that the index has the pool at its present generation.
+    assert fast.refused(4, BIG) is not None
+
+    path = f"/resource_providers/{pool}/aggregates"
+    fast.placement.put(path, json=[name_uuid("r11")], microversion="1.18")
+
+    assert list(map(rack_number, fast.boot(1, BIG))) == [11]
+
+
+def test_a_pool_must_itself_be_in_the_zone_that_is_asked_for(fast, pool):
+    parameters = {"resources": "VCPU:2,DISK_GB:9000", "member_of": name_uuid("az1")}
+    offered = fast.placement.get("/allocation_candidates", params=parameters).json()
+
+    assert not offered["allocation_requests"]
+    assert fast.refused(1, BIG, zone="az1") is not None
+
+    set_aggregates(fast, pool, "r9", "az1")
+    assert list(map(rack_number, fast.boot(1, BIG, zone="az1"))) == [9]
+
+
 def test_a_pool_that_stops_sharing_is_not_used(fast, pool):
     fast.boot(1, BIG)
 

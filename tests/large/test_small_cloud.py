@@ -68,6 +68,16 @@ def test_the_same_host_and_alternates_as_stock(cloud, stock):
         assert cloud.logged("GET /allocation_candidates", "placement") == queries
 
 
+def test_a_weigher_that_only_an_aggregate_turns_on_sees_every_host(cloud):
+    wanted = cloud.trait_on("h1100", "h1101")
+    cloud.set_property("r27", "image_props_weight_multiplier", "2")
+    queries = cloud.logged("GET /allocation_candidates", "placement")
+
+    cloud.boot(extra_specs=wanted)
+
+    assert cloud.logged("GET /allocation_candidates", "placement") == queries + 1
+
+
 def test_room_that_novas_rows_do_not_show_is_found(cloud):
     wanted = cloud.trait_on("h1100")
     statement = (

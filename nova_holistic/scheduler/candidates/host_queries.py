@@ -71,7 +71,7 @@ class HostQueries:
         return not lacking
 
     def is_member(self, query: Query, root: str, providers: Collection[str]) -> bool:
-        """A root's aggregates span its tree, and the sharing providers that it uses."""
+        """A root's aggregates span its tree. Its forbidden ones rule out pools too."""
         return not query.memberships or all(
             query.admits_members(self._aggregates([root, each])) for each in providers
         )
@@ -155,14 +155,12 @@ class HostQueries:
     def _serving(
         self, query: Query, root: str, part: Part, pools: Sequence[str]
     ) -> list[_Pool]:
-        of_host = self._aggregates([root]) if pools else frozenset[str]()
-        # Only for the unnamed group do the host's aggregates count as the pool's.
-        spanning = frozenset[str]() if part.suffix else of_host
+        """Placement takes a pool only if it is itself in the required aggregates."""
         return [
             pool
             for pool in filter(None, map(self._pool, pools))
             if pool.can_give(dict(part.amounts))
-            and query.admits_members(spanning | pool.provider.aggregates, part.suffix)
+            and query.admits_members(pool.provider.aggregates, part.suffix)
             and self._still_shares(pool, root)
         ]
 

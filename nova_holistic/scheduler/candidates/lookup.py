@@ -314,7 +314,8 @@ class CandidateLookup:
     def _missed(self, rows: Sequence[int]) -> None:
         if not rows:
             return
-        listings, failed = self._index.listings, self._hosts.failed_terms
+        # A copy, since ``read_ahead`` may still be adding to them.
+        listings, failed = self._index.listings, self._hosts.failed_terms.copy()
         listings.note_absent(self.query, rows)
         if self.is_exact:
             self._ceilings = self.ceilings(self._index.labels).copy()

@@ -153,7 +153,8 @@ class RoomCheck:
             has = self._index.listings.may_meet(demand, True, size)
         if has is None:
             # Most hosts have no device of any one class.
-            return np.arange(size) % 10 == 0
+            tenth: Mask = np.arange(size) % 10 == 0
+            return tenth
         users = self._index.sharing.users(labels, lambda p: name in p.inventories)
         return np.logical_or(has, users)
 
@@ -196,7 +197,9 @@ class RoomCheck:
         """Many nodes draw on one pool, so their ceilings do not show its limit."""
         holders = self._holders(demand)
         pools = self._sharing_among(holders, labels)
-        if holders.nodes.any() or len(pools) > _FEW_HOSTS or len(self._queries) > 1:
+        # A holder that is no pool may be a node that the index has yet to learn of.
+        has_others = holders.nodes.any() or holders.others.difference(pools)
+        if has_others or len(pools) > _FEW_HOSTS or len(self._queries) > 1:
             return
         read = partial(self._placement.inventories_in_use, self._context)
         stocks = (its.get(demand.name) for its in each(read, pools).values())

@@ -37,6 +37,8 @@ from nova_holistic.shortlist.selection import Shortlist
 
 #: Added to scores to order equal hosts. It is far below any real difference.
 _TIE_BREAK = 1e-9
+#: The properties of aggregates whose effect the index cannot compute.
+_UNFORESEEN = {*PROPERTIES.values(), "image_props_weight_multiplier"}
 
 
 class SmallCloudCandidates(WholeQueryCandidates):
@@ -60,7 +62,6 @@ class SmallCloudCandidates(WholeQueryCandidates):
         self, key: str, request: NovaRequest, filtered: FilteredHosts
     ) -> Collection[str]:
         if key != self._request.servers[0] or not self._can_foresee(filtered):
-            self._use_whole_query()
             return super()._find(key, request, filtered)
         queries = self._queries(request)
         if len(queries) == 1 and queries[0].is_flat:
@@ -84,11 +85,12 @@ class SmallCloudCandidates(WholeQueryCandidates):
         )
 
     def offer(self, kind: Kind, competitors: int) -> Kind:
-        masks = self._best and self._masks(kind, self._best.labels.domains)
+        if not self._best or kind.key != self._request.servers[0]:
+            return super().offer(kind, competitors)
+        masks = self._masks(kind, self._best.labels.domains)
         # To choose a domain, the solver must know how many servers each host can take.
-        if competitors > 1 or (masks and masks.affinities):
-            self._use_whole_query()
-        if not (self._best and masks):
+        if competitors > 1 or masks.affinities:
+            self._ask_again()
             return super().offer(kind, competitors)
         hosts, scale = self._best.find(masks)
         options = self._options(kind.key, hosts)
@@ -140,10 +142,6 @@ class SmallCloudCandidates(WholeQueryCandidates):
         occupancy = cache(self._project_occupancy)
         return RuleMasks(kind, 1, 0, levels, self._worker.settings, occupancy)
 
-    def _use_whole_query(self) -> None:
-        if self._best:
-            self._ask_again()
-
     def _ask_again(self) -> None:
         key = self._request.servers[0]
         self._best, self._has_left_out = None, False
@@ -182,10 +180,9 @@ class _BestHosts:
         self._open[labels.table.rows_of(listed)] = True
         self._open &= self._possible.room(labels) > 0
         self._read: dict[int, Host] = {}
+        may_share = not index.sharing.classes.isdisjoint(query.amounts)
         #: False if the index lacks something that decides between the hosts.
-        self.is_exact = index.sharing.classes.isdisjoint(
-            query.amounts
-        ) and labels.properties.isdisjoint(PROPERTIES.values())
+        self.is_exact = not may_share and labels.properties.isdisjoint(_UNFORESEEN)
         self._ties = self._order_of_equals() * _TIE_BREAK
 
     def find(self, masks: RuleMasks) -> tuple[list[Host], scores.CloudScale | None]:

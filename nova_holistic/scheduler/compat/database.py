@@ -94,7 +94,7 @@ def _indexed(is_mysql: bool) -> Any:
 @functools.cache
 def _version(is_mysql: bool) -> Any:
     """Changes with any of ``_INDEXED``. With MySQL's checksum, little is sent."""
-    texts = (sa.func.coalesce(sa.cast(each, sa.String), "") for each in _INDEXED)
+    texts: list[Any] = [sa.func.coalesce(sa.cast(c, sa.String), "") for c in _INDEXED]
     whole = functools.reduce(lambda text, more: text.concat("|").concat(more), texts)
     return (sa.func.crc32(whole) if is_mysql else whole).label("version")
 

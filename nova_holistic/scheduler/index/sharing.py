@@ -15,10 +15,13 @@ from nova_holistic.scheduler.placement.client import ProviderInventory
 from nova_holistic.shortlist.arrays import Mask
 
 _SHARING = f"required={os_traits.MISC_SHARES_VIA_AGGREGATE}"
+#: The aggregates of so many providers are quick to read.
+_FEW = 16
 
 
 class SharingProvider(NamedTuple):
-    #: Any change to the rest raises it. So does each claim.
+    #: Each claim raises it, as does any change to the inventories or the traits. One to
+    #: the aggregates does not, if it is made with a microversion before 1.19.
     generation: int
     #: By resource class, as if nothing were used.
     inventories: Mapping[str, ProviderInventory]
@@ -46,7 +49,7 @@ class SharingProviders:
         """Read the providers if that is due, and with ``labels`` their nodes too."""
         if (started := time.monotonic()) < self._due:
             return
-        self.read(context, started)
+        self._reads.read(None, partial(self._read, context, bool(labels)), started)
         if labels:
             aggregates = _aggregates(self.by_uuid.values())
             self._members = {
@@ -61,20 +64,20 @@ class SharingProviders:
 
     def read(self, context: Any, since: float) -> None:
         """Learn of every change that was made before this ``time.monotonic``."""
-        self._reads.read(None, partial(self._read, context), since)
+        self._reads.read(None, partial(self._read, context, False), since)
 
     def at_generation(
         self, context: Any, uuid: str, generation: int
     ) -> SharingProvider:
-        known = self.by_uuid.get(uuid)
+        placement, known = self._placement(), self.by_uuid.get(uuid)
+        aggregates = placement.labels(context, uuid, "aggregates").names
         if known and known.generation == generation:
-            return known
-        placement = self._placement()
+            return known._replace(aggregates=aggregates)
         return SharingProvider(
             generation,
             placement.inventories(context, uuid),
             placement.labels(context, uuid, "traits").names,
-            placement.labels(context, uuid, "aggregates").names,
+            aggregates,
         )
 
     def users(
@@ -91,13 +94,17 @@ class SharingProviders:
     def aggregates_of(self, providers: Collection[str]) -> set[str]:
         return _aggregates(v for k, v in self.by_uuid.items() if k in providers)
 
-    def _read(self, context: Any) -> None:
+    def _read(self, context: Any, has_time: bool) -> None:
         listed = self._placement().providers(context, _SHARING)
-        found = each(
-            lambda uuid: self.at_generation(context, uuid, listed[uuid].generation),
-            listed,
-        )
-        self.by_uuid = found
+        trusted = {} if has_time or len(listed) <= _FEW else self.by_uuid
+
+        def read(uuid: str) -> SharingProvider:
+            known, generation = trusted.get(uuid), listed[uuid].generation
+            if known and known.generation == generation:
+                return known
+            return self.at_generation(context, uuid, generation)
+
+        self.by_uuid = found = each(read, listed)
         self.classes = frozenset().union(*(p.inventories for p in found.values()))
         self.traits = frozenset().union(*(p.traits for p in found.values()))
 

@@ -1,0 +1,31 @@
+"""A small cloud's lone server, when Placement stops answering during the decision."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+from nova_holistic.model.settings import DEFAULTS
+from nova_holistic.scheduler.candidates import small_cloud
+from nova_holistic.scheduler.placement.client import PlacementFailed
+from nova_holistic.scheduler.placement.query import Query
+
+
+def test_an_outage_while_planning_for_another_member_causes_no_refusal(monkeypatch):
+    monkeypatch.setattr(small_cloud, "_BestHosts", mock.Mock())
+    hosts = SimpleNamespace(enabled_filters=[], weighers=[])
+    worker = mock.Mock(settings=DEFAULTS, host_manager=hosts)
+    worker.placement.get_allocation_candidates.side_effect = PlacementFailed
+    own, waiting = (
+        mock.Mock(servers=[name], queries=[Query.parse("resources=VCPU:1")])
+        for name in ("own", "waiting")
+    )
+    source = small_cloud.SmallCloudCandidates(worker, mock.Mock(), [own], 0)
+    source.begin(SimpleNamespace(has_policies=False, has_unseen_members=False))
+    source.add("own", own, ["own"])
+    # The cycle goes on after this, without the other member.
+    with pytest.raises(PlacementFailed):
+        source.add("waiting", waiting, ["waiting"])
+
+    with pytest.raises(PlacementFailed):
+        source.widen(SimpleNamespace(refused=[own]), [], lambda: None)
