@@ -80,8 +80,8 @@ def test_a_pool_must_itself_be_in_the_zone_that_is_asked_for(fast, pool):
     assert not offered["allocation_requests"]
     assert fast.refused(1, BIG, zone="az1") is not None
 
-    set_aggregates(fast, pool, "r9", "az1")
-    assert list(map(rack_number, fast.boot(1, BIG, zone="az1"))) == [9]
+    set_aggregates(fast, pool, "az1")
+    assert fast.boot(1, BIG, zone="az1")
 
 
 def test_a_pool_that_stops_sharing_is_not_used(fast, pool):

@@ -69,6 +69,18 @@ def test_a_pool_is_no_limit_if_a_node_that_the_index_lacks_has_disk(
     assert (check.most >= 3) == fits_three
 
 
+@pytest.mark.parametrize(("required", "has_room"), [("old", True), ("zone", False)])
+def test_a_pool_gives_room_only_if_it_is_in_the_required_aggregate(required, has_room):
+    placement = Placement(["pool"])
+    index = index_of(placement)
+    query = Query.parse(f"resources=DISK_GB:100&member_of={required}")
+    check = RoomCheck(index, placement, None, [query])
+
+    found = check.ceilings(index.labels, index.labels.table.cells == 0, lambda _: False)
+
+    assert found.any() == has_room
+
+
 def test_the_aggregates_of_many_pools_are_read_again_for_use_and_at_each_refresh():
     placement = Placement([f"pool{n}" for n in range(40)])
     index = index_of(placement)

@@ -281,6 +281,7 @@ class CandidateLookup:
             labels,
             lambda p: (
                 not (names.isdisjoint(p.inventories) and names.isdisjoint(p.traits))
+                and self.query.may_share_from(p.aggregates)
             ),
         )
 

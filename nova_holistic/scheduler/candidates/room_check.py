@@ -177,8 +177,13 @@ class RoomCheck:
     def _reaching(self, holders: Holders, labels: NodeAggregates) -> Mask:
         """The nodes with a holder in their tree, or with a sharing one in reach."""
         has = resized(holders.nodes, len(labels.table), True)
-        pools = self._sharing_among(holders, labels)
-        if aggregates := sorted(self._index.sharing.aggregates_of(pools)):
+        sharing = self._index.sharing
+        pools = {
+            uuid
+            for uuid, pool in sharing.by_uuid.items()
+            if any(query.may_share_from(pool.aggregates) for query in self._queries)
+        }.intersection(self._sharing_among(holders, labels))
+        if aggregates := sorted(sharing.aggregates_of(pools)):
             has = has | self._members(ListingScope(0, aggregates), labels, trees=True)
         return has
 

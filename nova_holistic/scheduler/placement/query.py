@@ -140,6 +140,10 @@ class Query:
             for some, wanted in self._memberships(suffix)
         )
 
+    def may_share_from(self, aggregates: Collection[str]) -> bool:
+        """Whether any group admits a sharing provider that is in these aggregates."""
+        return any(self.admits_members(aggregates, each) for each in self.suffixes)
+
     def of_providers(self) -> str:
         """A flat query's traits and aggregates, for ``GET /resource_providers``."""
         required = [("required", trait) for trait in self.traits]
