@@ -242,7 +242,10 @@ class IndexedCandidates(NovaCandidates):
         refused = dict(plan.refused)
         for request, refusal in plan.refused.items():
             search = self._searches[request.kind.key]
-            if search.is_out_of_time or self._has_turn is False:
+            if self._has_turn is False:
+                # With no causes, since no rule may give way without a search.
+                refused[request] = Refusal(Verdict.OUT_OF_TIME)
+            elif search.is_out_of_time:
                 # With its causes, so that a rule which may be relaxed still is.
                 refused[request] = Refusal(Verdict.OUT_OF_TIME, refusal.causes)
             elif search.lookup.found_nothing:
