@@ -47,7 +47,7 @@ class Scheduler:
         self.compare = service.Comparison
         monkeypatch.setattr(backlog, "LEAST_AGE", 0)
         monkeypatch.setattr(service, "Comparison", self._comparison)
-        self.shadow = service.Shadow(lambda: worker, None, self.metrics, lambda _: None)
+        self.shadow = service.Shadow(lambda: worker, None, self.metrics)
 
     def _comparison(self, worker, access, seen):
         self.judged.append(seen)
