@@ -59,6 +59,7 @@ def test_every_move_keeps_a_server_near_its_partner(cloud, patterns, pair):
     assert (traffic["zone"], traffic["rack"]) == (0, 200)
 
 
+@pytest.mark.long
 def test_no_move_overloads_an_uplink(cloud, patterns, pair):
     pattern, server, _ = pair
     # The limit is the rack's, though only one of its hosts has it.

@@ -245,6 +245,7 @@ def test_room_is_counted_suggested_and_made(cloud, command):
     cloud.boot(flavor=flavor)
 
 
+@pytest.mark.long
 def test_as_many_boot_as_capacity_says_and_survival_sees_a_rule(cloud, command):
     words = (
         "--flavor",

@@ -71,6 +71,7 @@ def test_an_aggregate_tightens_the_allocation_ratio(cloud):
 LIMITS = {"holistic.max_racks_per_project": "2", "scheduler.max_placement_results": "2"}
 
 
+@pytest.mark.long
 @pytest.mark.settings(LIMITS)
 def test_a_project_keeps_to_its_racks_even_in_a_burst(cloud):
     servers = cloud.burst(*[cloud.later(vcpus=16)] * 7)

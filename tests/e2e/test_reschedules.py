@@ -231,6 +231,7 @@ def test_no_wish_sends_a_server_to_hosts_that_fail_builds(cloud):
     assert set(map(rack_of, hosts(servers))) == {sound}
 
 
+@pytest.mark.long
 @pytest.mark.settings(WEIGHER)
 def test_a_member_waits_for_a_sound_host_rather_than_take_a_failing_one(cloud):
     with cloud.only("r1-h1"):

@@ -16,7 +16,9 @@ WEIGHERS = {
 }
 
 
-@pytest.mark.parametrize("weighers", WEIGHERS)
+@pytest.mark.parametrize(
+    "weighers", ["spreading", pytest.param("stacking", marks=pytest.mark.long)]
+)
 def test_the_same_hosts_as_stock(cloud, weighers):
     # Every host is loaded differently, so that there are no ties.
     cloud.admin.wait(

@@ -24,6 +24,7 @@ def test_each_segment_of_the_routed_network_has_its_racks_hosts(cloud):
     assert cloud.free(cloud.routed) == dict.fromkeys(SHAPE.rack_hosts, 1021)
 
 
+@pytest.mark.long
 def test_ports_bind_on_the_host_and_follow_a_live_migration(cloud):
     server = cloud.put("r2-h1", **on(cloud.plain, cloud.routed))
     assert len(cloud.ports(server)) == 2

@@ -105,6 +105,7 @@ def test_the_example(cloud, patterns, openstack):
     assert not cloud.demo.compute.get("/os-server-groups").json()["server_groups"]
 
 
+@pytest.mark.long
 def test_a_plain_template(cloud, patterns):
     body = {"text": TEMPLATE.read_text(), "parameters": {"size": "3"}, "deploy": False}
     pattern = send(cloud, "demo", "POST", "/v1/patterns", json=body).json()
@@ -159,6 +160,7 @@ def test_a_template_with_partitions_and_a_server_that_heat_replaces(cloud, patte
     assert len(pairs) == len(dict(pairs))
 
 
+@pytest.mark.long
 def test_what_one_by_one_strands_is_held_against_a_competitor_and_built(
     cloud, patterns
 ):

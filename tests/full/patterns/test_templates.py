@@ -214,6 +214,7 @@ def test_a_nested_template_of_which_nothing_is_held(
     assert len(stacks(cloud)) == (status == "DEPLOYED")
 
 
+@pytest.mark.long
 def test_racing_boots_with_one_token_get_a_hold_each(cloud, patterns):
     pattern = patterns.hold({"a": role(2)})
     options = numbered(patterns, pattern, "a", "")

@@ -37,6 +37,7 @@ def failure_of(cloud, user):
     return client.wait(asked)[0]["id"]
 
 
+@pytest.mark.long
 @gated
 def test_a_flood_is_refused_and_holds_up_nobody_else(cloud):
     (server,) = cloud.boot(user=cloud.other)

@@ -27,6 +27,7 @@ def test_a_boot_that_is_decided_too_late_is_undone(cloud):
     assert not cloud.vcpus_used()
 
 
+@pytest.mark.long
 def test_a_boot_that_is_delivered_too_late_is_not_decided(cloud):
     with cloud.stalled():
         (server,) = cloud.admin.wait(cloud.start())
