@@ -5,14 +5,15 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from unittest import mock
 
 import psutil
 
 from benchmarks import api_rows, tools
 from benchmarks.bench import OURS, Figure, Goal
-from benchmarks.bulk import realistic
+from benchmarks.bulk import realistic, updates
 from benchmarks.bulk.control import BulkSandbox
 from benchmarks.bulk.rows import LIVE, Rows
 from nova_holistic.audit.findings import Check
@@ -24,6 +25,8 @@ HOSTS = 10_000
 #: With fewer, a group's members would share racks.
 FEWEST_HOSTS = 200
 _CACHE_MB = 2000
+#: Between the two audits, one host in so many gains a server.
+_CHANGED_ONE_IN = 20
 #: The processes whose CPU time is reported.
 _SERVICES = {
     "placement": "Placement",
@@ -54,15 +57,34 @@ class _SandboxWithApis(BulkSandbox):
 def measure(progress: Progress, hosts: int = HOSTS) -> Iterator[Figure]:
     if hosts < FEWEST_HOSTS:
         raise ValueError(f"A live audit needs at least {FEWEST_HOSTS} hosts")
-    with _cloud(progress, hosts) as (sandbox, faults):
-        progress("Auditing")
-        before = {name: sandbox.cpu_seconds(name) for name in _SERVICES}
+    work = f"audit of {LIVE * hosts:,} servers"
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        _cloud(progress, hosts) as sandbox,
+        contextlib.closing(Rows(sandbox)) as rows,
+        updates.arriving(sandbox),
+    ):
         env = {k: v for k, v in os.environ.items() if not k.startswith("OS_")}
-        env |= {**sandbox.env(), "no_proxy": "127.0.0.1"}
-        with mock.patch.dict(os.environ, env, clear=True):
-            run = tools.run("audit", "-f", "json")
-        cpu = {name: sandbox.cpu_seconds(name) - before[name] for name in _SERVICES}
-    work = f"Live audit of {LIVE * hosts:,} servers"
+        env |= {**sandbox.env(), "no_proxy": "127.0.0.1", "XDG_CACHE_HOME": cache}
+        audit = partial(_audit, progress, sandbox, env, hosts)
+        yield from audit(f"The first live {work}", set())
+        _mark_as_changed(rows, [f"h{n}" for n in range(0, hosts, _CHANGED_ONE_IN)])
+        yield from audit(f"A later live {work}", set(_plant_faults(rows)))
+
+
+def _audit(
+    progress: Progress,
+    sandbox: _SandboxWithApis,
+    env: Mapping[str, str],
+    hosts: int,
+    work: str,
+    faults: set[tuple[str, str]],
+) -> Iterator[Figure]:
+    progress("Auditing")
+    before = {name: sandbox.cpu_seconds(name) for name in _SERVICES}
+    with mock.patch.dict(os.environ, env, clear=True):
+        run = tools.run("audit", "-f", "json")
+    cpu = {name: sandbox.cpu_seconds(name) - before[name] for name in _SERVICES}
     yield Figure.under(60, work, hosts, "s", run.seconds)
     yield Figure.under(1000, f"{work}, memory", hosts, "MB", run.megabytes)
     for name, title in _SERVICES.items():
@@ -81,9 +103,7 @@ def measure(progress: Progress, hosts: int = HOSTS) -> Iterator[Figure]:
 
 
 @contextlib.contextmanager
-def _cloud(
-    progress: Progress, hosts: int
-) -> Iterator[tuple[_SandboxWithApis, set[tuple[str, str]]]]:
+def _cloud(progress: Progress, hosts: int) -> Iterator[_SandboxWithApis]:
     with tempfile.TemporaryDirectory() as folder:
         sandbox = _SandboxWithApis(folder, _CACHE_MB)
         try:
@@ -92,12 +112,20 @@ def _cloud(
             with contextlib.closing(Rows(sandbox)) as rows:
                 rows.add(realistic.cloud(hosts))
                 api_rows.add(rows, hosts)
-                faults = set(_plant_faults(rows))
             sandbox.start_scheduler(OURS)
             sandbox.start_apis()
-            yield sandbox, faults
+            yield sandbox
         finally:
             sandbox.down()
+
+
+def _mark_as_changed(rows: Rows, hosts: Sequence[str]) -> None:
+    """As Placement does when a host gains an allocation, or its inventory changes."""
+    rows.run(
+        "UPDATE placement.resource_providers SET generation = generation + 1 "
+        "WHERE name IN %s",
+        hosts,
+    )
 
 
 def _plant_faults(rows: Rows) -> Iterator[tuple[str, str]]:
@@ -120,6 +148,7 @@ def _plant_faults(rows: Rows) -> Iterator[tuple[str, str]]:
         "ON p.id = i.resource_provider_id SET i.reserved = i.total - 1 "
         "WHERE p.name = 'h3'"
     )
+    _mark_as_changed(rows, ["h2", "h3"])
     yield Check.OVERBOOKED_HOST, "h3"
     rows.run("UPDATE services SET forced_down = 1 WHERE host = 'h4'")
     yield Check.DOWN_HOST, "h4"

@@ -37,6 +37,11 @@ class Connection:
         self.network = Service("Neutron", self._config, "network")
         self.holistic = Service("nova-holistic-api", self._config, SERVICE_TYPE)
 
+    @property
+    def identity(self) -> str:
+        """Differs between clouds, even if one was installed in the other's place."""
+        return f"{self.placement.endpoint} {self.session.get_user_id()}"
+
     def endpoint_filter(self, kind: str) -> dict[str, Any]:
         """Where in the catalog this cloud's service of that type is."""
         return {

@@ -9,6 +9,7 @@ from typing import Any
 from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.live.listings import Listings
+from nova_holistic.live.provider_cache import ProviderCache
 from nova_holistic.live.providers import ProviderData, ProviderReader, Track
 from nova_holistic.model import neutron
 from nova_holistic.model.hosts import property_of
@@ -46,7 +47,8 @@ class NodeReader:
         """
         pool = ThreadPoolExecutor(THREADS)
         try:
-            reader = ProviderReader(self._connection.placement, pool, track)
+            cache = ProviderCache(self._connection.identity)
+            reader = ProviderReader(self._connection.placement, cache, pool, track)
             self.trees = reader.trees
             aggregates = self._connection.aggregates()
             self._read_labels(aggregates)

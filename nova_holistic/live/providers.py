@@ -3,16 +3,22 @@
 Placement has no list of all allocations or of all inventories. Its summaries of
 providers give only sums, which are not enough. A leak and a missing allocation of one
 size leave the usage as it should be, and a capacity does not show what is reserved.
+
+But a provider need not be read again while it has not changed. Placement raises its
+generation with each change to its inventories, and with each allocation that it gains
+or that grows. Anything else lowers its usage.
 """
 
 import sys
-from collections import defaultdict
+import time
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any, NamedTuple
 
 from os_traits import MISC_SHARES_VIA_AGGREGATE
 
+from nova_holistic.live.provider_cache import CachedProvider, ProviderCache
 from nova_holistic.live.service import CloudError, Service
 from nova_holistic.model import neutron
 from nova_holistic.snapshot.cloud import Amounts
@@ -32,22 +38,33 @@ class ProviderData(NamedTuple):
 
 class _Summary(NamedTuple):
     traits: list[str]
-    has_inventory: bool
-    is_used: bool
+    #: By each resource class that it has.
+    used: Mapping[str, int]
 
 
 class ProviderReader:
     """Reads in the background: first every provider's claims, and then the rest."""
 
-    def __init__(self, placement: Service, pool: Executor, track: Track) -> None:
-        self._placement, self._track = placement, track
+    def __init__(
+        self, placement: Service, cache: ProviderCache, pool: Executor, track: Track
+    ) -> None:
+        self._placement, self._cache, self._track = placement, cache, track
+        self._started = time.time()
         self._names: dict[str, str] = {}
+        self._generations: dict[str, int] = {}
         #: The UUIDs of the providers under each root, and of the root itself.
         self.trees: dict[str, list[str]] = defaultdict(list)
         #: Whether Neutron has made a provider for any segment.
         self.has_segments = False
-        self._list()
+        # Before the generations. Otherwise one allocation could replace another of the
+        # same size between the two calls, and neither call would show it.
         self._summaries = self._read_summaries()
+        self._list()
+        self._unchanged = {
+            uuid: cached
+            for uuid, cached in cache.load().items()
+            if self._is_unchanged(uuid, cached)
+        }
         self._claims: dict[str, Mapping[str, Amounts]] = {}
         self._coming_claims = pool.map(self._read_claims, self.trees.values())
         self._coming_details = pool.map(self._read_details, self._names)
@@ -62,12 +79,14 @@ class ProviderReader:
     def providers(self) -> dict[str, ProviderData]:
         """Waits for the rest. Call ``consumers`` first."""
         details = self._track(self._coming_details, len(self._names), "Reading hosts")
-        return {
+        found = {
             uuid: ProviderData(uuid, name, totals, traits, self._claims.get(uuid, {}))
             for (uuid, name), (totals, traits) in zip(
                 self._names.items(), details, strict=True
             )
         }
+        self._cache.save({uuid: self._to_cache(each) for uuid, each in found.items()})
+        return found
 
     def roots_sharing(self, providers: Iterable[ProviderData]) -> set[str]:
         """The trees to which any of these providers offers its resources."""
@@ -93,6 +112,7 @@ class ProviderReader:
             else:
                 self.trees[each["root_provider_uuid"]].append(each["uuid"])
                 self._names[each["uuid"]] = each["name"]
+                self._generations[each["uuid"]] = each["generation"]
 
     def _read_summaries(self) -> dict[str, _Summary]:
         """Those of the trees that have any memory free, which is nearly all.
@@ -110,16 +130,33 @@ class ProviderReader:
         return {
             uuid: _Summary(
                 _traits(each["traits"]),
-                bool(each["resources"]),
-                any(amounts["used"] for amounts in each["resources"].values()),
+                {name: its["used"] for name, its in each["resources"].items()},
             )
             for uuid, each in found["provider_summaries"].items()
         }
 
-    def _read_claims(self, tree: Sequence[str]) -> dict[str, dict[str, Amounts]]:
+    def _is_unchanged(self, uuid: str, cached: CachedProvider) -> bool:
+        if cached.generation != self._generations.get(uuid):
+            return False
+        used = Counter[str]()
+        for amounts in cached.claims.values():
+            used.update(amounts)
+        return uuid in self._summaries and used == Counter(self._summaries[uuid].used)
+
+    def _to_cache(self, provider: ProviderData) -> CachedProvider:
+        return self._unchanged.get(provider.uuid) or CachedProvider(
+            self._generations[provider.uuid],
+            self._started,
+            provider.inventories,
+            provider.claims,
+        )
+
+    def _read_claims(self, tree: Sequence[str]) -> dict[str, Mapping[str, Amounts]]:
         """A tree is read in one go, so that a new server is seldom seen in part."""
+        if all(uuid in self._unchanged for uuid in tree):
+            return {uuid: self._unchanged[uuid].claims for uuid in tree}
         summaries = map(self._summaries.get, tree)
-        if all(each and not each.is_used for each in summaries):
+        if all(each and not any(each.used.values()) for each in summaries):
             return {}
         return {
             uuid: {
@@ -131,14 +168,17 @@ class ProviderReader:
 
     def _read_details(self, uuid: str) -> tuple[Mapping[str, Any], list[str]]:
         """Returns the provider's inventories and its traits."""
-        may_have = self._may_have_inventory(uuid)
-        inventories = self._read(uuid, "inventories") if may_have else {}
+        inventories: Mapping[str, Any] = {}
+        if cached := self._unchanged.get(uuid):
+            inventories = cached.inventories
+        elif self._may_have_inventory(uuid):
+            inventories = self._read(uuid, "inventories")
         if summary := self._summaries.get(uuid):
             return inventories, summary.traits
         return inventories, _traits(self._read(uuid, "traits"))
 
     def _may_have_inventory(self, uuid: str) -> bool:
-        return uuid not in self._summaries or self._summaries[uuid].has_inventory
+        return uuid not in self._summaries or bool(self._summaries[uuid].used)
 
     def _read(self, uuid: str, what: str) -> Any:
         found = self._placement.find(f"/resource_providers/{uuid}/{what}")

@@ -192,6 +192,38 @@ def test_placement_is_asked_only_what_its_summaries_lack(
     assert command("snapshot", *JSON).json == found
 
 
+def test_a_later_snapshot_reads_only_the_providers_that_have_changed(
+    cloud, command, calls, monkeypatch, tmp_path
+):
+    def snapshot(cache):
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
+        calls.clear()
+        found = command("snapshot", *JSON).json
+        return found, {c.split("/")[2] for c in calls if "/resource_providers/" in c}
+
+    placement, claims = cloud.admin.placement, Claims(cloud)
+    (server,) = cloud.boot(user=cloud.admin, host="r1-h1")
+    cloud.boot(user=cloud.admin, host="r2-h1")
+    for consumer in (freed := str(uuid.uuid4()), str(uuid.uuid4())):
+        claims.add(consumer, "r1-h3")
+    first, _ = snapshot("kept")
+    assert snapshot("kept") == (first, set())
+
+    # The first two changes leave the sums as they were, and the last the generation.
+    claims.move(server["id"], str(uuid.uuid4()))
+    path = f"/resource_providers/{claims.provider('r1-h2')}/inventories/VCPU"
+    usual = placement.get(path).json()
+    placement.put(path, json=usual | {"reserved": 8, "allocation_ratio": 2})
+    usual["resource_provider_generation"] += 1
+    cloud.undo.callback(placement.put, path, json=usual)
+    placement.delete(f"/allocations/{freed}")
+
+    later, read = snapshot("kept")
+
+    assert read == set(map(claims.provider, ("r1-h1", "r1-h2", "r1-h3")))
+    assert later == snapshot("empty")[0] != first
+
+
 def test_a_server_that_boots_while_the_cloud_is_read_is_no_leak(
     cloud, command, monkeypatch
 ):

@@ -142,7 +142,7 @@ def test_if_neutron_fails_each_server_stays_on_the_segments_of_its_host(read):
     ],
 )
 def test_a_segment_is_noticed_without_any_host(providers, aggregates, expected):
-    connection = mock.MagicMock()
+    connection = mock.MagicMock(identity="a cloud of segments")
     connection.placement.get.return_value = {
         "resource_providers": [{"name": each} for each in providers],
         "provider_summaries": {},
