@@ -12,6 +12,8 @@ from nova.scheduler import host_manager as nova_hosts
 from nova.scheduler import manager
 from oslo_serialization import jsonutils
 
+from nova_holistic.scheduler.host_state import LazyHostState
+
 _DATA = "nova_object.data"
 
 
@@ -73,6 +75,9 @@ class HookedHostManager(nova_hosts.HostManager, abc.ABC):
     def read_nodes(
         self, context: Any, cells: Sequence[Any], uuids: Sequence[str]
     ) -> Any: ...
+
+    def host_state_cls(self, host: str, node: str, cell: str, **_: Any) -> Any:
+        return LazyHostState(host, node, cell)
 
     def _init_aggregates(self) -> None:
         self.load_aggregates()
