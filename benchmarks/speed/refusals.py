@@ -1,6 +1,7 @@
 """How long a refusal takes on the nearly full cloud."""
 
 import statistics
+import time
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ class _Refusals:
     bench: Bench
     kind: doomed.Doomed
     seconds: list[float] = field(default_factory=list)
+    floors: list[float] = field(default_factory=list)
     unexpected: list[str] = field(default_factory=list)
 
     def __call__(self) -> None:
@@ -34,20 +36,26 @@ class _Refusals:
         self.seconds.append(outcome.seconds)
         if not self.kind.explains(outcome.fault):
             self.unexpected.append(outcome.fault)
+        self.floors.append(self._time_scan())
+
+    def _time_scan(self) -> float:
+        """A refusal claims nothing. Its floor is Placement's word on who has room."""
+        memory = f"MEMORY_MB:{self.kind.request.amounts.memory_mb}"
+        started = time.perf_counter()
+        self.bench.placement.get("/resource_providers", params={"resources": memory})
+        return time.perf_counter() - started
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
     schedulers.start_with_hardware_filters(bench)
-    # A refusal claims nothing, so the floor is that of a plain boot.
-    plain = Boots(bench, bench.caller.order)
     series = [_Refusals(bench, kind) for kind in doomed.KINDS]
-    take_turns([plain, *series], _ROUNDS, _MOST_SECONDS)
+    take_turns(series, _ROUNDS, _MOST_SECONDS)
     for each in series:
         eased = partial(each.kind.eased.order, bench.caller, uuid.uuid4().hex)
         Boots(bench, eased).uncounted()
         work, hosts = f"A refusal for {each.kind.reason}", bench.hosts
-        median = statistics.median(each.seconds)
-        yield Figure.under(_GOAL_SECONDS, work, hosts, "s", median, floor=plain.floor)
+        median, floor = map(statistics.median, (each.seconds, each.floors))
+        yield Figure.under(_GOAL_SECONDS, work, hosts, "s", median, floor=floor)
         yield Figure(f"{work}, the first", hosts, "s", each.seconds[0])
         calls = len(each.seconds)
         yield Figure(f"{work}, the slowest of {calls}", hosts, "s", max(each.seconds))

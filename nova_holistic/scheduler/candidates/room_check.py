@@ -40,9 +40,6 @@ _HOSTS_PER_QUESTION = 100
 _FEW_HOSTS = 16
 #: To find the aggregates of more nodes than this takes too long.
 _MOST_IN_SCOPE = 5000
-#: With ``required``, Placement's time for a forbidden trait grows with the square of
-#: the answer. With ``root_required``, it grows with the cloud.
-_MOST_FOR_REQUIRED = 7000
 
 IsEnough = Callable[[Integers], bool]
 
@@ -139,9 +136,10 @@ class RoomCheck:
                 self._note_room_in_pools(scarcest, labels)
             if is_shared or is_cheaper_to_ask():
                 return
-        if NOT_DISABLED in query.traits:
-            is_few = np.count_nonzero(likely) <= _MOST_FOR_REQUIRED
-            narrowing.append(("required" if is_few else "root_required", NOT_DISABLED))
+        # To leave out the disabled hosts costs Placement about as much as a scan.
+        disabled = np.count_nonzero(likely & ~self._index.up_and_enabled(size))
+        if NOT_DISABLED in query.traits and _SUMMARY * disabled > _SCAN * size:
+            narrowing.append(("root_required", NOT_DISABLED))
         yield self._from_summaries(query, labels, [scarcest, *narrowing], scope)
 
     def _expected(self, demand: Term, labels: NodeAggregates) -> Mask:
