@@ -61,10 +61,20 @@ class NovaBackend(Backend[NovaRequest]):
     def _candidates(
         self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
     ) -> NovaCandidates:
-        worker = self._worker
-        if worker.host_manager.is_large:
-            return IndexedCandidates(worker, state, requests, conflicts)
-        return WholeQueryCandidates(worker, state, requests)
+        if not self._worker.host_manager.is_large:
+            return self._in_small_cloud(state, requests, conflicts)
+        return IndexedCandidates(
+            self._worker, state, requests, conflicts, self._before_long_search
+        )
+
+    def _in_small_cloud(
+        self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
+    ) -> NovaCandidates:
+        return WholeQueryCandidates(self._worker, state, requests)
+
+    def _before_long_search(self) -> None:
+        """Give up whatever other projects' requests could be waiting for."""
+        return
 
     @abc.abstractmethod
     def _reserver(self, state: NovaState) -> Reserver[NovaRequest]: ...
@@ -118,12 +128,15 @@ class ClaimingBackend(NovaBackend):
         self._clean_up()
         return super().ports(requests, record)
 
-    def _candidates(
+    def _in_small_cloud(
         self, state: NovaState, requests: Sequence[NovaRequest], conflicts: int
     ) -> NovaCandidates:
-        is_large = self._worker.host_manager.is_large
-        source = IndexedCandidates if is_large else SmallCloudCandidates
-        return source(self._worker, state, requests, conflicts)
+        return SmallCloudCandidates(self._worker, state, requests, conflicts)
+
+    def _before_long_search(self) -> None:
+        # The lock only makes races rarer. The addresses are checked in any case.
+        self._turn.close()
+        self._has_turn = False
 
     def _clean_up(self) -> None:
         for request in (each for each in self._requests if not each.is_placed):

@@ -1,5 +1,6 @@
 """Reading routed networks from Neutron, and counting the builds in flight."""
 
+import contextlib
 import datetime
 import inspect
 import threading
@@ -283,6 +284,23 @@ class TestBuildsInFlight:
         backend.decide()
         worker.locks.held.assert_called_once_with("net", kind="network-")
         assert lock.__exit__.call_args.args[-1] is None
+
+    def test_the_lock_is_not_held_during_a_long_search(self):
+        worker = mock.MagicMock()
+        backend, lock = ClaimingBackend(worker, []), worker.locks.held.return_value
+        backend._networks = mock.Mock(contended={"net"})
+        backend.back_off()
+        # The search may have to wait for others of its project.
+        worker.turns.taken.side_effect = lambda *_: contextlib.nullcontext(
+            lock.__exit__.called
+        )
+        source = backend._candidates(mock.Mock(), [mock.MagicMock()], 1)
+
+        with source.searching():
+            assert source._take_turn()
+
+        backend.back_off()
+        assert lock.__enter__.call_count == 2
 
     def test_a_port_bound_during_the_count_causes_no_refusal(self, store):
         worker = Worker(neutron := Neutron(a=3), store)

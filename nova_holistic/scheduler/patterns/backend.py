@@ -62,7 +62,7 @@ class PatternBackend(NovaBackend):
         self._require_all()
         worker = self._worker
         candidates: DraftedCandidates = (
-            DraftedIndex(worker, state, requests, conflicts)
+            DraftedIndex(worker, state, requests, conflicts, self._before_long_search)
             if worker.host_manager.is_large
             else DraftedWholeQuery(worker, state, requests)
         )
