@@ -7,6 +7,7 @@ many times faster, so it is asked first. If it cannot answer, Nova is asked.
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from nova_holistic.live.connection import THREADS, Connection
@@ -75,12 +76,15 @@ class Listings:
         yield from from_nova()
 
     def _from_api(self, what: str) -> Iterator[Any]:
-        marker = None
-        while True:
-            page = self._connection.holistic.get(f"/v1/{what}", marker=marker)
-            yield from page[what]
-            if not (marker := page["next"]):
-                return
+        read = partial(self._connection.holistic.get, f"/v1/{what}")
+        page = read()
+        with ThreadPoolExecutor(1) as pool:
+            while marker := page["next"]:
+                # So the scheduler works on the next page while this one is used.
+                coming = pool.submit(read, marker=marker)
+                yield from page[what]
+                page = coming.result()
+        yield from page[what]
 
 
 def _with_missed(

@@ -47,11 +47,12 @@ class NodeReader:
         """
         pool = ThreadPoolExecutor(THREADS)
         try:
+            zones = pool.submit(self._connection.compute_hosts)
             cache = ProviderCache(self._connection.identity)
             reader = ProviderReader(self._connection.placement, cache, pool, track)
             self.trees = reader.trees
             aggregates = self._connection.aggregates()
-            self._read_labels(aggregates)
+            self._read_labels(aggregates, zones.result())
             self.has_segments = reader.has_segments or any(
                 neutron.segment_of_aggregate(each["name"]) for each in aggregates
             )
@@ -108,12 +109,14 @@ class NodeReader:
         self._add(root, node, tree)
         return node
 
-    def _read_labels(self, aggregates: Sequence[Mapping[str, Any]]) -> None:
+    def _read_labels(
+        self, aggregates: Sequence[Mapping[str, Any]], zones: Mapping[str, str | None]
+    ) -> None:
         self._aggregates = defaultdict(list)
         for aggregate in aggregates:
             for name in aggregate["hosts"]:
                 self._aggregates[name].append(aggregate["name"])
-        zones = dict.fromkeys(self._aggregates) | self._connection.compute_hosts()
+        zones = {**dict.fromkeys(self._aggregates), **zones}
         self._hosts = label_hosts(zones, aggregates, self._settings["levels"])
         cells = self._settings.get("cells", {})
         self._cells = {name: cell for cell, its in cells.items() for name in its}
