@@ -1,4 +1,4 @@
-"""A small cloud's lone server, when Placement stops answering during the decision."""
+"""A small cloud's lone server, when Placement or a cell stops answering."""
 
 from types import SimpleNamespace
 from unittest import mock
@@ -11,9 +11,31 @@ from nova_holistic.scheduler.placement.client import PlacementFailed
 from nova_holistic.scheduler.placement.query import Query
 
 
+def test_a_cell_that_has_timed_out_is_not_waited_for_again(monkeypatch):
+    monkeypatch.setattr(small_cloud, "_BestHosts", mock.Mock())
+    hung, sound = cells = [SimpleNamespace(uuid=name) for name in ("hung", "sound")]
+    hosts = SimpleNamespace(
+        enabled_filters=[],
+        weighers=[],
+        enabled_cells=cells,
+        index=mock.Mock(is_hung=lambda cell: cell == hung.uuid),
+    )
+    worker = mock.Mock(settings=DEFAULTS, host_manager=hosts)
+    own = mock.Mock(servers=["own"], spec={}, queries=[Query.parse("resources=VCPU:1")])
+    source = small_cloud.SmallCloudCandidates(worker, mock.Mock(), [own], 0)
+    source.begin(SimpleNamespace(has_policies=False, has_unseen_members=False))
+
+    source.add("own", own, ["own"])
+
+    assert source.filtered["own"].cells == [sound]
+    assert hosts.enabled_cells == [hung, sound]
+
+
 def test_an_outage_while_planning_for_another_member_causes_no_refusal(monkeypatch):
     monkeypatch.setattr(small_cloud, "_BestHosts", mock.Mock())
-    hosts = SimpleNamespace(enabled_filters=[], weighers=[])
+    hosts = SimpleNamespace(
+        enabled_filters=[], weighers=[], enabled_cells=[], index=mock.Mock()
+    )
     worker = mock.Mock(settings=DEFAULTS, host_manager=hosts)
     worker.placement.get_allocation_candidates.side_effect = PlacementFailed
     own, waiting = (

@@ -1,7 +1,7 @@
 """What Placement and Nova's filters say of the hosts, for one kind of server."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from nova import objects
@@ -65,6 +65,13 @@ class FilteredHosts:
             each
             for each in self.host_manager.weighers
             if type(each) is not affinity.ServerGroupSoftAntiAffinityWeigher
+        ]
+
+    def leave_out_cells(self, is_left_out: Callable[[str], bool]) -> None:
+        """``is_left_out`` is given a cell's UUID."""
+        hosts = self.host_manager
+        hosts.enabled_cells = [
+            c for c in hosts.enabled_cells if not is_left_out(c.uuid)
         ]
 
     @property

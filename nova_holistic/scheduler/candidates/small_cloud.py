@@ -66,6 +66,8 @@ class SmallCloudCandidates(WholeQueryCandidates):
         queries = self._queries(request)
         if len(queries) == 1 and queries[0].is_flat:
             best = _BestHosts(self._worker, self._state, request, filtered, *queries)
+            # If Nova's query follows, it must not wait for the same cell again.
+            filtered.leave_out_cells(filtered.host_manager.index.is_hung)
             if best.is_exact:
                 self._best, self._has_left_out = best, True
                 return best.labels.table.hosts.by_name

@@ -89,7 +89,7 @@ class HostIndex:
 
         A poll that started after ``since``, a ``time.monotonic``, is not repeated.
         """
-        answering = (cell for cell in cells if not self._cell(cell).is_hung)
+        answering = (cell for cell in cells if not self.is_hung(cell))
         self._poll_all(answering, self._read_changes, since)
 
     def read_all(self, cells: Iterable[str]) -> None:
@@ -110,6 +110,9 @@ class HostIndex:
 
     def is_unresponsive(self, cell: str) -> bool:
         return self._cell(cell).is_unresponsive
+
+    def is_hung(self, cell: str) -> bool:
+        return self._cell(cell).is_hung
 
     def answering(self, cells: Sequence[str], table: NodeTable) -> Mask:
         """The nodes of these cells, leaving out cells that did not answer last time."""
