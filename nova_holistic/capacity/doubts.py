@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, partial
 
 from nova_holistic.model.text import some
-from nova_holistic.snapshot import flavors, omissions
+from nova_holistic.snapshot import flavors, omissions, shared_disk
 from nova_holistic.snapshot.cloud import Server
 from nova_holistic.snapshot.eligibility import EligibilityTable
 from nova_holistic.snapshot.state import SnapshotState, Step
@@ -19,6 +19,7 @@ class EvacuationDoubts:
         self._table = EligibilityTable(cloud)
         self._general = omissions.unseen_rules(cloud)
         self._gaps = cache(partial(omissions.server_gaps, cloud, self._table))
+        self._shared_disk = shared_disk.SharedDisk(cloud)
         #: The rows in which less room is free than the file shows.
         self._uncounted = {
             row for server, row in state.row.items() if flavors.has_unknown_size(server)
@@ -28,6 +29,12 @@ class EvacuationDoubts:
         """``steps`` evacuate those of the servers whose size is known."""
         return next(self._all(servers, steps), None)
 
+    def qualified(self, reason: str, servers: Sequence[Server]) -> str:
+        """The reason why these do not fit, with anything that might let them."""
+        if not self._shared_disk.may_help(servers):
+            return reason
+        return f"{reason}; {_as_clause(shared_disk.NOT_COUNTED)}"
+
     def _all(self, servers: Sequence[Server], steps: Sequence[Step]) -> Iterator[str]:
         yield from (_as_clause(each.message) for each in self._general)
         if names := [each.name for each in servers if flavors.has_unknown_size(each)]:
@@ -35,6 +42,8 @@ class EvacuationDoubts:
         for gap in (gap for each in servers for gap in self._gaps(each)):
             names = [each.name for each in servers if gap in self._gaps(each)]
             yield f"{_as_clause(gap[1])} for {some(names, MOST_NAMED)}"
+        if names := [each.name for each in self._shared_disk.users(servers)]:
+            yield f"{_as_clause(shared_disk.NOT_COUNTED)} for {some(names, MOST_NAMED)}"
         rows = {step.destination for step in steps}
         if unknown := rows & self._uncounted:
             yield f"servers of unknown size take room on {self._hosts(unknown)}"

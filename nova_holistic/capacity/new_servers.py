@@ -15,7 +15,6 @@ from nova_holistic.snapshot import flavors, network_reading
 from nova_holistic.snapshot.cloud import (
     Cloud,
     Flavor,
-    Node,
     RawHints,
     Server,
     ServerGroup,
@@ -125,14 +124,8 @@ def _existing_group(cloud: Cloud, options: BootOptions) -> ServerGroup | None:
 
 def _leave_out_shared_disk(cloud: Cloud, servers: Sequence[Server]) -> None:
     """A cloud file has no pools of disk, so it cannot tell when they are full."""
-    if any(map(_may_share_disk, cloud.hosts)):
+    if any(node.may_share_disk for node in cloud.hosts):
         cloud.leave_out(Topic.SIZE, "Disk was not counted, because hosts share it.")
         for server in servers:
             sizes = server.resources.items()
             server.resources = {name: n for name, n in sizes if name != "DISK_GB"}
-
-
-def _may_share_disk(node: Node) -> bool:
-    """An older snapshot does not say, but a hypervisor with no disk must use a pool."""
-    has_no_disk = "MEMORY_MB" in node.resources and "DISK_GB" not in node.resources
-    return node.shares_disk or bool(node.hypervisor_type and has_no_disk)

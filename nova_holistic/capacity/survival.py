@@ -126,7 +126,7 @@ class SurvivalCheck:
             outcome, reason = self._evacuate_all(known, seconds)
             steps = state.steps[start:]
         if outcome is not Outcome.SURVIVES:
-            return result(outcome, reason)
+            return result(outcome, self._doubts.qualified(reason, known))
         if doubt := self._doubts.first(servers, steps):
             return result(Outcome.UNJUDGED, doubt, steps)
         return result(steps=steps)

@@ -76,6 +76,12 @@ class Node:
     def is_bare_metal(self) -> bool:
         return bool(self.node) or self.hypervisor_type == "ironic"
 
+    @property
+    def may_share_disk(self) -> bool:
+        """An old snapshot does not say, but a hypervisor with no disk needs a pool."""
+        has_no_disk = "MEMORY_MB" in self.resources and "DISK_GB" not in self.resources
+        return self.shares_disk or bool(self.hypervisor_type and has_no_disk)
+
     def physical(self, resource_class: str) -> int:
         """The hardware that is not reserved, before the allocation ratio."""
         total = self.resources.get(resource_class, 0)

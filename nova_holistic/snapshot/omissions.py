@@ -6,7 +6,13 @@ from collections.abc import Collection, Iterable, Iterator
 
 from nova_holistic.model import hints
 from nova_holistic.model.text import some
-from nova_holistic.snapshot import assumed_segments, extra_specs, flavors, settings
+from nova_holistic.snapshot import (
+    assumed_segments,
+    extra_specs,
+    flavors,
+    settings,
+    shared_disk,
+)
 from nova_holistic.snapshot.cloud import (
     Cloud,
     Eligibility,
@@ -122,6 +128,8 @@ def _unjudged(cloud: Cloud, servers: Collection[Server]) -> Iterator[Omission]:
             affected[gap].append(server)
     for (topic, message), those in affected.items():
         yield Omission(topic, f"{message} for {_names(those)}.")
+    if users := shared_disk.SharedDisk(cloud).users(servers):
+        yield Omission(Topic.SIZE, f"{shared_disk.NOT_COUNTED} for {_names(users)}.")
     for message in _host_gaps(cloud, table):
         yield Omission(Topic.FILTERS, message)
 

@@ -121,6 +121,36 @@ def test_what_cannot_be_judged_is_no_pass(findings, fields):
     assert found["rack r1"][0] == "survival-unknown"
 
 
+def test_disk_in_a_shared_pool_is_no_pass(findings, command, save):
+    cloud = {
+        "hosts": [host("r1-h1", shares_disk=True), host("r2-h1")],
+        "servers": [server("s", "r1-h1")],
+    }
+    # With no image, it boots from a volume.
+    assert not findings(cloud)
+    cloud["servers"][0]["image"] = "debian"
+
+    check, message = findings(cloud)["rack r1"]
+
+    assert check == "survival-unknown" and "shared pools of disk" in message
+    lost = command("simulate", save(cloud), "--fail", "rack=r1", "-f", "json")
+    assert [each["what"] for each in lost.json["left_out"]] == ["size"]
+
+
+@pytest.mark.parametrize("shares", [False, True])
+def test_a_lack_of_disk_says_if_a_pool_was_not_counted(findings, shares):
+    size = {"MEMORY_MB": 1000, "DISK_GB": 50}
+    cloud = {
+        "hosts": [
+            host("r1-h1") | {"resources": size},
+            host("r2-h1", shares_disk=shares),
+        ],
+        "servers": [server("s", "r1-h1", resources=size)],
+    }
+
+    assert ("shared pools of disk" in findings(cloud)["rack r1"][1]) == shares
+
+
 def test_a_search_that_is_cut_short_is_no_pass(findings, monkeypatch):
     """Both greedy tries fail, and 600 + 200 + 200 and 500 + 250 + 250 fit."""
     sizes = (600, 500, 250, 250, 200, 200)
