@@ -10,7 +10,12 @@ from nova_holistic.live.aggregates import label_hosts
 from nova_holistic.live.connection import THREADS, Connection
 from nova_holistic.live.listings import Listings
 from nova_holistic.live.provider_cache import ProviderCache
-from nova_holistic.live.providers import ProviderData, ProviderReader, Track
+from nova_holistic.live.providers import (
+    ProviderData,
+    ProviderReader,
+    Track,
+    capacity_of,
+)
 from nova_holistic.model import neutron
 from nova_holistic.model.hosts import property_of
 from nova_holistic.snapshot.cloud import Node, Provider
@@ -167,11 +172,6 @@ def _is_compute_node(provider: ProviderData) -> bool:
     return "COMPUTE_NODE" in provider.traits or "MEMORY_MB" in provider.inventories
 
 
-def _capacity(inventory: Mapping[str, Any]) -> float:
-    physical = inventory["total"] - inventory["reserved"]
-    return float(physical * inventory["allocation_ratio"])
-
-
 def _add_inventories(node: Node, tree: Sequence[ProviderData]) -> None:
     """Child providers are added to their root."""
     total, reserved = Counter[str](), Counter[str]()
@@ -180,13 +180,13 @@ def _add_inventories(node: Node, tree: Sequence[ProviderData]) -> None:
         for name, each in provider.inventories.items():
             total[name] += each["total"]
             reserved[name] += each["reserved"]
-            capacity[name] += _capacity(each)
+            capacity[name] += capacity_of(each)
     node.resources, node.reserved = dict(total), dict(+reserved)
     ratios = {c: round(capacity[c] / n, 9) for c, n in (total - reserved).items()}
     node.allocation_ratios = {c: ratio for c, ratio in ratios.items() if ratio != 1}
 
 
 def _entry(provider: ProviderData) -> Provider:
-    capacity = {c: int(_capacity(each)) for c, each in provider.inventories.items()}
+    capacity = {c: int(capacity_of(each)) for c, each in provider.inventories.items()}
     used = sum(map(Counter, provider.claims.values()), Counter[str]())
     return Provider(provider.name, capacity, dict(used), provider.traits)

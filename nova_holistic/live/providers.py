@@ -9,6 +9,7 @@ generation with each change to its inventories, and with each allocation that it
 or that grows. Anything else lowers its usage.
 """
 
+import logging
 import sys
 import time
 from collections import Counter, defaultdict
@@ -21,7 +22,10 @@ from os_traits import MISC_SHARES_VIA_AGGREGATE
 from nova_holistic.live.provider_cache import CachedProvider, ProviderCache
 from nova_holistic.live.service import CloudError, Service
 from nova_holistic.model import neutron
+from nova_holistic.model.hosts import Inventory
 from nova_holistic.snapshot.cloud import Amounts
+
+LOG = logging.getLogger(__name__)
 
 #: Wraps an iterator, given its length and a title, to show a progress bar.
 Track = Callable[[Iterator[Any], int, str], Iterator[Any]]
@@ -38,8 +42,8 @@ class ProviderData(NamedTuple):
 
 class _Summary(NamedTuple):
     traits: list[str]
-    #: By each resource class that it has.
-    used: Mapping[str, int]
+    #: By resource class.
+    stocks: Mapping[str, Inventory]
 
 
 class ProviderReader:
@@ -124,24 +128,33 @@ class ProviderReader:
             found = self._placement.get(
                 "/allocation_candidates", resources="MEMORY_MB:1"
             )
-        except CloudError:
+        except CloudError as error:
             # It may be too large for a proxy's time limit, or forbidden by policy.
+            LOG.warning("%s. Asking about each provider, which takes longer.", error)
             return {}
         return {
             uuid: _Summary(
                 _traits(each["traits"]),
-                {name: its["used"] for name, its in each["resources"].items()},
+                {
+                    c: Inventory(e["capacity"], e["used"])
+                    for c, e in each["resources"].items()
+                },
             )
             for uuid, each in found["provider_summaries"].items()
         }
 
     def _is_unchanged(self, uuid: str, cached: CachedProvider) -> bool:
-        if cached.generation != self._generations.get(uuid):
+        summary = self._summaries.get(uuid)
+        if not summary or cached.generation != self._generations.get(uuid):
             return False
         used = Counter[str]()
         for amounts in cached.claims.values():
             used.update(amounts)
-        return uuid in self._summaries and used == Counter(self._summaries[uuid].used)
+        # Capacities too, since a provider that is made again starts at generation 0.
+        return summary.stocks == {
+            name: Inventory(int(capacity_of(each)), used[name])
+            for name, each in cached.inventories.items()
+        }
 
     def _to_cache(self, provider: ProviderData) -> CachedProvider:
         return self._unchanged.get(provider.uuid) or CachedProvider(
@@ -156,7 +169,9 @@ class ProviderReader:
         if all(uuid in self._unchanged for uuid in tree):
             return {uuid: self._unchanged[uuid].claims for uuid in tree}
         summaries = map(self._summaries.get, tree)
-        if all(each and not any(each.used.values()) for each in summaries):
+        if all(
+            each and not any(s.used for s in each.stocks.values()) for each in summaries
+        ):
             return {}
         return {
             uuid: {
@@ -178,11 +193,16 @@ class ProviderReader:
         return inventories, _traits(self._read(uuid, "traits"))
 
     def _may_have_inventory(self, uuid: str) -> bool:
-        return uuid not in self._summaries or bool(self._summaries[uuid].used)
+        return uuid not in self._summaries or bool(self._summaries[uuid].stocks)
 
     def _read(self, uuid: str, what: str) -> Any:
         found = self._placement.find(f"/resource_providers/{uuid}/{what}")
         return found[what] if found else {}
+
+
+def capacity_of(inventory: Mapping[str, Any]) -> float:
+    physical = inventory["total"] - inventory["reserved"]
+    return float(physical * inventory["allocation_ratio"])
 
 
 def _traits(names: Iterable[str]) -> list[str]:

@@ -56,7 +56,10 @@ class Service:
 
     @property
     def endpoint(self) -> str:
-        return str(self._client.get_endpoint())
+        try:
+            return str(self._client.get_endpoint())
+        except exceptions.ClientException as error:
+            raise self._unreachable(error) from None
 
     def call(self, method: str, path: str, body: Any = None, **query: Any) -> Any:
         try:
@@ -71,18 +74,21 @@ class Service:
         except exceptions.ClientException as error:
             # The service may have moved.
             self._base_url = None
-            is_absent = isinstance(error, exceptions.EndpointNotFound)
-            has_timed_out = isinstance(error, exceptions.ConnectTimeout)
-            raise (NotInCatalog if is_absent else CloudError)(
-                f"cannot reach {self.title}: {error}",
-                TIMED_OUT if has_timed_out else None,
-                service=self.title,
-            ) from None
+            raise self._unreachable(error) from None
         if not response.ok:
             status, reason = response.status_code, _reason(response)
             refusal = f"{self.title} refused {method} {path}: {reason} (HTTP {status})"
             raise CloudError(refusal, status, reason, self.title)
         return response.json() if response.content else None
+
+    def _unreachable(self, error: Exception) -> CloudError:
+        is_absent = isinstance(error, exceptions.EndpointNotFound)
+        has_timed_out = isinstance(error, exceptions.ConnectTimeout)
+        return (NotInCatalog if is_absent else CloudError)(
+            f"cannot reach {self.title}: {error}",
+            TIMED_OUT if has_timed_out else None,
+            service=self.title,
+        )
 
     def _find_base_url(self) -> str:
         """keystoneauth copies the whole catalog at each look-up, so this keeps one."""

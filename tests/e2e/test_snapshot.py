@@ -199,7 +199,7 @@ def test_a_later_snapshot_reads_only_the_providers_that_have_changed(
         monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / cache))
         calls.clear()
         found = command("snapshot", *JSON).json
-        return found, {c.split("/")[2] for c in calls if "/resource_providers/" in c}
+        return found, {c.split("/")[2] for c in calls if c.endswith("/inventories")}
 
     placement, claims = cloud.admin.placement, Claims(cloud)
     (server,) = cloud.boot(user=cloud.admin, host="r1-h1")
@@ -417,7 +417,12 @@ def unavailable(monkeypatch):
 
 def test_one_503_from_any_service_does_not_spoil_a_snapshot(command, unavailable):
     usual = command("snapshot")
-    unavailable += ["/auth/tokens", "/v1/settings", "/os-services", "/inventories"]
+    unavailable += [
+        "/auth/tokens",
+        "/v1/settings",
+        "/os-services",
+        "/resource_providers",
+    ]
 
     assert command("snapshot")[:2] == (0, usual.out) and not unavailable
 

@@ -1,11 +1,16 @@
-"""What one snapshot keeps for the next. ``tests/e2e`` shows when that is used."""
+"""What one snapshot keeps for the next. ``tests/e2e`` has the usual changes."""
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
+from keystoneauth1 import exceptions
 
 from nova_holistic.live.provider_cache import CachedProvider, ProviderCache
+from nova_holistic.live.providers import ProviderReader
+from nova_holistic.live.service import NotInCatalog, Service
 
 DAY = 24 * 3600
 
@@ -52,6 +57,35 @@ def test_a_user_with_no_home_has_no_cache(monkeypatch, tmp_path):
     ProviderCache("one").save({"a": provider()})
 
     assert ProviderCache("one").load() == {}
+
+
+def memory_in_snapshot(total):
+    """Of a cloud with one empty host, which is always at generation 2."""
+    inventory = {"total": total, "reserved": 0, "allocation_ratio": 1.0}
+    summary = {"traits": [], "resources": {"MEMORY_MB": {"capacity": total, "used": 0}}}
+    listed = {"uuid": "a", "name": "a", "root_provider_uuid": "a", "generation": 2}
+    placement = mock.Mock()
+    placement.get.return_value = {
+        "resource_providers": [listed],
+        "provider_summaries": {"a": summary},
+    }
+    placement.find.return_value = {"inventories": {"MEMORY_MB": inventory}}
+    with ThreadPoolExecutor(1) as pool:
+        reader = ProviderReader(placement, ProviderCache("one"), pool, lambda i, *_: i)
+        reader.consumers()
+        return reader.providers()["a"].inventories["MEMORY_MB"]["total"]
+
+
+def test_a_provider_that_was_deleted_and_made_again_is_read_again():
+    assert list(map(memory_in_snapshot, (8192, 1024))) == [8192, 1024]
+
+
+def test_a_cloud_with_no_placement_gets_the_usual_error():
+    config = mock.Mock(get_endpoint=lambda _: None)
+    config.get_session().get_endpoint.side_effect = exceptions.EndpointNotFound
+
+    with pytest.raises(NotInCatalog, match="cannot reach Placement"):
+        _ = Service("Placement", config, "placement").endpoint
 
 
 def test_the_file_of_a_cloud_that_is_no_longer_read_is_removed(directory):
