@@ -46,7 +46,7 @@ _PARTS = (
 #: Each of these needs the option of the same name.
 _WITH_DATA = ("packing", "replay")
 #: Names for several parts.
-_SETS = {"speed": speed.MAIN_PARTS}
+_SETS = {"speed": (*speed.MAIN_PARTS, "live-audit")}
 
 
 def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
@@ -58,7 +58,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
         choices=[*_PARTS, *_SETS],
         metavar="PART",
         help=f"run only these: {', '.join(_PARTS)}; or speed, which stands for "
-        f"{', '.join(speed.MAIN_PARTS)}",
+        f"{', '.join(_SETS['speed'])}",
     )
     add(
         "--large-hosts",

@@ -70,7 +70,7 @@ class Figure:
     #: The figure of the stock scheduler, unless ``work`` names another baseline.
     baseline: float | None = None
     goal: Goal | None = None
-    #: The seconds of the bare claim in Placement, or for a refusal of one scan there.
+    #: The seconds of the bare claim in Placement.
     floor: float | None = None
 
     @classmethod

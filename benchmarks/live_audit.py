@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from unittest import mock
 
@@ -25,7 +25,7 @@ HOSTS = 10_000
 #: With fewer, a group's members would share racks.
 FEWEST_HOSTS = 200
 _CACHE_MB = 2000
-#: Between the two audits, one host in so many gains a server.
+#: Between the two audits, one provider in so many gets a new generation.
 _CHANGED_ONE_IN = 20
 #: The processes whose CPU time is reported.
 _SERVICES = {
@@ -67,9 +67,12 @@ def measure(progress: Progress, hosts: int = HOSTS) -> Iterator[Figure]:
         env = {k: v for k, v in os.environ.items() if not k.startswith("OS_")}
         env |= {**sandbox.env(), "no_proxy": "127.0.0.1", "XDG_CACHE_HOME": cache}
         audit = partial(_audit, progress, sandbox, env, hosts)
-        yield from audit(f"The first live {work}", set())
-        _mark_as_changed(rows, [f"h{n}" for n in range(0, hosts, _CHANGED_ONE_IN)])
-        yield from audit(f"A later live {work}", set(_plant_faults(rows)))
+        faults = set(_plant_faults(rows))
+        yield from audit(f"The first live {work}", faults)
+        _change_providers(rows, hosts)
+        # The leak on h1 has been freed, and h7 has gained one.
+        faults ^= {(Check.LEAKED_ALLOCATION, host) for host in ("h1", "h7")}
+        yield from audit(f"A later live {work}", faults)
 
 
 def _audit(
@@ -119,28 +122,39 @@ def _cloud(progress: Progress, hosts: int) -> Iterator[_SandboxWithApis]:
             sandbox.down()
 
 
-def _mark_as_changed(rows: Rows, hosts: Sequence[str]) -> None:
-    """As Placement does when a host gains an allocation, or its inventory changes."""
+def _last_server(rows: Rows, host: str) -> str:
+    query = "SELECT MAX(uuid) FROM instances WHERE host = %s AND deleted = 0"
+    return rows.run(query, host)[0][0]
+
+
+def _give_claim_away(rows: Rows, host: str) -> None:
+    """The host's usage stays the sum of its servers' sizes."""
+    server, other = _last_server(rows, host), str(uuid.uuid4())
+    for table, column in (("allocations", "consumer_id"), ("consumers", "uuid")):
+        change = f"UPDATE placement.{table} SET {column} = %s WHERE {column} = %s"
+        rows.run(change, other, server)
+
+
+def _change_providers(rows: Rows, hosts: int) -> None:
+    """As in Placement, all but the deletion raise the provider's generation."""
+    rows.run(
+        "DELETE FROM placement.allocations WHERE consumer_id IN "
+        "(SELECT uuid FROM instances WHERE host = 'h1' AND deleted)"
+    )
+    _give_claim_away(rows, "h7")
     rows.run(
         "UPDATE placement.resource_providers SET generation = generation + 1 "
         "WHERE name IN %s",
-        hosts,
+        [f"h{n}" for n in range(7, hosts, _CHANGED_ONE_IN)],
     )
 
 
 def _plant_faults(rows: Rows) -> Iterator[tuple[str, str]]:
     """Yield the check that should find each fault, and the first host it names."""
-
-    def last_server(host: str) -> str:
-        query = "SELECT MAX(uuid) FROM instances WHERE host = %s AND deleted = 0"
-        return rows.run(query, host)[0][0]
-
+    last_server = partial(_last_server, rows)
     rows.run("UPDATE instances SET deleted = id WHERE uuid = %s", last_server("h1"))
     yield Check.LEAKED_ALLOCATION, "h1"
-    # The host's usage stays the sum of its servers' sizes.
-    for table, column in (("allocations", "consumer_id"), ("consumers", "uuid")):
-        change = f"UPDATE placement.{table} SET {column} = %s WHERE {column} = %s"
-        rows.run(change, str(uuid.UUID(int=0)), last_server("h2"))
+    _give_claim_away(rows, "h2")
     yield Check.LEAKED_ALLOCATION, "h2"
     # Nova's row does not show this, and Placement has no summary of such a host.
     rows.run(
@@ -148,7 +162,6 @@ def _plant_faults(rows: Rows) -> Iterator[tuple[str, str]]:
         "ON p.id = i.resource_provider_id SET i.reserved = i.total - 1 "
         "WHERE p.name = 'h3'"
     )
-    _mark_as_changed(rows, ["h2", "h3"])
     yield Check.OVERBOOKED_HOST, "h3"
     rows.run("UPDATE services SET forced_down = 1 WHERE host = 'h4'")
     yield Check.DOWN_HOST, "h4"

@@ -43,10 +43,10 @@ def medium(bench: Bench) -> Iterator[Figure]:
 
 
 def large(bench: Bench) -> Iterator[Figure]:
-    """Stock takes about a minute here, so it is called once for each figure."""
+    """Stock takes about a minute here, so it is called only a few times."""
     seconds = _start(bench)
     yield Figure.under(60, "From start to first answer", bench.hosts, "s", seconds)
-    yield from _compare(bench, ONE, 1, bench.caller.order, _Row(1, 200, 300, 2))
+    yield from _compare(bench, ONE, 1, bench.caller.order, _Row(3, 67, 300, 2))
     yield from _spread(bench, _Row(1, 9, 15, 1.3))
 
 

@@ -22,7 +22,6 @@ class _Refusals:
     bench: Bench
     kind: doomed.Doomed
     seconds: list[float] = field(default_factory=list)
-    floors: list[float] = field(default_factory=list)
     unexpected: list[str] = field(default_factory=list)
 
     def __call__(self) -> None:
@@ -36,29 +35,34 @@ class _Refusals:
         self.seconds.append(outcome.seconds)
         if not self.kind.explains(outcome.fault):
             self.unexpected.append(outcome.fault)
-        self.floors.append(self._time_scan())
 
-    def _time_scan(self) -> float:
-        """A refusal claims nothing. Its floor is Placement's word on who has room."""
-        memory = f"MEMORY_MB:{self.kind.request.amounts.memory_mb}"
-        started = time.perf_counter()
-        self.bench.placement.get("/resource_providers", params={"resources": memory})
-        return time.perf_counter() - started
+
+def _time_scan(bench: Bench) -> float:
+    """The least that Placement takes to show which hosts have room."""
+    memory = f"MEMORY_MB:{doomed.ROOM.request.amounts.memory_mb}"
+    started = time.perf_counter()
+    bench.placement.get("/resource_providers", params={"resources": memory})
+    return time.perf_counter() - started
 
 
 def measure(bench: Bench) -> Iterator[Figure]:
     schedulers.start_with_hardware_filters(bench)
     series = [_Refusals(bench, kind) for kind in doomed.KINDS]
-    take_turns(series, _ROUNDS, _MOST_SECONDS)
+    scans: list[float] = []
+    calls = [*series, lambda: scans.append(_time_scan(bench))]
+    take_turns(calls, _ROUNDS, _MOST_SECONDS)
+    # A refusal claims nothing, so this stands in for its floor.
+    work = "Placement's list of the hosts with enough memory"
+    yield Figure(work, bench.hosts, "s", statistics.median(scans))
     for each in series:
         eased = partial(each.kind.eased.order, bench.caller, uuid.uuid4().hex)
         Boots(bench, eased).uncounted()
         work, hosts = f"A refusal for {each.kind.reason}", bench.hosts
-        median, floor = map(statistics.median, (each.seconds, each.floors))
-        yield Figure.under(_GOAL_SECONDS, work, hosts, "s", median, floor=floor)
+        median = statistics.median(each.seconds)
+        yield Figure.under(_GOAL_SECONDS, work, hosts, "s", median)
         yield Figure(f"{work}, the first", hosts, "s", each.seconds[0])
-        calls = len(each.seconds)
-        yield Figure(f"{work}, the slowest of {calls}", hosts, "s", max(each.seconds))
+        count = len(each.seconds)
+        yield Figure(f"{work}, the slowest of {count}", hosts, "s", max(each.seconds))
         yield Figure.none(f"{work}, with another reason", hosts, len(each.unexpected))
         for fault in dict.fromkeys(each.unexpected):
             bench.progress(fault)
