@@ -85,8 +85,8 @@ class ClaimingBackend(NovaBackend):
 
     def __init__(self, worker: Worker, requests: Sequence[NovaRequest]) -> None:
         super().__init__(worker, requests)
-        self._turn = contextlib.ExitStack()
-        self._has_turn = False
+        self._network_lock = contextlib.ExitStack()
+        self._holds_lock = self._has_held_lock = False
 
     def decide(self) -> DecisionRecord:
         """Run the cycle. Every request gets an outcome, whatever happens."""
@@ -94,7 +94,7 @@ class ClaimingBackend(NovaBackend):
         for request in self._requests:
             request.record = cycle.record
         try:
-            with self._turn:
+            with self._network_lock:
                 self._run(cycle)
         except Exception:
             LOG.exception("Cannot schedule")
@@ -107,12 +107,15 @@ class ClaimingBackend(NovaBackend):
 
     def back_off(self) -> bool:
         """Those who lose a race for addresses take turns, or all would race again."""
-        if self._has_turn or not (self._networks and self._networks.contended):
+        if self._holds_lock or not (self._networks and self._networks.contended):
             return super().back_off()
-        network, self._has_turn = min(self._networks.contended), True
-        self._turn.enter_context(self._worker.locks.held(network, kind="network-"))
-        # The wait for the lock is no part of the time for retries.
-        self._attempts = attempts()
+        network, self._holds_lock = min(self._networks.contended), True
+        self._network_lock.enter_context(
+            self._worker.locks.held(network, kind="network-")
+        )
+        if not self._has_held_lock:
+            # The first wait for the lock is no part of the time for retries.
+            self._attempts, self._has_held_lock = attempts(), True
         return super().back_off()
 
     def chosen_by(self, problem: Problem, plan: Plan) -> Mapping[str, str]:
@@ -135,8 +138,8 @@ class ClaimingBackend(NovaBackend):
 
     def _before_long_search(self) -> None:
         # The lock only makes races rarer. The addresses are checked in any case.
-        self._turn.close()
-        self._has_turn = False
+        self._network_lock.close()
+        self._holds_lock = False
 
     def _clean_up(self) -> None:
         for request in (each for each in self._requests if not each.is_placed):

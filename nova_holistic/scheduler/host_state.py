@@ -1,7 +1,7 @@
 """Nova's HostState, without the cost of a NUMA topology that nothing looks at."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+import copy
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -31,8 +31,10 @@ class LazyHostState(host_manager.HostState):
             super().update(compute, *args, **kwargs)
             return
         stored = compute.numa_topology
-        with _without(compute, "numa_topology", None):
-            super().update(compute, *args, **kwargs)
+        # A shallow copy of one of Nova's objects has fields of its own.
+        compute = copy.copy(compute)
+        compute.numa_topology = None
+        super().update(compute, *args, **kwargs)
         self._topology = cache(partial(objects.NUMATopology.obj_from_db_obj, stored))
 
     def consume_from_request(self, spec_obj: Any) -> None:
@@ -40,15 +42,8 @@ class LazyHostState(host_manager.HostState):
             super().consume_from_request(spec_obj)
             return
         # Nova would read the topology, only to find that the server does not use it.
-        with _without(self, "_topology", lambda: None):
+        topology, self.numa_topology = self._topology, None
+        try:
             super().consume_from_request(spec_obj)
-
-
-@contextlib.contextmanager
-def _without(owner: Any, name: str, substitute: Any) -> Iterator[None]:
-    kept = getattr(owner, name)
-    setattr(owner, name, substitute)
-    try:
-        yield
-    finally:
-        setattr(owner, name, kept)
+        finally:
+            self._topology = topology

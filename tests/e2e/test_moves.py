@@ -79,8 +79,10 @@ def test_an_evacuation_that_placement_rejects_everywhere_is_not_retried(cloud):
 
     fault = cloud.act(server, "evacuate", {})["fault"]["message"]
 
-    assert "There are not enough hosts available." in fault
+    assert "Ask the operator." in fault and provider not in fault
+    assert f"the VCPU inventory of provider {provider} no longer admits" in cloud.log
     assert "Deciding again" not in cloud.log
+    assert list(cloud.allocation(server)) == [provider]
 
 
 def test_a_second_evacuation_is_not_from_the_first_ones_source(cloud):

@@ -299,7 +299,9 @@ class TestBuildsInFlight:
         with source.searching():
             assert source._take_turn()
 
-        backend.back_off()
+        # The time for retries, which is up, does not start again with the lock.
+        backend._attempts = iter(())
+        assert not backend.back_off()
         assert lock.__enter__.call_count == 2
 
     def test_a_port_bound_during_the_count_causes_no_refusal(self, store):

@@ -21,7 +21,8 @@ def test_a_cell_that_has_timed_out_is_not_waited_for_again(monkeypatch):
         index=mock.Mock(is_hung=lambda cell: cell == hung.uuid),
     )
     worker = mock.Mock(settings=DEFAULTS, host_manager=hosts)
-    own = mock.Mock(servers=["own"], spec={}, queries=[Query.parse("resources=VCPU:1")])
+    own = mock.Mock(servers=["own"], queries=[Query.parse("resources=VCPU:1")])
+    own.spec = {}
     source = small_cloud.SmallCloudCandidates(worker, mock.Mock(), [own], 0)
     source.begin(SimpleNamespace(has_policies=False, has_unseen_members=False))
 

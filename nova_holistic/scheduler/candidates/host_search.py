@@ -254,11 +254,6 @@ class HostSearch:
         self._seen.update(dict.fromkeys(row_of[uuid] for uuid in failed))
         return not failed
 
-    def pass_over(self, host: Host) -> bool:
-        """Stop offering this host. Returns whether there is time to try another."""
-        self._seen[self._index.labels.table.row_of[host.node]] = None
-        return bool(self._deadline.left)
-
     def restart_clock(self) -> None:
         self._deadline, self.is_out_of_time = Deadline(self._time_limit), False
 

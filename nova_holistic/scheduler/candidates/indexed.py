@@ -61,7 +61,6 @@ class IndexedCandidates(NovaCandidates):
         self._alternates = max(each.alternates for each in requests)
         first = requests[0]
         self._waiting = first.waiting
-        self._is_lone_move = not (first.is_boot or first.group)
         # An operator who moves a server must not wait for the searches of its owner.
         self._sender = first.project if first.is_boot else self._context.project_id
         worker.turns.note_request(self._sender)
@@ -313,28 +312,15 @@ class IndexedCandidates(NovaCandidates):
 
     def has_room(self, options: Sequence[Option]) -> bool:
         estimated = set().union(*map(self._estimated_for, self._searches))
-        return self._fit([each for each in options if each.host.node in estimated])
-
-    def exclude(self, plan: Plan) -> bool:
-        """An evacuation's claim includes its source, so Placement may reject it on a
-        host that has room. To decide again would only choose that host again.
-        """
-        if not (self._is_lone_move and self._fit(plan.options)):
-            return False
-        (option,), (search,) = plan.options, self._searches.values()
-        self._forget_shortlists()
-        return search.pass_over(option.host)
-
-    def _fit(self, options: Sequence[Option]) -> bool:
-        """Whether Placement has room for these now."""
-        found = self._correct_index(options)
+        unchecked = [option for option in options if option.host.node in estimated]
+        found = self._correct_index(unchecked)
         used = Counter[Resource]()
-        for option in options:
+        for option in unchecked:
             used.update(option.uses)
         return all(
             _could_give(its := found[resource.provider], resource, amount)
             and used[resource] <= _free(option.host, resource, its)
-            for option in options
+            for option in unchecked
             for resource, amount in option.uses.items()
             if resource.provider in found
         )

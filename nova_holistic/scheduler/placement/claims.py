@@ -35,6 +35,15 @@ class AlreadyClaimed(CannotReserve):
         super().__init__(requests, "Another wrote its allocation first.")
 
 
+class SourceRejected(CannotReserve):
+    def __init__(self, request: NovaRequest, provider: str, name: str) -> None:
+        super().__init__(
+            [request],
+            f"Placement rejects every claim for it, since the {name} inventory of "
+            f"provider {provider} no longer admits the amount that it has there.",
+        )
+
+
 class UndoFailed(Exception):
     """A claim may stand that nobody will use."""
 
@@ -68,7 +77,7 @@ class Claimer:
             )
         try:
             write()
-        except (Rejected, HostFull, AlreadyClaimed):
+        except (Rejected, HostFull, CannotReserve):
             raise
         except Exception:
             # It may have been written, and the conductor frees nothing.
@@ -99,7 +108,19 @@ class Claimer:
         if claimed is None:
             raise PlacementFailed("Placement cannot be reached")
         if not claimed:
+            with contextlib.suppress(*OUTAGES):
+                self._check_source(request)
             raise HostFull("Placement rejected the claim")
+
+    def _check_source(self, request: NovaRequest) -> None:
+        """An evacuation's claim includes its source. If that is at fault, no other
+        destination would do better.
+        """
+        for provider, held in self._read(request.servers[0])["allocations"].items():
+            found = self._placement.inventories(self._context, provider)
+            for name, amount in held["resources"].items():
+                if name in found and not found[name].admits(amount):
+                    raise SourceRejected(request, provider, name)
 
     def _undo_boot(self, server: str) -> bool:
         return undo_boot(self._context, self._placement, server)
