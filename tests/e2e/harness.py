@@ -66,6 +66,10 @@ class Cloud:
             self._settings = settings
         self._start_log()
 
+    def forget_settings(self):
+        """So that Nova restarts before the next test."""
+        self._settings = None
+
     def clean(self):
         # Or Nova would ask Manila, which is not there, to release them.
         self._sql("nova_cell1", "DELETE FROM share_mapping")

@@ -311,6 +311,9 @@ def case(name, settings, *values, marks=()):
 def test_a_snapshots_verdict_is_the_live_one(
     cloud, command, capsys, tmp_path, seed, each, of_each_verdict
 ):
+    # A host's row counts its evacuated servers until Nova restarts, since no periodic
+    # task runs here. Nova would refuse a later test's live migration to such a host.
+    cloud.undo.callback(cloud.forget_settings)
     comparison = Comparison(cloud, command, tmp_path / "cloud.json", seed)
 
     try:
