@@ -12,11 +12,15 @@ class Bench:
 
     def __init__(self):
         self.now, self.done, self.dropped = 0.0, [], []
+        self.ready_at = 0
         self.backlog = Backlog(self._work, self.dropped.append, lambda: self.now)
 
     def _work(self, seconds):
+        if self.now < self.ready_at:
+            return False
         self.now += seconds
         self.done.append(seconds)
+        return True
 
     def run_until(self, end):
         while self.now < end and (wait := self.backlog.step()) is not None:
@@ -35,6 +39,22 @@ def test_an_idle_worker_does_all_of_it_once_the_conductor_has_had_time(bench):
     assert (bench.backlog.step(), bench.done) == (LEAST_AGE, [])
     bench.run_until(100)
     assert (len(bench.done), bench.dropped, bench.now) == (10, [], LEAST_AGE + 5)
+
+
+@pytest.mark.parametrize(
+    ("ready_at", "done", "dropped"), [(5, [0], []), (100, [], [Dropped.TOO_OLD])]
+)
+def test_work_that_came_too_soon_is_tried_again_until_it_is_too_old(
+    bench, ready_at, done, dropped
+):
+    bench.ready_at = ready_at
+    bench.backlog.add(0, hosts=backlog.MOST_HOSTS)
+
+    bench.run_until(3)
+    assert (bench.done, bench.backlog.is_full) == ([], True)
+
+    bench.run_until(1000)
+    assert (bench.done, bench.dropped, bench.backlog.is_full) == (done, dropped, False)
 
 
 def test_a_busy_worker_gives_it_a_small_share_and_drops_the_rest(bench):

@@ -15,6 +15,7 @@ from nova_holistic.scheduler.shadow.history import History
 from nova_holistic.scheduler.shadow.observation import Observation
 
 CELL = SimpleNamespace(uuid="cell", is_cell0=lambda: False)
+OTHER_CELL = SimpleNamespace(uuid="other", is_cell0=lambda: False)
 
 
 def at(second):
@@ -27,7 +28,7 @@ class Cell:
 
     def __init__(self):
         self.session = orm.Session(sa.create_engine("sqlite://"))
-        self.is_down = False
+        self.is_down, self.unmapped, self.elsewhere = False, set(), set()
         for model in (models.Instance, models.Migration, models.InstanceAction):
             model.__table__.create(self.session.connection())
 
@@ -48,16 +49,18 @@ class Cell:
         self._add(models.InstanceAction, second, instance_uuid=server, **row)
 
     def cells_of(self, servers):
-        return dict.fromkeys(servers, CELL)
+        mapped = set(servers) - self.unmapped
+        return {s: OTHER_CELL if s in self.elsewhere else CELL for s in mapped}
 
     def ask(self, cells, read, *args):
-        return {} if self.is_down else {CELL.uuid: read.__wrapped__(self, *args)}
+        rows = read.__wrapped__(self, *args)
+        return {} if self.is_down else {cell.uuid: rows for cell in cells}
 
     def history(self, is_boot=True, is_placed=True):
         context = SimpleNamespace(request_id="req-own")
         seen = Observation(context, ["own"], is_boot, False, at(10.2), at(10.4))
         seen.selections = ["a selection"] if is_placed else []
-        return History(self, seen)
+        return History(self, seen, CELL if is_placed else None)
 
 
 @pytest.fixture
@@ -85,6 +88,48 @@ def test_of_racing_boots_only_those_that_were_placed_earlier_count(cell):
 
     assert found == {"earlier": "a", "later": None, "claimed": None, "own": None}
     assert hosts_then(cell.history(), named={"later"}, later="b") == {"later": "b"}
+
+
+def test_rows_give_the_order_before_the_conductor_has_mapped_them(cell):
+    for server in ("earlier", "own", "later"):
+        cell.boot(server, 10)
+        cell.unmapped.add(server)
+    history = cell.history()
+
+    found = hosts_then(history, earlier="a", later="b")
+
+    assert (found, history.is_too_soon) == ({"earlier": "a", "later": None}, False)
+
+
+@pytest.mark.parametrize(
+    ("other", "is_too_soon"), [("old", False), ("new", True), ("claimed", True)]
+)
+def test_a_race_is_not_judged_until_the_conductor_has_made_a_row(
+    cell, other, is_too_soon
+):
+    cell.boot("old", 10)
+    cell.boot("new", 11)
+    history = cell.history()
+
+    hosts_then(history, own="a", **{other: "b"})
+
+    assert history.is_too_soon is is_too_soon
+
+
+def test_a_row_that_is_made_while_the_shadow_reads_gives_the_order(cell):
+    history = cell.history()
+    cell.boot("own", 10)
+    cell.boot("later", 10)
+
+    assert hosts_then(history, later="a") == {"later": None}
+
+
+def test_boots_in_two_cells_within_a_second_are_in_the_order_of_their_ids(cell):
+    for server in ("z", "own", "a"):
+        cell.boot(server, 10)
+    cell.elsewhere = {"a", "z"}
+
+    assert hosts_then(cell.history(), a="x", z="y") == {"a": "x", "z": None}
 
 
 def test_a_refusal_is_judged_without_servers_that_were_created_after_it(cell):

@@ -32,15 +32,17 @@ class _Entry(NamedTuple, Generic[Item]):
     item: Item
     hosts: int
     added: float
+    due: float
 
 
 class Backlog(Generic[Item]):
     def __init__(
         self,
-        work: Callable[[Item], None],
+        work: Callable[[Item], bool],
         drop: Callable[[Dropped], None],
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
+        """``work`` returns False if the item is to be tried again later."""
         self._work, self._drop, self._clock = work, drop, clock
         self._lock = threading.Lock()
         self._added = threading.Event()
@@ -73,12 +75,15 @@ class Backlog(Generic[Item]):
             if self.is_full:
                 self._drop(Dropped.QUEUE_FULL)
                 return
-            self._entries.append(_Entry(item, hosts, self._clock()))
-            self._hosts += hosts
+            self._append(item, hosts, self._clock())
         self._added.set()
 
+    def _append(self, item: Item, hosts: int, added: float) -> None:
+        self._entries.append(_Entry(item, hosts, added, self._clock() + LEAST_AGE))
+        self._hosts += hosts
+
     def step(self) -> float | None:
-        """Do or drop the oldest item if it is time. Returns the seconds to wait.
+        """Do or drop the first item if it is time. Returns the seconds to wait.
 
         None means that the queue is empty.
         """
@@ -95,7 +100,9 @@ class Backlog(Generic[Item]):
             self._drop(Dropped.TOO_OLD)
             return 0
         try:
-            self._work(entry.item)
+            if not self._work(entry.item):
+                with self._lock:
+                    self._append(entry.item, entry.hosts, entry.added)
         except Exception:
             LOG.exception("Cannot judge Nova's decision")
             self._drop(Dropped.ERROR)
@@ -106,7 +113,7 @@ class Backlog(Generic[Item]):
     def _wait(self, entry: _Entry[Item], now: float) -> float:
         quiet_from = now if self._in_flight else self._last_answer
         rested = min(self._rest_until, quiet_from + QUIET_SECONDS)
-        return max(rested, entry.added + LEAST_AGE) - now
+        return max(rested, entry.due) - now
 
     def _run(self) -> None:
         while True:

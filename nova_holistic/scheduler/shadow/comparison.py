@@ -70,13 +70,16 @@ class Comparison:
         #: Our time, for a request on which no decision of ours is needed.
         self._seconds = seen.seconds
 
-    def make(self) -> Finding | Dropped:
+    def make(self) -> Finding | Dropped | None:
+        """None if the conductor has yet to record what the verdict depends on."""
         if self._seen.has_failed:
             return Dropped.ERROR
         if not self._seen.spec:
             # We run the same prefilters and send the same query, and so refuse too.
             return Finding(*_SAME, self._seconds)
         verdict = self._judge()
+        if self._history.is_too_soon:
+            return None
         if self._history.doubt:
             return self._history.doubt
         if isinstance(verdict, Dropped):
@@ -85,7 +88,9 @@ class Comparison:
 
     @cached_property
     def _history(self) -> History:
-        return History(self._worker.locator(self._seen.context), self._seen)
+        seen, cells = self._seen, self._worker.host_manager.cells
+        cell = cells.get(seen.selections[0].cell_uuid) if seen.selections else None
+        return History(self._worker.locator(seen.context), seen, cell)
 
     def _judge(self) -> Verdict:
         seen, request = self._seen, self._request()

@@ -37,8 +37,11 @@ class _Record(NamedTuple):
 class History:
     """Undoes, on paper, what has happened to servers since one request."""
 
-    def __init__(self, locator: ServerLocator, seen: Observation) -> None:
-        self._locator, self._seen = locator, seen
+    def __init__(self, locator: ServerLocator, seen: Observation, cell: Any) -> None:
+        """``cell`` is the CellMapping of the host that Nova chose, if there is one."""
+        self._locator, self._seen, self._cell = locator, seen, cell
+        #: Set if the order of two boots depends on a row that has yet to be made.
+        self.is_too_soon = False
         #: Set if the cloud of that moment could not be told.
         self.doubt: Dropped | None = None
         self._own = self._read(seen.servers[:1]).get(seen.servers[0])
@@ -58,7 +61,10 @@ class History:
 
     def rewind(self, servers: Locations, named: Collection[str] = ()) -> Locations:
         """``named`` servers count even if they came later: we would wait for them."""
-        records = self._read(servers)
+        # A missing row of its own may have been made since, before the others' rows.
+        own = self._seen.servers[0]
+        records = self._read(servers if self._own else {*servers, own})
+        self._own = self._own or records.get(own)
         earlier = {}
         for uuid, now in servers.items():
             record = records.get(uuid)
@@ -83,15 +89,16 @@ class History:
         return begun[-1] if begun else next(iter(migrations), None)
 
     def _came_later(self, record: _Record | None, now: ServerLocation) -> bool:
-        own = self._own if self._seen.is_boot and self._seen.selections else None
-        if not record:
+        is_placed = self._seen.is_boot and bool(self._seen.selections)
+        if is_placed and self._own:
+            if record:
+                return _is_newer(record, self._own)
             # The conductor makes a server's row as soon as it has been placed.
-            is_placed_since = bool(own and now.host)
-            return is_placed_since or now.state is ServerState.WAITING
-        if own and own.cell == record.cell:
-            return bool(record.instance.id > own.instance.id)
-        created = own.instance.created_at if own else self._seen.started
-        return bool(record.instance.created_at > created)
+            return bool(now.host) or now.state is ServerState.WAITING
+        is_new = bool(record and record.instance.created_at > self._seen.started)
+        if is_placed and now.host and (is_new or not record):
+            self.is_too_soon = True
+        return is_new if record else now.state is ServerState.WAITING
 
     def _place(self, record: _Record, now: ServerLocation) -> ServerLocation:
         row, started = record.instance, self._seen.started
@@ -119,7 +126,9 @@ class History:
         return _latest(migration.created_at) > self._seen.started
 
     def _read(self, servers: Collection[str]) -> dict[str, _Record]:
-        cell_of = self._locator.cells_of(servers)
+        # The conductor maps a server to its cell only after it has made the row.
+        cell_of = dict.fromkeys(servers, self._cell) if self._cell else {}
+        cell_of |= self._locator.cells_of(servers)
         cells = {cell.uuid: cell for cell in cell_of.values() if not cell.is_cell0()}
         answers = self._locator.ask(cells.values(), _read_cell, list(cell_of))
         if len(answers) < len(cells):
@@ -129,6 +138,14 @@ class History:
             for uuid, cell in cell_of.items()
             if uuid in answers.get(cell.uuid, ())
         }
+
+
+def _is_newer(one: _Record, other: _Record) -> bool:
+    row, other_row = one.instance, other.instance
+    if one.cell == other.cell:
+        return bool(row.id > other_row.id)
+    # Stamps are often equal, and each of two servers must see the same order.
+    return (row.created_at, row.uuid) > (other_row.created_at, other_row.uuid)
 
 
 def _on(host: str | None, project: str | None) -> ServerLocation:

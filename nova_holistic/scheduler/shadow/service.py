@@ -16,7 +16,7 @@ from nova_holistic.scheduler.metrics import Metrics
 from nova_holistic.scheduler.request import group_of
 from nova_holistic.scheduler.shadow.backlog import Backlog
 from nova_holistic.scheduler.shadow.comparison import Comparison
-from nova_holistic.scheduler.shadow.findings import Difference, Dropped
+from nova_holistic.scheduler.shadow.findings import Difference, Dropped, Finding
 from nova_holistic.scheduler.shadow.observation import (
     Observation,
     StockScheduler,
@@ -95,11 +95,15 @@ class Shadow:
                 seen.answered = timeutils.utcnow()
                 self._backlog.add(seen, len(seen.states))
 
-    def _judge(self, seen: Observation) -> None:
+    def _judge(self, seen: Observation) -> bool:
         found = Comparison(self._worker(), self._access, seen).make()
         if isinstance(found, Dropped):
             self._metrics.shadow_dropped(found)
-            return
+        elif found is not None:
+            self._report(seen, found)
+        return found is not None
+
+    def _report(self, seen: Observation, found: Finding) -> None:
         if found.difference is not Difference.NONE:
             group = group_of(seen.spec)
             LOG.info(

@@ -2,10 +2,13 @@
 
 import os
 import signal
+import time
 
 import psutil
 import pytest
+import sqlalchemy
 
+from nova_holistic.scheduler.shadow.backlog import LEAST_AGE
 from tests.e2e.api import get
 from tests.e2e.harness import shape
 from tests.e2e.patterns import Patterns, detail
@@ -62,3 +65,21 @@ def test_sighup_switches_the_schedulers_one_by_one_and_back(cloud):
     assert "anti-affinity" in cloud.refused(group=group)
     assert "Mode" not in status(cloud)[1]
     assert len(broken()) == 3
+
+
+@pytest.mark.settings({"holistic.mode": "shadow"})
+def test_a_slow_conductor_does_not_get_the_first_of_racing_boots_reported(cloud):
+    cloud.only("r1")
+    boot = cloud.later("rack=anti-affinity", group=cloud.group())
+    url = cloud.sandbox.database_url("nova_cell1")
+
+    with sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool).connect() as cell:
+        cell.exec_driver_sql("LOCK TABLES instances READ")
+        ids = [server for _ in range(3) for server in boot()]
+        eventually(lambda: cloud.vcpus_used().total() == 3, "Nova's claims")
+        time.sleep(4 * LEAST_AGE)
+        assert reports(cloud.log) == []
+
+    assert shape(cloud.admin.wait(ids)) == [3]
+    eventually(lambda: len(reports(cloud.log)) >= 2, "the reports")
+    assert ["broke_rule" in each for each in reports(cloud.log)] == [True, True]
