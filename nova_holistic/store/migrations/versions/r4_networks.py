@@ -44,4 +44,9 @@ sa.Table(
 
 
 def upgrade() -> None:
-    _METADATA.create_all(op.get_bind(), checkfirst=True)
+    connection = op.get_bind()
+    _METADATA.create_all(connection, checkfirst=True)
+    # An index is a statement of its own, so a table may have been left without it.
+    for table in _METADATA.tables.values():
+        for index in table.indexes:
+            index.create(connection, checkfirst=True)
