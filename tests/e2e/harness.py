@@ -12,6 +12,7 @@ from oslo_utils import timeutils
 from nova_holistic.sandbox import properties
 from nova_holistic.sandbox.client import HOST, Client
 from nova_holistic.sandbox.shape import Shape
+from tests.servers import eventually
 
 #: r1 and r3 are in az1, r2 and r4 in az2. A host has 16 VCPU.
 SHAPE = Shape(racks=4, hosts_per_rack=3, zones=2)
@@ -157,7 +158,14 @@ class Cloud:
     def act(self, server, action, body=None):
         """Run an action as the admin, and return the server once it has settled."""
         self.admin.compute.post(f"/servers/{server['id']}/action", json={action: body})
-        return self.admin.wait([server["id"]])[0]
+
+        def settled():
+            (found,) = self.admin.wait([server["id"]])
+            # Nova marks the migration as confirmed before it changes the server.
+            is_behind = action == "confirmResize" and found["status"] == "VERIFY_RESIZE"
+            return None if is_behind else found
+
+        return eventually(settled, f"the end of {action}")
 
     def paused(self, server_id, step):
         """Wait until a ``pausing`` server has stopped at this step; return the host."""

@@ -13,6 +13,7 @@ from nova_holistic.sandbox.client import HOST, IMAGE_ID, Client
 from nova_holistic.sandbox.control import Sandbox
 from nova_holistic.sandbox.errors import BadInput
 from tests.sandbox.helpers import SCRIPTS, cli, processes_in
+from tests.servers import eventually
 
 
 @pytest.fixture(scope="module")
@@ -148,6 +149,7 @@ def test_servers_move_in_every_way(admin):
         source, server = server[HOST], act(admin, server, action)
         assert (server["status"], server[HOST] != source) == (status, True), action
     act(admin, server, {"confirmResize": None})
+    eventually(lambda: admin.wait([server["id"]])[0]["status"] == "ACTIVE", "the end")
     server = act(admin, server, {"rebuild": {"imageRef": IMAGE_ID}})
     assert (server["status"], server["flavor"]["vcpus"]) == ("ACTIVE", 4)
 
