@@ -43,9 +43,6 @@ class FullCloud(Cloud):
             self._settings = (settings, lock)
         self._start_log()
 
-    def forget_settings(self):
-        self._settings = None
-
     @contextlib.contextmanager
     def racing(self):
         """Make the next two decisions finish their plans before either claims."""
